@@ -1,0 +1,1 @@
+"""Arm NN's API, as PyArmNN spells it."""

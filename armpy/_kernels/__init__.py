@@ -1,0 +1,1 @@
+"""Cython kernels and the engine that runs them. Nothing here imports from the rest of armpy."""

@@ -1,0 +1,1 @@
+"""The interface that every backend implements, and the built-in backends."""

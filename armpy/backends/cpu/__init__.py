@@ -1,0 +1,1 @@
+"""CpuAcc: vectorised, threaded Cython kernels."""

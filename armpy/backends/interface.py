@@ -1,0 +1,73 @@
+"""What a backend is."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from armpy.backends.handles import HostTensorHandleFactory, ITensorHandleFactory
+from armpy.backends.workloads import IWorkloadFactory
+from armpy.layers.opaque import PreCompiled, PreCompiledDescriptor
+from armpy.network.graph import AnyLayer, Graph
+
+
+class Support(NamedTuple):
+    """A backend's answer about a layer. It is true if the layer is supported."""
+
+    supported: bool
+    reason: str = ""
+
+    def __bool__(self) -> bool:
+        return self.supported
+
+
+class ILayerSupport(ABC):
+    @abstractmethod
+    def IsLayerSupported(self, layer: AnyLayer) -> Support:
+        """Whether the backend runs this concrete layer, and if not, why. Asking must be cheap."""
+
+
+class OptimizationViews:
+    """A backend's changes to its run of layers. Layers that it does not mention stay as they are."""
+
+    def __init__(self) -> None:
+        self.substitutions: list[tuple[Sequence[AnyLayer], Sequence[AnyLayer]]] = []
+
+    def AddSubstitution(self, old: Sequence[AnyLayer], new: Sequence[AnyLayer]) -> None:
+        """Run `new` where the last of `old` stood. It must make every value of `old` that others read."""
+        self.substitutions.append((old, new))
+
+    @classmethod
+    def precompiled(cls, subgraph: Graph, compiled: Any, name: str) -> OptimizationViews:
+        """Replace the whole run by one PreCompiled layer that carries `compiled`."""
+        descriptor = PreCompiledDescriptor(len(subgraph.inputs), len(subgraph.outputs), compiled)
+        views = cls()
+        views.AddSubstitution(subgraph.layers, [PreCompiled(descriptor, subgraph.inputs, subgraph.outputs, name)])
+        return views
+
+
+class IBackendInternal(ABC):
+    """Each optimized network gets an instance of its own, so it may keep what that network's plans share.
+
+    The constructor raises BackendUnavailableException where the backend cannot work.
+    """
+
+    @abstractmethod
+    def GetId(self) -> str: ...
+
+    @abstractmethod
+    def GetLayerSupport(self) -> ILayerSupport: ...
+
+    @abstractmethod
+    def CreateWorkloadFactory(self) -> IWorkloadFactory: ...
+
+    def CreateTensorHandleFactory(self) -> ITensorHandleFactory:
+        return HostTensorHandleFactory()
+
+    def Configure(self, options: Mapping[str, Any]) -> None:
+        """Take the options addressed to this backend, such as NumberOfThreads, before any layer is offered."""
+
+    def OptimizeSubgraphView(self, subgraph: Graph) -> OptimizationViews:
+        """Fuse or compile a run of accepted layers."""
+        return OptimizationViews()

@@ -1,0 +1,74 @@
+"""The base of all descriptors, and the enums that several families share."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Sequence
+from enum import IntEnum
+from typing import Any, ClassVar, NamedTuple, Self, dataclass_transform
+
+from armpy.value import Value
+
+
+class DataLayout(IntEnum):
+    NCHW = 1
+    NHWC = 2
+    NDHWC = 3
+    NCDHW = 4
+
+
+@dataclass_transform()
+class Descriptor:
+    """A layer's parameters: annotated `m_` fields with defaults, given by keyword, in order, or set later.
+
+    It does a dataclass's job without generating code, which would add half a millisecond to import for each class.
+    """
+
+    _defaults: ClassVar[dict[str, Any]] = {}
+    _list_fields: ClassVar[tuple[str, ...]] = ()
+
+    def __init_subclass__(cls) -> None:
+        own = {name: getattr(cls, name) for name in cls.__annotations__ if name.startswith("m_")}
+        cls._defaults = cls._defaults | own
+        cls._list_fields = tuple(name for name, default in cls._defaults.items() if isinstance(default, list))
+
+    def __init__(self, *values: Any, **fields: Any) -> None:
+        if len(values) > len(self._defaults):
+            raise TypeError(f"{type(self).__name__} has only {len(self._defaults)} fields")
+        for name in self._list_fields:
+            self.__dict__[name] = list(self._defaults[name])
+        for name, value in (*zip(self._defaults, values, strict=False), *fields.items()):
+            setattr(self, name, value)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name not in self._defaults:
+            raise AttributeError(f"{type(self).__name__} has no field {name}; it has {', '.join(self._defaults)}")
+        self.__dict__[name] = value
+
+    def fields(self) -> dict[str, Any]:
+        return self._defaults | self.__dict__
+
+    def replace(self, **fields: Any) -> Self:
+        """A copy, with some fields changed. Lists are copied too."""
+        changed = object.__new__(type(self))
+        changed.__dict__.update({k: copy.deepcopy(v) if type(v) is list else v for k, v in self.__dict__.items()})
+        for name, value in fields.items():
+            setattr(changed, name, value)
+        return changed
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and self.fields() == other.fields()
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in self.fields().items())})"
+
+
+class LateDescriptor(NamedTuple):
+    """Stands in for a descriptor that follows from shapes, or from tensors that hold parameters.
+
+    `describe` gets all of the layer's inputs once their shapes are known. The last `reads` of them are then
+    constants, and the described layer no longer has them.
+    """
+
+    describe: Callable[[Sequence[Value]], Descriptor]
+    reads: int = 0

@@ -1,0 +1,102 @@
+"""Check that a network's layers form a graph, and take a snapshot of it."""
+
+from __future__ import annotations
+
+import heapq
+from typing import NamedTuple
+
+from armpy.errors import GraphValidationException
+from armpy.layers.boundary import BindingDescriptor, Constant, ConstantDescriptor, Input, Output
+from armpy.network.graph import AnyLayer, Graph
+from armpy.network.network import INetwork
+from armpy.network.slots import IConnectableLayer, IInputSlot, IOutputSlot
+from armpy.value import ABSENT, UNKNOWN_SHAPE, Value
+
+
+class Snapshot(NamedTuple):
+    """A generic graph, with the binding id of each input and output, in the order that they were added."""
+
+    graph: Graph
+    input_ids: list[int]
+    output_ids: list[int]
+
+
+def snapshot(network: INetwork) -> Snapshot:
+    values: dict[IOutputSlot, Value] = {}
+
+    def read(slot: IInputSlot) -> Value:
+        return values[slot.source] if slot.source is not None else ABSENT
+
+    layers = []
+    for layer in _in_running_order(network.layers):
+        if layer.kind is Constant:
+            assert isinstance(layer.descriptor, ConstantDescriptor)
+            values[layer.output_slots[0]] = layer.descriptor.m_Value
+            continue
+        keeps_shape = network.declared_shapes_bind or layer.kind is Input
+        for slot in layer.output_slots:
+            values[slot] = slot.declared.like(None if keeps_shape else UNKNOWN_SHAPE)
+        if layer.kind is Input and not layer.output_slots[0].IsTensorInfoSet():
+            raise GraphValidationException(f"{layer} has no tensor info; call SetTensorInfo on its output slot")
+        if layer.kind not in (Input, Output):
+            layers.append(_node(layer, list(map(read, layer.input_slots)), [values[s] for s in layer.output_slots]))
+    inputs, outputs = _by_binding_id(network, Input), _by_binding_id(network, Output)
+    graph = Graph(
+        layers,
+        [values[layer.output_slots[0]] for layer in inputs.values()],
+        [read(layer.input_slots[0]) for layer in outputs.values()],
+    )
+    return Snapshot(graph, list(inputs), list(outputs))
+
+
+def _node(layer: IConnectableLayer, inputs: list[Value], outputs: list[Value]) -> AnyLayer:
+    node = layer.kind(layer.descriptor, inputs, outputs, layer.name)
+    node.guid, node.backend_hint, node.backend_promise = layer.guid, layer.backend_hint, layer.backend_promise
+    return node
+
+
+def _by_binding_id(network: INetwork, kind: type[AnyLayer]) -> dict[int, IConnectableLayer]:
+    found: dict[int, IConnectableLayer] = {}
+    for layer in network.layers:
+        if layer.kind is kind:
+            assert isinstance(layer.descriptor, BindingDescriptor)
+            binding_id = layer.descriptor.m_BindingId
+            if found.setdefault(binding_id, layer) is not layer:
+                raise GraphValidationException(f"{found[binding_id]} and {layer} share binding id {binding_id}")
+    return found
+
+
+def _in_running_order(layers: list[IConnectableLayer]) -> list[IConnectableLayer]:
+    """Sort topologically, keeping the order of addition where it is free: host layers depend on that."""
+    position = {layer: index for index, layer in enumerate(layers)}
+    waiting = [0] * len(layers)
+    for index, layer in enumerate(layers):
+        for slot in layer.input_slots:
+            if slot.source is None:
+                if not slot.optional:
+                    raise GraphValidationException(f"{slot} is not connected")
+            elif slot.source.owner not in position:
+                raise GraphValidationException(f"{slot} is connected to {slot.source.owner} of another network")
+            else:
+                waiting[index] += 1
+    ready = [index for index, count in enumerate(waiting) if not count]
+    ordered = []
+    while ready:
+        ordered.append(layers[heapq.heappop(ready)])
+        for output in ordered[-1].output_slots:
+            for slot in output.connections:
+                if slot.owner in position:
+                    waiting[position[slot.owner]] -= 1
+                    if not waiting[position[slot.owner]]:
+                        heapq.heappush(ready, position[slot.owner])
+    if len(ordered) < len(layers):
+        raise GraphValidationException(f"the network has a cycle through {_on_cycle(set(layers) - set(ordered))}")
+    return ordered
+
+
+def _on_cycle(stuck: set[IConnectableLayer]) -> IConnectableLayer:
+    layer, seen = min(stuck, key=lambda candidate: candidate.guid), set()
+    while layer not in seen:
+        seen.add(layer)
+        layer = next(s.source.owner for s in layer.input_slots if s.source is not None and s.source.owner in stuck)
+    return layer

@@ -1,0 +1,105 @@
+"""A network cut into stages, with the plans made for it so far."""
+
+from __future__ import annotations
+
+import threading
+from collections import OrderedDict
+from collections.abc import Hashable, Sequence
+
+from armpy.limits import PLANS_PER_STAGE
+from armpy.network.network import INetwork
+from armpy.network.verify import snapshot
+from armpy.optimizer.placement import Placement, Preferences
+from armpy.optimizer.plan import Plan
+from armpy.optimizer.stages import Stage, split_into_stages
+from armpy.rewrites.specialize import check_size, specialize
+from armpy.value import UNKNOWN_SHAPE, UNKNOWN_TYPE, Array, Shape, Value, is_concrete
+
+
+class Planner:
+    """Plans one stage for the inputs that it meets, and keeps the most recently used plans."""
+
+    def __init__(self, stage: Stage, preferences: Preferences, separate_layers: bool) -> None:
+        self.stage = stage
+        self._preferences = preferences
+        self._separate_layers = separate_layers
+        self._plans: OrderedDict[Hashable, Plan] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def plan_for_arrays(self, arrays: Sequence[Array]) -> Plan:
+        return self.plan([array.shape for array in arrays], [arrays[index] for index in self.stage.keyed])
+
+    def plan(self, shapes: Sequence[Shape], keyed: Sequence[Array]) -> Plan:
+        key = (*shapes, *[array.tobytes() for array in keyed])
+        with self._lock:
+            if key not in self._plans:
+                self._plans[key] = self._make_plan(shapes, keyed)
+                if len(self._plans) > PLANS_PER_STAGE:
+                    self._plans.popitem(last=False)
+            self._plans.move_to_end(key)
+            return self._plans[key]
+
+    def latest(self) -> Plan | None:
+        with self._lock:
+            return next(reversed(self._plans.values()), None)
+
+    def _make_plan(self, shapes: Sequence[Shape], keyed: Sequence[Array]) -> Plan:
+        generic = self.stage.graph
+        inputs = [value.like(shape) for value, shape in zip(generic.inputs, shapes, strict=True)]
+        for value in inputs:
+            check_size(value)
+        for index, array in zip(self.stage.keyed, keyed, strict=True):
+            inputs[index].stored = array.copy()
+        graph = specialize(generic, inputs)
+        for declared, inferred in zip(generic.outputs, graph.outputs, strict=True):
+            if declared.dtype == UNKNOWN_TYPE:  # later stages need the type
+                declared.dtype, declared.quantization = inferred.dtype, inferred.quantization
+        return Plan(graph, self._preferences, self._separate_layers)
+
+
+class Program:
+    """What `Optimize` makes. It holds no state of a run, so any number of sessions and threads may share it."""
+
+    def __init__(self, network: INetwork, preferences: Preferences, separate_layers: bool = False) -> None:
+        graph, self.input_ids, self.output_ids = snapshot(network)
+        self.inputs = graph.inputs
+        stages, self.outputs = split_into_stages(graph)
+        self.planners = [Planner(stage, preferences, separate_layers) for stage in stages]
+        self.preferences = preferences
+        self._separate_layers = separate_layers
+        self._subprograms: dict[INetwork, Program] = {}
+
+    def subprogram(self, network: INetwork) -> Program:
+        """The program for a network that one of this program's control-flow layers holds."""
+        if network not in self._subprograms:
+            self._subprograms[network] = Program(network, self.preferences, self._separate_layers)
+        return self._subprograms[network]
+
+    def prepare(self, shapes: Sequence[Shape]) -> dict[Value, Value]:
+        """Plan every stage that these input shapes determine. Returns the concrete form of the values known."""
+        known = {v: v.like(shape) for v, shape in zip(self.inputs, shapes, strict=True) if is_concrete(shape)}
+        for planner in self.planners:
+            graph, keyed = planner.stage
+            if planner.stage.host_layer or not all(value in known for value in graph.inputs):
+                continue
+            inputs = [known[value] for value in graph.inputs]
+            if all(inputs[index].is_constant for index in keyed):
+                plan = planner.plan([value.shape for value in inputs], [inputs[index].data for index in keyed])
+                pairs = zip(graph.outputs, plan.graph.outputs, strict=True)
+                known.update({generic: concrete for generic, concrete in pairs if is_concrete(concrete.shape)})
+        return known
+
+    def prepare_outputs(self, shapes: Sequence[Shape]) -> list[Value]:
+        """Prepare, and return the outputs. One that depends on data has UNKNOWN_SHAPE."""
+        known = self.prepare(shapes)
+        return [value if value.is_constant else known.get(value, value.like(UNKNOWN_SHAPE)) for value in self.outputs]
+
+    def placement(self) -> list[Placement]:
+        """A record for each layer that a backend runs, as last planned, with those of the subgraphs met so far."""
+        records = []
+        for planner in self.planners:
+            if plan := planner.latest():
+                records += plan.placements
+            elif not planner.stage.host_layer:
+                records += [Placement(layer.name, layer.type, None, {}) for layer in planner.stage.graph.layers]
+        return records + [record for program in self._subprograms.values() for record in program.placement()]

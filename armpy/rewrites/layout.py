@@ -1,0 +1,42 @@
+"""Remove NCHW and NCDHW, so that references and kernels know only channels-last."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from armpy.layers.base import require
+from armpy.layers.descriptor import DataLayout
+from armpy.layers.permutation import Transpose, TransposeDescriptor
+from armpy.network.graph import AnyLayer
+from armpy.quantization import Quantization
+from armpy.value import UNKNOWN_SHAPE, Value
+
+_CHANNELS_LAST = {DataLayout.NCHW: DataLayout.NHWC, DataLayout.NCDHW: DataLayout.NDHWC}
+
+
+def channels_last(layer: AnyLayer) -> Iterator[AnyLayer]:
+    """Yield the layer, between transposes if it is channels-first. Each must be inferred before the next is made."""
+    if not layer.layout_inputs or layer.descriptor.m_DataLayout not in _CHANNELS_LAST:
+        yield layer
+        return
+    layout = DataLayout(layer.descriptor.m_DataLayout)
+    layer.descriptor = layer.descriptor.replace(m_DataLayout=_CHANNELS_LAST[layout])
+    for index in layer.layout_inputs:
+        source = layer.inputs[index]
+        require(source.rank >= 3, f"{layout.name} needs a batch, a channel and a spatial axis")
+        order = (0, *range(2, source.rank), 1)
+        layer.inputs[index] = _reordered(source, order)
+        yield Transpose(TransposeDescriptor(order), [source], [layer.inputs[index]], layer.name)
+    declared = layer.outputs
+    layer.outputs = [value.like(UNKNOWN_SHAPE) for value in declared]
+    yield layer
+    for result, output in zip(layer.outputs, declared, strict=True):
+        order = (0, result.rank - 1, *range(1, result.rank - 1))
+        yield Transpose(TransposeDescriptor(order), [result], [output], layer.name)
+
+
+def _reordered(value: Value, order: tuple[int, ...]) -> Value:
+    moved = value.like(UNKNOWN_SHAPE)
+    if (old := value.quantization) and not old.per_tensor:
+        moved.quantization = Quantization(old.scales, old.zero_points, order.index(old.axis))
+    return moved

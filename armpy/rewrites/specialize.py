@@ -1,0 +1,106 @@
+"""From a generic graph to a concrete one: describe, infer, validate and fold each layer."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from armpy.errors import LayerValidationException
+from armpy.layers.base import require
+from armpy.layers.descriptor import LateDescriptor
+from armpy.limits import MAX_RANK, MAX_TENSOR_BYTES
+from armpy.network.graph import AnyLayer, Graph
+from armpy.rewrites.layout import channels_last
+from armpy.value import UNKNOWN_SHAPE, UNKNOWN_TYPE, Shape, Value, is_concrete
+
+# What arithmetic on a damaged model's parameters ends in, before a rule of the layer's own can object.
+_MALFORMED = (LayerValidationException, ValueError, TypeError, LookupError, ArithmeticError)
+_WIDENING = ("Dequantize", "Cast")
+
+
+def specialize(graph: Graph, inputs: Sequence[Value]) -> Graph:
+    """The concrete graph for these inputs, which may be constants. What can be computed now becomes a constant."""
+    concrete = dict(zip(graph.inputs, inputs, strict=True))
+    layers = []
+    for generic in graph.layers:
+        made, outputs = specialize_layer(generic, [concrete.get(value, value) for value in generic.inputs])
+        layers += made
+        concrete.update(zip(generic.outputs, outputs, strict=True))
+    return Graph(layers, inputs, [concrete.get(value, value) for value in graph.outputs]).pruned()
+
+
+def specialize_layer(generic: AnyLayer, inputs: Sequence[Value]) -> tuple[list[AnyLayer], list[Value]]:
+    """The concrete layers that do one generic layer's work, and its outputs."""
+    outputs = [value.like() for value in generic.outputs]
+    layer = type(generic)(generic.descriptor, inputs, outputs, generic.name)
+    try:
+        if isinstance(late := generic.descriptor, LateDescriptor):
+            layer.descriptor = late.describe(inputs)
+            del layer.inputs[len(inputs) - late.reads :]
+        unfolded = []
+        for part in channels_last(layer):
+            part.guid, part.backend_hint = generic.guid, generic.backend_hint
+            part.backend_promise = generic.backend_promise
+            _infer(part)
+            if not _fold(part):
+                unfolded.append(part)
+    except _MALFORMED as error:
+        layer.inputs = list(inputs)
+        raise LayerValidationException(f"{layer}: {error}") from error
+    return unfolded, outputs
+
+
+def _infer(layer: AnyLayer) -> None:
+    most_inputs, output_count = layer.slot_counts(layer.descriptor)
+    present = layer.inputs[: layer.required_inputs]
+    require(len(present) == layer.required_inputs and all(present), f"it needs {layer.required_inputs} inputs")
+    require(not any(layer.inputs[most_inputs:]), f"it takes at most {most_inputs} inputs")
+    require(len(layer.outputs) == output_count, f"it has {output_count} outputs, not {len(layer.outputs)}")
+    del layer.inputs[most_inputs:]
+    for index, output in enumerate(layer.outputs):
+        default = layer.default_output(index)
+        if output.dtype == UNKNOWN_TYPE:
+            output.dtype, output.quantization = default.dtype, default.quantization
+        elif output.dtype != default.dtype and not layer.converts:
+            raise LayerValidationException(f"output {index} is declared {output.dtype}, and must be {default.dtype}")
+    for index, (output, shape) in enumerate(zip(layer.outputs, layer.infer(), strict=True)):
+        declared, output.shape = output.shape, tuple(map(int, shape))
+        if not layer.dynamic:
+            check_size(output)
+            if not _agrees(declared, output.shape):
+                raise LayerValidationException(
+                    f"output {index} is declared with shape {list(declared)}, and comes out as {list(shape)}"
+                )
+            if is_concrete(declared):
+                output.shape = declared
+
+
+def _agrees(declared: Shape, inferred: Shape) -> bool:
+    if declared == UNKNOWN_SHAPE or (inferred, declared) == ((), (1,)):  # Arm NN writes a scalar as [1]
+        return True
+    return len(declared) == len(inferred) and all(a in (b, -1) for a, b in zip(declared, inferred, strict=True))
+
+
+def check_size(value: Value) -> None:
+    if not is_concrete(value.shape):
+        raise LayerValidationException(f"{value} has a negative dimension")
+    if value.rank > MAX_RANK or value.nbytes > MAX_TENSOR_BYTES:
+        raise LayerValidationException(f"{value} is past the limit of rank {MAX_RANK} and {MAX_TENSOR_BYTES} bytes")
+
+
+def _fold(layer: AnyLayer) -> bool:
+    """Turn the outputs into constants, if they can be known now."""
+    if not layer.reads_data:
+        arrays = [np.broadcast_to(np.zeros((), value.dtype), value.shape) for value in layer.inputs]
+    elif any(value.stored is None for value in layer.inputs):
+        return False
+    elif layer.type in _WIDENING and (layer.input.dtype, layer.output.dtype) == (np.float16, np.float32):
+        layer.output.stored = layer.input.stored
+        return True
+    else:
+        arrays = [value.data for value in layer.inputs]
+    for output, result in zip(layer.outputs, layer.compute(arrays), strict=True):
+        output.stored = result if layer.dynamic else result.reshape(output.shape)
+        output.shape = output.stored.shape
+    return True

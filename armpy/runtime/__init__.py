@@ -1,0 +1,1 @@
+"""Run optimized networks."""

@@ -1,0 +1,127 @@
+"""A plan with memory: tensor handles, and workloads bound to them. One call uses it at a time."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from armpy.backends.handles import HostTensorHandleFactory, ITensorHandle, ITensorHandleFactory
+from armpy.backends.workloads import Event, IWorkload
+from armpy.network.graph import AnyLayer
+from armpy.optimizer.plan import Plan
+from armpy.tensor import TensorInfo
+from armpy.value import Array, Value
+
+_HOST = HostTensorHandleFactory()
+
+
+class Observer(Protocol):
+    """A profiler or a debugger."""
+
+    def executed(
+        self, backend_id: str, layer: AnyLayer | None, events: Sequence[Event], outputs: Sequence[ITensorHandle]
+    ) -> None:
+        """A workload ran. `layer` is None for a copy between two backends' memory."""
+
+
+class _Step(NamedTuple):
+    backend_id: str
+    layer: AnyLayer | None
+    workload: IWorkload
+    inputs: list[ITensorHandle]
+    outputs: list[ITensorHandle]
+    last_reads: list[ITensorHandle]
+
+
+class _MemCopy(IWorkload):
+    def __init__(self, source: ITensorHandle, destination: ITensorHandle) -> None:
+        self._source, self._destination = source, destination
+
+    def Execute(self) -> None:
+        self._destination.CopyInFrom(self._source.Map())
+        self._source.Unmap()
+
+
+class Execution:
+    def __init__(self, plan: Plan) -> None:
+        graph = plan.graph
+        self._handles: dict[Value, dict[str, ITensorHandle]] = {}
+        self._steps: list[_Step] = []
+        self._inputs = [self._create(value, _HOST) for value in graph.inputs]
+        for backend, layer in plan.steps:
+            memory = backend.CreateTensorHandleFactory()
+            inputs = [self._reach(value, memory, backend.GetId()) for value in layer.inputs]
+            outputs = [self._create(value, memory) for value in layer.outputs]
+            workload = backend.CreateWorkloadFactory().CreateLayerWorkload(layer, inputs, outputs)
+            workload.PostAllocationConfigure()
+            self._steps.append(_Step(backend.GetId(), layer, workload, inputs, outputs, []))
+        self._outputs = [self._home(value) for value in graph.outputs]
+        self._mark_last_reads()
+        whole = len(self._steps) == 1 and (self._steps[0].inputs, self._steps[0].outputs) == (
+            self._inputs,
+            self._outputs,
+        )
+        self.native = self._steps[0].workload.native if whole else None
+        self._output_values = graph.outputs
+
+    def run(self, arrays: Sequence[Array], observer: Observer | None = None) -> list[Array]:
+        """Run on arrays of the planned shapes and types. The results belong to the caller."""
+        if self.native is not None and observer is None:
+            results = [np.empty(value.shape, value.dtype) for value in self._output_values]
+            self.native.run(arrays, results)
+            return results
+        for handle, array in zip(self._inputs, arrays, strict=True):
+            handle.Import(array)
+        for step in self._steps:
+            if observer is None:
+                step.workload.Execute()
+            else:
+                observer.executed(step.backend_id, step.layer, _timed(step), step.outputs)
+            for handle in step.last_reads:
+                handle.Release()
+        return [_copy_out(handle) for handle in self._outputs]
+
+    def _create(self, value: Value, memory: ITensorHandleFactory) -> ITensorHandle:
+        handle = memory.CreateTensorHandle(TensorInfo.from_value(value))
+        handle.Manage()
+        handle.Allocate()
+        if value.is_constant:
+            handle.Import(value.data)
+        self._handles.setdefault(value, {})[memory.GetId()] = handle
+        return handle
+
+    def _home(self, value: Value) -> ITensorHandle:
+        return next(iter(self._handles[value].values())) if value in self._handles else self._create(value, _HOST)
+
+    def _reach(self, value: Value, memory: ITensorHandleFactory, backend_id: str) -> ITensorHandle:
+        """The value's handle in this memory, with a copy into it if the value is made elsewhere."""
+        if handle := self._handles.get(value, {}).get(memory.GetId()):
+            return handle
+        handle = self._create(value, memory)
+        if not value.is_constant:
+            source = self._home(value)
+            self._steps.append(_Step(backend_id, None, _MemCopy(source, handle), [source], [handle], []))
+        return handle
+
+    def _mark_last_reads(self) -> None:
+        kept = {h for value, handles in self._handles.items() if value.is_constant for h in handles.values()}
+        kept.update(self._outputs)
+        for step in reversed(self._steps):
+            step.last_reads.extend(set(step.inputs) - kept)
+            kept.update(step.inputs)
+
+
+def _timed(step: _Step) -> Sequence[Event]:
+    start = time.perf_counter()
+    events = step.workload.ExecuteTimed()
+    name, kind = (step.layer.name, step.layer.type) if step.layer else ("", "MemCopy")
+    return events or [Event(name, kind, time.perf_counter() - start)]
+
+
+def _copy_out(handle: ITensorHandle) -> Array:
+    array = np.array(handle.Map())
+    handle.Unmap()
+    return array

@@ -1,0 +1,183 @@
+"""Arm NN's tensor types: shapes, infos, and infos with memory."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from armpy.errors import InvalidArgumentException
+from armpy.quantization import Quantization
+from armpy.value import UNKNOWN_SHAPE, Array, Shape, Value, is_concrete
+
+
+class DataType(IntEnum):
+    """Arm NN's types, then those that only TFLite has. An integer type with no scale holds plain integers."""
+
+    Float16 = 0
+    Float32 = 1
+    QAsymmU8 = 2
+    Signed32 = 3
+    Boolean = 4
+    QSymmS16 = 5
+    QSymmS8 = 6
+    QAsymmS8 = 7
+    BFloat16 = 8
+    Signed64 = 9
+    Float64 = 10
+    Complex64 = 11
+    Complex128 = 12
+    Unsigned16 = 13
+    Unsigned32 = 14
+    Unsigned64 = 15
+    String = 16
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        if self is DataType.BFloat16:
+            import ml_dtypes  # noqa: F401 - it registers the name with NumPy, and is slow to import
+        return np.dtype(_NUMPY_NAMES[self])
+
+    @staticmethod
+    def of(dtype: DTypeLike) -> DataType:
+        name = np.dtype(dtype).name
+        if name not in _BY_NUMPY_NAME:
+            raise InvalidArgumentException(f"there is no DataType for {name}")
+        return _BY_NUMPY_NAME[name]
+
+
+_NUMPY_NAMES = (
+    *("float16", "float32", "uint8", "int32", "bool", "int16", "int8", "int8", "bfloat16", "int64"),
+    *("float64", "complex64", "complex128", "uint16", "uint32", "uint64", "object"),
+)
+_BY_NUMPY_NAME = dict(zip(_NUMPY_NAMES, DataType, strict=True))
+
+
+class TensorShape(list[int]):
+    """Dimensions, with -1 for one that is unknown. Any sequence of integers serves in its place."""
+
+    def GetNumDimensions(self) -> int:
+        return len(self)
+
+    def GetNumElements(self) -> int:
+        return math.prod(self)
+
+    def AreAllDimensionsSpecified(self) -> bool:
+        return is_concrete(tuple(self))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, (list, tuple)) and tuple(self) == tuple(other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+
+class TensorInfo:
+    """A tensor's shape, type and quantization. With a list of scales, the fourth argument is their axis."""
+
+    def __init__(
+        self,
+        shape: Iterable[int] | TensorInfo | None = None,
+        dataType: DataType = DataType.Float32,
+        quantizationScale: float | Sequence[float] | Array = 0.0,
+        quantizationOffset: int = 0,
+        isConstant: bool = False,
+        *,
+        quantizationDim: int | None = None,
+    ) -> None:
+        if isinstance(shape, TensorInfo):
+            self.__dict__.update(shape.__dict__)
+            return
+        self._shape: Shape = UNKNOWN_SHAPE if shape is None else tuple(map(int, shape))
+        self._type = DataType(dataType)
+        self._constant = isConstant
+        if np.ndim(quantizationScale) and quantizationDim is None:
+            quantizationDim, quantizationOffset = quantizationOffset, 0
+        self._quantization = Quantization(quantizationScale, quantizationOffset, quantizationDim or 0)
+
+    @classmethod
+    def from_value(cls, value: Value) -> TensorInfo:
+        info = cls(value.shape, DataType.of(value.dtype), isConstant=value.is_constant)
+        if value.quantization:
+            info._quantization = value.quantization
+            if info._type is DataType.QAsymmS8 and not value.quantization.per_tensor:
+                info._type = DataType.QSymmS8
+        return info
+
+    def to_value(self, name: str = "", data: Array | None = None) -> Value:
+        dtype = self._type.dtype
+        scaled = dtype.kind in "iu" and (self._quantization.scale != 0 or not self._quantization.per_tensor)
+        return Value(self._shape, dtype, self._quantization if scaled else None, name, data)
+
+    def GetShape(self) -> TensorShape:
+        return TensorShape(() if self._shape == UNKNOWN_SHAPE else self._shape)
+
+    def SetShape(self, shape: Iterable[int]) -> None:
+        self._shape = tuple(map(int, shape))
+
+    def GetNumDimensions(self) -> int:
+        return len(self.GetShape())
+
+    def GetNumElements(self) -> int:
+        return math.prod(self._shape) if is_concrete(self._shape) else 0
+
+    def GetNumBytes(self) -> int:
+        return self.GetNumElements() * self._type.dtype.itemsize
+
+    def GetDataType(self) -> DataType:
+        return self._type
+
+    def SetDataType(self, dataType: DataType) -> None:
+        self._type = DataType(dataType)
+
+    def GetQuantizationScale(self) -> float:
+        return self._quantization.scale
+
+    def SetQuantizationScale(self, scale: float) -> None:
+        self.SetQuantizationScales([scale])
+
+    def GetQuantizationScales(self) -> list[float]:
+        return [float(scale) for scale in self._quantization.scales.flat]
+
+    def SetQuantizationScales(self, scales: Sequence[float]) -> None:
+        self._quantization = Quantization(scales, self._quantization.zero_point, self._quantization.axis)
+
+    def GetQuantizationOffset(self) -> int:
+        return self._quantization.zero_point
+
+    def SetQuantizationOffset(self, offset: int) -> None:
+        self._quantization = Quantization(self._quantization.scales, offset, self._quantization.axis)
+
+    def GetQuantizationDim(self) -> int | None:
+        return None if self._quantization.per_tensor else self._quantization.axis
+
+    def SetQuantizationDim(self, axis: int) -> None:
+        self._quantization = Quantization(self._quantization.scales, self._quantization.zero_points, axis)
+
+    def HasPerAxisQuantization(self) -> bool:
+        return not self._quantization.per_tensor
+
+    HasMultipleQuantizationScales = HasPerAxisQuantization
+
+    def IsQuantized(self) -> bool:
+        return self._type.name.startswith("Q")
+
+    def IsConstant(self) -> bool:
+        return self._constant
+
+    def SetConstant(self, isConstant: bool = True) -> None:
+        self._constant = isConstant
+
+    def IsTypeSpaceMatch(self, other: TensorInfo) -> bool:
+        return self._type == other._type and (not self.IsQuantized() or self._quantization == other._quantization)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, TensorInfo) and self.__dict__ == other.__dict__
+
+    def __repr__(self) -> str:
+        scaled = f", {self._quantization}" if self.IsQuantized() else ""
+        return f"TensorInfo({self._type.name}{self.GetShape()}{scaled})"

@@ -1,0 +1,1 @@
+"""TFLite models: the parser, LiteRT's Interpreter interface, and the delegate."""

@@ -1,0 +1,129 @@
+"""Turn TFLite operators into layers of a network. The rules for each are in `operators/`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Sequence
+from typing import TypeAlias, TypeVar
+
+import numpy as np
+
+from armpy.errors import ParseException
+from armpy.layers.boundary import Constant, ConstantDescriptor
+from armpy.layers.descriptor import Descriptor, LateDescriptor
+from armpy.layers.variables import AssignVariable, ReadVariable, VariableDescriptor
+from armpy.network.graph import AnyLayer
+from armpy.network.network import INetwork
+from armpy.network.slots import IOutputSlot
+from armpy.tflite.view import OperatorView, TensorView
+from armpy.value import Value
+
+Source: TypeAlias = TensorView | IOutputSlot | Value | None
+"""A layer's input: an operator's tensor, an earlier layer's output, a constant, or nothing."""
+Translation: TypeAlias = Callable[["Translator", OperatorView], Sequence[IOutputSlot]]
+Describe = TypeVar("Describe", bound=Callable[..., Descriptor])
+
+TRANSLATIONS: dict[str, Translation] = {}
+
+
+class Translator:
+    """Builds the network for one subgraph. `subgraph` gives the network of another subgraph by its number."""
+
+    def __init__(self, network: INetwork, subgraph: Callable[[int], INetwork], subgraph_number: int = 0) -> None:
+        self.network = network
+        self.subgraph = subgraph
+        self.subgraph_number = subgraph_number
+        self.slots: dict[int, IOutputSlot] = {}
+        self._name = ""
+
+    def translate(self, op: OperatorView) -> None:
+        self._name = str(op)
+        try:
+            outputs = TRANSLATIONS[op.code](self, op)
+            self.slots.update(zip((tensor.number for tensor in op.outputs), outputs, strict=True))
+        except (ParseException, ValueError, TypeError, LookupError, AttributeError) as error:
+            raise ParseException(f"operator {op}: {error}") from error
+
+    def add(
+        self,
+        kind: type[AnyLayer],
+        descriptor: Descriptor | LateDescriptor | None,
+        inputs: Sequence[Source],
+        outputs: Sequence[TensorView | Value],
+    ) -> list[IOutputSlot]:
+        """Add a layer whose outputs have the types of `outputs`, and connect its inputs."""
+        sources = [None if source is None else self.slot(source) for source in inputs]
+        layer = self.network.AddLayer(kind, descriptor, self._name, (len(inputs), len(outputs)))
+        for source, slot in zip(sources, layer.input_slots, strict=True):
+            if source is None:
+                slot.optional = True
+            else:
+                source.Connect(slot)
+        for output, output_slot in zip(outputs, layer.output_slots, strict=True):
+            output_slot.declared = output.value if isinstance(output, TensorView) else output
+        return layer.output_slots
+
+    def slot(self, source: TensorView | IOutputSlot | Value) -> IOutputSlot:
+        if isinstance(source, IOutputSlot):
+            return source
+        if isinstance(source, Value):
+            return self.add(Constant, ConstantDescriptor(source), [], [source])[0]
+        if source.number not in self.slots:
+            if source.is_variable:
+                self.slots[source.number] = self.add(ReadVariable, self._variable(source), [], [source])[0]
+            elif source.value.is_constant:
+                self.slots[source.number] = self.slot(source.value)
+            else:
+                raise ParseException(f"tensor {source.number} ({source.value.name!r}) is read before it is written")
+        return self.slots[source.number]
+
+    def update(self, variable: TensorView, contents: IOutputSlot) -> None:
+        """Write a variable tensor, such as a recurrent operator's state."""
+        self.add(AssignVariable, self._variable(variable), [contents], [])
+        self.slots[variable.number] = contents
+
+    def _variable(self, tensor: TensorView) -> VariableDescriptor:
+        value = tensor.value
+        zero = np.broadcast_to(np.array(value.zero_point, value.dtype), value.shape)
+        return VariableDescriptor(("tensor", self.subgraph_number, tensor.number), value.like(stored=zero))
+
+
+def translates(*codes: str) -> Callable[[Translation], Translation]:
+    """Register a function that adds an operator's layers and returns a slot for each of its outputs."""
+
+    def register(translation: Translation) -> Translation:
+        TRANSLATIONS.update(dict.fromkeys(codes, translation))
+        return translation
+
+    return register
+
+
+def late_layer(
+    net: Translator,
+    op: OperatorView,
+    kind: type[AnyLayer],
+    describe: Callable[..., Descriptor],
+    reads: Collection[int] = (),
+) -> list[IOutputSlot]:
+    """Add one layer for an operator, described by `describe(op, *inputs)` whenever it is planned.
+
+    The inputs at the positions in `reads` hold parameters: they arrive as arrays and are not inputs of the layer.
+    The others arrive as concrete values. An absent one is None.
+    """
+    order = sorted(range(len(op.inputs)), key=lambda position: position in reads)
+
+    def in_operator_order(values: Sequence[Value]) -> Descriptor:
+        by_position = sorted(zip(order, values, strict=True), key=lambda pair: pair[0])
+        return describe(op, *[(v.data if position in reads else v) if v else None for position, v in by_position])
+
+    late = LateDescriptor(in_operator_order, sum(position in reads for position in order))
+    return net.add(kind, late, [op.inputs[position] for position in order], op.outputs)
+
+
+def describes(kind: type[AnyLayer], *codes: str, reads: Collection[int] = ()) -> Callable[[Describe], Describe]:
+    """Register the `describe` function of operators that become one layer. See `late_layer`."""
+
+    def register(describe: Describe) -> Describe:
+        translates(*codes)(lambda net, op: late_layer(net, op, kind, describe, reads))
+        return describe
+
+    return register

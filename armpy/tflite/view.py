@@ -1,0 +1,35 @@
+"""A TFLite operator, the same whether it comes from a file or from LiteRT's memory."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from armpy.value import Value
+
+
+class TensorView(NamedTuple):
+    """`value` has the recorded shape, the type and, for a constant, dense data with 4-bit and 2-bit types as int8."""
+
+    number: int
+    value: Value
+    is_variable: bool = False
+
+
+class OperatorView(NamedTuple):
+    """`code` is the schema's name for a builtin, or a custom operator's own.
+
+    `options` has the schema's field names with its defaults filled in, and its enums as integers.
+    A custom operator's are its FlexBuffer map; `custom_options` has the bytes for one that uses another format.
+    """
+
+    number: int
+    code: str
+    options: Mapping[str, Any]
+    inputs: Sequence[TensorView | None]
+    outputs: Sequence[TensorView]
+    intermediates: Sequence[TensorView] = ()
+    custom_options: bytes = b""
+
+    def __str__(self) -> str:
+        return f"{self.code} #{self.number}"

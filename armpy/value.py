@@ -1,0 +1,107 @@
+"""A tensor as the graph sees it."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from armpy.quantization import Quantization
+
+Array: TypeAlias = NDArray[Any]
+Shape: TypeAlias = tuple[int, ...]
+
+
+class Value:
+    """An edge of the graph: a shape, a type and, for a constant, its data. Compared by identity.
+
+    Strings are object arrays of `bytes`. `quantization` is None for floats and plain integers.
+    `stored` may be narrower than `dtype` (float16 weights), so that a backend can keep it narrow.
+    """
+
+    __slots__ = ("dtype", "name", "quantization", "shape", "stored")
+
+    def __init__(
+        self,
+        shape: Shape,
+        dtype: DTypeLike,
+        quantization: Quantization | None = None,
+        name: str = "",
+        stored: Array | None = None,
+    ) -> None:
+        self.shape = shape
+        self.dtype: np.dtype[Any] = np.dtype(dtype)
+        self.quantization = quantization
+        self.name = name
+        self.stored = stored
+
+    @classmethod
+    def constant(cls, data: Array, quantization: Quantization | None = None, name: str = "") -> Value:
+        return cls(data.shape, data.dtype, quantization, name, data)
+
+    def like(self, shape: Shape | None = None, stored: Array | None = None) -> Value:
+        """A new value of the same type."""
+        return Value(self.shape if shape is None else shape, self.dtype, self.quantization, self.name, stored)
+
+    @property
+    def is_constant(self) -> bool:
+        return self.stored is not None
+
+    @property
+    def data(self) -> Array:
+        """A constant's elements. Never write to them."""
+        assert self.stored is not None
+        return self.stored.astype(self.dtype, copy=False)
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
+
+    @property
+    def scale(self) -> float:
+        return self.quantization.scale if self.quantization else 1.0
+
+    @property
+    def zero_point(self) -> int:
+        return self.quantization.zero_point if self.quantization else 0
+
+    def decode(self, array: Array) -> Array:
+        """The real numbers that an array of this type stands for, in float32 or wider."""
+        if self.quantization:
+            return self.quantization.dequantize(array)
+        return array.astype(np.float32) if self.dtype.name in ("float16", "bfloat16") else array
+
+    def encode(self, real: Array) -> Array:
+        """Real numbers as an array of this type."""
+        if self.quantization:
+            return self.quantization.quantize(real, self.dtype)
+        return np.asarray(real).astype(self.dtype, copy=False)
+
+    def __bool__(self) -> bool:
+        return self is not ABSENT
+
+    def __repr__(self) -> str:
+        return f"{self.dtype.name}{list(self.shape)}" if self else "none"
+
+
+ABSENT = Value((0,), np.float32, stored=np.empty(0, np.float32))
+"""An optional input that was left out. It is false, and references receive None for it."""
+
+UNKNOWN_SHAPE: Shape = (-2,)
+"""The shape of a value that nothing declares, or that depends on data. One unknown dimension is -1."""
+
+UNKNOWN_TYPE = np.dtype(np.void)
+
+
+def is_concrete(shape: Shape) -> bool:
+    return min(shape, default=0) >= 0
