@@ -1,0 +1,90 @@
+"""Activation functions."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from enum import IntEnum
+
+import numpy as np
+
+from armpy.layers.base import Layer, require
+from armpy.layers.descriptor import Descriptor
+from armpy.layers.operands import NUMBER, REAL, require_kind
+from armpy.value import Array, Shape
+
+
+class ActivationFunction(IntEnum):
+    Sigmoid = 0
+    TanH = 1
+    Linear = 2
+    ReLu = 3
+    BoundedReLu = 4
+    SoftReLu = 5
+    LeakyReLu = 6
+    Abs = 7
+    Sqrt = 8
+    Square = 9
+    Elu = 10
+    HardSwish = 11
+    Gelu = 12
+    GeluTanh = 13
+    """TFLite's approximate GELU."""
+
+
+class ActivationDescriptor(Descriptor):
+    """TanH is A tanh(B x) and Linear is A x + B. BoundedReLu clamps to [B, A]. A scales LeakyReLu and Elu below 0."""
+
+    m_Function: ActivationFunction = ActivationFunction.Sigmoid
+    m_A: float = 0.0
+    m_B: float = 0.0
+
+
+def _normal_distribution(x: Array) -> Array:
+    """The cumulative distribution, to 1e-7: formula 26.2.17 of Abramowitz and Stegun. NumPy has no erf."""
+    t = 1 / (1 + 0.2316419 * np.abs(x))
+    series = t * (0.319381530 + t * (-0.356563782 + t * (1.781477937 + t * (-1.821255978 + t * 1.330274429))))
+    tail = np.exp(-0.5 * x * x) * series / math.sqrt(2 * math.pi)
+    return np.where(x < 0, tail, 1 - tail)
+
+
+_F = ActivationFunction
+_FUNCTIONS: dict[ActivationFunction, Callable[[Array, float, float], Array]] = {
+    _F.Sigmoid: lambda x, a, b: 1 / (1 + np.exp(-x)),
+    _F.TanH: lambda x, a, b: a * np.tanh(b * x),
+    _F.Linear: lambda x, a, b: a * x + b,
+    _F.ReLu: lambda x, a, b: np.maximum(x, 0),
+    _F.BoundedReLu: lambda x, a, b: np.minimum(np.maximum(x, b), a),
+    _F.SoftReLu: lambda x, a, b: np.logaddexp(x, 0),
+    _F.LeakyReLu: lambda x, a, b: np.where(x > 0, x, a * x),
+    _F.Abs: lambda x, a, b: np.abs(x),
+    _F.Sqrt: lambda x, a, b: np.sqrt(x),
+    _F.Square: lambda x, a, b: x * x,
+    _F.Elu: lambda x, a, b: np.where(x < 0, a * np.expm1(x), x),
+    _F.HardSwish: lambda x, a, b: x * np.minimum(np.maximum(x + 3, 0), 6) / 6,
+    _F.Gelu: lambda x, a, b: x * _normal_distribution(x),
+    _F.GeluTanh: lambda x, a, b: 0.5 * x * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x))),
+}
+
+
+class Activation(Layer[ActivationDescriptor]):
+    @property
+    def function(self) -> ActivationFunction:
+        return ActivationFunction(self.descriptor.m_Function)
+
+    @property
+    def bounds(self) -> tuple[float, float] | None:
+        """The lowest and highest real result, if the function only clamps. ReLu's highest is infinity."""
+        if self.descriptor.m_Function == _F.BoundedReLu:
+            return float(self.descriptor.m_B), float(self.descriptor.m_A)
+        return (0.0, math.inf) if self.descriptor.m_Function == _F.ReLu else None
+
+    def infer(self) -> list[Shape]:
+        require_kind((self.input, self.output), NUMBER if self.function in (_F.ReLu, _F.BoundedReLu) else REAL)
+        if bounds := self.bounds:
+            require(bounds[0] <= bounds[1], "BoundedReLu clamps to [m_B, m_A], so m_B cannot be above m_A")
+        return [self.input.shape]
+
+    def reference(self, x: Array) -> Array:
+        a, b = float(self.descriptor.m_A), float(self.descriptor.m_B)
+        return self.output.encode(_FUNCTIONS[self.function](self.input.decode(x), a, b))

@@ -1,0 +1,54 @@
+"""The rules for types and shapes that arithmetic layers share."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+
+from armpy.errors import LayerValidationException
+from armpy.value import Shape, Value
+
+FLOAT, QUANTIZED, INTEGER, BOOLEAN, COMPLEX, STRING = "float", "quantized", "integer", "boolean", "complex", "string"
+REAL = (FLOAT, QUANTIZED)
+NUMBER = (FLOAT, QUANTIZED, INTEGER)
+
+_BY_NUMPY_KIND = {"i": INTEGER, "u": INTEGER, "b": BOOLEAN, "c": COMPLEX, "O": STRING}
+
+
+def kind_of(value: Value) -> str:
+    """How arithmetic treats a tensor. Integers of 32 bits or more are plain, even where a file gives them a scale."""
+    if value.quantization and value.dtype.itemsize <= 2:
+        return QUANTIZED
+    return _BY_NUMPY_KIND.get(value.dtype.kind, FLOAT)
+
+
+def require_kind(values: Iterable[Value], allowed: Collection[str]) -> None:
+    """Refuse tensors that are not all of one allowed kind, or that are quantized with other than one usable scale."""
+    kinds = set()
+    for value in values:
+        kind = kind_of(value)
+        kinds.add(kind)
+        if kind not in allowed:
+            raise LayerValidationException(f"it takes {' or '.join(allowed)} tensors, and {value} is {kind}")
+        if kind == QUANTIZED and value.quantization and not (value.quantization.per_tensor and 0 < value.scale < 1e38):
+            raise LayerValidationException(f"{value} needs one positive scale, and has {value.quantization}")
+    if len(kinds) > 1:
+        raise LayerValidationException(f"it cannot mix {' and '.join(sorted(kinds))} tensors")
+
+
+def require_same_type(first: Value, *others: Value) -> None:
+    for other in others:
+        if other.dtype != first.dtype:
+            raise LayerValidationException(f"{first} and {other} must have the same type")
+
+
+def broadcast_shape(values: Iterable[Value]) -> Shape:
+    """The shape that NumPy's rule gives."""
+    shapes = [value.shape for value in values]
+    result = max(shapes, key=len)
+    for shape in shapes:
+        if shape != result:
+            pairs = list(zip(result, (1,) * (len(result) - len(shape)) + shape, strict=True))
+            if any(a != b and a != 1 and b != 1 for a, b in pairs):
+                raise LayerValidationException(f"shapes {' and '.join(str(list(s)) for s in shapes)} do not broadcast")
+            result = tuple(b if a == 1 else a for a, b in pairs)
+    return result
