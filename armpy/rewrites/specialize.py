@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from armpy.errors import LayerValidationException
+from armpy.errors import InvalidArgumentException, LayerValidationException
 from armpy.layers.base import require
 from armpy.layers.descriptor import LateDescriptor
 from armpy.limits import MAX_RANK, MAX_TENSOR_BYTES
@@ -15,7 +15,7 @@ from armpy.rewrites.layout import channels_last
 from armpy.value import UNKNOWN_SHAPE, UNKNOWN_TYPE, Shape, Value, is_concrete
 
 # What arithmetic on a damaged model's parameters ends in, before a rule of the layer's own can object.
-_MALFORMED = (LayerValidationException, ValueError, TypeError, LookupError, ArithmeticError)
+_MALFORMED = (LayerValidationException, InvalidArgumentException, ValueError, TypeError, LookupError, ArithmeticError)
 _WIDENING = ("Dequantize", "Cast")
 
 
