@@ -1,0 +1,71 @@
+"""Layers that read a table at positions which a tensor gives. None of them copies or converts the whole table."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from armpy.layers.base import Layer, require, wrap_axis
+from armpy.layers.descriptor import Descriptor
+from armpy.layers.regions import check_range, flat_positions, require_indices
+from armpy.value import Array, Shape
+
+
+class GatherDescriptor(Descriptor):
+    m_Axis: int = 0
+    m_BatchDims: int = 0
+    """How many leading axes the table and the indices share. A negative number counts from the indices' rank."""
+
+
+class Gather(Layer[GatherDescriptor]):
+    """Take the slices along an axis that the second input names. A negative index is out of range."""
+
+    required_inputs = 2
+
+    @property
+    def axis(self) -> int:
+        return wrap_axis(self.descriptor.m_Axis, self.input.rank)
+
+    @property
+    def batch_dims(self) -> int:
+        count = self.descriptor.m_BatchDims
+        return count + self.inputs[1].rank if count < 0 else count
+
+    @property
+    def extents(self) -> tuple[int, int, int, int]:
+        """The table's shape as (batch, outer, gathered axis, inner). Each batch has its own run of indices."""
+        shape, shared, axis = self.input.shape, self.batch_dims, self.axis
+        return math.prod(shape[:shared]), math.prod(shape[shared:axis]), shape[axis], math.prod(shape[axis + 1 :])
+
+    def infer(self) -> list[Shape]:
+        (table, indices), axis, shared = self.inputs, self.axis, self.batch_dims
+        require_indices(indices)
+        require(0 <= shared <= min(axis, indices.rank), f"{shared} batch axes do not fit the indices and axis {axis}")
+        require(table.shape[:shared] == indices.shape[:shared], f"the inputs' first {shared} axes must match")
+        return [table.shape[:axis] + indices.shape[shared:] + table.shape[axis + 1 :]]
+
+    def reference(self, table: Array, indices: Array) -> Array:
+        batch, _, size, _ = self.extents
+        check_range(indices, size)
+        runs = indices.reshape(batch, math.prod(indices.shape[self.batch_dims :]))
+        taken = table.reshape(self.extents)[np.arange(batch)[:, np.newaxis], :, runs]
+        return taken.swapaxes(1, 2).reshape(self.output.shape)
+
+
+class GatherNd(Layer[Descriptor]):
+    """Each row of the second input holds coordinates on the table's first axes, and takes the slice there."""
+
+    required_inputs = 2
+
+    def infer(self) -> list[Shape]:
+        table, indices = self.inputs
+        require_indices(indices)
+        require(table.rank and indices.rank, "neither input may be a scalar")
+        require(indices.shape[-1] <= table.rank, f"{indices.shape[-1]} coordinates are too many for rank {table.rank}")
+        return [indices.shape[:-1] + table.shape[indices.shape[-1] :]]
+
+    def reference(self, table: Array, indices: Array) -> Array:
+        indexed, rest = table.shape[: indices.shape[-1]], table.shape[indices.shape[-1] :]
+        rows = flat_positions(indices, indexed).ravel()
+        return table.reshape(math.prod(indexed), *rest)[rows].reshape(self.output.shape)

@@ -1,0 +1,136 @@
+"""Layers that take part of a tensor, or read it backwards."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from armpy.errors import InvalidArgumentException, LayerValidationException, UnimplementedException
+from armpy.layers.base import Movement, require, wrap_axis
+from armpy.layers.descriptor import DataLayout, Descriptor
+from armpy.layers.regions import Moves, integers, region, require_indices, require_inside, view
+from armpy.value import Array, Shape
+
+
+class SliceDescriptor(Descriptor):
+    m_Begin: Sequence[int] = []
+    m_Size: Sequence[int] = []
+    """A size of -1 reaches the end of its axis."""
+
+
+class Slice(Movement[SliceDescriptor]):
+    def infer(self) -> list[Shape]:
+        begin, sizes = integers(self.descriptor.m_Begin, "begin"), integers(self.descriptor.m_Size, "size")
+        require(len(begin) == len(sizes) == self.input.rank, "begin and size must have one entry for each axis")
+        axes = zip(begin, sizes, self.input.shape, strict=True)
+        shape = tuple(whole - start if size == -1 else size for start, size, whole in axes)
+        require_inside(begin, shape, self.input.shape)
+        return [shape]
+
+    def moves(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> Moves:
+        yield outputs[0], region(inputs[0], self.descriptor.m_Begin, self.infer()[0])
+
+
+class StridedSliceDescriptor(Descriptor):
+    """Entry i of the three lists, with bit i of each mask, is one item of a NumPy subscript."""
+
+    m_Begin: Sequence[int] = []
+    m_End: Sequence[int] = []
+    m_Stride: Sequence[int] = []
+    m_BeginMask: int = 0
+    m_EndMask: int = 0
+    m_ShrinkAxisMask: int = 0
+    m_EllipsisMask: int = 0
+    m_NewAxisMask: int = 0
+    m_DataLayout: DataLayout = DataLayout.NCHW
+    """It has no effect, as in Arm NN."""
+    m_Offset: bool = False
+    """Whether `m_End` counts from the start of the slice."""
+
+    def GetStartForAxis(self, inputShape: Sequence[int], axis: int) -> int:
+        return self.positions(axis, inputShape[axis]).start
+
+    def GetStopForAxis(self, inputShape: Sequence[int], axis: int, startForAxis: int) -> int:
+        return startForAxis + 1 if self.m_ShrinkAxisMask >> axis & 1 else self.positions(axis, inputShape[axis]).stop
+
+    def positions(self, entry: int, size: int) -> range:
+        """What an entry selects from an axis of this size."""
+        begin = None if self.m_BeginMask >> entry & 1 else self.m_Begin[entry]
+        end = None if self.m_EndMask >> entry & 1 else self.m_End[entry]
+        start, stop, step = slice(begin, end, self.m_Stride[entry]).indices(size)
+        if self.m_Offset and end is not None:
+            stop = max(-1, min(start + end, size))
+        return range(start, stop, step)
+
+
+class StridedSlice(Movement[StridedSliceDescriptor]):
+    def infer(self) -> list[Shape]:
+        d = self.descriptor
+        begin, end, strides = integers(d.m_Begin, "begin"), integers(d.m_End, "end"), integers(d.m_Stride, "strides")
+        require(len(begin) == len(end) == len(strides), "begin, end and strides must have the same length")
+        require(0 not in strides, "a stride is 0")
+        return [tuple(1 if item is None else len(item) for item in self._subscript() if not isinstance(item, int))]
+
+    def moves(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> Moves:
+        subscript = [_as_slice(item) if isinstance(item, range) else item for item in self._subscript()]
+        yield outputs[0], view(inputs[0], subscript)
+
+    def _subscript(self) -> list[range | int | None]:
+        """A range for each axis that stays, a position for each that goes, and None for each new one."""
+        d, sizes = self.descriptor, list(self.input.shape)
+        entries = range(len(d.m_Begin))
+        slicing = sum(not (d.m_EllipsisMask | d.m_NewAxisMask) >> entry & 1 for entry in entries)
+        require(d.m_EllipsisMask & (d.m_EllipsisMask - 1) == 0, "there is more than one ellipsis")
+        if slicing > len(sizes):
+            raise LayerValidationException(f"it slices {slicing} axes, and the input has {len(sizes)}")
+        items: list[range | int | None] = []
+        for entry in entries:
+            if d.m_EllipsisMask >> entry & 1:
+                items += [range(sizes.pop(0)) for _ in range(self.input.rank - slicing)]
+            elif d.m_NewAxisMask >> entry & 1:
+                items.append(None)
+            elif d.m_ShrinkAxisMask >> entry & 1:
+                size = sizes.pop(0)
+                position = d.positions(entry, size).start
+                if not 0 <= position < size:
+                    raise LayerValidationException(f"index {d.m_Begin[entry]} is outside an axis of size {size}")
+                items.append(position)
+            else:
+                items.append(d.positions(entry, sizes.pop(0)))
+        return items + [range(size) for size in sizes]
+
+
+def _as_slice(positions: range) -> slice:
+    if not positions:
+        return slice(0, 0)
+    return slice(positions.start, None if positions.stop < 0 else positions.stop, positions.step)
+
+
+class ReverseV2(Movement[Descriptor]):
+    """Reverse the axes that the second input lists."""
+
+    required_inputs = 2
+
+    def infer(self) -> list[Shape]:
+        axes = self.inputs[1]
+        require_indices(axes, "axes")
+        require(axes.rank <= 1, "the axes must be a vector")
+        if axes.is_constant:
+            self._subscript(axes.data)
+        return [self.input.shape]
+
+    def moves(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> Moves:
+        if not self.inputs[1].is_constant:
+            raise UnimplementedException("the axes to reverse are not constant")
+        yield outputs[0], view(inputs[0], self._subscript(self.inputs[1].data))
+
+    def reference(self, *arrays: Any) -> list[Array]:
+        try:
+            return [view(arrays[0], self._subscript(arrays[1])).copy()]
+        except LayerValidationException as error:
+            raise InvalidArgumentException(str(error)) from None
+
+    def _subscript(self, axes: Array) -> list[slice]:
+        wrapped = [wrap_axis(axis, self.input.rank) for axis in axes.ravel().tolist()]
+        require(len(set(wrapped)) == len(wrapped), f"an axis is listed twice in {wrapped}")
+        return [slice(None, None, -1 if axis in wrapped else 1) for axis in range(self.input.rank)]
