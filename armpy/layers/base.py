@@ -27,6 +27,8 @@ class Layer(Generic[D]):
     """False where only the inputs' shapes matter, so that the result is known when planning."""
     layout_inputs: ClassVar[tuple[int, ...]] = ()
     """The inputs whose axes follow `m_DataLayout`, as the outputs do. The layer sees them channels-last."""
+    layout_fields: ClassVar[tuple[str, ...]] = ()
+    """The descriptor fields that list something for each of those axes. They are reordered too."""
 
     def __init__(self, descriptor: D, inputs: Sequence[Value], outputs: Sequence[Value], name: str = "") -> None:
         self.descriptor = descriptor

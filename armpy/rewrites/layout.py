@@ -21,6 +21,9 @@ def channels_last(layer: AnyLayer) -> Iterator[AnyLayer]:
         return
     layout = DataLayout(layer.descriptor.m_DataLayout)
     layer.descriptor = layer.descriptor.replace(m_DataLayout=_CHANNELS_LAST[layout])
+    for name in layer.layout_fields:
+        axes = list(getattr(layer.descriptor, name))
+        setattr(layer.descriptor, name, axes[:1] + axes[2:] + axes[1:2])
     for index in layer.layout_inputs:
         source = layer.inputs[index]
         require(source.rank >= 3, f"{layout.name} needs a batch, a channel and a spatial axis")
