@@ -1,0 +1,52 @@
+"""The types in which images and matrices hold real numbers: floats, and quantized narrow integers."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from armpy.layers.base import require
+from armpy.quantization import round_half_away, saturate
+from armpy.value import Array, Value
+
+_FLOATS = (np.dtype(np.float32), np.dtype(np.float16))
+INTEGER_RANGES: dict[np.dtype[Any], range] = {
+    np.dtype(np.int8): range(-128, 128),
+    np.dtype(np.uint8): range(256),
+    np.dtype(np.int16): range(-32768, 32768),
+}
+
+
+def is_float(value: Value) -> bool:
+    return value.dtype in _FLOATS or value.dtype.name == "bfloat16"
+
+
+def check_float_or_quantized(value: Value, role: str) -> None:
+    """Require a float, or a narrow integer with one usable scale and zero point."""
+    if is_float(value):
+        return
+    require(value.dtype in INTEGER_RANGES, f"the {role} must be float32, float16, bfloat16, int8, uint8 or int16")
+    require(value.quantization and value.quantization.per_tensor, f"the {role} needs one scale and zero point")
+    require(0 < value.scale < math.inf, f"the {role}'s scale must be positive and finite")
+    require(value.zero_point in INTEGER_RANGES[value.dtype], f"the {role}'s zero point is outside its type's range")
+
+
+def check_blendable(source: Value, result: Value) -> None:
+    """The rule of layers that blend pixels. Where neither side has a scale, they work on plain narrow integers too."""
+    if source.quantization or result.quantization or source.dtype not in INTEGER_RANGES:
+        check_float_or_quantized(source, "input")
+        check_float_or_quantized(result, "output")
+
+
+def to_steps(array: Array, source: Value) -> Array:
+    """Floats in float32, or integers as their exact distances from the zero point."""
+    return array.astype(np.float32, copy=False) if is_float(source) else array - np.float64(source.zero_point)
+
+
+def from_steps(steps: Array, source: Value, result: Value) -> Array:
+    """A blend of `to_steps` in the result's type. As in LiteRT, halves round away from the stored zero."""
+    if is_float(result):
+        return steps
+    return saturate(round_half_away(steps * (source.scale / result.scale) + result.zero_point), result.dtype)

@@ -1,0 +1,48 @@
+"""Matrix products."""
+
+import numpy as np
+
+from armpy.errors import ParseException
+from armpy.layers.matmul import BatchMatMul, BatchMatMulDescriptor, FullyConnected, FullyConnectedDescriptor
+from armpy.network.slots import IOutputSlot
+from armpy.tflite.activation import activated
+from armpy.tflite.spatial import with_signed_weights, with_weights
+from armpy.tflite.translation import Translator, translates
+from armpy.tflite.view import OperatorView
+from armpy.value import Value
+
+
+@translates("FULLY_CONNECTED")
+def fully_connected(net: Translator, op: OperatorView) -> list[IOutputSlot]:
+    op = _unshuffled(op) if op.options["weights_format"] else with_signed_weights(op)
+    x, weights, *bias = op.inputs
+    descriptor = FullyConnectedDescriptor(
+        m_BiasEnabled=any(bias),
+        m_TransposeWeightMatrix=True,
+        m_ConstantWeights=bool(weights and weights.value.is_constant),
+        m_KeepNumDims=bool(op.options["keep_num_dims"]),
+    )
+    dynamic_range = x and weights and x.value.dtype.kind == "f" and weights.value.dtype.kind == "i"
+    slots = activated(net, op, net.add(FullyConnected, descriptor, op.inputs, op.outputs[:1]), not dynamic_range)
+    # With shuffled weights, LiteRT's scratch space is a second output.
+    scratch = [tensor.value for tensor in op.outputs[1:]]
+    return slots + [net.slot(value.like(stored=np.broadcast_to(value.dtype.type(), value.shape))) for value in scratch]
+
+
+def _unshuffled(op: OperatorView) -> OperatorView:
+    """SHUFFLED4x16INT8 stores uint8 weights in tiles of 4 outputs by 16 inputs, with the top bit flipped."""
+    weights = op.inputs[1].value if op.inputs[1] else Value((), np.float32)
+    if not (weights.is_constant and weights.dtype == np.uint8 and weights.rank == 2):
+        raise ParseException("shuffled weights must be a constant uint8 matrix")
+    outputs, inputs = weights.shape
+    if outputs % 4 or inputs % 16:
+        raise ParseException(f"shuffled weights come in tiles of 4 by 16, and these are {weights}")
+    tiles = weights.data.reshape(outputs // 4, inputs // 16, 4, 16)
+    return with_weights(op, weights.like(stored=tiles.swapaxes(1, 2).reshape(outputs, inputs) ^ 0x80))
+
+
+@translates("BATCH_MATMUL")
+def batch_matmul(net: Translator, op: OperatorView) -> list[IOutputSlot]:
+    """TFLite's adjoints are transposes."""
+    descriptor = BatchMatMulDescriptor(m_TransposeX=bool(op.options["adj_x"]), m_TransposeY=bool(op.options["adj_y"]))
+    return net.add(BatchMatMul, descriptor, op.inputs, op.outputs)
