@@ -84,7 +84,12 @@ class Translator:
     def _variable(self, tensor: TensorView) -> VariableDescriptor:
         value = tensor.value
         zero = np.broadcast_to(np.array(value.zero_point, value.dtype), value.shape)
-        return VariableDescriptor(("tensor", self.subgraph_number, tensor.number), value.like(stored=zero))
+        return VariableDescriptor(variable_key(self.subgraph_number, tensor.number), value.like(stored=zero))
+
+
+def variable_key(subgraph_number: int, tensor_number: int) -> tuple[str, int, int]:
+    """Where a session's state keeps a variable tensor."""
+    return "tensor", subgraph_number, tensor_number
 
 
 def translates(*codes: str) -> Callable[[Translation], Translation]:

@@ -14,6 +14,8 @@ class TensorView(NamedTuple):
     number: int
     value: Value
     is_variable: bool = False
+    type_name: str = ""
+    """The schema's name for the type, which tells INT4 from INT8 and a RESOURCE handle from INT32."""
 
 
 class OperatorView(NamedTuple):

@@ -1,0 +1,78 @@
+"""The list of operator cases that every backend must pass."""
+
+from __future__ import annotations
+
+import importlib
+import itertools
+import pkgutil
+import zlib
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple, TypeVar
+
+from armpy.conformance import operators
+from armpy.conformance.builder import ModelBuilder
+from armpy.conformance.compare import check
+
+Function = TypeVar("Function", bound=Callable[..., object])
+
+
+class Case(NamedTuple):
+    name: str
+    function: Callable[..., object]
+    parameters: Mapping[str, Any]
+    settings: Mapping[str, Any]
+
+    def model(self) -> ModelBuilder:
+        """The same model and inputs on every call: the name is the seed."""
+        model = ModelBuilder(zlib.crc32(self.name.encode()))
+        vars(model).update(self.settings)
+        self.function(model, **self.parameters)
+        return model
+
+    def check(self, backend: str, **options: Any) -> None:
+        check(self.model(), backend, **options)
+
+
+_CASES: list[Case] = []
+
+
+def case(
+    *,
+    seeds: int = 1,
+    tolerance: str = "type",
+    steps: int | None = None,
+    runs: int = 1,
+    accelerated: bool = False,
+    kernels: str = "reference",
+    **choices: Iterable[Any],
+) -> Callable[[Function], Function]:
+    """Register `function(model, **parameters)` for each combination of `choices`, `seeds` times. Decorators stack.
+
+    tolerance: "type" is the contract for each output's type: floats to 1e-4 of the largest value, quantized
+        values to one step (or `steps`), and the rest exactly. The others are:
+        "exact";
+        "approximated", which allows 16-bit values 16 steps;
+        "dynamic-range", for float layers with quantized weights;
+        "recurrent", which also compares the variable tensors, and starts each run from LiteRT's;
+        "random", which compares distributions.
+    runs: how many consecutive calls to compare.
+    accelerated: the backend under test must take every layer, with no fallback.
+    kernels: which of LiteRT's kernel sets is the oracle: "reference", "builtin" or "xnnpack".
+    """
+    settings = {"tolerance": tolerance, "steps": steps, "runs": runs, "accelerated": accelerated, "kernels": kernels}
+
+    def register(function: Function) -> Function:
+        family = function.__module__.rpartition(".")[2]
+        for *values, seed in itertools.product(*choices.values(), range(seeds)):
+            labels = [getattr(value, "__name__", str(value)).replace(" ", "") for value in values]
+            name = "-".join([f"{family}.{function.__name__}", *labels, *([f"seed{seed}"] if seeds > 1 else [])])
+            _CASES.append(Case(name, function, dict(zip(choices, values, strict=True)), settings))
+        return function
+
+    return register
+
+
+def operator_cases() -> list[Case]:
+    for module in pkgutil.iter_modules(operators.__path__):
+        importlib.import_module(f"{operators.__name__}.{module.name}")
+    return list(_CASES)

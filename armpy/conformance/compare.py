@@ -1,0 +1,149 @@
+"""Hold a model's results to the numerical contract, with LiteRT as the oracle."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from ai_edge_litert import interpreter as litert
+
+from armpy.conformance.builder import ModelBuilder
+from armpy.conformance.serialize import serialize
+from armpy.tflite import Interpreter
+from armpy.tflite.reader import Model
+from armpy.value import Array
+
+TOLERANCES = ("type", "exact", "approximated", "dynamic-range", "recurrent", "random")
+KERNEL_SETS = {
+    "reference": litert.OpResolverType.BUILTIN_REF,
+    "builtin": litert.OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES,
+    "xnnpack": litert.OpResolverType.AUTO,
+}
+_FLOAT_TOLERANCES = {"float16": 2e-3, "bfloat16": 1.6e-2}
+
+
+def open_in_litert(content: bytes, kernels: str = "reference") -> Any:
+    """An allocated LiteRT interpreter. The builtin kernels stand in where the reference set lacks an operator."""
+    try:
+        interpreter = litert.Interpreter(model_content=content, experimental_op_resolver_type=KERNEL_SETS[kernels])
+        interpreter.allocate_tensors()
+    except (ValueError, RuntimeError) as error:
+        if kernels == "reference" and ("Didn't find op" in str(error) or "unresolved custom op" in str(error)):
+            return open_in_litert(content, "builtin")
+        raise
+    return interpreter
+
+
+def run(interpreter: Any, inputs: Sequence[Array]) -> list[Array]:
+    """One call of either engine's interpreter, resized to fit the inputs."""
+    details = interpreter.get_input_details()
+    resized = [(d["index"], x.shape) for d, x in zip(details, inputs, strict=True) if tuple(d["shape"]) != x.shape]
+    for index, shape in resized:
+        interpreter.resize_tensor_input(index, shape)
+    if resized:
+        interpreter.allocate_tensors()
+    for detail, array in zip(details, inputs, strict=True):
+        interpreter.set_tensor(detail["index"], array)
+    interpreter.invoke()
+    return [_read(interpreter, detail) for detail in interpreter.get_output_details()]
+
+
+def _read(interpreter: Any, detail: dict[str, Any]) -> Array:
+    if 0 in detail["shape"]:  # LiteRT refuses to read some empty tensors
+        return np.empty(detail["shape"], object if detail["dtype"] is np.bytes_ else detail["dtype"])
+    return np.asarray(interpreter.get_tensor(detail["index"]))
+
+
+def check(model: ModelBuilder, backend: str = "CpuRef", **options: Any) -> None:
+    """Run the model on a backend, with CpuRef as the fallback. Raises AssertionError where it breaks the contract."""
+    assert model.tolerance in TOLERANCES, f"the tolerance must be one of {TOLERANCES}"
+    assert model.outputs, "the model has no output to compare"
+    content, feeds = model.build(), model.feeds()
+    ours = Interpreter(model_content=content, backends=[backend, "CpuRef"], **options)
+    ours.allocate_tensors()
+    if model.tolerance == "dynamic-range":
+        _check_dynamic_range(model, content, feeds, ours)
+    else:
+        _check_each_run(model, content, feeds, ours)
+    if model.accelerated:
+        refused = [record for record in ours.placement() if record.backend not in (backend, None)]
+        assert not refused, f"{backend} must take every layer: {refused}"
+
+
+def _check_each_run(model: ModelBuilder, content: bytes, feeds: list[list[Array]], ours: Interpreter) -> None:
+    theirs: Any = None if model.oracle else open_in_litert(content, model.kernels)
+    variables = [tensor for tensor in Model(content).subgraph(0).tensors if tensor.is_variable]
+    for number, feed in enumerate(feeds):
+        expected = model.oracle(*feed) if model.oracle else run(theirs, feed)
+        listed = expected if isinstance(expected, (list, tuple)) else [expected]
+        for position, (got, want, tensor) in enumerate(zip(run(ours, feed), listed, model.outputs, strict=True)):
+            want = np.asarray(want, tensor.dtype) if model.oracle else want
+            _compare(model, got, want, bool(tensor.quantization), f"output {position} of run {number}")
+        if model.tolerance == "recurrent":
+            for index, value, *_ in variables:
+                state = theirs.get_tensor(index)
+                _compare(model, ours.get_tensor(index), state, bool(value.quantization), f"state after run {number}")
+                ours.set_tensor(index, state)
+
+
+def _compare(model: ModelBuilder, got: Array, want: Array, quantized: bool, what: str) -> None:
+    _assert_same_kind(got, want, what)
+    if model.tolerance == "random":
+        _assert_same_distribution(got, want, what)
+    elif model.tolerance == "exact" or (want.dtype.kind in "biuO" and not quantized):
+        np.testing.assert_array_equal(_widened(got), _widened(want), what)
+    elif quantized:
+        steps = 16 if model.tolerance == "approximated" and want.itemsize > 1 else 1
+        allowed = steps if model.steps is None else model.steps
+        np.testing.assert_allclose(got.astype(np.int64), want.astype(np.int64), 0, allowed, err_msg=what)
+    else:
+        np.testing.assert_allclose(_widened(got), _widened(want), 0, _float_tolerance(want), err_msg=what)
+
+
+def _assert_same_kind(got: Array, want: Array, what: str) -> None:
+    found, expected = (f"{array.dtype}{list(array.shape)}" for array in (got, want))
+    assert found == expected, f"{what} is {found}, and should be {expected}"
+
+
+def _widened(array: Array) -> Array:
+    return array if array.dtype.kind in "biucO" else array.astype(np.float64)
+
+
+def _float_tolerance(want: Array) -> float:
+    values = _widened(want)
+    reach = np.abs(values[np.isfinite(values)]).max(initial=0)
+    return float(reach * _FLOAT_TOLERANCES.get(want.dtype.name, 1e-4) + 1e-7)
+
+
+def _assert_same_distribution(got: Array, want: Array, what: str) -> None:
+    """A two-sample Kolmogorov-Smirnov test, which a right distribution fails about once in a million."""
+    ours, theirs = np.sort(got, None), np.sort(want, None)
+    points = np.concatenate([ours, theirs])
+    gap = np.abs(ours.searchsorted(points, "right") - theirs.searchsorted(points, "right")).max() / got.size
+    assert gap <= 3.8 / np.sqrt(got.size), f"{what} has another distribution: they differ by {gap:.3f}"
+
+
+def _check_dynamic_range(model: ModelBuilder, content: bytes, feeds: list[list[Array]], ours: Interpreter) -> None:
+    """No further from the result with dequantized weights than LiteRT's worst kernel set, plus a tenth."""
+    exact: Any = None if model.oracle else open_in_litert(serialize(model.subgraphs, dequantized=True))
+    ideal = [model.oracle(*feed) if model.oracle else run(exact, feed) for feed in feeds]
+    ideal = [list(outputs) if isinstance(outputs, (list, tuple)) else [outputs] for outputs in ideal]
+
+    def errors(interpreter: Any) -> Array:
+        found = np.zeros((len(feeds), len(model.outputs)))
+        for number, feed in enumerate(feeds):
+            for position, (got, want) in enumerate(zip(run(interpreter, feed), ideal[number], strict=True)):
+                _assert_same_kind(got, np.asarray(want, got.dtype), f"output {position} of run {number}")
+                found[number, position] = np.abs(got - want).max(initial=0) - _float_tolerance(want)
+        return found.max(axis=0)
+
+    peers, refusal = [], None
+    for kernels in KERNEL_SETS:
+        try:
+            peers.append(errors(open_in_litert(content, kernels)))
+        except RuntimeError as error:
+            refusal = error
+    assert peers, f"none of LiteRT's kernel sets runs the model: {refusal}"
+    allowed, found = 1.1 * np.max(peers, axis=0).clip(0), errors(ours)
+    assert np.all(found <= allowed), f"the outputs are {found} from the float result, and {allowed} is allowed"

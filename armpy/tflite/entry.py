@@ -1,0 +1,202 @@
+"""A subgraph that an Interpreter's user runs: its tensors' arrays, and the session that fills them."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+
+from armpy.errors import RuntimeException
+from armpy.optimizer.placement import Preferences
+from armpy.optimizer.program import Program
+from armpy.rewrites.specialize import check_size
+from armpy.runtime.session import Session
+from armpy.tflite.networks import Networks
+from armpy.tflite.translation import variable_key
+from armpy.tflite.view import TensorView
+from armpy.value import Array, Shape, Value, is_concrete
+
+
+class EntryPoint:
+    """`arrays` holds the inputs and outputs by tensor number. Each stays the same array for as long as its shape does.
+
+    `fed` and `fetched` are the tensors that the program takes and gives. A constant joins `fed` once the user
+    changes it, and with `preserve_all` every operator's outputs are in `fetched`.
+    """
+
+    def __init__(
+        self, networks: Networks, number: int, preferences: Preferences, state: dict[Hashable, Any], preserve_all: bool
+    ) -> None:
+        self.subgraph = subgraph = networks.model.subgraph(number)
+        self.arrays: dict[int, Array] = {}
+        self.resized: dict[int, Shape] = {}
+        self.allocated = False
+        self.fed = [index for index in dict.fromkeys(subgraph.inputs) if not self._value(index).is_constant]
+        self._computed = [tensor.number for op in subgraph.operators for tensor in op.outputs]
+        wanted = dict.fromkeys([*subgraph.outputs, *(self._computed if preserve_all else ())])
+        self.fetched = list(wanted)
+        self._networks, self._preferences, self._state = networks, preferences, state
+        self._session: Session | None = None
+        self._inner_shapes: dict[int, Shape] | None = None
+
+    @property
+    def session(self) -> Session:
+        if self._session is None:
+            network = self._networks.build(self.subgraph, self.fed, self.fetched)
+            self._session = Session(Program(network, self._preferences), self._state)
+        return self._session
+
+    def allocate(self) -> None:
+        if self.allocated:
+            return
+        shapes = self._fed_shapes()
+        for number, shape in zip(self.fed, shapes, strict=True):
+            check_size(self._value(number).like(shape))
+        outputs = self.session.program.prepare_outputs(shapes)
+        for number, shape in zip(self.fed, shapes, strict=True):
+            self._reserve(number, shape)
+        for number, output in zip(self.fetched, outputs, strict=True):
+            if number not in self.fed:
+                self._reserve(number, output.shape if is_concrete(output.shape) else self._value(number).shape)
+                if output.is_constant:
+                    self.arrays[number][...] = output.data
+        self.reset_variables()
+        self.allocated, self._inner_shapes = True, None
+
+    def invoke(self) -> None:
+        if not self.allocated:
+            raise RuntimeException("Invoke called on model that is not ready. Call allocate_tensors() first")
+        arrays = self.arrays
+        results = self.session.run([arrays[number] for number in self.fed])
+        for number, result in zip(self.fetched, results, strict=True):
+            if arrays[number].shape == result.shape:
+                arrays[number][...] = result
+            else:
+                arrays[number] = np.array(result, order="C")
+
+    def write(self, number: int, given: Any) -> None:
+        tensor = self.tensor(number)
+        array = _checked(tensor, given, self.shape(number))
+        if tensor.value.is_constant and number not in self.fed:
+            if np.array_equal(array, tensor.value.data):
+                return
+            self._feed_constant(number)
+        if number in self.arrays or tensor.is_variable or not self.allocated:
+            self.memory(number)[...] = array
+
+    def memory(self, number: int) -> Array:
+        """The array behind a tensor. A constant's is read-only."""
+        if number in self.arrays:
+            return self.arrays[number]
+        tensor = self.tensor(number)
+        if tensor.value.is_constant:
+            constant = tensor.value.data.view()
+            constant.flags.writeable = False
+            return constant
+        if not self.allocated:
+            raise ValueError(f"Tensor {number} is unallocated. Try calling allocate_tensors() first")
+        if tensor.is_variable:
+            key = variable_key(self.subgraph.number, number)
+            if key not in self._state:
+                self._state[key] = _blank(tensor.value, tensor.value.shape, tensor.value.zero_point)
+            variable: Array = self._state[key]
+            return variable
+        raise ValueError(f"Tensor data is null. To keep tensor {number}, pass experimental_preserve_all_tensors=True")
+
+    def resize(self, number: int, shape: Shape, strict: bool) -> None:
+        if not 0 <= number < len(self.subgraph.tensors):
+            raise RuntimeException(f"Cannot resize tensor {number}: there are {len(self.subgraph.tensors)} tensors")
+        current = self.shape(number)
+        if strict:
+            _check_only_unknowns_change(self.subgraph.records[number].shape_signature or current, shape)
+        if shape == current:
+            return
+        if self._value(number).is_constant and number not in self.fed:
+            raise RuntimeException(f"Attempting to resize a fixed-size tensor: {number} is a constant")
+        check_size(self._value(number).like(shape))
+        self.allocated = False
+        if number in self.fed or self.tensor(number).is_variable:
+            self.resized[number] = shape
+            self.arrays.pop(number, None)
+
+    def reset_variables(self) -> None:
+        for tensor in self.subgraph.tensors:
+            if tensor.is_variable:
+                self._state.pop(variable_key(self.subgraph.number, tensor.number), None)
+
+    def tensor(self, number: int) -> TensorView:
+        if not 0 <= number < len(self.subgraph.tensors):
+            raise ValueError(f"Invalid tensor index {number} exceeds max tensor index {len(self.subgraph.tensors)}")
+        return self.subgraph.tensors[number]
+
+    def shape(self, number: int) -> Shape:
+        """The tensor's present shape: as recorded until it is resized or inferred."""
+        if number in self.arrays:
+            return self.arrays[number].shape
+        value = self._value(number)
+        if number in self.resized or value.is_constant or not self.allocated:
+            return self.resized.get(number, value.shape)
+        if self._inner_shapes is None:
+            self._inner_shapes = self._infer_inner_shapes()
+        return self._inner_shapes.get(number, value.shape)
+
+    def _infer_inner_shapes(self) -> dict[int, Shape]:
+        network = self._networks.build(self.subgraph, self.fed, self._computed)
+        values = Program(network, Preferences(["CpuRef"], {})).prepare_outputs(self._fed_shapes())
+        return {n: value.shape for n, value in zip(self._computed, values, strict=True) if is_concrete(value.shape)}
+
+    def _value(self, number: int) -> Value:
+        return self.subgraph.tensors[number].value
+
+    def _fed_shapes(self) -> list[Shape]:
+        return [self.resized.get(number, self._value(number).shape) for number in self.fed]
+
+    def _reserve(self, number: int, shape: Shape) -> None:
+        if number not in self.arrays or self.arrays[number].shape != shape:
+            self.arrays[number] = _blank(self._value(number), shape, 0)
+
+    def _feed_constant(self, number: int) -> None:
+        self.arrays[number] = self._value(number).data.copy()
+        self.fed.append(number)
+        self._session = None
+
+
+def _blank(value: Value, shape: Shape, fill: int) -> Array:
+    if value.dtype == object or fill:
+        return np.full(shape, b"" if value.dtype == object else fill, value.dtype)
+    return np.zeros(shape, value.dtype)
+
+
+def _checked(tensor: TensorView, given: Any, shape: Shape) -> Array:
+    """What the user gave, as an array that the tensor can take. The messages are LiteRT's."""
+    array, where = np.asarray(given), f"input {tensor.number}"
+    strings = array.dtype.kind in "OSU"
+    if not (strings if tensor.type_name == "STRING" else array.dtype.name == tensor.value.dtype.name):
+        raise ValueError(
+            f"Cannot set tensor: Got value of type {'STRING' if strings else array.dtype.name.upper()} "
+            f"but expected type {tensor.type_name} for {where}, name: {tensor.value.name} "
+        )
+    mismatch = "Cannot set tensor: Dimension mismatch."
+    if array.ndim != len(shape):
+        raise ValueError(f"{mismatch} Got {array.ndim} but expected {len(shape)} for {where}.")
+    for axis, (got, expected) in enumerate(zip(array.shape, shape, strict=True)):
+        if got != expected:
+            raise ValueError(f"{mismatch} Got {got} but expected {expected} for dimension {axis} of {where}.")
+    if not strings:
+        return array
+    items = array.ravel().tolist()
+    if not all(isinstance(item, (str, bytes)) for item in items):
+        raise ValueError(f"Cannot set tensor: {where} takes only str and bytes")
+    return np.array([item.encode() if isinstance(item, str) else bytes(item) for item in items], object).reshape(shape)
+
+
+def _check_only_unknowns_change(signature: Shape, shape: Shape) -> None:
+    if len(signature) != len(shape):
+        raise RuntimeException(f"Attempting to resize a tensor of rank {len(signature)} to rank {len(shape)}")
+    for axis, (known, extent) in enumerate(zip(signature, shape, strict=True)):
+        if known not in (-1, extent):
+            raise RuntimeException(
+                f"Attempting to resize dimension {axis} with value {known} to {extent}. "
+                "ResizeInputTensorStrict only allows mutating unknown dimensions identified by -1."
+            )

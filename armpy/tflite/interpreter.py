@@ -1,0 +1,214 @@
+"""LiteRT's Python interface, on armpy's engine."""
+
+from __future__ import annotations
+
+import enum
+import os
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from armpy.backends.registry import DEFAULT_BACKENDS
+from armpy.errors import FileNotFoundException, ParseException
+from armpy.optimizer.placement import Placement, Preferences
+from armpy.tflite.details import operator_details, tensor_details
+from armpy.tflite.entry import EntryPoint
+from armpy.tflite.networks import Networks, describe_unsupported, unsupported_operators
+from armpy.tflite.options import BUILTINS
+from armpy.tflite.reader import Model, Signature, read_file
+from armpy.value import Array
+
+
+class OpResolverType(enum.Enum):
+    """LiteRT's choice of kernels. Here `backends` makes that choice."""
+
+    AUTO = 0
+    BUILTIN = 1
+    BUILTIN_REF = 2
+    BUILTIN_WITHOUT_DEFAULT_DELEGATES = 3
+
+
+class ModelError(ParseException, ValueError):
+    """A model that cannot be loaded. It is a ValueError, as in LiteRT."""
+
+
+class Interpreter:
+    """Runs a .tflite model. `backends` lists the preferred backends in order. Use one from one thread at a time."""
+
+    def __init__(
+        self,
+        model_path: str | os.PathLike[str] | None = None,
+        model_content: bytes | None = None,
+        experimental_delegates: Sequence[object] | None = None,
+        num_threads: int | None = None,
+        experimental_op_resolver_type: enum.Enum = OpResolverType.AUTO,
+        experimental_preserve_all_tensors: bool = False,
+        experimental_disable_delegate_clustering: bool = False,
+        experimental_default_delegate_latest_features: bool = False,
+        experimental_compress_quantization_zero_points: bool = False,
+        experimental_disable_delegate_node_fusion: bool = False,
+        experimental_force_delegate_node_profiling: bool = False,
+        *,
+        backends: Iterable[object] | None = None,
+    ) -> None:
+        if experimental_delegates:
+            raise ValueError("armpy runs no delegates; choose its backends with backends=[...]")
+        if getattr(experimental_op_resolver_type, "name", None) not in OpResolverType.__members__:
+            raise ValueError(f"Unrecognized passed in op resolver type: {experimental_op_resolver_type}")
+        if num_threads is not None and not isinstance(num_threads, int):
+            raise ValueError("type of num_threads should be int")
+        if num_threads is not None and num_threads < 1:
+            raise ValueError("num_threads should >= 1")
+        self._model = _load(model_path, model_content)
+        self._networks = Networks(self._model)
+        options = {} if num_threads is None else {"CpuAcc": {"NumberOfThreads": num_threads}}
+        self._preferences = Preferences(DEFAULT_BACKENDS if backends is None else backends, options)
+        self._preserve_all = experimental_preserve_all_tensors
+        self._state: dict[Hashable, Any] = {}
+        self._entries: dict[int, EntryPoint] = {}
+        self._main = self._entry(0)
+
+    def allocate_tensors(self) -> None:
+        _allocate(self._main)
+
+    def set_tensor(self, tensor_index: int, value: Any) -> None:
+        array = self._main.arrays.get(tensor_index)
+        plain = array is not None and type(value) is np.ndarray and array.dtype.kind != "O"
+        if plain and array is not None and value.dtype == array.dtype and value.shape == array.shape:
+            array[...] = value
+        else:
+            self._main.write(tensor_index, value)
+
+    def invoke(self) -> None:
+        self._main.invoke()
+
+    def get_tensor(self, tensor_index: int, subgraph_index: int = 0) -> Any:
+        return _copy(self._entry(subgraph_index).memory(tensor_index))
+
+    def tensor(self, tensor_index: int) -> Callable[[], Array]:
+        """A function that gives a view of the tensor's own memory."""
+        return lambda: self._main.memory(tensor_index).view()
+
+    def resize_tensor_input(self, input_index: int, tensor_size: Sequence[int] | Array, strict: bool = False) -> None:
+        shape = np.array(tensor_size, np.int32)
+        if shape.ndim != 1:
+            raise ValueError(f"Shape should be 1D instead of {shape.ndim}.")
+        self._main.resize(input_index, tuple(shape.tolist()), strict)
+
+    def reset_all_variables(self) -> None:
+        self._main.reset_variables()
+
+    def get_input_details(self) -> list[dict[str, Any]]:
+        return [_details(self._main, number) for number in self._main.subgraph.inputs]
+
+    def get_output_details(self) -> list[dict[str, Any]]:
+        return [_details(self._main, number) for number in self._main.subgraph.outputs]
+
+    def get_tensor_details(self, subgraph_index: int = 0) -> list[dict[str, Any]]:
+        entry = self._entry(subgraph_index)
+        return [_details(entry, tensor.number) for tensor in entry.subgraph.tensors]
+
+    def _get_ops_details(self) -> list[dict[str, Any]]:
+        return [operator_details(op) for op in self._main.subgraph.operators]
+
+    def num_subgraphs(self) -> int:
+        return self._model.subgraph_count
+
+    def get_signature_list(self) -> dict[str, dict[str, list[str]]]:
+        signatures = self._model.signatures.items()
+        return {key: {"inputs": list(s.inputs), "outputs": list(s.outputs)} for key, s in signatures}
+
+    def get_signature_runner(self, signature_key: str | None = None) -> SignatureRunner:
+        signatures = self._model.signatures
+        if signature_key is None:
+            if len(signatures) != 1:
+                raise ValueError(
+                    f"SignatureDef signature_key is None and model has {len(signatures)} Signatures. "
+                    "None is only allowed when the model has 1 SignatureDef"
+                )
+            (signature_key,) = signatures
+        if signature_key not in signatures:
+            raise ValueError(f'Invalid signature_key provided: "{signature_key}".')
+        return SignatureRunner(self._entry(signatures[signature_key].subgraph), signatures[signature_key])
+
+    def placement(self) -> list[Placement]:
+        """Where each layer runs, and why not on a backend that was preferred. It allocates the main subgraph."""
+        self.allocate_tensors()
+        entries = [entry for entry in self._entries.values() if entry.allocated]
+        return [record for entry in entries for record in entry.session.program.placement()]
+
+    def _entry(self, number: int) -> EntryPoint:
+        if number not in self._entries:
+            if not 0 <= number < (count := self._model.subgraph_count):
+                raise ValueError(
+                    f"subgraph_index is out of range: {number} for the model, which has {count} subgraphs."
+                )
+            self._entries[number] = EntryPoint(
+                self._networks, number, self._preferences, self._state, self._preserve_all
+            )
+        return self._entries[number]
+
+
+class SignatureRunner:
+    """Runs one signature on arrays given by name, resizing its inputs to fit them."""
+
+    def __init__(self, entry: EntryPoint, signature: Signature) -> None:
+        self._entry = entry
+        self._inputs, self._outputs = signature.inputs, signature.outputs
+
+    def __call__(self, /, **inputs: Any) -> dict[str, Any]:
+        if len(inputs) != len(self._inputs):
+            raise ValueError(
+                "Invalid number of inputs provided for running a SignatureDef, "
+                f"expected {len(self._inputs)} vs provided {len(inputs)}"
+            )
+        for name, value in inputs.items():
+            if name not in self._inputs:
+                raise ValueError(f"Invalid Input name ({name}) for SignatureDef")
+            self._entry.resize(self._inputs[name], np.shape(value), strict=False)
+        _allocate(self._entry)
+        for name, value in inputs.items():
+            self._entry.write(self._inputs[name], value)
+        self._entry.invoke()
+        return {name: _copy(self._entry.memory(number)) for name, number in self._outputs.items()}
+
+    def get_input_details(self) -> dict[str, dict[str, Any]]:
+        return {name: _details(self._entry, number) for name, number in self._inputs.items()}
+
+    def get_output_details(self) -> dict[str, dict[str, Any]]:
+        return {name: _details(self._entry, number) for name, number in self._outputs.items()}
+
+
+def _load(path: str | os.PathLike[str] | None, content: bytes | None) -> Model:
+    if path and content:
+        raise ValueError("Can't both provide `model_path` and `model_content`")
+    if not path and content is None:
+        raise ValueError("`model_path` or `model_content` must be specified.")
+    try:
+        model = Model(
+            read_file(path) if path else content if type(content) is bytes else bytes(memoryview(content or b""))
+        )
+        unsupported = unsupported_operators(model)
+    except (ParseException, FileNotFoundException) as error:
+        raise ModelError(str(error)) from error
+    # As in LiteRT, a model with an unknown custom operator can be inspected, and fails when it is allocated.
+    if any(code in BUILTINS or code.startswith("BUILTIN ") for code in unsupported):
+        raise ModelError(describe_unsupported(unsupported))
+    return model
+
+
+def _allocate(entry: EntryPoint) -> None:
+    try:
+        entry.allocate()
+    except ParseException as error:
+        raise ModelError(str(error)) from error
+
+
+def _details(entry: EntryPoint, number: int) -> dict[str, Any]:
+    return tensor_details(entry.subgraph, number, entry.shape(number))
+
+
+def _copy(array: Array) -> Any:
+    """LiteRT gives a NumPy scalar for a number of rank 0."""
+    return array.copy() if array.ndim or array.dtype == object else array[()]

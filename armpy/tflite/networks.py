@@ -1,0 +1,66 @@
+"""Build a network from each subgraph of a model."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import armpy.tflite.operators  # noqa: F401 - it registers the translations
+from armpy.errors import ParseException
+from armpy.limits import MAX_SUBGRAPH_NESTING
+from armpy.network.network import INetwork
+from armpy.tflite.reader import Model, Subgraph
+from armpy.tflite.translation import TRANSLATIONS, Translator
+
+
+class Networks:
+    """A model's subgraphs as networks. An input's or output's binding id is its position."""
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self._shared: dict[int, INetwork] = {}
+        self._building: list[int] = []
+
+    def shared(self, number: int) -> INetwork:
+        """The one network for a subgraph, whichever operators call it."""
+        if number not in self._shared:
+            subgraph = self.model.subgraph(number)
+            self._shared[number] = self.build(subgraph, subgraph.inputs, subgraph.outputs)
+        return self._shared[number]
+
+    def build(self, subgraph: Subgraph, inputs: Sequence[int], outputs: Sequence[int]) -> INetwork:
+        """A new network that takes and gives these tensors."""
+        if any(op.code not in TRANSLATIONS for op in subgraph.operators):
+            raise ParseException(describe_unsupported(unsupported_operators(self.model)))
+        if subgraph.number in self._building or len(self._building) > MAX_SUBGRAPH_NESTING:
+            raise ParseException(f"subgraph {subgraph.number} calls itself, or is over {MAX_SUBGRAPH_NESTING} deep")
+        network = INetwork()
+        network.declared_shapes_bind = False
+        translator = Translator(network, self.shared, subgraph.number)
+        for position, number in enumerate(inputs):
+            value = subgraph.tensors[number].value
+            translator.slots[number] = network.AddInputLayer(position, value.name).output_slots[0]
+            translator.slots[number].declared = value.like()
+        self._building.append(subgraph.number)
+        try:
+            for op in subgraph.operators:
+                translator.translate(op)
+        finally:
+            self._building.pop()
+        for position, number in enumerate(outputs):
+            tensor = subgraph.tensors[number]
+            translator.slot(tensor).Connect(network.AddOutputLayer(position, tensor.value.name).input_slots[0])
+        return network
+
+
+def unsupported_operators(model: Model) -> list[str]:
+    """The codes with no translation, in every subgraph but those that only validate the model."""
+    subgraphs = map(model.subgraph, range(model.subgraph_count))
+    run = [subgraph for subgraph in subgraphs if not (subgraph.number and subgraph.name.startswith("VALIDATION:"))]
+    return sorted({op.code for subgraph in run for op in subgraph.operators}.difference(TRANSLATIONS))
+
+
+def describe_unsupported(codes: Sequence[str]) -> str:
+    listed = ", ".join(code if code.isidentifier() else repr(code) for code in codes)
+    flex = any(code.startswith("Flex") for code in codes)
+    advice = ". Flex operators need TensorFlow; convert the model with builtin operators only" if flex else ""
+    return f"the model has operators that armpy does not support: {listed}{advice}"

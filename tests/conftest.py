@@ -1,0 +1,47 @@
+from pathlib import Path
+
+import pytest
+
+from armpy.backends.registry import BackendRegistryInstance
+from armpy.errors import BackendUnavailableException
+
+BUILT_IN_BACKENDS = ("CpuRef", "CpuAcc", "GpuAcc")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--backend", action="append", help="test this backend only; by default, every built-in one")
+
+
+def is_available(backend_id):
+    try:
+        BackendRegistryInstance().GetFactory(backend_id)()
+    except BackendUnavailableException:
+        return False
+    return True
+
+
+def pytest_configure(config):
+    for backend_id in config.option.backend or ():
+        if not is_available(backend_id):
+            raise pytest.UsageError(f"the backend {backend_id} is not available")
+    config.option.backend = config.option.backend or list(filter(is_available, BUILT_IN_BACKENDS))
+
+
+def pytest_generate_tests(metafunc):
+    if "backend" in metafunc.fixturenames:
+        metafunc.parametrize("backend", metafunc.config.option.backend, indirect=True)
+
+
+@pytest.fixture
+def backend(request):
+    """The id of each backend under test."""
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of real models and data beside the repository."""
+    folder = Path(__file__).parents[2] / "shared"
+    if not folder.is_dir():
+        pytest.skip("../shared is absent")
+    return folder
