@@ -8,8 +8,9 @@ import numpy as np
 
 from armpy.layers.base import Layer, require, wrap_axis
 from armpy.layers.descriptor import Descriptor
+from armpy.layers.operands import FLOAT, kind_of, require_kind
 from armpy.layers.regions import check_range, flat_positions, require_indices
-from armpy.value import Array, Shape
+from armpy.value import Array, Shape, Value
 
 
 class GatherDescriptor(Descriptor):
@@ -69,3 +70,41 @@ class GatherNd(Layer[Descriptor]):
         indexed, rest = table.shape[: indices.shape[-1]], table.shape[indices.shape[-1] :]
         rows = flat_positions(indices, indexed).ravel()
         return table.reshape(math.prod(indexed), *rest)[rows].reshape(self.output.shape)
+
+
+class EmbeddingLookup(Layer[Descriptor]):
+    """Rows of a table as floats. Its scales are for the whole table, each row, or blocks of a row.
+
+    The table is symmetric, so as in LiteRT it has no zero points, and uint8 holds signed bytes.
+    """
+
+    required_inputs = 2
+    converts = True
+
+    def default_output(self, index: int) -> Value:
+        return Value((), np.float32)
+
+    def infer(self) -> list[Shape]:
+        (table, indices), scaling = self.inputs, self.input.quantization
+        require_indices(indices)
+        require_kind(self.outputs, [FLOAT])
+        require(table.rank >= 2 and indices.rank == 1, "it needs a table of rank 2 or more and a vector of indices")
+        require(scaling or kind_of(table) == FLOAT, "the table must hold floats or be quantized")
+        if scaling:
+            require(not scaling.zero_points.any(), "the table's zero points must be 0")
+            if scaling.block_size:
+                blocks, rest = divmod(table.shape[-1], scaling.block_size)
+                fits = not rest and scaling.scales.size == math.prod(table.shape[:-1]) * blocks
+            else:
+                fits = scaling.per_tensor or (scaling.axis, scaling.scales.size) == (0, table.shape[0])
+            require(fits, f"{scaling} do not fit the table's rows")
+        return [indices.shape + table.shape[1:]]
+
+    def reference(self, table: Array, indices: Array) -> Array:
+        check_range(indices, len(table))
+        rows, scaling = table[indices], self.input.quantization
+        if not scaling or not rows.size:
+            return rows
+        signed = rows.view(np.int8) if rows.dtype == np.uint8 else rows
+        scales = scaling.scales[np.newaxis] if scaling.per_tensor else scaling.scales.reshape(len(table), -1)[indices]
+        return (signed.reshape(len(rows), scales.shape[1], -1) * scales[..., np.newaxis]).reshape(rows.shape)

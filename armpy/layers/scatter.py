@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from enum import IntEnum
+from typing import Any
 
 import numpy as np
 
-from armpy.errors import InvalidArgumentException
-from armpy.layers.base import Layer, require
+from armpy.errors import InvalidArgumentException, UnimplementedException
+from armpy.layers.base import Layer, Movement, require
 from armpy.layers.descriptor import Descriptor
 from armpy.layers.operands import require_same_type
-from armpy.layers.regions import flat_positions, listed_shape, require_indices
+from armpy.layers.regions import Moves, flat_positions, integers, listed_shape, region, require_indices, require_inside
 from armpy.value import Array, Shape, Value
 
 
@@ -92,3 +94,64 @@ class ScatterNd(Layer[ScatterNdDescriptor]):
         rows = flat_positions(indices, indexed).ravel()
         scatter(d.m_Function, result.reshape(math.prod(indexed), width), rows, updates.reshape(len(rows), width))
         return self.output.encode(result) if real else result
+
+
+class SparseToDenseDescriptor(Descriptor):
+    m_Shape: Sequence[int] = []
+
+
+class SparseToDense(Layer[SparseToDenseDescriptor]):
+    """Inputs: rows of coordinates, a value for each or one for all, and the value for everywhere else."""
+
+    required_inputs = 3
+
+    def default_output(self, index: int) -> Value:
+        return self.inputs[1]
+
+    def infer(self) -> list[Shape]:
+        indices, values, default = self.inputs
+        shape = integers(self.descriptor.m_Shape, "the shape")
+        count, width = indices.shape if indices.rank == 2 else (indices.size, 1)
+        require_indices(indices)
+        require_same_type(values, default)
+        require(indices.rank <= 2 and 0 < width == len(shape), f"the indices do not fit shape {list(shape)}")
+        require(values.shape in ((), (count,)), f"it needs a scalar or {count} values")
+        require(default.size == 1, "the default must be one element")
+        return [shape]
+
+    def reference(self, indices: Array, values: Array, default: Array) -> Array:
+        shape = self.output.shape
+        rows = flat_positions(indices.reshape(-1, len(shape)), shape)
+        result = np.full(self.output.size, default.reshape(()))
+        scatter(ScatterNdFunction.Update, result, rows, np.broadcast_to(values, rows.shape))
+        return result.reshape(shape)
+
+
+class DynamicUpdateSlice(Movement[Descriptor]):
+    """The first input, with the second written over it from the third's coordinates, which are clamped to fit."""
+
+    required_inputs = 3
+
+    def infer(self) -> list[Shape]:
+        x, update, start = self.inputs
+        require_same_type(x, update)
+        require_indices(start, "start's coordinates")
+        require(start.shape == (x.rank,), "the start must have one coordinate for each axis")
+        require_inside([0] * update.rank, update.shape, x.shape)
+        return [x.shape]
+
+    def moves(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> Moves:
+        if not self.inputs[2].is_constant:
+            raise UnimplementedException("the start is not constant")
+        yield outputs[0], inputs[0]
+        yield self._target(outputs[0], self.inputs[2].data), inputs[1]
+
+    def reference(self, *arrays: Any) -> list[Array]:
+        result = np.array(arrays[0], order="C")
+        self._target(result, arrays[2])[...] = arrays[1]
+        return [result]
+
+    def _target(self, whole: Array, start: Array) -> Array:
+        box = self.inputs[1].shape
+        axes = zip(start.tolist(), box, whole.shape, strict=True)
+        return region(whole, [max(0, min(first, limit - size)) for first, size, limit in axes], box)

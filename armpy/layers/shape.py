@@ -7,10 +7,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from armpy.errors import LayerValidationException
+from armpy.errors import InvalidArgumentException, LayerValidationException
 from armpy.layers.base import Layer, Movement, require
 from armpy.layers.descriptor import Descriptor
-from armpy.layers.regions import Moves, integers, listed_shape
+from armpy.layers.operands import require_same_type
+from armpy.layers.regions import Moves, integers, listed_shape, require_indices
 from armpy.value import Array, Value, is_concrete
 from armpy.value import Shape as Dimensions
 
@@ -126,3 +127,38 @@ class Shape(_Measure):
 class Rank(_Measure):
     def reference(self, x: Array | Value) -> Array:
         return np.array(len(x.shape), self.output.dtype)
+
+
+class BroadcastArgs(Layer[Descriptor]):
+    """The shape that two shapes, given as vectors, broadcast to."""
+
+    required_inputs = 2
+
+    def infer(self) -> list[Dimensions]:
+        require_same_type(*self.inputs)
+        require_indices(self.input, "dimensions")
+        require(all(value.rank == 1 for value in self.inputs), "the shapes must be vectors")
+        return [max(value.shape for value in self.inputs)]
+
+    def reference(self, *shapes: Array) -> Array:
+        a, b = (np.pad(shape, (self.output.size - shape.size, 0), constant_values=1) for shape in shapes)
+        if ((a != b) & (a != 1) & (b != 1)).any():
+            raise InvalidArgumentException(f"shapes {shapes[0].tolist()} and {shapes[1].tolist()} do not broadcast")
+        return np.where(a == 1, b, a)
+
+
+class Bitcast(Layer[Descriptor]):
+    """The same bytes as another type. A narrower type adds a last axis, and a wider one uses it up."""
+
+    converts = True
+
+    def infer(self) -> list[Dimensions]:
+        require(not self.input.dtype.hasobject and not self.output.dtype.hasobject, "strings have no fixed size")
+        shape, old, new = self.input.shape, self.input.dtype.itemsize, self.output.dtype.itemsize
+        if new <= old:
+            return [shape if new == old else (*shape, old // new)]
+        require(shape[-1:] == (new // old,), f"the last axis must have size {new // old} to make {self.output.dtype}")
+        return [shape[:-1]]
+
+    def reference(self, x: Array) -> Array:
+        return x.flatten().view(self.output.dtype).reshape(self.output.shape)

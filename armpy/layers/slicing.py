@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from armpy.errors import InvalidArgumentException, LayerValidationException, UnimplementedException
-from armpy.layers.base import Movement, require, wrap_axis
+from armpy.layers.base import Layer, Movement, require, wrap_axis
 from armpy.layers.descriptor import DataLayout, Descriptor
 from armpy.layers.regions import Moves, integers, region, require_indices, require_inside, view
 from armpy.value import Array, Shape
@@ -134,3 +136,31 @@ class ReverseV2(Movement[Descriptor]):
         wrapped = [wrap_axis(axis, self.input.rank) for axis in axes.ravel().tolist()]
         require(len(set(wrapped)) == len(wrapped), f"an axis is listed twice in {wrapped}")
         return [slice(None, None, -1 if axis in wrapped else 1) for axis in range(self.input.rank)]
+
+
+class ReverseSequenceDescriptor(Descriptor):
+    m_SequenceAxis: int = 1
+    m_BatchAxis: int = 0
+
+
+class ReverseSequence(Layer[ReverseSequenceDescriptor]):
+    """Reverse the start of each sequence. The second input has the length to reverse for each of the batch."""
+
+    required_inputs = 2
+
+    def infer(self) -> list[Shape]:
+        x, lengths = self.inputs
+        batch_axis = wrap_axis(self.descriptor.m_BatchAxis, x.rank)
+        require(batch_axis != wrap_axis(self.descriptor.m_SequenceAxis, x.rank), "the two axes must differ")
+        require_indices(lengths, "lengths")
+        require(lengths.shape == (x.shape[batch_axis],), f"it needs {x.shape[batch_axis]} lengths")
+        return [x.shape]
+
+    def reference(self, x: Array, lengths: Array) -> Array:
+        axes = (self.descriptor.m_BatchAxis, self.descriptor.m_SequenceAxis)
+        batch, steps = (np.arange(x.shape[axis]) for axis in axes)
+        if lengths.max(initial=0) > len(steps):
+            raise InvalidArgumentException(f"length {lengths.max()} is more than the sequences' {len(steps)} steps")
+        ends = lengths.astype(np.intp)[:, np.newaxis]
+        taken = np.moveaxis(x, axes, (0, 1))[batch[:, np.newaxis], np.where(steps < ends, ends - 1 - steps, steps)]
+        return np.ascontiguousarray(np.moveaxis(taken, (0, 1), axes))

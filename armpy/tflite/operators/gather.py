@@ -1,8 +1,9 @@
 """Operators that read a table at positions which a tensor gives."""
 
 from armpy.layers.descriptor import Descriptor
-from armpy.layers.gather import Gather, GatherDescriptor, GatherNd
-from armpy.tflite.translation import describes
+from armpy.layers.gather import EmbeddingLookup, Gather, GatherDescriptor, GatherNd
+from armpy.network.slots import IOutputSlot
+from armpy.tflite.translation import Translator, describes, translates
 from armpy.tflite.view import OperatorView
 from armpy.value import Value
 
@@ -15,3 +16,11 @@ def gather(op: OperatorView, table: Value, indices: Value) -> GatherDescriptor:
 @describes(GatherNd, "GATHER_ND")
 def gather_nd(op: OperatorView, table: Value, indices: Value) -> Descriptor:
     return Descriptor()
+
+
+@translates("EMBEDDING_LOOKUP")
+def embedding_lookup(net: Translator, op: OperatorView) -> list[IOutputSlot]:
+    indices, table = op.inputs
+    if table is not None and table.value.dtype == op.outputs[0].value.dtype:
+        return net.add(Gather, GatherDescriptor(), [table, indices], op.outputs)
+    return net.add(EmbeddingLookup, Descriptor(), [table, indices], op.outputs)

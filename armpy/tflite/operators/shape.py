@@ -3,6 +3,8 @@
 from armpy.layers.base import require, wrap_axis
 from armpy.layers.descriptor import Descriptor
 from armpy.layers.shape import (
+    Bitcast,
+    BroadcastArgs,
     BroadcastTo,
     BroadcastToDescriptor,
     Rank,
@@ -62,10 +64,13 @@ def tile(op: OperatorView, x: Value, multiples: Array) -> TileDescriptor:
     return TileDescriptor(multiples.ravel().tolist())
 
 
-@translates("SHAPE", "RANK", "ZEROS_LIKE")
-def from_shape(net: Translator, op: OperatorView) -> list[IOutputSlot]:
-    kind = {"SHAPE": Shape, "RANK": Rank, "ZEROS_LIKE": ZerosLike}[op.code]
-    return net.add(kind, Descriptor(), op.inputs, op.outputs)
+@describes(Shape, "SHAPE")
+@describes(Rank, "RANK")
+@describes(ZerosLike, "ZEROS_LIKE")
+@describes(BroadcastArgs, "BROADCAST_ARGS")
+@describes(Bitcast, "BITCAST")
+def without_options(op: OperatorView, *inputs: Value) -> Descriptor:
+    return Descriptor()
 
 
 @translates("DENSIFY")

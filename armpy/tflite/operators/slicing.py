@@ -1,7 +1,15 @@
 """Operators that take part of a tensor, or read it backwards."""
 
 from armpy.layers.descriptor import Descriptor
-from armpy.layers.slicing import ReverseV2, Slice, SliceDescriptor, StridedSlice, StridedSliceDescriptor
+from armpy.layers.slicing import (
+    ReverseSequence,
+    ReverseSequenceDescriptor,
+    ReverseV2,
+    Slice,
+    SliceDescriptor,
+    StridedSlice,
+    StridedSliceDescriptor,
+)
 from armpy.tflite.translation import describes
 from armpy.tflite.view import OperatorView
 from armpy.value import Array, Value
@@ -30,3 +38,8 @@ def strided_slice(op: OperatorView, x: Value, begin: Array, end: Array, strides:
 @describes(ReverseV2, "REVERSE_V2")
 def reverse(op: OperatorView, x: Value, axes: Value) -> Descriptor:
     return Descriptor()
+
+
+@describes(ReverseSequence, "REVERSE_SEQUENCE")
+def reverse_sequence(op: OperatorView, x: Value, lengths: Value) -> ReverseSequenceDescriptor:
+    return ReverseSequenceDescriptor(op.options["seq_dim"], op.options["batch_dim"])
