@@ -8,9 +8,21 @@ from enum import IntEnum
 
 import numpy as np
 
+from armpy.fixed_point import rescale
 from armpy.layers.base import Layer, require
 from armpy.layers.descriptor import Descriptor
-from armpy.layers.operands import NUMBER, REAL, require_kind
+from armpy.layers.elementwise import BinaryOperation, ElementwiseBinary
+from armpy.layers.operands import (
+    INTEGER,
+    NUMBER,
+    QUANTIZED,
+    REAL,
+    centered,
+    from_steps,
+    kind_of,
+    require_kind,
+    scale_ratio,
+)
 from armpy.value import Array, Shape
 
 
@@ -86,5 +98,25 @@ class Activation(Layer[ActivationDescriptor]):
         return [self.input.shape]
 
     def reference(self, x: Array) -> Array:
+        source, output, kind = self.input, self.output, kind_of(self.input)
         a, b = float(self.descriptor.m_A), float(self.descriptor.m_B)
-        return self.output.encode(_FUNCTIONS[self.function](self.input.decode(x), a, b))
+        if kind == INTEGER and self.bounds:
+            limits = np.iinfo(x.dtype)
+            low, high = (int(min(max(bound, limits.min), limits.max)) for bound in self.bounds)
+            return np.clip(x, low, high)
+        if kind == QUANTIZED and self.bounds:
+            if source.quantization != output.quantization:
+                x = from_steps(output, rescale(centered(source, x), scale_ratio(source, output)))
+            low, high = output.encode(np.array(self.bounds, np.float32))
+            return np.minimum(np.maximum(x, low), high)
+        if kind == QUANTIZED and self.function == _F.LeakyReLu:
+            steps = centered(source, x)
+            below, above = rescale(steps, scale_ratio(source, output, a)), rescale(steps, scale_ratio(source, output))
+            return from_steps(output, np.where(steps < 0, below, above))
+        return output.encode(_FUNCTIONS[self.function](source.decode(x), a, b))
+
+
+class Prelu(ElementwiseBinary):
+    """Input 0, times input 1 where it is negative."""
+
+    operation = BinaryOperation.Prelu

@@ -1,11 +1,14 @@
-"""The rules for types and shapes that arithmetic layers share."""
+"""What arithmetic layers share: rules for types and shapes, and the way to and from stored values."""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable
 
+import numpy as np
+
 from armpy.errors import LayerValidationException
-from armpy.value import Shape, Value
+from armpy.quantization import saturate
+from armpy.value import Array, Shape, Value
 
 FLOAT, QUANTIZED, INTEGER, BOOLEAN, COMPLEX, STRING = "float", "quantized", "integer", "boolean", "complex", "string"
 REAL = (FLOAT, QUANTIZED)
@@ -52,3 +55,26 @@ def broadcast_shape(values: Iterable[Value]) -> Shape:
                 raise LayerValidationException(f"shapes {' and '.join(str(list(s)) for s in shapes)} do not broadcast")
             result = tuple(b if a == 1 else a for a, b in pairs)
     return result
+
+
+def to_real(value: Value, array: Array) -> Array:
+    """The numbers to compute with: float32 for quantized tensors and narrow floats, else the array itself."""
+    return array if kind_of(value) == INTEGER else value.decode(array)
+
+
+def from_real(value: Value, real: Array) -> Array:
+    return real if kind_of(value) == INTEGER else value.encode(real)
+
+
+def centered(value: Value, array: Array) -> Array:
+    """A quantized array as int64 steps from its zero point."""
+    return array.astype(np.int64) - value.zero_point
+
+
+def from_steps(value: Value, steps: Array) -> Array:
+    return saturate(steps + value.zero_point, value.dtype)
+
+
+def scale_ratio(source: Value, target: Value, factor: float = 1.0) -> float:
+    """Steps of `target` in one step of `source` times `factor`, worked out in float32 as LiteRT does."""
+    return float(np.float32(source.scale * factor) / np.float32(target.scale))

@@ -1,0 +1,126 @@
+"""Arithmetic, logical, bitwise and comparison operators."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from armpy.errors import ParseException
+from armpy.layers.conversion import Cast, Quantize
+from armpy.layers.elementwise import (
+    Addition,
+    Comparison,
+    ComparisonDescriptor,
+    ElementwiseBinary,
+    ElementwiseBinaryDescriptor,
+    ElementwiseUnary,
+    ElementwiseUnaryDescriptor,
+    Select,
+    SelectDescriptor,
+)
+from armpy.layers.elementwise import BinaryOperation as B
+from armpy.layers.elementwise import ComparisonOperation as C
+from armpy.layers.elementwise import UnaryOperation as U
+from armpy.layers.operands import QUANTIZED, kind_of
+from armpy.network.slots import IOutputSlot
+from armpy.quantization import Quantization
+from armpy.tflite.activation import activated
+from armpy.tflite.translation import Source, Translator, translates
+from armpy.tflite.view import OperatorView
+from armpy.value import UNKNOWN_SHAPE, Value
+
+_UNARY = {
+    "ABS": U.Abs,
+    "CEIL": U.Ceil,
+    "COMPLEX_ABS": U.Abs,
+    "COS": U.Cos,
+    "EXP": U.Exp,
+    "FLOOR": U.Floor,
+    "IMAG": U.Imag,
+    "LOG": U.Log,
+    "LOGICAL_NOT": U.LogicalNot,
+    "NEG": U.Neg,
+    "REAL": U.Real,
+    "ROUND": U.Round,
+    "RSQRT": U.Rsqrt,
+    "SIGN": U.Sign,
+    "SIN": U.Sin,
+    "SQRT": U.Sqrt,
+    "SQUARE": U.Square,
+}
+_WITH_ACTIVATION = {"ADD": B.Add, "DIV": B.Div, "MUL": B.Mul, "SUB": B.Sub}
+_BINARY = {
+    "ATAN2": B.Atan2,
+    "LOGICAL_AND": B.LogicalAnd,
+    "LOGICAL_OR": B.LogicalOr,
+    "POW": B.Power,
+    "SQUARED_DIFFERENCE": B.SqDiff,
+}
+_IGNORING_SCALES = {
+    "BITWISE_XOR": B.BitwiseXor,
+    "FLOOR_DIV": B.FloorDiv,
+    "FLOOR_MOD": B.FloorMod,
+    "MAXIMUM": B.Maximum,
+    "MINIMUM": B.Minimum,
+    "RIGHT_SHIFT": B.RightShift,
+}
+_COMPARISONS = {
+    "EQUAL": C.Equal,
+    "GREATER": C.Greater,
+    "GREATER_EQUAL": C.GreaterOrEqual,
+    "LESS": C.Less,
+    "LESS_EQUAL": C.LessOrEqual,
+    "NOT_EQUAL": C.NotEqual,
+}
+
+
+@translates(*_UNARY)
+def unary(net: Translator, op: OperatorView) -> Sequence[IOutputSlot]:
+    return net.add(ElementwiseUnary, ElementwiseUnaryDescriptor(_UNARY[op.code]), op.inputs, op.outputs)
+
+
+@translates(*_BINARY)
+def binary(net: Translator, op: OperatorView) -> Sequence[IOutputSlot]:
+    return net.add(ElementwiseBinary, ElementwiseBinaryDescriptor(_BINARY[op.code]), op.inputs, op.outputs)
+
+
+@translates(*_WITH_ACTIVATION)
+def arithmetic(net: Translator, op: OperatorView) -> Sequence[IOutputSlot]:
+    descriptor, x, output = ElementwiseBinaryDescriptor(_WITH_ACTIVATION[op.code]), op.inputs[0], op.outputs[0].value
+    if x and x.value.dtype == np.int16 and output.dtype.itemsize == 1:
+        wide = Value(UNKNOWN_SHAPE, np.int16, Quantization(output.scale))
+        results = net.add(Quantize, None, net.add(ElementwiseBinary, descriptor, op.inputs, [wide]), op.outputs)
+    else:
+        results = net.add(ElementwiseBinary, descriptor, op.inputs, op.outputs)
+    return activated(net, op, results)
+
+
+@translates(*_IGNORING_SCALES)
+def binary_on_stored_values(net: Translator, op: OperatorView) -> Sequence[IOutputSlot]:
+    descriptor = ElementwiseBinaryDescriptor(_IGNORING_SCALES[op.code])
+    scales = {t.value.quantization for t in (*op.inputs, *op.outputs) if t and kind_of(t.value) == QUANTIZED}
+    alike = all(t and t.value.quantization == op.outputs[0].value.quantization for t in op.inputs)
+    if not scales or (alike and op.code in ("MAXIMUM", "MINIMUM")):
+        return net.add(ElementwiseBinary, descriptor, op.inputs, op.outputs)
+    plain = [Value(UNKNOWN_SHAPE, op.outputs[0].value.dtype)]
+    operands = [net.add(Cast, None, [tensor], plain)[0] for tensor in op.inputs]
+    return net.add(Cast, None, net.add(ElementwiseBinary, descriptor, operands, plain), op.outputs)
+
+
+@translates("ADD_N")
+def add_n(net: Translator, op: OperatorView) -> Sequence[IOutputSlot]:
+    if len(op.inputs) < 2:
+        raise ParseException("it needs at least 2 inputs")
+    total: Source = op.inputs[0]
+    for term in op.inputs[1:-1]:
+        (total,) = net.add(Addition, None, [total, term], [op.outputs[0].value.like(UNKNOWN_SHAPE)])
+    return net.add(Addition, None, [total, op.inputs[-1]], op.outputs)
+
+
+@translates(*_COMPARISONS)
+def comparison(net: Translator, op: OperatorView) -> Sequence[IOutputSlot]:
+    return net.add(Comparison, ComparisonDescriptor(_COMPARISONS[op.code]), op.inputs, op.outputs)
+
+
+@translates("SELECT", "SELECT_V2")
+def select(net: Translator, op: OperatorView) -> Sequence[IOutputSlot]:
+    return net.add(Select, SelectDescriptor(op.code == "SELECT"), op.inputs, op.outputs)

@@ -1,0 +1,33 @@
+"""Normalization operators."""
+
+from collections.abc import Sequence
+
+from armpy.layers.descriptor import DataLayout
+from armpy.layers.normalization import (
+    L2Normalization,
+    L2NormalizationDescriptor,
+    Normalization,
+    NormalizationDescriptor,
+)
+from armpy.network.slots import IOutputSlot
+from armpy.tflite.activation import activated
+from armpy.tflite.translation import Translator, translates
+from armpy.tflite.view import OperatorView
+
+
+@translates("L2_NORMALIZATION")
+def l2_normalization(net: Translator, op: OperatorView) -> Sequence[IOutputSlot]:
+    descriptor = L2NormalizationDescriptor(m_DataLayout=DataLayout.NHWC)
+    return activated(net, op, net.add(L2Normalization, descriptor, op.inputs, op.outputs))
+
+
+@translates("LOCAL_RESPONSE_NORMALIZATION")
+def local_response_normalization(net: Translator, op: OperatorView) -> Sequence[IOutputSlot]:
+    descriptor = NormalizationDescriptor(
+        m_NormSize=2 * op.options["radius"] + 1,
+        m_Alpha=op.options["alpha"],
+        m_Beta=op.options["beta"],
+        m_K=op.options["bias"],
+        m_DataLayout=DataLayout.NHWC,
+    )
+    return net.add(Normalization, descriptor, op.inputs, op.outputs)

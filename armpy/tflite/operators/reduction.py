@@ -1,0 +1,41 @@
+"""Operators that combine the elements along some axes."""
+
+from armpy.layers.reduction import (
+    ArgMinMax,
+    ArgMinMaxDescriptor,
+    ArgMinMaxFunction,
+    CumulativeSum,
+    CumulativeSumDescriptor,
+    Reduce,
+    ReduceDescriptor,
+    ReduceOperation,
+)
+from armpy.tflite.translation import describes
+from armpy.tflite.view import OperatorView
+from armpy.value import Array, Value
+
+_OPERATIONS = {
+    "MEAN": ReduceOperation.Mean,
+    "REDUCE_ALL": ReduceOperation.All,
+    "REDUCE_ANY": ReduceOperation.Any,
+    "REDUCE_MAX": ReduceOperation.Max,
+    "REDUCE_MIN": ReduceOperation.Min,
+    "REDUCE_PROD": ReduceOperation.Prod,
+    "SUM": ReduceOperation.Sum,
+}
+
+
+@describes(Reduce, *_OPERATIONS, reads=[1])
+def reduce(op: OperatorView, x: Value, axes: Array) -> ReduceDescriptor:
+    listed = axes.ravel().tolist() if x.rank else []  # LiteRT reduces a scalar whatever the axes
+    return ReduceDescriptor(op.options["keep_dims"], listed, _OPERATIONS[op.code], m_EmptyMeansAll=False)
+
+
+@describes(ArgMinMax, "ARG_MAX", "ARG_MIN", reads=[1])
+def arg_min_max(op: OperatorView, x: Value, axis: Array) -> ArgMinMaxDescriptor:
+    return ArgMinMaxDescriptor(ArgMinMaxFunction.Max if op.code == "ARG_MAX" else ArgMinMaxFunction.Min, axis.item())
+
+
+@describes(CumulativeSum, "CUMSUM", reads=[1])
+def cumsum(op: OperatorView, x: Value, axis: Array) -> CumulativeSumDescriptor:
+    return CumulativeSumDescriptor(axis.item(), op.options["exclusive"], op.options["reverse"])
