@@ -8,6 +8,8 @@ PLANS_PER_STAGE = 8
 # A model file. The counts are over all of its subgraphs.
 MAX_OPERATORS = 1 << 20
 MAX_TENSORS = 1 << 22
+MAX_STRINGS = 1 << 24
+"""In one input or output."""
 MAX_EXPANSION = 256
 """How many times its own size a file may decode to, beyond EXPANSION_ALLOWANCE bytes."""
 EXPANSION_ALLOWANCE = 1 << 24

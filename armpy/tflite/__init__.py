@@ -1,5 +1,6 @@
 """TFLite models: the parser, LiteRT's Interpreter interface, and the delegate."""
 
-from armpy.tflite.interpreter import Interpreter, OpResolverType, SignatureRunner
+from armpy.tflite.interpreter import Interpreter, OpResolverType, SignatureRunner, load_delegate
+from armpy.tflite.parser import ITfLiteParser, TfLiteParserOptions
 
-__all__ = ["Interpreter", "OpResolverType", "SignatureRunner"]
+__all__ = ["ITfLiteParser", "Interpreter", "OpResolverType", "SignatureRunner", "TfLiteParserOptions", "load_delegate"]

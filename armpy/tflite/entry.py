@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from armpy.errors import RuntimeException
+from armpy.errors import ArmnnException, RuntimeException
+from armpy.limits import MAX_STRINGS
 from armpy.optimizer.placement import Preferences
 from armpy.optimizer.program import Program
 from armpy.rewrites.specialize import check_size
 from armpy.runtime.session import Session
 from armpy.tflite.networks import Networks
-from armpy.tflite.translation import variable_key
+from armpy.tflite.translation import initial_state, variable_key
 from armpy.tflite.view import TensorView
 from armpy.value import Array, Shape, Value, is_concrete
 
@@ -99,10 +100,16 @@ class EntryPoint:
         if tensor.is_variable:
             key = variable_key(self.subgraph.number, number)
             if key not in self._state:
-                self._state[key] = _blank(tensor.value, tensor.value.shape, tensor.value.zero_point)
+                self._state[key] = initial_state(tensor.value).data.copy()
             variable: Array = self._state[key]
             return variable
         raise ValueError(f"Tensor data is null. To keep tensor {number}, pass experimental_preserve_all_tensors=True")
+
+    def view(self, number: int) -> Array:
+        """The memory, for the user to write to."""
+        if self.tensor(number).value.is_constant and number in self.subgraph.inputs and number not in self.fed:
+            self._feed_constant(number)
+        return self.memory(number).view()
 
     def resize(self, number: int, shape: Shape, strict: bool) -> None:
         if not 0 <= number < len(self.subgraph.tensors):
@@ -116,14 +123,29 @@ class EntryPoint:
             raise RuntimeException(f"Attempting to resize a fixed-size tensor: {number} is a constant")
         check_size(self._value(number).like(shape))
         self.allocated = False
-        if number in self.fed or self.tensor(number).is_variable:
+        if number in self.fed:
             self.resized[number] = shape
             self.arrays.pop(number, None)
+        elif self.tensor(number).is_variable:
+            self.resized[number] = self._value(number).shape = shape
+            self._session = None
 
     def reset_variables(self) -> None:
         for tensor in self.subgraph.tensors:
             if tensor.is_variable:
                 self._state.pop(variable_key(self.subgraph.number, tensor.number), None)
+
+    def saved(self) -> tuple[Any, ...]:
+        """All that the user has changed, for `restore` on an entry point of the same model."""
+        return self.fed, self.resized, self.arrays, self.allocated
+
+    def restore(self, fed: list[int], resized: dict[int, Shape], arrays: dict[int, Array], allocated: bool) -> None:
+        self.fed = list(fed)
+        for number, shape in resized.items():
+            self.resize(number, shape, strict=False)
+        if allocated:
+            self.allocate()
+        self.arrays.update({number: array.copy() for number, array in arrays.items()})
 
     def tensor(self, number: int) -> TensorView:
         if not 0 <= number < len(self.subgraph.tensors):
@@ -143,7 +165,10 @@ class EntryPoint:
 
     def _infer_inner_shapes(self) -> dict[int, Shape]:
         network = self._networks.build(self.subgraph, self.fed, self._computed)
-        values = Program(network, Preferences(["CpuRef"], {})).prepare_outputs(self._fed_shapes())
+        try:
+            values = Program(network, Preferences(["CpuRef"], {})).prepare_outputs(self._fed_shapes())
+        except ArmnnException:  # in an operator that no output needs, or that only another backend runs
+            return {}
         return {n: value.shape for n, value in zip(self._computed, values, strict=True) if is_concrete(value.shape)}
 
     def _value(self, number: int) -> Value:
@@ -154,7 +179,7 @@ class EntryPoint:
 
     def _reserve(self, number: int, shape: Shape) -> None:
         if number not in self.arrays or self.arrays[number].shape != shape:
-            self.arrays[number] = _blank(self._value(number), shape, 0)
+            self.arrays[number] = _blank(self._value(number).like(shape))
 
     def _feed_constant(self, number: int) -> None:
         self.arrays[number] = self._value(number).data.copy()
@@ -162,10 +187,13 @@ class EntryPoint:
         self._session = None
 
 
-def _blank(value: Value, shape: Shape, fill: int) -> Array:
-    if value.dtype == object or fill:
-        return np.full(shape, b"" if value.dtype == object else fill, value.dtype)
-    return np.zeros(shape, value.dtype)
+def _blank(value: Value) -> Array:
+    """Zeros take no memory until they are written. Empty strings do."""
+    if value.dtype != object:
+        return np.zeros(value.shape, value.dtype)
+    if value.size > MAX_STRINGS:
+        raise RuntimeException(f"{value.name!r} has {value.size} strings, and the limit is {MAX_STRINGS}")
+    return np.full(value.shape, b"", object)
 
 
 def _checked(tensor: TensorView, given: Any, shape: Shape) -> Array:

@@ -12,6 +12,7 @@ A table's fields are one string, in the schema's order: `name:type` or `name:typ
 
 from __future__ import annotations
 
+import functools
 import struct
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -29,6 +30,7 @@ MALFORMED = (struct.error, ValueError, TypeError, LookupError, ArithmeticError)
 _signed = struct.Struct("<i").unpack_from
 _unsigned = struct.Struct("<I").unpack_from
 _OBJECT_BYTES = 64  # about what Python spends on one decoded element
+_LAYOUT_BYTES = 2048
 _FLEXBUFFER_DEPTH = 8
 
 
@@ -38,7 +40,7 @@ class _Layout(NamedTuple):
     defaults: dict[str, Any]
     names: list[str]
     unpack: Callable[[memoryview, int], tuple[Any, ...]]
-    pointers: list[tuple[str, int, Callable[[FlatBuffer, int, str], Any], str]]
+    pointers: list[tuple[str, int, str, str]]
 
 
 class FlatBuffer:
@@ -54,14 +56,30 @@ class FlatBuffer:
 
     def table(self, position: int, fields: str) -> dict[str, Any]:
         """The table's fields by name, with defaults for those left out. Position 0 gives only defaults."""
-        key = (position and position - _signed(self.data, position)[0], fields)
+        data = self.data
+        key = (position and position - _signed(data, position)[0], fields)
         if key not in self._layouts:
             self._layouts[key] = self._lay_out(position, fields)
         defaults, names, unpack, pointers = self._layouts[key]
         found = defaults.copy()
-        found.update(zip(names, unpack(self.data, position), strict=False))
-        for name, offset, follow, code in pointers:
-            found[name] = follow(self, position + offset + found[name], code)
+        found.update(zip(names, unpack(data, position)))  # noqa: B905 - the keyword makes zip three times slower
+        for name, offset, kind, code in pointers:
+            target = position + offset + found[name]
+            if kind == "t":
+                found[name] = target
+                continue
+            count, start = _unsigned(data, target)[0], target + 4
+            if kind == "<":
+                found[name] = np.frombuffer(data, code, count, start)
+            elif kind == "[":
+                self.spend(count * _OBJECT_BYTES)
+                found[name] = _vector_reader(count, code)(data, start)
+            elif kind == "T":
+                self.spend(count * _OBJECT_BYTES)
+                found[name] = [start + 4 * i + step for i, step in enumerate(_vector_reader(count, "I")(data, start))]
+            else:
+                text = self.copy(self.span(start, count))
+                found[name] = text if kind == "y" else text.decode("utf-8", "replace")
         return found
 
     def span(self, start: int, size: int) -> memoryview:
@@ -73,52 +91,26 @@ class FlatBuffer:
         """Account for memory about to be allocated. Tables may share their contents, so a small file can name much."""
         self._budget -= size
         if self._budget < 0:
-            raise ParseException(f"it decodes to more than {MAX_EXPANSION} times its size")
-
-    def _lay_out(self, position: int, fields: str) -> _Layout:
-        defaults, present = {}, []
-        for slot, field in enumerate(fields.split()):
-            if field != "-":
-                name, _, declaration = field.partition(":")
-                kind, _, default = declaration.partition("=")
-                defaults[name] = _default(kind, default)
-                if offset := position and Table(self.data, position).Offset(4 + 2 * slot):
-                    present.append((offset, name, kind))
-        layout, end, pointers = "<", 0, []
-        for offset, name, kind in sorted(present):
-            follow = _FOLLOWERS.get(kind) or _FOLLOWERS.get(kind[0])
-            if follow:
-                pointers.append((name, offset, follow, kind[1:-1]))
-            code = "I" if follow else kind
-            layout += f"{offset - end}x{code}"  # overlapping fields make this an error
-            end = offset + struct.calcsize(code)
-        return _Layout(defaults, [name for _, name, _ in sorted(present)], struct.Struct(layout).unpack_from, pointers)
-
-    def _position(self, position: int, code: str) -> int:
-        return position
-
-    def _positions(self, position: int, code: str) -> list[int]:
-        return [position + 4 * slot + offset for slot, offset in enumerate(self._tuple(position, "I"), 1)]
-
-    def _tuple(self, position: int, code: str) -> tuple[Any, ...]:
-        (count,) = _unsigned(self.data, position)
-        if count > len(self.data):
-            self.span(position, count)
-        self.spend(count * _OBJECT_BYTES)
-        return struct.unpack_from(f"<{count}{code}", self.data, position + 4)
-
-    def _array(self, position: int, code: str) -> Any:
-        return np.frombuffer(self.data, code, _unsigned(self.data, position)[0], position + 4)
-
-    def _bytes(self, position: int, code: str) -> bytes:
-        return self.copy(self.span(position + 4, _unsigned(self.data, position)[0]))
-
-    def _string(self, position: int, code: str) -> str:
-        return self._bytes(position, code).decode(errors="replace")
+            raise ParseException(f"it is damaged, or decodes to more than {MAX_EXPANSION} times its size")
 
     def copy(self, span: memoryview) -> bytes:
         self.spend(len(span))
         return span.tobytes()
+
+    def _lay_out(self, position: int, fields: str) -> _Layout:
+        defaults, slots = _parsed(fields)
+        find = Table(self.data, position).Offset
+        present = sorted((offset, name, kind) for slot, name, kind in slots if position and (offset := find(slot)))
+        layout, end, pointers = "<", 0, []
+        for offset, name, kind in present:
+            code = kind
+            if kind[0] in "[<syt":
+                pointers.append((name, offset, kind[0] if kind != "[t]" else "T", kind[1:-1]))
+                code = "I"
+            layout += f"{offset - end}x{code}"  # overlapping fields make this an error
+            end = offset + struct.calcsize(code)
+        self.spend(_LAYOUT_BYTES)
+        return _Layout(defaults, [name for _, name, _ in present], struct.Struct(layout).unpack_from, pointers)
 
     def flexbuffer_map(self, data: bytes) -> dict[str, Any]:
         """The map that the bytes hold, or an empty one if they are in some other format."""
@@ -141,14 +133,22 @@ class FlatBuffer:
         return node.Value
 
 
-_FOLLOWERS: dict[str, Any] = {
-    "t": FlatBuffer._position,
-    "[t]": FlatBuffer._positions,
-    "[": FlatBuffer._tuple,
-    "<": FlatBuffer._array,
-    "s": FlatBuffer._string,
-    "y": FlatBuffer._bytes,
-}
+@functools.lru_cache(64)
+def _vector_reader(count: int, code: str) -> Callable[[memoryview, int], tuple[Any, ...]]:
+    return struct.Struct(f"<{count}{code}").unpack_from
+
+
+@functools.cache
+def _parsed(fields: str) -> tuple[dict[str, Any], list[tuple[int, str, str]]]:
+    """The defaults, and each field's place in a vtable with its name and type."""
+    defaults, slots = {}, []
+    for index, field in enumerate(fields.split()):
+        if field != "-":
+            name, _, declaration = field.partition(":")
+            kind, _, default = declaration.partition("=")
+            defaults[name] = _default(kind, default)
+            slots.append((4 + 2 * index, name, kind))
+    return defaults, slots
 
 
 def _default(kind: str, given: str) -> Any:

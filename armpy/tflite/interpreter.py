@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import copy
 import enum
 import os
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -16,8 +17,10 @@ from armpy.tflite.details import operator_details, tensor_details
 from armpy.tflite.entry import EntryPoint
 from armpy.tflite.networks import Networks, describe_unsupported, unsupported_operators
 from armpy.tflite.options import BUILTINS
-from armpy.tflite.reader import Model, Signature, read_file
+from armpy.tflite.reader import Model, Signature, read_file, unchanging
 from armpy.value import Array
+
+_NO_DELEGATES = "armpy runs no delegates; choose its backends with Interpreter(..., backends=[...])"
 
 
 class OpResolverType(enum.Enum):
@@ -53,29 +56,46 @@ class Interpreter:
         backends: Iterable[object] | None = None,
     ) -> None:
         if experimental_delegates:
-            raise ValueError("armpy runs no delegates; choose its backends with backends=[...]")
+            raise ValueError(_NO_DELEGATES)
         if getattr(experimental_op_resolver_type, "name", None) not in OpResolverType.__members__:
             raise ValueError(f"Unrecognized passed in op resolver type: {experimental_op_resolver_type}")
         if num_threads is not None and not isinstance(num_threads, int):
             raise ValueError("type of num_threads should be int")
         if num_threads is not None and num_threads < 1:
             raise ValueError("num_threads should >= 1")
+        self.experimental_compress_quantization_zero_points = experimental_compress_quantization_zero_points
         self._model = _load(model_path, model_content)
         self._networks = Networks(self._model)
         options = {} if num_threads is None else {"CpuAcc": {"NumberOfThreads": num_threads}}
         self._preferences = Preferences(DEFAULT_BACKENDS if backends is None else backends, options)
-        self._preserve_all = experimental_preserve_all_tensors
+        self._num_threads, self._preserve_all = num_threads, experimental_preserve_all_tensors
         self._state: dict[Hashable, Any] = {}
         self._entries: dict[int, EntryPoint] = {}
         self._main = self._entry(0)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy has the model's bytes, the shapes, the tensors' contents and the state. It plans anew."""
+        arguments = {
+            "model_content": self._model.data.tobytes(),
+            "num_threads": self._num_threads,
+            "experimental_preserve_all_tensors": self._preserve_all,
+            "backends": self._preferences.order,
+        }
+        entries = {number: entry.saved() for number, entry in self._entries.items()}
+        return _restored, (type(self), arguments, entries, self._state)
 
     def allocate_tensors(self) -> None:
         _allocate(self._main)
 
     def set_tensor(self, tensor_index: int, value: Any) -> None:
         array = self._main.arrays.get(tensor_index)
-        plain = array is not None and type(value) is np.ndarray and array.dtype.kind != "O"
-        if plain and array is not None and value.dtype == array.dtype and value.shape == array.shape:
+        if (
+            array is not None
+            and type(value) is np.ndarray
+            and value.dtype == array.dtype
+            and value.shape == array.shape
+            and not value.dtype.hasobject
+        ):
             array[...] = value
         else:
             self._main.write(tensor_index, value)
@@ -88,7 +108,7 @@ class Interpreter:
 
     def tensor(self, tensor_index: int) -> Callable[[], Array]:
         """A function that gives a view of the tensor's own memory."""
-        return lambda: self._main.memory(tensor_index).view()
+        return lambda: self._main.view(tensor_index)
 
     def resize_tensor_input(self, input_index: int, tensor_size: Sequence[int] | Array, strict: bool = False) -> None:
         shape = np.array(tensor_size, np.int32)
@@ -97,7 +117,9 @@ class Interpreter:
         self._main.resize(input_index, tuple(shape.tolist()), strict)
 
     def reset_all_variables(self) -> None:
-        self._main.reset_variables()
+        """Reset the variable tensors. As in LiteRT, resource variables and tables keep their contents."""
+        for number in range(self._model.subgraph_count):
+            self._entry(number).reset_variables()
 
     def get_input_details(self) -> list[dict[str, Any]]:
         return [_details(self._main, number) for number in self._main.subgraph.inputs]
@@ -109,6 +131,10 @@ class Interpreter:
         entry = self._entry(subgraph_index)
         return [_details(entry, tensor.number) for tensor in entry.subgraph.tensors]
 
+    def _get_tensor_details(self, tensor_index: int, subgraph_index: int) -> dict[str, Any]:
+        entry = self._entry(subgraph_index)
+        return _details(entry, entry.tensor(tensor_index).number)
+
     def _get_ops_details(self) -> list[dict[str, Any]]:
         return [operator_details(op) for op in self._main.subgraph.operators]
 
@@ -116,8 +142,12 @@ class Interpreter:
         return self._model.subgraph_count
 
     def get_signature_list(self) -> dict[str, dict[str, list[str]]]:
+        full = self._get_full_signature_list()
+        return {key: {side: list(names) for side, names in sides.items()} for key, sides in full.items()}
+
+    def _get_full_signature_list(self) -> dict[str, dict[str, dict[str, int]]]:
         signatures = self._model.signatures.items()
-        return {key: {"inputs": list(s.inputs), "outputs": list(s.outputs)} for key, s in signatures}
+        return {key: {"inputs": dict(s.inputs), "outputs": dict(s.outputs)} for key, s in signatures}
 
     def get_signature_runner(self, signature_key: str | None = None) -> SignatureRunner:
         signatures = self._model.signatures
@@ -180,15 +210,30 @@ class SignatureRunner:
         return {name: _details(self._entry, number) for name, number in self._outputs.items()}
 
 
+def load_delegate(library: str, options: object = None) -> NoReturn:
+    """It fails as LiteRT's does for a missing library, so that a script falls back on the CPU."""
+    raise ValueError(f"Failed to load delegate from {library}\n{_NO_DELEGATES}")
+
+
+def _restored(
+    kind: type[Interpreter], arguments: dict[str, Any], entries: dict[int, Any], state: dict[Hashable, Any]
+) -> Interpreter:
+    interpreter = object.__new__(kind)
+    Interpreter.__init__(interpreter, **arguments)
+    for number, saved in entries.items():
+        interpreter._entry(number).restore(*saved)
+    interpreter._state.update(copy.deepcopy(state))
+    return interpreter
+
+
 def _load(path: str | os.PathLike[str] | None, content: bytes | None) -> Model:
-    if path and content:
+    if path and content is not None and len(content):
         raise ValueError("Can't both provide `model_path` and `model_content`")
-    if not path and content is None:
+    source = path or content
+    if source is None:
         raise ValueError("`model_path` or `model_content` must be specified.")
     try:
-        model = Model(
-            read_file(path) if path else content if type(content) is bytes else bytes(memoryview(content or b""))
-        )
+        model = Model(read_file(path) if path else unchanging(source))
         unsupported = unsupported_operators(model)
     except (ParseException, FileNotFoundException) as error:
         raise ModelError(str(error)) from error

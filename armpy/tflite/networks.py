@@ -6,17 +6,26 @@ from collections.abc import Sequence
 
 import armpy.tflite.operators  # noqa: F401 - it registers the translations
 from armpy.errors import ParseException
+from armpy.layers.boundary import Constant, Input, Output
 from armpy.limits import MAX_SUBGRAPH_NESTING
 from armpy.network.network import INetwork
+from armpy.network.slots import IOutputSlot
+from armpy.optimizer.placement import Preferences
+from armpy.optimizer.program import Program
 from armpy.tflite.reader import Model, Subgraph
 from armpy.tflite.translation import TRANSLATIONS, Translator
+from armpy.value import Value, is_concrete
 
 
 class Networks:
-    """A model's subgraphs as networks. An input's or output's binding id is its position."""
+    """A model's subgraphs as networks. An input's or output's binding id is its position.
 
-    def __init__(self, model: Model) -> None:
+    With `stand_ins`, an operator that has no translation becomes a StandIn layer.
+    """
+
+    def __init__(self, model: Model, stand_ins: bool = False) -> None:
         self.model = model
+        self._stand_ins = stand_ins
         self._shared: dict[int, INetwork] = {}
         self._building: list[int] = []
 
@@ -29,7 +38,7 @@ class Networks:
 
     def build(self, subgraph: Subgraph, inputs: Sequence[int], outputs: Sequence[int]) -> INetwork:
         """A new network that takes and gives these tensors."""
-        if any(op.code not in TRANSLATIONS for op in subgraph.operators):
+        if not self._stand_ins and any(op.code not in TRANSLATIONS for op in subgraph.operators):
             raise ParseException(describe_unsupported(unsupported_operators(self.model)))
         if subgraph.number in self._building or len(self._building) > MAX_SUBGRAPH_NESTING:
             raise ParseException(f"subgraph {subgraph.number} calls itself, or is over {MAX_SUBGRAPH_NESTING} deep")
@@ -50,6 +59,23 @@ class Networks:
             tensor = subgraph.tensors[number]
             translator.slot(tensor).Connect(network.AddOutputLayer(position, tensor.value.name).input_slots[0])
         return network
+
+
+def inferred_slots(network: INetwork) -> dict[IOutputSlot, Value]:
+    """What each computed slot gives for the declared input shapes, except where its shape depends on data."""
+    slots = [slot for layer in network.layers if layer.kind not in (Input, Constant) for slot in layer.output_slots]
+    probed = INetwork()
+    probed.declared_shapes_bind = False
+    probed.layers = [layer for layer in network.layers if layer.kind is not Output]
+    for position, slot in enumerate(slots):
+        slot.Connect(probed.AddOutputLayer(position).input_slots[0])
+    try:
+        program = Program(probed, Preferences(["CpuRef"], {}))
+    finally:
+        for slot in slots:
+            slot.connections.pop()
+    values = program.prepare_outputs([value.shape for value in program.inputs])
+    return {slot: value.like() for slot, value in zip(slots, values, strict=True) if is_concrete(value.shape)}
 
 
 def unsupported_operators(model: Model) -> list[str]:

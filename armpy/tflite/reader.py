@@ -14,10 +14,9 @@ from flatbuffers.util import BufferHasIdentifier
 
 from armpy.errors import FileNotFoundException, ParseException
 from armpy.limits import MAX_OPERATORS, MAX_RANK, MAX_TENSOR_BYTES, MAX_TENSORS
-from armpy.quantization import Quantization
 from armpy.tflite.flatbuffer import MALFORMED, FlatBuffer
 from armpy.tflite.options import BUILTINS, OPTION_TABLES
-from armpy.tflite.storage import HANDLE_TYPES, TYPE_NAMES, densified, dtype_of, elements
+from armpy.tflite.storage import TYPE_NAMES, densified, dtype_of, elements, quantization_of
 from armpy.tflite.view import OperatorView, TensorView
 from armpy.value import Array, Shape, Value, is_concrete
 
@@ -76,6 +75,11 @@ def read_file(path: str | bytes | os.PathLike[Any]) -> memoryview:
     except (OSError, ValueError) as error:
         reason = error.strerror if isinstance(error, OSError) else error
         raise FileNotFoundException(f"Could not open {os.fsdecode(path)!r}: {reason}") from error
+
+
+def unchanging(content: Any) -> bytes:
+    """A buffer's bytes, copied if its owner could still change them."""
+    return content if type(content) is bytes else memoryview(content).tobytes()
 
 
 @contextlib.contextmanager
@@ -143,11 +147,11 @@ class Model:
         tensors, records = [], []
         for index, fields in enumerate(described):
             try:
-                record = self._record(fields, described)
-                tensors.append(self._tensor(index, fields, record, index in written))
-                records.append(record)
+                tensor, record = self._tensor(index, fields, described, index in written)
             except (ParseException, *MALFORMED) as error:
                 raise ParseException(f"tensor {index} ({fields['name']!r}): {error}") from error
+            tensors.append(tensor)
+            records.append(record)
         views = [self._operator(index, fields, tensors) for index, fields in enumerate(operators)]
         return Subgraph(number, header["name"], tensors, records, header["inputs"], header["outputs"], views)
 
@@ -170,76 +174,73 @@ class Model:
             number, code, options, inputs, outputs, [tensors[i] for i in fields["intermediates"]], custom
         )
 
-    def _tensor(self, number: int, fields: dict[str, Any], record: TensorRecord, written: bool) -> TensorView:
+    def _tensor(
+        self, number: int, fields: dict[str, Any], described: list[dict[str, Any]], written: bool
+    ) -> tuple[TensorView, TensorRecord]:
         type_name = _type_name(fields)
         value = Value(fields["shape"], dtype_of(type_name), None, fields["name"])
         if len(value.shape) > MAX_RANK:
             raise ParseException(f"its rank is past the limit of {MAX_RANK}")
-        if fields["external"]:
-            raise ParseException("its data is in another file, which armpy does not read")
         if not is_concrete(value.shape):
-            value.shape = tuple(1 if extent == -1 else extent for extent in value.shape)
-        if not is_concrete(value.shape) or value.nbytes > MAX_TENSOR_BYTES:
-            raise ParseException(f"{value} has a negative dimension or is past the limit of {MAX_TENSOR_BYTES} bytes")
-        if record.quantization["scales"].size and value.dtype.kind in "iu" and type_name not in HANDLE_TYPES:
-            value.quantization = self._quantization(record.quantization, value.shape)
-        value.stored = self._data(fields, record.sparsity)
+            if min(value.shape) < -1:
+                raise ParseException(f"{value} has a negative dimension")
+            value.shape = tuple(map(abs, value.shape))
+        if value.nbytes > MAX_TENSOR_BYTES:
+            raise ParseException(f"{value} is past the limit of {MAX_TENSOR_BYTES} bytes")
+        quantization = self._quantization(fields["quantization"], described)
+        if quantization["scales"].size and "INT" in type_name:
+            self._file.spend(16 * (value.size if quantization["block_shape"] else quantization["scales"].size))
+            value.quantization = quantization_of(quantization, value.shape)
+        sparsity = self._sparsity(fields["sparsity"]) if fields["sparsity"] else {}
+        value.stored = self._data(fields, type_name, sparsity)
         if value.stored is None and not written and 0 in value.shape and not fields["is_variable"]:
             value.stored = np.empty(value.shape, value.dtype)
-        return TensorView(number, value, fields["is_variable"], type_name)
+        view = TensorView(number, value, fields["is_variable"], type_name)
+        return view, TensorRecord(fields["shape_signature"], quantization, sparsity)
 
-    def _data(self, fields: dict[str, Any], sparsity: dict[str, Any]) -> Array | None:
+    def _data(self, fields: dict[str, Any], type_name: str, sparsity: dict[str, Any]) -> Array | None:
         """A constant's dense elements, or None for any other tensor."""
+        if fields["external"]:
+            raise ParseException("its data is in another file, which armpy does not read")
         if not fields["buffer"]:
             return None
+        if fields["buffer"] >= len(self._buffers):
+            raise ParseException(f"it names buffer {fields['buffer']} of {len(self._buffers)}")
         buffer = self._file.table(self._buffers[fields["buffer"]], _BUFFER)
-        raw = buffer["data"]
-        if not raw.size and buffer["offset"] > 1:
-            raw = np.frombuffer(self._file.span(buffer["offset"], buffer["size"]), np.uint8)
+        raw, shape = buffer["data"], fields["shape"]
         if not raw.size:
-            return None
-        shape, type_name = fields["shape"], _type_name(fields)
+            if buffer["offset"] <= 1 or not buffer["size"]:
+                return None
+            raw = np.frombuffer(self._file.span(buffer["offset"], buffer["size"]), np.uint8)
+        if not is_concrete(shape):
+            raise ParseException(f"a constant cannot have the shape {list(shape)}")
         if sparsity:
             self._file.spend(raw.size + math.prod(shape) * dtype_of(type_name).itemsize)
             return densified(elements(raw, type_name), shape, sparsity)
         key = (fields["buffer"], type_name, shape)
         if key not in self._contents:
-            self._file.spend(raw.size)
+            self._file.spend(raw.size * (16 if type_name == "STRING" else 4))  # at worst, unpacked and copied
             self._contents[key] = elements(raw, type_name, math.prod(shape)).reshape(shape)
         return self._contents[key]
 
-    def _record(self, fields: dict[str, Any], described: list[dict[str, Any]]) -> TensorRecord:
-        quantization = self._file.table(fields["quantization"], _QUANTIZATION)
-        quantization["block_size"] = 0
-        if quantization["details_type"] in (_BLOCKWISE_DETAILS, _MULTI_AXIS_DETAILS):
-            blocks = self._file.table(quantization["details"], _BLOCKWISE)
+    def _quantization(self, position: int, described: list[dict[str, Any]]) -> dict[str, Any]:
+        """The table, with a blockwise tensor's scales and zero points fetched from the tensors that hold them."""
+        found = self._file.table(position, _QUANTIZATION)
+        found["block_size"], found["block_shape"] = 0, ()
+        if found["details_type"] == _MULTI_AXIS_DETAILS:
+            raise ParseException("it is quantized along several axes, which no operator takes")
+        if found["details_type"] == _BLOCKWISE_DETAILS:
+            blocks = self._file.table(found["details"], _BLOCKWISE)
             _check_numbers([blocks["scales"], max(blocks["zero_points"], 0)], len(described))
-            quantization["block_size"] = blocks["block_size"]
+            found["block_size"], found["block_shape"] = blocks["block_size"], blocks["block_shape"]
             for part in ("scales", "zero_points"):
                 if blocks[part] >= 0:
-                    if (data := self._data(described[blocks[part]], {})) is None:
-                        raise ParseException(f"its {part} are not constant")
-                    quantization[part] = data.reshape(-1)
-        sparsity = self._sparsity(fields["sparsity"]) if fields["sparsity"] else {}
-        return TensorRecord(fields["shape_signature"], quantization, sparsity)
-
-    def _quantization(self, recorded: dict[str, Any], shape: Shape) -> Quantization | None:
-        scales, zero_points = recorded["scales"], recorded["zero_points"]
-        if zero_points.size not in (0, 1, scales.size):
-            raise ParseException(f"it has {scales.size} scales and {zero_points.size} zero points")
-        self._file.spend(16 * scales.size)
-        if scales.size == 1:
-            return Quantization(scales, zero_points if zero_points.size else 0) if scales[0] else None
-        if block_size := recorded["block_size"]:
-            if not shape or block_size < 0 or shape[-1] % block_size or math.prod(shape) != scales.size * block_size:
-                raise ParseException(f"{scales.size} blocks of {block_size} do not make up the rows of {list(shape)}")
-            blocks = (*shape[:-1], -1)
-            offsets = zero_points.reshape(blocks) if zero_points.size > 1 else zero_points if zero_points.size else 0
-            return Quantization(scales.reshape(blocks), offsets, len(shape) - 1, block_size)
-        axis = recorded["quantized_dimension"] if len(shape) != 1 else 0
-        if shape and (not 0 <= axis < len(shape) or shape[axis] != scales.size):
-            raise ParseException(f"its {scales.size} scales do not fit axis {axis} of {list(shape)}")
-        return Quantization(scales, zero_points if zero_points.size else 0, axis)
+                    holder = described[blocks[part]]
+                    data = self._data(holder, _type_name(holder), {})
+                    if data is None or data.dtype.kind in "Oc":
+                        raise ParseException(f"its {part} are not constant real numbers")
+                    found[part] = data.reshape(-1)
+        return found
 
     def _sparsity(self, position: int) -> dict[str, Any]:
         fields = self._file.table(position, _SPARSITY)
@@ -273,7 +274,7 @@ def _code_name(fields: dict[str, Any]) -> str:
 def _type_name(fields: dict[str, Any]) -> str:
     if fields["type"] >= len(TYPE_NAMES):
         raise ParseException(f"its type {fields['type']} is unknown")
-    return str(TYPE_NAMES[fields["type"]])
+    return TYPE_NAMES[fields["type"]]
 
 
 def _check_numbers(numbers: Sequence[int], count: int, lowest: int = 0) -> None:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from armpy.errors import ParseException
+from armpy.quantization import Quantization
 from armpy.value import Array, Shape
 
 TYPE_NAMES = (
@@ -42,7 +43,8 @@ def elements(raw: Array, type_name: str, count: int | None = None) -> Array:
     elif type_name == "BOOL":
         flat = raw != 0
     else:
-        flat = raw.view(dtype_of(type_name))
+        dtype = dtype_of(type_name)
+        flat = raw[: raw.size - raw.size % dtype.itemsize].view(dtype)
     if count is not None and flat.size != count:
         raise ParseException(f"its buffer holds {flat.size} elements, and its shape needs {count}")
     return flat if flat.flags.aligned else flat.copy()
@@ -64,6 +66,39 @@ def _strings(raw: Array) -> Array:
         raise ParseException("its strings lie outside its buffer")
     text = raw.tobytes()
     return np.array([text[start:end] for start, end in itertools.pairwise(offsets.tolist())], object)
+
+
+def quantization_of(recorded: Mapping[str, Any], shape: Shape) -> Quantization | None:
+    """From `scales`, `zero_points`, `quantized_dimension`, `block_size` and `block_shape`. A scale of 0 means none."""
+    scales, zero_points = recorded["scales"], recorded["zero_points"]
+    if zero_points.size not in (0, 1, scales.size):
+        raise ParseException(f"it has {scales.size} scales and {zero_points.size} zero points")
+    if not zero_points.size:
+        zero_points = np.zeros(1, np.int64)
+    if scales.size == 1:
+        return Quantization(scales, zero_points) if scales[0] else None
+    if recorded["block_size"] or recorded["block_shape"]:
+        block = recorded["block_shape"] or (*[1] * (len(shape) - 1), recorded["block_size"])
+        return Quantization(
+            _by_row(scales, shape, block), _by_row(zero_points, shape, block), len(shape) - 1, block[-1]
+        )
+    axis = recorded["quantized_dimension"] if len(shape) != 1 else 0  # old converters gave a bias its filter's axis
+    if shape and (not 0 <= axis < len(shape) or shape[axis] != scales.size):
+        raise ParseException(f"its {scales.size} scales do not fit axis {axis} of {list(shape)}")
+    return Quantization(scales, zero_points, axis)
+
+
+def _by_row(values: Array, shape: Shape, block: Shape) -> Array:
+    """One value for each block, repeated so that every row of the tensor has its own."""
+    if values.size == 1:
+        return values
+    divides = len(block) == len(shape) and all(b > 0 and n % b == 0 for n, b in zip(shape, block, strict=True))
+    if not divides or values.size * math.prod(block) != math.prod(shape):
+        raise ParseException(f"{values.size} blocks of {list(block)} do not make up {list(shape)}")
+    values = values.reshape([n // b for n, b in zip(shape, block, strict=True)])
+    for axis, rows in enumerate(block[:-1]):
+        values = values.repeat(rows, axis)
+    return values
 
 
 def densified(values: Array, shape: Shape, sparsity: Mapping[str, Any]) -> Array:

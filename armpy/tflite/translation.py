@@ -82,14 +82,18 @@ class Translator:
         self.slots[variable.number] = contents
 
     def _variable(self, tensor: TensorView) -> VariableDescriptor:
-        value = tensor.value
-        zero = np.broadcast_to(np.array(value.zero_point, value.dtype), value.shape)
-        return VariableDescriptor(variable_key(self.subgraph_number, tensor.number), value.like(stored=zero))
+        return VariableDescriptor(variable_key(self.subgraph_number, tensor.number), initial_state(tensor.value))
 
 
 def variable_key(subgraph_number: int, tensor_number: int) -> tuple[str, int, int]:
     """Where a session's state keeps a variable tensor."""
     return "tensor", subgraph_number, tensor_number
+
+
+def initial_state(variable: Value) -> Value:
+    """What a variable tensor holds until it is written. LiteRT starts only int8 at its zero point."""
+    start = variable.zero_point if variable.dtype == np.int8 else b"" if variable.dtype == object else 0
+    return variable.like(stored=np.broadcast_to(np.array(start).astype(variable.dtype), variable.shape))
 
 
 def translates(*codes: str) -> Callable[[Translation], Translation]:
