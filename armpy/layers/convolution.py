@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -97,15 +97,9 @@ class Convolution(Weighted[Any]):
         return [(self.input.shape[0], *self._output_extent(window), outputs)]
 
     def _output_extent(self, window: Window) -> Shape:
-        extent = self.input.shape[1:-1]
-        for n, before, after, span, stride in zip(
-            extent, window.before, window.after, window.span, window.stride, strict=True
-        ):
-            # As in LiteRT, a window that is too long by less than a stride gives an empty output.
-            require(n + before + after + stride >= span, f"a window of {span} is longer than the padded input")
-        return window.positions(extent)
+        return window.positions(self.input.shape[1:-1])
 
-    def _taps(self) -> Any:
+    def _taps(self) -> Iterator[tuple[Any, ...]]:
         """Yield (tap, output region, input region)."""
         return self.window.taps(self.input.shape[1:-1], self.output.shape[1:-1])
 
@@ -182,7 +176,7 @@ class TransposeConvolution(Convolution):
         require(min(extent) >= 0, "the padding is larger than the output")
         return extent
 
-    def _taps(self) -> Any:
+    def _taps(self) -> Iterator[tuple[Any, ...]]:
         for tap, read, written in self.window.taps(self.output.shape[1:-1], self.input.shape[1:-1]):
             yield tap, written, read
 

@@ -16,7 +16,7 @@ from armpy.value import Array, Shape, Value
 
 _FLOAT = Value((), np.float32)
 _INDEX = Value((), np.int32)
-# Candidates are ranked and compared this many at a time, because the first few usually fill the output.
+# Candidates are ranked and compared about this many at a time, because the first few usually fill the output.
 _BATCH = 48
 
 
@@ -99,7 +99,7 @@ class DetectionPostProcess(Layer[DetectionPostProcessDescriptor]):
         """The rows, columns and boxes that no better box of the same column overlaps, best first."""
         d = self.descriptor
         rows, columns, boxes = np.empty(0, np.intp), np.empty(0, np.intp), np.empty((0, 4), np.float32)
-        room = [per_column] * scores.shape[1]
+        most, room = d.m_MaxDetections, [per_column] * scores.shape[1]
         for new_rows, new_columns in self._candidates(scores):
             settled = len(rows)
             rows, columns = np.concatenate([rows, new_rows]), np.concatenate([columns, new_columns])
@@ -108,12 +108,14 @@ class DetectionPostProcess(Layer[DetectionPostProcessDescriptor]):
             clashes &= columns[:, np.newaxis] == new_columns
             kept, suppressed = list(range(settled)), np.logical_or.reduce(clashes[:settled])
             for index, column in enumerate(new_columns.tolist()):
-                if len(kept) < d.m_MaxDetections and room[column] and not suppressed[index]:
+                if len(kept) == most:
+                    break
+                if room[column] and not suppressed[index]:
                     kept.append(settled + index)
                     room[column] -= 1
                     suppressed |= clashes[settled + index]
             rows, columns, boxes = rows[kept], columns[kept], boxes[kept]
-            if len(kept) == d.m_MaxDetections:
+            if len(kept) == most:
                 break
         return rows, columns, boxes
 
@@ -132,8 +134,7 @@ class DetectionPostProcess(Layer[DetectionPostProcessDescriptor]):
             real = decode(scores[reaching]).T
             columns, rows = np.nonzero(real >= floor if ceiling is None else (real >= floor) & (real < ceiling))
             order = np.argsort(-real[columns, rows], kind="stable")
-            for start in range(0, len(order), _BATCH):
-                batch = order[start : start + _BATCH]
+            for batch in np.array_split(order, max(len(order) // _BATCH, 1)):
                 yield reaching[rows[batch]], columns[batch]
             ceiling, depth = floor, depth * 4
 

@@ -20,7 +20,7 @@ INTEGER_RANGES: dict[np.dtype[Any], range] = {
 
 
 def is_float(value: Value) -> bool:
-    return value.dtype in _FLOATS or value.dtype.name == "bfloat16"
+    return value.dtype in _FLOATS or value.dtype.type.__name__ == "bfloat16"
 
 
 def check_float_or_quantized(value: Value, role: str) -> None:

@@ -52,9 +52,16 @@ class Window(NamedTuple):
             require(False, "the window's size, stride, dilation and padding must fit in 32 bits")
 
     def positions(self, extent: Shape) -> Shape:
-        """How many times the window fits along each axis of a padded image."""
-        axes = zip(extent, self.before, self.after, self.span, self.stride, strict=True)
-        return tuple(max((n + before + after - span) // stride + 1, 0) for n, before, after, span, stride in axes)
+        """How many times the window fits along each axis of a padded image.
+
+        As in LiteRT, a window that is too long by less than two strides fits no times, and a longer one is an error.
+        """
+        counts = []
+        for n, before, after, span, stride in zip(extent, self.before, self.after, self.span, self.stride, strict=True):
+            spare = n + before + after - span
+            require(spare > -2 * stride, "the window is longer than the padded input")
+            counts.append(max(spare // stride + 1, 0))
+        return tuple(counts)
 
     def axis_taps(self, axis: int, extent: int, positions: int) -> Iterator[tuple[int, slice, slice]]:
         """Yield (tap, positions, elements): where along one axis a tap falls inside the image, and what it covers."""
