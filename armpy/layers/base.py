@@ -9,7 +9,7 @@ import numpy as np
 
 from armpy.errors import LayerValidationException
 from armpy.layers.descriptor import Descriptor
-from armpy.value import ABSENT, Array, Shape, Value
+from armpy.value import ABSENT, UNKNOWN_TYPE, Array, Shape, Value
 
 D = TypeVar("D", bound=Descriptor)
 
@@ -46,6 +46,9 @@ class Layer(Generic[D]):
 
     def default_output(self, index: int) -> Value:
         """A value with the type that an output has when none is declared. Its shape is ignored."""
+        scaling = self.inputs[0].quantization
+        if scaling and not scaling.per_tensor and self.outputs[index].dtype == UNKNOWN_TYPE:
+            raise LayerValidationException(f"the input has {scaling}, so output {index} must declare its own")
         return self.inputs[0]
 
     def infer(self) -> list[Shape]:
@@ -83,7 +86,7 @@ class Layer(Generic[D]):
 
 
 class Movement(Layer[D]):
-    """A layer that only copies elements. Every backend derives its strided copies from `moves`."""
+    """A layer that only copies stored values. Every backend derives its strided copies from `moves`."""
 
     def moves(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> Iterable[tuple[Array, Array]]:
         """Yield (destination, source) pairs to assign in order.
@@ -91,6 +94,7 @@ class Movement(Layer[D]):
         A destination is a view of an output. A source broadcasts to it, and is a view of an input, a view of an
         output that an earlier pair wrote, or a 0-d array to fill with. All arrays arrive C-contiguous. Backends
         pass arrays with no contents, so take only views: never index with an array, or reshape so that it copies.
+        It raises UnimplementedException where the copies depend on an input that is not constant.
         """
         raise NotImplementedError
 

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
-from armpy.layers.base import Movement, require
+from armpy.errors import LayerValidationException
+from armpy.layers.base import Movement
 from armpy.layers.descriptor import Descriptor
-from armpy.value import Array, Shape
+from armpy.layers.regions import Moves, integers
+from armpy.quantization import Quantization
+from armpy.value import Array, Shape, Value
 
 
 class PermutationVector(tuple[int, ...]):
@@ -31,14 +34,22 @@ class Transpose(Movement[TransposeDescriptor]):
     @property
     def order(self) -> tuple[int, ...]:
         """The input axis behind each output axis."""
-        return tuple(self.descriptor.m_DimMappings)
+        mappings = integers(self.descriptor.m_DimMappings, "the mappings")
+        if sorted(mappings) != list(range(self.input.rank)):
+            raise LayerValidationException(f"{list(mappings)} is not a permutation of the axes")
+        return mappings
+
+    def default_output(self, index: int) -> Value:
+        scaling = self.input.quantization
+        if not scaling or scaling.per_tensor or scaling.block_size:
+            return super().default_output(index)
+        moved = Quantization(scaling.scales, scaling.zero_points, self.order.index(scaling.axis))
+        return Value((), self.input.dtype, moved)
 
     def infer(self) -> list[Shape]:
-        mappings = list(self.descriptor.m_DimMappings)
-        require(sorted(mappings) == list(range(self.input.rank)), f"{mappings} is not a permutation of the axes")
         return [tuple(self.input.shape[axis] for axis in self.order)]
 
-    def moves(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> Iterator[tuple[Array, Array]]:
+    def moves(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> Moves:
         yield outputs[0], inputs[0].transpose(self.order)
 
 
@@ -47,5 +58,5 @@ class Permute(Transpose):
 
     @property
     def order(self) -> tuple[int, ...]:
-        mappings = list(self.descriptor.m_DimMappings)
+        mappings = super().order
         return tuple(mappings.index(axis) for axis in range(len(mappings)))
