@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import Any, ClassVar, Generic, Protocol, TypeVar
+from typing import Any, ClassVar, Generic, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 
 from armpy.errors import LayerValidationException
 from armpy.layers.descriptor import Descriptor
-from armpy.value import ABSENT, UNKNOWN_TYPE, Array, Shape, Value
+from armpy.value import ABSENT, UNKNOWN_SHAPE, UNKNOWN_TYPE, Array, Shape, Value
 
 D = TypeVar("D", bound=Descriptor)
+SubgraphShapes: TypeAlias = Callable[[Any, Sequence[Shape]], Sequence[Shape] | None]
+"""Plans a subgraph for these input shapes. Gives its output shapes, or None if it cannot be planned yet."""
 
 
 class Layer(Generic[D]):
@@ -123,9 +125,26 @@ class HostLayer(Layer[D]):
 
     dynamic = True
 
-    def run(self, context: Context, *arrays: Any) -> Sequence[Array]:
-        """Return the outputs. The arrays may be reused after the call, so copy one to keep it."""
+    def infer(self) -> list[Shape]:
+        return [UNKNOWN_SHAPE] * len(self.outputs)
+
+    def forecast(self, subgraph_shapes: SubgraphShapes) -> list[Shape]:
+        """The output shapes to plan for before the first call. Other shapes are planned when they appear."""
+        return self.infer()
+
+    def run(self, context: Context, *arrays: Any) -> Sequence[Array | None]:
+        """Return the outputs, C-contiguous, with None for one on a branch that is not taken.
+
+        The arrays may be reused after the call, so copy one to keep it.
+        """
         raise NotImplementedError
+
+    def settle_types(self) -> None:
+        """Give a type to each output that was declared without one. The inputs must have theirs."""
+        for index, output in enumerate(self.outputs):
+            if output.dtype == UNKNOWN_TYPE:
+                default = self.default_output(index)
+                output.dtype, output.quantization = default.dtype, default.quantization
 
 
 def require(condition: object, problem: str) -> None:

@@ -5,12 +5,16 @@ from __future__ import annotations
 from collections.abc import Hashable
 from typing import Any, NamedTuple
 
+from armpy.errors import LayerValidationException
 from armpy.layers.base import HostLayer
+from armpy.layers.control_flow import Merge, Switch
 from armpy.layers.descriptor import LateDescriptor
-from armpy.layers.variables import AssignVariable, ReadVariable
+from armpy.layers.variables import AssignVariable, VariableAccess
 from armpy.network.graph import AnyLayer, Graph, cut
-from armpy.rewrites.specialize import specialize_layer
+from armpy.rewrites.specialize import check_slots, specialize_layer
 from armpy.value import Value
+
+_UNGUARDED: frozenset[Value] = frozenset()
 
 
 class Stage(NamedTuple):
@@ -58,30 +62,38 @@ def _parameters(layer: AnyLayer) -> list[Value]:
 
 
 class _Schedule:
-    """Gathers layers into runs. Reads of named variables go before the open run and assignments after it."""
+    """Gathers layers into runs. Reads of named variables go before the open run and assignments after it.
+
+    A layer's *guards* are the outputs of Switch and Merge layers that it depends on. The layers of a run have the same
+    guards, so that the session can skip a whole stage.
+    """
 
     def __init__(self) -> None:
         self.runs: list[list[AnyLayer]] = []
         self.forwarded: dict[Value, Value] = {}
         self._open: list[AnyLayer] = []
+        self._open_guards = _UNGUARDED
+        self._guards: dict[Value, frozenset[Value]] = {}
         self._assignments: dict[Hashable, AnyLayer] = {}
         self._follows_shapes: set[Value] = set()
 
     def add(self, layer: AnyLayer) -> None:
-        layer.inputs = [self.forwarded.get(value, value) for value in layer.inputs]
-        variable = layer.descriptor.m_Variable if isinstance(layer, (ReadVariable, AssignVariable)) else None
-        if variable is not None and isinstance(layer, AssignVariable):
-            self._assignments[variable] = layer
-        elif variable in self._assignments:
-            self.forwarded[layer.output] = self._assignments[variable].input
-        elif variable is not None:
-            self.runs.append([layer])
+        if self.forwarded:
+            layer.inputs = [self.forwarded.get(value, value) for value in layer.inputs]
+        if isinstance(layer, HostLayer):
+            _check_host_layer(layer)
+        guards = self._note_guards(layer)
+        if isinstance(layer, VariableAccess) and layer.static_key is not None and not guards:
+            self._add_access(layer)
         elif layer.dynamic or not all(map(self._known_when_planning, _parameters(layer))):
             # Alone, so that a new parameter value replans this layer and nothing else.
             self.close()
             self.runs.append([layer])
         else:
+            if guards != self._open_guards:
+                self.close()
             self._open.append(layer)
+            self._open_guards = guards
             if not layer.reads_data or all(map(self._known_when_planning, layer.inputs)):
                 self._follows_shapes.update(layer.outputs)
 
@@ -89,8 +101,36 @@ class _Schedule:
         self.runs += [run for run in (self._open, *([layer] for layer in self._assignments.values())) if run]
         self._open, self._assignments = [], {}
 
+    def _add_access(self, layer: VariableAccess) -> None:
+        pending = self._assignments.get(layer.static_key)
+        if isinstance(layer, AssignVariable):
+            self._assignments[layer.static_key] = layer
+        elif pending is None:
+            self.runs.append([layer])
+        elif (pending.input.dtype, pending.input.quantization) == (layer.output.dtype, layer.output.quantization):
+            self.forwarded[layer.output] = pending.input
+        else:
+            self.close()
+            self.runs.append([layer])
+
+    def _note_guards(self, layer: AnyLayer) -> frozenset[Value]:
+        if isinstance(layer, (Switch, Merge)):
+            self._guards.update({value: frozenset([value]) for value in layer.outputs})
+        elif self._guards:
+            guards = _UNGUARDED.union(*(self._guards.get(value, ()) for value in layer.inputs))
+            self._guards.update(dict.fromkeys(layer.outputs, guards))
+            return guards
+        return _UNGUARDED
+
     def _known_when_planning(self, value: Value) -> bool:
         return value.is_constant or value in self._follows_shapes
+
+
+def _check_host_layer(layer: AnyLayer) -> None:
+    try:
+        check_slots(layer)
+    except LayerValidationException as error:
+        raise LayerValidationException(f"{layer}: {error}") from error
 
 
 def _keyed_inputs(graph: Graph) -> tuple[int, ...]:

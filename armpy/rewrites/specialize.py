@@ -51,13 +51,17 @@ def specialize_layer(generic: AnyLayer, inputs: Sequence[Value]) -> tuple[list[A
     return unfolded, outputs
 
 
-def _infer(layer: AnyLayer) -> None:
+def check_slots(layer: AnyLayer) -> None:
     most_inputs, output_count = layer.slot_counts(layer.descriptor)
     present = layer.inputs[: layer.required_inputs]
     require(len(present) == layer.required_inputs and all(present), f"it needs {layer.required_inputs} inputs")
     require(not any(layer.inputs[most_inputs:]), f"it takes at most {most_inputs} inputs")
     require(len(layer.outputs) == output_count, f"it has {output_count} outputs, not {len(layer.outputs)}")
     del layer.inputs[most_inputs:]
+
+
+def _infer(layer: AnyLayer) -> None:
+    check_slots(layer)
     for index, output in enumerate(layer.outputs):
         default = layer.default_output(index)
         if output.dtype == UNKNOWN_TYPE:

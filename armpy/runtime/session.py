@@ -2,70 +2,86 @@
 
 from __future__ import annotations
 
-import contextlib
 import threading
-import weakref
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
-from armpy.errors import RuntimeException
+import numpy as np
+
+from armpy.errors import InvalidArgumentException, RuntimeException
+from armpy.layers.control_flow import Switch
 from armpy.limits import MAX_SUBGRAPH_NESTING
 from armpy.network.network import INetwork
-from armpy.optimizer.plan import Plan
-from armpy.optimizer.program import Planner, Program
-from armpy.runtime.execution import Execution, Observer
-from armpy.value import Array, Value
+from armpy.optimizer.program import Program
+from armpy.runtime.execution import Observer
+from armpy.runtime.steps import Layout, make_steps
+from armpy.value import Array, is_concrete
+
+_LOCK = ("lock",)
 
 
 class Session:
     """Calls may come from several threads. They run in parallel, unless the program has state or control flow.
 
-    Sessions that are given the same `state` share their variables, as a model's signatures do.
+    Sessions that are given the same `state` share their variables, as a model's signatures do, and take turns.
     """
 
-    def __init__(self, program: Program, state: dict[Hashable, Any] | None = None, depth: int = 0) -> None:
-        if depth > MAX_SUBGRAPH_NESTING:
-            raise RuntimeException(f"subgraphs call each other more than {MAX_SUBGRAPH_NESTING} deep")
+    def __init__(
+        self, program: Program, state: dict[Hashable, Any] | None = None, caller: Session | None = None
+    ) -> None:
         self.program = program
         self.state = {} if state is None else state
         self.observer: Observer | None = None
-        self._depth = depth
-        self._idle: weakref.WeakKeyDictionary[Plan, list[Execution]] = weakref.WeakKeyDictionary()
+        self._root: Program = caller._root if caller else program
+        self._depth: int = caller._depth + 1 if caller else 0
+        if self._depth > MAX_SUBGRAPH_NESTING:
+            raise RuntimeException(f"subgraphs call each other more than {MAX_SUBGRAPH_NESTING} deep")
         self._children: dict[INetwork, Session] = {}
-        self._stages = [(planner, planner.stage.graph, planner.stage.host_layer) for planner in program.planners]
-        stateful = any(host_layer for _, _, host_layer in self._stages)
-        self._exclusive = threading.RLock() if stateful else contextlib.nullcontext()
+        layout = Layout(program.inputs)
+        self._steps = make_steps(program, layout)
+        self._outputs = layout.slots(program.outputs)
+        self._blank = layout.blank
+        self._input_types = [value.dtype for value in program.inputs]
+        host_layers = [layer for planner in program.planners if (layer := planner.stage.host_layer)]
+        self._lock = self.state.setdefault(_LOCK, threading.RLock()) if host_layers else None
+        self._skips = any(isinstance(layer, Switch) for layer in host_layers)
 
     def run(self, inputs: Sequence[Array]) -> list[Array]:
-        """Run on arrays of the inputs' types, which the caller has checked, and of any shapes that fit.
+        """Run on one array for each input, of its type, which the caller has checked, and of any shape that fits.
 
         A result may be a constant, a variable or an input itself, so copy it before handing it to a user.
         """
-        arrays: dict[Value, Array] = dict(zip(self.program.inputs, inputs, strict=True))
-        with self._exclusive:
-            for planner, graph, host_layer in self._stages:
-                if host_layer is None:
-                    results = self._run_planned(planner, [arrays[value] for value in graph.inputs])
-                    arrays.update(zip(graph.outputs, results, strict=True))
-                else:
-                    given = [arrays[v] if v.stored is None else v.data if v else None for v in host_layer.inputs]
-                    arrays.update(zip(host_layer.outputs, host_layer.run(self, *given), strict=True))
-        return [arrays[value] if value.stored is None else value.data for value in self.program.outputs]
+        if self._lock is None:
+            return self._run(inputs)
+        with self._lock:
+            return self._run(inputs)
 
     def subgraph(self, network: INetwork) -> Callable[[Sequence[Array]], list[Array]]:
         if network not in self._children:
-            self._children[network] = Session(self.program.subprogram(network), self.state, self._depth + 1)
+            self._children[network] = Session(self._root.subprogram(network), self.state, self)
         self._children[network].observer = self.observer
-        return self._children[network].run
+        return self._children[network]._call
 
-    def _run_planned(self, planner: Planner, arrays: Sequence[Array]) -> list[Array]:
-        plan = planner.plan_for_arrays(arrays)
-        idle = self._idle.setdefault(plan, [])
-        try:
-            execution = idle.pop()
-        except IndexError:
-            execution = Execution(plan)
-        try:
-            return execution.run(arrays, self.observer)
-        finally:
-            idle.append(execution)
+    def _call(self, inputs: Sequence[Array]) -> list[Array]:
+        types = [None if array is None else array.dtype for array in inputs]
+        if types != self._input_types:
+            wanted, given = (", ".join(map(str, listed)) for listed in (self._input_types, types))
+            raise InvalidArgumentException(f"the subgraph takes ({wanted}), and was given ({given})")
+        return self._run(inputs)
+
+    def _run(self, inputs: Sequence[Array]) -> list[Array]:
+        frame = [*inputs, *self._blank]
+        for step in self._steps:
+            step.run(self, frame)
+            for slot in step.last_reads:
+                frame[slot] = None
+        results = [frame[slot] for slot in self._outputs]
+        return self._with_zeros_for_skipped(inputs, results) if self._skips else results
+
+    def _with_zeros_for_skipped(self, inputs: Sequence[Array], results: list[Any]) -> list[Array]:
+        if any(result is None for result in results):
+            for index, output in enumerate(self.program.prepare_outputs([array.shape for array in inputs])):
+                if results[index] is None:
+                    shape = output.shape if is_concrete(output.shape) else (0,)
+                    results[index] = np.full(shape, output.zero_point, output.dtype)
+        return results

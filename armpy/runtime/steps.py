@@ -1,0 +1,185 @@
+"""A program's stages as steps over a frame: a list with a slot for each tensor that passes between stages."""
+
+from __future__ import annotations
+
+import itertools
+import weakref
+from collections.abc import Iterable, Sequence
+from typing import Any, Protocol, TypeAlias
+
+import numpy as np
+
+from armpy.errors import InvalidArgumentException, RuntimeException
+from armpy.layers.base import Context, HostLayer
+from armpy.layers.control_flow import Merge, Switch
+from armpy.layers.variables import AssignVariable, ReadVariable, VariableAccess
+from armpy.optimizer.plan import Plan
+from armpy.optimizer.program import Planner, Program
+from armpy.runtime.execution import Execution, Observer
+from armpy.value import Shape, Value
+
+Frame: TypeAlias = list[Any]
+
+
+class Caller(Context, Protocol):
+    observer: Observer | None
+
+
+class Layout:
+    """Numbers the values, the program's inputs first. `blank` is the rest of a new frame, constants filled in."""
+
+    def __init__(self, inputs: Sequence[Value]) -> None:
+        self._numbers = {value: number for number, value in enumerate(inputs)}
+        self.blank: Frame = []
+
+    def slots(self, values: Iterable[Value]) -> list[int]:
+        return [self.slot(value) for value in values]
+
+    def slot(self, value: Value) -> int:
+        if value not in self._numbers:
+            self._numbers[value] = len(self._numbers)
+            self.blank.append(np.asarray(value.data, order="C") if value and value.is_constant else None)
+        return self._numbers[value]
+
+
+class Step:
+    def __init__(self, reads: list[int], writes: list[int]) -> None:
+        self.reads = reads
+        self.writes = writes
+        self.last_reads: list[int] = []
+
+    def run(self, caller: Caller, frame: Frame) -> None:
+        raise NotImplementedError
+
+
+class _Planned(Step):
+    """Runs a stage on the backends. Each concurrent call takes an execution of its own."""
+
+    def __init__(self, planner: Planner, layout: Layout) -> None:
+        graph = planner.stage.graph
+        super().__init__(layout.slots(graph.inputs), layout.slots(graph.outputs))
+        self._planner = planner
+        self._idle: weakref.WeakKeyDictionary[Plan, list[Execution]] = weakref.WeakKeyDictionary()
+        self._latest: tuple[list[Shape] | None, Any, list[Execution]] = None, None, []
+
+    def run(self, caller: Caller, frame: Frame) -> None:
+        arrays = [frame[slot] for slot in self.reads]
+        shapes = [array.shape for array in arrays]
+        latest_shapes, plan, idle = self._latest
+        if shapes != latest_shapes:
+            plan = self._planner.plan_for_arrays(arrays)
+            idle = self._idle.setdefault(plan, [])
+            if not self._planner.stage.keyed:
+                self._latest = shapes, plan, idle
+        try:
+            execution = idle.pop()
+        except IndexError:
+            execution = Execution(plan)
+        try:
+            for slot, result in zip(self.writes, execution.run(arrays, caller.observer), strict=True):
+                frame[slot] = result
+        finally:
+            idle.append(execution)
+
+
+class _Host(Step):
+    def __init__(self, layer: HostLayer[Any], layout: Layout) -> None:
+        super().__init__(layout.slots(layer.inputs), layout.slots(layer.outputs))
+        self._layer = layer
+        self._settled = False
+
+    def run(self, caller: Caller, frame: Frame) -> None:
+        layer = self._layer
+        if not self._settled:
+            layer.settle_types()
+            self._settled = True
+        try:
+            results = layer.run(caller, *[frame[slot] for slot in self.reads])
+        except InvalidArgumentException as error:
+            raise InvalidArgumentException(f"{layer.type} layer {layer.name!r}: {error}") from None
+        if len(results) != len(self.writes):
+            raise RuntimeException(f"{layer.name!r} gave {len(results)} outputs, and declares {len(self.writes)}")
+        for slot, output, result in zip(self.writes, layer.outputs, results, strict=True):
+            if result is not None and result.dtype != output.dtype:
+                raise RuntimeException(f"{layer.name!r} gave an output of {result.dtype}, and declares {output.dtype}")
+            frame[slot] = result
+
+
+class _Reads(Step):
+    """Consecutive reads of named variables."""
+
+    def __init__(self, layers: Sequence[ReadVariable], layout: Layout) -> None:
+        super().__init__([], [layout.slot(layer.output) for layer in layers])
+        for layer in layers:
+            layer.settle_types()
+        self._accesses = [(layout.slot(layer.output), layer.read, layer.static_key) for layer in layers]
+
+    def run(self, caller: Caller, frame: Frame) -> None:
+        state = caller.state
+        for slot, read, key in self._accesses:
+            frame[slot] = read(state, key)
+
+
+class _Assignments(Step):
+    """Consecutive assignments to named variables. The slots in `fresh` hold arrays that nobody will change."""
+
+    def __init__(self, layers: Sequence[AssignVariable], layout: Layout, fresh: set[int]) -> None:
+        super().__init__([layout.slot(layer.input) for layer in layers], [])
+        self._accesses = [(s, layer.static_key, s in fresh) for s, layer in zip(self.reads, layers, strict=True)]
+
+    def run(self, caller: Caller, frame: Frame) -> None:
+        state = caller.state
+        for slot, key, fresh in self._accesses:
+            state[key] = frame[slot] if fresh else frame[slot].copy()
+
+
+class _Guarded(Step):
+    """Skips a step that reads from a branch which a Switch did not take. Its outputs then stay None."""
+
+    def __init__(self, step: Step, guards: list[int]) -> None:
+        super().__init__(step.reads, step.writes)
+        self._step, self._guards = step, guards
+
+    def run(self, caller: Caller, frame: Frame) -> None:
+        if all(frame[slot] is not None for slot in self._guards):
+            self._step.run(caller, frame)
+
+
+def make_steps(program: Program, layout: Layout) -> list[Step]:
+    steps: list[Step] = []
+    fresh: set[int] = set()
+    skippable: set[int] = set()
+    # Grouping variable accesses pays only without guards, which are tested step by step.
+    grouped = not any(isinstance(planner.stage.host_layer, Switch) for planner in program.planners)
+    for kind, planners in itertools.groupby(program.planners, lambda planner: grouped and _access_kind(planner)):
+        if kind:
+            layers: list[Any] = [planner.stage.host_layer for planner in planners]
+            steps.append(_Reads(layers, layout) if kind is ReadVariable else _Assignments(layers, layout, fresh))
+            continue
+        for planner in planners:
+            layer = planner.stage.host_layer
+            step = _Host(layer, layout) if layer else _Planned(planner, layout)
+            guards = [slot for slot in step.reads if slot in skippable]
+            if guards or isinstance(layer, Switch):
+                skippable.update(step.writes)
+            if not layer:
+                fresh.update(step.writes)
+            steps.append(_Guarded(step, guards) if guards and not isinstance(layer, Merge) else step)
+    _mark_last_reads(steps, layout.slots(program.outputs))
+    return steps
+
+
+def _access_kind(planner: Planner) -> type[VariableAccess] | None:
+    layer = planner.stage.host_layer
+    return type(layer) if isinstance(layer, VariableAccess) and layer.static_key is not None else None
+
+
+def _mark_last_reads(steps: Sequence[Step], outputs: Iterable[int]) -> None:
+    """Free each tensor after its last reader, unless only assignments follow: the frame is about to go anyway."""
+    needed = set(outputs)
+    work_follows = False
+    for step in reversed(steps):
+        if work_follows:
+            step.last_reads = list({*step.reads, *step.writes} - needed)
+        needed.update(step.reads)
+        work_follows = work_follows or not isinstance(step, _Assignments)
