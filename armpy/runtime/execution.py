@@ -82,7 +82,10 @@ class Execution:
                 observer.executed(step.backend_id, step.layer, _timed(step), step.outputs)
             for handle in step.last_reads:
                 handle.Release()
-        return [_copy_out(handle) for handle in self._outputs]
+        results = [_copy_out(handle) for handle in self._outputs]
+        for handle in self._boundary:
+            handle.Release()
+        return results
 
     def _create(self, value: Value, memory: ITensorHandleFactory) -> ITensorHandle:
         handle = memory.CreateTensorHandle(TensorInfo.from_value(value))
@@ -108,6 +111,7 @@ class Execution:
 
     def _mark_last_reads(self) -> None:
         kept = {h for value, handles in self._handles.items() if value.is_constant for h in handles.values()}
+        self._boundary = {*self._inputs, *self._outputs} - kept
         kept.update(self._outputs)
         for step in reversed(self._steps):
             step.last_reads.extend(set(step.inputs) - kept)
