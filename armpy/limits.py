@@ -10,6 +10,8 @@ MAX_OPERATORS = 1 << 20
 MAX_TENSORS = 1 << 22
 MAX_STRINGS = 1 << 24
 """In one input or output."""
+MAX_INLINED_OPERATORS = 1 << 16
+"""Past this many, a composite calls its decomposition: nested composites could multiply without end."""
 MAX_EXPANSION = 256
 """How many times its own size a file may decode to, beyond EXPANSION_ALLOWANCE bytes."""
 EXPANSION_ALLOWANCE = 1 << 24

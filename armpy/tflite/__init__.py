@@ -2,5 +2,14 @@
 
 from armpy.tflite.interpreter import Interpreter, OpResolverType, SignatureRunner, load_delegate
 from armpy.tflite.parser import ITfLiteParser, TfLiteParserOptions
+from armpy.tflite.registration import register_custom_operator
 
-__all__ = ["ITfLiteParser", "Interpreter", "OpResolverType", "SignatureRunner", "TfLiteParserOptions", "load_delegate"]
+__all__ = [
+    "ITfLiteParser",
+    "Interpreter",
+    "OpResolverType",
+    "SignatureRunner",
+    "TfLiteParserOptions",
+    "load_delegate",
+    "register_custom_operator",
+]

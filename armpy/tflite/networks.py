@@ -7,13 +7,14 @@ from collections.abc import Sequence
 import armpy.tflite.operators  # noqa: F401 - it registers the translations
 from armpy.errors import ParseException
 from armpy.layers.boundary import Constant, Input, Output
-from armpy.limits import MAX_SUBGRAPH_NESTING
+from armpy.limits import MAX_INLINED_OPERATORS, MAX_SUBGRAPH_NESTING
 from armpy.network.network import INetwork
 from armpy.network.slots import IOutputSlot
 from armpy.optimizer.placement import Preferences
 from armpy.optimizer.program import Program
 from armpy.tflite.reader import Model, Subgraph
 from armpy.tflite.translation import TRANSLATIONS, Translator
+from armpy.tflite.view import OperatorView, TensorView
 from armpy.value import Value, is_concrete
 
 
@@ -26,7 +27,9 @@ class Networks:
     def __init__(self, model: Model, stand_ins: bool = False) -> None:
         self.model = model
         self._stand_ins = stand_ins
+        self.variable_ids: dict[tuple[str, str], int] = {}
         self._shared: dict[int, INetwork] = {}
+        self._inlined = 0
         self._building: list[int] = []
 
     def shared(self, number: int) -> INetwork:
@@ -38,27 +41,52 @@ class Networks:
 
     def build(self, subgraph: Subgraph, inputs: Sequence[int], outputs: Sequence[int]) -> INetwork:
         """A new network that takes and gives these tensors."""
-        if not self._stand_ins and any(op.code not in TRANSLATIONS for op in subgraph.operators):
-            raise ParseException(describe_unsupported(unsupported_operators(self.model)))
-        if subgraph.number in self._building or len(self._building) > MAX_SUBGRAPH_NESTING:
-            raise ParseException(f"subgraph {subgraph.number} calls itself, or is over {MAX_SUBGRAPH_NESTING} deep")
         network = INetwork()
         network.declared_shapes_bind = False
-        translator = Translator(network, self.shared, subgraph.number)
+        translator = Translator(network, self, subgraph.number)
         for position, number in enumerate(inputs):
             value = subgraph.tensors[number].value
             translator.slots[number] = network.AddInputLayer(position, value.name).output_slots[0]
             translator.slots[number].declared = value.like()
+        self._translate(subgraph, translator)
+        for position, number in enumerate(outputs):
+            tensor = subgraph.tensors[number]
+            translator.slot(tensor).Connect(network.AddOutputLayer(position, tensor.value.name).input_slots[0])
+        return network
+
+    def operators(self, number: int) -> Sequence[OperatorView]:
+        return self.model.subgraph(number).operators
+
+    def inline(self, number: int, caller: Translator, op: OperatorView) -> Sequence[IOutputSlot] | None:
+        """Add a subgraph's layers in place of the operator that calls it, and return its outputs.
+
+        Returns None if the two describe a tensor differently, or if the model has inlined its fill.
+        """
+        subgraph = self.model.subgraph(number)
+        inner = [[subgraph.tensors[index] for index in side] for side in (subgraph.inputs, subgraph.outputs)]
+        if list(map(_types, inner)) != [_types(op.inputs), _types(op.outputs)] or self._inlined > MAX_INLINED_OPERATORS:
+            return None
+        self._inlined += len(subgraph.operators)
+        translator = Translator(caller.network, self, number)
+        translator.slots.update(zip(subgraph.inputs, map(caller.slot, filter(None, op.inputs)), strict=True))
+        self._translate(subgraph, translator)
+        return list(map(translator.slot, inner[1]))
+
+    def _translate(self, subgraph: Subgraph, translator: Translator) -> None:
+        if not self._stand_ins and any(op.code not in TRANSLATIONS for op in subgraph.operators):
+            raise ParseException(describe_unsupported(unsupported_operators(self.model)))
+        if subgraph.number in self._building or len(self._building) > MAX_SUBGRAPH_NESTING:
+            raise ParseException(f"subgraph {subgraph.number} calls itself, or is over {MAX_SUBGRAPH_NESTING} deep")
         self._building.append(subgraph.number)
         try:
             for op in subgraph.operators:
                 translator.translate(op)
         finally:
             self._building.pop()
-        for position, number in enumerate(outputs):
-            tensor = subgraph.tensors[number]
-            translator.slot(tensor).Connect(network.AddOutputLayer(position, tensor.value.name).input_slots[0])
-        return network
+
+
+def _types(tensors: Sequence[TensorView | None]) -> list[object]:
+    return [tensor and (tensor.value.dtype, tensor.value.quantization) for tensor in tensors]
 
 
 def inferred_slots(network: INetwork) -> dict[IOutputSlot, Value]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
-from typing import TypeAlias, TypeVar
+from typing import Protocol, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -25,12 +25,25 @@ Describe = TypeVar("Describe", bound=Callable[..., Descriptor])
 TRANSLATIONS: dict[str, Translation] = {}
 
 
-class Translator:
-    """Builds the network for one subgraph. `subgraph` gives the network of another subgraph by its number."""
+class Subgraphs(Protocol):
+    """What an operator needs from the rest of its model. Subgraphs go by number."""
 
-    def __init__(self, network: INetwork, subgraph: Callable[[int], INetwork], subgraph_number: int = 0) -> None:
+    variable_ids: dict[tuple[str, str], int]
+    """The handle for each container and shared name."""
+
+    def shared(self, number: int) -> INetwork: ...
+
+    def operators(self, number: int) -> Sequence[OperatorView]: ...
+
+    def inline(self, number: int, caller: Translator, op: OperatorView) -> Sequence[IOutputSlot] | None: ...
+
+
+class Translator:
+    """Builds the network for one subgraph."""
+
+    def __init__(self, network: INetwork, subgraphs: Subgraphs, subgraph_number: int = 0) -> None:
         self.network = network
-        self.subgraph = subgraph
+        self.subgraphs = subgraphs
         self.subgraph_number = subgraph_number
         self.slots: dict[int, IOutputSlot] = {}
         self._name = ""

@@ -62,6 +62,12 @@ _IGNORING_SCALES = {
     "MAXIMUM": B.Maximum,
     "MINIMUM": B.Minimum,
     "RIGHT_SHIFT": B.RightShift,
+    "STABLEHLO_ADD": B.Add,
+    "STABLEHLO_AND": B.BitwiseAnd,
+    "STABLEHLO_MAXIMUM": B.Maximum,
+    "STABLEHLO_MINIMUM": B.Minimum,
+    "STABLEHLO_MULTIPLY": B.Mul,
+    "STABLEHLO_SHIFT_LEFT": B.LeftShift,
 }
 _COMPARISONS = {
     "EQUAL": C.Equal,
