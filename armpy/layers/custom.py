@@ -33,10 +33,11 @@ class PythonFunction(HostLayer[PythonFunctionDescriptor]):
         results = returned if isinstance(returned, (list, tuple)) else [] if returned is None else [returned]
         if len(results) != len(self.outputs):
             raise InvalidArgumentException(f"the function returned {len(results)} arrays, not {len(self.outputs)}")
-        return [_converted(np.asarray(result), output) for result, output in zip(results, self.outputs, strict=True)]
+        return [_converted(result, output) for result, output in zip(results, self.outputs, strict=True)]
 
 
-def _converted(result: Array, output: Value) -> Array:
+def _converted(returned: Any, output: Value) -> Array:
+    result = np.asarray(returned, object if output.dtype == object else None)
     if output.dtype == object:
         fits = all(isinstance(item, bytes) for item in result.flat)
     else:

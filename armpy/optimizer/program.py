@@ -127,9 +127,13 @@ class _Preparation:
         layer = type(generic)(generic.descriptor, _look_up(generic.inputs, known), generic.outputs, generic.name)
         try:
             shapes = layer.forecast(self._subgraph_shapes)
+            outputs = [output.like(shape) for output, shape in zip(layer.outputs, shapes, strict=True)]
+            for output in outputs:
+                if is_concrete(output.shape):
+                    check_size(output)
         except LayerValidationException as error:
             raise LayerValidationException(f"{layer}: {error}") from error
-        return [output.like(shape) for output, shape in zip(layer.outputs, shapes, strict=True)]
+        return outputs
 
     def _subgraph_shapes(self, network: INetwork, shapes: Sequence[Shape]) -> list[Shape] | None:
         key = (network, *shapes)
