@@ -15,9 +15,9 @@ from armpy.value import Shape
 
 
 def tensor_details(subgraph: Subgraph, number: int, shape: Shape) -> dict[str, Any]:
-    tensor, (signature, quantization, sparsity) = subgraph.tensors[number], subgraph.records[number]
-    scales, block_size = quantization["scales"], quantization["block_size"]
-    zero_points = quantization["zero_points"].astype(np.int32) if scales.size else np.empty(0, np.int32)
+    tensor, signature = subgraph.tensors[number], subgraph.records.shape_signature(number)
+    scales, zero_points, axis, block_size, _ = subgraph.records.quantization(number)
+    zero_points = zero_points.astype(np.int32) if scales.size else np.empty(0, np.int32)
     per_tensor = scales.size == 1 == zero_points.size and not block_size
     return {
         "name": tensor.value.name,
@@ -29,10 +29,10 @@ def tensor_details(subgraph: Subgraph, number: int, shape: Shape) -> dict[str, A
         "quantization_parameters": {
             "scales": scales.copy(),
             "zero_points": zero_points,
-            "quantized_dimension": quantization["quantized_dimension"] if scales.size else 0,
+            "quantized_dimension": axis if scales.size else 0,
             "block_size": block_size,
         },
-        "sparsity_parameters": copy.deepcopy(sparsity),
+        "sparsity_parameters": copy.deepcopy(subgraph.records.sparsity(number)),
     }
 
 

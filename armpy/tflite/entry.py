@@ -116,7 +116,7 @@ class EntryPoint:
             raise RuntimeException(f"Cannot resize tensor {number}: there are {len(self.subgraph.tensors)} tensors")
         current = self.shape(number)
         if strict:
-            _check_only_unknowns_change(self.subgraph.records[number].shape_signature or current, shape)
+            _check_only_unknowns_change(self.subgraph.records.shape_signature(number) or current, shape)
         if shape == current:
             return
         if self._value(number).is_constant and number not in self.fed:

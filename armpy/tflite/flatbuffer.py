@@ -7,15 +7,15 @@ A table's fields are one string, in the schema's order: `name:type` or `name:typ
 | a `struct` code, such as `i` | a number |
 | `[i]`, `<i>` | a vector of them, as a tuple or as an array |
 | `s`, `y` | a string, bytes |
-| `t`, `[t]` | the position of a table (0 if absent), a list of positions |
+| `t`, `[t]` | the position of a table (0 if absent), a tuple of positions |
 """
 
 from __future__ import annotations
 
 import functools
 import struct
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from flatbuffers import flexbuffers
@@ -23,94 +23,107 @@ from flatbuffers.table import Table
 
 from armpy.errors import ParseException
 from armpy.limits import EXPANSION_ALLOWANCE, MAX_EXPANSION
+from armpy.value import Array
+
+Columns: TypeAlias = dict[str, list[Any]]
+"""For each field, its value in each table."""
 
 MALFORMED = (struct.error, ValueError, TypeError, LookupError, ArithmeticError)
 """What following a damaged offset or index ends in."""
 
-_signed = struct.Struct("<i").unpack_from
-_unsigned = struct.Struct("<I").unpack_from
 _OBJECT_BYTES = 64  # about what Python spends on one decoded element
-_LAYOUT_BYTES = 2048
 _FLEXBUFFER_DEPTH = 8
 
 
-class _Layout(NamedTuple):
-    """How to read all the tables that share a vtable: one unpacking, then the fields that point elsewhere."""
-
-    defaults: dict[str, Any]
-    names: list[str]
-    unpack: Callable[[memoryview, int], tuple[Any, ...]]
-    pointers: list[tuple[str, int, str, str]]
+class _Field(NamedTuple):
+    name: str
+    kind: str
+    default: Any
+    slot: int
 
 
 class FlatBuffer:
-    """The runtime finds the fields once for each vtable. Asking it for each field of each table is ten times slower."""
+    """The runtime finds the fields once for each vtable, and NumPy gathers a field from many tables at once.
+
+    Asking the runtime for each field of each table would take longer than LiteRT takes to give its first result.
+    """
 
     def __init__(self, data: memoryview) -> None:
         self.data = data
-        self._layouts: dict[tuple[int, str], _Layout] = {}
+        self._views: dict[str, Array] = {}
         self._budget = MAX_EXPANSION * len(data) + EXPANSION_ALLOWANCE
 
     def root(self, fields: str) -> dict[str, Any]:
-        return self.table(_unsigned(self.data, 0)[0], fields)
+        return self.rows([self._at("I")[0]], fields)[0]
 
-    def table(self, position: int, fields: str) -> dict[str, Any]:
-        """The table's fields by name, with defaults for those left out. Position 0 gives only defaults."""
-        data = self.data
-        key = (position and position - _signed(data, position)[0], fields)
-        if key not in self._layouts:
-            self._layouts[key] = self._lay_out(position, fields)
-        defaults, names, unpack, pointers = self._layouts[key]
-        found = defaults.copy()
-        found.update(zip(names, unpack(data, position)))  # noqa: B905 - the keyword makes zip three times slower
-        for name, offset, kind, code in pointers:
-            target = position + offset + found[name]
-            if kind == "t":
-                found[name] = target
-                continue
-            count, start = _unsigned(data, target)[0], target + 4
-            if kind == "<":
-                found[name] = np.frombuffer(data, code, count, start)
-            elif kind == "[":
-                self.spend(count * _OBJECT_BYTES)
-                found[name] = _vector_reader(count, code)(data, start)
-            elif kind == "T":
-                self.spend(count * _OBJECT_BYTES)
-                found[name] = [start + 4 * i + step for i, step in enumerate(_vector_reader(count, "I")(data, start))]
-            else:
-                text = self.copy(self.span(start, count))
-                found[name] = text if kind == "y" else text.decode("utf-8", "replace")
-        return found
+    def rows(self, positions: Sequence[int], fields: str) -> list[dict[str, Any]]:
+        columns = self.columns(positions, fields)
+        return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
-    def span(self, start: int, size: int) -> memoryview:
-        if start + size > len(self.data):
-            raise ParseException(f"it is cut short: {size} bytes at offset {start} pass its end at {len(self.data)}")
-        return self.data[start : start + size]
+    def columns(self, positions: Sequence[int], fields: str) -> Columns:
+        """The fields of the tables at these positions, with defaults for those left out. Position 0 has only those."""
+        parsed = _parsed(fields)
+        self.spend(len(positions) * len(parsed) * _OBJECT_BYTES)
+        starts = np.array(positions, np.int64)
+        vtables = np.where(starts, starts - self._at("i")[starts], 0).tolist()
+        examples = dict(zip(vtables, positions, strict=True))
+        tables = [Table(self.data, int(start)) for start in examples.values()]
+        layouts = [[table.Offset(field.slot) if table.Pos else 0 for field in parsed] for table in tables]
+        layout_of = np.array(list(map({vtable: i for i, vtable in enumerate(examples)}.get, vtables)), np.intp)
+        columns = {field.name: [field.default] * len(positions) for field in parsed}
+        for field, offsets in zip(parsed, zip(*layouts, strict=True), strict=False):
+            if any(offsets):
+                spread = np.array(offsets)[layout_of]
+                columns[field.name] = self._column(field, starts + spread, spread != 0)
+        return columns
+
+    def span(self, start: int, size: int) -> Array:
+        self._check_end(start + size)
+        return self._at("B")[start : start + size]
 
     def spend(self, size: int) -> None:
         """Account for memory about to be allocated. Tables may share their contents, so a small file can name much."""
         self._budget -= size
         if self._budget < 0:
-            raise ParseException(f"it is damaged, or decodes to more than {MAX_EXPANSION} times its size")
+            raise ParseException(f"it decodes to more than {MAX_EXPANSION} times its size")
 
-    def copy(self, span: memoryview) -> bytes:
-        self.spend(len(span))
-        return span.tobytes()
+    def _at(self, code: str) -> Array:
+        """Element i is the number of this type that starts at byte i."""
+        if code not in self._views:
+            count = len(self.data) - struct.calcsize(code) + 1
+            self._views[code] = np.ndarray(count, f"<{code}", self.data, strides=(1,))
+        return self._views[code]
 
-    def _lay_out(self, position: int, fields: str) -> _Layout:
-        defaults, slots = _parsed(fields)
-        find = Table(self.data, position).Offset
-        present = sorted((offset, name, kind) for slot, name, kind in slots if position and (offset := find(slot)))
-        layout, end, pointers = "<", 0, []
-        for offset, name, kind in present:
-            code = kind
-            if kind[0] in "[<syt":
-                pointers.append((name, offset, kind[0] if kind != "[t]" else "T", kind[1:-1]))
-                code = "I"
-            layout += f"{offset - end}x{code}"  # overlapping fields make this an error
-            end = offset + struct.calcsize(code)
-        self.spend(_LAYOUT_BYTES)
-        return _Layout(defaults, [name for _, name, _ in present], struct.Struct(layout).unpack_from, pointers)
+    def _check_end(self, end: int) -> None:
+        if end > len(self.data):
+            raise ParseException(f"it is cut short or damaged: it has {len(self.data)} bytes, and refers to byte {end}")
+
+    def _column(self, field: _Field, places: Array, present: Array) -> Any:
+        if field.kind[0] not in "t[<sy":
+            return np.where(present, self._at(field.kind)[places], field.default).tolist()
+        targets = (places + self._at("I")[places]) * present
+        if field.kind == "t":
+            return targets.tolist()
+        code = {"s": "B", "y": "B", "[t]": "I"}.get(field.kind) or field.kind[1]
+        step, starts = struct.calcsize(code), targets + 4
+        counts = self._at("I")[targets].astype(np.int64) * present
+        ends = starts + counts * step
+        self._check_end(int(ends.max()))
+        if field.kind[0] != "<":
+            self.spend(int(counts.sum()) * (_OBJECT_BYTES if field.kind[0] == "[" else 1))
+        return self._vectors(field, self._at(code), list(zip(starts.tolist(), ends.tolist(), strict=True)))
+
+    def _vectors(self, field: _Field, view: Array, spans: list[tuple[int, int]]) -> list[Any]:
+        kind, step, data = field.kind, view.itemsize, self.data
+        if kind == "s":
+            return [str(data[start:end], "utf-8", "replace") for start, end in spans]
+        if kind == "y":
+            return [data[start:end].tobytes() for start, end in spans]
+        if kind == "[t]":
+            return [tuple((view[start:end:4] + np.arange(start, end, 4)).tolist()) for start, end in spans]
+        if kind[0] == "[":
+            return [tuple(view[start:end:step].tolist()) if end > start else () for start, end in spans]
+        return [view[start:end:step] if end > start else field.default for start, end in spans]
 
     def flexbuffer_map(self, data: bytes) -> dict[str, Any]:
         """The map that the bytes hold, or an empty one if they are in some other format."""
@@ -133,25 +146,14 @@ class FlatBuffer:
         return node.Value
 
 
-@functools.lru_cache(64)
-def _vector_reader(count: int, code: str) -> Callable[[memoryview, int], tuple[Any, ...]]:
-    return struct.Struct(f"<{count}{code}").unpack_from
-
-
 @functools.cache
-def _parsed(fields: str) -> tuple[dict[str, Any], list[tuple[int, str, str]]]:
-    """The defaults, and each field's place in a vtable with its name and type."""
-    defaults, slots = {}, []
+def _parsed(fields: str) -> list[_Field]:
+    parsed = []
     for index, field in enumerate(fields.split()):
         if field != "-":
             name, _, declaration = field.partition(":")
-            kind, _, default = declaration.partition("=")
-            defaults[name] = _default(kind, default)
-            slots.append((4 + 2 * index, name, kind))
-    return defaults, slots
-
-
-def _default(kind: str, given: str) -> Any:
-    if kind[0] == "<":
-        return np.empty(0, kind[1])
-    return {"[": (), "s": "", "y": b"", "?": bool(given), "f": 0.0}.get(kind[0], int(given or 0))
+            kind, _, given = declaration.partition("=")
+            defaults = {"[": (), "s": "", "y": b"", "?": bool(given), "f": 0.0}
+            default = np.empty(0, kind[1]) if kind[0] == "<" else defaults.get(kind[0], int(given or 0))
+            parsed.append(_Field(name, kind, default, 4 + 2 * index))
+    return parsed

@@ -6,7 +6,7 @@ import functools
 import itertools
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -68,21 +68,32 @@ def _strings(raw: Array) -> Array:
     return np.array([text[start:end] for start, end in itertools.pairwise(offsets.tolist())], object)
 
 
-def quantization_of(recorded: Mapping[str, Any], shape: Shape) -> Quantization | None:
-    """From `scales`, `zero_points`, `quantized_dimension`, `block_size` and `block_shape`. A scale of 0 means none."""
-    scales, zero_points = recorded["scales"], recorded["zero_points"]
+class RecordedQuantization(NamedTuple):
+    """As a model gives it: flat arrays, which are empty for a tensor that has none."""
+
+    scales: Array
+    zero_points: Array
+    axis: int
+    block_size: int = 0
+    block_shape: Shape = ()
+
+
+def quantization_of(recorded: RecordedQuantization, shape: Shape) -> Quantization | None:
+    """A scale of 0 means none."""
+    scales, zero_points, axis, block_size, block_shape = recorded
     if zero_points.size not in (0, 1, scales.size):
         raise ParseException(f"it has {scales.size} scales and {zero_points.size} zero points")
     if not zero_points.size:
         zero_points = np.zeros(1, np.int64)
     if scales.size == 1:
         return Quantization(scales, zero_points) if scales[0] else None
-    if recorded["block_size"] or recorded["block_shape"]:
-        block = recorded["block_shape"] or (*[1] * (len(shape) - 1), recorded["block_size"])
+    if block_size or block_shape:
+        block = block_shape or (*[1] * (len(shape) - 1), block_size)
         return Quantization(
             _by_row(scales, shape, block), _by_row(zero_points, shape, block), len(shape) - 1, block[-1]
         )
-    axis = recorded["quantized_dimension"] if len(shape) != 1 else 0  # old converters gave a bias its filter's axis
+    if len(shape) == 1:
+        axis = 0  # old converters gave a bias its filter's axis
     if shape and (not 0 <= axis < len(shape) or shape[axis] != scales.size):
         raise ParseException(f"its {scales.size} scales do not fit axis {axis} of {list(shape)}")
     return Quantization(scales, zero_points, axis)
