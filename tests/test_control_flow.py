@@ -9,7 +9,7 @@ from armpy.conformance.builder import ModelBuilder
 from armpy.conformance.compare import run
 from armpy.conformance.operators.control_flow import composite, repeat, subgraph
 from armpy.conformance.operators.resources import assign, handle, initialized, read
-from armpy.errors import InvalidArgumentException, LayerValidationException, ParseException, RuntimeException
+from armpy.errors import LayerValidationException, ParseException, RuntimeException
 from armpy.layers.control_flow import CaseDescriptor, If, Merge, Switch
 from armpy.layers.elementwise import Addition, Division, Multiplication, Subtraction
 from armpy.layers.variables import AssignVariable, ReadVariable, VariableDescriptor
