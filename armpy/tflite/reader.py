@@ -17,6 +17,7 @@ from armpy.errors import FileNotFoundException, ParseException
 from armpy.limits import MAX_OPERATORS, MAX_TENSORS
 from armpy.tflite.flatbuffer import MALFORMED, Columns, FlatBuffer
 from armpy.tflite.options import BUILTINS, OPTION_TABLES
+from armpy.tflite.output_types import settle_output_types
 from armpy.tflite.tensors import Buffers, TensorRecords, check_numbers
 from armpy.tflite.view import OperatorView, TensorView
 
@@ -134,12 +135,13 @@ class Model:
         check_numbers([*written, *header["outputs"], *itertools.chain(*operators["intermediates"])], count)
         check_numbers(list(itertools.chain(*operators["inputs"])), count, optional=True)
         records = TensorRecords(self._file, self._buffers, header["tensors"])
+        codes = [self._codes[index] for index in operators["code"]]
+        settle_output_types(records.types, codes, operators["inputs"], operators["outputs"])
         tensors = records.views(written)
-        views = self._operators(operators, tensors)
+        views = self._operators(operators, codes, tensors)
         return Subgraph(number, header["name"], tensors, records, header["inputs"], header["outputs"], views)
 
-    def _operators(self, operators: Columns, tensors: list[TensorView]) -> list[OperatorView]:
-        codes = [self._codes[index] for index in operators["code"]]
+    def _operators(self, operators: Columns, codes: list[str], tensors: list[TensorView]) -> list[OperatorView]:
         custom = list(operators["custom_options"])
         for number, offset in enumerate(operators["large_options_offset"]):
             if offset > 1:

@@ -53,6 +53,7 @@ class TensorRecords:
     def __init__(self, file: FlatBuffer, buffers: Buffers, positions: Sequence[int]) -> None:
         self._file, self._buffers = file, buffers
         self._tensors = file.columns(positions, _TENSOR)
+        self.types = self._tensors["type"] = list(self._tensors["type"])
         self._scales = file.columns(self._tensors["quantization"], _QUANTIZATION)
         self._blockwise: dict[int, RecordedQuantization] = {}
         self._sparse: dict[int, dict[str, Any]] = {}
