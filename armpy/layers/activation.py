@@ -12,6 +12,7 @@ from armpy.fixed_point import rescale
 from armpy.layers.base import Layer, require
 from armpy.layers.descriptor import Descriptor
 from armpy.layers.elementwise import BinaryOperation, ElementwiseBinary
+from armpy.layers.interpolation import interpolated
 from armpy.layers.operands import (
     INTEGER,
     NUMBER,
@@ -50,6 +51,8 @@ class ActivationDescriptor(Descriptor):
     m_Function: ActivationFunction = ActivationFunction.Sigmoid
     m_A: float = 0.0
     m_B: float = 0.0
+    m_AsLiteRt: bool = False
+    """Whether 16-bit GELU is interpolated."""
 
 
 def _normal_distribution(x: Array) -> Array:
@@ -113,7 +116,10 @@ class Activation(Layer[ActivationDescriptor]):
             steps = centered(source, x)
             below, above = rescale(steps, scale_ratio(source, output, a)), rescale(steps, scale_ratio(source, output))
             return from_steps(output, np.where(steps < 0, below, above))
-        return output.encode(_FUNCTIONS[self.function](source.decode(x), a, b))
+        function = _FUNCTIONS[self.function]
+        if self.descriptor.m_AsLiteRt and x.dtype == np.int16 and self.function in (_F.Gelu, _F.GeluTanh):
+            return from_steps(output, interpolated(lambda real: function(real, a, b), source, output, x))
+        return output.encode(function(source.decode(x), a, b))
 
 
 class Prelu(ElementwiseBinary):

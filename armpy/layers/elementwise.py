@@ -14,6 +14,7 @@ from armpy.errors import InvalidArgumentException
 from armpy.fixed_point import rescale
 from armpy.layers.base import Layer, require
 from armpy.layers.descriptor import Descriptor
+from armpy.layers.interpolation import interpolated
 from armpy.layers.operands import (
     BOOLEAN,
     COMPLEX,
@@ -86,6 +87,8 @@ class LogicalBinaryOperation(IntEnum):
 
 class ElementwiseUnaryDescriptor(Descriptor):
     m_Operation: UnaryOperation = UnaryOperation.Abs
+    m_AsLiteRt: bool = False
+    """Whether quantized Sqrt rounds down, and 16-bit Exp, Log and Rsqrt are interpolated."""
 
 
 class ElementwiseBinaryDescriptor(Descriptor):
@@ -118,7 +121,7 @@ _UNARY: dict[UnaryOperation, tuple[Callable[[Array], Array], tuple[str, ...]]] =
 
 
 class ElementwiseUnary(Layer[ElementwiseUnaryDescriptor]):
-    """A quantized result that is not a number, such as the root of a negative one, is the zero point."""
+    """Quantized types have no NaN, so their roots and logarithms take a negative number for zero."""
 
     @property
     def operation(self) -> UnaryOperation:
@@ -133,7 +136,17 @@ class ElementwiseUnary(Layer[ElementwiseUnaryDescriptor]):
         return [self.input.shape]
 
     def reference(self, x: Array) -> Array:
-        return from_real(self.output, _UNARY[self.operation][0](to_real(self.input, x)))
+        operation, source, output = self.operation, self.input, self.output
+        if kind_of(source) == QUANTIZED and operation in (_U.Exp, _U.Log, _U.Rsqrt, _U.Sqrt):
+            if self.descriptor.m_AsLiteRt and operation == _U.Sqrt:
+                return from_steps(output, np.trunc(self._without_nan(source.decode(x)) / output.scale))
+            if self.descriptor.m_AsLiteRt and x.dtype == np.int16:
+                return from_steps(output, interpolated(self._without_nan, source, output, x))
+            return output.encode(self._without_nan(source.decode(x)))
+        return from_real(output, _UNARY[operation][0](to_real(source, x)))
+
+    def _without_nan(self, real: Array) -> Array:
+        return _UNARY[self.operation][0](real if self.operation == _U.Exp else np.maximum(real, 0))
 
 
 class Floor(ElementwiseUnary):
@@ -264,6 +277,8 @@ class ComparisonOperation(IntEnum):
 
 class ComparisonDescriptor(Descriptor):
     m_Operation: ComparisonOperation = ComparisonOperation.Equal
+    m_AsLiteRt: bool = False
+    """Whether quantized values are first rounded to multiples of 1/256."""
 
 
 _COMPARISONS = (np.equal, np.greater, np.greater_equal, np.less, np.less_equal, np.not_equal)
@@ -288,7 +303,12 @@ class Comparison(Layer[ComparisonDescriptor]):
         return [broadcast_shape(self.inputs)]
 
     def reference(self, x: Array, y: Array) -> Array:
-        return _COMPARISONS[self.operation](to_real(self.inputs[0], x), to_real(self.inputs[1], y))
+        return _COMPARISONS[self.operation](*map(self._comparable, self.inputs, (x, y)))
+
+    def _comparable(self, value: Value, array: Array) -> Array:
+        if kind_of(value) == QUANTIZED and self.descriptor.m_AsLiteRt:
+            return rescale(centered(value, array) << 8, value.scale)
+        return to_real(value, array)
 
 
 class SelectDescriptor(Descriptor):

@@ -10,7 +10,7 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import DTypeLike
 
-from armpy.fixed_point import multiply_by_quantized_multiplier, quantize_multiplier
+from armpy.fixed_point import multiply_by_quantized_multiplier, quantize_multiplier, rescale_wide
 from armpy.layers.base import Layer, require, wrap_axis
 from armpy.layers.descriptor import Descriptor
 from armpy.layers.elementwise import divide
@@ -20,13 +20,14 @@ from armpy.layers.operands import (
     INTEGER,
     NUMBER,
     QUANTIZED,
+    centered,
     from_real,
     from_steps,
     kind_of,
     require_kind,
     to_real,
 )
-from armpy.quantization import round_half_away
+from armpy.quantization import round_half_away, saturate
 from armpy.tensor import DataType
 from armpy.value import Array, Shape, Value
 
@@ -47,6 +48,8 @@ class ReduceDescriptor(Descriptor):
     m_ReduceOperation: ReduceOperation = ReduceOperation.Sum
     m_EmptyMeansAll: bool = True
     """Whether an empty `m_vAxis` stands for every axis, as in Arm NN, or for none, as in TFLite."""
+    m_AsLiteRt: bool = False
+    """Whether a quantized product is rounded after each factor."""
 
 
 class MeanDescriptor(Descriptor):
@@ -92,6 +95,8 @@ class Reduce(Layer[ReduceDescriptor]):
             return from_steps(
                 self.output, self._rescaled(self._reduce(x, np.int64) - self.count * self.input.zero_point)
             )
+        if kind == QUANTIZED and operation == _R.Prod and x.size and self.descriptor.m_AsLiteRt:
+            return from_steps(self.output, self._stepwise_product(centered(self.input, x)))
         if kind == INTEGER and operation == _R.Mean:
             return divide(self._reduce(x, np.int64), np.array(max(self.count, 1)))
         real = to_real(self.input, x)
@@ -113,6 +118,14 @@ class Reduce(Layer[ReduceDescriptor]):
         multiplier, shift = map(int, quantize_multiplier(ratio))
         bits = min(count.bit_length() - 1, 31 + shift)
         return multiply_by_quantized_multiplier(sums, (multiplier << bits) // count, shift - bits)
+
+    def _stepwise_product(self, steps: Array) -> Array:
+        """Each factor brings an equal share of the change of scale."""
+        share = self.input.scale / self.output.scale ** (1 / self.count)
+        product, *factors = np.moveaxis(steps, self.axes, range(len(self.axes))).reshape(self.count, -1)
+        for factor in (*factors, 1):
+            product = saturate(rescale_wide(product * factor, share), np.dtype(np.int32)).astype(np.int64)
+        return product
 
 
 def _extremes(dtype: np.dtype[Any]) -> tuple[Any, Any]:

@@ -8,13 +8,17 @@ import numpy as np
 
 from armpy.layers.base import Layer, require, wrap_axis
 from armpy.layers.descriptor import Descriptor
+from armpy.layers.interpolation import interpolated
 from armpy.layers.operands import QUANTIZED, REAL, kind_of, require_kind, require_same_type
-from armpy.value import Array, Shape
+from armpy.quantization import Quantization
+from armpy.value import Array, Shape, Value
 
 
 class SoftmaxDescriptor(Descriptor):
     m_Beta: float = 1.0
     m_Axis: int = -1
+    m_AsLiteRt: bool = False
+    """Whether a 16-bit softmax interpolates its powers, and takes no exponent to be below -10."""
 
 
 LogSoftmaxDescriptor = SoftmaxDescriptor
@@ -46,8 +50,14 @@ class _Exponential(Layer[SoftmaxDescriptor]):
 
 class Softmax(_Exponential):
     def reference(self, x: Array) -> Array:
-        powers = np.exp(self._exponents(x))
+        approximate = self.descriptor.m_AsLiteRt and x.dtype == np.int16
+        powers = self._interpolated_powers(x) if approximate else np.exp(self._exponents(x))
         return self.output.encode(powers / powers.sum(self.axis, keepdims=True))
+
+    def _interpolated_powers(self, x: Array) -> Array:
+        exponent = Value((), np.int16, Quantization(10 / 65535, 32767))
+        power = Value((), np.int16, Quantization(2 / 65535))
+        return interpolated(np.exp, exponent, power, exponent.encode(self._exponents(x)))
 
 
 class LogSoftmax(_Exponential):

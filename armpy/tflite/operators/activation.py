@@ -34,7 +34,7 @@ def activation(net: Translator, op: OperatorView) -> Sequence[IOutputSlot]:
         function = F.GeluTanh
     elif op.code == "LEAKY_RELU":
         a = op.options["alpha"]
-    return net.add(Activation, ActivationDescriptor(function, a, b), op.inputs, op.outputs)
+    return net.add(Activation, ActivationDescriptor(function, a, b, m_AsLiteRt=True), op.inputs, op.outputs)
 
 
 @translates("PRELU")

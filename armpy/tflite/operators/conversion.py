@@ -2,8 +2,12 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
+from armpy.layers.activation import Activation, ActivationDescriptor, ActivationFunction
 from armpy.layers.conversion import Cast, Dequantize, FakeQuantization, FakeQuantizationDescriptor, Quantize
 from armpy.network.slots import IOutputSlot
+from armpy.tflite.storage import PACKED_BITS
 from armpy.tflite.translation import Translator, translates
 from armpy.tflite.view import OperatorView
 
@@ -12,7 +16,14 @@ _LAYERS = {"CAST": Cast, "DEQUANTIZE": Dequantize, "QUANTIZE": Quantize}
 
 @translates(*_LAYERS)
 def convert(net: Translator, op: OperatorView) -> Sequence[IOutputSlot]:
-    return net.add(_LAYERS[op.code], None, op.inputs, op.outputs)
+    output, converted = op.outputs[0], net.add(_LAYERS[op.code], None, op.inputs, op.outputs)
+    if output.type_name not in PACKED_BITS:
+        return converted
+    # A 4-bit or 2-bit tensor is held in bytes, so it saturates later than it should.
+    count = 1 << PACKED_BITS[output.type_name]
+    lowest = -count // 2 if output.value.dtype.kind == "i" else 0
+    low, high = output.value.decode(np.array([lowest, lowest + count - 1])).tolist()
+    return net.add(Activation, ActivationDescriptor(ActivationFunction.BoundedReLu, high, low), converted, op.outputs)
 
 
 @translates("FAKE_QUANT")

@@ -6,6 +6,7 @@ import numpy as np
 
 from armpy.errors import ParseException
 from armpy.layers.conversion import Cast, Quantize
+from armpy.layers.descriptor import Descriptor
 from armpy.layers.elementwise import (
     Addition,
     Comparison,
@@ -21,6 +22,7 @@ from armpy.layers.elementwise import BinaryOperation as B
 from armpy.layers.elementwise import ComparisonOperation as C
 from armpy.layers.elementwise import UnaryOperation as U
 from armpy.layers.operands import QUANTIZED, kind_of
+from armpy.network.graph import AnyLayer
 from armpy.network.slots import IOutputSlot
 from armpy.quantization import Quantization
 from armpy.tflite.activation import activated
@@ -79,9 +81,26 @@ _COMPARISONS = {
 }
 
 
+def _on_stored_values(
+    net: Translator, op: OperatorView, kind: type[AnyLayer], descriptor: Descriptor, keeps_order: bool = False
+) -> Sequence[IOutputSlot]:
+    """Add a layer for a kernel that ignores quantization. One that only orders values may keep a shared scale."""
+    tensors = [tensor.value for tensor in (*op.inputs, *op.outputs) if tensor and tensor.value.dtype.kind != "b"]
+    if QUANTIZED not in map(kind_of, tensors) or (keeps_order and len({t.quantization for t in tensors}) == 1):
+        return net.add(kind, descriptor, op.inputs, op.outputs)
+    operands = [x and net.add(Cast, None, [x], [Value(UNKNOWN_SHAPE, x.value.dtype)])[0] for x in op.inputs]
+    output = op.outputs[0].value
+    if not output.quantization:
+        return net.add(kind, descriptor, operands, op.outputs)
+    return net.add(Cast, None, net.add(kind, descriptor, operands, [Value(UNKNOWN_SHAPE, output.dtype)]), op.outputs)
+
+
 @translates(*_UNARY)
 def unary(net: Translator, op: OperatorView) -> Sequence[IOutputSlot]:
-    return net.add(ElementwiseUnary, ElementwiseUnaryDescriptor(_UNARY[op.code]), op.inputs, op.outputs)
+    descriptor = ElementwiseUnaryDescriptor(_UNARY[op.code], m_AsLiteRt=True)
+    if op.code == "NEG":
+        return _on_stored_values(net, op, ElementwiseUnary, descriptor)
+    return net.add(ElementwiseUnary, descriptor, op.inputs, op.outputs)
 
 
 @translates(*_BINARY)
@@ -103,13 +122,7 @@ def arithmetic(net: Translator, op: OperatorView) -> Sequence[IOutputSlot]:
 @translates(*_IGNORING_SCALES)
 def binary_on_stored_values(net: Translator, op: OperatorView) -> Sequence[IOutputSlot]:
     descriptor = ElementwiseBinaryDescriptor(_IGNORING_SCALES[op.code])
-    scales = {t.value.quantization for t in (*op.inputs, *op.outputs) if t and kind_of(t.value) == QUANTIZED}
-    alike = all(t and t.value.quantization == op.outputs[0].value.quantization for t in op.inputs)
-    if not scales or (alike and op.code in ("MAXIMUM", "MINIMUM")):
-        return net.add(ElementwiseBinary, descriptor, op.inputs, op.outputs)
-    plain = [Value(UNKNOWN_SHAPE, op.outputs[0].value.dtype)]
-    operands = [net.add(Cast, None, [tensor], plain)[0] for tensor in op.inputs]
-    return net.add(Cast, None, net.add(ElementwiseBinary, descriptor, operands, plain), op.outputs)
+    return _on_stored_values(net, op, ElementwiseBinary, descriptor, op.code in ("MAXIMUM", "MINIMUM"))
 
 
 @translates("ADD_N")
@@ -124,7 +137,10 @@ def add_n(net: Translator, op: OperatorView) -> Sequence[IOutputSlot]:
 
 @translates(*_COMPARISONS)
 def comparison(net: Translator, op: OperatorView) -> Sequence[IOutputSlot]:
-    return net.add(Comparison, ComparisonDescriptor(_COMPARISONS[op.code]), op.inputs, op.outputs)
+    operation, x = _COMPARISONS[op.code], op.inputs[0]
+    if x and x.value.dtype == np.int16 and operation not in (C.Equal, C.NotEqual):
+        return _on_stored_values(net, op, Comparison, ComparisonDescriptor(operation), keeps_order=True)
+    return net.add(Comparison, ComparisonDescriptor(operation, m_AsLiteRt=True), op.inputs, op.outputs)
 
 
 @translates("SELECT", "SELECT_V2")

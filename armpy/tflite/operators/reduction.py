@@ -28,7 +28,9 @@ _OPERATIONS = {
 @describes(Reduce, *_OPERATIONS, reads=[1])
 def reduce(op: OperatorView, x: Value, axes: Array) -> ReduceDescriptor:
     listed = axes.ravel().tolist() if x.rank else []  # LiteRT reduces a scalar whatever the axes
-    return ReduceDescriptor(op.options["keep_dims"], listed, _OPERATIONS[op.code], m_EmptyMeansAll=False)
+    return ReduceDescriptor(
+        op.options["keep_dims"], listed, _OPERATIONS[op.code], m_EmptyMeansAll=False, m_AsLiteRt=True
+    )
 
 
 @describes(ArgMinMax, "ARG_MAX", "ARG_MIN", reads=[1])

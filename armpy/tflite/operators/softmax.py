@@ -10,7 +10,7 @@ from armpy.tflite.view import OperatorView
 
 @translates("SOFTMAX")
 def softmax(net: Translator, op: OperatorView) -> Sequence[IOutputSlot]:
-    return net.add(Softmax, SoftmaxDescriptor(op.options["beta"]), op.inputs, op.outputs)
+    return net.add(Softmax, SoftmaxDescriptor(op.options["beta"], m_AsLiteRt=True), op.inputs, op.outputs)
 
 
 @translates("LOG_SOFTMAX")
