@@ -9,7 +9,7 @@ import numpy as np
 from armpy.errors import InvalidArgumentException, LayerValidationException
 from armpy.layers.base import require
 from armpy.layers.descriptor import LateDescriptor
-from armpy.limits import MAX_RANK, MAX_TENSOR_BYTES
+from armpy.limits import FOLDING_ALLOWANCE, MAX_RANK, MAX_TENSOR_BYTES
 from armpy.network.graph import AnyLayer, Graph
 from armpy.rewrites.layout import channels_last
 from armpy.value import UNKNOWN_SHAPE, UNKNOWN_TYPE, Shape, Value, is_concrete
@@ -36,6 +36,8 @@ def specialize_layer(generic: AnyLayer, inputs: Sequence[Value]) -> tuple[list[A
     layer = type(generic)(generic.descriptor, inputs, outputs, generic.name)
     try:
         if isinstance(late := generic.descriptor, LateDescriptor):
+            parameters = inputs[len(inputs) - late.reads :]
+            require(all(value.is_constant for value in parameters), "one of its parameters is too large")
             layer.descriptor = late.describe(inputs)
             del layer.inputs[len(inputs) - late.reads :]
         unfolded = []
@@ -93,6 +95,10 @@ def check_size(value: Value) -> None:
         raise LayerValidationException(f"{value} is past the limit of rank {MAX_RANK} and {MAX_TENSOR_BYTES} bytes")
 
 
+def _bytes(values: Sequence[Value]) -> int:
+    return sum(value.nbytes for value in values)
+
+
 def _fold(layer: AnyLayer) -> bool:
     """Turn the outputs into constants, if they can be known now."""
     if not layer.reads_data:
@@ -102,6 +108,8 @@ def _fold(layer: AnyLayer) -> bool:
     elif layer.type in _WIDENING and (layer.input.dtype, layer.output.dtype) == (np.float16, np.float32):
         layer.output.stored = layer.input.stored
         return True
+    elif not layer.dynamic and _bytes(layer.outputs) > 16 * _bytes(layer.inputs) + FOLDING_ALLOWANCE:
+        return False
     else:
         arrays = [value.data for value in layer.inputs]
     for output, result in zip(layer.outputs, layer.compute(arrays), strict=True):
