@@ -92,6 +92,8 @@ class While(HostLayer[WhileDescriptor]):
 
 class CallOnceDescriptor(Descriptor):
     m_Subgraph: Any = None
+    m_SubgraphNumber: int | None = None
+    """Stands for the subgraph in the state, which can then outlive this network."""
 
 
 class CallOnce(HostLayer[CallOnceDescriptor]):
@@ -104,7 +106,7 @@ class CallOnce(HostLayer[CallOnceDescriptor]):
         return 0, 0
 
     def run(self, context: Context) -> Sequence[Array]:
-        key = "called", self.descriptor.m_Subgraph
+        key = "called", self.descriptor.m_SubgraphNumber or self.descriptor.m_Subgraph
         if key not in context.state:
             context.subgraph(self.descriptor.m_Subgraph)(())
             context.state[key] = True

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from enum import IntEnum
 
 import numpy as np
@@ -60,6 +60,8 @@ class RandomDescriptor(Descriptor):
 
     m_Seed: int = 0
     m_Seed2: int = 0
+    m_Stream: Hashable = None
+    """Names the stream in the state, so that it outlives this network. With None, the layer's guid does."""
 
 
 class _Random(HostLayer[RandomDescriptor]):
@@ -67,7 +69,7 @@ class _Random(HostLayer[RandomDescriptor]):
 
     def draw(self, context: Context, blocks: int, advance: int) -> Array:
         """The next blocks of four words. The stream then moves on by `advance` blocks."""
-        key = "random", self.guid
+        key = "random", self.descriptor.m_Stream or self.guid
         if key not in context.state:
             seeds = [self.descriptor.m_Seed & _LOW_64, self.descriptor.m_Seed2 & _LOW_64]
             context.state[key] = (*(seeds if any(seeds) else np.frombuffer(os.urandom(16), np.uint64).tolist()), 0)

@@ -20,6 +20,11 @@ from armpy.value import Array, is_concrete
 _LOCK = ("lock",)
 
 
+def state_contents(state: dict[Hashable, Any]) -> dict[Hashable, Any]:
+    """What is left of a state without its lock, which can be neither copied nor pickled."""
+    return {key: contents for key, contents in state.items() if key != _LOCK}
+
+
 class Session:
     """Calls may come from several threads. They run in parallel, unless the program has state or control flow.
 

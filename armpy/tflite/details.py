@@ -54,4 +54,6 @@ def _numbers(tensors: Sequence[TensorView | None]) -> Any:
 def _scalar_type(tensor: TensorView) -> Any:
     if tensor.type_name in HANDLE_TYPES:
         return np.object_
+    if tensor.type_name.startswith("FLOAT8"):
+        return np.int8
     return np.bytes_ if tensor.type_name == "STRING" else tensor.value.dtype.type

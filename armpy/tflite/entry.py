@@ -80,7 +80,7 @@ class EntryPoint:
         tensor = self.tensor(number)
         array = _checked(tensor, given, self.shape(number))
         if tensor.value.is_constant and number not in self.fed:
-            if np.array_equal(array, tensor.value.data):
+            if np.array_equal(array, self.memory(number)):
                 return
             self._feed_constant(number)
         if number in self.arrays or tensor.is_variable or not self.allocated:
@@ -88,6 +88,9 @@ class EntryPoint:
 
     def memory(self, number: int) -> Array:
         """The array behind a tensor. A constant's is read-only."""
+        return _float8_as_bytes(self._stored(number))
+
+    def _stored(self, number: int) -> Array:
         if number in self.arrays:
             return self.arrays[number]
         tensor = self.tensor(number)
@@ -196,11 +199,18 @@ def _blank(value: Value) -> Array:
     return np.full(value.shape, b"", object)
 
 
+def _float8_as_bytes(array: Array) -> Array:
+    """LiteRT's users see 8-bit floats as int8."""
+    return array.view(np.int8) if array.itemsize == 1 and array.dtype.kind in "fV" else array
+
+
 def _checked(tensor: TensorView, given: Any, shape: Shape) -> Array:
     """What the user gave, as an array that the tensor can take. The messages are LiteRT's."""
     array, where = np.asarray(given), f"input {tensor.number}"
     strings = array.dtype.kind in "OSU"
-    if not (strings if tensor.type_name == "STRING" else array.dtype.name == tensor.value.dtype.name):
+    if tensor.type_name.startswith("FLOAT8") and array.dtype in (np.int8, np.uint8, tensor.value.dtype):
+        array = array.view(np.int8)
+    elif not (strings if tensor.type_name == "STRING" else array.dtype.name == tensor.value.dtype.name):
         raise ValueError(
             f"Cannot set tensor: Got value of type {'STRING' if strings else array.dtype.name.upper()} "
             f"but expected type {tensor.type_name} for {where}, name: {tensor.value.name} "

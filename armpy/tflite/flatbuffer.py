@@ -32,6 +32,7 @@ MALFORMED = (struct.error, ValueError, TypeError, LookupError, ArithmeticError)
 """What following a damaged offset or index ends in."""
 
 _OBJECT_BYTES = 64  # about what Python spends on one decoded element
+_CALL_BYTES = 4096  # bounds the time too: a file may name one empty table many times
 _FLEXBUFFER_DEPTH = 8
 
 
@@ -63,7 +64,7 @@ class FlatBuffer:
     def columns(self, positions: Sequence[int], fields: str) -> Columns:
         """The fields of the tables at these positions, with defaults for those left out. Position 0 has only those."""
         parsed = _parsed(fields)
-        self.spend(len(positions) * len(parsed) * _OBJECT_BYTES)
+        self.spend(len(positions) * len(parsed) * _OBJECT_BYTES + _CALL_BYTES)
         starts = np.array(positions, np.int64)
         vtables = np.where(starts, starts - self._at("i")[starts], 0).tolist()
         examples = dict(zip(vtables, positions, strict=True))

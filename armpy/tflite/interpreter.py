@@ -13,6 +13,7 @@ import numpy as np
 from armpy.backends.registry import DEFAULT_BACKENDS
 from armpy.errors import FileNotFoundException, ParseException
 from armpy.optimizer.placement import Placement, Preferences
+from armpy.runtime.session import state_contents
 from armpy.tflite.details import operator_details, tensor_details
 from armpy.tflite.entry import EntryPoint
 from armpy.tflite.networks import Networks, describe_unsupported, unsupported_operators
@@ -82,7 +83,7 @@ class Interpreter:
             "backends": self._preferences.order,
         }
         entries = {number: entry.saved() for number, entry in self._entries.items()}
-        return _restored, (type(self), arguments, entries, self._state)
+        return _restored, (type(self), arguments, entries, state_contents(self._state), self._networks.variable_ids)
 
     def allocate_tensors(self) -> None:
         _allocate(self._main)
@@ -216,10 +217,15 @@ def load_delegate(library: str, options: object = None) -> NoReturn:
 
 
 def _restored(
-    kind: type[Interpreter], arguments: dict[str, Any], entries: dict[int, Any], state: dict[Hashable, Any]
+    kind: type[Interpreter],
+    arguments: dict[str, Any],
+    entries: dict[int, Any],
+    state: dict[Hashable, Any],
+    variable_ids: dict[tuple[str, str], int],
 ) -> Interpreter:
     interpreter = object.__new__(kind)
     Interpreter.__init__(interpreter, **arguments)
+    interpreter._networks.variable_ids.update(variable_ids)
     for number, saved in entries.items():
         interpreter._entry(number).restore(*saved)
     interpreter._state.update(copy.deepcopy(state))

@@ -135,6 +135,8 @@ class Model:
         check_numbers([*written, *header["outputs"], *itertools.chain(*operators["intermediates"])], count)
         check_numbers(list(itertools.chain(*operators["inputs"])), count, optional=True)
         records = TensorRecords(self._file, self._buffers, header["tensors"])
+        if (last := max(operators["code"], default=-1)) >= len(self._codes):
+            raise ParseException(f"an operator names operator code {last}, and there are {len(self._codes)}")
         codes = [self._codes[index] for index in operators["code"]]
         settle_output_types(records.types, codes, operators["inputs"], operators["outputs"])
         tensors = records.views(written)

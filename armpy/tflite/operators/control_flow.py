@@ -47,4 +47,5 @@ def while_(net: Translator, op: OperatorView) -> list[IOutputSlot]:
 
 @translates("CALL_ONCE")
 def call_once(net: Translator, op: OperatorView) -> list[IOutputSlot]:
-    return net.add(CallOnce, CallOnceDescriptor(net.subgraphs.shared(op.options["init_subgraph_index"])), [], [])
+    number = op.options["init_subgraph_index"]
+    return net.add(CallOnce, CallOnceDescriptor(net.subgraphs.shared(number), number), [], [])

@@ -19,7 +19,8 @@ _LAYERS = {"RANDOM_UNIFORM": RandomUniform, "RANDOM_STANDARD_NORMAL": RandomStan
 
 @translates(*_LAYERS)
 def random(net: Translator, op: OperatorView) -> list[IOutputSlot]:
-    return net.add(_LAYERS[op.code], RandomDescriptor(op.options["seed"], op.options["seed2"]), op.inputs, op.outputs)
+    descriptor = RandomDescriptor(op.options["seed"], op.options["seed2"], (net.subgraph_number, op.number))
+    return net.add(_LAYERS[op.code], descriptor, op.inputs, op.outputs)
 
 
 @describes(RngBitGenerator, "STABLEHLO_RNG_BIT_GENERATOR")
