@@ -6,6 +6,8 @@ MAX_SUBGRAPH_NESTING = 32
 PLANS_PER_STAGE = 8
 FOLDING_ALLOWANCE = 1 << 24
 """A constant that passes 16 times its operands' bytes by more than this is made when the network runs."""
+SUBGRAPH_PLAN_BYTES = 1 << 24
+"""A subgraph's stage keeps more plans while they fit in this. A loop may need one for each of its steps."""
 
 # A model file. The counts are over all of its subgraphs.
 MAX_OPERATORS = 1 << 20

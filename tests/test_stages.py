@@ -12,7 +12,7 @@ from armpy.conformance.builder import ModelBuilder
 from armpy.conformance.operators.control_flow import composite, repeat, subgraph
 from armpy.conformance.operators.resources import assign, initialized, read
 from armpy.errors import InvalidArgumentException, LayerValidationException
-from armpy.limits import PLANS_PER_STAGE
+from armpy.limits import PLANS_PER_STAGE, SUBGRAPH_PLAN_BYTES
 from armpy.optimizer import program as program_module
 from armpy.optimizer.placement import Preferences
 from armpy.optimizer.program import Program
@@ -139,6 +139,29 @@ def test_the_least_recently_used_plans_are_freed(load, plans):
     gc.collect()
     assert plans[0]() is not None
     assert sum(plan() is not None for plan in plans) == PLANS_PER_STAGE
+
+
+def growing_loop():
+    m = ModelBuilder()
+    inputs = [m.input((1,)), m.input((1,))]
+    m.output(repeat(m, m, m.input(1), inputs, lambda g, i, x, y: [g.op("CONCATENATION", [x, y], axis=0), y])[0])
+    return m
+
+
+def test_a_loop_keeps_a_small_plan_for_each_step(load, plans):
+    session, inputs = load(growing_loop()), [floats(1), floats(1), np.array(50, np.int32)]
+    session.run(inputs)
+    made = len(plans)
+    assert session.run(inputs)[0].shape == (51,)
+    assert len(plans) == made
+
+
+def test_a_loop_keeps_few_large_plans(load, plans):
+    session = load(growing_loop())
+    session.run([floats(SUBGRAPH_PLAN_BYTES // 16), floats(1), np.array(3 * PLANS_PER_STAGE, np.int32)])
+    gc.collect()
+    condition_plans = 1
+    assert sum(plan() is not None for plan in plans) == PLANS_PER_STAGE + condition_plans
 
 
 def test_variables_do_not_cut_the_graph_and_are_planned_before_the_first_call(load, plans):

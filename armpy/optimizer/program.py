@@ -9,7 +9,7 @@ from typing import Any
 
 from armpy.errors import LayerValidationException
 from armpy.layers.base import HostLayer, require
-from armpy.limits import MAX_SUBGRAPH_NESTING, PLANS_PER_STAGE
+from armpy.limits import MAX_SUBGRAPH_NESTING, PLANS_PER_STAGE, SUBGRAPH_PLAN_BYTES
 from armpy.network.network import INetwork
 from armpy.network.verify import snapshot
 from armpy.optimizer.placement import Placement, Preferences
@@ -18,15 +18,18 @@ from armpy.optimizer.stages import Stage, split_into_stages
 from armpy.rewrites.specialize import check_size, specialize
 from armpy.value import UNKNOWN_SHAPE, UNKNOWN_TYPE, Array, Shape, Value, is_concrete
 
+_BOOKKEEPING_BYTES = 4096
+
 
 class Planner:
-    """Plans one stage for the inputs that it meets, and keeps the most recently used plans."""
+    """Plans one stage for the inputs that it meets. It keeps the latest few plans, or as many as fit in `budget`."""
 
-    def __init__(self, stage: Stage, preferences: Preferences, separate_layers: bool) -> None:
+    def __init__(self, stage: Stage, preferences: Preferences, separate_layers: bool, budget: int) -> None:
         self.stage = stage
         self._preferences = preferences
         self._separate_layers = separate_layers
         self._plans: OrderedDict[Hashable, Plan] = OrderedDict()
+        self._spare_bytes = budget
         self._lock = threading.Lock()
 
     def plan_for_arrays(self, arrays: Sequence[Array]) -> Plan:
@@ -37,8 +40,9 @@ class Planner:
         with self._lock:
             if key not in self._plans:
                 self._plans[key] = self._make_plan(shapes, keyed)
-                if len(self._plans) > PLANS_PER_STAGE:
-                    self._plans.popitem(last=False)
+                self._spare_bytes -= _footprint(self._plans[key])
+                while len(self._plans) > PLANS_PER_STAGE and self._spare_bytes < 0:
+                    self._spare_bytes += _footprint(self._plans.popitem(last=False)[1])
             self._plans.move_to_end(key)
             return self._plans[key]
 
@@ -60,14 +64,23 @@ class Planner:
         return Plan(graph, self._preferences, self._separate_layers)
 
 
+def _footprint(plan: Plan) -> int:
+    """About how many bytes a plan and an execution of it hold, apart from the weights that plans share."""
+    graph = plan.graph
+    values = {*graph.inputs, *graph.outputs, *(value for layer in graph.layers for value in layer.outputs)}
+    return sum(value.nbytes + _BOOKKEEPING_BYTES for value in values if is_concrete(value.shape)) + _BOOKKEEPING_BYTES
+
+
 class Program:
     """What `Optimize` makes. It holds no state of a run, so any number of sessions and threads may share it."""
 
-    def __init__(self, network: INetwork, preferences: Preferences, separate_layers: bool = False) -> None:
+    def __init__(
+        self, network: INetwork, preferences: Preferences, separate_layers: bool = False, plan_budget: int = 0
+    ) -> None:
         graph, self.input_ids, self.output_ids = snapshot(network)
         self.inputs = graph.inputs
         stages, self.outputs = split_into_stages(graph)
-        self.planners = [Planner(stage, preferences, separate_layers) for stage in stages]
+        self.planners = [Planner(stage, preferences, separate_layers, plan_budget) for stage in stages]
         self.preferences = preferences
         self._separate_layers = separate_layers
         self._subprograms: dict[INetwork, Program] = {}
@@ -75,7 +88,8 @@ class Program:
     def subprogram(self, network: INetwork) -> Program:
         """The program for a network that this one calls, directly or through others."""
         if network not in self._subprograms:
-            self._subprograms.setdefault(network, Program(network, self.preferences, self._separate_layers))
+            program = Program(network, self.preferences, self._separate_layers, SUBGRAPH_PLAN_BYTES)
+            self._subprograms.setdefault(network, program)
         return self._subprograms[network]
 
     def prepare(self, shapes: Sequence[Shape]) -> dict[Value, Value]:
