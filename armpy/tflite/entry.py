@@ -10,7 +10,6 @@ import numpy as np
 from armpy.errors import ArmnnException, RuntimeException
 from armpy.limits import MAX_STRINGS
 from armpy.optimizer.placement import Preferences
-from armpy.optimizer.program import Program
 from armpy.rewrites.specialize import check_size
 from armpy.runtime.session import Session
 from armpy.tflite.networks import Networks
@@ -44,8 +43,8 @@ class EntryPoint:
     @property
     def session(self) -> Session:
         if self._session is None:
-            network = self._networks.build(self.subgraph, self.fed, self.fetched)
-            self._session = Session(Program(network, self._preferences), self._state)
+            program = self._networks.program(self.subgraph, self.fed, self.fetched, self._preferences)
+            self._session = Session(program, self._state)
         return self._session
 
     def allocate(self) -> None:
@@ -167,9 +166,9 @@ class EntryPoint:
         return self._inner_shapes.get(number, value.shape)
 
     def _infer_inner_shapes(self) -> dict[int, Shape]:
-        network = self._networks.build(self.subgraph, self.fed, self._computed)
         try:
-            values = Program(network, Preferences(["CpuRef"], {})).prepare_outputs(self._fed_shapes())
+            program = self._networks.program(self.subgraph, self.fed, self._computed, Preferences(["CpuRef"], {}))
+            values = program.prepare_outputs(self._fed_shapes())
         except ArmnnException:  # in an operator that no output needs, or that only another backend runs
             return {}
         return {n: value.shape for n, value in zip(self._computed, values, strict=True) if is_concrete(value.shape)}

@@ -54,6 +54,14 @@ class Networks:
             translator.slot(tensor).Connect(network.AddOutputLayer(position, tensor.value.name).input_slots[0])
         return network
 
+    def program(self, subgraph: Subgraph, inputs: Sequence[int], outputs: Sequence[int], on: Preferences) -> Program:
+        """The same as a program. The network's cycles are cut, or they would keep the whole file until a collection."""
+        network = self.build(subgraph, inputs, outputs)
+        program = Program(network, on)
+        for layer in network.layers:
+            layer.input_slots, layer.output_slots = [], []
+        return program
+
     def operators(self, number: int) -> Sequence[OperatorView]:
         return self.model.subgraph(number).operators
 
