@@ -114,7 +114,7 @@ _UNARY: dict[UnaryOperation, tuple[Callable[[Array], Array], tuple[str, ...]]] =
     _U.Round: (np.rint, REAL),
     _U.Cos: (np.cos, REAL),
     _U.Square: (np.square, NUMBER),
-    _U.Sign: (lambda x: (x > 0).astype(x.dtype) - (x < 0), NUMBER),
+    _U.Sign: (np.sign, NUMBER),
     _U.Real: (np.real, (COMPLEX,)),
     _U.Imag: (np.imag, (COMPLEX,)),
 }

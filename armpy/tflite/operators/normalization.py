@@ -18,6 +18,8 @@ from armpy.tflite.view import OperatorView
 @translates("L2_NORMALIZATION")
 def l2_normalization(net: Translator, op: OperatorView) -> Sequence[IOutputSlot]:
     descriptor = L2NormalizationDescriptor(m_DataLayout=DataLayout.NHWC)
+    if (x := op.inputs[0]) and x.value.quantization:
+        descriptor.m_Eps = x.value.scale**2  # LiteRT sums whole steps, so only a vector of zeros is too short
     return activated(net, op, net.add(L2Normalization, descriptor, op.inputs, op.outputs))
 
 
