@@ -47,3 +47,11 @@ class MemoryImportException(ArmnnException):
 
 class MemoryExportException(ArmnnException):
     """An array cannot serve as an output in place."""
+
+
+class WrongTypeException(InvalidArgumentException, TypeError):
+    """An array has another type than its tensor. PyArmNN raises TypeError for this."""
+
+
+class WrongSizeException(InvalidArgumentException, ValueError):
+    """An array has another shape than its tensor. PyArmNN raises ValueError for this."""

@@ -5,14 +5,14 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Sequence
 from enum import IntEnum
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
-from armpy.errors import InvalidArgumentException
+from armpy.errors import InvalidArgumentException, MemoryExportException, WrongSizeException, WrongTypeException
 from armpy.quantization import Quantization
-from armpy.value import UNKNOWN_SHAPE, Array, Shape, Value, is_concrete
+from armpy.value import UNKNOWN_SHAPE, Array, Shape, Value, fits, is_concrete
 
 
 class DataType(IntEnum):
@@ -181,3 +181,113 @@ class TensorInfo:
     def __repr__(self) -> str:
         scaled = f", {self._quantization}" if self.IsQuantized() else ""
         return f"TensorInfo({self._type.name}{self.GetShape()}{scaled})"
+
+
+class MemorySource(IntEnum):
+    Undefined = 0
+    Malloc = 1
+    DmaBuf = 2
+    DmaBufProtected = 4
+    Gralloc = 8
+
+
+class BaseTensor:
+    """An info with memory. `array` has the info's shape and type, and is aligned and C-contiguous."""
+
+    __slots__ = ("array", "info")
+
+    def __init__(self, info: TensorInfo | Self | None = None, data: ArrayLike | None = None) -> None:
+        self.info: TensorInfo
+        self.array: Array
+        if isinstance(info, BaseTensor):
+            self.info, self.array = TensorInfo(info.info), info.array
+            return
+        self.info = TensorInfo(info)
+        if data is None:
+            self.array = np.zeros(self.info._shape if self.has_shape else 0, self.info._type.dtype)
+        else:
+            self.array = self._adopt(data)
+            self.info._shape = self.array.shape
+
+    def _adopt(self, data: ArrayLike) -> Array:
+        raise NotImplementedError
+
+    def _shaped(self, array: Array) -> Array:
+        """As in PyArmNN, any shape with the right count passes. Unknown dimensions come from the array."""
+        shape, dtype = self.info._shape, self.info._type.dtype
+        if array.dtype != dtype:
+            raise WrongTypeException(f"{self.info} needs an array of {dtype}, not {array.dtype}")
+        if fits(array.shape, shape):
+            return array.view()
+        if not self.has_shape or array.size != math.prod(shape):
+            raise WrongSizeException(f"an array of shape {list(array.shape)} does not fit {self.info}")
+        return array.reshape(shape)
+
+    @property
+    def has_shape(self) -> bool:
+        return is_concrete(self.info._shape)
+
+    def GetInfo(self) -> TensorInfo:
+        info = TensorInfo(self.info)
+        if self.array.shape != (0,):  # it has been filled
+            info._shape = self.array.shape
+            if self.array.dtype != info._type.dtype:
+                info._type = DataType.of(self.array.dtype)
+        return info
+
+    def GetShape(self) -> TensorShape:
+        return self.GetInfo().GetShape()
+
+    def GetDataType(self) -> DataType:
+        return self.GetInfo().GetDataType()
+
+    def GetNumDimensions(self) -> int:
+        return len(self.GetShape())
+
+    def GetNumElements(self) -> int:
+        return self.array.size
+
+    def GetNumBytes(self) -> int:
+        return self.array.nbytes
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.GetInfo()})"
+
+
+class ConstTensor(BaseTensor):
+    """A read-only view of an array, or of a copy if the array is strided or unaligned. A list is converted."""
+
+    __slots__ = ()
+
+    def _adopt(self, data: ArrayLike) -> Array:
+        array = np.asarray(data, None if isinstance(data, (np.ndarray, np.generic)) else self.info._type.dtype, "C")
+        array = self._shaped(array if array.flags.aligned else array.copy())
+        array.flags.writeable = False
+        return array
+
+    @classmethod
+    def from_value(cls, value: Value, constant: bool = True) -> ConstTensor:
+        return cls(TensorInfo.from_value(value if constant else value.like()), value.data)
+
+    def to_value(self, name: str = "") -> Value:
+        """A constant with a copy of the data, which later changes to the caller's array do not reach."""
+        if not self.has_shape:
+            raise InvalidArgumentException("the ConstTensor is empty; make it from a TensorInfo and an array")
+        return self.info.to_value(name, self.array.copy())
+
+    def get_memory_area(self) -> Array:
+        return self.array
+
+
+class Tensor(BaseTensor):
+    """Memory for an output: its own, or the given array's. Its own is replaced by a result of another shape."""
+
+    __slots__ = ()
+
+    def _adopt(self, data: ArrayLike) -> Array:
+        if not (isinstance(data, np.ndarray) and data.flags.carray):
+            raise MemoryExportException("a Tensor's memory must be a writable, aligned, C-contiguous NumPy array")
+        return self._shaped(data)
+
+    def get_memory_area(self) -> Array:
+        return self.array.reshape(-1)

@@ -105,3 +105,10 @@ UNKNOWN_TYPE = np.dtype(np.void)
 
 def is_concrete(shape: Shape) -> bool:
     return min(shape, default=0) >= 0
+
+
+def fits(shape: Shape, declared: Shape) -> bool:
+    """Whether a shape is one of those that a declaration with unknown dimensions stands for."""
+    if declared in (shape, UNKNOWN_SHAPE):
+        return True
+    return len(declared) == len(shape) and all(a in (b, -1) for a, b in zip(declared, shape, strict=True))

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 
 import numpy as np
 
 from armpy.errors import InvalidArgumentException
-from armpy.tensor import TensorInfo, TensorShape
-from armpy.value import Array
+from armpy.tensor import MemorySource, TensorInfo, TensorShape
+from armpy.value import Array, Value
 
 
 class ITensorHandle(ABC):
@@ -45,6 +46,17 @@ class ITensorHandle(ABC):
         destination[...] = self.Map().reshape(destination.shape)
         self.Unmap()
 
+    def GetTensorInfo(self) -> TensorInfo:
+        return TensorInfo.from_value(self.value)
+
+    def GetImportFlags(self) -> MemorySource:
+        """The kind of memory that `Import` takes without a copy."""
+        return MemorySource.Undefined
+
+    def GetParent(self) -> ITensorHandle | None:
+        """None: there are no sub-tensors. A backend avoids copies inside its own compiled runs."""
+        return None
+
     def GetShape(self) -> TensorShape:
         return TensorShape(self.value.shape)
 
@@ -68,6 +80,39 @@ class ITensorHandleFactory(ABC):
 
     @abstractmethod
     def CreateTensorHandle(self, info: TensorInfo) -> ITensorHandle: ...
+
+    def SupportsSubTensors(self) -> bool:
+        return False
+
+    def SupportsMapUnmap(self) -> bool:
+        return True
+
+
+class IMemoryManager:
+    """A backend's pool of memory, if it keeps one. The runtime holds it for as long as a network is loaded."""
+
+    def Acquire(self) -> None:
+        """Called before the network's first tensor handle is made."""
+
+    def Release(self) -> None:
+        """Called once the network is unloaded and its last run has ended."""
+
+
+def allocated(create: Callable[[TensorInfo], ITensorHandle], value: Value) -> ITensorHandle:
+    """A new handle that is ready for workloads, holding the value's data if it is a constant."""
+    handle = create(TensorInfo.from_value(value))
+    handle.Manage()
+    handle.Allocate()
+    if value.is_constant:
+        handle.Import(value.data)
+    return handle
+
+
+def contents(handle: ITensorHandle) -> Array:
+    """A copy of what the handle holds."""
+    array = np.array(handle.Map())
+    handle.Unmap()
+    return array
 
 
 class ScopedTensorHandle(ITensorHandle):
@@ -94,6 +139,9 @@ class ScopedTensorHandle(ITensorHandle):
 
     def Release(self) -> None:
         self._imported = None
+
+    def GetImportFlags(self) -> MemorySource:
+        return MemorySource.Malloc
 
 
 class HostTensorHandleFactory(ITensorHandleFactory):

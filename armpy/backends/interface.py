@@ -6,10 +6,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from armpy.backends.handles import HostTensorHandleFactory, ITensorHandleFactory
+from armpy.backends.handles import HostTensorHandleFactory, IMemoryManager, ITensorHandleFactory
 from armpy.backends.workloads import IWorkloadFactory
 from armpy.layers.opaque import PreCompiled, PreCompiledDescriptor
 from armpy.network.graph import AnyLayer, Graph
+from armpy.options import BackendOptions
 
 
 class Support(NamedTuple):
@@ -64,6 +65,16 @@ class IBackendInternal(ABC):
 
     def CreateTensorHandleFactory(self) -> ITensorHandleFactory:
         return HostTensorHandleFactory()
+
+    def CreateMemoryManager(self) -> IMemoryManager:
+        return IMemoryManager()
+
+    def GetCapabilities(self) -> BackendOptions:
+        """Named facts about the backend, for `HasCapability`. They do not affect placement."""
+        return BackendOptions(self.GetId(), {"ConstantTensorsAsInputs": True, "AsyncExecution": True})
+
+    def GetNumberOfCacheFiles(self) -> int:
+        return 0
 
     def Configure(self, options: Mapping[str, Any]) -> None:
         """Take the options addressed to this backend, such as NumberOfThreads, before any layer is offered."""

@@ -6,24 +6,55 @@ import pkgutil
 from collections.abc import Callable
 
 from armpy.backends.interface import IBackendInternal
-from armpy.errors import BackendUnavailableException
+from armpy.errors import BackendUnavailableException, InvalidArgumentException
+from armpy.options import BackendId, OptionsByBackend, listed
 
 DEFAULT_BACKENDS = ("CpuAcc", "CpuRef")
 _BUILT_IN = {"CpuRef": "armpy.backends.ref:RefBackend"}
 
 
 class BackendRegistry:
+    """The built-in backends, those given to `Register`, and those in the `armpy.backends` entry-point group."""
+
     def __init__(self) -> None:
         self._factories: dict[str, Callable[[], IBackendInternal] | str] = dict(_BUILT_IN)
+        self._scanned = False
 
     def Register(self, backend_id: str, factory: Callable[[], IBackendInternal]) -> None:
+        if backend_id in self._factories:
+            raise InvalidArgumentException(f"{backend_id} is already registered; deregister it first")
         self._factories[str(backend_id)] = factory
 
+    def Deregister(self, backend_id: str) -> None:
+        if self.IsBackendRegistered(backend_id):
+            del self._factories[backend_id]
+
+    def IsBackendRegistered(self, backend_id: str) -> bool:
+        return backend_id in self._factories or backend_id in self.GetBackendIds()
+
     def GetFactory(self, backend_id: str) -> Callable[[], IBackendInternal]:
-        if backend_id not in self._factories:
-            raise BackendUnavailableException(f"there is no such backend; choose from {', '.join(self._factories)}")
+        if not self.IsBackendRegistered(backend_id):
+            raise BackendUnavailableException(f"there is no such backend; choose from {self.GetBackendIdsAsString()}")
         factory = self._factories[backend_id]
-        return pkgutil.resolve_name(factory) if isinstance(factory, str) else factory
+        try:
+            return pkgutil.resolve_name(factory) if isinstance(factory, str) else factory
+        except (ImportError, AttributeError) as error:
+            raise BackendUnavailableException(f"it cannot be imported: {error}") from error
+
+    def GetBackendIds(self) -> list[BackendId]:
+        if not self._scanned:
+            from importlib.metadata import entry_points  # slow to import and to scan, so only when it is needed
+
+            for point in entry_points(group="armpy.backends"):
+                self._factories.setdefault(point.name, point.value)
+            self._scanned = True
+        return list(map(BackendId, self._factories))
+
+    def GetBackendIdsAsString(self) -> str:
+        return ", ".join(self.GetBackendIds())
+
+    def Size(self) -> int:
+        return len(self.GetBackendIds())
 
 
 _REGISTRY = BackendRegistry()
@@ -31,3 +62,25 @@ _REGISTRY = BackendRegistry()
 
 def BackendRegistryInstance() -> BackendRegistry:
     return _REGISTRY
+
+
+def why_unavailable(backend_id: str) -> str | None:
+    """None if the backend works on this machine."""
+    try:
+        _REGISTRY.GetFactory(backend_id)()
+    except BackendUnavailableException as error:
+        return str(error)
+    return None
+
+
+class IDeviceSpec:
+    """The backends of this machine, and the options that a runtime gives to them."""
+
+    def __init__(self, options: OptionsByBackend = ()) -> None:
+        self.options = listed(options)
+
+    def GetSupportedBackends(self) -> set[BackendId]:
+        return {backend_id for backend_id in _REGISTRY.GetBackendIds() if why_unavailable(backend_id) is None}
+
+    def __repr__(self) -> str:
+        return f"IDeviceSpec {{ supportedBackends: [{', '.join(sorted(self.GetSupportedBackends()))}]}}"

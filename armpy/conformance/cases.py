@@ -6,7 +6,9 @@ import importlib
 import itertools
 import pkgutil
 import zlib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from enum import Enum
+from types import ModuleType
 from typing import Any, NamedTuple, TypeVar
 
 from armpy.conformance import operators
@@ -62,17 +64,28 @@ def case(
     settings = {"tolerance": tolerance, "steps": steps, "runs": runs, "accelerated": accelerated, "kernels": kernels}
 
     def register(function: Function) -> Function:
-        family = function.__module__.rpartition(".")[2]
-        for *values, seed in itertools.product(*choices.values(), range(seeds)):
-            labels = [getattr(value, "__name__", str(value)).replace(" ", "") for value in values]
-            name = "-".join([f"{family}.{function.__name__}", *labels, *([f"seed{seed}"] if seeds > 1 else [])])
-            _CASES.append(Case(name, function, dict(zip(choices, values, strict=True)), settings))
+        _CASES.extend(Case(name, function, chosen, settings) for name, chosen in combinations(function, seeds, choices))
         return function
 
     return register
 
 
+def combinations(
+    function: Callable[..., object], seeds: int, choices: Mapping[str, Iterable[Any]]
+) -> Iterator[tuple[str, dict[str, Any]]]:
+    """The name and the parameters of each of a function's cases."""
+    family = function.__module__.rpartition(".")[2]
+    for *values, seed in itertools.product(*choices.values(), range(seeds)):
+        labels = [value.name if isinstance(value, Enum) else getattr(value, "__name__", str(value)) for value in values]
+        name = "-".join([f"{family}.{function.__name__}", *labels, *([f"seed{seed}"] if seeds > 1 else [])])
+        yield name.replace(" ", ""), dict(zip(choices, values, strict=True))
+
+
+def import_families(package: ModuleType) -> None:
+    for module in pkgutil.iter_modules(package.__path__):
+        importlib.import_module(f"{package.__name__}.{module.name}")
+
+
 def operator_cases() -> list[Case]:
-    for module in pkgutil.iter_modules(operators.__path__):
-        importlib.import_module(f"{operators.__name__}.{module.name}")
+    import_families(operators)
     return list(_CASES)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from ai_edge_litert import interpreter as litert
@@ -79,15 +79,23 @@ def _check_each_run(model: ModelBuilder, content: bytes, feeds: list[list[Array]
         listed = expected if isinstance(expected, (list, tuple)) else [expected]
         for position, (got, want, tensor) in enumerate(zip(run(ours, feed), listed, model.outputs, strict=True)):
             want = np.asarray(want, tensor.dtype) if model.oracle else want
-            _compare(model, got, want, bool(tensor.quantization), f"output {position} of run {number}")
+            compare(model, got, want, bool(tensor.quantization), f"output {position} of run {number}")
         if model.tolerance == "recurrent":
             for index, value, *_ in variables:
                 state = theirs.get_tensor(index)
-                _compare(model, ours.get_tensor(index), state, bool(value.quantization), f"state after run {number}")
+                compare(model, ours.get_tensor(index), state, bool(value.quantization), f"state after run {number}")
                 ours.set_tensor(index, state)
 
 
-def _compare(model: ModelBuilder, got: Array, want: Array, quantized: bool, what: str) -> None:
+class Contract(Protocol):
+    @property
+    def tolerance(self) -> str: ...
+
+    @property
+    def steps(self) -> int | None: ...
+
+
+def compare(model: Contract, got: Array, want: Array, quantized: bool, what: str) -> None:
     _assert_same_kind(got, want, what)
     if model.tolerance == "random":
         _assert_same_distribution(got, want, what)

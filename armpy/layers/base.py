@@ -31,6 +31,8 @@ class Layer(Generic[D]):
     """The inputs whose axes follow `m_DataLayout`, as the outputs do. The layer sees them channels-last."""
     layout_fields: ClassVar[tuple[str, ...]] = ()
     """The descriptor fields that list something for each of those axes. They are reordered too."""
+    adapt: Callable[[Layer[Any]], None] | None = None
+    """On a generic layer: edits the concrete one's inputs, where their meaning depends on the shapes."""
 
     def __init__(self, descriptor: D, inputs: Sequence[Value], outputs: Sequence[Value], name: str = "") -> None:
         self.descriptor = descriptor
@@ -71,6 +73,10 @@ class Layer(Generic[D]):
     @property
     def type(self) -> str:
         return type(self).__name__
+
+    @property
+    def has_reference(self) -> bool:
+        return type(self).reference is not Layer.reference
 
     @property
     def input(self) -> Value:

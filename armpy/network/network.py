@@ -2,34 +2,134 @@
 
 from __future__ import annotations
 
-from armpy.layers.boundary import BindingDescriptor, Input, Output
-from armpy.layers.descriptor import Descriptor, LateDescriptor
-from armpy.network.graph import AnyLayer
+from typing import Any
+
+from armpy.layers import (
+    activation,
+    blocks,
+    boundary,
+    control_flow,
+    conversion,
+    elementwise,
+    gather,
+    joining,
+    matmul,
+    normalization,
+    opaque,
+    padding,
+    permutation,
+    pooling,
+    reduction,
+    resize,
+    scatter,
+    shape,
+    slicing,
+    softmax,
+)
+from armpy.network.builder import checked, constant_of, described, plain
 from armpy.network.slots import IConnectableLayer
+from armpy.network.views import LayerList
+from armpy.network.weights import WeightCalls
+from armpy.options import OptionsByBackend, merged
+from armpy.tensor import ConstTensor
+from armpy.value import Shape
 
 
-class INetwork:
-    def __init__(self) -> None:
-        self.layers: list[IConnectableLayer] = []
-        self.declared_shapes_bind = True
-        """False for a parsed model, whose recorded shapes LiteRT ignores too."""
+class INetwork(WeightCalls, LayerList):
+    """Add layers, connect their slots, and give the result to `Optimize`."""
 
-    def AddLayer(
-        self,
-        kind: type[AnyLayer],
-        descriptor: Descriptor | LateDescriptor | None = None,
-        name: str | None = None,
-        slot_counts: tuple[int, int] | None = None,
-    ) -> IConnectableLayer:
-        """Add a layer of any kind. A late descriptor needs `slot_counts`: the numbers of inputs and outputs."""
-        if not isinstance(descriptor, LateDescriptor):
-            descriptor = Descriptor() if descriptor is None else descriptor.replace()
-        layer = IConnectableLayer(kind, descriptor, name or "", *(slot_counts or kind.slot_counts(descriptor)))
-        self.layers.append(layer)
-        return layer
+    def __init__(self, networkOptions: OptionsByBackend = ()) -> None:
+        super().__init__()
+        self.declared_shapes_bind = not merged(networkOptions).get("AllowExpandedDims", {}).get("AllowExpandedDims")
+        """False for a parsed model too, whose recorded shapes LiteRT ignores."""
+        self.input_signatures: dict[int, Shape] = {}
+        """By binding id, a shape with -1 where a parsed model's input may differ from the shape that it records."""
+
+    @classmethod
+    def Create(cls, networkOptions: OptionsByBackend = ()) -> INetwork:
+        return cls(networkOptions)
 
     def AddInputLayer(self, id: int, name: str | None = None) -> IConnectableLayer:
-        return self.AddLayer(Input, BindingDescriptor(id), name)
+        return self.AddLayer(boundary.Input, boundary.BindingDescriptor(id), name)
 
     def AddOutputLayer(self, id: int, name: str | None = None) -> IConnectableLayer:
-        return self.AddLayer(Output, BindingDescriptor(id), name)
+        return self.AddLayer(boundary.Output, boundary.BindingDescriptor(id), name)
+
+    def AddConstantLayer(self, input: ConstTensor, name: str | None = None) -> IConnectableLayer:
+        value = constant_of(input, name)
+        layer = self.AddLayer(boundary.Constant, boundary.ConstantDescriptor(value), name)
+        layer.output_slots[0].declared = value
+        return layer
+
+    def AddPrecompiledLayer(
+        self, descriptor: opaque.PreCompiledDescriptor, blob: Any, backend: str | None = None, name: str | None = None
+    ) -> IConnectableLayer:
+        """`blob` reaches the backend as the descriptor's `m_Compiled`."""
+        descriptor = checked(descriptor, opaque.PreCompiledDescriptor).replace(m_Compiled=blob)
+        layer = self.AddLayer(opaque.PreCompiled, descriptor, name)
+        if backend is not None:
+            layer.SetBackendId(backend)
+        return layer
+
+    AddFusedLayer = described(opaque.Fused, opaque.FusedDescriptor)
+    AddStandInLayer = described(opaque.StandIn, opaque.StandInDescriptor)
+    AddMergeLayer = plain(control_flow.Merge)
+    AddSwitchLayer = plain(control_flow.Switch)
+
+    AddBatchMatMulLayer = described(matmul.BatchMatMul, matmul.BatchMatMulDescriptor)
+    AddPooling2dLayer = described(pooling.Pooling2d, pooling.Pooling2dDescriptor)
+    AddPooling3dLayer = described(pooling.Pooling3d, pooling.Pooling3dDescriptor)
+    AddResizeLayer = described(resize.Resize, resize.ResizeDescriptor)
+
+    AddBatchToSpaceNdLayer = described(blocks.BatchToSpaceNd, blocks.BatchToSpaceNdDescriptor)
+    AddBroadcastToLayer = described(shape.BroadcastTo, shape.BroadcastToDescriptor)
+    AddChannelShuffleLayer = described(blocks.ChannelShuffle, blocks.ChannelShuffleDescriptor)
+    AddConcatLayer = described(joining.Concat, joining.OriginsDescriptor)
+    AddDepthToSpaceLayer = described(blocks.DepthToSpace, blocks.DepthToSpaceDescriptor)
+    AddFillLayer = described(shape.Fill, shape.FillDescriptor)
+    AddGatherLayer = described(gather.Gather, gather.GatherDescriptor)
+    AddGatherNdLayer = plain(gather.GatherNd)
+    AddPadLayer = described(padding.Pad, padding.PadDescriptor)
+    AddPermuteLayer = described(permutation.Permute, permutation.PermuteDescriptor)
+    AddRankLayer = plain(shape.Rank)
+    AddReshapeLayer = described(shape.Reshape, shape.ReshapeDescriptor)
+    AddReverseV2Layer = plain(slicing.ReverseV2)
+    AddScatterNdLayer = described(scatter.ScatterNd, scatter.ScatterNdDescriptor)
+    AddShapeLayer = plain(shape.Shape)
+    AddSliceLayer = described(slicing.Slice, slicing.SliceDescriptor)
+    AddSpaceToBatchNdLayer = described(blocks.SpaceToBatchNd, blocks.SpaceToBatchNdDescriptor)
+    AddSpaceToDepthLayer = described(blocks.SpaceToDepth, blocks.SpaceToDepthDescriptor)
+    AddSplitterLayer = described(joining.Splitter, joining.ViewsDescriptor)
+    AddStackLayer = described(joining.Stack, joining.StackDescriptor)
+    AddStridedSliceLayer = described(slicing.StridedSlice, slicing.StridedSliceDescriptor)
+    AddTileLayer = described(shape.Tile, shape.TileDescriptor)
+    AddTransposeLayer = described(permutation.Transpose, permutation.TransposeDescriptor)
+
+    AddActivationLayer = described(activation.Activation, activation.ActivationDescriptor)
+    AddArgMinMaxLayer = described(reduction.ArgMinMax, reduction.ArgMinMaxDescriptor)
+    AddCastLayer = plain(conversion.Cast)
+    AddComparisonLayer = described(elementwise.Comparison, elementwise.ComparisonDescriptor)
+    AddDequantizeLayer = plain(conversion.Dequantize)
+    AddElementwiseBinaryLayer = described(elementwise.ElementwiseBinary, elementwise.ElementwiseBinaryDescriptor)
+    AddElementwiseUnaryLayer = described(elementwise.ElementwiseUnary, elementwise.ElementwiseUnaryDescriptor)
+    AddFloorLayer = plain(elementwise.Floor)
+    AddInstanceNormalizationLayer = described(
+        normalization.InstanceNormalization, normalization.InstanceNormalizationDescriptor
+    )
+    AddL2NormalizationLayer = described(normalization.L2Normalization, normalization.L2NormalizationDescriptor)
+    AddLogicalBinaryLayer = described(elementwise.LogicalBinary, elementwise.LogicalBinaryDescriptor)
+    AddLogSoftmaxLayer = described(softmax.LogSoftmax, softmax.LogSoftmaxDescriptor)
+    AddMeanLayer = described(reduction.Mean, reduction.MeanDescriptor)
+    AddNormalizationLayer = described(normalization.Normalization, normalization.NormalizationDescriptor)
+    AddPreluLayer = plain(activation.Prelu)
+    AddQuantizeLayer = plain(conversion.Quantize)
+    AddReduceLayer = described(reduction.Reduce, reduction.ReduceDescriptor)
+    AddSoftmaxLayer = described(softmax.Softmax, softmax.SoftmaxDescriptor)
+
+    # Arm NN deprecates these in favour of AddElementwiseBinaryLayer.
+    AddAdditionLayer = plain(elementwise.Addition)
+    AddDivisionLayer = plain(elementwise.Division)
+    AddMaximumLayer = plain(elementwise.Maximum)
+    AddMinimumLayer = plain(elementwise.Minimum)
+    AddMultiplicationLayer = plain(elementwise.Multiplication)
+    AddSubtractionLayer = plain(elementwise.Subtraction)

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import heapq
+import math
 from typing import NamedTuple
 
-from armpy.errors import GraphValidationException
+from armpy.errors import GraphValidationException, LayerValidationException
 from armpy.layers.boundary import BindingDescriptor, Constant, ConstantDescriptor, Input, Output
+from armpy.layers.shape import Reshape, ReshapeDescriptor
 from armpy.network.graph import AnyLayer, Graph
 from armpy.network.network import INetwork
 from armpy.network.slots import IConnectableLayer, IInputSlot, IOutputSlot
-from armpy.value import ABSENT, UNKNOWN_SHAPE, Value
+from armpy.value import ABSENT, UNKNOWN_SHAPE, Value, fits, is_concrete
 
 
 class Snapshot(NamedTuple):
@@ -25,13 +27,17 @@ def snapshot(network: INetwork) -> Snapshot:
     values: dict[IOutputSlot, Value] = {}
 
     def read(slot: IInputSlot) -> Value:
-        return values[slot.source] if slot.source is not None else ABSENT
+        if slot.source is None or slot.override is None:
+            return ABSENT if slot.source is None else values[slot.source]
+        seen = slot.override.like()
+        layers.append(Reshape(ReshapeDescriptor(seen.shape), [values[slot.source]], [seen], slot.owner.name))
+        return seen
 
-    layers = []
+    layers: list[AnyLayer] = []
     for layer in _in_running_order(network.layers):
         if layer.kind is Constant:
             assert isinstance(layer.descriptor, ConstantDescriptor)
-            values[layer.output_slots[0]] = layer.descriptor.m_Value
+            values[layer.output_slots[0]] = _as_declared(layer, layer.descriptor.m_Value)
             continue
         keeps_shape = network.declared_shapes_bind or layer.kind is Input
         for slot in layer.output_slots:
@@ -39,20 +45,22 @@ def snapshot(network: INetwork) -> Snapshot:
         if layer.kind is Input and not layer.output_slots[0].IsTensorInfoSet():
             raise GraphValidationException(f"{layer} has no tensor info; call SetTensorInfo on its output slot")
         if layer.kind not in (Input, Output):
-            layers.append(_node(layer, list(map(read, layer.input_slots)), [values[s] for s in layer.output_slots]))
+            layers.append(layer.node(list(map(read, layer.input_slots)), [values[s] for s in layer.output_slots]))
     inputs, outputs = _by_binding_id(network, Input), _by_binding_id(network, Output)
-    graph = Graph(
-        layers,
-        [values[layer.output_slots[0]] for layer in inputs.values()],
-        [read(layer.input_slots[0]) for layer in outputs.values()],
-    )
+    results = [read(layer.input_slots[0]) for layer in outputs.values()]
+    graph = Graph(layers, [values[layer.output_slots[0]] for layer in inputs.values()], results)
     return Snapshot(graph, list(inputs), list(outputs))
 
 
-def _node(layer: IConnectableLayer, inputs: list[Value], outputs: list[Value]) -> AnyLayer:
-    node = layer.kind(layer.descriptor, inputs, outputs, layer.name)
-    node.guid, node.backend_hint, node.backend_promise = layer.guid, layer.backend_hint, layer.backend_promise
-    return node
+def _as_declared(layer: IConnectableLayer, constant: Value) -> Value:
+    """As in Arm NN, readers of a Constant layer go by its output slot's info."""
+    declared = layer.output_slots[0].declared
+    if declared is constant or not layer.output_slots[0].IsTensorInfoSet():
+        return constant
+    shape = constant.shape if fits(constant.shape, declared.shape) else declared.shape
+    if declared.dtype != constant.dtype or not is_concrete(shape) or math.prod(shape) != constant.size:
+        raise LayerValidationException(f"{layer} holds {constant}, and its output is declared {declared}")
+    return declared.like(shape, constant.data.reshape(shape))
 
 
 def _by_binding_id(network: INetwork, kind: type[AnyLayer]) -> dict[int, IConnectableLayer]:

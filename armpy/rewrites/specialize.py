@@ -12,7 +12,7 @@ from armpy.layers.descriptor import LateDescriptor
 from armpy.limits import FOLDING_ALLOWANCE, MAX_RANK, MAX_TENSOR_BYTES
 from armpy.network.graph import AnyLayer, Graph
 from armpy.rewrites.layout import channels_last
-from armpy.value import UNKNOWN_SHAPE, UNKNOWN_TYPE, Shape, Value, is_concrete
+from armpy.value import UNKNOWN_TYPE, Shape, Value, fits, is_concrete
 
 # What arithmetic on a damaged model's parameters ends in, before a rule of the layer's own can object.
 _MALFORMED = (LayerValidationException, InvalidArgumentException, ValueError, TypeError, LookupError, ArithmeticError)
@@ -40,10 +40,12 @@ def specialize_layer(generic: AnyLayer, inputs: Sequence[Value]) -> tuple[list[A
             require(all(value.is_constant for value in parameters), "one of its parameters is too large")
             layer.descriptor = late.describe(inputs)
             del layer.inputs[len(inputs) - late.reads :]
+        if generic.adapt:
+            generic.adapt(layer)
         unfolded = []
         for part in channels_last(layer):
-            part.guid, part.backend_hint = generic.guid, generic.backend_hint
-            part.backend_promise = generic.backend_promise
+            part.guid = generic.guid if not outputs or part.output is outputs[0] else 0
+            part.backend_hint, part.backend_promise = generic.backend_hint, generic.backend_promise
             _infer(part)
             if not _fold(part):
                 unfolded.append(part)
@@ -83,9 +85,7 @@ def _infer(layer: AnyLayer) -> None:
 
 
 def _agrees(declared: Shape, inferred: Shape) -> bool:
-    if declared == UNKNOWN_SHAPE or (inferred, declared) == ((), (1,)):  # Arm NN writes a scalar as [1]
-        return True
-    return len(declared) == len(inferred) and all(a in (b, -1) for a, b in zip(declared, inferred, strict=True))
+    return (inferred, declared) == ((), (1,)) or fits(inferred, declared)  # Arm NN writes a scalar as [1]
 
 
 def check_size(value: Value) -> None:
@@ -103,7 +103,7 @@ def _fold(layer: AnyLayer) -> bool:
     """Turn the outputs into constants, if they can be known now."""
     if not layer.reads_data:
         arrays = [np.broadcast_to(np.zeros((), value.dtype), value.shape) for value in layer.inputs]
-    elif any(value.stored is None for value in layer.inputs):
+    elif any(value.stored is None for value in layer.inputs) or not layer.has_reference:
         return False
     elif layer.type in _WIDENING and (layer.input.dtype, layer.output.dtype) == (np.float16, np.float32):
         layer.output.stored = layer.input.stored

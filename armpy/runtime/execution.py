@@ -8,11 +8,10 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from armpy.backends.handles import HostTensorHandleFactory, ITensorHandle, ITensorHandleFactory
+from armpy.backends.handles import HostTensorHandleFactory, ITensorHandle, ITensorHandleFactory, allocated, contents
 from armpy.backends.workloads import Event, IWorkload
 from armpy.network.graph import AnyLayer
 from armpy.optimizer.plan import Plan
-from armpy.tensor import TensorInfo
 from armpy.value import Array, Value
 
 _HOST = HostTensorHandleFactory()
@@ -67,10 +66,15 @@ class Execution:
         self.native = self._steps[0].workload.native if whole else None
         self._output_values = graph.outputs
 
-    def run(self, arrays: Sequence[Array], observer: Observer | None = None) -> list[Array]:
-        """Run on arrays of the planned shapes and types. The results belong to the caller."""
+    def run(
+        self, arrays: Sequence[Array], observer: Observer | None = None, into: list[Array] | None = None
+    ) -> list[Array]:
+        """Run on arrays of the planned shapes and types. The results belong to the caller.
+
+        `into` offers memory for them, which is used if that saves a copy.
+        """
         if self.native is not None and observer is None:
-            results = [np.empty(value.shape, value.dtype) for value in self._output_values]
+            results = into or [np.empty(value.shape, value.dtype) for value in self._output_values]
             self.native.run(arrays, results)
             return results
         for handle, array in zip(self._inputs, arrays, strict=True):
@@ -82,17 +86,13 @@ class Execution:
                 observer.executed(step.backend_id, step.layer, _timed(step), step.outputs)
             for handle in step.last_reads:
                 handle.Release()
-        results = [_copy_out(handle) for handle in self._outputs]
+        results = [contents(handle) for handle in self._outputs]
         for handle in self._boundary:
             handle.Release()
         return results
 
     def _create(self, value: Value, memory: ITensorHandleFactory) -> ITensorHandle:
-        handle = memory.CreateTensorHandle(TensorInfo.from_value(value))
-        handle.Manage()
-        handle.Allocate()
-        if value.is_constant:
-            handle.Import(value.data)
+        handle = allocated(memory.CreateTensorHandle, value)
         self._handles.setdefault(value, {})[memory.GetId()] = handle
         return handle
 
@@ -123,9 +123,3 @@ def _timed(step: _Step) -> Sequence[Event]:
     events = step.workload.ExecuteTimed()
     name, kind = (step.layer.name, step.layer.type) if step.layer else ("", "MemCopy")
     return events or [Event(name, kind, time.perf_counter() - start)]
-
-
-def _copy_out(handle: ITensorHandle) -> Array:
-    array = np.array(handle.Map())
-    handle.Unmap()
-    return array

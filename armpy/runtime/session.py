@@ -51,13 +51,19 @@ class Session:
         self._lock = self.state.setdefault(_LOCK, threading.RLock()) if host_layers else None
         self._skips = any(isinstance(layer, Switch) for layer in host_layers)
 
-    def run(self, inputs: Sequence[Array]) -> list[Array]:
+    def load(self) -> None:
+        """Allocate and bind the plans made so far, so that the first run does not have to."""
+        for step in self._steps:
+            step.load()
+
+    def run(self, inputs: Sequence[Array], into: Sequence[Array] | None = None) -> list[Array]:
         """Run on one array for each input, of its type, which the caller has checked, and of any shape that fits.
 
         A result may be a constant, a variable or an input itself, so copy it before handing it to a user.
+        `into` offers an aligned, C-contiguous array for each result, of its shape, that overlaps no other array.
         """
         if self._lock is None:
-            return self._run(inputs)
+            return self._run(inputs, into if len(self._steps) == 1 else None)
         with self._lock:
             return self._run(inputs)
 
@@ -74,8 +80,11 @@ class Session:
             raise InvalidArgumentException(f"the subgraph takes ({wanted}), and was given ({given})")
         return self._run(inputs)
 
-    def _run(self, inputs: Sequence[Array]) -> list[Array]:
+    def _run(self, inputs: Sequence[Array], into: Sequence[Array] | None = None) -> list[Array]:
         frame = [*inputs, *self._blank]
+        for slot, array in zip(self._outputs, into or (), strict=False):
+            if frame[slot] is None:
+                frame[slot] = array
         for step in self._steps:
             step.run(self, frame)
             for slot in step.last_reads:

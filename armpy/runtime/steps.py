@@ -48,6 +48,9 @@ class Step:
         self.writes = writes
         self.last_reads: list[int] = []
 
+    def load(self) -> None:
+        """Do now what the first run would have to."""
+
     def run(self, caller: Caller, frame: Frame) -> None:
         raise NotImplementedError
 
@@ -62,6 +65,10 @@ class _Planned(Step):
         self._idle: weakref.WeakKeyDictionary[Plan, list[Execution]] = weakref.WeakKeyDictionary()
         self._latest: tuple[list[Shape] | None, Any, list[Execution]] = None, None, []
 
+    def load(self) -> None:
+        if plan := self._planner.latest():
+            self._idle.setdefault(plan, []).append(Execution(plan))
+
     def run(self, caller: Caller, frame: Frame) -> None:
         arrays = [frame[slot] for slot in self.reads]
         shapes = [array.shape for array in arrays]
@@ -75,8 +82,9 @@ class _Planned(Step):
             execution = idle.pop()
         except IndexError:
             execution = Execution(plan)
+        into = [frame[slot] for slot in self.writes] if self.writes and frame[self.writes[0]] is not None else None
         try:
-            for slot, result in zip(self.writes, execution.run(arrays, caller.observer), strict=True):
+            for slot, result in zip(self.writes, execution.run(arrays, caller.observer, into), strict=True):
                 frame[slot] = result
         finally:
             idle.append(execution)

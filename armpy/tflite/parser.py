@@ -72,6 +72,8 @@ class ITfLiteParser:
     def _create(self, number: int) -> INetwork:
         subgraph = self._parsed().model.subgraph(number)
         network = self._parsed().build(subgraph, subgraph.inputs, subgraph.outputs)
+        signatures = [subgraph.records.shape_signature(tensor) for tensor in subgraph.inputs]
+        network.input_signatures = {i: tuple(shape) for i, shape in enumerate(signatures) if -1 in shape}
         try:
             values = inferred_slots(network)
         except (LayerValidationException, InvalidArgumentException) as error:

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from armpy.backends.handles import ITensorHandle
 from armpy.backends.interface import IBackendInternal, ILayerSupport, Support
 from armpy.backends.workloads import IWorkload, IWorkloadFactory
-from armpy.errors import InvalidArgumentException
-from armpy.layers.base import Layer
+from armpy.errors import InvalidArgumentException, UnimplementedException
 from armpy.network.graph import AnyLayer
+from armpy.options import BackendOptions
 
 
 class RefWorkload(IWorkload):
@@ -36,12 +36,18 @@ class RefBackend(IBackendInternal, ILayerSupport, IWorkloadFactory):
     def CreateWorkloadFactory(self) -> IWorkloadFactory:
         return self
 
+    def GetCapabilities(self) -> BackendOptions:
+        capabilities = [*super().GetCapabilities(), ("NonConstWeights", True), ("HasFp16", True)]
+        return BackendOptions(self.GetId(), capabilities)
+
     def IsLayerSupported(self, layer: AnyLayer) -> Support:
-        if type(layer).reference is Layer.reference:
+        if not layer.has_reference:
             return Support(False, f"a {layer.type} layer has no reference; it needs a backend that knows it")
         return Support(True)
 
     def CreateLayerWorkload(
         self, layer: AnyLayer, inputs: Sequence[ITensorHandle], outputs: Sequence[ITensorHandle]
     ) -> IWorkload:
+        if not (support := self.IsLayerSupported(layer)):
+            raise UnimplementedException(support.reason)
         return RefWorkload(layer, inputs, outputs)
