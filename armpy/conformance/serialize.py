@@ -102,6 +102,8 @@ class _SubgraphWriter:
         if tensor.data is not None:
             written.buffer = len(self._model.buffers)
             self._model.buffers.append(schema.BufferT(np.frombuffer(tensor.encoded(), np.uint8)))
+            if tensor.is_sparse:
+                written.sparsity, self._model.buffers[-1].data = _compressed_rows(tensor.data)
         if quantization := tensor.quantization:
             written.quantization = schema.QuantizationParametersT(quantizedDimension=quantization.axis)
             if quantization.block_size:
@@ -136,6 +138,16 @@ class _SubgraphWriter:
             raw = op.options.get("custom_options")
             written.customOptions = list(flexbuffers.Dumps(dict(op.options)) if raw is None else raw)
         return written
+
+
+def _compressed_rows(dense: Any) -> tuple[Any, Any]:
+    """The sparsity table and the bytes of an array whose last axis leaves out its zeros."""
+    rows, tag = dense.reshape(-1, dense.shape[-1]), schema.SparseIndexVector.Int32Vector
+    segments = schema.Int32VectorT([0, *np.count_nonzero(rows, axis=1).cumsum().tolist()])
+    levels = [schema.DimensionMetadataT(schema.DimensionType.DENSE, extent) for extent in dense.shape[:-1]]
+    columns = schema.Int32VectorT(rows.nonzero()[1].tolist())
+    levels.append(schema.DimensionMetadataT(schema.DimensionType.SPARSE_CSR, 0, tag, segments, tag, columns))
+    return schema.SparsityParametersT(list(range(dense.ndim)), None, levels), rows[rows != 0].view(np.uint8)
 
 
 def _plain(name: str, option: Any) -> Any:

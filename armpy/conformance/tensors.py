@@ -51,7 +51,7 @@ class Tensor:
         self.quantization: Quantization | None = None
         self.data: Array | None = None
         self.samples: list[Array] = []
-        self.is_variable = self.is_written = False
+        self.is_variable = self.is_written = self.is_sparse = False
         self._rng = rng
         if type.startswith("q") or scale is not None:
             self.quantization = self._plausible_quantization(scale, zero_point, axis, block_size)

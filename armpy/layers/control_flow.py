@@ -10,6 +10,7 @@ import numpy as np
 from armpy.errors import InvalidArgumentException
 from armpy.layers.base import Context, HostLayer, SubgraphShapes, require
 from armpy.layers.descriptor import Descriptor
+from armpy.layers.operands import require_same_type
 from armpy.value import UNKNOWN_SHAPE, Array, Shape, Value
 
 
@@ -127,16 +128,19 @@ class Switch(HostLayer[Descriptor]):
 
     def infer(self) -> list[Shape]:
         require(self.inputs[1].size == 1, "the condition must have one element")
+        require_same_type(self.input, *self.outputs)
         return [self.input.shape] * 2
 
     def run(self, context: Context, data: Array, condition: Array) -> Sequence[Array | None]:
-        return self._route(data, condition, None)
+        return self._route(data, condition)
 
     def reference(self, data: Array, condition: Array) -> Sequence[Array]:
-        return self._route(data, condition, np.full_like(data, self.input.zero_point))
+        pairs = zip(self._route(data, condition), self.outputs, strict=True)
+        return [np.full_like(data, output.zero_point) if array is None else array for array, output in pairs]
 
-    def _route(self, data: Array, condition: Array, other: Any) -> tuple[Array, Array]:
-        return (other, data) if _scalar(self.inputs[1].decode(condition), "condition") else (data, other)
+    def _route(self, data: Array, condition: Array) -> list[Array | None]:
+        taken = bool(_scalar(self.inputs[1].decode(condition), "condition"))
+        return [_forwarded(data, self.input, out) if side == taken else None for side, out in enumerate(self.outputs)]
 
 
 class Merge(HostLayer[Descriptor]):
@@ -147,15 +151,16 @@ class Merge(HostLayer[Descriptor]):
     def infer(self) -> list[Shape]:
         first, second = self.inputs
         require(first.shape == second.shape, "the inputs must have the same shape")
+        require_same_type(first, second, self.output)
         return [first.shape]
 
     def run(self, context: Context, first: Array | None, second: Array | None) -> Sequence[Array | None]:
-        if first is None and second is not None:
-            return [self._as_output(self.inputs[1], second)]
-        return [None if first is None else self.reference(first, second)]
+        source, array = (self.inputs[1], second) if first is None else (self.input, first)
+        return [None if array is None else _forwarded(array, source, self.output)]
 
-    def reference(self, first: Array, second: Array | None) -> Array:
-        return self._as_output(self.input, first)
+    def reference(self, first: Array, second: Array) -> Array:
+        return _forwarded(first, self.input, self.output)
 
-    def _as_output(self, source: Value, array: Array) -> Array:
-        return array if source.quantization == self.output.quantization else self.output.encode(source.decode(array))
+
+def _forwarded(array: Array, source: Value, output: Value) -> Array:
+    return array if source.quantization == output.quantization else output.encode(source.decode(array))
