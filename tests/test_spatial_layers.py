@@ -69,6 +69,7 @@ REFUSALS = [
     ("Convolution2d", [int8(1, 5, 5, 4, zero_point=200), FILTERS], {}, "zero point is outside"),
     ("Convolution2d", [IMAGE, int8(6, 3, 3, 4, scales=[1, 2])], {}, "6 on axis 0"),
     ("Convolution2d", [IMAGE, int8(4, 3, 3, 4, scales=[1] * 4, axis=3)], {}, "4 on axis 0"),
+    ("Convolution2d", [IMAGE, int8(2, 3, 3, 4, scales=[1, 2], zero_point=[0, 300])], {}, "zero point of the weights"),
     ("DepthwiseConvolution2d", [IMAGE, real(2, 3, 3, 4)], {}, r"\[1, H, W, I \* M\]"),
     ("DepthwiseConvolution2d", [IMAGE, real(1, 3, 3, 6)], {}, "do not divide among 4"),
     ("Convolution3d", [IMAGE, FILTERS], {}, "rank 5"),

@@ -96,7 +96,9 @@ class Weighted(Layer[D]):
         assert quantization is not None
         scales, zero_points = quantization.scales, quantization.zero_points
         require(zero_points.size in (1, scales.size), "the weights need one zero point, or one for each scale")
-        require(quantization.zero_point in INTEGER_RANGES[weights.dtype], "the weights' zero point is out of range")
+        if np.count_nonzero(zero_points):
+            usable = all(int(end) in INTEGER_RANGES[weights.dtype] for end in (zero_points.min(), zero_points.max()))
+            require(usable, "a zero point of the weights is outside their type's range")
         if block := quantization.block_size:
             require(not self.is_quantized, "blockwise weights need a float input")
             blocks = (*weights.shape[:-1], weights.shape[-1] / block)
