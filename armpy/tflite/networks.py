@@ -59,6 +59,8 @@ class Networks:
         network = self.build(subgraph, inputs, outputs)
         program = Program(network, on)
         for layer in network.layers:
+            for slot in layer.output_slots:
+                slot.connections.clear()
             layer.input_slots, layer.output_slots = [], []
         return program
 
