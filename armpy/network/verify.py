@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from armpy.errors import GraphValidationException, LayerValidationException
 from armpy.layers.boundary import BindingDescriptor, Constant, ConstantDescriptor, Input, Output
+from armpy.layers.opaque import StandIn
 from armpy.layers.shape import Reshape, ReshapeDescriptor
 from armpy.network.graph import AnyLayer, Graph
 from armpy.network.network import INetwork
@@ -39,7 +40,7 @@ def snapshot(network: INetwork) -> Snapshot:
             assert isinstance(layer.descriptor, ConstantDescriptor)
             values[layer.output_slots[0]] = _as_declared(layer, layer.descriptor.m_Value)
             continue
-        keeps_shape = network.declared_shapes_bind or layer.kind is Input
+        keeps_shape = network.declared_shapes_bind or layer.kind in (Input, StandIn)
         for slot in layer.output_slots:
             values[slot] = slot.declared.like(None if keeps_shape else UNKNOWN_SHAPE)
         if layer.kind is Input and not layer.output_slots[0].IsTensorInfoSet():

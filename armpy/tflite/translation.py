@@ -10,6 +10,7 @@ import numpy as np
 from armpy.errors import ParseException
 from armpy.layers.boundary import Constant, ConstantDescriptor
 from armpy.layers.descriptor import Descriptor, LateDescriptor
+from armpy.layers.opaque import StandIn, StandInDescriptor
 from armpy.layers.variables import AssignVariable, ReadVariable, VariableDescriptor
 from armpy.network.graph import AnyLayer
 from armpy.network.network import INetwork
@@ -51,7 +52,7 @@ class Translator:
     def translate(self, op: OperatorView) -> None:
         self._name = str(op)
         try:
-            outputs = TRANSLATIONS[op.code](self, op)
+            outputs = TRANSLATIONS.get(op.code, _stand_in)(self, op)
             self.slots.update(zip((tensor.number for tensor in op.outputs), outputs, strict=True))
         except (ParseException, ValueError, TypeError, LookupError, AttributeError) as error:
             raise ParseException(f"operator {op}: {error}") from error
@@ -96,6 +97,10 @@ class Translator:
 
     def _variable(self, tensor: TensorView) -> VariableDescriptor:
         return VariableDescriptor(variable_key(self.subgraph_number, tensor.number), initial_state(tensor.value))
+
+
+def _stand_in(net: Translator, op: OperatorView) -> list[IOutputSlot]:
+    return net.add(StandIn, StandInDescriptor(len(op.inputs), len(op.outputs)), op.inputs, op.outputs)
 
 
 def variable_key(subgraph_number: int, tensor_number: int) -> tuple[str, int, int]:
