@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from armpy.layers.descriptor import Descriptor
 from armpy.quantization import Quantization
+from armpy.tensor import ConstTensor
 from armpy.value import ABSENT, Value
 
 
@@ -59,32 +60,32 @@ class QLstmDescriptor(Descriptor):
 class QuantizedLstmInputParams(Descriptor):
     """The weights that `AddQuantizedLstmLayer` takes, in the order of the layer's input slots from 3 on."""
 
-    m_InputToInputWeights: Any = None
-    m_InputToForgetWeights: Any = None
-    m_InputToCellWeights: Any = None
-    m_InputToOutputWeights: Any = None
-    m_RecurrentToInputWeights: Any = None
-    m_RecurrentToForgetWeights: Any = None
-    m_RecurrentToCellWeights: Any = None
-    m_RecurrentToOutputWeights: Any = None
-    m_InputGateBias: Any = None
-    m_ForgetGateBias: Any = None
-    m_CellBias: Any = None
-    m_OutputGateBias: Any = None
+    m_InputToInputWeights: ConstTensor | None = None
+    m_InputToForgetWeights: ConstTensor | None = None
+    m_InputToCellWeights: ConstTensor | None = None
+    m_InputToOutputWeights: ConstTensor | None = None
+    m_RecurrentToInputWeights: ConstTensor | None = None
+    m_RecurrentToForgetWeights: ConstTensor | None = None
+    m_RecurrentToCellWeights: ConstTensor | None = None
+    m_RecurrentToOutputWeights: ConstTensor | None = None
+    m_InputGateBias: ConstTensor | None = None
+    m_ForgetGateBias: ConstTensor | None = None
+    m_CellBias: ConstTensor | None = None
+    m_OutputGateBias: ConstTensor | None = None
 
 
 class LstmInputParams(QuantizedLstmInputParams):
     """The weights that the other three calls take, in the order of their input slots from 3 on."""
 
-    m_CellToInputWeights: Any = None
-    m_CellToForgetWeights: Any = None
-    m_CellToOutputWeights: Any = None
-    m_ProjectionWeights: Any = None
-    m_ProjectionBias: Any = None
-    m_InputLayerNormWeights: Any = None
-    m_ForgetLayerNormWeights: Any = None
-    m_CellLayerNormWeights: Any = None
-    m_OutputLayerNormWeights: Any = None
+    m_CellToInputWeights: ConstTensor | None = None
+    m_CellToForgetWeights: ConstTensor | None = None
+    m_CellToOutputWeights: ConstTensor | None = None
+    m_ProjectionWeights: ConstTensor | None = None
+    m_ProjectionBias: ConstTensor | None = None
+    m_InputLayerNormWeights: ConstTensor | None = None
+    m_ForgetLayerNormWeights: ConstTensor | None = None
+    m_CellLayerNormWeights: ConstTensor | None = None
+    m_OutputLayerNormWeights: ConstTensor | None = None
 
 
 WEIGHT_NAMES = tuple(LstmInputParams().fields())

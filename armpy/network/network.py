@@ -27,6 +27,7 @@ from armpy.layers import (
     softmax,
 )
 from armpy.network.builder import checked, constant_of, described, plain
+from armpy.network.recurrent import LstmCalls
 from armpy.network.slots import IConnectableLayer
 from armpy.network.views import LayerList
 from armpy.network.weights import WeightCalls
@@ -35,7 +36,7 @@ from armpy.tensor import ConstTensor
 from armpy.value import Shape
 
 
-class INetwork(WeightCalls, LayerList):
+class INetwork(WeightCalls, LstmCalls, LayerList):
     """Add layers, connect their slots, and give the result to `Optimize`."""
 
     def __init__(self, networkOptions: OptionsByBackend = ()) -> None:
