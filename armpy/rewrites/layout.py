@@ -16,7 +16,7 @@ _CHANNELS_LAST = {DataLayout.NCHW: DataLayout.NHWC, DataLayout.NCDHW: DataLayout
 
 def channels_last(layer: AnyLayer) -> Iterator[AnyLayer]:
     """Yield the layer, between transposes if it is channels-first. Each must be inferred before the next is made."""
-    if not layer.layout_inputs or layer.descriptor.m_DataLayout not in _CHANNELS_LAST:
+    if not layer.layout_inputs or DataLayout(layer.descriptor.m_DataLayout) not in _CHANNELS_LAST:
         yield layer
         return
     layout = DataLayout(layer.descriptor.m_DataLayout)
