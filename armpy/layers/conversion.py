@@ -64,7 +64,11 @@ class Quantize(Layer[Descriptor]):
         if kind_of(self.input) != FLOAT:
             _require_scales(self.input)
         _require_scales(self.output.like(self.input.shape))
-        require(0 < self.output.scale < math.inf, f"the output's scale must be positive, not {self.output.scale}")
+        output = self.output.quantization
+        require(
+            output and (output.scale if output.per_tensor else output.scales.min()) > 0,
+            "the output's scales must be positive",
+        )
         return [self.input.shape]
 
     def reference(self, x: Array) -> Array:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Iterable
 
 import numpy as np
@@ -32,8 +33,11 @@ def require_kind(values: Iterable[Value], allowed: Collection[str]) -> None:
         kinds.add(kind)
         if kind not in allowed:
             raise LayerValidationException(f"it takes {' or '.join(allowed)} tensors, and {value} is {kind}")
-        if kind == QUANTIZED and value.quantization and not (value.quantization.per_tensor and 0 < value.scale < 1e38):
-            raise LayerValidationException(f"{value} needs one positive scale, and has {value.quantization}")
+        if kind == QUANTIZED and (quantization := value.quantization):
+            if not (quantization.per_tensor and 0 < quantization.scale < math.inf):
+                raise LayerValidationException(f"{value} needs one positive scale, and has {quantization}")
+            if abs(quantization.zero_point) > 0xFFFF:
+                raise LayerValidationException(f"{value} has the zero point {value.zero_point}, far outside its type")
     if len(kinds) > 1:
         raise LayerValidationException(f"it cannot mix {' and '.join(sorted(kinds))} tensors")
 
