@@ -28,7 +28,7 @@ MISFITS = [
     ("STRIDED_SLICE", [(4,), [4], [5], [1]], {"shrink_axis_mask": 1}, "index 4 is outside an axis of size 4"),
     ("STRIDED_SLICE", [(4,), [0, 0], [1, 1], [1, 1]], {}, "slices 2 axes"),
     ("STRIDED_SLICE", [(4,), [0, 0], [1, 1], [1, 1]], {"ellipsis_mask": 3}, "more than one ellipsis"),
-    ("REVERSE_V2", [(2, 3), [1, -1]], {}, "listed twice"),
+    ("REVERSE_V2", [(2, 3), [1, -3]], {}, "axis -3 is out of range"),
     ("REVERSE_SEQUENCE", [(2, 3), [1, 1, 1]], {"seq_dim": 1}, "needs 2 lengths"),
     ("CONCATENATION", [(2, 3), (3, 3)], {"axis": 1}, "must differ only along axis 1"),
     ("CONCATENATION", [(2,), [1, 2]], {}, "same type"),

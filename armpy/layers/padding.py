@@ -26,18 +26,22 @@ class PadDescriptor(Descriptor):
     m_PadValue: float = 0.0
     """A stored value, as in Arm NN: to pad a quantized tensor with real zeros, give its zero point."""
     m_PaddingMode: PaddingMode = PaddingMode.Constant
+    m_ValueFromInput: bool = False
+    """Whether a second input, of one element, replaces `m_PadValue`."""
 
 
 class Pad(Movement[PadDescriptor]):
-    """Reflect mirrors about the edge element, and Symmetric repeats it. A second input replaces `m_PadValue`."""
+    """Reflect mirrors about the edge element, and Symmetric repeats it."""
 
-    optional_inputs = 1
+    @classmethod
+    def slot_counts(cls, descriptor: PadDescriptor) -> tuple[int, int]:
+        return 1 + descriptor.m_ValueFromInput, 1
 
     def infer(self) -> list[Shape]:
         mode = PaddingMode(self.descriptor.m_PaddingMode)
         axes = list(zip(self.input.shape, margins(self.descriptor.m_PadList, self.input.rank, "padding"), strict=True))
-        if self.optional_input(1):
-            _require_filler(self.input, self.inputs[1])
+        if self.descriptor.m_ValueFromInput:
+            _require_filler(self.input, self.optional_input(1))
         else:
             stored_scalar(self.descriptor.m_PadValue, self.output.dtype)  # It refuses what the type cannot hold.
         if mode is not PaddingMode.Constant:
@@ -51,7 +55,7 @@ class Pad(Movement[PadDescriptor]):
         padded = outputs[0].reshape(self.infer()[0])
         origin = [before for before, _ in d.m_PadList]
         yield region(padded, origin, shape), inputs[0]
-        filler = inputs[1].reshape(()) if self.optional_input(1) else stored_scalar(d.m_PadValue, self.output.dtype)
+        filler = inputs[1].reshape(()) if d.m_ValueFromInput else stored_scalar(d.m_PadValue, self.output.dtype)
         skipped = int(d.m_PaddingMode == PaddingMode.Reflect)
         # From the last axis outwards, so that each border mirrors rows that are already padded.
         for axis in reversed(range(len(shape))):

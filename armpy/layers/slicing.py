@@ -134,7 +134,6 @@ class ReverseV2(Movement[Descriptor]):
 
     def _subscript(self, axes: Array) -> list[slice]:
         wrapped = [wrap_axis(axis, self.input.rank) for axis in axes.ravel().tolist()]
-        require(len(set(wrapped)) == len(wrapped), f"an axis is listed twice in {wrapped}")
         return [slice(None, None, -1 if axis in wrapped else 1) for axis in range(self.input.rank)]
 
 

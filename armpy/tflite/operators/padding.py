@@ -15,8 +15,9 @@ def pad(net: Translator, op: OperatorView) -> list[IOutputSlot]:
 
 
 def _constant_padding(op: OperatorView, x: Value, amounts: Array, value: Array | Value | None = None) -> PadDescriptor:
-    stored = op.outputs[0].value.zero_point if value is None or isinstance(value, Value) else value.item()
-    return PadDescriptor(amounts.tolist(), stored)
+    if isinstance(value, Value):
+        return PadDescriptor(amounts.tolist(), m_ValueFromInput=True)
+    return PadDescriptor(amounts.tolist(), op.outputs[0].value.zero_point if value is None else value.item())
 
 
 @describes(Pad, "MIRROR_PAD", reads=[1])
