@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,6 +13,7 @@ from armpy.layers.descriptor import LateDescriptor
 from armpy.limits import FOLDING_ALLOWANCE, MAX_RANK, MAX_TENSOR_BYTES
 from armpy.network.graph import AnyLayer, Graph
 from armpy.rewrites.layout import channels_last
+from armpy.rewrites.rescaling import rescaled
 from armpy.value import UNKNOWN_TYPE, Shape, Value, fits, is_concrete
 
 # What arithmetic on a damaged model's parameters ends in, before a rule of the layer's own can object.
@@ -43,7 +45,9 @@ def specialize_layer(generic: AnyLayer, inputs: Sequence[Value]) -> tuple[list[A
         if generic.adapt:
             generic.adapt(layer)
         unfolded = []
-        for part in channels_last(layer):
+        # A late descriptor is a TFLite operator's, and LiteRT copies stored values whatever their scales.
+        wholes = [layer] if isinstance(late, LateDescriptor) else rescaled(layer)
+        for part in itertools.chain.from_iterable(map(channels_last, wholes)):
             part.guid = generic.guid if not outputs or part.output is outputs[0] else 0
             part.backend_hint, part.backend_promise = generic.backend_hint, generic.backend_promise
             _infer(part)

@@ -122,3 +122,10 @@ def broadcast_args(m: ModelBuilder, type: str) -> None:
 def bitcast(m: ModelBuilder, types: tuple[str, str], rank: int) -> None:
     parts = np.dtype(types[1]).itemsize // np.dtype(types[0]).itemsize
     m.op("BITCAST", [m.input(m.shape(rank) + ((parts,) if parts > 1 else ()), types[0])], types[1])
+
+
+@copies()
+def stored_values_are_copied_whatever_the_output_scale(m: ModelBuilder) -> None:
+    x = m.input((4, 2), "qint8")
+    m.op("TILE", [x, [1, 2]], m.tensor("qint8", scale=1.0, zero_point=9))
+    m.op("EMBEDDING_LOOKUP", [[3, 0], x], m.tensor("qint8", scale=1.0, zero_point=9))

@@ -1,6 +1,6 @@
 """Operators that read a table at positions which a tensor gives."""
 
-from armpy.layers.descriptor import Descriptor
+from armpy.layers.descriptor import Descriptor, LateDescriptor
 from armpy.layers.gather import EmbeddingLookup, Gather, GatherDescriptor, GatherNd
 from armpy.network.slots import IOutputSlot
 from armpy.tflite.translation import Translator, describes, translates
@@ -22,5 +22,5 @@ def gather_nd(op: OperatorView, table: Value, indices: Value) -> Descriptor:
 def embedding_lookup(net: Translator, op: OperatorView) -> list[IOutputSlot]:
     indices, table = op.inputs
     if table is not None and table.value.dtype == op.outputs[0].value.dtype:
-        return net.add(Gather, GatherDescriptor(), [table, indices], op.outputs)
+        return net.add(Gather, LateDescriptor(lambda _: GatherDescriptor()), [table, indices], op.outputs)
     return net.add(EmbeddingLookup, Descriptor(), [table, indices], op.outputs)
