@@ -1,0 +1,70 @@
+"""Layers that fusion makes. Each holds the layers that it stands for, which a backend may run instead."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from armpy.layers.base import Layer
+from armpy.layers.descriptor import Descriptor
+from armpy.network.graph import AnyLayer
+from armpy.value import Array, Value
+
+
+class Lookup(Layer[Descriptor]):
+    """Any function from one 8-bit type to another. `table` is indexed by the input's bytes, read as unsigned."""
+
+    def __init__(self, table: Array, source: Value, output: Value, name: str) -> None:
+        super().__init__(Descriptor(), [source], [output], name)
+        self.table = table
+
+
+class Composite(Layer[Descriptor]):
+    """`parts`, in order, as one layer. Only the last part's output is visible."""
+
+    def __init__(self, parts: Sequence[AnyLayer]) -> None:
+        internal = {part.output for part in parts}
+        inputs = [value for part in parts for value in part.inputs if value not in internal]
+        super().__init__(Descriptor(), inputs, parts[-1].outputs, parts[0].name)
+        self.parts = list(parts)
+
+
+class Swish(Composite):
+    """x * sigmoid(x), in float32."""
+
+
+class Standardization(Composite):
+    """(x - mean) / sqrt(variance + epsilon) along the last axis, in float32: the heart of a layer norm."""
+
+    def __init__(self, parts: Sequence[AnyLayer], epsilon: float) -> None:
+        super().__init__(parts)
+        self.epsilon = epsilon
+
+
+class MaskedSoftmax(Composite):
+    """The softmax of scale * source + mask along the last axis, in float32. The mask may be ABSENT."""
+
+    def __init__(self, parts: Sequence[AnyLayer], source: Value, scale: float, mask: Value) -> None:
+        super().__init__(parts)
+        self.source, self.scale, self.mask = source, scale, mask
+
+
+class TransposedMatMul(Composite):
+    """A BatchMatMul, with the Transpose layers that make its operands or take its result."""
+
+
+class WithEpilogue(Composite):
+    """A layer, and elementwise layers of the same shape that each take the result of the one before.
+
+    Floats have an optional addition, then an optional function. Bytes have an optional Lookup, then an optional
+    addition, then an optional Lookup.
+    """
+
+    @property
+    def core(self) -> Any:
+        return self.parts[0]
+
+    def shortened(self) -> list[AnyLayer]:
+        """The same work with the last part on its own, for a backend that cannot take all of it."""
+        *kept, last = self.parts
+        return [WithEpilogue(kept) if len(kept) > 1 else kept[0], last]

@@ -1,0 +1,63 @@
+"""Turn every chain of elementwise functions of one 8-bit tensor into a single table."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from armpy.errors import InvalidArgumentException
+from armpy.layers.activation import Activation
+from armpy.layers.conversion import Cast, Dequantize, Quantize
+from armpy.layers.elementwise import ElementwiseBinary, ElementwiseUnary
+from armpy.network.graph import AnyLayer, Graph
+from armpy.rewrites.fused import Lookup
+from armpy.value import Array, Value
+
+_ELEMENTWISE = (Activation, ElementwiseUnary, ElementwiseBinary, Cast, Quantize, Dequantize)
+EVERY_BYTE = np.arange(256, dtype=np.uint8)
+
+
+def is_bytes(value: Value) -> bool:
+    return value.dtype.char in "bB"
+
+
+def with_tables(graph: Graph) -> Graph:
+    """The tables come from the layers' references, so they keep every intermediate rounding."""
+    functions: dict[Value, tuple[Value, Array]] = {}
+    layers = []
+    for layer in graph.layers:
+        if isinstance(layer, _ELEMENTWISE) and (function := _tabulate(layer, functions)):
+            source, table = functions[layer.output] = function
+            if is_bytes(layer.output):
+                layer = Lookup(table, source, layer.output, layer.name)
+        layers.append(layer)
+    return Graph(layers, graph.inputs, graph.outputs).pruned() if functions else graph
+
+
+def _tabulate(layer: AnyLayer, functions: dict[Value, tuple[Value, Array]]) -> tuple[Value, Array] | None:
+    """The one 8-bit tensor that the layer's output depends on, and the output for each of its bytes."""
+    sources, arguments = set(), []
+    for value in layer.inputs:
+        if value.is_constant and value.size == 1:
+            arguments.append(value.data.reshape(1))
+        elif value in functions or (is_bytes(value) and not value.is_constant):
+            source, table = functions.get(value) or (value, EVERY_BYTE.view(value.dtype))
+            sources.add(source)
+            arguments.append(table)
+        else:
+            return None
+    scaled_by_axis = any(v.quantization and not v.quantization.per_tensor for v in (*layer.inputs, layer.output))
+    if len(sources) != 1 or scaled_by_axis or source.size != layer.output.size:
+        return None
+    try:
+        return source, np.ascontiguousarray(layer.compute(arguments)[0])
+    except InvalidArgumentException:  # some byte divides by zero, which only a run may report
+        return None
+
+
+def clamp_of(lookup: Lookup) -> tuple[int, int] | None:
+    """The lowest and highest stored value, if the table does nothing but clamp."""
+    if lookup.input.dtype != lookup.output.dtype:
+        return None
+    low, high = int(lookup.table.min()), int(lookup.table.max())
+    clamped = np.minimum(np.maximum(EVERY_BYTE.view(lookup.input.dtype), low), high)
+    return (low, high) if clamped.tobytes() == lookup.table.tobytes() else None
