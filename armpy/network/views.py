@@ -10,6 +10,7 @@ from typing import TextIO
 
 from armpy.errors import FileNotFoundException
 from armpy.network.slots import IConnectableLayer, IOutputSlot, IStrategy
+from armpy.terminal import printable
 
 _LONGEST_VALUE = 80
 
@@ -41,11 +42,6 @@ class LayerList:
             Path(fileName).write_text(text, "utf-8")
         except OSError as error:
             raise FileNotFoundException(f"cannot write {os.fspath(fileName)!r}: {error.strerror}") from error
-
-
-def printable(text: str) -> str:
-    """Control characters as escapes, so that a name from a model cannot act on a terminal or end a line."""
-    return "".join(character if character.isprintable() else repr(character)[1:-1] for character in text)
 
 
 def _statements(layers: list[IConnectableLayer]) -> Iterator[str]:

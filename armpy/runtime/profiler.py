@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, TextIO
 from armpy.backends.handles import ITensorHandle
 from armpy.backends.workloads import Event
 from armpy.network.graph import AnyLayer
-from armpy.network.views import printable
+from armpy.terminal import printable
 
 
 class Run(NamedTuple):

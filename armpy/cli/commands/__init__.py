@@ -1,0 +1,1 @@
+"""One module for each subcommand, with a click command of the same name."""

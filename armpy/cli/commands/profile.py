@@ -1,0 +1,95 @@
+"""`armpy profile`"""
+
+from __future__ import annotations
+
+import statistics
+from pathlib import Path
+from typing import Any
+
+import click
+
+from armpy.cli.display import duration, json_option, print_json, print_line, print_table
+from armpy.cli.inputs import chosen_normalization, normalization_options, read_inputs
+from armpy.cli.model import EXISTING_FILE, Model, engine_options
+from armpy.runtime.profiler import Step
+
+_SUMMED = ("seconds", "multiply_adds", "bytes_moved")
+
+
+@click.command()
+@click.argument("path", metavar="MODEL", type=EXISTING_FILE)
+@click.argument("files", metavar="[INPUT]...", type=EXISTING_FILE, nargs=-1)
+@click.option("--top", type=click.IntRange(0), help="Show only this many of the slowest steps.")
+@normalization_options
+@engine_options
+@click.option("--iterations", type=click.IntRange(1), default=10, show_default=True, help="How many runs to time.")
+@json_option
+def profile(
+    path: Path,
+    files: tuple[Path, ...],
+    top: int | None,
+    backends: list[str],
+    threads: int | None,
+    iterations: int,
+    as_json: bool,
+    **normalization: Any,
+) -> None:
+    """Time each step of a model.
+
+    The inputs are as for `armpy run`. A step's time is its median, after one run to warm up.
+    """
+    model = Model(path, backends, threads)
+    arrays = [feed.array for feed in read_inputs(model.inputs, files, chosen_normalization(**normalization))]
+    model.run(arrays)
+    model.profiler.EnableProfiling(True)
+    for _ in range(iterations):
+        model.run(arrays)
+    steps = [_step(step) for step in model.profiler.steps()]
+    report = {
+        "model": str(path),
+        "seconds": statistics.median(run.seconds for run in model.profiler.runs),
+        "step_seconds": sum(step["seconds"] for step in steps),
+        "steps": steps if top is None else _slowest_first(steps)[:top],
+        "kernels": _slowest_first(_by_kernel(steps)),
+    }
+    (print_json if as_json else _print)(report)
+
+
+def _step(step: Step) -> dict[str, Any]:
+    seconds = statistics.median(event.seconds for event in step.events)
+    return {"backend": step.backend} | step.events[0]._replace(seconds=seconds)._asdict()
+
+
+def _slowest_first(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    return sorted(rows, key=lambda row: -row["seconds"])
+
+
+def _by_kernel(steps: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    groups: dict[tuple[str, str], list[dict[str, Any]]] = {}
+    for step in steps:
+        groups.setdefault((step["backend"], step["kernel"]), []).append(step)
+    return [
+        {"backend": backend, "kernel": kernel, "steps": len(group), "peak_rate": max(s["peak_rate"] for s in group)}
+        | {field: sum(step[field] for step in group) for field in _SUMMED}
+        for (backend, kernel), group in groups.items()
+    ]
+
+
+def _print(report: dict[str, Any]) -> None:
+    for rows, header, field in ((report["steps"], "Step", "name"), (report["kernels"], "Steps", "steps")):
+        if rows:
+            cells = [
+                [row[field], row["kernel"], row["backend"], *_figures(row, report["step_seconds"])] for row in rows
+            ]
+            headers = [header, "Kernel", "Backend", "Time", "Share", "GMAC/s", "Peak", "GB/s"]
+            print_table(headers, cells, words=["Step", "Kernel", "Backend"])
+            print_line()
+    print_line(f"The steps take {duration(report['step_seconds'])} of a profiled run's {duration(report['seconds'])}.")
+
+
+def _figures(row: dict[str, Any], total: float) -> list[str]:
+    """A rate is blank where the backend does not count the work."""
+    seconds = row["seconds"] or float("inf")
+    rates = (row["multiply_adds"] / seconds, row["multiply_adds"] and row["peak_rate"], row["bytes_moved"] / seconds)
+    share = row["seconds"] / total if total else 0
+    return [duration(row["seconds"]), f"{share:.1%}", *(f"{rate / 1e9:.1f}" if rate else "" for rate in rates)]
