@@ -194,20 +194,22 @@ class MemorySource(IntEnum):
 class BaseTensor:
     """An info with memory. `array` has the info's shape and type, and is aligned and C-contiguous."""
 
-    __slots__ = ("array", "info")
+    __slots__ = ("array", "has_shape", "info")
 
     def __init__(self, info: TensorInfo | Self | None = None, data: ArrayLike | None = None) -> None:
         self.info: TensorInfo
         self.array: Array
+        self.has_shape: bool
         if isinstance(info, BaseTensor):
-            self.info, self.array = TensorInfo(info.info), info.array
+            self.info, self.array, self.has_shape = TensorInfo(info.info), info.array, info.has_shape
             return
         self.info = TensorInfo(info)
+        self.has_shape = is_concrete(self.info._shape)
         if data is None:
             self.array = np.zeros(self.info._shape if self.has_shape else 0, self.info._type.dtype)
         else:
             self.array = self._adopt(data)
-            self.info._shape = self.array.shape
+            self.info._shape, self.has_shape = self.array.shape, True
 
     def _adopt(self, data: ArrayLike) -> Array:
         raise NotImplementedError
@@ -222,10 +224,6 @@ class BaseTensor:
         if not self.has_shape or array.size != math.prod(shape):
             raise WrongSizeException(f"an array of shape {list(array.shape)} does not fit {self.info}")
         return array.reshape(shape)
-
-    @property
-    def has_shape(self) -> bool:
-        return is_concrete(self.info._shape)
 
     def GetInfo(self) -> TensorInfo:
         info = TensorInfo(self.info)

@@ -79,7 +79,9 @@ class LayerSupportHandle:
         inputs, outputs = infos[: len(infos) - output_count], infos[len(infos) - output_count :]
         if kind is DetectionPostProcess:  # its anchors come before its outputs
             inputs, weights = inputs[:2], inputs[2:]
-        return self.IsLayerSupported(layer_type, [*inputs, *map(_constant, weights)], outputs, descriptor)
+        if getattr(descriptor, "m_ConstantWeights", True):
+            weights = list(map(_constant, weights))
+        return self.IsLayerSupported(layer_type, [*inputs, *weights], outputs, descriptor)
 
     def __getattr__(self, name: str) -> Callable[..., Support]:
         if name not in _CALLS:
@@ -91,9 +93,10 @@ class LayerSupportHandle:
 
 
 def _constant(info: TensorInfo | None) -> TensorInfo | None:
-    if info is not None:
-        info = TensorInfo(info)
-        info.SetConstant()
+    if info is None or info == TensorInfo():
+        return None
+    info = TensorInfo(info)
+    info.SetConstant()
     return info
 
 

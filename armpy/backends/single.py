@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from armpy.errors import InvalidArgumentException
+from armpy.layers.base import require
 from armpy.layers.boundary import Constant, ConstantDescriptor
 from armpy.layers.catalog import KINDS
 from armpy.layers.convolution import Convolution
@@ -43,8 +44,8 @@ def held_tensors(kind: type[AnyLayer]) -> tuple[str, ...]:
 
 
 def operand(info: TensorInfo | None, constant: bool, data: Array | None = None) -> Value:
-    """An input. Zeros stand in for a constant's data where there is none yet."""
-    if info is None:
+    """An input. Zeros stand in for a constant's data where there is none yet. An empty info is absent."""
+    if info is None or info == TensorInfo():
         return ABSENT
     value = info.to_value()
     check_size(value)
@@ -58,6 +59,7 @@ def single_layer(
 ) -> Graph:
     """The validated, concrete graph. NCHW adds transposes, and an output that is known already is a constant."""
     if kind is Constant:
-        descriptor, inputs = ConstantDescriptor(inputs[0] if inputs else ABSENT), []
+        require(any(inputs), "a Constant layer needs its tensor, m_LayerOutput")
+        descriptor, inputs = ConstantDescriptor(inputs[0]), []
     layers, results = specialize_layer(kind(descriptor, inputs, [info.to_value() for info in outputs]), inputs)
     return Graph(layers, inputs, results)

@@ -7,6 +7,8 @@ from collections.abc import Callable, Sequence
 from enum import IntEnum
 from typing import Any, ClassVar, NamedTuple, Self, dataclass_transform
 
+import numpy as np
+
 from armpy.value import Value
 
 
@@ -49,9 +51,10 @@ class Descriptor:
         return self._defaults | self.__dict__
 
     def replace(self, **fields: Any) -> Self:
-        """A copy, with some fields changed. Lists are copied too."""
+        """A copy, with some fields changed. Lists and arrays are copied too."""
         changed = object.__new__(type(self))
-        changed.__dict__.update({k: copy.deepcopy(v) if type(v) is list else v for k, v in self.__dict__.items()})
+        for name, value in self.__dict__.items():
+            changed.__dict__[name] = copy.deepcopy(value) if isinstance(value, (list, np.ndarray)) else value
         for name, value in fields.items():
             setattr(changed, name, value)
         return changed

@@ -17,7 +17,7 @@ from armpy.optimizer.options import OptimizerOptions
 from armpy.optimizer.placement import Placement, Preferences
 from armpy.optimizer.program import Program
 from armpy.options import merged
-from armpy.value import Value
+from armpy.value import Value, is_concrete
 
 
 class IOptimizedNetwork(LayerList):
@@ -31,7 +31,9 @@ class IOptimizedNetwork(LayerList):
         self.program = Program(network, preferences, separate_layers=options.m_Debug or options.m_DebugToFile)
         if not self.program.output_ids:
             raise GraphValidationException("the network has no output; add one with AddOutputLayer")
-        self.outputs = self.program.prepare_outputs([value.shape for value in self.program.inputs])
+        inferred = self.program.prepare_outputs([value.shape for value in self.program.inputs])
+        pairs = zip(inferred, self.program.outputs, strict=True)
+        self.outputs = [value if is_concrete(value.shape) else declared for value, declared in pairs]
         self.input_signatures = dict(network.input_signatures)
         self._guid = new_guid()
 

@@ -10,8 +10,9 @@ from armpy.backends.registry import IDeviceSpec
 from armpy.errors import InvalidArgumentException, MemoryImportException
 from armpy.log import LogSeverity, log
 from armpy.optimizer.optimize import IOptimizedNetwork
+from armpy.runtime.bindings import InputTensors, OutputTensors
 from armpy.runtime.debugger import DebugCallback
-from armpy.runtime.loaded import InputTensors, LoadedNetwork, OutputTensors
+from armpy.runtime.loaded import LoadedNetwork
 from armpy.runtime.options import CreationOptions, INetworkProperties
 from armpy.runtime.profiler import IProfiler
 from armpy.tensor import MemorySource, TensorInfo
@@ -63,7 +64,7 @@ class IRuntime:
     ) -> None:
         """Run on (binding id, tensor) pairs and fill the output tensors. An array serves as an input tensor."""
         loaded = self._loaded(networkId)
-        inputs = [tensor.array for tensor in loaded.inputs.in_order(inputTensors, preImportedInputIds)]
+        inputs = loaded.inputs.in_order(inputTensors, preImportedInputIds)
         loaded.run(inputs, loaded.outputs.in_order(outputTensors, preImportedOutputIds))
 
     def GetInputTensorInfo(self, networkId: int, layerId: int) -> TensorInfo:
