@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import io
 import pkgutil
 import sys
 from collections.abc import Sequence
@@ -38,6 +39,8 @@ def armpy(context: click.Context) -> None:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Any failure is one line on standard error, and a status that is not zero."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a label need not fit the locale's encoding
     try:
         armpy.main(arguments, "armpy", standalone_mode=False)
     except click.ClickException as error:

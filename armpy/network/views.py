@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 from enum import Enum
-from pathlib import Path
 from typing import TextIO
 
 from armpy.errors import FileNotFoundException
@@ -39,7 +38,8 @@ class LayerList:
             fileName.write(text)
             return
         try:
-            Path(fileName).write_text(text, "utf-8")
+            with open(fileName, "w", encoding="utf-8") as file:
+                file.write(text)
         except OSError as error:
             raise FileNotFoundException(f"cannot write {os.fspath(fileName)!r}: {error.strerror}") from error
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import TypeAlias
 
 import numpy as np
@@ -20,7 +19,7 @@ DebugCallback: TypeAlias = Callable[[int, int, ITensorHandle], object]
 class Debugger:
     """Passes each event on to `profiler`."""
 
-    def __init__(self, profiler: Observer, folder: Path | None) -> None:
+    def __init__(self, profiler: Observer, folder: str | None) -> None:
         self.callback: DebugCallback | None = None
         self._profiler, self._folder = profiler, folder
 
@@ -32,7 +31,7 @@ class Debugger:
             return
         for index, handle in enumerate(outputs):
             if self._folder is not None:
-                np.save(self._folder / f"{layer.guid}_{index}.npy", contents(handle))
+                np.save(f"{self._folder}/{layer.guid}_{index}.npy", contents(handle))
             if self.callback is not None:
                 self.callback(layer.guid, index, handle)
             elif self._folder is None:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 
@@ -21,7 +20,7 @@ from armpy.value import UNKNOWN_SHAPE, Array
 class LoadedNetwork:
     """A run holds a reference to this, so unloading frees nothing under it."""
 
-    def __init__(self, network: IOptimizedNetwork, debug_folder: Path | None) -> None:
+    def __init__(self, network: IOptimizedNetwork, debug_folder: str | None) -> None:
         program = network.program
         for backend in program.preferences.backends.values():
             manager = backend.CreateMemoryManager()

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterable
-from pathlib import Path
 
 from armpy.backends.registry import IDeviceSpec
 from armpy.errors import InvalidArgumentException, MemoryImportException
@@ -114,7 +113,7 @@ def _require_host_memory(source: MemorySource) -> None:
         raise MemoryImportException(f"only Malloc memory can be imported, not {MemorySource(source).name}")
 
 
-def _new_debug_folder() -> Path:
+def _new_debug_folder() -> str:
     import tempfile
 
-    return Path(tempfile.mkdtemp(prefix="ArmNNIntermediateLayerOutputs-"))
+    return tempfile.mkdtemp(prefix="ArmNNIntermediateLayerOutputs-")

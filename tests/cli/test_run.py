@@ -50,6 +50,13 @@ def test_the_module_prints_the_classes_the_backends_and_the_time():
     assert [line[0] for line in lines[-3:]] == ["CpuRef", "Note", "Time"]
 
 
+def test_a_label_that_the_locale_lacks_is_escaped(tmp_path, monkeypatch):
+    (tmp_path / "labels.txt").write_text("\n".join(NAMES), "utf-8")
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    command = [sys.executable, "-m", "armpy", "run", "--labels", tmp_path / "labels.txt"]
+    assert rb"sept \xe9" in subprocess.check_output(command)
+
+
 def test_a_picture_alone_goes_to_the_bundled_model_at_any_size_and_upright(armpy, seven, tmp_path):
     exif = Image.Exif()
     exif[0x0112] = 3  # upside down
