@@ -10,7 +10,7 @@ from armpy.errors import BackendUnavailableException, InvalidArgumentException
 from armpy.options import BackendId, OptionsByBackend, listed
 
 DEFAULT_BACKENDS = ("CpuAcc", "CpuRef")
-_BUILT_IN = {"CpuRef": "armpy.backends.ref:RefBackend"}
+_BUILT_IN = {"CpuAcc": "armpy.backends.cpu:CpuBackend", "CpuRef": "armpy.backends.ref:RefBackend"}
 
 
 class BackendRegistry:

@@ -1,1 +1,86 @@
-"""CpuAcc: vectorised, threaded Cython kernels."""
+"""CpuAcc: vectorised, threaded Cython kernels. Loading decides everything; running is one call."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from armpy.backends.cpu import lowerings  # noqa: F401 - importing registers them
+from armpy.backends.cpu.lowering import emit, emitters
+from armpy.backends.cpu.machine import chosen_variant, thread_count
+from armpy.backends.cpu.memory import WeightStore
+from armpy.backends.cpu.rates import step_event
+from armpy.backends.cpu.table import Builder, Table
+from armpy.backends.handles import ITensorHandle
+from armpy.backends.interface import IBackendInternal, ILayerSupport, OptimizationViews, Support
+from armpy.backends.workloads import Event, IWorkload, IWorkloadFactory
+from armpy.errors import UnimplementedException
+from armpy.layers.opaque import PreCompiled
+from armpy.network.graph import AnyLayer, Graph
+from armpy.rewrites.fusion import fuse
+
+
+class CpuWorkload(IWorkload):
+    def __init__(self, table: Table, inputs: Sequence[ITensorHandle], outputs: Sequence[ITensorHandle]) -> None:
+        self._table, self._inputs, self._outputs = table, inputs, outputs
+        self.native = table.new_runner()
+
+    def Execute(self) -> None:
+        self._run(None)
+
+    def ExecuteTimed(self) -> Sequence[Event]:
+        seconds = np.zeros(len(self._table.steps))
+        self._run(seconds)
+        steps = zip(self._table.steps, seconds.tolist(), strict=True)
+        return [step_event(step, duration, self._table.variant) for step, duration in steps]
+
+    def _run(self, seconds: Any) -> None:
+        self.native.run([handle.Map() for handle in self._inputs], [handle.Map() for handle in self._outputs], seconds)
+
+
+class CpuBackend(IBackendInternal, ILayerSupport, IWorkloadFactory):
+    def __init__(self) -> None:
+        self._variant = chosen_variant()
+        self._threads = 0
+        self._weights = WeightStore()
+
+    def GetId(self) -> str:
+        return "CpuAcc"
+
+    def GetLayerSupport(self) -> ILayerSupport:
+        return self
+
+    def CreateWorkloadFactory(self) -> IWorkloadFactory:
+        return self
+
+    def GetCapabilities(self) -> Mapping[str, bool]:
+        return {**super().GetCapabilities(), "NonConstWeights": False}
+
+    def Configure(self, options: Mapping[str, Any]) -> None:
+        self._threads = thread_count(int(options.get("NumberOfThreads", 0)))
+
+    def IsLayerSupported(self, layer: AnyLayer) -> Support:
+        try:
+            list(emitters(layer))
+        except UnimplementedException as refusal:
+            return Support(False, str(refusal))
+        return Support(True)
+
+    def OptimizeSubgraphView(self, subgraph: Graph) -> OptimizationViews:
+        return OptimizationViews.precompiled(subgraph, self._compile(subgraph), self.GetId())
+
+    def CreateLayerWorkload(
+        self, layer: AnyLayer, inputs: Sequence[ITensorHandle], outputs: Sequence[ITensorHandle]
+    ) -> IWorkload:
+        if isinstance(layer, PreCompiled):
+            return CpuWorkload(layer.descriptor.m_Compiled, inputs, outputs)
+        fed = {value: handle for value, handle in zip(layer.inputs, inputs, strict=True) if not value.is_constant}
+        return CpuWorkload(self._compile(Graph([layer], list(fed), layer.outputs)), list(fed.values()), outputs)
+
+    def _compile(self, graph: Graph) -> Table:
+        builder = Builder(graph, self._variant, self._threads or thread_count(0), self._weights)
+        for builder.layer in fuse(graph).layers:
+            emit(builder, builder.layer)
+        return Table(graph, builder)

@@ -1,0 +1,41 @@
+# `make run` and `make test` set everything up in .venv. Both rebuild only what has changed.
+
+PYTHON ?= python3
+VENV ?= .venv
+INSTRUCTION_SETS ?= native
+BIN := $(abspath $(VENV))/bin
+export PATH := $(BIN):$(PATH)
+
+# An editable install rebuilds the kernels on import, so it needs the build tools in the same environment.
+INSTALL := $(BIN)/pip install --quiet --no-build-isolation -Csetup-args=-Dinstruction_sets=$(INSTRUCTION_SETS) --editable
+
+.PHONY: run test check benchmark clean
+
+run: $(VENV)/.run
+	$(BIN)/armpy run $(if $(MODEL),"$(MODEL)") $(if $(INPUT),"$(INPUT)") $(ARGS)
+
+test: $(VENV)/.test
+	$(BIN)/pytest -q $(ARGS)
+
+check: $(VENV)/.check
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/cython-lint $$(find armpy -name '*.pyx' -o -name '*.pxd' -o -name '*.pxi')
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+benchmark: $(VENV)/.benchmark
+	$(BIN)/python benchmarks/models.py $(ARGS)
+
+$(VENV)/.run: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet meson-python ninja Cython
+	$(INSTALL) .
+	touch $@
+
+$(VENV)/.%: $(VENV)/.run
+	$(INSTALL) ".[$*]"
+	touch $@
+
+clean:
+	rm -rf $(VENV) build

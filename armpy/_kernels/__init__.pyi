@@ -1,0 +1,3 @@
+from typing import Any
+
+def __getattr__(compiled_module: str) -> Any: ...

@@ -1,0 +1,17 @@
+"""Facts about the running CPU."""
+
+cdef extern from "simd/host.h":
+    bint cpu_runs(const char* instruction_set)
+
+cdef extern from "unistd.h":
+    long sysconf(int name)
+    int _SC_LEVEL2_CACHE_SIZE
+
+
+def runs(str instruction_set):
+    return cpu_runs(instruction_set.encode())
+
+
+def level2_cache_bytes():
+    """The size of one core's second cache, or 0 where the system does not say."""
+    return max(sysconf(_SC_LEVEL2_CACHE_SIZE), 0)

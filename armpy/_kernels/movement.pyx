@@ -1,0 +1,190 @@
+"""Kernels that copy elements. They need no instruction-set variants."""
+
+from libc.stdint cimport int16_t, int32_t, int64_t
+from libc.string cimport memcpy, memset
+
+include "kernel.pxi"
+include "walk.pxi"
+
+cdef struct Copy:
+    Walk walk  # over the target and the source
+    Py_ssize_t element_bytes
+
+
+cdef inline void copy_short_run(char* target, const char* source, Py_ssize_t size) noexcept nogil:
+    """Two overlapping moves are faster than a call to memcpy."""
+    if size > 32:
+        memcpy(target, source, size)
+    elif size >= 16:
+        memcpy(target, source, 16)
+        memcpy(target + size - 16, source + size - 16, 16)
+    elif size >= 8:
+        memcpy(target, source, 8)
+        memcpy(target + size - 8, source + size - 8, 8)
+    elif size >= 4:
+        memcpy(target, source, 4)
+        memcpy(target + size - 4, source + size - 4, 4)
+    else:
+        target[0], target[size // 2], target[size - 1] = source[0], source[size // 2], source[size - 1]
+
+
+cdef inline void copy_strided(
+    const Patch* patch, Py_ssize_t target_step, Py_ssize_t source_step, Py_ssize_t size
+) noexcept nogil:
+    # In strips of columns, so that a transpose uses each cache line that it loads.
+    cdef Py_ssize_t row, _column, first = 0, count
+    cdef Py_ssize_t strip = 16 if source_step >= 512 and patch.rows > 1 else patch.columns
+    cdef char* target
+    cdef const char* source
+    while first < patch.columns:
+        count = min(strip, patch.columns - first)
+        for row in range(patch.rows):
+            target = patch.places[0] + row * patch.pitches[0] + first * target_step
+            source = patch.places[1] + row * patch.pitches[1] + first * source_step
+            for _column in range(count):
+                memcpy(target, source, size)
+                target += target_step
+                source += source_step
+        first += count
+
+
+cdef inline void fill_rows(const Patch* patch, Py_ssize_t size) noexcept nogil:
+    cdef char element[8]
+    cdef char* target
+    cdef Py_ssize_t row, column, columns = patch.columns
+    for row in range(patch.rows):
+        memcpy(element, patch.places[1] + row * patch.pitches[1], size)
+        target = patch.places[0] + row * patch.pitches[0]
+        for column in range(columns):
+            memcpy(target + column * size, element, size)
+
+
+cdef inline void copy_patch(const Copy* copy, const Patch* patch, Py_ssize_t size) noexcept nogil:
+    cdef Py_ssize_t row, last = copy.walk.rank - 1
+    cdef Py_ssize_t target_step = copy.walk.strides[0][last], source_step = copy.walk.strides[1][last]
+    if target_step == size and source_step == size:
+        for row in range(patch.rows):
+            copy_short_run(
+                patch.places[0] + row * patch.pitches[0], patch.places[1] + row * patch.pitches[1], patch.columns * size
+            )
+    elif target_step == size and source_step == 0 and size <= 8:
+        fill_rows(patch, size)
+    else:
+        copy_strided(patch, target_step, source_step, size)
+
+
+cdef int run_copy(const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* _) noexcept nogil:
+    cdef const Copy* copy = <const Copy*>parameters
+    cdef Patch patch
+    while begin < end:
+        patch = patch_at(&copy.walk, operands, 2, begin, end)
+        if copy.element_bytes == 1:
+            copy_patch(copy, &patch, 1)
+        elif copy.element_bytes == 2:
+            copy_patch(copy, &patch, 2)
+        elif copy.element_bytes == 4:
+            copy_patch(copy, &patch, 4)
+        elif copy.element_bytes == 8:
+            copy_patch(copy, &patch, 8)
+        else:
+            copy_patch(copy, &patch, copy.element_bytes)
+        begin += patch.rows * patch.columns
+    return 0
+
+
+def copy(extents, strides, Py_ssize_t element_bytes):
+    """Operands: target, source. A unit is an element. Strides may be zero or negative."""
+    cdef Copy parameters = Copy(make_walk(extents, strides), element_bytes)
+    return kernel(run_copy, &parameters, sizeof(parameters))
+
+
+cdef struct Indexing:
+    # The table is [batches, outer, *bounds, slice] and the indices are [batches, picks, depth].
+    Py_ssize_t outer, picks, depth, slice_bytes, index_bytes
+    Py_ssize_t bounds[WALK_RANK]
+    Py_ssize_t element_bytes  # to add in, or 0 to overwrite
+    bint real
+
+
+cdef inline Py_ssize_t locate(
+    const Indexing* job, const char* indices, Py_ssize_t pick, Py_ssize_t place
+) noexcept nogil:
+    """The slice that a row of indices names in plane `place` of the table, or -1."""
+    cdef Py_ssize_t axis
+    cdef int64_t index
+    for axis in range(job.depth):
+        if job.index_bytes == 4:
+            index = (<int32_t*>indices)[pick * job.depth + axis]
+        elif job.index_bytes == 8:
+            index = (<int64_t*>indices)[pick * job.depth + axis]
+        else:
+            index = (<int16_t*>indices)[pick * job.depth + axis]
+        if not 0 <= index < job.bounds[axis]:
+            return -1
+        place = place * job.bounds[axis] + index
+    return place
+
+
+cdef int run_gather(const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* _) noexcept nogil:
+    cdef Indexing job = (<const Indexing*>parameters)[0]
+    cdef Py_ssize_t unit, place, size = job.slice_bytes
+    cdef Py_ssize_t plane = begin // job.picks, pick = begin % job.picks, batch = plane // job.outer
+    for unit in range(begin, end):
+        place = locate(&job, operands[2], batch * job.picks + pick, plane)
+        if place < 0:
+            return 1
+        if size:
+            copy_short_run(operands[0] + unit * size, operands[1] + place * size, size)
+        pick += 1
+        if pick == job.picks:
+            plane, pick, batch = plane + 1, 0, (plane + 1) // job.outer
+    return 0
+
+
+cdef inline void add_slice(const Indexing* job, char* target, const char* update) noexcept nogil:
+    cdef Py_ssize_t index
+    for index in range(job.slice_bytes // job.element_bytes):
+        if job.real:
+            (<float*>target)[index] += (<float*>update)[index]
+        elif job.element_bytes == 1:
+            target[index] += update[index]
+        elif job.element_bytes == 4:
+            (<int32_t*>target)[index] += (<int32_t*>update)[index]
+        else:
+            (<int64_t*>target)[index] += (<int64_t*>update)[index]
+
+
+cdef int run_scatter(const void* parameters, char** operands, Py_ssize_t _, Py_ssize_t __, char* ___) noexcept nogil:
+    cdef const Indexing* job = <const Indexing*>parameters
+    cdef Py_ssize_t pick, place, size = job.slice_bytes
+    for pick in range(job.picks):
+        place = locate(job, operands[2], pick, 0)
+        if place < 0:
+            return 1
+        if job.element_bytes:
+            add_slice(job, operands[0] + place * size, operands[1] + pick * size)
+        else:
+            memcpy(operands[0] + place * size, operands[1] + pick * size, size)
+    return 0
+
+
+cdef Indexing indexing(Py_ssize_t outer, Py_ssize_t picks, bounds, Py_ssize_t slice_bytes, index_type) except *:
+    cdef Indexing job
+    job.outer, job.picks, job.depth, job.slice_bytes = outer, picks, len(bounds), slice_bytes
+    job.index_bytes, job.element_bytes, job.real = index_type.itemsize, 0, False
+    job.bounds = [*bounds] + [0] * (WALK_RANK - len(bounds))
+    return job
+
+
+def gather(Py_ssize_t outer, Py_ssize_t picks, bounds, Py_ssize_t slice_bytes, index_type):
+    """Operands: target, table, indices. A unit is a slice. It objects to an index out of range."""
+    cdef Indexing parameters = indexing(outer, picks, bounds, slice_bytes, index_type)
+    return kernel(run_gather, &parameters, sizeof(parameters))
+
+
+def scatter(Py_ssize_t picks, bounds, Py_ssize_t slice_bytes, index_type, added_type):
+    """Operands: table, updates, indices. Updates may collide, so all of them are one unit."""
+    cdef Indexing parameters = indexing(1, picks, bounds, slice_bytes, index_type)
+    if added_type is not None:
+        parameters.element_bytes, parameters.real = added_type.itemsize, added_type.kind == "f"
+    return kernel(run_scatter, &parameters, sizeof(parameters))

@@ -1,0 +1,99 @@
+"""Laying out weights for the register tiles, once, when a network is loaded."""
+
+from libc.stdint cimport int8_t, int16_t, int64_t, uint16_t, uint32_t, uint64_t
+from libc.string cimport memset
+
+ctypedef fused word:
+    uint16_t
+    uint32_t
+    uint64_t
+
+ctypedef fused number:
+    float
+    int16_t
+
+cdef enum:  # the columns of a table of panels
+    COLUMN
+    COLUMNS
+    WEIGHTS
+    OFFSETS
+    STEPS
+
+
+def find_live_steps(const word[:, ::1] words, const int64_t[:, ::1] panels, unsigned char[:, ::1] live):
+    """Mark, for each panel, the steps in which some column has a weight. `words` is [column][step]."""
+    cdef Py_ssize_t panel, column, step, steps = words.shape[1]
+    cdef const word* row
+    cdef unsigned char* marks
+    with nogil:
+        for panel in range(panels.shape[0]):
+            marks = &live[panel, 0]
+            memset(marks, 0, steps)
+            for column in range(panels[panel, COLUMN], panels[panel, COLUMN] + panels[panel, COLUMNS]):
+                row = &words[column, 0]
+                for step in range(steps):
+                    marks[step] |= row[step] != 0
+
+
+def pack_panels(
+    const word[:, ::1] words, const int64_t[:, ::1] panels, const unsigned char[:, ::1] live, Py_ssize_t lanes,
+    unsigned char[::1] packed
+):
+    """Write each panel's live steps as [step][column], with zeros up to a whole vector of columns."""
+    cdef Py_ssize_t panel, column, step, columns, padded, steps = words.shape[1]
+    cdef const word* source
+    cdef word* target
+    with nogil:
+        for panel in range(panels.shape[0]):
+            source, columns = &words[panels[panel, COLUMN], 0], panels[panel, COLUMNS]
+            target, padded = <word*>&packed[panels[panel, WEIGHTS]], (columns + lanes - 1) // lanes * lanes
+            for step in range(steps):
+                if live[panel, step]:
+                    for column in range(columns):
+                        target[column] = source[column * steps + step]
+                    for column in range(columns, padded):
+                        target[column] = 0
+                    target += padded
+
+
+def take_bytes(int16_t[::1] weights, int8_t[::1] taken, bint saturates):
+    """Move as much of each weight as a byte dot product can take into `taken`. Returns whether any is left.
+
+    Where products saturate in pairs at 16 bits, two weights of one sign may not add up to more than 128.
+    """
+    cdef Py_ssize_t pair
+    cdef int16_t first, second, left = 0
+    cdef int16_t* source = &weights[0]
+    cdef int8_t* target = &taken[0]
+    with nogil:
+        for pair in range(weights.shape[0] // 2):
+            first, second = min(max(source[2 * pair], -128), 127), min(max(source[2 * pair + 1], -128), 127)
+            if saturates:
+                second = min(max(second, -128 - first), 128 - first)
+            target[2 * pair], target[2 * pair + 1] = first, second
+            source[2 * pair] -= first
+            source[2 * pair + 1] -= second
+            left |= source[2 * pair] | source[2 * pair + 1]
+    return left != 0
+
+
+def transform_filters(const number[:, :, :, ::1] filters, const number[:, ::1] matrix, number[:, :, :, ::1] result):
+    """Winograd's filter transform, from [output][y][x][input] to [x][y][output][input]."""
+    cdef Py_ssize_t output, x, y, tap, index, inputs = filters.shape[3]
+    cdef number[9] factors
+    cdef number total
+    cdef const number* source
+    cdef number* target
+    with nogil:
+        for output in range(filters.shape[0]):
+            source = &filters[output, 0, 0, 0]
+            for x in range(matrix.shape[0]):
+                for y in range(matrix.shape[0]):
+                    for tap in range(9):
+                        factors[tap] = matrix[y, tap // 3] * matrix[x, tap % 3]
+                    target = &result[x, y, output, 0]
+                    for index in range(inputs):
+                        total = 0
+                        for tap in range(9):
+                            total += factors[tap] * source[tap * inputs + index]
+                        target[index] = total

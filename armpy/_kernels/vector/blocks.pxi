@@ -1,0 +1,109 @@
+# Cutting a convolution's output into blocks, and staging the input that a block reads.
+#
+# A block is some whole rows of one image, or a part of one row. Staging copies its window to scratch with the
+# padding filled in and the bytes in the form that the arithmetic wants. Where neither is needed, the tiles read the
+# input itself.
+
+cdef struct Layout:
+    Py_ssize_t height, width  # of the input
+    Py_ssize_t pixel_bytes, row_bytes
+    Py_ssize_t rows, columns  # of the output
+    Py_ssize_t stride_y, stride_x, reach_y, reach_x, top, left
+    Py_ssize_t block_rows, block_columns
+    Py_ssize_t grain  # output pixels in a unit
+    Py_ssize_t units  # for each share of the output channels
+    Staging staging
+    int padding  # 32 bits of it, as staged
+    Py_ssize_t staged_row_bytes, staged_bytes
+
+cdef struct Block:
+    Py_ssize_t image, row, column, rows, columns
+
+cdef struct Stretch:
+    Py_ssize_t pixel, end, first_share, end_share
+
+
+cdef inline Stretch next_stretch(const Layout* layout, Py_ssize_t* begin, Py_ssize_t end) noexcept nogil:
+    """Take units from `begin` on: some pixels of one share of the channels, or all pixels of several shares."""
+    cdef Py_ssize_t share = begin[0] // layout.units, first = begin[0] - share * layout.units
+    cdef Py_ssize_t count = min(end - begin[0], layout.units - first)
+    cdef Py_ssize_t shares = (end - begin[0]) // count if count == layout.units else 1
+    begin[0] += count * shares
+    return Stretch(first * layout.grain, (first + count) * layout.grain, share, share + shares)
+
+
+cdef inline Block block_at(const Layout* layout, Py_ssize_t pixel, Py_ssize_t end) noexcept nogil:
+    cdef Block block
+    cdef Py_ssize_t line = pixel // layout.columns, whole_rows = (end - pixel) // layout.columns
+    block.image, block.row, block.column = line // layout.rows, line % layout.rows, pixel - line * layout.columns
+    if block.column == 0 and whole_rows and layout.block_columns == layout.columns:
+        block.rows = even_share(min(whole_rows, layout.rows - block.row), layout.block_rows)
+        block.columns = layout.columns
+    else:
+        block.rows = 1
+        block.columns = even_share(min(end - pixel, layout.columns - block.column), layout.block_columns)
+    return block
+
+
+cdef inline void pad_run(char* target, Py_ssize_t size, vi32 padding) noexcept nogil:
+    """This and `stage_run` may write a vector too far: the next run overwrites it."""
+    cdef Py_ssize_t done = 0
+    while done < size:
+        store(target + done, padding)
+        done += VECTOR_BYTES
+
+
+cdef inline vi32 staged_vector(Staging staging, const char* source) noexcept nogil:
+    if staging == WIDENED:
+        return pairs_as_i32(load_u8_as_i16(source))
+    if staging == FLIPPED_AND_WIDENED:
+        return pairs_as_i32(load_i8_as_i16(source) + splat_i16(128))
+    return load(source) ^ splat_byte(128) if staging == FLIPPED else load(source)
+
+
+cdef inline void stage_run(Staging staging, char* target, const char* source, Py_ssize_t size) noexcept nogil:
+    cdef int growth = 2 if staging >= WIDENED else 1
+    cdef Py_ssize_t done = 0, taken = VECTOR_BYTES // growth
+    cdef vi32 short_run
+    if size < taken:
+        short_run = load_bytes(source, size)
+        store(target, staged_vector(staging, <const char*>&short_run))
+        return
+    while done < size - taken:
+        store(target + growth * done, staged_vector(staging, source + done))
+        done += taken
+    store(target + growth * (size - taken), staged_vector(staging, source + size - taken))
+
+
+cdef const char* stage(const Layout* layout, const Block* block, const char* image, char* scratch) noexcept nogil:
+    """Returns where the window of the block's first pixel starts."""
+    cdef Py_ssize_t top = block.row * layout.stride_y - layout.top, left = block.column * layout.stride_x - layout.left
+    if layout.staging == IN_PLACE:
+        return image + top * layout.row_bytes + left * layout.pixel_bytes
+    cdef Py_ssize_t width = (block.columns - 1) * layout.stride_x + layout.reach_x
+    cdef Py_ssize_t before = min(max(-left, 0), width), inside = max(min(left + width, layout.width) - left - before, 0)
+    cdef Py_ssize_t staged_pixel = layout.pixel_bytes * (2 if layout.staging >= WIDENED else 1)
+    cdef Py_ssize_t row, size = inside * layout.pixel_bytes
+    cdef vi32 padding = splat_i32(layout.padding)
+    cdef char* target
+    cdef const char* source
+    for row in range((block.rows - 1) * layout.stride_y + layout.reach_y):
+        target = scratch + row * layout.staged_row_bytes
+        if layout.reach_y < layout.stride_y and row % layout.stride_y >= layout.reach_y:
+            continue
+        if not (0 <= top + row < layout.height and inside):
+            pad_run(target, width * staged_pixel, padding)
+            continue
+        pad_run(target, before * staged_pixel, padding)
+        target += before * staged_pixel
+        source = image + (top + row) * layout.row_bytes + (left + before) * layout.pixel_bytes
+        if layout.staging == AS_IT_IS:
+            stage_run(AS_IT_IS, target, source, size)
+        elif layout.staging == FLIPPED:
+            stage_run(FLIPPED, target, source, size)
+        elif layout.staging == WIDENED:
+            stage_run(WIDENED, target, source, size)
+        else:
+            stage_run(FLIPPED_AND_WIDENED, target, source, size)
+        pad_run(target + inside * staged_pixel, (width - before - inside) * staged_pixel, padding)
+    return scratch

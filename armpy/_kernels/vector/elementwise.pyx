@@ -1,0 +1,203 @@
+"""Element by element: functions, arithmetic with broadcasting, tables and conversions.
+
+The operands are the target, then the sources, and a unit is an element. A target never overlaps a source.
+"""
+
+include "simd.pxi"
+include "functions.pxi"
+include "rows.pxi"
+include "../walk.pxi"
+
+cdef enum:
+    STRIP = 1024
+
+cdef struct Binary:
+    Walk walk  # a source's last stride is an element or zero
+    Operation operation
+    float low, high
+
+cdef struct ByteBinary:
+    Walk walk
+    Bilinear form
+
+cdef struct Conversion:
+    Element source
+    float zero
+    Affine target
+
+
+cdef int run_unary(const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* _) noexcept nogil:
+    activate(<const Activation*>parameters, <float*>operands[0] + begin, <float*>operands[1] + begin, end - begin)
+    return 0
+
+
+def unary(Activation parameters):
+    return kernel(run_unary, &parameters, sizeof(parameters))
+
+
+cdef inline vf32 operate(Operation operation, vf32 a, vf32 b) noexcept nogil:
+    if operation == ADD:
+        return a + b
+    if operation == SUBTRACT:
+        return a - b
+    if operation == MULTIPLY:
+        return a * b
+    if operation == DIVIDE:
+        return a / b
+    if operation == MAXIMUM:
+        return choose(equal(a, a), maximum(a, b), a)
+    if operation == MINIMUM:
+        return choose(equal(a, a), minimum(a, b), a)
+    if operation == SQUARED_DIFFERENCE:
+        return (a - b) * (a - b)
+    return choose(less(a, splat(0)), a * b, a)
+
+
+cdef inline void operate_at(
+    Operation operation, char* target, const char* a, const char* b, bint a_runs, bint b_runs, Py_ssize_t done,
+    Py_ssize_t lanes, float low, float high
+) noexcept nogil:
+    cdef vf32 x = load_f32(a + done, lanes) if a_runs else as_f32(splat_word(a))
+    cdef vf32 y = load_f32(b + done, lanes) if b_runs else as_f32(splat_word(b))
+    store_f32(target + done, clamp(operate(operation, x, y), low, high), lanes)
+
+
+cdef inline void operate_on_rows(
+    Operation operation, const Binary* binary, Patch patch, bint a_runs, bint b_runs
+) noexcept nogil:
+    cdef char* target = patch.places[0]
+    cdef const char* a = patch.places[1]
+    cdef const char* b = patch.places[2]
+    cdef float low = binary.low, high = binary.high
+    cdef Py_ssize_t _row, done, last = 4 * (patch.columns - LANES)
+    for _row in range(patch.rows):
+        if last < 0:
+            operate_at(operation, target, a, b, a_runs, b_runs, 0, patch.columns, low, high)
+        else:
+            done = 0
+            while done < last:
+                operate_at(operation, target, a, b, a_runs, b_runs, done, LANES, low, high)
+                done += VECTOR_BYTES
+            operate_at(operation, target, a, b, a_runs, b_runs, last, LANES, low, high)
+        target, a, b = target + patch.pitches[0], a + patch.pitches[1], b + patch.pitches[2]
+
+
+cdef inline void operate_on_patch(Operation operation, const Binary* binary, Patch patch) noexcept nogil:
+    cdef bint a_runs = binary.walk.strides[1][binary.walk.rank - 1] != 0
+    cdef bint b_runs = binary.walk.strides[2][binary.walk.rank - 1] != 0
+    if a_runs and b_runs:
+        operate_on_rows(operation, binary, patch, True, True)
+    elif a_runs:
+        operate_on_rows(operation, binary, patch, True, False)
+    else:
+        operate_on_rows(operation, binary, patch, False, b_runs)
+
+
+cdef int run_binary(const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* _) noexcept nogil:
+    cdef const Binary* binary = <const Binary*>parameters
+    cdef Patch patch
+    while begin < end:
+        patch = patch_at(&binary.walk, operands, 3, begin, end)
+        if binary.operation == ADD:
+            operate_on_patch(ADD, binary, patch)
+        elif binary.operation == SUBTRACT:
+            operate_on_patch(SUBTRACT, binary, patch)
+        elif binary.operation == MULTIPLY:
+            operate_on_patch(MULTIPLY, binary, patch)
+        elif binary.operation == PRELU:
+            operate_on_patch(PRELU, binary, patch)
+        elif binary.operation == SQUARED_DIFFERENCE:
+            operate_on_patch(SQUARED_DIFFERENCE, binary, patch)
+        else:
+            operate_on_patch(binary.operation, binary, patch)
+        begin += patch.rows * patch.columns
+    return 0
+
+
+def binary(Operation operation, extents, strides, float low, float high):
+    cdef Binary parameters = Binary(make_walk(extents, strides), operation, low, high)
+    return kernel(run_binary, &parameters, sizeof(parameters))
+
+
+cdef inline void combine_rows(const ByteBinary* binary, Patch patch, bint multiplies) noexcept nogil:
+    cdef Bilinear form = binary.form
+    cdef Encoder encoder = make_encoder(&form.encoding)
+    cdef bint a_runs = binary.walk.strides[1][binary.walk.rank - 1] != 0
+    cdef bint b_runs = binary.walk.strides[2][binary.walk.rank - 1] != 0
+    cdef Py_ssize_t row, done, count = patch.columns
+    cdef const char* a
+    cdef const char* b
+    cdef vi32 x, y
+    for row in range(patch.rows):
+        a, b, done = patch.places[1] + row * patch.pitches[1], patch.places[2] + row * patch.pitches[2], 0
+        while True:
+            x = load_bytes(a + done, count) if a_runs else splat_byte(a[0])
+            y = load_bytes(b + done, count) if b_runs else splat_byte(b[0])
+            store_bytes(
+                patch.places[0] + row * patch.pitches[0] + done, combine(&form, &encoder, x, y, multiplies), count
+            )
+            if done + VECTOR_BYTES >= count:
+                break
+            done = min(done + VECTOR_BYTES, count - VECTOR_BYTES)
+
+
+cdef int run_byte_binary(
+    const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* _
+) noexcept nogil:
+    cdef const ByteBinary* binary = <const ByteBinary*>parameters
+    cdef Patch patch
+    while begin < end:
+        patch = patch_at(&binary.walk, operands, 3, begin, end)
+        if binary.form.product:
+            combine_rows(binary, patch, True)
+        else:
+            combine_rows(binary, patch, False)
+        begin += patch.rows * patch.columns
+    return 0
+
+
+def byte_binary(Bilinear form, extents, strides):
+    cdef ByteBinary parameters = ByteBinary(make_walk(extents, strides), form)
+    return kernel(run_byte_binary, &parameters, sizeof(parameters))
+
+
+cdef int run_lookup(const void* table, char** operands, Py_ssize_t begin, Py_ssize_t end, char* _) noexcept nogil:
+    cdef char* target = operands[0]
+    cdef const char* source = operands[1]
+    while begin < end:
+        store_bytes(target + begin, look_up(<const char*>table, load_bytes(source + begin, end - begin)), end - begin)
+        begin += VECTOR_BYTES
+    return 0
+
+
+def lookup(const unsigned char[::1] table):
+    if table.shape[0] != 256:
+        raise ValueError("a table has 256 entries")
+    return kernel(run_lookup, &table[0], 256)
+
+
+cdef int run_conversion(
+    const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* _
+) noexcept nogil:
+    cdef const Conversion* conversion = <const Conversion*>parameters
+    cdef const Affine* affine = &conversion.target
+    cdef const char* source
+    cdef char* target
+    cdef float strip[STRIP]
+    cdef Py_ssize_t count
+    while begin < end:
+        source = operands[1] + begin * element_bytes(conversion.source)
+        target, count = operands[0] + begin * element_bytes(affine.element), min(end - begin, <Py_ssize_t>STRIP)
+        if affine.element == FLOAT32:
+            read_run(conversion.source, <float*>target, source, count, conversion.zero, affine.scale)
+        elif conversion.source == FLOAT32:
+            write_run(affine, target, <const float*>source, count)
+        else:
+            read_run(conversion.source, strip, source, count, conversion.zero, 1)
+            write_run(affine, target, strip, count)
+        begin += count
+    return 0
+
+
+def conversion(Conversion parameters):
+    return kernel(run_conversion, &parameters, sizeof(parameters))

@@ -1,0 +1,50 @@
+# From real numbers to 8-bit ones. All of it works on signed bytes; `flip` is 128 for an unsigned tensor, else 0.
+
+cdef struct Encoding:
+    int zero_point, low, high, flip
+
+cdef struct Encoder:
+    vi16 zero_point
+    vi32 low, flip
+    vf32 ceiling
+
+cdef struct Bilinear:
+    # product * a * b + first * a + second * b + constant, of two unsigned bytes: a quantized add, subtract or multiply.
+    float product, first, second, constant
+    int first_flip, second_flip  # what makes each operand's bytes unsigned
+    Encoding encoding
+
+
+cdef inline Encoder make_encoder(const Encoding* encoding) noexcept nogil:
+    cdef Encoder encoder
+    encoder.zero_point, encoder.flip = splat_i16(encoding.zero_point), splat_byte(encoding.flip)
+    encoder.low = splat_byte(encoding.low)
+    encoder.ceiling = splat(encoding.high - encoding.zero_point)
+    return encoder
+
+
+cdef inline vi32 encode(const Encoder* encoder, const vf32* steps, bint interleaved) noexcept nogil:
+    """Round four vectors of multiples of the scale to one of bytes."""
+    cdef vi32 whole[4]
+    cdef vi32 narrow
+    cdef int part
+    for part in range(4):
+        whole[part] = round_to_i32(minimum(encoder.ceiling, steps[part]))
+    if interleaved:
+        narrow = narrow_interleaved(whole[0], whole[1], whole[2], whole[3], encoder.zero_point)
+    else:
+        narrow = narrow_in_order(whole[0], whole[1], whole[2], whole[3], encoder.zero_point)
+    return maximum_i8(narrow, encoder.low) ^ encoder.flip
+
+
+cdef inline vi32 combine(const Bilinear* form, const Encoder* encoder, vi32 a, vi32 b, bint multiplies) noexcept nogil:
+    cdef vf32 steps[4]
+    cdef vf32 x, y, slope = splat(form.second)
+    cdef int part
+    a, b = a ^ splat_byte(form.first_flip), b ^ splat_byte(form.second_flip)
+    for part in range(4):
+        x, y = to_f32(byte_of_lanes(a, part)), to_f32(byte_of_lanes(b, part))
+        if multiplies:
+            slope = multiply_add(x, splat(form.product), splat(form.second))
+        steps[part] = multiply_add(y, slope, multiply_add(x, splat(form.first), splat(form.constant)))
+    return encode(encoder, steps, True)

@@ -1,0 +1,147 @@
+# Functions of one float, on whole vectors. The polynomials are minimax fits, good to about 1e-6 relative.
+
+from libc.math cimport INFINITY, NAN, cosf, sinf
+
+cdef struct Activation:
+    Function function
+    float a, b
+
+
+cdef inline vf32 magnitude(vf32 x) noexcept nogil:
+    return as_f32(as_i32(x) & 0x7fffffff)
+
+
+cdef inline vf32 clamp(vf32 x, float low, float high) noexcept nogil:
+    return minimum(splat(high), maximum(splat(low), x))
+
+
+cdef inline vf32 power_of_two(vi32 exponent) noexcept nogil:
+    return as_f32((exponent + 127) << 23)
+
+
+cdef inline vf32 exp2_less_one(vf32 r) noexcept nogil:
+    """2**r - 1 for r within a half of zero."""
+    cdef vf32 p = splat(0.00134004356) * r + splat(0.00966637273)
+    p = (p * r + splat(0.0555033318)) * r + splat(0.24022349)
+    return (p * r + splat(0.693147196)) * r
+
+
+cdef inline vf32 exp2(vf32 x) noexcept nogil:
+    """For x up to 127. It is exactly zero from -127 down."""
+    x = maximum(splat(-127), x)
+    cdef vi32 whole = round_to_i32(x)
+    cdef vf32 scale = power_of_two(whole)
+    return exp2_less_one(x - to_f32(whole)) * scale + scale
+
+
+cdef inline vf32 exp_less_one(vf32 x) noexcept nogil:
+    x = clamp(x * splat(1.44269504), -126, 126)
+    cdef vi32 whole = round_to_i32(x)
+    cdef vf32 scale = power_of_two(whole)
+    return exp2_less_one(x - to_f32(whole)) * scale + (scale - splat(1))
+
+
+cdef inline vf32 sigmoid(vf32 x) noexcept nogil:
+    return splat(1) / (splat(1) + exp2(minimum(splat(127), x * splat(-1.44269504))))
+
+
+cdef inline vf32 tanh(vf32 x) noexcept nogil:
+    cdef vf32 grown = exp_less_one(minimum(splat(20), x + x))
+    return grown / (grown + splat(2))
+
+
+cdef inline vf32 gelu(vf32 x) noexcept nogil:
+    """max(x, 0) less |x| times the normal distribution's tail, whose logarithm is smooth."""
+    cdef vf32 t = minimum(splat(12), magnitude(x))
+    cdef vf32 p = (splat(-1.00975512e-06) * t + splat(4.61236814e-05)) * t + splat(-0.000821166042)
+    p = ((p * t + splat(0.00814489279)) * t + splat(-0.0533820523)) * t + splat(-0.458871821)
+    return maximum(splat(0), x) - t * exp2((p * t + splat(-1.15115085)) * t + splat(-0.999999043))
+
+
+cdef inline vf32 logarithm(vf32 x) noexcept nogil:
+    cdef vi32 exponent = (as_i32(x) - 0x3f3504f3) >> 23  # leaves a mantissa between sqrt(1/2) and sqrt(2)
+    cdef vf32 mantissa = as_f32(as_i32(x) - (exponent << 23))
+    cdef vf32 s = (mantissa - splat(1)) / (mantissa + splat(1)), z = s * s
+    cdef vf32 p = ((splat(0.299295061) * z + splat(0.399746464)) * z + splat(0.666668174)) * z + splat(2)
+    cdef vf32 result = choose(less(x, splat(INFINITY)), to_f32(exponent) * splat(0.693147181) + p * s, x)
+    return choose(equal(x, splat(0)), splat(-INFINITY), choose(less(x, splat(0)), splat(NAN), result))
+
+
+cdef inline vf32 evaluate(Function function, vf32 x, float a, float b) noexcept nogil:
+    cdef vf32 half
+    if function == CLAMP:
+        return clamp(x, b, a)
+    if function == LINEAR:
+        return splat(a) * x + splat(b)
+    if function == LEAKY:
+        return choose(less(x, splat(0)), x * splat(a), x)
+    if function == ELU:
+        return choose(less(x, splat(0)), splat(a) * exp_less_one(x), x)
+    if function == SIGMOID:
+        return sigmoid(x)
+    if function == TANH:
+        return splat(a) * tanh(splat(b) * x)
+    if function == SWISH:
+        return x * sigmoid(x)
+    if function == HARD_SWISH:
+        return x * clamp(x * splat(1.0 / 6) + splat(0.5), 0, 1)
+    if function == GELU:
+        return gelu(x)
+    if function == GELU_TANH:
+        return x * sigmoid(x * (splat(0.0713548163) * x * x + splat(1.59576912)))
+    if function == ABS:
+        return magnitude(x)
+    if function == NEGATE:
+        return -x
+    if function == SQUARE:
+        return x * x
+    if function == SQRT:
+        return square_root(x)
+    if function == RSQRT:
+        return splat(1) / square_root(x)
+    if function == EXP:
+        half = exp2(minimum(splat(127), x * splat(0.72134752)))  # squaring overflows to infinity where it should
+        return half * half
+    if function == LOG:
+        return logarithm(x)
+    if function == FLOOR:
+        return round_down(x)
+    if function == CEIL:
+        return -round_down(-x)
+    return x
+
+
+cdef inline void map_row(
+    Function function, float a, float b, float* target, const float* source, Py_ssize_t count
+) noexcept nogil:
+    while count >= LANES:
+        store_f32(target, evaluate(function, load_f32(source, LANES), a, b), LANES)
+        target, source, count = target + LANES, source + LANES, count - LANES
+    if count:
+        store_f32(target, evaluate(function, load_f32(source, count), a, b), count)
+
+
+cdef void activate(const Activation* activation, float* target, const float* source, Py_ssize_t count) noexcept nogil:
+    """Apply a function to a run of floats, which may be in place. The common ones get a loop of their own."""
+    cdef Function function = activation.function
+    cdef float a = activation.a, b = activation.b
+    cdef Py_ssize_t index
+    if function == CLAMP:
+        map_row(CLAMP, a, b, target, source, count)
+    elif function == LEAKY:
+        map_row(LEAKY, a, b, target, source, count)
+    elif function == SIGMOID:
+        map_row(SIGMOID, a, b, target, source, count)
+    elif function == TANH:
+        map_row(TANH, a, b, target, source, count)
+    elif function == SWISH:
+        map_row(SWISH, a, b, target, source, count)
+    elif function == HARD_SWISH:
+        map_row(HARD_SWISH, a, b, target, source, count)
+    elif function == GELU:
+        map_row(GELU, a, b, target, source, count)
+    elif function == SIN or function == COS:
+        for index in range(count):
+            target[index] = sinf(source[index]) if function == SIN else cosf(source[index])
+    else:
+        map_row(function, a, b, target, source, count)

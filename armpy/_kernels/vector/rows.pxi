@@ -1,0 +1,74 @@
+# Runs of any stored type to and from floats, so that a kernel needs only a float form.
+
+include "encoding.pxi"
+
+cdef struct Affine:
+    # What a float is multiplied by, and then moved by, before it is rounded and saturated to `element`.
+    Element element
+    float scale, offset
+
+
+cdef inline int element_bytes(Element element) noexcept nogil:
+    return 1 if element == UINT8 or element == INT8 else 2 if element == INT16 else 4
+
+
+cdef inline vf32 load_real(Element element, const char* place, Py_ssize_t count) noexcept nogil:
+    if element == UINT8:
+        return to_f32(load_u8(place, count))
+    if element == INT8:
+        return to_f32(load_u8(place, count) << 24 >> 24)
+    if element == INT16:
+        return to_f32(load_i16(place, count))
+    return to_f32(load_bytes(place, 4 * count)) if element == INT32 else load_f32(place, count)
+
+
+cdef inline void read_elements(
+    Element element, float* target, const char* source, Py_ssize_t count, float zero, float scale
+) noexcept nogil:
+    while count >= LANES:
+        store_f32(target, (load_real(element, source, LANES) - splat(zero)) * splat(scale), LANES)
+        target, source, count = target + LANES, source + LANES * element_bytes(element), count - LANES
+    if count:
+        store_f32(target, (load_real(element, source, count) - splat(zero)) * splat(scale), count)
+
+
+cdef void read_run(
+    Element element, float* target, const char* source, Py_ssize_t count, float zero, float scale
+) noexcept nogil:
+    if element == UINT8:
+        read_elements(UINT8, target, source, count, zero, scale)
+    elif element == INT8:
+        read_elements(INT8, target, source, count, zero, scale)
+    else:
+        read_elements(element, target, source, count, zero, scale)
+
+
+cdef inline vf32 rescaled(const float* source, Py_ssize_t count, float scale, float offset) noexcept nogil:
+    """NaN counts as zero."""
+    cdef vf32 real = load_f32(source, count)
+    return as_f32(as_i32(real) & equal(real, real)) * splat(scale) + splat(offset)
+
+
+cdef void write_run(const Affine* affine, char* target, const float* source, Py_ssize_t count) noexcept nogil:
+    cdef Encoding encoding = Encoding(-128, -128, 127, 128) if affine.element == UINT8 else Encoding(0, -128, 127, 0)
+    cdef Encoder encoder = make_encoder(&encoding)
+    cdef float scale = affine.scale, offset = affine.offset
+    cdef vf32 steps[4]
+    cdef int part
+    if affine.element == FLOAT32:
+        read_elements(FLOAT32, <float*>target, <const char*>source, count, 0, scale)
+    elif affine.element == INT16:
+        while count > 0:
+            steps[0] = minimum(splat(32767), maximum(splat(-32768), rescaled(source, count, scale, offset)))
+            store_i16(target, round_to_i32(steps[0]), count)
+            target, source, count = target + 2 * LANES, source + LANES, count - LANES
+    else:
+        while count >= VECTOR_BYTES:
+            for part in range(4):
+                steps[part] = rescaled(source + part * LANES, LANES, scale, offset)
+            store(target, encode(&encoder, steps, False))
+            target, source, count = target + VECTOR_BYTES, source + VECTOR_BYTES, count - VECTOR_BYTES
+        if count:
+            for part in range(4):
+                steps[part] = rescaled(source + part * LANES, max(count - part * LANES, 0), scale, offset)
+            store_bytes(target, encode(&encoder, steps, False), count)

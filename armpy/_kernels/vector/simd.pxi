@@ -1,0 +1,77 @@
+# subprojects/simd, as Cython sees it. The vector types pose as numbers so that operators work on them.
+
+from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t
+from libc.string cimport memcpy, memset
+
+include "../kernel.pxi"
+
+cdef extern from "simd/simd.h" nogil:
+    ctypedef float vf32
+    ctypedef long long vi32
+    ctypedef long long vi16
+
+    enum:
+        VECTOR_BYTES
+        VECTOR_REGISTERS
+        LANES
+        HAS_QUADS
+        EXACT_QUADS
+        SIGNED_QUAD_INPUTS
+        HAS_MATRIX_DOT
+
+    void KEEP_IN_REGISTER(vi32)
+    vf32 as_f32(vi32)
+    vi32 as_i32(vf32)
+    vi16 as_i16(vi32)
+    vi32 pairs_as_i32 "as_i32"(vi16)
+    vf32 splat(float)
+    vi32 splat_i32(int)
+    vi16 splat_i16(int)
+    vi32 splat_byte(int)
+    vi32 splat_word(const void*)
+    vi32 lane_numbers()
+    void prefetch(const void*)
+
+    vi32 load(const void*)
+    vi32 load_bytes(const void*, Py_ssize_t count)
+    vf32 load_f32(const void*, Py_ssize_t count)
+    vf32 load_f16(const void*)
+    vi32 load_u8(const void*, Py_ssize_t count)
+    vi32 load_i16(const void*, Py_ssize_t count)
+    vi16 load_i8_as_i16(const void*)
+    vi16 load_u8_as_i16(const void*)
+    void store(void*, vi32)
+    void store_bytes(void*, vi32, Py_ssize_t count)
+    void store_f32(void*, vf32, Py_ssize_t count)
+    void store_i16(void*, vi32, Py_ssize_t count)
+
+    vi32 less(vf32, vf32)
+    vi32 equal(vf32, vf32)
+    vi32 first_lanes(Py_ssize_t count)
+    vf32 choose(vi32 mask, vf32 yes, vf32 no)
+    vf32 maximum(vf32, vf32)
+    vf32 minimum(vf32, vf32)
+    vf32 multiply_add(vf32, vf32, vf32)
+    vf32 square_root(vf32)
+    vf32 round_down(vf32)
+    vf32 to_f32(vi32)
+    vi32 truncate_to_i32(vf32)
+    vi32 round_to_i32(vf32)
+    vf32 swap_lanes(vf32, int distance)
+    float first_lane(vf32)
+
+    vi32 maximum_i8(vi32, vi32)
+    vi32 byte_of_lanes(vi32, int which)
+    vi32 narrow_in_order(vi32, vi32, vi32, vi32, vi16 offset)
+    vi32 narrow_interleaved(vi32, vi32, vi32, vi32, vi16 offset)
+    vi32 look_up(const char* table, vi32)
+
+    vi32 dot_pairs(vi32 sums, vi32 inputs, vi32 weights)
+    vi32 dot_quads(vi32 sums, vi32 inputs, vi32 weights)
+    vi32 dot_matrix(vi32 sums, vi32 rows, vi32 columns)
+    vi32 load_two_rows(const void*, const void*)
+    vi32 low_halves(vi32, vi32)
+    vi32 high_halves(vi32, vi32)
+    vi32 pair_layout(bint high)
+    vi32 load_pairs(const void*, const void*, int rows, vi32 layout, Py_ssize_t count)
+    vi32 load_quads(const char** places, int rows, Py_ssize_t count)

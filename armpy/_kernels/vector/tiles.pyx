@@ -1,0 +1,265 @@
+"""Every shape of register tile, compiled once. The kernels that multiply call them through `multiplier`."""
+
+import time
+
+include "simd.pxi"
+include "functions.pxi"
+include "product.pxi"
+
+SHAPE = {
+    "lanes": LANES,
+    "registers": VECTOR_REGISTERS,
+    "has_quads": bool(HAS_QUADS),
+    "exact_quads": bool(EXACT_QUADS),
+    "signed_quad_inputs": bool(SIGNED_QUAD_INPUTS),
+    "quad_step": 8 if HAS_MATRIX_DOT else 4,
+}
+
+cdef enum:
+    MOST_ROWS = 8  # each takes a general register
+    MOST_VECTORS = 8
+    MOST_SUMS = 32
+
+
+cdef inline bint is_narrow(Arithmetic arithmetic) noexcept nogil:
+    return arithmetic == HALF_WEIGHTS or arithmetic == BYTE_WEIGHTS
+
+
+cdef inline int step_bytes(Arithmetic arithmetic) noexcept nogil:
+    """The weights of one step, for one vector of columns."""
+    if arithmetic == QUADS and HAS_MATRIX_DOT:
+        return 2 * VECTOR_BYTES
+    return VECTOR_BYTES // 2 if is_narrow(arithmetic) else VECTOR_BYTES
+
+
+cdef inline int tile_rows(Arithmetic arithmetic, int vectors) noexcept nogil:
+    """As many rows as leave registers for the weights, one input and the products in flight."""
+    cdef bint fused = (VECTOR_BYTES > 16 or VECTOR_REGISTERS > 16) and (is_float(arithmetic) or EXACT_QUADS)
+    if vectors > 4:
+        return 1
+    if is_narrow(arithmetic):
+        return 2
+    return min(<int>MOST_ROWS, (VECTOR_REGISTERS - vectors - (1 if fused else 3)) // vectors)
+
+
+cdef inline vi32 load_weights(Arithmetic arithmetic, const char* place) noexcept nogil:
+    if arithmetic == HALF_WEIGHTS:
+        return as_i32(load_f16(place))
+    return pairs_as_i32(load_i8_as_i16(place)) if arithmetic == BYTE_WEIGHTS else load(place)
+
+
+cdef inline void sum_words(
+    Arithmetic arithmetic, int rows, int vectors, const Product* product, const char** sources, vi32* sums,
+    const char* ahead, Py_ssize_t ahead_step
+) noexcept nogil:
+    cdef vi32 weights[MOST_VECTORS]
+    cdef vf32 float_sums[MOST_SUMS]
+    cdef vi32 word
+    cdef const char* place = product.weights
+    cdef const int32_t* offsets = product.offsets
+    cdef const int32_t* last = offsets + product.steps
+    cdef Py_ssize_t offset
+    cdef int row, vector, index
+    for row in range(rows):
+        for vector in range(vectors):
+            sums[row * vectors + vector] = load(product.bias + vector * VECTOR_BYTES)
+            float_sums[row * vectors + vector] = load_f32(product.bias + vector * VECTOR_BYTES, LANES)
+    while True:
+        offset = offsets[0]
+        for vector in range(vectors):
+            weights[vector] = load_weights(arithmetic, place + vector * step_bytes(arithmetic))
+        for row in range(rows):
+            word = splat_word(sources[row] + offset)
+            for vector in range(vectors):
+                index = row * vectors + vector
+                if is_float(arithmetic):
+                    float_sums[index] = multiply_add(
+                        splat((<const float*>(sources[row] + offset))[0]), as_f32(weights[vector]), float_sums[index]
+                    )
+                else:
+                    sums[index] = accumulate(arithmetic, sums[index], word, weights[vector])
+        if rows > 1:
+            prefetch(ahead)
+            ahead += ahead_step
+        place += vectors * step_bytes(arithmetic)
+        offsets += 1
+        if offsets == last:
+            break
+    if is_float(arithmetic):
+        for index in range(rows * vectors):
+            sums[index] = as_i32(float_sums[index])
+
+
+cdef inline void sum_matrices(
+    int rows, int vectors, const Product* product, const char** sources, vi32* sums
+) noexcept nogil:
+    """Each accumulator holds two rows by two columns until the end."""
+    cdef vi32 squares[MOST_SUMS]
+    cdef vi32 inputs[MOST_ROWS]
+    cdef vi32 weights, left, right
+    cdef const char* place = product.weights
+    cdef Py_ssize_t step, offset
+    cdef int pair, row, half, vector, pairs = (rows + 1) // 2
+    for half in range(pairs * 2 * vectors):
+        squares[half] = splat_i32(0)
+    for step in range(product.steps):
+        offset = product.offsets[step]
+        for pair in range(pairs):
+            inputs[pair] = load_two_rows(sources[2 * pair] + offset, sources[min(2 * pair + 1, rows - 1)] + offset)
+        for half in range(2 * vectors):
+            weights = load(place + half * VECTOR_BYTES)
+            for pair in range(pairs):
+                squares[half * pairs + pair] = dot_matrix(squares[half * pairs + pair], inputs[pair], weights)
+        place += 2 * vectors * VECTOR_BYTES
+    for row in range(rows):
+        for vector in range(vectors):
+            left, right = squares[2 * vector * pairs + row // 2], squares[(2 * vector + 1) * pairs + row // 2]
+            sums[row * vectors + vector] = load(product.bias + vector * VECTOR_BYTES) + (
+                high_halves(left, right) if row % 2 else low_halves(left, right)
+            )
+
+
+cdef inline void store_tile(
+    Arithmetic arithmetic, int rows, int vectors, const Product* product, Py_ssize_t first_row, vi32* sums,
+    Py_ssize_t last_lanes
+) noexcept nogil:
+    cdef Py_ssize_t pitch = product.pitch
+    cdef char* target = product.target + first_row * pitch
+    cdef const char* residual = product.residual
+    cdef int row, vector, index
+    if is_float(arithmetic) and residual:
+        for row in range(rows):
+            for vector in range(vectors):
+                index = row * vectors + vector
+                sums[index] = as_i32(as_f32(sums[index]) + load_f32(
+                    residual + (first_row + row) * pitch + vector * VECTOR_BYTES,
+                    last_lanes if vector == vectors - 1 else LANES
+                ))
+    if is_float(arithmetic) and product.clamps:
+        for index in range(rows * vectors):
+            sums[index] = as_i32(clamp(as_f32(sums[index]), product.low, product.high))
+    for row in range(rows):
+        for vector in range(vectors):
+            store_bytes(
+                target + row * pitch + vector * VECTOR_BYTES, sums[row * vectors + vector],
+                4 * last_lanes if vector == vectors - 1 else VECTOR_BYTES
+            )
+
+
+cdef inline void multiply_tiles(
+    Arithmetic arithmetic, int rows, int vectors, const Product* product, Py_ssize_t first_row, Py_ssize_t tiles
+) noexcept nogil:
+    if rows > tile_rows(arithmetic, vectors):
+        return
+    cdef vi32 sums[MOST_SUMS]
+    cdef const char* sources[MOST_ROWS]
+    cdef Py_ssize_t _tile, last_lanes = product.columns - (vectors - 1) * LANES
+    cdef int row
+    # The tiles share the work of fetching the next panel, which follows this one in memory.
+    cdef Py_ssize_t ahead_step = min(<int>(vectors * step_bytes(arithmetic) * rows) // <int>product.rows + 1, 64)
+    cdef const char* ahead = product.weights + product.steps * vectors * step_bytes(arithmetic)
+    if first_row:
+        ahead += product.steps * (vectors * step_bytes(arithmetic) - tiles * ahead_step)
+    for _tile in range(tiles):
+        for row in range(rows):
+            sources[row] = product.source + product.pixels[first_row + row]
+        if arithmetic == QUADS and HAS_MATRIX_DOT:
+            sum_matrices(rows, vectors, product, sources, sums)
+        else:
+            sum_words(arithmetic, rows, vectors, product, sources, sums, ahead, ahead_step)
+        if last_lanes == LANES:
+            store_tile(arithmetic, rows, vectors, product, first_row, sums, LANES)
+        else:
+            store_tile(arithmetic, rows, vectors, product, first_row, sums, last_lanes)
+        first_row += rows
+        ahead += product.steps * ahead_step
+
+
+cdef inline void multiply_rows(Arithmetic arithmetic, int vectors, const Product* product) noexcept nogil:
+    """Cut the rows into tiles of at most two heights, so that no thin one is left over."""
+    cdef int remaining = product.rows, tiles = divide_up(remaining, tile_rows(arithmetic, vectors)), rows, count
+    cdef Py_ssize_t first_row = 0
+    while remaining:
+        rows = (remaining + tiles - 1) // tiles
+        count = remaining - tiles * (rows - 1)
+        if rows == 1:
+            multiply_tiles(arithmetic, 1, vectors, product, first_row, count)
+        elif rows == 2:
+            multiply_tiles(arithmetic, 2, vectors, product, first_row, count)
+        elif rows == 3:
+            multiply_tiles(arithmetic, 3, vectors, product, first_row, count)
+        elif rows == 4:
+            multiply_tiles(arithmetic, 4, vectors, product, first_row, count)
+        elif rows == 5:
+            multiply_tiles(arithmetic, 5, vectors, product, first_row, count)
+        elif rows == 6:
+            multiply_tiles(arithmetic, 6, vectors, product, first_row, count)
+        elif rows == 7:
+            multiply_tiles(arithmetic, 7, vectors, product, first_row, count)
+        else:
+            multiply_tiles(arithmetic, 8, vectors, product, first_row, count)
+        first_row, remaining, tiles = first_row + count * rows, remaining - count * rows, tiles - count
+
+
+cdef inline void multiply_panel(Arithmetic arithmetic, const Product* product) noexcept nogil:
+    cdef int vectors = divide_up(product.columns, LANES)
+    if vectors == 1:
+        multiply_rows(arithmetic, 1, product)
+    elif vectors == 2:
+        multiply_rows(arithmetic, 2, product)
+    elif vectors == 3:
+        multiply_rows(arithmetic, 3, product)
+    elif vectors == 4:
+        multiply_rows(arithmetic, 4, product)
+    elif vectors == 6:
+        multiply_rows(arithmetic, 6, product)
+    else:
+        multiply_rows(arithmetic, 8, product)
+
+
+cdef void multiply_floats(const Product* product) noexcept nogil:
+    multiply_panel(FLOATS, product)
+
+
+cdef void multiply_pairs(const Product* product) noexcept nogil:
+    multiply_panel(PAIRS, product)
+
+
+cdef void multiply_quads(const Product* product) noexcept nogil:
+    if HAS_QUADS:
+        multiply_panel(QUADS, product)
+
+
+cdef void multiply_half_weights(const Product* product) noexcept nogil:
+    multiply_panel(HALF_WEIGHTS, product)
+
+
+cdef void multiply_byte_weights(const Product* product) noexcept nogil:
+    multiply_panel(BYTE_WEIGHTS, product)
+
+
+def multiplier(Arithmetic arithmetic):
+    """The address of the function that multiplies rows by one panel."""
+    return (
+        <size_t>multiply_floats, <size_t>multiply_pairs, <size_t>multiply_quads, <size_t>multiply_half_weights,
+        <size_t>multiply_byte_weights
+    )[<int>arithmetic]
+
+
+def measure_rate(Arithmetic arithmetic):
+    """Multiply-adds a second of the usual tile, on operands that stay in the first cache."""
+    cdef int vectors = 2 if VECTOR_REGISTERS == 16 else 4, _repeat
+    cdef multiply_function multiply = <multiply_function><size_t>multiplier(arithmetic)
+    cdef Product product
+    memset(&product, 0, sizeof(product))
+    product.rows, product.columns = tile_rows(arithmetic, vectors), vectors * LANES
+    product.steps = 16384 // (vectors * step_bytes(arithmetic))
+    zeros, results = bytearray(16384), bytearray(4 * product.columns)
+    product.source = product.weights = product.bias = zeros
+    product.pixels = product.offsets = <const int32_t*>product.source
+    product.target = results
+    start = time.perf_counter()
+    for _repeat in range(200):
+        multiply(&product)
+    inputs = 1 if is_float(arithmetic) else SHAPE["quad_step"] if arithmetic == QUADS else 2
+    return 200 * product.rows * product.columns * product.steps * inputs / (time.perf_counter() - start)

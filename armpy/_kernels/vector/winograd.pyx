@@ -1,0 +1,267 @@
+"""3x3 convolutions by Winograd's F(2, 3) and F(4, 3), in floats or in exact integers.
+
+A *patch* is the 2x2 or 4x4 outputs that are computed together; the layout counts patches as its pixels. For a block of
+them: transform each input window, do one matrix product for each of the 16 or 36 positions, and transform back.
+The filter transform has whole coefficients, and the fractions are left to the output transform. In integers that is
+scaled to whole numbers too, wraps at 32 bits, and is divided exactly at the end.
+"""
+
+include "simd.pxi"
+include "product.pxi"
+include "finish.pxi"
+include "blocks.pxi"
+
+cdef enum:
+    PANELS = OWN_OPERANDS  # for each position of each panel
+    OFFSETS
+    PIXELS  # where each patch's window starts in the staged block
+    PATCH_ROWS  # where each patch's channels start in one position of the transformed block
+
+cdef enum:
+    INVERSE_OF_NINE = 954437177  # modulo 2**32
+
+ctypedef fused input_vector:
+    vf32
+    vi16
+
+ctypedef fused sum_vector:
+    vf32
+    vi32
+
+cdef struct Winograd:
+    Layout layout
+    Finish finish
+    size_t multiply
+    bint integer
+    int size  # of a patch
+    Py_ssize_t height, width, channels  # of the output
+    Py_ssize_t image_bytes  # of the input
+    Py_ssize_t patch_bytes, position_bytes  # of the transformed input
+    Py_ssize_t panels, shares, chunk_columns
+    Py_ssize_t products_offset, product_position_bytes, sums_offset
+
+
+cdef inline void transform_line(int size, input_vector* d, int step) noexcept nogil:
+    cdef input_vector a, b, c, e
+    if size == 2:
+        d[0], d[step], d[2 * step], d[3 * step] = (
+            d[0] - d[2 * step], d[step] + d[2 * step], d[2 * step] - d[step], d[step] - d[3 * step]
+        )
+        return
+    a, b = d[4 * step] - 4 * d[2 * step], d[3 * step] - 4 * d[step]
+    c, e = d[4 * step] - d[2 * step], d[3 * step] - d[step]
+    d[0], d[5 * step] = c + 4 * (d[0] - d[2 * step]), d[5 * step] - d[3 * step] - 4 * e
+    d[step], d[2 * step], d[3 * step], d[4 * step] = a + b, a - b, c + 2 * e, c - 2 * e
+
+
+cdef inline void transform_window(
+    int size, input_vector* window, const char* source, Py_ssize_t pixel_bytes, Py_ssize_t row_bytes, char* target,
+    Py_ssize_t position_bytes
+) noexcept nogil:
+    cdef int span = size + 2, y, x
+    cdef input_vector line[6]
+    for y in range(span):
+        for x in range(span):
+            memcpy(&line[x], source + x * pixel_bytes, VECTOR_BYTES)
+        transform_line(size, line, 1)
+        for x in range(span):
+            window[x * span + y] = line[x]
+        source += row_bytes
+    for x in range(span):
+        for y in range(span):
+            line[y] = window[x * span + y]
+        transform_line(size, line, 1)
+        for y in range(span):
+            memcpy(target, &line[y], VECTOR_BYTES)
+            target += position_bytes
+
+
+cdef inline void transform_inputs(
+    int size, input_vector* window, const Winograd* winograd, const char* source, const int32_t* pixels,
+    Py_ssize_t patches, char* target
+) noexcept nogil:
+    cdef Py_ssize_t patch, done, row_bytes = winograd.layout.staged_row_bytes, position_bytes = winograd.position_bytes
+    cdef Py_ssize_t pixel_bytes = winograd.layout.pixel_bytes * (2 if winograd.integer else 1)
+    for patch in range(patches):
+        done = 0
+        while done < pixel_bytes:
+            transform_window(
+                size, window, source + pixels[patch] + done, pixel_bytes, row_bytes,
+                target + patch * winograd.patch_bytes + done, position_bytes
+            )
+            done += VECTOR_BYTES
+
+
+cdef inline void restore_line(int size, sum_vector* m) noexcept nogil:
+    """Floats have the fractions in their weights. Integers come out 2 or 24 times too large."""
+    cdef sum_vector plus = m[1] + m[2], minus = m[1] - m[2], far_plus, far_minus
+    if size == 2:
+        m[0], m[1] = m[0] + plus, minus - m[3]
+        return
+    far_plus, far_minus = m[3] + m[4], m[3] - m[4]
+    if sum_vector is vi32:
+        plus, minus, m[0], m[5] = -(plus << 2), -(minus << 2), 6 * m[0], 24 * m[5]
+    m[0], m[1] = m[0] + plus + far_plus, minus + 2 * far_minus
+    m[2], m[3] = plus + 4 * far_plus, minus + 8 * far_minus + m[5]
+
+
+cdef inline void restore_patch(
+    int size, sum_vector* window, const char* source, Py_ssize_t position_bytes, const char* bias, char* target,
+    Py_ssize_t pixel_bytes, Py_ssize_t row_bytes, Py_ssize_t lanes
+) noexcept nogil:
+    cdef int span = size + 2, y, x
+    cdef sum_vector line[6]
+    cdef vi32 result, start = load(bias)
+    for x in range(span):
+        for y in range(span):
+            memcpy(&line[y], source, VECTOR_BYTES)
+            source += position_bytes
+        restore_line(size, line)
+        for y in range(size):
+            window[y * span + x] = line[y]
+    for y in range(size):
+        for x in range(span):
+            line[x] = window[y * span + x]
+        restore_line(size, line)
+        for x in range(size):
+            if sum_vector is vi32:
+                result = (line[x] >> 2 if size == 2 else line[x] * <int>INVERSE_OF_NINE >> 6) + start
+            else:
+                result = as_i32(line[x] + as_f32(start))
+            store_bytes(target + x * pixel_bytes, result, 4 * lanes)
+        target += row_bytes
+
+
+cdef inline void restore_row(
+    int size, sum_vector* window, const Winograd* winograd, const char* products, Py_ssize_t patches,
+    const char* bias, Py_ssize_t columns, char* sums
+) noexcept nogil:
+    """One row of patches, to sums laid out as [size][patches * size][columns]."""
+    cdef Py_ssize_t patch, done, padded = divide_up(columns, LANES) * LANES
+    for patch in range(patches):
+        done = 0
+        while done < columns:
+            restore_patch(
+                size, window, products + 4 * (patch * padded + done), winograd.product_position_bytes, bias + 4 * done,
+                sums + 4 * (patch * size * padded + done), 4 * padded, 4 * patches * size * padded, LANES
+            )
+            done += LANES
+
+
+cdef void finish_floats(
+    const Finish* finish, char** operands, Py_ssize_t place, Py_ssize_t pitch, const float* sums,
+    Py_ssize_t sums_pitch, Py_ssize_t rows, Py_ssize_t columns
+) noexcept nogil:
+    cdef char* target = operands[TARGET] + place
+    cdef const char* residual = operands[RESIDUAL] + place if operands[RESIDUAL] else NULL
+    cdef float low = finish.low, high = finish.high
+    cdef Py_ssize_t row, done
+    cdef vf32 value
+    if pitch == 4 * columns and sums_pitch == columns:
+        rows, columns = 1, rows * columns
+    for row in range(rows):
+        done = 0
+        while done < columns:
+            value = load_f32(sums + row * sums_pitch + done, LANES)
+            if residual:
+                value = value + load_f32(residual + row * pitch + 4 * done, columns - done)
+            store_f32(target + row * pitch + 4 * done, clamp(value, low, high), columns - done)
+            done += LANES
+    activate_block(finish, target, pitch, rows, columns)
+
+
+cdef inline void finish_chunk(
+    int size, const Winograd* winograd, char** operands, const Block* block, Py_ssize_t column, Py_ssize_t columns,
+    char* scratch
+) noexcept nogil:
+    cdef vf32 floats[24]
+    cdef vi32 integers[24]
+    cdef Py_ssize_t padded = divide_up(columns, LANES) * LANES, element = 1 if winograd.integer else 4
+    cdef Py_ssize_t patch_row, y, top, place, pitch = winograd.channels * element
+    cdef Py_ssize_t pixels = min(block.columns * size, winograd.width - block.column * size)
+    cdef const char* bias = operands[BIAS] + 4 * column
+    cdef const char* products
+    cdef char* sums = scratch + winograd.sums_offset
+    cdef const int32_t* line
+    for patch_row in range(block.rows):
+        products = scratch + winograd.products_offset + 4 * patch_row * block.columns * padded
+        if winograd.integer:
+            restore_row(size, integers, winograd, products, block.columns, bias, columns, sums)
+        else:
+            restore_row(size, floats, winograd, products, block.columns, bias, columns, sums)
+        top = (block.row + patch_row) * size
+        for y in range(min(size, winograd.height - top)):
+            place = ((block.image * winograd.height + top + y) * winograd.width + block.column * size) * pitch
+            place += column * element
+            line = <const int32_t*>sums + y * block.columns * size * padded
+            if winograd.integer:
+                requantize(&winograd.finish, operands, place, pitch, line, padded, pixels, column, columns)
+            else:
+                finish_floats(&winograd.finish, operands, place, pitch, <const float*>line, padded, pixels, columns)
+
+
+cdef inline void convolve_block(
+    int size, const Winograd* winograd, char** operands, const Block* block, Py_ssize_t first, Py_ssize_t last,
+    char* scratch
+) noexcept nogil:
+    cdef vf32 floats[36]
+    cdef vi16 integers[36]
+    cdef vi32 zeros[4]
+    cdef const int32_t* pixels = <const int32_t*>operands[PIXELS]
+    cdef const char* source = stage(
+        &winograd.layout, block, operands[SOURCE] + block.image * winograd.image_bytes, scratch
+    )
+    cdef char* transformed = scratch + winograd.layout.staged_bytes
+    cdef int positions = (size + 2) * (size + 2), position
+    cdef const Panel* panels = <const Panel*>operands[PANELS]
+    cdef const Panel* panel
+    cdef Py_ssize_t column, columns, chunk_end, index
+    cdef Product product
+    memset(zeros, 0, sizeof(zeros))
+    product.pixels, product.rows = <const int32_t*>operands[PATCH_ROWS], block.rows * block.columns
+    product.bias, product.residual, product.clamps = <const char*>zeros, NULL, False
+    if winograd.integer:
+        transform_inputs(size, integers, winograd, source, pixels, product.rows, transformed)
+    else:
+        transform_inputs(size, floats, winograd, source, pixels, product.rows, transformed)
+    while first < last:
+        column, columns, chunk_end = panels[first].column, panels[first].columns, first + 1
+        while chunk_end < last and columns + panels[chunk_end].columns <= winograd.chunk_columns:
+            columns, chunk_end = columns + panels[chunk_end].columns, chunk_end + 1
+        product.pitch = divide_up(columns, LANES) * VECTOR_BYTES
+        for position in range(positions):
+            product.source = transformed + position * winograd.position_bytes
+            for index in range(first, chunk_end):
+                panel = &panels[position * winograd.panels + index]
+                product.offsets, product.steps = <const int32_t*>operands[OFFSETS] + panel.offsets, panel.steps
+                product.weights = operands[WEIGHTS] + panel.weights
+                product.columns = divide_up(panel.columns, LANES) * LANES
+                product.target = scratch + winograd.products_offset + position * winograd.product_position_bytes
+                product.target += 4 * (panel.column - column)
+                (<multiply_function>winograd.multiply)(&product)
+        finish_chunk(size, winograd, operands, block, column, columns, scratch)
+        first = chunk_end
+
+
+cdef int run(const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* scratch) noexcept nogil:
+    cdef const Winograd* winograd = <const Winograd*>parameters
+    cdef Py_ssize_t first, last
+    cdef Stretch stretch
+    cdef Block block
+    while begin < end:
+        stretch = next_stretch(&winograd.layout, &begin, end)
+        first = winograd.panels * stretch.first_share // winograd.shares
+        last = winograd.panels * stretch.end_share // winograd.shares
+        while stretch.pixel < stretch.end:
+            block = block_at(&winograd.layout, stretch.pixel, stretch.end)
+            if winograd.size == 2:
+                convolve_block(2, winograd, operands, &block, first, last, scratch)
+            else:
+                convolve_block(4, winograd, operands, &block, first, last, scratch)
+            stretch.pixel += block.rows * block.columns
+    return 0
+
+
+def winograd(Winograd parameters):
+    """The units run through the patches once for each share of the panels."""
+    return kernel(run, &parameters, sizeof(parameters))

@@ -1,0 +1,134 @@
+"""What a kernel does to its results before it stores them."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from armpy._kernels.codes import Function
+from armpy.backends.cpu.formats import byte_encoding
+from armpy.backends.cpu.lowering import need
+from armpy.backends.cpu.machine import Variant
+from armpy.layers.activation import Activation, ActivationFunction
+from armpy.layers.elementwise import BinaryOperation, ElementwiseBinary
+from armpy.network.graph import AnyLayer
+from armpy.rewrites.fused import Lookup, Swish, WithEpilogue
+from armpy.rewrites.tables import clamp_of, is_bytes
+from armpy.value import ABSENT, Array, Value
+
+_A = ActivationFunction
+_FUNCTIONS = {
+    _A.Sigmoid: Function.SIGMOID,
+    _A.TanH: Function.TANH,
+    _A.Linear: Function.LINEAR,
+    _A.LeakyReLu: Function.LEAKY,
+    _A.Abs: Function.ABS,
+    _A.Sqrt: Function.SQRT,
+    _A.Square: Function.SQUARE,
+    _A.Elu: Function.ELU,
+    _A.HardSwish: Function.HARD_SWISH,
+    _A.Gelu: Function.GELU,
+    _A.GeluTanh: Function.GELU_TANH,
+}
+_NO_ENCODING = {"zero_point": 0, "low": 0, "high": 0, "flip": 0}
+_NO_ADDITION = dict.fromkeys(("product", "first", "second", "constant", "first_flip", "second_flip"), 0)
+
+
+def function(code: int, a: float = 0.0, b: float = 0.0) -> dict[str, Any]:
+    return {"function": code, "a": a, "b": b}
+
+
+def activation_function(layer: Activation | Swish) -> dict[str, Any]:
+    if isinstance(layer, Swish):
+        return function(Function.SWISH)
+    if bounds := layer.bounds:
+        return function(Function.CLAMP, bounds[1], bounds[0])
+    need(layer.function in _FUNCTIONS, f"there is no kernel for {layer.function.name}")
+    return function(_FUNCTIONS[layer.function], layer.descriptor.m_A, layer.descriptor.m_B)
+
+
+def bilinear(layer: ElementwiseBinary, first: Value, second: Value, encoding: dict[str, int]) -> dict[str, Any]:
+    """A quantized addition, subtraction or product, in terms of its operands' unsigned bytes."""
+    flips = [128 if value.dtype == np.int8 else 0 for value in (first, second)]
+    zero_a, zero_b = first.zero_point + flips[0], second.zero_point + flips[1]
+    a, b = first.scale / layer.output.scale, second.scale / layer.output.scale
+    if layer.operation == BinaryOperation.Mul:
+        product = a * second.scale
+        terms = product, -product * zero_b, -product * zero_a, product * zero_a * zero_b
+    else:
+        b = -b if layer.operation == BinaryOperation.Sub else b
+        terms = 0.0, a, b, -a * zero_a - b * zero_b
+    # The terms nearly cancel, and float32 must leave the difference well within a step.
+    need(max(abs(terms[0]) * 255, abs(terms[1]), abs(terms[2])) < 4096, "the output's scale is too fine")
+    return dict(zip(_NO_ADDITION, (*terms, *flips), strict=True), encoding=encoding)
+
+
+class Epilogue:
+    """A layer with or without an epilogue, taken apart. It refuses one that no kernel can finish with."""
+
+    def __init__(self, layer: AnyLayer) -> None:
+        self.core: Any
+        self.core, *rest = layer.parts if isinstance(layer, WithEpilogue) else [layer]
+        self.output = layer.output
+        self.residual = ABSENT
+        self.low, self.high = -math.inf, math.inf
+        self.activation = function(Function.IDENTITY)
+        self.table: Array | None = None
+        self.encoding = byte_encoding(self.core.output) if is_bytes(self.core.output) else _NO_ENCODING
+        self.addition: dict[str, Any] = {**_NO_ADDITION, "encoding": _NO_ENCODING}
+        result = self.core.output
+        for part in rest:
+            self._take(part, result)
+            result = part.output
+
+    @property
+    def only_clamps(self) -> bool:
+        return not self.residual and self.table is None and self.activation["function"] == Function.IDENTITY
+
+    def _take(self, part: Any, result: Value) -> None:
+        if isinstance(part, ElementwiseBinary):
+            self.residual = part.inputs[part.inputs[0] is result]
+            if is_bytes(result):
+                self.addition = bilinear(part, result, self.residual, byte_encoding(part.output))
+        elif not isinstance(part, Lookup):
+            if isinstance(part, Activation) and part.bounds:
+                self.low, self.high = part.bounds
+            else:
+                self.activation = activation_function(part)
+        elif bounds := clamp_of(part):
+            if self.residual:
+                self.addition["encoding"] = byte_encoding(result, bounds)
+            else:
+                self.encoding = byte_encoding(result, bounds)
+        else:
+            need(not self.residual, "a table cannot follow the residual")
+            self.table = part.table
+
+    def finish(self, channels: int, variant: Variant) -> dict[str, Any]:
+        return {
+            "low": self.low,
+            "high": self.high,
+            "activation": self.activation,
+            "period": _period(channels, variant),
+            "encoding": self.encoding,
+            "addition": self.addition,
+        }
+
+
+def _period(channels: int, variant: Variant) -> int:
+    return channels * -(-variant.vector_bytes // channels)
+
+
+def repeating(scales: Array, variant: Variant) -> Array:
+    """Each channel's scale, repeated as the kernels read them."""
+    count = _period(len(scales), variant) + variant.vector_bytes
+    return np.concatenate([scales.astype(np.float32)] * -(-count // len(scales)))[:count]
+
+
+def padded(values: Array, dtype: Any, variant: Variant) -> Array:
+    """With a vector of zeros after them. Integers wrap."""
+    result = np.zeros(len(values) + variant.vector_bytes, dtype)
+    result[: len(values)] = values
+    return result

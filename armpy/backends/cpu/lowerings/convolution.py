@@ -1,0 +1,199 @@
+"""Convolutions and fully connected layers with constant weights, on the direct kernel."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from armpy._kernels.codes import Arithmetic, Result, Staging
+from armpy.backends.cpu import panels
+from armpy.backends.cpu.epilogue import Epilogue, padded
+from armpy.backends.cpu.formats import element
+from armpy.backends.cpu.layout import Blocks, Form, Geometry
+from armpy.backends.cpu.lowering import Lowered, lowers
+from armpy.backends.cpu.lowerings import weighted, winograd
+from armpy.backends.cpu.machine import Variant
+from armpy.backends.cpu.table import Buffer, Builder, Operand, Place, Step
+from armpy.layers.convolution import Convolution2d
+from armpy.layers.matmul import FullyConnected
+from armpy.network.graph import AnyLayer
+from armpy.rewrites.tables import is_bytes
+from armpy.value import Array, Value
+
+_FIRST_CACHE_SHARE = 16 << 10
+_FEWEST_BLOCK_PIXELS = 24
+_MOST_BLOCK_PIXELS = 240
+_WORTH_QUANTIZING = 1 << 15  # multiply-adds, below which floats are as fast and more exact
+_PIXELS_WORTH_A_THREAD = 40
+
+
+@lowers(Convolution2d, FullyConnected)
+def lower_convolution(layer: AnyLayer) -> Lowered:
+    epilogue = Epilogue(layer)
+    weighted.check_weighted(epilogue.core)
+    if not isinstance(epilogue.core, FullyConnected):
+        weighted.check_window(epilogue.core)
+    return functools.partial(emit_convolution, epilogue=epilogue)
+
+
+def emit_convolution(builder: Builder, epilogue: Epilogue) -> None:
+    layer = epilogue.core
+    if isinstance(layer, FullyConnected):
+        geometry, groups = Geometry.pointwise(layer.rows, layer.depth), 1
+    else:
+        geometry, groups = Geometry.of(layer), layer.groups
+    if groups == 1 and (size := winograd.best_patch_size(layer, geometry, builder.variant)):
+        winograd.emit_winograd(builder, epilogue, geometry, size)
+    else:
+        _Direct(builder, epilogue, geometry, groups).emit()
+
+
+class _Direct:
+    def __init__(self, builder: Builder, epilogue: Epilogue, geometry: Geometry, groups: int) -> None:
+        self.builder, self.epilogue, self.geometry, self.groups = builder, epilogue, geometry, groups
+        self.layer: Any = epilogue.core
+        self.variant = builder.variant
+        self.channels: int = self.layer.output_channels
+        size_y, size_x = geometry.window.size
+        # A run is the inputs that lie side by side: a row of the window, or a single pixel's.
+        self.runs = size_y if groups == 1 and geometry.window.dilation[1] == 1 else size_y * size_x
+        self.run = self.layer.depth // self.runs
+        self.tile_rows = min(geometry.rows * geometry.columns, 5)
+        weights = self.layer.weights
+        dynamic = is_bytes(weights) and not weights.quantization.block_size and geometry.window.size == (1, 1)
+        dynamic = dynamic and geometry.pixels == geometry.width and groups == 1 and self.run < 1 << 15
+        dynamic = dynamic and geometry.pixels * weights.size >= _WORTH_QUANTIZING
+        self.result = Result.REQUANTIZED if self.layer.is_quantized else Result.DEQUANTIZED if dynamic else Result.REAL
+
+    def _pack(self) -> tuple[int, panels.Panels, Array | None]:
+        sums = None
+        if self.result == Result.REAL:
+            filters = weighted.real_filters(self.layer).reshape(self.channels, self.runs, self.run)
+            narrow = filters.dtype == np.float16 and self.tile_rows <= 2
+            arithmetic = int(Arithmetic.HALF_WEIGHTS if narrow else Arithmetic.FLOATS)
+        else:
+            filters = weighted.centered_filters(self.layer).reshape(self.channels, self.runs, self.run)
+            arithmetic, sums = (
+                panels.integer_arithmetic(filters, self.tile_rows, self.variant),
+                weighted.column_sums(filters),
+            )
+        widths = panels.panel_widths(self.channels // self.groups, self.tile_rows, self.variant) * self.groups
+        words = panels.as_words(filters, arithmetic, self.variant)
+        packed = panels.pack(words, panels.panel_table(widths), self.groups, self.variant, self.builder.weights)
+        return arithmetic, packed, sums
+
+    def _offsets(self, blocks: Blocks, itemsize: int, length: int) -> Array:
+        """Where each word of each group's filter lies, from the start of the window."""
+        (size_y, size_x), (dilation_y, dilation_x) = self.geometry.window.size, self.geometry.window.dilation
+        offsets = np.arange(0, self.run * itemsize, length * itemsize)
+        if self.runs > size_y:
+            offsets = np.add.outer(np.arange(size_x) * (dilation_x * blocks.pixel_bytes), offsets)
+        if size_y > 1:
+            offsets = np.add.outer(np.arange(size_y) * (dilation_y * blocks.row_bytes), offsets)
+        if self.groups > 1:
+            offsets = np.add.outer(np.arange(self.groups) * (self.run * itemsize), offsets)
+        return offsets.astype(np.int32).ravel()
+
+    def emit(self) -> None:
+        builder, layer, geometry, variant = self.builder, self.layer, self.geometry, self.variant
+        key = "direct", layer.type, layer.output_axis, self.result, self.runs, self.groups, self.tile_rows
+        arithmetic, packed, sums = builder.shared(layer.weights.stored, (key, layer.weights.quantization), self._pack)
+        source, encodings = layer.input, None
+        if self.result == Result.DEQUANTIZED:
+            source, encodings = _quantized_rows(builder, source, geometry.channels)
+        form, length = Form.of(source, arithmetic, variant), panels.word_length(arithmetic, variant)
+        in_place = form.staging == Staging.AS_IT_IS and not geometry.reads_padding and self.run % length == 0
+        pixel_bytes = geometry.channels * form.itemsize * geometry.window.stride[0] * geometry.window.stride[1]
+        most_pixels = block_pixels(pixel_bytes, 4 * self.channels, packed.weights.nbytes, variant)
+        blocks = Blocks(geometry, form, most_pixels, in_place)
+        terms = None
+        if sums is None:
+            bias, scales = weighted.real_bias(layer), None
+        elif self.result == Result.REQUANTIZED:
+            bias, scales = weighted.integer_bias(layer, sums, form.zero), layer.multipliers
+        else:
+            bias, scales = sums * np.int64(-form.zero), layer.weight_scales
+            terms = padded(np.concatenate([sums, weighted.real_bias(layer).view(np.int32)]), np.int32, variant)
+        target_pitch = self.channels * layer.output.dtype.itemsize
+        image_strides = source.nbytes // geometry.images, geometry.rows * geometry.columns * target_pitch, 0
+        operands = [
+            *weighted.finish_operands(builder, self.epilogue, builder.operand(source), packed.weights, bias, scales),
+            packed.table,
+            self._offsets(blocks, form.itemsize, length)[packed.steps],
+            blocks.pixel_offsets(),
+            np.multiply.outer(np.arange(geometry.images), image_strides),
+            encodings,
+            terms,
+        ]
+        finish = self.epilogue.finish(self.channels, variant)
+        step = product_step(builder, blocks, packed.table, arithmetic, self.result, finish, target_pitch, operands)
+        builder.add(step._replace(multiply_adds=layer.output.size * layer.depth))
+
+
+def block_pixels(input_bytes: int, output_bytes: int, weight_bytes: int, variant: Variant) -> int:
+    """Where the weights fit the first cache a block does too. Otherwise it is as large as the second allows."""
+    if weight_bytes <= _FIRST_CACHE_SHARE:
+        pixels = _FIRST_CACHE_SHARE // (input_bytes + output_bytes)
+    else:
+        pixels = variant.cache_bytes // 4 // input_bytes
+    return min(max(pixels, _FEWEST_BLOCK_PIXELS), _MOST_BLOCK_PIXELS) // 12 * 12
+
+
+def product_step(
+    builder: Builder,
+    blocks: Blocks,
+    table: Array,
+    arithmetic: int,
+    result: int,
+    finish: dict[str, Any],
+    target_pitch: int,
+    operands: list[Operand],
+) -> Step:
+    """The call of the convolution kernel. Threads share out the pixels or, where those are few, the panels."""
+    variant, pixels = builder.variant, blocks.geometry.pixels
+    channels, widest = int(table[:, panels.COLUMNS].sum()), int(table[:, panels.COLUMNS].max())
+    vectors = -(-channels // variant.lanes)
+    floats = arithmetic in (Arithmetic.FLOATS, Arithmetic.HALF_WEIGHTS)
+    work = (pixels + 2) * vectors * (int(table[0, panels.STEPS]) * (1 if floats or variant.exact_quads else 1.3) + 4)
+    threads = builder.threads_for(work)
+    shares = min(threads, len(table)) if pixels < _PIXELS_WORTH_A_THREAD * threads else 1
+    chunk_columns = max(2 * _FIRST_CACHE_SHARE // (4 * blocks.pixels), widest, 4 * variant.vector_bytes)
+    parameters = {
+        "layout": blocks.layout(),
+        "finish": finish,
+        "result": result,
+        "multiply": variant.tiles.multiplier(arithmetic),
+        "channels": channels,
+        "target_pitch": target_pitch,
+        "panels": len(table),
+        "shares": shares,
+        "chunk_columns": chunk_columns,
+    }
+    sums_bytes = 0 if result == Result.REAL else 4 * blocks.pixels * min(chunk_columns, channels)
+    return Step(
+        f"product {Arithmetic(arithmetic).name.lower()}",
+        variant.convolution.convolution(parameters),
+        operands,
+        shares * blocks.units,
+        work,
+        blocks.staged_bytes + sums_bytes,
+        most_tasks=max(pixels // blocks.pixels, 1) if shares == 1 else 1,
+        arithmetic=arithmetic,
+    )
+
+
+def _quantized_rows(builder: Builder, source: Value, depth: int) -> tuple[Value, Place]:
+    """The input of a dynamic-range layer as bytes, and each row's scale and zero point."""
+    key = "quantized rows", source, depth
+    if key not in builder.derived:
+        rows = source.size // depth
+        quantized = Value(source.shape, np.int8 if builder.variant.signed_quad_inputs else np.uint8)
+        encodings = Place(Buffer(8 * rows))
+        kernel = builder.variant.reductions.row_quantization({"count": depth, "element": element(quantized)})
+        operands = [builder.place(quantized), builder.operand(source), encodings]
+        builder.add(Step("quantize rows", kernel, operands, rows, 8 * source.size / builder.variant.lanes))
+        builder.derived[key] = quantized, encodings
+    found: tuple[Value, Place] = builder.derived[key]
+    return found

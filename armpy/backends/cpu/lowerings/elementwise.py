@@ -1,0 +1,232 @@
+"""Functions, arithmetic, comparisons and conversions."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from armpy._kernels import integers
+from armpy._kernels.codes import Function, Operation
+from armpy.backends.cpu import formats
+from armpy.backends.cpu.epilogue import Epilogue, activation_function, bilinear, function
+from armpy.backends.cpu.formats import broadcast_walk, in_float32, is_float32, is_scaled
+from armpy.backends.cpu.lowering import Emitter, Lowered, lowers, need
+from armpy.backends.cpu.lowerings.movement import emit_identity
+from armpy.backends.cpu.table import Builder, Kernel, Step
+from armpy.layers.activation import Activation, ActivationFunction
+from armpy.layers.conversion import Cast, Dequantize, Quantize
+from armpy.layers.elementwise import (
+    BinaryOperation,
+    Comparison,
+    ComparisonOperation,
+    ElementwiseBinary,
+    ElementwiseUnary,
+    Select,
+    UnaryOperation,
+)
+from armpy.network.graph import AnyLayer
+from armpy.rewrites.fused import Lookup, Swish
+from armpy.rewrites.tables import EVERY_BYTE, is_bytes
+from armpy.value import Value
+
+_U, _B, _C = UnaryOperation, BinaryOperation, ComparisonOperation
+_FUNCTIONS = {
+    _U.Abs: Function.ABS,
+    _U.Exp: Function.EXP,
+    _U.Sqrt: Function.SQRT,
+    _U.Rsqrt: Function.RSQRT,
+    _U.Log: Function.LOG,
+    _U.Sin: Function.SIN,
+    _U.Cos: Function.COS,
+    _U.Ceil: Function.CEIL,
+    _U.Floor: Function.FLOOR,
+    _U.Square: Function.SQUARE,
+    _U.Neg: Function.NEGATE,
+}
+_ARITHMETIC = {
+    _B.Add: Operation.ADD,
+    _B.Sub: Operation.SUBTRACT,
+    _B.Mul: Operation.MULTIPLY,
+    _B.Div: Operation.DIVIDE,
+    _B.Maximum: Operation.MAXIMUM,
+    _B.Minimum: Operation.MINIMUM,
+}
+_ON_FLOATS = _ARITHMETIC | {_B.SqDiff: Operation.SQUARED_DIFFERENCE, _B.Prelu: Operation.PRELU}
+_ON_BITS = {_B.LogicalAnd: Operation.AND, _B.LogicalOr: Operation.OR, _B.BitwiseAnd: Operation.AND}
+_ON_BITS[_B.BitwiseXor] = Operation.XOR
+_ON_INTEGERS = _ARITHMETIC | _ON_BITS | {_B.FloorDiv: Operation.FLOOR_DIVIDE, _B.FloorMod: Operation.FLOOR_MODULO}
+# Each comparison's operation, and whether it swaps its operands.
+_COMPARISONS = {
+    _C.Equal: (Operation.EQUAL, False),
+    _C.NotEqual: (Operation.NOT_EQUAL, False),
+    _C.Less: (Operation.LESS, False),
+    _C.LessOrEqual: (Operation.LESS_OR_EQUAL, False),
+    _C.Greater: (Operation.LESS, True),
+    _C.GreaterOrEqual: (Operation.LESS_OR_EQUAL, True),
+}
+_SHORT_ROW_BYTES = 256
+_LARGEST_REPEATED_CONSTANT = 1 << 16
+
+
+def _each_element(
+    label: str, values: Sequence[Value], cost: float, kernel: Callable[[Any], Kernel], fault: str = ""
+) -> Emitter:
+    """A step over the target, which is the first value. `cost` is in operations for each vector of elements."""
+
+    def emit(builder: Builder) -> None:
+        operands, size = [builder.operand(value) for value in values], values[0].size
+        work = cost * size / builder.variant.lanes
+        builder.add(Step(label, kernel(builder.variant.elementwise), operands, size, work, fault=fault))
+
+    return emit
+
+
+@lowers(Lookup)
+def lower_lookup(layer: Lookup) -> Lowered:
+    table = layer.table.view(np.uint8)
+    if table.tobytes() == EVERY_BYTE.tobytes():
+        return functools.partial(emit_identity, source=layer.input, target=layer.output)
+    return _each_element("table", [layer.output, layer.input], 5, lambda module: module.lookup(table))
+
+
+@lowers(Activation, Swish, ElementwiseUnary)
+def lower_function(layer: Any) -> Lowered:
+    if not is_float32(layer.input):
+        if is_bytes(layer.input):
+            return lambda builder: _emit_as_table(builder, layer)
+        need(not _is_approximated(layer), "the 16-bit form follows LiteRT's interpolation, which has no kernel")
+        return in_float32(layer)
+    if isinstance(layer, ElementwiseUnary):
+        need(layer.operation in _FUNCTIONS, f"there is no kernel for {layer.operation.name}")
+        parameters = function(_FUNCTIONS[layer.operation])
+    else:
+        parameters = activation_function(layer)
+    label = Function(parameters["function"]).name.lower()
+    return _each_element(label, [layer.output, layer.input], 8, lambda module: module.unary(parameters))
+
+
+def _is_approximated(layer: Activation | ElementwiseUnary) -> bool:
+    if isinstance(layer, Activation):
+        return layer.function in (ActivationFunction.Gelu, ActivationFunction.GeluTanh)
+    return layer.operation in (_U.Exp, _U.Log, _U.Rsqrt, _U.Sqrt)
+
+
+def _emit_as_table(builder: Builder, layer: AnyLayer) -> None:
+    (table,) = layer.compute([EVERY_BYTE.view(layer.input.dtype)])
+    emitter = lower_lookup(Lookup(table, layer.input, layer.output, layer.name))
+    assert callable(emitter)
+    emitter(builder)
+
+
+def _long_walk(target: Value, sources: Sequence[Value]) -> tuple[list[Value], tuple[Any, ...]]:
+    """The operands and their walk. A constant is repeated where that makes short rows longer."""
+    extents, strides = broadcast_walk(target.shape, [target, *sources])
+    values, itemsize = [target, *sources], target.dtype.itemsize
+    for index in (1, 2):
+        constant, other = values[index], strides[3 - index]
+        short = extents[-1] * itemsize < _SHORT_ROW_BYTES and extents[-2] > 1
+        if not (short and constant.is_constant and other[-2] == other[-1] * extents[-1]):
+            continue
+        rows = extents[-2] if strides[index][-2] else max(n for n in range(1, 129) if extents[-2] % n == 0)
+        split = (*extents[:-2], extents[-2] // rows, rows, extents[-1])
+        steps = [(*s[:-2], s[-2] * rows, *s[-2:]) for s in strides]
+        shape = (*[n if s else 1 for n, s in zip(split[:-2], steps[index], strict=False)], *split[-2:])
+        if math.prod(shape) <= _LARGEST_REPEATED_CONSTANT:
+            repeated = np.lib.stride_tricks.as_strided(np.ascontiguousarray(constant.data), shape, steps[index]).copy()
+            values[index] = constant.like(shape, repeated)
+            steps[index] = formats.broadcast_strides(values[index], split)
+            return values, formats.padded_walk(*formats.merge_axes(split, steps))
+    return values, (extents, strides)
+
+
+def _broadcasting(
+    label: str, target: Value, sources: Sequence[Value], cost: float, kernel: Callable[..., Kernel]
+) -> Emitter:
+    def emit(builder: Builder) -> None:
+        values, walk = _long_walk(target, sources)
+        _each_element(label, values, cost, lambda module: kernel(module, *walk))(builder)
+
+    return emit
+
+
+@lowers(ElementwiseBinary)
+def lower_binary(fused: AnyLayer) -> Lowered:
+    epilogue = Epilogue(fused)
+    layer, target = epilogue.core, epilogue.output
+    operation, label = layer.operation, layer.operation.name.lower()
+    need(epilogue.only_clamps, "arithmetic takes only a clamp")
+    if is_float32(target):
+        need(operation in _ON_FLOATS, f"there is no float kernel for {operation.name}")
+        code, bounds = _ON_FLOATS[operation], (epilogue.low, epilogue.high)
+        return _broadcasting(label, target, layer.inputs, 3, lambda module, *walk: module.binary(code, *walk, *bounds))
+    if is_scaled(layer.input) and is_bytes(target) and operation in (_B.Add, _B.Sub, _B.Mul):
+        form = bilinear(layer, layer.input, layer.inputs[1], epilogue.encoding)
+        return _broadcasting(label, target, layer.inputs, 6, lambda module, *walk: module.byte_binary(form, *walk))
+    need(layer is fused, "only floats and bytes take a clamp")
+    if is_scaled(layer.input):
+        need(not layer.can_fail, "a quantized division has to check for zeros")
+        return in_float32(layer, (0, 1))
+    known = _ON_BITS if target.dtype == np.bool_ else _ON_INTEGERS if _is_plain_integer(target) else {}
+    need(operation in known, f"there is no kernel for {operation.name} on {target.dtype}")
+    return _on_integers(label, known[operation], target, layer.inputs)
+
+
+def _is_plain_integer(value: Value) -> bool:
+    return value.dtype.kind in "iub" and value.dtype != np.uint64
+
+
+def _on_integers(label: str, operation: int, target: Value, sources: Sequence[Value]) -> Emitter:
+    def kernel(_: object) -> Kernel:
+        walk = broadcast_walk(target.shape, [target, *sources])
+        made: Kernel = integers.integers(operation, *walk, sources[0].dtype, target.dtype)
+        return made
+
+    return _each_element(label, [target, *sources], 60, kernel, fault="integer division by zero")
+
+
+@lowers(Comparison)
+def lower_comparison(layer: Comparison) -> Lowered:
+    first, second = layer.inputs
+    need(_is_plain_integer(first) or is_float32(first), f"there is no kernel that compares {first.dtype}")
+    need(first.quantization == second.quantization, "the inputs' scales differ")
+    need(not (layer.descriptor.m_AsLiteRt and first.scale < 1 / 256), "LiteRT takes steps this small for equal")
+    operation, swaps = _COMPARISONS[layer.operation]
+    return _on_integers("compare", operation, layer.output, layer.inputs[::-1] if swaps else layer.inputs)
+
+
+@lowers(Select)
+def lower_select(layer: Select) -> Lowered:
+    need(layer.output.dtype.itemsize <= 8, "the elements are wider than 64 bits")
+    need(layer.condition_shape == layer.input.shape, "the condition selects whole rows")
+    return _on_integers("select", Operation.SELECT, layer.output, [*layer.inputs[1:], layer.input])
+
+
+def _conversion(source: Value, target: Value, zero: float, affine: dict[str, Any]) -> Emitter:
+    parameters = {"source": formats.element(source), "zero": zero, "target": affine}
+    return _each_element("convert", [target, source], 4, lambda module: module.conversion(parameters))
+
+
+@lowers(Quantize, Dequantize)
+def lower_conversion(layer: AnyLayer) -> Lowered:
+    source, target = layer.input, layer.output
+    need(all(is_float32(value) or is_scaled(value) for value in (source, target)), "it takes float32 and one scale")
+    return _conversion(source, target, source.zero_point, formats.affine(target, source.scale))
+
+
+@lowers(Cast)
+def lower_cast(layer: Cast) -> Lowered:
+    source, target = layer.input, layer.output
+    if source.dtype == target.dtype:
+        return functools.partial(emit_identity, source=source, target=target)
+    if is_float32(target):
+        return _conversion(source, target, 0, formats.affine(target))
+    need(
+        _is_plain_integer(source) and target.dtype.kind in "iub",
+        f"there is no kernel from {source.dtype} to {target.dtype}",
+    )
+    operation = Operation.NOT_EQUAL if target.dtype == np.bool_ else Operation.FIRST
+    return _on_integers("cast", operation, target, [source, Value.constant(np.zeros((), source.dtype))])

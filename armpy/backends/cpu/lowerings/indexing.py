@@ -1,0 +1,97 @@
+"""Layers that read or write a table where a tensor of indices says."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from armpy._kernels import movement
+from armpy.backends.cpu.lowering import Emitter, Lowered, emit, lowers, need
+from armpy.backends.cpu.lowerings.movement import copy_step
+from armpy.backends.cpu.table import Builder, Step
+from armpy.backends.strided import StridedCopy, View
+from armpy.layers.conversion import Cast
+from armpy.layers.descriptor import Descriptor
+from armpy.layers.elementwise import ElementwiseBinaryDescriptor, Subtraction
+from armpy.layers.gather import Gather, GatherNd
+from armpy.layers.scatter import ScatterNd, ScatterNdFunction
+from armpy.network.graph import AnyLayer
+from armpy.value import Shape, Value
+
+
+def _out_of_range(bounds: Shape) -> str:
+    return f"an index is out of range for {list(bounds)}"
+
+
+def _check_indices(indices: Value) -> None:
+    need(indices.dtype in (np.int16, np.int32, np.int64), "the indices must be int16, int32 or int64")
+
+
+def _gather(layer: AnyLayer, batches: int, outer: int, picks: int, bounds: Shape) -> Emitter:
+    """The table is [batches, outer, *bounds, slice], and the indices are [batches, picks, len(bounds)]."""
+    (table, indices), target = layer.inputs, layer.output
+    _check_indices(indices)
+    outer = max(outer, 1)  # an empty table still has its indices checked
+    slices = batches * outer * picks
+
+    def emit_gather(builder: Builder) -> None:
+        if slices:
+            kernel = movement.gather(outer, picks, bounds, target.nbytes // slices, indices.dtype)
+            operands = [builder.place(target), builder.operand(table), builder.operand(indices)]
+            builder.add(
+                Step("gather", kernel, operands, slices, 10 * slices + target.nbytes / 16, fault=_out_of_range(bounds))
+            )
+
+    return emit_gather
+
+
+@lowers(Gather)
+def lower_gather(layer: Gather) -> Lowered:
+    batches, outer, size, _ = layer.extents
+    return _gather(layer, batches, outer, math.prod(layer.inputs[1].shape[layer.batch_dims :]), (size,))
+
+
+@lowers(GatherNd)
+def lower_gather_nd(layer: GatherNd) -> Lowered:
+    table, indices = layer.inputs
+    return _gather(layer, 1, 1, math.prod(indices.shape[:-1]), table.shape[: indices.shape[-1]])
+
+
+def _check_shape(builder: Builder, given: Value, shape: Shape) -> None:
+    """Fail unless a tensor holds this shape: the differences must be indices into a table of one element."""
+    differences, expected = Value(given.shape, given.dtype), Value.constant(np.array(shape, given.dtype))
+    emit(builder, Subtraction(ElementwiseBinaryDescriptor(), [given, expected], [differences]))
+    kernel, fault = movement.gather(1, given.size, (1,), 0, given.dtype), f"the shape differs from the output's, {list(shape)}"
+    builder.add(Step("check", kernel, [None, None, builder.place(differences)], given.size, given.size, fault=fault))
+
+
+@lowers(ScatterNd)
+def lower_scatter(layer: ScatterNd) -> Lowered:
+    d, (first, indices, updates), target = layer.descriptor, layer.inputs, layer.output
+    _check_indices(indices)
+    adds = d.m_Function == ScatterNdFunction.Add
+    need(adds or d.m_Function == ScatterNdFunction.Update, "the kernel only updates or adds")
+    need(d.m_OnStoredValues or not (updates.quantization or target.quantization), "the kernel does not rescale")
+    need(not adds or target.dtype.char in "f?bBiIlL", f"the kernel does not add {target.dtype}")
+    bounds, picks, size = target.shape[: indices.shape[-1]], math.prod(indices.shape[:-1]), target.dtype.itemsize
+
+    def emit_scatter(builder: Builder) -> None:
+        if not (d.m_InputEnabled or first.is_constant):
+            _check_shape(builder, first, target.shape)
+        counts = adds and target.dtype == np.bool_
+        table, added = (Value(target.shape, np.int32), Value(updates.shape, np.int32)) if counts else (target, updates)
+        start = (
+            View(first, 0, (size,)) if d.m_InputEnabled else View(Value.constant(np.zeros((), table.dtype)), 0, (0,))
+        )
+        if counts:
+            emit(builder, Cast(Descriptor(), [updates], [added]))
+        builder.add(copy_step(builder, StridedCopy((table.size,), View(table, 0, (table.dtype.itemsize,)), start)))
+        kernel = movement.scatter(picks, bounds, added.nbytes // picks, indices.dtype, table.dtype if adds else None)
+        operands = [builder.place(table), builder.operand(added), builder.operand(indices)]
+        builder.add(Step("scatter", kernel, operands, 1, added.size, fault=_out_of_range(bounds)))
+        if counts:
+            emit(builder, Cast(Descriptor(), [table], [target]))
+
+    need(not (adds and d.m_InputEnabled and target.dtype == np.bool_), "booleans are added only to a blank tensor")
+    return emit_scatter

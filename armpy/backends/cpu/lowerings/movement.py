@@ -1,0 +1,80 @@
+"""Layers that only copy: views where memory allows, else strided copies and gathers."""
+
+from __future__ import annotations
+
+import copy
+import functools
+import math
+from typing import Any
+
+from armpy._kernels import movement
+from armpy.backends.cpu.formats import padded_walk
+from armpy.backends.cpu.lowering import Lowered, lowers, need
+from armpy.backends.cpu.table import Builder, Operand, Place, Step
+from armpy.backends.strided import StridedCopy, View, strided_copies
+from armpy.layers.base import Movement
+from armpy.layers.conversion import Quantize
+from armpy.layers.descriptor import Descriptor
+from armpy.layers.joining import Concat
+from armpy.layers.scatter import DynamicUpdateSlice
+from armpy.layers.shape import Reshape
+from armpy.layers.slicing import ReverseV2
+from armpy.value import Value
+
+
+def _at(builder: Builder, view: View) -> Operand:
+    whole = builder.operand(view.value)
+    assert whole is not None
+    return whole.moved(view.offset) if isinstance(whole, Place) else whole.reshape(-1)[view.offset // whole.itemsize :]
+
+
+def copy_step(builder: Builder, move: StridedCopy) -> Step:
+    size, elements = move.target.value.dtype.itemsize, math.prod(move.extents)
+    extents, strides = move.extents, [move.target.strides, move.source.strides]
+    runs = extents and strides[0][-1] == strides[1][-1] == size
+    work = elements * (size / 16 + 6 / extents[-1] if runs else 2)
+    if runs and len(extents) > 2 and extents[-1] * size in (2, 4, 8):  # a short run moves faster as one element
+        size, extents, strides = extents[-1] * size, extents[:-1], [steps[:-1] for steps in strides]
+    kernel = movement.copy(*padded_walk(extents, strides), size)
+    return Step("copy", kernel, [_at(builder, move.target), _at(builder, move.source)], math.prod(extents), work)
+
+
+def emit_move(builder: Builder, move: StridedCopy, may_share: bool = True) -> None:
+    target, source, size = move.target, move.source, move.target.value.dtype.itemsize
+    dense = may_share and target.strides == source.strides == (size,) * len(move.extents) and len(move.extents) <= 1
+    nbytes = size * math.prod(move.extents)
+    if not (dense and builder.share_memory(target.value, target.offset, source.value, source.offset, nbytes)):
+        builder.add(copy_step(builder, move))
+
+
+def emit_identity(builder: Builder, source: Value, target: Value) -> None:
+    """The target has the source's bytes."""
+    strides = (target.dtype.itemsize,)
+    emit_move(builder, StridedCopy((target.size,), View(target, 0, strides), View(source, 0, strides)))
+
+
+@lowers(Reshape)
+def lower_reshape(layer: Reshape) -> Lowered:
+    return functools.partial(emit_identity, source=layer.input, target=layer.output)
+
+
+@lowers(Movement)
+def lower_movement(layer: Movement[Any]) -> Lowered:
+    if isinstance(layer, Concat) and layer.rescaled_inputs:
+        joined, conversions = copy.copy(layer), []
+        joined.inputs = list(layer.inputs)
+        for index in layer.rescaled_inputs:
+            joined.inputs[index] = layer.output.like(layer.inputs[index].shape)
+            conversions.append(Quantize(Descriptor(), [layer.inputs[index]], [joined.inputs[index]], layer.name))
+        return [*conversions, joined]
+
+    if isinstance(layer, (DynamicUpdateSlice, ReverseV2)):
+        need(layer.inputs[-1].is_constant, "its last input, which says where to copy, is not constant")
+
+    def emit(builder: Builder) -> None:
+        moves = strided_copies(layer)
+        written_once = sum(math.prod(move.extents) for move in moves) == sum(value.size for value in layer.outputs)
+        for move in moves:
+            emit_move(builder, move, may_share=written_once)
+
+    return emit

@@ -1,0 +1,167 @@
+"""Reductions, searches, softmax and normalization."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+from typing import Any
+
+import numpy as np
+
+from armpy._kernels.codes import Fold
+from armpy.backends.cpu import formats
+from armpy.backends.cpu.formats import element, in_float32, is_float32, is_scaled
+from armpy.backends.cpu.lowering import Emitter, Lowered, lowers, need
+from armpy.backends.cpu.table import Builder, Step
+from armpy.backends.strided import broadcast_strides, merge_axes
+from armpy.layers.normalization import L2Normalization
+from armpy.layers.permutation import Transpose, TransposeDescriptor
+from armpy.layers.reduction import ArgMinMax, ArgMinMaxFunction, Reduce, ReduceOperation
+from armpy.layers.softmax import LogSoftmax, Softmax
+from armpy.network.graph import AnyLayer
+from armpy.rewrites.fused import MaskedSoftmax, Standardization
+from armpy.rewrites.tables import is_bytes
+from armpy.value import ABSENT, Shape, Value
+
+_R = ReduceOperation
+_FOLDS = {_R.Sum: Fold.SUM, _R.Mean: Fold.SUM, _R.Max: Fold.MAX, _R.Min: Fold.MIN, _R.Prod: Fold.PRODUCT}
+_LONG_REDUCTION = 512
+_WIDE_ROW = 256
+
+
+def _passes(shape: Shape, axes: tuple[int, ...]) -> list[tuple[int, int]]:
+    """(count, inner) for each run of neighbouring axes to reduce, from the outermost."""
+    passes = []
+    for reduced, run in itertools.groupby(range(len(shape)), lambda axis: axis in axes):
+        first, *_ = neighbours = list(run)
+        if reduced:
+            passes.append((math.prod(shape[first : neighbours[-1] + 1]), math.prod(shape[neighbours[-1] + 1 :])))
+    return passes or [(1, math.prod(shape))]
+
+
+def _split_long_pass(count: int, inner: int) -> list[tuple[int, int]]:
+    """A long pass over narrow rows as two, of which the first has wide rows and parts that threads can share."""
+    if count < _LONG_REDUCTION or inner == 1:
+        return [(count, inner)]
+    across = next((n for n in range(1, 65) if count % n == 0 and n * inner % _WIDE_ROW == 0), 0)
+    across = across or max(n for n in range(1, max(4 * _WIDE_ROW // inner, 1) + 1) if count % n == 0)
+    parts = max(n for n in (1, 2, 4) if count // across % n == 0)
+    return [(count // across // parts, across * inner), (parts * across, inner)]
+
+
+def emit_reduction(
+    builder: Builder, source: Value, target: Value, axes: tuple[int, ...], fold: int, divisor: int
+) -> None:
+    """Bytes can only be summed, and not along the last axis."""
+    passes = [split for whole in _passes(source.shape, axes) for split in _split_long_pass(*whole)]
+    scale = source.scale / divisor
+    last = formats.affine(target, scale, -source.zero_point * scale * (source.size // target.size))
+    for number, (count, inner) in enumerate(passes, 1):
+        result = target if number == len(passes) else Value((source.size // count,), np.float32)
+        stored = last if result is target else formats.affine(result)
+        parameters = {"count": count, "inner": inner, "fold": fold, "source": element(source), "target": stored}
+        kernel, operands = (
+            builder.variant.reductions.reduction(parameters),
+            [builder.place(result), builder.operand(source)],
+        )
+        builder.add(Step("reduce", kernel, operands, result.size, 2 * source.nbytes / builder.variant.vector_bytes))
+        source = result
+
+
+@lowers(Reduce)
+def lower_reduce(layer: Reduce) -> Lowered:
+    need(layer.operation in _FOLDS, f"there is no kernel for {layer.operation.name}")
+    fold, source = _FOLDS[layer.operation], layer.input
+    need(fold != Fold.PRODUCT or is_float32(source), "only floats are multiplied")
+    sums_bytes = (
+        is_bytes(source) and is_scaled(source) and fold == Fold.SUM and _passes(source.shape, layer.axes)[0][1] > 1
+    )
+    if not (is_float32(source) or sums_bytes):
+        return in_float32(layer)
+    divisor = layer.count if layer.operation == _R.Mean else 1
+    return functools.partial(
+        emit_reduction, source=source, target=layer.output, axes=layer.axes, fold=fold, divisor=divisor
+    )
+
+
+@lowers(ArgMinMax)
+def lower_search(layer: ArgMinMax) -> Lowered:
+    source, ((count, inner),) = layer.input, _passes(layer.input.shape, layer.axes)
+    need(source.dtype != np.int32 and count < 1 << 24, "the values or their indices do not fit float32")
+    parameters = {
+        "count": count,
+        "inner": inner,
+        "source": element(source),
+        "sign": 1 if layer.operation == ArgMinMaxFunction.Max else -1,
+        "wide_indices": layer.output.dtype == np.int64,
+    }
+
+    def emit(builder: Builder) -> None:
+        kernel, size = builder.variant.reductions.search(parameters), layer.output.size
+        work = 6 * source.size / builder.variant.lanes + 20 * size
+        builder.add(Step("search", kernel, [builder.place(layer.output), builder.operand(source)], size, work))
+
+    return emit
+
+
+def _along_last_axis(layer: Any) -> list[AnyLayer]:
+    order = list(range(layer.input.rank))
+    order[layer.axis], order[-1] = order[-1], order[layer.axis]
+    shape, swap = tuple(layer.input.shape[axis] for axis in order), TransposeDescriptor(order)
+    source, result = layer.input.like(shape), layer.output.like(shape)
+    return [
+        Transpose(swap, layer.inputs, [source], layer.name),
+        type(layer)(layer.descriptor.replace(m_Axis=-1), [source], [result], layer.name),
+        Transpose(swap, [result], layer.outputs, layer.name),
+    ]
+
+
+@lowers(Softmax, LogSoftmax, MaskedSoftmax)
+def lower_softmax(fused: Any) -> Lowered:
+    masked = isinstance(fused, MaskedSoftmax)
+    layer, source, scale, mask = (
+        (fused.parts[-1], fused.source, fused.scale, fused.mask) if masked else (fused, fused.input, 1.0, ABSENT)
+    )
+    need(not (layer.descriptor.m_AsLiteRt and source.dtype == np.int16), "LiteRT's interpolated powers have no kernel")
+    if layer.axis != source.rank - 1:
+        return _along_last_axis(layer)
+    if not is_float32(source):
+        return in_float32(layer)
+    beta, count = layer.descriptor.m_Beta, source.shape[-1]
+    need(beta > 0, "beta must be positive")
+
+    def emit(builder: Builder) -> None:
+        strides = [broadcast_strides(value, source.shape)[:-1] for value in (source, source, mask or source)]
+        rows, strides = merge_axes(source.shape[:-1], strides)
+        walk = formats.padded_walk((*rows, count), [(*steps, 4) for steps in strides])
+        kernel = builder.variant.reductions.softmax(*walk, scale, beta, bool(mask), isinstance(layer, LogSoftmax))
+        operands = [builder.place(layer.output), builder.operand(source), builder.operand(mask)]
+        work = source.size * (14 / builder.variant.lanes + 40 / count)
+        builder.add(Step("softmax", kernel, operands, source.size // count, work, 4 * count))
+
+    return emit
+
+
+def _normalization(layer: AnyLayer, centers: bool, scale: float, epsilon: float, least: float) -> Emitter:
+    source, count = layer.input, layer.input.shape[-1]
+    parameters = {"count": count, "centers": centers, "scale": scale, "epsilon": epsilon, "least": least}
+
+    def emit(builder: Builder) -> None:
+        kernel, operands = (
+            builder.variant.reductions.normalization(parameters),
+            [builder.place(layer.output), builder.operand(source)],
+        )
+        builder.add(Step("normalize", kernel, operands, source.size // count, 6 * source.size / builder.variant.lanes))
+
+    return emit
+
+
+@lowers(Standardization)
+def lower_standardization(layer: Standardization) -> Lowered:
+    return _normalization(layer, True, 1 / layer.input.shape[-1], layer.epsilon, -math.inf)
+
+
+@lowers(L2Normalization)
+def lower_l2_normalization(layer: L2Normalization) -> Lowered:
+    return _normalization(layer, False, 1, 0, layer.descriptor.m_Eps) if is_float32(layer.input) else in_float32(layer)

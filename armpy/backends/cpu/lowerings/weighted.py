@@ -1,0 +1,77 @@
+"""What the lowerings of layers with constant weights share."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from armpy.backends.cpu.epilogue import Epilogue, padded, repeating
+from armpy.backends.cpu.formats import is_float32
+from armpy.backends.cpu.lowering import need
+from armpy.backends.cpu.table import Builder, Operand
+from armpy.rewrites.tables import is_bytes
+from armpy.value import Array
+
+_LONGEST_EXACT_SUM = (1 << 31) // (255 * 255)
+_WIDEST_PADDING = 1 << 12
+
+
+def check_weighted(layer: Any) -> None:
+    need(layer.weights.is_constant and layer.bias.is_constant, "the weights and the bias must be constant")
+    if layer.is_quantized:
+        need(all(map(is_bytes, (layer.input, layer.weights, layer.output))), "integer sums take 8-bit tensors")
+        need(layer.bias.dtype != np.int64, "an 8-bit layer's bias must be int32")
+        longest = _LONGEST_EXACT_SUM * (2 if layer.weights.dtype == np.int8 and not layer.weights.zero_point else 1)
+        need(layer.depth <= longest, f"a sum of more than {longest} products could overflow 32 bits")
+    else:
+        need(is_float32(layer.input, layer.output), "the only float type is float32")
+
+
+def check_window(layer: Any) -> None:
+    window = layer.window
+    need(max(window.span + window.stride + window.before + window.after) <= _WIDEST_PADDING, "the window is too large")
+
+
+def real_filters(layer: Any) -> Array:
+    """The layer's `filters` as floats, which stay float16 if they are stored so."""
+    if not layer.weights.quantization:
+        return np.asarray(layer.filters)
+    decoded = layer.weights.decode(layer.weights.data)
+    return np.asarray(decoded.transpose(getattr(layer, "weight_axes", (layer.output_axis, 1 - layer.output_axis))))
+
+
+def centered_filters(layer: Any) -> Array:
+    """The layer's `filters` less their zero points: int8 where that needs no work, else int16."""
+    filters: Array = layer.filters
+    if filters.dtype == np.int8 and not layer.weights.quantization.zero_points.any():
+        return filters
+    return np.subtract(filters, layer.weight_zero_points.reshape(-1, *[1] * (filters.ndim - 1)), dtype=np.int16)
+
+
+def column_sums(filters: Array) -> Array:
+    return np.asarray(filters.sum(tuple(range(1, filters.ndim)), np.int32))
+
+
+def real_bias(layer: Any) -> Array:
+    return layer.bias.decode(layer.bias.data).ravel() if layer.bias else np.zeros(layer.output_channels, np.float32)
+
+
+def integer_bias(layer: Any, sums: Array, zero: int) -> Array:
+    """The start of each sum, which takes out the inputs' zero point."""
+    return np.asarray((layer.bias.data.ravel() if layer.bias else 0) - np.int64(zero) * sums)
+
+
+def finish_operands(
+    builder: Builder, epilogue: Epilogue, source: Operand, weights: Operand, bias: Array, scales: Array | None
+) -> list[Operand]:
+    """The operands that every kernel with an epilogue starts with."""
+    return [
+        builder.place(epilogue.output),
+        source,
+        builder.operand(epilogue.residual),
+        weights,
+        padded(bias, np.float32 if bias.dtype.kind == "f" else np.int32, builder.variant),
+        None if scales is None else repeating(scales, builder.variant),
+        epilogue.table,
+    ]

@@ -1,0 +1,97 @@
+"""Pooling and resizing."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from armpy._kernels.codes import Fold, Pooling
+from armpy.backends.cpu import formats
+from armpy.backends.cpu.lowering import Lowered, lowers, need
+from armpy.backends.cpu.lowerings.movement import emit_identity
+from armpy.backends.cpu.lowerings.reductions import emit_reduction
+from armpy.backends.cpu.table import Builder, Step
+from armpy.layers.gather import Gather, GatherDescriptor
+from armpy.layers.pooling import Pooling2d, PoolingAlgorithm
+from armpy.layers.resize import Resize, Samples
+from armpy.layers.shape import BroadcastTo, BroadcastToDescriptor
+from armpy.network.graph import AnyLayer
+from armpy.value import Array, Value
+
+_POOLINGS = {
+    PoolingAlgorithm.Max: Pooling.HIGHEST,
+    PoolingAlgorithm.Average: Pooling.AVERAGE,
+    PoolingAlgorithm.L2: Pooling.L2,
+}
+
+
+def _blending(layer: AnyLayer, centered: bool = False) -> dict[str, Any]:
+    """The parameters that both kernels have. Stored values are blended as they are, so halves round as in LiteRT."""
+    source, target = layer.input, layer.output
+    need(source.dtype.char in "fbBh", f"the kernel does not take {source.dtype}")
+    zero = source.zero_point if centered else 0
+    stored = formats.affine(target, source.scale, (zero - source.zero_point) * source.scale)
+    sizes = zip(("height", "width", "channels", "rows", "columns"), source.shape[1:] + target.shape[1:3], strict=True)
+    return {"source": formats.element(source), "zero": zero, "target": stored, **dict(sizes)}
+
+
+@lowers(Pooling2d)
+def lower_pool(layer: Pooling2d) -> Lowered:
+    source, target, window = layer.input, layer.output, layer.window
+    pooling = _POOLINGS[layer.descriptor.m_PoolType]
+    need(not layer.has_empty_window, "a window holds only padding")
+    parameters = _blending(layer, pooling == Pooling.L2 or any(window.counted_before + window.counted_after))
+    whole_image = window.size == source.shape[1:3] and not any(window.before + window.after)
+    if whole_image and pooling == Pooling.AVERAGE and source.dtype != np.int16 and source.shape[3] > 1:
+        count = source.size // target.size
+        return functools.partial(
+            emit_reduction, source=source, target=target, axes=(1, 2), fold=Fold.SUM, divisor=count
+        )
+    if pooling == Pooling.HIGHEST and source.quantization == target.quantization:
+        parameters["target"]["scale"], parameters["target"]["offset"] = 1, parameters["zero"]
+    names = "size_y", "size_x", "stride_y", "stride_x", "top", "left"
+    parameters.update(zip(names, window.size + window.stride + window.before, strict=True), pooling=pooling)
+
+    def emit(builder: Builder) -> None:
+        shares = None if pooling == Pooling.HIGHEST else (1 / layer.divisors).astype(np.float32)
+        kernel, operands = (
+            builder.variant.windows.pool(parameters),
+            [builder.place(target), builder.operand(source), shares],
+        )
+        work = 2 * window.size[0] * window.size[1] * target.nbytes / builder.variant.vector_bytes
+        rows = target.shape[0] * target.shape[1]
+        builder.add(Step("pool", kernel, operands, rows, work, 4 * target.size // rows))
+
+    return emit
+
+
+def _sample_table(samples: Samples) -> Array:
+    return np.stack([samples.lower, samples.upper, samples.weight.view(np.int32)], 1)
+
+
+@lowers(Resize)
+def lower_resize(layer: Resize) -> Lowered:
+    source, target = layer.input, layer.output
+    if source.quantization == target.quantization and source.shape == target.shape:
+        return functools.partial(emit_identity, source=source, target=target)
+    if source.quantization == target.quantization and source.shape[1:3] == (1, 1):
+        return [BroadcastTo(BroadcastToDescriptor(target.shape), [source], [target], layer.name)]
+    if layer.only_copies:
+        rows, columns = (Value.constant(samples.lower) for samples in layer.samples)
+        widened = source.like((*source.shape[:2], *target.shape[2:]))
+        return [
+            Gather(GatherDescriptor(2), [source, columns], [widened], layer.name),
+            Gather(GatherDescriptor(1), [widened, rows], [target], layer.name),
+        ]
+    parameters = _blending(layer)
+
+    def emit(builder: Builder) -> None:
+        variant, rows = builder.variant, target.shape[0] * target.shape[1]
+        operands = [builder.place(target), builder.operand(source), *map(_sample_table, layer.samples)]
+        scratch = 4 * (3 * target.size // rows + source.shape[2] * source.shape[3]) + 8 * variant.vector_bytes
+        work = 5 * target.size / variant.lanes
+        builder.add(Step("resize", variant.windows.resize(parameters), operands, rows, work, scratch))
+
+    return emit

@@ -1,0 +1,153 @@
+"""3x3 convolutions with fewer multiplications."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from armpy._kernels import packing
+from armpy._kernels.codes import Arithmetic
+from armpy.backends.cpu import panels
+from armpy.backends.cpu.epilogue import Epilogue
+from armpy.backends.cpu.layout import Blocks, Form, Geometry
+from armpy.backends.cpu.lowerings import weighted
+from armpy.backends.cpu.machine import Variant
+from armpy.backends.cpu.memory import round_up
+from armpy.backends.cpu.table import Builder, Step
+from armpy.layers.window import Window
+from armpy.value import Array
+
+# For each patch size: the filter transform in whole numbers, and the fraction that each of its rows leaves out.
+_FILTER_TRANSFORMS = {
+    2: ([[2, 0, 0], [1, 1, 1], [1, -1, 1], [0, 0, 2]], [1 / 2] * 4),
+    4: (
+        [[1, 0, 0], [1, 1, 1], [1, -1, 1], [1, 2, 4], [1, -2, 4], [0, 0, 1]],
+        [1 / 4, -1 / 6, -1 / 6, 1 / 24, 1 / 24, 1],
+    ),
+}
+_EXACT_SUM_BITS = {2: 29, 4: 25}  # what the output transform's scaling leaves of 31
+_CYCLES_TO_STREAM_A_BYTE = 0.14  # from memory: the transformed weights of a network rarely fit the last cache
+_TRANSFORM_CYCLES = 2.2  # for one vector at one position, in or out
+
+
+def _patches(geometry: Geometry, size: int) -> Geometry:
+    window = Window((size + 2,) * 2, (size,) * 2, (1, 1), geometry.window.before, (0, 0))
+    return geometry._replace(rows=-(-geometry.rows // size), columns=-(-geometry.columns // size), window=window)
+
+
+def best_patch_size(layer: Any, geometry: Geometry, variant: Variant) -> int:
+    """The size with the lowest estimate of cycles, or 0 if the direct kernel has it."""
+    window = geometry.window
+    if window.size != (3, 3) or window.stride != (1, 1) or window.dilation != (1, 1):
+        return 0
+    if layer.is_quantized and variant.exact_quads:
+        return 0
+    inputs, outputs = geometry.channels, -(-layer.output_channels // variant.lanes)
+    steps, cycles = (-(-inputs // 2), 0.64) if layer.is_quantized else (inputs, 0.5)
+
+    def estimate(rows: int, positions: int, depth: int, overhead: float) -> float:
+        streaming = geometry.images * positions * depth * outputs * variant.vector_bytes * _CYCLES_TO_STREAM_A_BYTE
+        return max(rows * positions * outputs * (depth + 4) * cycles, streaming) + rows * positions * overhead
+
+    costs = {0: estimate(geometry.pixels, 1, 9 * steps, 0)}
+    for size in _FILTER_TRANSFORMS:
+        overhead = _TRANSFORM_CYCLES * (-(-steps // variant.lanes) + outputs) + 1
+        costs[size] = 1.1 * estimate(_patches(geometry, size).pixels, (size + 2) ** 2, steps, overhead)
+    return next(size for size in sorted(costs, key=costs.__getitem__) if not size or _is_exact(layer, size))
+
+
+def _is_exact(layer: Any, size: int) -> bool:
+    """Whether no input can make an integer sum wrap once the output transform has scaled it."""
+    if not layer.is_quantized or 255 * 255 * layer.depth < 1 << _EXACT_SUM_BITS[size]:
+        return True
+    filters = weighted.centered_filters(layer)
+    positive = weighted.column_sums(np.maximum(filters, 0))
+    largest = max(positive.max(), (positive - weighted.column_sums(filters)).max())
+    return bool(255 * int(largest) < 1 << _EXACT_SUM_BITS[size])
+
+
+def _pack(builder: Builder, layer: Any, size: int, tile_rows: int) -> tuple[panels.Panels, Array | None]:
+    """The panels lie position by position, and so does their table."""
+    variant, (whole, fractions) = builder.variant, _FILTER_TRANSFORMS[size]
+    if layer.is_quantized:
+        filters, matrix = np.ascontiguousarray(weighted.centered_filters(layer), np.int16), np.array(whole, np.int16)
+    else:
+        filters = np.require(weighted.real_filters(layer), np.float32, ["C", "A"])
+        matrix = (np.array(whole) * np.array(fractions)[:, np.newaxis]).astype(np.float32)
+    outputs, inputs, span = len(filters), filters.shape[3], size + 2
+    transformed = np.empty((span, span, outputs, inputs), filters.dtype)
+    packing.transform_filters(filters, matrix, transformed)
+    arithmetic = Arithmetic.PAIRS if layer.is_quantized else Arithmetic.FLOATS
+    words = panels.as_words(transformed.reshape(-1, 1, inputs), arithmetic, variant)
+    table = panels.panel_table(panels.panel_widths(outputs, tile_rows, variant) * span**2)
+    packed = panels.pack(words, table, 1, variant, builder.weights)
+    packed.table[:, panels.COLUMN] %= outputs
+    return packed, weighted.column_sums(filters) if layer.is_quantized else None
+
+
+def emit_winograd(builder: Builder, epilogue: Epilogue, geometry: Geometry, size: int) -> None:
+    layer, variant, patches = epilogue.core, builder.variant, _patches(geometry, size)
+    arithmetic = Arithmetic.PAIRS if layer.is_quantized else Arithmetic.FLOATS
+    tile_rows, positions, channels = min(patches.rows * patches.columns, 5), (size + 2) ** 2, layer.output_channels
+    tile_rows = max(tile_rows, 2)
+    key = "winograd", layer.type, size, tile_rows, layer.is_quantized, layer.weights.quantization
+    packed, sums = builder.shared(layer.weights.stored, key, lambda: _pack(builder, layer, size, tile_rows))
+    form = Form.of(layer.input, arithmetic, variant)
+    patch_bytes = round_up(geometry.channels * form.itemsize, variant.vector_bytes)
+    padded_channels = round_up(channels, variant.lanes)
+    fitting = variant.cache_bytes // 2 // (positions * (patch_bytes + 4 * padded_channels))
+    small_weights = packed.weights.nbytes < variant.cache_bytes // 4
+    blocks = Blocks(patches, form, min(max(fitting, 16), 24) if small_weights else 49, in_place=False)
+    panel_count = len(packed.table) // positions
+    work = patches.pixels * positions * (padded_channels // variant.lanes) * (patch_bytes / 4 + 12)
+    threads = builder.threads_for(work)
+    shares = min(threads, panel_count) if patches.pixels < 32 * threads and not small_weights else 1
+    # An odd number of cache lines between positions keeps them in different sets.
+    position_bytes = round_up(blocks.pixels * patch_bytes) | 64
+    product_position_bytes = round_up(blocks.pixels * 4 * padded_channels) | 64
+    products_offset = blocks.staged_bytes + positions * position_bytes
+    sums_offset = products_offset + positions * product_position_bytes
+    parameters = {
+        "layout": blocks.layout(),
+        "finish": epilogue.finish(channels, variant),
+        "multiply": variant.tiles.multiplier(arithmetic),
+        "integer": layer.is_quantized,
+        "size": size,
+        "height": geometry.rows,
+        "width": geometry.columns,
+        "channels": channels,
+        "image_bytes": layer.input.nbytes // geometry.images,
+        "patch_bytes": patch_bytes,
+        "position_bytes": position_bytes,
+        "panels": panel_count,
+        "shares": shares,
+        "chunk_columns": channels,
+        "products_offset": products_offset,
+        "product_position_bytes": product_position_bytes,
+        "sums_offset": sums_offset,
+    }
+    if sums is None:
+        bias, scales = weighted.real_bias(layer), None
+    else:
+        bias, scales = weighted.integer_bias(layer, sums, form.zero), layer.multipliers
+    operands = [
+        *weighted.finish_operands(builder, epilogue, builder.operand(layer.input), packed.weights, bias, scales),
+        packed.table,
+        4 * packed.steps,
+        blocks.pixel_offsets(),
+        np.arange(blocks.pixels, dtype=np.int32) * patch_bytes,
+    ]
+    builder.add(
+        Step(
+            f"winograd {size}x{size} {arithmetic.name.lower()}",
+            variant.winograd.winograd(parameters),
+            operands,
+            shares * blocks.units,
+            work,
+            sums_offset + 4 * size * size * blocks.columns * padded_channels,
+            most_tasks=max(patches.pixels // blocks.pixels, 1) if shares == 1 else 1,
+            multiply_adds=layer.output.size * layer.depth,
+            arithmetic=arithmetic,
+        )
+    )

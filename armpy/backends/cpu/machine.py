@@ -1,0 +1,93 @@
+"""The CPU at hand: which variant of the kernels runs, and on how many threads."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import importlib.util
+import math
+import os
+from pathlib import Path
+from typing import Any
+
+from armpy._kernels import engine, host
+from armpy.errors import InvalidArgumentException
+
+# From the most to the least capable. "wide" is a test build, and is used only when it is named.
+_INSTRUCTION_SETS = ("avx512vnni", "avxvnni", "avx512", "avx2", "i8mm", "dotprod", "neon", "portable", "wide")
+_RUN_ANYWHERE = ("portable", "wide")
+_USUAL_CACHE_BYTES = 512 << 10
+
+
+class Variant:
+    """The kernel modules for one instruction set, and the shape of its vectors."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.convolution, self.depthwise, self.elementwise, self.reductions, self.tiles, self.windows, self.winograd = (
+            importlib.import_module(f"armpy._kernels.{module}_{name}")
+            for module in ("convolution", "depthwise", "elementwise", "reductions", "tiles", "windows", "winograd")
+        )
+        shape: dict[str, Any] = self.tiles.SHAPE
+        self.lanes: int = shape["lanes"]
+        self.vector_bytes = 4 * self.lanes
+        self.registers: int = shape["registers"]
+        self.has_quads: bool = shape["has_quads"]
+        self.exact_quads: bool = shape["exact_quads"]
+        self.signed_quad_inputs: bool = shape["signed_quad_inputs"]
+        self.quad_step: int = shape["quad_step"]
+        self.cache_bytes: int = host.level2_cache_bytes() or _USUAL_CACHE_BYTES
+
+
+@functools.cache
+def runnable_instruction_sets() -> list[str]:
+    """The variants that were built and that this CPU runs, the best first."""
+    runnable = [name for name in _INSTRUCTION_SETS if name in _RUN_ANYWHERE or host.runs(name)]
+    return [name for name in runnable if importlib.util.find_spec(f"armpy._kernels.tiles_{name}")]
+
+
+load_variant = functools.cache(Variant)
+
+
+def chosen_variant() -> Variant:
+    runnable = runnable_instruction_sets()
+    name = os.environ.get("ARMPY_ISA") or runnable[0]
+    if name not in runnable:
+        raise InvalidArgumentException(f"ARMPY_ISA is {name!r}; this CPU and this build have {', '.join(runnable)}")
+    return load_variant(name)
+
+
+def thread_count(requested: int) -> int:
+    """0 asks for as many as the process may really use."""
+    if not 0 <= requested <= engine.THREAD_LIMIT:
+        raise InvalidArgumentException(f"the number of threads is {requested}, and must be 0 to {engine.THREAD_LIMIT}")
+    if not engine.THREADED:
+        return 1
+    if requested:
+        return requested
+    from_environment = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
+    limit = int(from_environment) if from_environment.isdecimal() else 0
+    return int(min(len(os.sched_getaffinity(0)), container_quota(), limit or math.inf, engine.THREAD_LIMIT))
+
+
+def container_quota(root: Path = Path("/")) -> float:
+    """The CPUs that the tightest cgroup above this process allows, rounded down but at least 1."""
+    quota = math.inf
+    for line in _read(root / "proc/self/cgroup").splitlines():
+        _, controllers, group = line.split(":", 2)
+        if controllers and "cpu" not in controllers.split(","):
+            continue
+        for level in (Path(group), *Path(group).parents):
+            folder = root / "sys/fs/cgroup" / controllers / str(level).lstrip("/")
+            files = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)
+            numbers = " ".join(_read(folder / name) for name in files).split()
+            if len(numbers) == 2 and numbers[0].isdecimal():
+                quota = min(quota, max(int(numbers[0]) // int(numbers[1]), 1))
+    return quota
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text()
+    except OSError:
+        return ""

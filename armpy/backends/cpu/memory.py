@@ -1,0 +1,64 @@
+"""Aligned memory for arenas and packed weights."""
+
+from __future__ import annotations
+
+import contextlib
+import mmap
+import weakref
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from armpy.backends.strided import address
+from armpy.value import Array
+
+T = TypeVar("T")
+ALIGNMENT = 64
+_HUGE_PAGE = 2 << 20
+_CHUNK = 16 << 20
+
+
+def round_up(size: int, multiple: int = ALIGNMENT) -> int:
+    return -(-size // multiple) * multiple
+
+
+def allocate(size: int) -> Array:
+    """Zeroed bytes. Large blocks ask for huge pages, which fault in faster and spread evenly over the caches."""
+    if size < _HUGE_PAGE // 2:
+        memory, alignment = np.zeros(size + ALIGNMENT, np.uint8), ALIGNMENT
+    else:
+        mapping = mmap.mmap(-1, round_up(size, _HUGE_PAGE) + _HUGE_PAGE, mmap.MAP_PRIVATE)
+        with contextlib.suppress(OSError):  # the kernel may have none
+            mapping.madvise(mmap.MADV_HUGEPAGE)
+        memory, alignment = np.frombuffer(mapping, np.uint8), _HUGE_PAGE
+    start = -address(memory) % alignment
+    return memory[start : start + size]
+
+
+class Shared:
+    """Something made from a constant, which it keeps alive so that the constant's identity stays a valid key."""
+
+    def __init__(self, source: Array, made: Any) -> None:
+        self.source, self.made = source, made
+
+
+class WeightStore:
+    """One network's packed weights. They lie in the order that they run, and last while a plan uses them."""
+
+    def __init__(self) -> None:
+        self._entries: weakref.WeakValueDictionary[Hashable, Shared] = weakref.WeakValueDictionary()
+        self._free = np.empty(0, np.uint8)
+        self._taken = 0
+
+    def take(self, size: int) -> Array:
+        size = round_up(size)
+        self._taken += size
+        if size > len(self._free):
+            self._free = allocate(max(size, _CHUNK) if self._taken > _HUGE_PAGE // 4 else size)
+        taken, self._free = self._free[:size], self._free[size:]
+        return taken
+
+    def shared(self, source: Array, key: Hashable, make: Callable[[], Any]) -> Shared:
+        key = id(source), key
+        return self._entries.get(key) or self._entries.setdefault(key, Shared(source, make()))

@@ -1,0 +1,170 @@
+"""A partition as a table of steps over planned memory."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NamedTuple, TypeAlias, TypeVar
+
+import numpy as np
+
+from armpy._kernels import engine
+from armpy.backends.arena import Lifetime, plan_arena
+from armpy.backends.cpu.machine import Variant
+from armpy.backends.cpu.memory import ALIGNMENT, WeightStore, allocate, round_up
+from armpy.backends.strided import address
+from armpy.errors import InvalidArgumentException
+from armpy.network.graph import AnyLayer, Graph
+from armpy.value import Array, Value
+
+T = TypeVar("T")
+Kernel: TypeAlias = tuple[int, bytes]
+
+# In vector operations, of which a core does about five thousand in a microsecond.
+_WORTH_A_THREAD = 6_000
+_WORTH_A_TASK = 600_000
+_BETWEEN_SIGNAL_CHECKS = 300_000_000
+
+
+class Buffer:
+    """Memory for tensors: a part of the arena, one of the call's own arrays, or a part of another buffer."""
+
+    def __init__(self, size: int, tensor: int = engine.ARENA) -> None:
+        self.size = size
+        self.tensor = tensor
+        self.inside: Place | None = None
+
+
+class Place(NamedTuple):
+    buffer: Buffer
+    offset: int = 0
+
+    def moved(self, distance: int) -> Place:
+        return Place(self.buffer, self.offset + distance)
+
+    def resolved(self) -> Place:
+        place = self
+        while place.buffer.inside:
+            place = place.buffer.inside.moved(place.offset)
+        return place
+
+
+Operand: TypeAlias = Place | Array | None
+
+
+class Step(NamedTuple):
+    """One kernel call. `work` estimates its vector operations, and the counts after it are for the profiler."""
+
+    label: str
+    kernel: Kernel
+    operands: Sequence[Operand]
+    units: int
+    work: float
+    scratch: int = 0
+    most_tasks: int = 1 << 30
+    multiply_adds: int = 0
+    arithmetic: int | None = None
+    fault: str = ""
+    layer: Any = None
+
+
+class Builder:
+    """What lowerings add their steps to."""
+
+    def __init__(self, graph: Graph, variant: Variant, threads: int, weights: WeightStore) -> None:
+        self.variant, self.threads, self.weights = variant, threads, weights
+        self.steps: list[Step] = []
+        self.layer: AnyLayer | None = None
+        self.kept: list[object] = []
+        self.derived: dict[Hashable, Any] = {}
+        """Intermediate results that several layers can share, such as a quantized copy of their input."""
+        tensors = [*graph.inputs, *graph.outputs]
+        self._places = {value: Place(Buffer(value.nbytes, number)) for number, value in enumerate(tensors)}
+
+    def operand(self, value: Value) -> Operand:
+        """Where a value is: an array for a constant, None for an absent one."""
+        if value.is_constant and value not in self._places:
+            return np.require(value.data, requirements=["C", "A"]) if value else None
+        return self.place(value)
+
+    def place(self, value: Value) -> Place:
+        if value not in self._places:
+            self._places[value] = Place(Buffer(value.nbytes))
+        return self._places[value]
+
+    def share_memory(self, target: Value, target_offset: int, source: Value, source_offset: int, size: int) -> bool:
+        """Try to make a range of the target the same memory as a range of the source, in place of a copy."""
+        if source.is_constant:
+            return False
+        origin = self.place(source).moved(source_offset).resolved()
+        if size == target.nbytes and target not in self._places:
+            self._places[target] = origin
+            return True
+        destination = self.place(target).moved(target_offset).resolved()
+        if origin.buffer.tensor == engine.ARENA and origin.buffer.size == size and origin.buffer != destination.buffer:
+            origin.buffer.inside = destination
+            return True
+        return False
+
+    def shared(self, source: Array, key: Hashable, make: Callable[[], T]) -> T:
+        """What `make` derives from a constant, made once for all of the network's plans."""
+        entry = self.weights.shared(source, (self.variant.name, key), make)
+        self.kept.append(entry)
+        made: T = entry.made
+        return made
+
+    def threads_for(self, work: float) -> int:
+        return int(max(min(self.threads, work / _WORTH_A_THREAD), 1))
+
+    def add(self, step: Step) -> None:
+        self.steps.append(step._replace(layer=self.layer))
+
+
+class Table:
+    """The finished steps. It is read-only, and each concurrent call gets a runner with an arena of its own."""
+
+    def __init__(self, graph: Graph, builder: Builder) -> None:
+        self.steps, self.variant, self._threads = builder.steps, builder.variant, builder.threads
+        self._kept = builder.kept, builder.steps
+        self._sizes = [value.nbytes for value in graph.inputs], [value.nbytes for value in graph.outputs]
+        offsets, self.arena_bytes = _lay_out(self.steps)
+        # A vector of slack: kernels may run that far past the end of what they use in scratch.
+        self._scratch_bytes = round_up(max((step.scratch for step in self.steps), default=0) + 4 * ALIGNMENT, 128)
+        self._rows = []
+        since_check = 0.0
+        for step in self.steps:
+            since_check = since_check % _BETWEEN_SIGNAL_CHECKS + step.work
+            threads = builder.threads_for(step.work)
+            each = int(min(max(step.work / threads / _WORTH_A_TASK, 1), 4)) if threads > 1 else 1
+            tasks = min(threads * each, step.units, max(step.most_tasks // threads * threads, threads))
+            operands = [_for_engine(operand, offsets) for operand in step.operands]
+            fault = functools.partial(_fault, step.layer, step.fault)
+            self._rows.append((step.kernel, operands, step.units, tasks, since_check >= _BETWEEN_SIGNAL_CHECKS, fault))
+        if all(row[3] == 1 for row in self._rows):
+            self._threads = 1
+
+    def new_runner(self) -> Any:
+        arena = allocate(self.arena_bytes + self._threads * self._scratch_bytes)
+        return engine.Runner(self._rows, *self._sizes, arena, self._scratch_bytes, self._threads, self._kept)
+
+
+def _lay_out(steps: Sequence[Step]) -> tuple[dict[Buffer, int], int]:
+    lifetimes: dict[Buffer, Lifetime] = {}
+    for number, step in enumerate(steps):
+        for operand in step.operands:
+            if isinstance(operand, Place) and (buffer := operand.resolved().buffer).tensor == engine.ARENA:
+                first = lifetimes[buffer].first if buffer in lifetimes else number
+                lifetimes[buffer] = Lifetime(buffer.size, first, number)
+    offsets, size = plan_arena(list(lifetimes.values()), ALIGNMENT)
+    return dict(zip(lifetimes, offsets, strict=True)), size
+
+
+def _for_engine(operand: Operand, offsets: dict[Buffer, int]) -> tuple[int, int] | int | None:
+    if isinstance(operand, Place):
+        buffer, offset = operand.resolved()
+        return buffer.tensor, offset + offsets.get(buffer, 0)
+    return None if operand is None else address(operand)
+
+
+def _fault(layer: AnyLayer, cause: str) -> Exception:
+    return InvalidArgumentException(f"{layer}: {cause}")

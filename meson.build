@@ -1,0 +1,76 @@
+project(
+  'armpy',
+  'c',
+  version: '0.1.0',
+  license: 'MIT',
+  meson_version: '>=1.3',
+  default_options: ['buildtype=release', 'c_std=gnu11'],
+)
+
+py = import('python').find_installation(pure: false)
+cc = meson.get_compiler('c')
+cython = find_program('cython')
+openmp = dependency('openmp', required: get_option('openmp'))
+
+simd = subproject('simd')
+simd_dep = simd.get_variable('simd_dep')
+wanted = get_option('instruction_sets')
+instruction_sets = {}
+foreach name, flags : simd.get_variable('instruction_sets') + simd.get_variable('emulated_sets')
+  if name in wanted or name == 'portable'
+    builds = true
+  elif name in simd.get_variable('emulated_sets') or not cc.has_multi_arguments(flags)
+    builds = false
+  elif 'native' in wanted
+    probe = f'#include "simd/host.h"\nint main(void) { return !cpu_runs("@name@"); }'
+    builds = cc.run(probe, dependencies: simd_dep, name: f'this CPU runs @name@').returncode() == 0
+  else
+    builds = 'all' in wanted
+  endif
+  if builds
+    instruction_sets += {name: flags}
+  endif
+endforeach
+
+cython_args = [
+  '--depfile',
+  '-I', meson.project_source_root(),
+  '-X', 'language_level=3,boundscheck=False,wraparound=False,cdivision=True,initializedcheck=False',
+  '-X', 'binding=False,auto_pickle=False',
+]
+cythonize = generator(
+  cython,
+  output: '@BASENAME@.c',
+  depfile: '@BASENAME@.c.dep',
+  arguments: [cython_args, '@INPUT@', '-o', '@OUTPUT@'],
+)
+
+kernel_args = [
+  '-DWITH_OPENMP=@0@'.format(openmp.found().to_int()),
+  '-fwrapv',
+  '-fno-strict-aliasing',
+  '-fno-math-errno',
+] + cc.get_supported_arguments(
+  '-Wno-psabi',
+  '-Wno-unused-function',
+  '-Wno-maybe-uninitialized',
+)
+
+# Tiles are inline functions with constant sizes, whose loops must be unrolled whole to stay in registers.
+if cc.get_id() == 'gcc'
+  unrolling = ['--param=max-completely-peel-times=32', '--param=max-completely-peeled-insns=4000']
+  unrolling += ['-fno-unswitch-loops', '-fno-split-loops', '-fno-tree-loop-distribute-patterns']
+else
+  unrolling = ['-mllvm', '-unroll-threshold=4000']
+endif
+unrolling += ['-DCYTHON_INLINE=inline __attribute__((always_inline))', '-DCYTHON_CLINE_IN_TRACEBACK=0']
+
+subdir('armpy/_kernels')
+
+install_subdir(
+  'armpy',
+  install_dir: py.get_install_dir(),
+  install_tag: 'python-runtime',
+  exclude_directories: ['_kernels'],
+)
+py.install_sources('armpy/_kernels/__init__.py', 'armpy/_kernels/__init__.pyi', subdir: 'armpy/_kernels')

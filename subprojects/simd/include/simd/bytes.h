@@ -1,0 +1,169 @@
+/* Vectors of bytes: widening, saturating narrowing and table look-up. They travel as vi32. */
+#pragma once
+
+#include "lanes.h"
+
+SIMD_INLINE vi32 splat_byte(int x) { return (vi32)((int8_t)x - (vi8){0}); }
+
+SIMD_INLINE vi32 maximum_i8(vi32 a, vi32 b) {
+#if defined(X86)
+    return (vi32)X86(max_epi8)((x86_int)a, (x86_int)b);
+#elif SIMD_NEON
+    return (vi32)vmaxq_s8((vi8)a, (vi8)b);
+#else
+    return b ^ ((a ^ b) & (vi32)((vi8)a > (vi8)b));
+#endif
+}
+
+/* LANES unsigned bytes, one to a lane. */
+SIMD_INLINE vi32 load_u8(const void *p, ptrdiff_t count) {
+#if SIMD_AVX512
+    return (vi32)_mm512_cvtepu8_epi32(count >= LANES ? _mm_loadu_si128(p) : _mm_maskz_loadu_epi8((1 << count) - 1, p));
+#else
+    vi32 part;
+    if (count < LANES) { part = load_bytes(p, count); p = &part; }
+#if SIMD_AVX2
+    return (vi32)_mm256_cvtepu8_epi32(_mm_loadl_epi64(p));
+#elif SIMD_NEON
+    return (vi32)vmovl_u16(vget_low_u16(vmovl_u8(vget_low_u8((uint8x16_t)splat_word(p)))));
+#else
+    vi32 v;
+    EACH(i, LANES) v[i] = ((const uint8_t *)p)[i];
+    return v;
+#endif
+#endif
+}
+
+/* LANES signed 16-bit integers, one to a lane. */
+SIMD_INLINE vi32 load_i16(const void *p, ptrdiff_t count) {
+    int16_t __attribute__((vector_size(VECTOR_BYTES / 2))) narrow;
+    vi32 part;
+    if (count < LANES) { part = load_bytes(p, 2 * count); p = &part; }
+    memcpy(&narrow, p, sizeof narrow);
+    return __builtin_convertvector(narrow, vi32);
+}
+
+/* The low 16 bits of each lane. */
+SIMD_INLINE void store_i16(void *p, vi32 v, ptrdiff_t count) {
+    typedef int16_t half __attribute__((vector_size(VECTOR_BYTES / 2)));
+    half narrow = __builtin_convertvector(v, half);
+    vi32 part = {0};
+    memcpy(count < LANES ? &part : p, &narrow, sizeof narrow);
+    if (count < LANES) store_bytes(p, part, 2 * count);
+}
+
+/* 2 * LANES signed bytes, widened to 16 bits. */
+SIMD_INLINE vi16 load_i8_as_i16(const void *p) {
+#if SIMD_AVX512
+    return (vi16)_mm512_cvtepi8_epi16(_mm256_loadu_si256(p));
+#elif SIMD_AVX2
+    return (vi16)_mm256_cvtepi8_epi16(_mm_loadu_si128(p));
+#elif SIMD_NEON
+    return vmovl_s8(vld1_s8(p));
+#else
+    int8_t __attribute__((vector_size(VECTOR_BYTES / 2))) narrow;
+    memcpy(&narrow, p, sizeof narrow);
+    return __builtin_convertvector(narrow, vi16);
+#endif
+}
+
+SIMD_INLINE vi16 load_u8_as_i16(const void *p) {
+#if SIMD_AVX512
+    return (vi16)_mm512_cvtepu8_epi16(_mm256_loadu_si256(p));
+#elif SIMD_AVX2
+    return (vi16)_mm256_cvtepu8_epi16(_mm_loadu_si128(p));
+#elif SIMD_NEON
+    return (vi16)vmovl_u8(vld1_u8(p));
+#else
+    return load_i8_as_i16(p) & 255;
+#endif
+}
+
+/* Byte `which` of each lane, unsigned. */
+SIMD_INLINE vi32 byte_of_lanes(vi32 v, int which) { return (vi32)((vu32)v >> 8 * which) & 255; }
+
+#if defined(X86)
+/* The packs work inside each 128 bits: those hold four lanes of a, then four of b, c and d. */
+SIMD_INLINE x86_int x86_pack(vi32 a, vi32 b, vi32 c, vi32 d, vi16 offset) {
+    return X86(packs_epi16)(X86(adds_epi16)(X86(packs_epi32)((x86_int)a, (x86_int)b), (x86_int)offset),
+                            X86(adds_epi16)(X86(packs_epi32)((x86_int)c, (x86_int)d), (x86_int)offset));
+}
+#elif !SIMD_NEON
+SIMD_INLINE vi32 portable_saturate(vi32 v, vi16 offset) {
+    return truncate_to_i32(minimum(splat(127), maximum(splat(-128), to_f32(v) + (float)offset[0]))) & 255;
+}
+#endif
+
+/* Adds `offset` and saturates to signed bytes: all the lanes of a, then those of b, c and d. */
+SIMD_INLINE vi32 narrow_in_order(vi32 a, vi32 b, vi32 c, vi32 d, vi16 offset) {
+#if defined(X86)
+    vi32 order = lane_numbers() % (LANES / 4) * 4 + lane_numbers() / (LANES / 4);
+#if SIMD_AVX512
+    return (vi32)_mm512_permutexvar_epi32((x86_int)order, x86_pack(a, b, c, d, offset));
+#else
+    return (vi32)_mm256_permutevar8x32_epi32(x86_pack(a, b, c, d, offset), (x86_int)order);
+#endif
+#elif SIMD_NEON
+    return (vi32)vqmovn_high_s16(vqmovn_s16(vqaddq_s16(vqmovn_high_s32(vqmovn_s32(a), b), offset)),
+                                 vqaddq_s16(vqmovn_high_s32(vqmovn_s32(c), d), offset));
+#else
+    vi32 parts[4] = {a, b, c, d};
+    vi8 bytes;
+    EACH(part, 4) {
+        vi32 saturated = portable_saturate(parts[part], offset);
+        EACH(i, LANES) bytes[part * LANES + i] = saturated[i];
+    }
+    return (vi32)bytes;
+#endif
+}
+
+/* The same, but undoing `byte_of_lanes`: a goes to byte 0 of each lane, b to byte 1, and so on. */
+SIMD_INLINE vi32 narrow_interleaved(vi32 a, vi32 b, vi32 c, vi32 d, vi16 offset) {
+    vi32 transpose __attribute__((unused)) = (lane_numbers() & 3) * 0x01010101 + 0x0c080400;
+#if defined(X86)
+    return (vi32)X86(shuffle_epi8)(x86_pack(a, b, c, d, offset), (x86_int)transpose);
+#elif SIMD_NEON
+    return (vi32)vqtbl1q_u8((uint8x16_t)narrow_in_order(a, b, c, d, offset), (uint8x16_t)transpose);
+#else
+    return portable_saturate(a, offset) | portable_saturate(b, offset) << 8 | portable_saturate(c, offset) << 16 |
+           portable_saturate(d, offset) << 24;
+#endif
+}
+
+#if SIMD_AVX512
+/* The table's 16-bit words, indexed by the low 7 bits of each word of `index`. */
+SIMD_INLINE x86_int avx512_look_up_words(const char *table, vu16 index) {
+    x86_int i = (x86_int)index;
+    x86_int low = _mm512_permutex2var_epi16((x86_int)load(table), i, (x86_int)load(table + 64));
+    x86_int high = _mm512_permutex2var_epi16((x86_int)load(table + 128), i, (x86_int)load(table + 192));
+    return _mm512_mask_blend_epi16(_mm512_test_epi16_mask(i, _mm512_set1_epi16(64)), low, high);
+}
+#endif
+
+/* Each unsigned byte of `v` through a table of 256. */
+SIMD_INLINE vi32 look_up(const char *table, vi32 v) {
+#if SIMD_AVX512
+    vu16 words = (vu16)v;
+    vu16 even = (vu16)avx512_look_up_words(table, words >> 1) >> ((words & 1) << 3);
+    vu16 odd = (vu16)avx512_look_up_words(table, words >> 9) << ((~words & 256) >> 5);
+    return (vi32)((even & 0x00ff) | (odd & 0xff00));
+#elif SIMD_AVX2
+    /* A shuffle gives zero for an index with its top bit set, so OR joins the table's halves; bits 4 to 6 blend. */
+    x86_int low = (x86_int)v, high = (x86_int)(v ^ splat_byte(128)), rows[8];
+    EACH(row, 8) rows[row] =
+        _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(_mm_loadu_si128((const void *)(table + 16 * row))), low) |
+        _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(_mm_loadu_si128((const void *)(table + 16 * row + 128))), high);
+    EACH(bit, 3) EACH(row, 4 >> bit)
+        rows[row] = _mm256_blendv_epi8(rows[2 * row], rows[2 * row + 1], _mm256_slli_epi16(low, 3 - bit));
+    return (vi32)rows[0];
+#elif SIMD_NEON
+    uint8x16_t found = vqtbl4q_u8(vld1q_u8_x4((const uint8_t *)table), (uint8x16_t)v);
+    for (int start = 64; start < 256; start += 64)
+        found = vqtbx4q_u8(found, vld1q_u8_x4((const uint8_t *)table + start), (uint8x16_t)v - (uint8_t)start);
+    return (vi32)found;
+#else
+    vi8 bytes = (vi8)v;
+    EACH(i, VECTOR_BYTES) bytes[i] = table[(uint8_t)bytes[i]];
+    return (vi32)bytes;
+#endif
+}

@@ -1,0 +1,149 @@
+/* Integer dot products inside 32-bit lanes, and the loads that feed them. */
+#pragma once
+
+#include "bytes.h"
+
+#if (defined(X86) && (defined(__AVX512VNNI__) || defined(__AVXVNNI__))) || defined(SIMD_EMULATE_WIDE)
+#define EXACT_QUADS 1
+#elif SIMD_NEON && defined(__ARM_FEATURE_DOTPROD)
+#define EXACT_QUADS 1
+#else
+#define EXACT_QUADS 0
+#endif
+
+/* Without VNNI, x86 saturates each pair of byte products at 16 bits: the caller must rule that out. */
+#if defined(X86) || EXACT_QUADS
+#define HAS_QUADS 1
+#else
+#define HAS_QUADS 0
+#endif
+
+/* Whether the `inputs` of `dot_quads` are signed bytes. Its `weights` always are. */
+#if SIMD_NEON
+#define SIGNED_QUAD_INPUTS 1
+#else
+#define SIGNED_QUAD_INPUTS 0
+#endif
+
+#if SIMD_NEON && defined(__ARM_FEATURE_MATMUL_INT8)
+#define HAS_MATRIX_DOT 1
+#else
+#define HAS_MATRIX_DOT 0
+#endif
+
+/* sums + the products of two signed 16-bit pairs, in each lane. */
+SIMD_INLINE vi32 dot_pairs(vi32 sums, vi32 inputs, vi32 weights) {
+#if SIMD_AVX512 && EXACT_QUADS
+    return (vi32)_mm512_dpwssd_epi32((x86_int)sums, (x86_int)inputs, (x86_int)weights);
+#elif SIMD_AVX2 && EXACT_QUADS
+    return (vi32)_mm256_dpwssd_avx_epi32((x86_int)sums, (x86_int)inputs, (x86_int)weights);
+#elif defined(X86)
+    return sums + (vi32)X86(madd_epi16)((x86_int)inputs, (x86_int)weights);
+#elif SIMD_NEON
+    sums = vmlal_s16(sums, vmovn_s32(inputs), vmovn_s32(weights));
+    return vmlal_s16(sums, vshrn_n_s32(inputs, 16), vshrn_n_s32(weights, 16));
+#elif defined(__SSE2__) && VECTOR_BYTES == 16
+    return sums + (vi32)__builtin_ia32_pmaddwd128((vi16)inputs, (vi16)weights);
+#else
+    return sums + (inputs << 16 >> 16) * (weights << 16 >> 16) + (inputs >> 16) * (weights >> 16);
+#endif
+}
+
+/* sums + the products of four bytes, in each lane. */
+SIMD_INLINE vi32 dot_quads(vi32 sums, vi32 inputs, vi32 weights) {
+#if SIMD_AVX512 && EXACT_QUADS
+    return (vi32)_mm512_dpbusd_epi32((x86_int)sums, (x86_int)inputs, (x86_int)weights);
+#elif SIMD_AVX2 && EXACT_QUADS
+    return (vi32)_mm256_dpbusd_avx_epi32((x86_int)sums, (x86_int)inputs, (x86_int)weights);
+#elif defined(X86)
+    return dot_pairs(sums, (vi32)X86(maddubs_epi16)((x86_int)inputs, (x86_int)weights), (vi32)splat_i16(1));
+#elif SIMD_NEON && EXACT_QUADS
+    return vdotq_s32(sums, (vi8)inputs, (vi8)weights);
+#else
+    EACH(i, 4) sums += byte_of_lanes(inputs, i) * (weights << (24 - 8 * i) >> 24);
+    return sums;
+#endif
+}
+
+/* With HAS_MATRIX_DOT: two rows of eight bytes times two columns of eight, summed as r0c0, r0c1, r1c0, r1c1. */
+#if HAS_MATRIX_DOT
+SIMD_INLINE vi32 load_two_rows(const void *a, const void *b) { return (vi32)vcombine_s8(vld1_s8(a), vld1_s8(b)); }
+SIMD_INLINE vi32 dot_matrix(vi32 sums, vi32 rows, vi32 columns) { return vmmlaq_s32(sums, (vi8)rows, (vi8)columns); }
+SIMD_INLINE vi32 low_halves(vi32 a, vi32 b) { return vcombine_s32(vget_low_s32(a), vget_low_s32(b)); }
+SIMD_INLINE vi32 high_halves(vi32 a, vi32 b) { return vcombine_s32(vget_high_s32(a), vget_high_s32(b)); }
+#else
+SIMD_INLINE vi32 no_matrix_dot(void) { __builtin_trap(); }
+SIMD_INLINE vi32 load_two_rows(const void *a, const void *b) { return no_matrix_dot(); }
+SIMD_INLINE vi32 dot_matrix(vi32 sums, vi32 rows, vi32 columns) { return no_matrix_dot(); }
+SIMD_INLINE vi32 low_halves(vi32 a, vi32 b) { return no_matrix_dot(); }
+SIMD_INLINE vi32 high_halves(vi32 a, vi32 b) { return no_matrix_dot(); }
+#endif
+
+#if defined(X86)
+/* LANES bytes, repeated in each 128 bits. A plain broadcast needs no shuffle unit. */
+SIMD_INLINE x86_int x86_repeat_bytes(const void *p, ptrdiff_t count) {
+#if SIMD_AVX512
+    return _mm512_broadcast_i32x4(count >= LANES ? _mm_loadu_si128(p) : _mm_maskz_loadu_epi8((1 << count) - 1, p));
+#else
+    if (count < LANES) return _mm256_permute4x64_epi64((x86_int)load_bytes(p, count), 0);
+    int64_t bytes;
+    memcpy(&bytes, p, sizeof bytes);
+    return _mm256_set1_epi64x(bytes);
+#endif
+}
+#endif
+
+/* The `layout` for `load_pairs`: bytes go to the low half of their 16 bits, or with `high` to the upper half,
+ * where a signed byte keeps its sign and counts 256 times. */
+SIMD_INLINE vi32 pair_layout(int high) {
+#if SIMD_AVX512
+    return high ? lane_numbers() << 8 | (int32_t)0x80800080 : lane_numbers() | (int32_t)0x80808000;
+#elif SIMD_AVX2
+    vi32 picks = lane_numbers() * 0x00010001 + 0x00080000;
+    return high ? picks << 8 | 0x00800080 : picks | (int32_t)0x80008000;
+#else
+    return splat_i32(high ? 8 : 0);
+#endif
+}
+
+/* Lane i holds a[i] and b[i] as a 16-bit pair. With `rows` of 1, b is not read and its half is arbitrary. */
+SIMD_INLINE vi32 load_pairs(const void *a, const void *b, int rows, vi32 layout, ptrdiff_t count) {
+#if SIMD_AVX512
+    vi32 first = (vi32)_mm512_shuffle_epi8(x86_repeat_bytes(a, count), (x86_int)layout);
+    if (rows == 1) return first;
+    return (vi32)_mm512_mask_shuffle_epi8((x86_int)first, 0xccccccccccccccccULL, x86_repeat_bytes(b, count),
+                                          (x86_int)(layout << 16));
+#elif SIMD_AVX2
+    x86_int both = x86_repeat_bytes(a, count);
+    if (rows > 1) both = _mm256_blend_epi32(both, x86_repeat_bytes(b, count), 0xcc);
+    return (vi32)_mm256_shuffle_epi8(both, (x86_int)layout);
+#else
+    return (rows == 1 ? load_u8(a, count) : load_u8(a, count) | load_u8(b, count) << 16) << layout;
+#endif
+}
+
+/* Lane i holds byte i of each of `rows` places, up to four. The other bytes are arbitrary. */
+SIMD_INLINE vi32 load_quads(const char *const *places, int rows, ptrdiff_t count) {
+#if SIMD_AVX512
+    x86_int picks = (x86_int)(lane_numbers() * 0x01010101);
+    x86_int quads = _mm512_shuffle_epi8(x86_repeat_bytes(places[0], count), picks);
+    for (int row = 1; row < rows; row++)
+        quads = _mm512_mask_shuffle_epi8(quads, 0x1111111111111111ULL << row, x86_repeat_bytes(places[row], count), picks);
+    return (vi32)quads;
+#elif SIMD_AVX2
+    vi32 quads = load_pairs(places[0], places[rows > 2 ? 2 : 0], rows > 2 ? 2 : 1, pair_layout(0), count);
+    if (rows == 1) return quads;
+    return quads | load_pairs(places[1], places[rows > 3 ? 3 : 1], rows > 3 ? 2 : 1, pair_layout(1), count);
+#else
+#if SIMD_NEON
+    if (count >= LANES) {
+        vi8 bytes[4];
+        EACH(row, 4) bytes[row] = (vi8)splat_word(places[row < rows ? row : 0]);
+        return (vi32)vzip1q_s16((vi16)vzip1q_s8(bytes[0], bytes[1]), (vi16)vzip1q_s8(bytes[2], bytes[3]));
+    }
+#endif
+    vi32 quads = {0};
+    EACH(row, rows) quads |= load_u8(places[row], count) << 8 * row;
+    return quads;
+#endif
+}

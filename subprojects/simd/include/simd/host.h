@@ -1,0 +1,49 @@
+/* The running CPU: its instruction sets and its floating-point mode. This compiles with baseline flags. */
+#pragma once
+
+#include <stdint.h>
+#include <string.h>
+
+#if defined(__x86_64__)
+#include <cpuid.h>
+#include <xmmintrin.h>
+
+static inline int cpu_runs(const char *set) {
+    unsigned a, b, c, d, basic = 0, extended = 0, extended_c = 0, later = 0, saved = 0;
+    __get_cpuid(1, &a, &b, &basic, &d);
+    __get_cpuid_count(7, 0, &a, &extended, &extended_c, &d);
+    __get_cpuid_count(7, 1, &later, &b, &c, &d);
+    if (basic & bit_OSXSAVE) __asm__ volatile("xgetbv" : "=a"(saved), "=d"(d) : "c"(0));
+    const unsigned wide = bit_AVX512F | bit_AVX512BW | bit_AVX512DQ | bit_AVX512VL;
+    int avx2 = (saved & 0x06) == 0x06 && (extended & bit_AVX2) && (basic & bit_FMA) && (basic & bit_F16C);
+    int avx512 = avx2 && (saved & 0xe0) == 0xe0 && (extended & wide) == wide;
+    if (!strcmp(set, "avx2")) return avx2;
+    if (!strcmp(set, "avxvnni")) return avx2 && (later & 1 << 4);
+    if (!strcmp(set, "avx512")) return avx512;
+    if (!strcmp(set, "avx512vnni")) return avx512 && (extended_c & bit_AVX512VNNI);
+    return 0;
+}
+
+#define FLUSH_DENORMALS 0x8040
+static inline uint64_t float_mode(void) { return _mm_getcsr(); }
+static inline void set_float_mode(uint64_t mode) { _mm_setcsr(mode); }
+static inline void cpu_relax(void) { _mm_pause(); }
+
+#elif defined(__aarch64__)
+#include <sys/auxv.h>
+
+static inline int cpu_runs(const char *set) {
+    int dotprod = getauxval(AT_HWCAP) >> 20 & 1;
+    if (!strcmp(set, "dotprod")) return dotprod;
+    if (!strcmp(set, "i8mm")) return dotprod && (getauxval(AT_HWCAP2) >> 13 & 1);
+    return !strcmp(set, "neon");
+}
+
+#define FLUSH_DENORMALS (1 << 24)
+static inline uint64_t float_mode(void) { uint64_t mode; __asm__ volatile("mrs %0, fpcr" : "=r"(mode)); return mode; }
+static inline void set_float_mode(uint64_t mode) { __asm__ volatile("msr fpcr, %0" : : "r"(mode)); }
+static inline void cpu_relax(void) { __asm__ volatile("isb"); }
+
+#else
+#error "the platforms are x86-64 and aarch64"
+#endif

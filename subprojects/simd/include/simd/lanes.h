@@ -1,0 +1,174 @@
+/* Memory access and arithmetic on 32-bit lanes. */
+#pragma once
+
+#include <math.h>
+
+#include "target.h"
+
+#define as_f32(vector) ((vf32)(vector))
+#define as_i32(vector) ((vi32)(vector))
+#define as_i16(vector) ((vi16)(vector))
+
+SIMD_INLINE vi32 splat_i32(int32_t x) { return x - (vi32){0}; }
+SIMD_INLINE vi16 splat_i16(int16_t x) { return x - (vi16){0}; }
+SIMD_INLINE vf32 splat(float x) { return x - (vf32){0}; }
+SIMD_INLINE vi32 load(const void *p) { vi32 v; memcpy(&v, p, sizeof v); return v; }
+SIMD_INLINE void store(void *p, vi32 v) { memcpy(p, &v, sizeof v); }
+SIMD_INLINE vi32 lane_numbers(void) { vi32 v; EACH(i, LANES) v[i] = i; return v; }
+SIMD_INLINE void prefetch(const void *p) { __builtin_prefetch(p, 0, 2); }
+
+/* The 32 bits at `p`, in every lane. */
+SIMD_INLINE vi32 splat_word(const void *p) { int32_t word; memcpy(&word, p, 4); return splat_i32(word); }
+
+/* Without masks, part of a vector moves in pieces. These two stay out of line to keep the kernels small. */
+static __attribute__((noinline, unused)) vi32 load_pieces(const char *p, ptrdiff_t count) {
+    char bytes[VECTOR_BYTES] = {0}, *to = bytes;
+    for (int piece = VECTOR_BYTES / 2; piece; piece /= 2)
+        if (count & piece) { memcpy(to, p, piece); to += piece; p += piece; }
+    return load(bytes);
+}
+
+static __attribute__((noinline, unused)) void store_pieces(char *p, vi32 v, ptrdiff_t count) {
+    char bytes[VECTOR_BYTES], *from = bytes;
+    store(bytes, v);
+    for (int piece = VECTOR_BYTES / 2; piece; piece /= 2)
+        if (count & piece) { memcpy(p, from, piece); from += piece; p += piece; }
+}
+
+/* Bytes past `count` read as zero. */
+SIMD_INLINE vi32 load_bytes(const void *p, ptrdiff_t count) {
+    if (__builtin_expect(count >= VECTOR_BYTES, 1)) return load(p);
+#if SIMD_AVX512
+    return (vi32)_mm512_maskz_loadu_epi8((1ULL << count) - 1, p);
+#else
+#if SIMD_AVX2
+    if (count % 4 == 0) return (vi32)_mm256_maskload_epi32(p, (x86_int)(lane_numbers() < splat_i32(count / 4)));
+#endif
+    return load_pieces(p, count);
+#endif
+}
+
+SIMD_INLINE void store_bytes(void *p, vi32 v, ptrdiff_t count) {
+    if (__builtin_expect(count >= VECTOR_BYTES, 1)) { store(p, v); return; }
+#if SIMD_AVX512
+    _mm512_mask_storeu_epi8(p, (1ULL << count) - 1, (x86_int)v);
+#else
+    store_pieces(p, v, count);
+#endif
+}
+
+SIMD_INLINE vf32 load_f32(const void *p, ptrdiff_t count) { return (vf32)load_bytes(p, 4 * count); }
+SIMD_INLINE void store_f32(void *p, vf32 v, ptrdiff_t count) { store_bytes(p, (vi32)v, 4 * count); }
+
+/* Masks have all bits of a lane set or clear. */
+SIMD_INLINE vi32 less(vf32 a, vf32 b) { return a < b; }
+SIMD_INLINE vi32 equal(vf32 a, vf32 b) { return a == b; }
+SIMD_INLINE vi32 first_lanes(ptrdiff_t count) { return lane_numbers() < splat_i32(count < LANES ? count : LANES); }
+
+SIMD_INLINE vf32 choose(vi32 mask, vf32 yes, vf32 no) {
+#if SIMD_AVX2
+    return _mm256_blendv_ps(no, yes, (vf32)mask);
+#else
+    return (vf32)((mask & (vi32)yes) | (~mask & (vi32)no));
+#endif
+}
+
+/* A NaN in `b` comes through. */
+SIMD_INLINE vf32 maximum(vf32 a, vf32 b) {
+#if defined(X86)
+    return X86(max_ps)(a, b);
+#elif SIMD_NEON
+    return vmaxq_f32(a, b);
+#else
+    return choose(a > b, a, b);
+#endif
+}
+
+SIMD_INLINE vf32 minimum(vf32 a, vf32 b) {
+#if defined(X86)
+    return X86(min_ps)(a, b);
+#elif SIMD_NEON
+    return vminq_f32(a, b);
+#else
+    return choose(a < b, a, b);
+#endif
+}
+
+SIMD_INLINE vf32 multiply_add(vf32 a, vf32 b, vf32 c) {
+#if defined(X86)
+    return X86(fmadd_ps)(a, b, c);
+#elif SIMD_NEON
+    return vfmaq_f32(c, a, b);
+#else
+    return a * b + c;
+#endif
+}
+
+SIMD_INLINE vf32 square_root(vf32 v) {
+#if defined(X86)
+    return X86(sqrt_ps)(v);
+#elif SIMD_NEON
+    return vsqrtq_f32(v);
+#else
+    EACH(i, LANES) v[i] = sqrtf(v[i]);
+    return v;
+#endif
+}
+
+SIMD_INLINE vf32 round_down(vf32 v) {
+#if SIMD_AVX512
+    return _mm512_roundscale_ps(v, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC);
+#elif SIMD_AVX2
+    return _mm256_floor_ps(v);
+#elif SIMD_NEON
+    return vrndmq_f32(v);
+#else
+    EACH(i, LANES) v[i] = floorf(v[i]);
+    return v;
+#endif
+}
+
+SIMD_INLINE vf32 to_f32(vi32 v) { return __builtin_convertvector(v, vf32); }
+SIMD_INLINE vi32 truncate_to_i32(vf32 v) { return __builtin_convertvector(v, vi32); }
+
+/* To nearest, ties to even. Exact from -2**22 to 2**22; anything lower gives some integer that is lower too. */
+SIMD_INLINE vi32 round_to_i32(vf32 v) {
+#if defined(X86)
+    return (vi32)X86(cvtps_epi32)(v);
+#elif SIMD_NEON
+    return vcvtnq_s32_f32(v);
+#else
+    const vf32 shifter = splat(0x1.8p23f);
+    return (vi32)(maximum(splat(-0x1p22f), v) + shifter) - (vi32)shifter;
+#endif
+}
+
+/* LANES float16 values. */
+SIMD_INLINE vf32 load_f16(const void *p) {
+#if SIMD_AVX512
+    return _mm512_cvtph_ps(_mm256_loadu_si256(p));
+#elif SIMD_AVX2
+    return _mm256_cvtph_ps(_mm_loadu_si128(p));
+#elif SIMD_NEON
+    return vcvt_f32_f16(vreinterpret_f16_u16(vld1_u16(p)));
+#else
+    uint16_t __attribute__((vector_size(VECTOR_BYTES / 2))) halves;
+    memcpy(&halves, p, sizeof halves);
+    vi32 bits = __builtin_convertvector(halves, vi32), magnitude = bits & 0x7fff;
+    vi32 normal = ((magnitude << 13) + 0x38000000) | ((magnitude >= 0x7c00) & 0x7f800000);
+    return (vf32)((vi32)choose(magnitude < 0x400, to_f32(magnitude) * 0x1p-24f, (vf32)normal) | (bits & 0x8000) << 16);
+#endif
+}
+
+/* Lane i takes lane i ^ distance: the step of a reduction across lanes. */
+SIMD_INLINE vf32 swap_lanes(vf32 v, int distance) {
+#if defined(__clang__)
+    vf32 swapped;
+    EACH(i, LANES) swapped[i] = v[i ^ distance];
+    return swapped;
+#else
+    return __builtin_shuffle(v, lane_numbers() ^ distance);
+#endif
+}
+
+SIMD_INLINE float first_lane(vf32 v) { return v[0]; }

@@ -1,0 +1,55 @@
+/* What the instruction set offers, and its vector types. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#if defined(SIMD_EMULATE_WIDE)
+#define VECTOR_BYTES 64
+#define VECTOR_REGISTERS 32
+#elif defined(SIMD_PORTABLE)
+#define VECTOR_BYTES 16
+#define VECTOR_REGISTERS 16
+#elif defined(__AVX512BW__)
+#include <immintrin.h>
+#define SIMD_AVX512 1
+#define VECTOR_BYTES 64
+#define VECTOR_REGISTERS 32
+#define X86(name) _mm512_##name
+typedef __m512i x86_int;
+#elif defined(__AVX2__)
+#include <immintrin.h>
+#define SIMD_AVX2 1
+#define VECTOR_BYTES 32
+#define VECTOR_REGISTERS 16
+#define X86(name) _mm256_##name
+typedef __m256i x86_int;
+#elif defined(__aarch64__)
+#include <arm_neon.h>
+#define SIMD_NEON 1
+#define VECTOR_BYTES 16
+#define VECTOR_REGISTERS 32
+#else
+#error "no supported instruction set is enabled; define SIMD_PORTABLE"
+#endif
+
+#define LANES (VECTOR_BYTES / 4)
+#define SIMD_INLINE static inline __attribute__((always_inline))
+#define EACH(i, count) for (int i = 0; i < (count); i++)
+
+typedef float vf32 __attribute__((vector_size(VECTOR_BYTES)));
+typedef int32_t vi32 __attribute__((vector_size(VECTOR_BYTES)));
+typedef uint32_t vu32 __attribute__((vector_size(VECTOR_BYTES)));
+typedef int16_t vi16 __attribute__((vector_size(VECTOR_BYTES)));
+typedef uint16_t vu16 __attribute__((vector_size(VECTOR_BYTES)));
+typedef int8_t vi8 __attribute__((vector_size(VECTOR_BYTES)));
+
+/* Stops the compiler from regrouping sums across this point, which makes it spill a tile's accumulators. */
+#if defined(X86)
+#define KEEP_IN_REGISTER(vector) __asm__("" : "+v"(vector))
+#elif SIMD_NEON
+#define KEEP_IN_REGISTER(vector) __asm__("" : "+w"(vector))
+#else
+#define KEEP_IN_REGISTER(vector) (void)0
+#endif

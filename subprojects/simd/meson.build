@@ -1,0 +1,23 @@
+project('simd', 'c', license: 'MIT')
+
+simd_dep = declare_dependency(include_directories: 'include')
+
+# Instruction sets, from the least to the most capable, with the flags that select each.
+avx2 = ['-mavx2', '-mfma', '-mf16c']
+avx512 = avx2 + ['-mavx512f', '-mavx512bw', '-mavx512dq', '-mavx512vl']
+instruction_sets = {'portable': ['-DSIMD_PORTABLE']} + {
+  'x86_64': {
+    'avx2': avx2,
+    'avxvnni': avx2 + ['-mavxvnni'],
+    'avx512': avx512,
+    'avx512vnni': avx512 + ['-mavx512vnni'],
+  },
+  'aarch64': {
+    'neon': [],
+    'dotprod': ['-march=armv8.2-a+dotprod'],
+    'i8mm': ['-march=armv8.2-a+dotprod+i8mm'],
+  },
+}.get(host_machine.cpu_family(), {})
+
+# The shape of avx512vnni in portable code, to test the kernels at that width on any CPU.
+emulated_sets = {'wide': ['-DSIMD_PORTABLE', '-DSIMD_EMULATE_WIDE']}
