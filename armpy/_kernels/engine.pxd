@@ -12,7 +12,9 @@ cdef class Runner:
     cdef int threads
     cdef object kept
     cdef list faults
+    cdef list attached
 
+    cpdef attach(self, inputs, outputs)
     cdef Py_ssize_t run_steps(self, double* seconds) noexcept nogil
     cdef int execute(self, double* seconds) except -1
     cdef int fail(self, Py_ssize_t outcome) except -1

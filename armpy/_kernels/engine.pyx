@@ -1,6 +1,6 @@
 """Runs a table of kernels: one call, without the GIL and with no allocation."""
 
-from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer
+from cpython.buffer cimport PyBUF_STRIDES, PyBUF_WRITABLE, PyBuffer_IsContiguous, PyBuffer_Release, PyObject_GetBuffer
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
 
@@ -99,27 +99,47 @@ cdef class Runner:
         PyMem_Free(self.tensor_bytes)
 
     def run(self, inputs, outputs, double[::1] seconds=None):
-        """Run on C-contiguous, aligned arrays of the planned sizes. `seconds` receives each step's time."""
-        cdef Py_ssize_t index
-        cdef list arrays = [*inputs, *outputs]
-        if len(inputs) != self.input_count or len(outputs) != self.output_count:
-            raise ValueError(f"the table has {self.input_count} inputs and {self.output_count} outputs")
+        """Run on arrays of the planned sizes. `seconds` receives each step's time."""
         if seconds is not None and seconds.shape[0] != self.step_count:
             raise ValueError(f"the table has {self.step_count} steps")
-        for index in range(len(arrays)):
-            self.bind(index, arrays[index])
-        self.execute(NULL if seconds is None else &seconds[0])
+        self.attach(inputs, outputs)
+        try:
+            self.execute(NULL if seconds is None else &seconds[0])
+        finally:
+            self.attached = None
+
+    cpdef attach(self, inputs, outputs):
+        """Keep these arrays for `rerun`. An input that is strided or unaligned is copied now."""
+        cdef list arrays = [*inputs, *outputs]
+        cdef Py_ssize_t tensor
+        if len(inputs) != self.input_count or len(outputs) != self.output_count:
+            raise ValueError(f"the table has {self.input_count} inputs and {self.output_count} outputs")
+        self.attached = None
+        for tensor in range(len(arrays)):
+            if not self.bind(tensor, arrays[tensor]):
+                if tensor >= self.input_count:
+                    raise ValueError("an output must be aligned and C-contiguous")
+                arrays[tensor] = arrays[tensor].copy()
+                self.bind(tensor, arrays[tensor])
+        self.attached = arrays
+
+    def rerun(self):
+        """Run on the attached arrays."""
+        if self.attached is None:
+            raise ValueError("no arrays are attached")
+        self.execute(NULL)
 
     cdef int bind(self, Py_ssize_t tensor, array) except -1:
-        """Point a tensor at an array, which the caller keeps alive."""
+        """Point a tensor at an array, which the caller keeps alive. Returns whether kernels can use it as it is."""
         cdef Py_buffer view
-        PyObject_GetBuffer(array, &view, PyBUF_C_CONTIGUOUS | (PyBUF_WRITABLE if tensor >= self.input_count else 0))
+        PyObject_GetBuffer(array, &view, PyBUF_STRIDES | (PyBUF_WRITABLE if tensor >= self.input_count else 0))
         self.tensors[tensor] = <char*>view.buf
         cdef Py_ssize_t size = view.len
+        cdef bint usable = PyBuffer_IsContiguous(&view, b"C") and <size_t>view.buf % min(view.itemsize, 4) == 0
         PyBuffer_Release(&view)
         if size != self.tensor_bytes[tensor]:
             raise ValueError(f"tensor {tensor} has {size} bytes, and was planned with {self.tensor_bytes[tensor]}")
-        return 0
+        return usable
 
     cdef int execute(self, double* seconds) except -1:
         cdef Py_ssize_t outcome

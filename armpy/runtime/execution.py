@@ -59,11 +59,10 @@ class Execution:
             self._steps.append(_Step(backend.GetId(), layer, workload, inputs, outputs, []))
         self._outputs = [self._home(value) for value in graph.outputs]
         self._mark_last_reads()
-        whole = len(self._steps) == 1 and (self._steps[0].inputs, self._steps[0].outputs) == (
-            self._inputs,
-            self._outputs,
-        )
-        self.native = self._steps[0].workload.native if whole else None
+        only = self._steps[0] if len(self._steps) == 1 and self._steps[0].outputs == self._outputs else None
+        self._runner = only.workload.native if only else None
+        self._read = [self._inputs.index(handle) for handle in only.inputs] if only and self._runner else []
+        self.native = self._runner if only and only.inputs == self._inputs else None
         self._output_values = graph.outputs
 
     def run(
@@ -73,9 +72,9 @@ class Execution:
 
         `into` offers memory for them, which is used if that saves a copy.
         """
-        if self.native is not None and observer is None:
+        if self._runner is not None and observer is None:
             results = into or [np.empty(value.shape, value.dtype) for value in self._output_values]
-            self.native.run(arrays, results)
+            self._runner.run(arrays if self.native else [arrays[index] for index in self._read], results)
             return results
         for handle, array in zip(self._inputs, arrays, strict=True):
             handle.Import(array)

@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+import armpy.backends.cpu  # noqa: F401 - the default backend loads with the module, not with the first model
 from armpy.backends.registry import DEFAULT_BACKENDS
 from armpy.errors import FileNotFoundException, ParseException
 from armpy.optimizer.placement import Placement, Preferences

@@ -19,6 +19,7 @@ from armpy.backends.workloads import Event, IWorkload, IWorkloadFactory
 from armpy.errors import UnimplementedException
 from armpy.layers.opaque import PreCompiled
 from armpy.network.graph import AnyLayer, Graph
+from armpy.options import BackendOption, BackendOptions
 from armpy.rewrites.fusion import fuse
 
 
@@ -55,8 +56,10 @@ class CpuBackend(IBackendInternal, ILayerSupport, IWorkloadFactory):
     def CreateWorkloadFactory(self) -> IWorkloadFactory:
         return self
 
-    def GetCapabilities(self) -> Mapping[str, bool]:
-        return {**super().GetCapabilities(), "NonConstWeights": False}
+    def GetCapabilities(self) -> BackendOptions:
+        capabilities = super().GetCapabilities()
+        capabilities.AddOption(BackendOption("NonConstWeights", False))
+        return capabilities
 
     def Configure(self, options: Mapping[str, Any]) -> None:
         self._threads = thread_count(int(options.get("NumberOfThreads", 0)))

@@ -62,7 +62,10 @@ def _check_shape(builder: Builder, given: Value, shape: Shape) -> None:
     """Fail unless a tensor holds this shape: the differences must be indices into a table of one element."""
     differences, expected = Value(given.shape, given.dtype), Value.constant(np.array(shape, given.dtype))
     emit(builder, Subtraction(ElementwiseBinaryDescriptor(), [given, expected], [differences]))
-    kernel, fault = movement.gather(1, given.size, (1,), 0, given.dtype), f"the shape differs from the output's, {list(shape)}"
+    kernel, fault = (
+        movement.gather(1, given.size, (1,), 0, given.dtype),
+        f"the shape differs from the output's, {list(shape)}",
+    )
     builder.add(Step("check", kernel, [None, None, builder.place(differences)], given.size, given.size, fault=fault))
 
 
