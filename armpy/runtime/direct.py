@@ -1,0 +1,53 @@
+"""A whole program as one native call, for callers that want no Python between their arrays and the kernels."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from armpy.backends.handles import HostTensorHandleFactory, allocated
+from armpy.optimizer.program import Program
+from armpy.value import Shape
+
+
+class DirectCall(NamedTuple):
+    """`runner` is a `_kernels.engine.Runner`, whose tensors are its inputs and then its outputs."""
+
+    runner: Any
+    inputs: list[int]
+    """For each of the runner's inputs, the position of the program's input that it is. Unread ones are left out."""
+    outputs: list[int | None]
+    """For each of the program's outputs, the runner's tensor that holds it. Several may name the same one.
+
+    None stands for a constant, which `Program.prepare_outputs` gives.
+    """
+
+
+def direct_call(program: Program, shapes: Sequence[Shape]) -> DirectCall | None:
+    """A new runner for these input shapes. None unless the program is one stage that a backend runs natively."""
+    if len(program.planners) != 1:
+        return None
+    (planner,) = program.planners
+    stage = planner.stage
+    if stage.host_layer or stage.keyed:
+        return None
+    position = {value: index for index, value in enumerate(program.inputs)}
+    fed = [position[value] for value in stage.graph.inputs]
+    plan = planner.plan([shapes[index] for index in fed], [])
+    if len(plan.steps) != 1:
+        return None
+    ((backend, layer),) = plan.steps
+    concrete = dict(zip(stage.graph.inputs + stage.graph.outputs, plan.graph.inputs + plan.graph.outputs, strict=True))
+    results = [concrete.get(value, value) for value in program.outputs]
+    tensor = {value: number for number, value in enumerate(layer.inputs + layer.outputs)}
+    if any(value.is_constant for value in layer.inputs) or not all(v.is_constant or v in tensor for v in results):
+        return None
+    memory = backend.CreateTensorHandleFactory()
+    if not isinstance(memory, HostTensorHandleFactory):
+        return None
+    handles = ([allocated(memory.CreateTensorHandle, v) for v in side] for side in (layer.inputs, layer.outputs))
+    runner = backend.CreateWorkloadFactory().CreateLayerWorkload(layer, *handles).native
+    if runner is None:
+        return None
+    source = dict(zip(plan.graph.inputs, fed, strict=True))
+    return DirectCall(runner, [source[value] for value in layer.inputs], list(map(tensor.get, results)))
