@@ -57,21 +57,24 @@ def _read(interpreter: Any, detail: dict[str, Any]) -> Array:
 
 def check(model: ModelBuilder, backend: str = "CpuRef", **options: Any) -> None:
     """Run the model on a backend, with CpuRef as the fallback. Raises AssertionError where it breaks the contract."""
-    assert model.tolerance in TOLERANCES, f"the tolerance must be one of {TOLERANCES}"
-    assert model.outputs, "the model has no output to compare"
-    content, feeds = model.build(), model.feeds()
+    content = model.build()
     ours = Interpreter(model_content=content, backends=[backend, "CpuRef"], **options)
     ours.allocate_tensors()
-    if model.tolerance == "dynamic-range":
-        _check_dynamic_range(model, content, feeds, ours)
-    else:
-        _check_each_run(model, content, feeds, ours)
+    check_interpreter(model, content, ours)
     if model.accelerated:
         refused = [record for record in ours.placement() if record.backend not in (backend, None)]
         assert not refused, f"{backend} must take every layer: {refused}"
 
 
-def _check_each_run(model: ModelBuilder, content: bytes, feeds: list[list[Array]], ours: Interpreter) -> None:
+def check_interpreter(model: ModelBuilder, content: bytes, ours: Any) -> None:
+    """Hold an allocated interpreter of the built model to the contract."""
+    assert model.tolerance in TOLERANCES, f"the tolerance must be one of {TOLERANCES}"
+    assert model.outputs, "the model has no output to compare"
+    check_runs = _check_dynamic_range if model.tolerance == "dynamic-range" else _check_each_run
+    check_runs(model, content, model.feeds(), ours)
+
+
+def _check_each_run(model: ModelBuilder, content: bytes, feeds: list[list[Array]], ours: Any) -> None:
     theirs: Any = None if model.oracle else open_in_litert(content, model.kernels)
     variables = [tensor for tensor in Model(content).subgraph(0).tensors if tensor.is_variable]
     for number, feed in enumerate(feeds):
@@ -132,7 +135,7 @@ def _assert_same_distribution(got: Array, want: Array, what: str) -> None:
     assert gap <= 3.8 / np.sqrt(got.size), f"{what} has another distribution: they differ by {gap:.3f}"
 
 
-def _check_dynamic_range(model: ModelBuilder, content: bytes, feeds: list[list[Array]], ours: Interpreter) -> None:
+def _check_dynamic_range(model: ModelBuilder, content: bytes, feeds: list[list[Array]], ours: Any) -> None:
     """No further from the result with dequantized weights than LiteRT's worst kernel set, plus a tenth."""
     exact: Any = None if model.oracle else open_in_litert(serialize(model.subgraphs, dequantized=True))
     ideal = [model.oracle(*feed) if model.oracle else run(exact, feed) for feed in feeds]

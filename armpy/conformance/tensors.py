@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from armpy.quantization import Quantization
-from armpy.tflite.storage import PACKED_BITS, dtype_of
+from armpy.tflite.storage import PACKED_BITS, dtype_of, encoded
 from armpy.value import Array, Shape, Value
 
 
@@ -90,14 +89,7 @@ class Tensor:
     def encoded(self) -> bytes:
         """A constant's buffer."""
         assert self.data is not None
-        if self.type_name == "STRING":
-            words = self.data.ravel().tolist()
-            offsets = itertools.accumulate(map(len, words), initial=4 * (len(words) + 2))
-            return np.array([len(words), *offsets], "<i4").tobytes() + b"".join(words)
-        if bits := PACKED_BITS.get(self.type_name):
-            fields = np.unpackbits(self.data.reshape(-1, 1).view(np.uint8), axis=1, count=bits, bitorder="little")
-            return np.packbits(fields, bitorder="little").tobytes()
-        return self.data.tobytes()
+        return encoded(self.data, self.type_name)
 
     def _limits(self) -> tuple[int, int]:
         bits = PACKED_BITS.get(self.type_name, 8 * self.dtype.itemsize)

@@ -53,7 +53,7 @@ class IOptimizedNetwork(LayerList):
     @property
     def layers(self) -> list[IConnectableLayer]:  # type: ignore[override]
         """The layers as last planned and placed, before each backend fuses its own."""
-        return _Drawing(self.program).network.layers
+        return Drawing(self.program).network.layers
 
 
 def Optimize(
@@ -89,7 +89,7 @@ def Optimize(
     return optimized, tuple(warnings)
 
 
-class _Drawing:
+class Drawing:
     """A program as a network again, for printing and visiting."""
 
     def __init__(self, program: Program) -> None:

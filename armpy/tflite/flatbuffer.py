@@ -147,6 +147,10 @@ class FlatBuffer:
         return node.Value
 
 
+def field_defaults(fields: str) -> dict[str, Any]:
+    return {field.name: field.default for field in _parsed(fields)}
+
+
 @functools.cache
 def _parsed(fields: str) -> list[_Field]:
     parsed = []

@@ -45,23 +45,17 @@ class Networks:
         network.declared_shapes_bind = False
         translator = Translator(network, self, subgraph.number)
         for position, number in enumerate(inputs):
-            value = subgraph.tensors[number].value
-            translator.slots[number] = network.AddInputLayer(position, value.name).output_slots[0]
-            translator.slots[number].declared = value.like()
+            translator.add_input(position, subgraph.tensors[number])
         self._translate(subgraph, translator)
         for position, number in enumerate(outputs):
-            tensor = subgraph.tensors[number]
-            translator.slot(tensor).Connect(network.AddOutputLayer(position, tensor.value.name).input_slots[0])
+            translator.add_output(position, subgraph.tensors[number])
         return network
 
     def program(self, subgraph: Subgraph, inputs: Sequence[int], outputs: Sequence[int], on: Preferences) -> Program:
-        """The same as a program. The network's cycles are cut, or they would keep the whole file until a collection."""
+        """The same as a program."""
         network = self.build(subgraph, inputs, outputs)
         program = Program(network, on)
-        for layer in network.layers:
-            for slot in layer.output_slots:
-                slot.connections.clear()
-            layer.input_slots, layer.output_slots = [], []
+        dismantle(network)
         return program
 
     def operators(self, number: int) -> Sequence[OperatorView]:
@@ -93,6 +87,14 @@ class Networks:
                 translator.translate(op)
         finally:
             self._building.pop()
+
+
+def dismantle(network: INetwork) -> None:
+    """Cut the cycles of a network that has served, or they would keep its weights until a collection."""
+    for layer in network.layers:
+        for slot in layer.output_slots:
+            slot.connections.clear()
+        layer.input_slots, layer.output_slots = [], []
 
 
 def _types(tensors: Sequence[TensorView | None]) -> list[object]:

@@ -176,10 +176,13 @@ class Model:
 
 
 def _code_name(fields: dict[str, Any]) -> str:
-    code = max(fields["builtin_code"], fields["deprecated_builtin_code"])
+    return operator_name(max(fields["builtin_code"], fields["deprecated_builtin_code"]), fields["custom_code"])
+
+
+def operator_name(code: int, custom_name: str) -> str:
+    """An OperatorView's `code`."""
     if not 0 <= code < len(BUILTINS):
         return f"BUILTIN {code}"
     if BUILTINS[code] != "CUSTOM":
         return BUILTINS[code]
-    name: str = fields["custom_code"]
-    return f"CUSTOM {name}" if name in _BUILTIN_NAMES else name
+    return f"CUSTOM {custom_name}" if custom_name in _BUILTIN_NAMES else custom_name

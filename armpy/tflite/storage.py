@@ -50,6 +50,18 @@ def elements(raw: Array, type_name: str, count: int | None = None) -> Array:
     return flat if flat.flags.aligned else flat.copy()
 
 
+def encoded(array: Array, type_name: str) -> bytes:
+    """The bytes from which `elements` gives this array."""
+    if type_name == "STRING":
+        words = array.ravel().tolist()
+        offsets = itertools.accumulate(map(len, words), initial=4 * (len(words) + 2))
+        return np.array([len(words), *offsets], "<i4").tobytes() + b"".join(words)
+    if bits := PACKED_BITS.get(type_name):
+        fields = np.unpackbits(array.reshape(-1, 1).view(np.uint8), axis=1, count=bits, bitorder="little")
+        return np.packbits(fields, bitorder="little").tobytes()
+    return array.tobytes()
+
+
 def _unpacked(raw: Array, bits: int, dtype: np.dtype[Any]) -> Array:
     """The low bits come first. Each field goes to the top of a byte and back, which extends its sign."""
     fields = np.empty((raw.size, 8 // bits), dtype)

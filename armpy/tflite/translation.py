@@ -49,6 +49,13 @@ class Translator:
         self.slots: dict[int, IOutputSlot] = {}
         self._name = ""
 
+    def add_input(self, position: int, tensor: TensorView) -> None:
+        slot = self.slots[tensor.number] = self.network.AddInputLayer(position, tensor.value.name).output_slots[0]
+        slot.declared = tensor.value.like()
+
+    def add_output(self, position: int, tensor: TensorView) -> None:
+        self.slot(tensor).Connect(self.network.AddOutputLayer(position, tensor.value.name).input_slots[0])
+
     def translate(self, op: OperatorView) -> None:
         self._name = str(op)
         try:
