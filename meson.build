@@ -66,11 +66,13 @@ endif
 unrolling += ['-DCYTHON_INLINE=inline __attribute__((always_inline))', '-DCYTHON_CLINE_IN_TRACEBACK=0']
 
 subdir('armpy/_kernels')
+subdir('armpy/tflite/delegate')
 
 install_subdir(
   'armpy',
   install_dir: py.get_install_dir(),
   install_tag: 'python-runtime',
   exclude_directories: ['_kernels'],
+  exclude_files: ['tflite/delegate/meson.build', 'tflite/delegate/_plugin.pyx', 'tflite/delegate/abi.pxd'],
 )
 py.install_sources('armpy/_kernels/__init__.py', 'armpy/_kernels/__init__.pyi', subdir: 'armpy/_kernels')

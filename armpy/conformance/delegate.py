@@ -1,0 +1,36 @@
+"""Run models in LiteRT with armpy's delegate, and make sure that it is the delegate that runs them."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from ai_edge_litert import interpreter as litert
+
+from armpy.conformance.compare import KERNEL_SETS
+from armpy.tflite.delegate import delegate_path, invocation_counts
+
+NO_FALLBACK = {"disable-tflite-runtime-fallback": "true"}
+
+
+def open_with_delegate(content: bytes, options: Mapping[str, Any], kernels: str = "builtin", **arguments: Any) -> Any:
+    """An allocated LiteRT interpreter. `kernels` is the set that gets the nodes which the delegate declines."""
+    interpreter = litert.Interpreter(
+        model_content=content,
+        experimental_delegates=[litert.load_delegate(delegate_path(), options)],
+        experimental_op_resolver_type=KERNEL_SETS[kernels],
+        **arguments,
+    )
+    interpreter.allocate_tensors()
+    return interpreter
+
+
+@contextlib.contextmanager
+def delegate_runs(natively: bool = False) -> Iterator[None]:
+    """Assert that a partition runs inside the block, and with `natively` that none needs Python."""
+    before = invocation_counts()
+    yield
+    after = invocation_counts()
+    assert after != before, "the delegate did not run"
+    assert not natively or after.in_python == before.in_python, "a partition ran in Python"

@@ -1,0 +1,335 @@
+"""The library that LiteRT loads: its entry points and callbacks, and LiteRT's structs as Python objects."""
+
+from cpython.buffer cimport PyBUF_READ, PyBUF_WRITE
+from cpython.exc cimport PyErr_SetInterrupt
+from cpython.memoryview cimport PyMemoryView_FromMemory
+from cpython.ref cimport Py_DECREF, Py_INCREF
+from libc.stdlib cimport calloc, free
+from libc.string cimport memcpy, memset
+
+from armpy._kernels.engine cimport Runner
+from armpy.tflite.delegate cimport abi
+
+from armpy.errors import ArmnnException, RuntimeException
+from armpy.tflite.delegate.partition import Partition
+from armpy.tflite.delegate.selection import Selection
+from armpy.tflite.delegate.settings import apply_options
+
+cdef extern from * nogil:
+    """
+    _Static_assert(sizeof(void*) == 8, "the delegate's structs are laid out for 64-bit platforms");
+
+    /* LiteRT only opens this file, perhaps a copy of it, so the work is left to the module that Python imports. */
+    __attribute__((visibility("default")))
+    void* tflite_plugin_create_delegate(char** keys, char** values, int count, void (*report)(const char*)) {
+        PyGILState_STATE gil = PyGILState_Ensure();
+        PyObject* module = PyImport_ImportModule("armpy.tflite.delegate._plugin");
+        PyObject* address = module ? PyObject_CallMethod(module, "create", "nni", keys, values, count) : NULL;
+        void* delegate = address ? PyLong_AsVoidPtr(address) : NULL;
+        if (!delegate) {
+            PyObject *type, *error, *traceback;
+            PyErr_Fetch(&type, &error, &traceback);
+            PyObject* text = PyObject_Str(error);
+            const char* message = text ? PyUnicode_AsUTF8(text) : NULL;
+            PyErr_Clear();
+            if (report) report(message ? message : "armpy could not make its delegate");
+            Py_XDECREF(text); Py_XDECREF(type); Py_XDECREF(error); Py_XDECREF(traceback);
+        }
+        Py_XDECREF(address); Py_XDECREF(module);
+        PyGILState_Release(gil);
+        return delegate;
+    }
+
+    /* An interpreter may still use a delegate after this call, so none is freed. See `create`. */
+    __attribute__((visibility("default"))) void tflite_plugin_destroy_delegate(void* delegate) {}
+    """
+    bint Py_IsInitialized()
+    size_t atomic_add "__sync_fetch_and_add"(size_t*, size_t)
+
+cdef size_t native_count = 0, python_count = 0
+cdef dict delegates = {}
+cdef dict selections = {}  # by context, from a delegate's Prepare to the kernels' init inside it
+
+
+cdef tuple integers(const abi.IntArray* array):
+    return () if array == NULL else tuple([(<int*>array.data)[index] for index in range(array.size)])
+
+
+cdef abi.IntArray* new_array(numbers) except NULL:
+    cdef abi.IntArray* array = <abi.IntArray*>calloc(len(numbers) + 2, sizeof(int))
+    if array == NULL:
+        raise MemoryError
+    for number in numbers:
+        (<int*>array.data)[array.size] = number
+        array.size += 1
+    return array
+
+
+cdef str text_at(const char* text):
+    return "" if text == NULL else text.decode("utf-8", "replace")
+
+
+cdef class Tensor:
+    """One of a subgraph's tensors as it is now. Use it only inside a callback."""
+
+    cdef abi.Context* context
+    cdef readonly int number
+
+    cdef abi.TensorRecord* record(self) noexcept:
+        return self.context.tensors + self.number  # the array moves when LiteRT adds tensors
+
+    @property
+    def name(self):
+        return text_at(self.record().name)
+
+    @property
+    def type(self):
+        return self.record().type
+
+    @type.setter
+    def type(self, int code):
+        self.record().type = code
+
+    @property
+    def shape(self):
+        return integers(self.record().dims)
+
+    @property
+    def signature(self):
+        return integers(self.record().dims_signature)
+
+    @property
+    def allocation(self):
+        return self.record().allocation_type
+
+    @property
+    def is_variable(self):
+        return self.record().is_variable != 0
+
+    @property
+    def quantization_type(self):
+        return self.record().quantization_type if self.record().quantization else 0
+
+    def affine(self):
+        cdef abi.AffineQuantization* found = <abi.AffineQuantization*>self.record().quantization
+        scales = (<char*>found.scales.data)[: 4 * found.scales.size] if found.scales else b""
+        zero_points = (<char*>found.zero_points.data)[: 4 * found.zero_points.size] if found.zero_points else b""
+        return scales, zero_points, found.axis
+
+    def blockwise(self):
+        cdef abi.BlockwiseQuantization* found = <abi.BlockwiseQuantization*>self.record().quantization
+        return found.scales_tensor, found.zero_points_tensor, found.block_size
+
+    def sparsity(self):
+        cdef abi.Sparsity* found = self.record().sparsity
+        if found == NULL:
+            return None
+        levels = [
+            (level.format, level.dense_size, integers(level.segments), integers(level.indices))
+            for level in found.levels[: found.level_count]
+        ]
+        return integers(found.traversal_order), integers(found.block_map), levels
+
+    def memory(self, bint writable=False):
+        cdef abi.TensorRecord* record = self.record()
+        if record.data == NULL:
+            return bytearray()
+        return PyMemoryView_FromMemory(record.data, record.bytes, PyBUF_WRITE if writable else PyBUF_READ)
+
+    def leave_arena(self, int allocation):
+        self.record().allocation_type, self.record().data = allocation, NULL
+
+    def resize(self, shape):
+        if self.context.ResizeTensor(self.context, self.record(), new_array(shape)) != abi.OK:
+            raise RuntimeException(f"LiteRT cannot resize tensor {self.number} to {list(shape)}")
+
+
+cdef class Subgraph:
+    cdef abi.Context* context
+
+    @property
+    def threads(self):
+        return self.context.recommended_threads
+
+    def tensors(self):
+        cdef Tensor tensor
+        found = [Tensor.__new__(Tensor) for _ in range(self.context.tensor_count)]
+        for number, tensor in enumerate(found):
+            tensor.context, tensor.number = self.context, number
+        return found
+
+    def nodes(self):
+        cdef abi.IntArray* plan
+        cdef abi.Node* node
+        cdef abi.Registration* kind
+        if self.context.GetExecutionPlan(self.context, &plan) != abi.OK:
+            raise RuntimeException("LiteRT does not show its execution plan")
+        found = []
+        for number in integers(plan):
+            if self.context.GetNodeAndRegistration(self.context, number, &node, &kind) != abi.OK:
+                raise RuntimeException(f"LiteRT does not show node {number}")
+            custom = node.custom_data[: node.custom_data_size] if node.custom_data else b""
+            tensors = integers(node.inputs), integers(node.outputs), integers(node.intermediates)
+            name = text_at(kind.custom_name)
+            found.append((number, kind.builtin_code, name, *tensors, <size_t>node.builtin_data, custom))
+        return found
+
+
+cdef class Kernel:
+    """A partition, and the binding that runs it without Python if its latest shapes have one."""
+
+    cdef object partition, binding
+    cdef bint is_bound, has_runner
+    cdef Runner runner
+    cdef abi.IntArray* tensors
+    cdef abi.IntArray* copies
+
+    def __dealloc__(self):
+        self.unbind()
+
+    cdef void unbind(self) noexcept:
+        free(self.tensors)
+        free(self.copies)
+        self.is_bound, self.tensors, self.copies = False, NULL, NULL
+
+    cdef int prepare(self) except -1:
+        self.unbind()
+        self.binding = binding = self.partition.prepare()
+        if binding is not None:
+            self.runner, self.has_runner = binding.runner, binding.runner is not None
+            for number, array in binding.staging.items():
+                self.runner.bind(number, array)
+            self.tensors = new_array(binding.tensors)
+            self.copies = new_array([number for pair in binding.copies for number in pair])
+            self.is_bound = True
+        return 0
+
+    cdef bint point_at_tensors(self, abi.Context* context) noexcept nogil:
+        """False if one has another size than was planned. The arena moves, so this is done on every call."""
+        cdef int index, number
+        for index in range(self.tensors.size):
+            number = (<int*>self.tensors.data)[index]
+            if number >= 0:
+                if not holds(context.tensors + number, self.runner.tensor_bytes[index]):
+                    return False
+                self.runner.tensors[index] = context.tensors[number].data
+        cdef int* pairs = self.copies.data
+        for index in range(self.copies.size // 2):
+            if not holds(context.tensors + pairs[2 * index + 1], self.runner.tensor_bytes[pairs[2 * index]]):
+                return False
+        return True
+
+    cdef int invoke(self, abi.Context* context) noexcept nogil:
+        if not self.is_bound or not self.point_at_tensors(context):
+            return self.invoke_in_python(context, 0)
+        cdef Py_ssize_t outcome = self.runner.run_steps(NULL) if self.has_runner else 0
+        if outcome:
+            return self.invoke_in_python(context, outcome)
+        cdef int* pairs = self.copies.data
+        cdef abi.TensorRecord* target
+        cdef int index
+        for index in range(self.copies.size // 2):
+            target = context.tensors + pairs[2 * index + 1]
+            memcpy(target.data, self.runner.tensors[pairs[2 * index]], target.bytes)
+        atomic_add(&native_count, 1)
+        return abi.OK
+
+    cdef int invoke_in_python(self, abi.Context* context, Py_ssize_t failed_outcome) noexcept with gil:
+        try:
+            if failed_outcome:
+                self.runner.fail(failed_outcome)
+            self.partition.invoke()
+        except BaseException as error:
+            return report(context, error)
+        atomic_add(&python_count, 1)
+        return abi.OK
+
+
+cdef inline bint holds(const abi.TensorRecord* tensor, size_t size) noexcept nogil:
+    return tensor.bytes == size and tensor.data != NULL
+
+
+cdef int report(abi.Context* context, error) noexcept:
+    cause = str(error) if isinstance(error, ArmnnException) else f"{type(error).__name__}: {error}"
+    cdef bytes text = cause.encode("utf-8", "backslashreplace")
+    context.ReportError(context, "armpy: %s\n", <const char*>text)
+    if isinstance(error, KeyboardInterrupt):
+        PyErr_SetInterrupt()  # LiteRT raises RuntimeError, which a loop might catch and carry on from
+    return abi.FAILED
+
+
+cdef void* init_kernel(abi.Context* context, const abi.DelegateParams* parameters, size_t _) noexcept with gil:
+    cdef Kernel kernel
+    try:
+        kernel = Kernel()
+        kernel.partition = Partition(
+            selections[<size_t>context], integers(parameters.nodes), integers(parameters.outputs)
+        )
+    except BaseException as error:
+        report(context, error)
+        return NULL
+    Py_INCREF(kernel)
+    return <void*>kernel
+
+
+cdef void free_kernel(abi.Context* context, void* kernel) noexcept nogil:
+    if kernel != NULL and Py_IsInitialized():  # at exit it is too late to call Python
+        release(kernel)
+
+
+cdef void release(void* kernel) noexcept with gil:
+    Py_DECREF(<object>kernel)
+
+
+cdef int prepare_kernel(abi.Context* context, abi.Node* node) noexcept with gil:
+    try:
+        if node.user_data == NULL:
+            raise RuntimeException("the partition could not be built")
+        (<Kernel>node.user_data).prepare()
+    except BaseException as error:
+        return report(context, error)
+    return abi.OK
+
+
+cdef int invoke_kernel(abi.Context* context, abi.Node* node) noexcept nogil:
+    return (<Kernel>node.user_data).invoke(context)
+
+
+cdef int prepare_delegate(abi.Context* context, abi.Delegate* delegate) noexcept with gil:
+    cdef abi.Registration registration
+    memset(&registration, 0, sizeof(registration))
+    registration.init, registration.free = init_kernel, free_kernel
+    registration.prepare, registration.invoke = prepare_kernel, invoke_kernel
+    registration.custom_name, registration.version = "armpy", 1
+    cdef abi.IntArray* nodes = NULL
+    cdef Subgraph subgraph
+    try:
+        subgraph = Subgraph()
+        subgraph.context = context
+        selection = selections[<size_t>context] = Selection(subgraph, <object>delegate.data)
+        nodes = new_array(selection.taken)
+        return context.ReplaceNodeSubsetsWithDelegateKernels(context, registration, nodes, delegate)
+    except BaseException as error:
+        return report(context, error)
+    finally:
+        free(nodes)
+        selections.pop(<size_t>context, None)
+
+
+def invocation_counts():
+    return native_count, python_count
+
+
+def create(size_t keys, size_t values, int count):
+    """The address of the delegate for these options. There is one for each setting, and it lasts until exit."""
+    settings = apply_options({text_at((<char**>keys)[i]): text_at((<char**>values)[i]) for i in range(count)})
+    cdef abi.Delegate* delegate
+    if settings not in delegates:
+        delegate = <abi.Delegate*>calloc(2, sizeof(abi.Delegate))  # with zeros for fields yet to come
+        if delegate == NULL:
+            raise MemoryError
+        Py_INCREF(settings)
+        # The kernels set their outputs' shapes, so LiteRT need not prepare its own, which it may not even have.
+        delegate.data, delegate.Prepare, delegate.flags = <void*>settings, prepare_delegate, abi.ALLOWS_DYNAMIC_TENSORS
+        delegates[settings] = <size_t>delegate
+    return delegates[settings]
