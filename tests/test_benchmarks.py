@@ -1,0 +1,57 @@
+"""The benchmarks run and report. No test here holds a time to a limit."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+from armpy.conformance.builder import ModelBuilder
+
+
+@pytest.fixture
+def benchmark(tmp_path):
+    def run(script, *arguments):
+        saved = tmp_path / "figures.json"
+        command = [sys.executable, Path(__file__).parents[1] / "benchmarks" / script, *arguments, "--json", saved]
+        done = subprocess.run(command, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return done, json.loads(saved.read_text())["results"]
+
+    return run
+
+
+def write_model(path, code):
+    model = ModelBuilder()
+    model.op(code, [model.input((1, 8))])
+    path.write_bytes(model.build())
+
+
+def test_models_are_tabled_and_charted_and_failures_are_named(benchmark, tmp_path):
+    pytest.importorskip("matplotlib", reason="the chart needs the benchmark extra")
+    write_model(tmp_path / "a|$b$.tflite", "RELU")
+    write_model(tmp_path / "unknown.tflite", "NoSuchOperator")
+    (tmp_path / "damaged.tflite").write_bytes(b"not a model")
+    chart = tmp_path / "chart.svg"
+    done, results = benchmark("models.py", tmp_path, "--seconds=0", "--starts=1", "--no-openvino", "--chart", chart)
+    assert [(each["model"], each["engine"]) for each in results] == [("a|$b$", "armpy"), ("a|$b$", "LiteRT")]
+    assert r"| a\|$b$ " in done.stdout
+    assert "LiteRT failed on 'unknown.tflite'" in done.stderr
+    assert "cannot read 'damaged.tflite'" in done.stderr
+    assert {"a|$b$", "geometric mean", "armpy"} <= set(ElementTree.parse(chart).getroot().itertext())
+
+
+def test_layers_come_worst_first_and_a_seed_repeats_one(benchmark):
+    _, results = benchmark("layers.py", "--count=1", "--seed=5", "--seconds=0", "--type=int8")
+    assert len({each["family"] for each in results}) == 15
+    assert results == sorted(results, key=lambda each: each["speed"])
+    _, again = benchmark("layers.py", "--count=2", "--seed=4", "--seconds=0", "--type=int8", "--family=dense")
+    assert {each["layer"] for each in results} & {each["layer"] for each in again}
+
+
+def test_overheads_cover_both_doors(benchmark):
+    _, results = benchmark("overheads.py", "--seconds=0.01")
+    assert len(results) == 4
+    assert set(results["Call of a one-layer network, us"]) == {"armpy, EnqueueWorkload", "armpy, Interpreter", "LiteRT"}
