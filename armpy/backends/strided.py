@@ -48,6 +48,11 @@ def strided_copies(layer: Movement[Any]) -> list[StridedCopy]:
     return copies
 
 
+def written_once(layer: Movement[Any], copies: Sequence[StridedCopy]) -> bool:
+    """Whether no copy overwrites another's elements, so that any of them may become a view."""
+    return sum(math.prod(copy.extents) for copy in copies) == sum(value.size for value in layer.outputs)
+
+
 def merged_copy(extents: Shape, target: View, source: View) -> StridedCopy:
     """The copy in the target's order, with as few axes as possible."""
     order = sorted(range(len(extents)), key=lambda axis: -abs(target.strides[axis]))

@@ -8,17 +8,15 @@ from typing import Any
 import numpy as np
 
 from armpy.backends.cpu import lowerings  # noqa: F401 - importing registers them
-from armpy.backends.cpu.lowering import emit, emitters
+from armpy.backends.cpu.lowering import LOWERINGS, emit
 from armpy.backends.cpu.machine import chosen_variant, thread_count
 from armpy.backends.cpu.memory import WeightStore
 from armpy.backends.cpu.rates import step_event
 from armpy.backends.cpu.table import Builder, Table
 from armpy.backends.handles import ITensorHandle
-from armpy.backends.interface import IBackendInternal, ILayerSupport, OptimizationViews, Support
-from armpy.backends.workloads import Event, IWorkload, IWorkloadFactory
-from armpy.errors import UnimplementedException
-from armpy.layers.opaque import PreCompiled
-from armpy.network.graph import AnyLayer, Graph
+from armpy.backends.lowering import CompilingBackend
+from armpy.backends.workloads import Event, IWorkload
+from armpy.network.graph import Graph
 from armpy.options import BackendOption, BackendOptions
 from armpy.rewrites.fusion import fuse
 
@@ -41,7 +39,9 @@ class CpuWorkload(IWorkload):
         self.native.run([handle.Map() for handle in self._inputs], [handle.Map() for handle in self._outputs], seconds)
 
 
-class CpuBackend(IBackendInternal, ILayerSupport, IWorkloadFactory):
+class CpuBackend(CompilingBackend[Table]):
+    lowerings = LOWERINGS
+
     def __init__(self) -> None:
         self._variant = chosen_variant()
         self._threads = 0
@@ -49,12 +49,6 @@ class CpuBackend(IBackendInternal, ILayerSupport, IWorkloadFactory):
 
     def GetId(self) -> str:
         return "CpuAcc"
-
-    def GetLayerSupport(self) -> ILayerSupport:
-        return self
-
-    def CreateWorkloadFactory(self) -> IWorkloadFactory:
-        return self
 
     def GetCapabilities(self) -> BackendOptions:
         capabilities = super().GetCapabilities()
@@ -64,25 +58,10 @@ class CpuBackend(IBackendInternal, ILayerSupport, IWorkloadFactory):
     def Configure(self, options: Mapping[str, Any]) -> None:
         self._threads = thread_count(int(options.get("NumberOfThreads", 0)))
 
-    def IsLayerSupported(self, layer: AnyLayer) -> Support:
-        try:
-            list(emitters(layer))
-        except UnimplementedException as refusal:
-            return Support(False, str(refusal))
-        return Support(True)
+    def bind(self, compiled: Table, inputs: Sequence[ITensorHandle], outputs: Sequence[ITensorHandle]) -> IWorkload:
+        return CpuWorkload(compiled, inputs, outputs)
 
-    def OptimizeSubgraphView(self, subgraph: Graph) -> OptimizationViews:
-        return OptimizationViews.precompiled(subgraph, self._compile(subgraph), self.GetId())
-
-    def CreateLayerWorkload(
-        self, layer: AnyLayer, inputs: Sequence[ITensorHandle], outputs: Sequence[ITensorHandle]
-    ) -> IWorkload:
-        if isinstance(layer, PreCompiled):
-            return CpuWorkload(layer.descriptor.m_Compiled, inputs, outputs)
-        fed = {value: handle for value, handle in zip(layer.inputs, inputs, strict=True) if not value.is_constant}
-        return CpuWorkload(self._compile(Graph([layer], list(fed), layer.outputs)), list(fed.values()), outputs)
-
-    def _compile(self, graph: Graph) -> Table:
+    def compile(self, graph: Graph) -> Table:
         builder = Builder(graph, self._variant, self._threads or thread_count(0), self._weights)
         for builder.layer in fuse(graph).layers:
             emit(builder, builder.layer)

@@ -1,8 +1,7 @@
-"""Tensor types as the kernels name them, and the way round types that a kernel lacks."""
+"""Tensor types as the kernels name them."""
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -10,26 +9,17 @@ import numpy as np
 
 from armpy._kernels.codes import Element
 from armpy.backends.cpu.lowering import need
+from armpy.backends.simpler import in_float32, is_float32, is_scaled
 from armpy.backends.strided import broadcast_strides, merge_axes
-from armpy.layers.conversion import Dequantize, Quantize
-from armpy.layers.descriptor import Descriptor
-from armpy.network.graph import AnyLayer
 from armpy.value import Shape, Value
+
+__all__ = ["in_float32", "is_float32", "is_scaled"]
 
 _ELEMENTS = {"f": Element.FLOAT32, "B": Element.UINT8, "?": Element.UINT8, "b": Element.INT8, "h": Element.INT16}
 _ELEMENTS["i"] = Element.INT32
 
 # The kernels round halves to even. A factor this much too large sends them away from zero, as in LiteRT.
 TIES_AWAY = 1 + 2.0**-22
-
-
-def is_float32(*values: Value) -> bool:
-    return all(value.dtype.char == "f" for value in values)
-
-
-def is_scaled(value: Value) -> bool:
-    """Whether it is 8-bit or 16-bit with one scale."""
-    return value.dtype.char in "bBh" and value.quantization is not None and value.quantization.per_tensor
 
 
 def element(value: Value) -> int:
@@ -64,19 +54,3 @@ def padded_walk(extents: Shape, strides: Sequence[Shape]) -> tuple[Shape, list[S
     """The kernels' walks have at least two axes."""
     missing = max(2 - len(extents), 0)
     return (1,) * missing + extents, [(0,) * missing + steps for steps in strides]
-
-
-def in_float32(layer: AnyLayer, inputs: Iterable[int] = (0,)) -> list[AnyLayer]:
-    """A quantized layer as its float32 form, between conversions."""
-    inner, before = copy.copy(layer), []
-    inner.inputs, inner.outputs = list(layer.inputs), [Value(layer.output.shape, np.float32)]
-    need(is_scaled(layer.output), f"the kernel does not give {layer.output.dtype}")
-    for index in inputs:
-        source = layer.inputs[index]
-        need(is_scaled(source), f"the kernel does not take {source.dtype}")
-        if source.is_constant:
-            inner.inputs[index] = Value.constant(source.decode(source.data))
-        else:
-            inner.inputs[index] = Value(source.shape, np.float32)
-            before.append(Dequantize(Descriptor(), [source], [inner.inputs[index]], layer.name))
-    return [*before, inner, Quantize(Descriptor(), inner.outputs, layer.outputs, layer.name)]

@@ -4,16 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import mmap
-import weakref
-from collections.abc import Callable, Hashable
-from typing import Any, TypeVar
 
 import numpy as np
 
 from armpy.backends.strided import address
+from armpy.backends.weights import SharedConstants
 from armpy.value import Array
 
-T = TypeVar("T")
 ALIGNMENT = 64
 _HUGE_PAGE = 2 << 20
 _CHUNK = 16 << 20
@@ -36,18 +33,11 @@ def allocate(size: int) -> Array:
     return memory[start : start + size]
 
 
-class Shared:
-    """Something made from a constant, which it keeps alive so that the constant's identity stays a valid key."""
-
-    def __init__(self, source: Array, made: Any) -> None:
-        self.source, self.made = source, made
-
-
-class WeightStore:
+class WeightStore(SharedConstants):
     """One network's packed weights. They lie in the order that they run, and last while a plan uses them."""
 
     def __init__(self) -> None:
-        self._entries: weakref.WeakValueDictionary[Hashable, Shared] = weakref.WeakValueDictionary()
+        super().__init__()
         self._free = np.empty(0, np.uint8)
         self._taken = 0
 
@@ -58,7 +48,3 @@ class WeightStore:
             self._free = allocate(max(size, _CHUNK) if self._taken > _HUGE_PAGE // 4 else size)
         taken, self._free = self._free[:size], self._free[size:]
         return taken
-
-    def shared(self, source: Array, key: Hashable, make: Callable[[], Any]) -> Shared:
-        key = id(source), key
-        return self._entries.get(key) or self._entries.setdefault(key, Shared(source, make()))

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 import numpy as np
 
 from armpy._kernels import engine
-from armpy.backends.arena import Lifetime, plan_arena
+from armpy.backends.arena import plan_arena
 from armpy.backends.cpu.machine import Variant
 from armpy.backends.cpu.memory import ALIGNMENT, WeightStore, allocate, round_up
+from armpy.backends.places import Buffer, Place, Places, lifetimes
 from armpy.backends.strided import address
 from armpy.errors import InvalidArgumentException
 from armpy.network.graph import AnyLayer, Graph
@@ -24,29 +25,6 @@ Kernel: TypeAlias = tuple[int, bytes]
 _WORTH_A_THREAD = 6_000
 _WORTH_A_TASK = 600_000
 _BETWEEN_SIGNAL_CHECKS = 300_000_000
-
-
-class Buffer:
-    """Memory for tensors: a part of the arena, one of the call's own arrays, or a part of another buffer."""
-
-    def __init__(self, size: int, tensor: int = engine.ARENA) -> None:
-        self.size = size
-        self.tensor = tensor
-        self.inside: Place | None = None
-
-
-class Place(NamedTuple):
-    buffer: Buffer
-    offset: int = 0
-
-    def moved(self, distance: int) -> Place:
-        return Place(self.buffer, self.offset + distance)
-
-    def resolved(self) -> Place:
-        place = self
-        while place.buffer.inside:
-            place = place.buffer.inside.moved(place.offset)
-        return place
 
 
 Operand: TypeAlias = Place | Array | None
@@ -68,43 +46,23 @@ class Step(NamedTuple):
     layer: Any = None
 
 
-class Builder:
+class Builder(Places):
     """What lowerings add their steps to."""
 
     def __init__(self, graph: Graph, variant: Variant, threads: int, weights: WeightStore) -> None:
+        super().__init__([*graph.inputs, *graph.outputs])
         self.variant, self.threads, self.weights = variant, threads, weights
         self.steps: list[Step] = []
         self.layer: AnyLayer | None = None
         self.kept: list[object] = []
         self.derived: dict[Hashable, Any] = {}
         """Intermediate results that several layers can share, such as a quantized copy of their input."""
-        tensors = [*graph.inputs, *graph.outputs]
-        self._places = {value: Place(Buffer(value.nbytes, number)) for number, value in enumerate(tensors)}
 
     def operand(self, value: Value) -> Operand:
         """Where a value is: an array for a constant, None for an absent one."""
         if value.is_constant and value not in self._places:
             return np.require(value.data, requirements=["C", "A"]) if value else None
         return self.place(value)
-
-    def place(self, value: Value) -> Place:
-        if value not in self._places:
-            self._places[value] = Place(Buffer(value.nbytes))
-        return self._places[value]
-
-    def share_memory(self, target: Value, target_offset: int, source: Value, source_offset: int, size: int) -> bool:
-        """Try to make a range of the target the same memory as a range of the source, in place of a copy."""
-        if source.is_constant:
-            return False
-        origin = self.place(source).moved(source_offset).resolved()
-        if size == target.nbytes and target not in self._places:
-            self._places[target] = origin
-            return True
-        destination = self.place(target).moved(target_offset).resolved()
-        if origin.buffer.tensor == engine.ARENA and origin.buffer.size == size and origin.buffer != destination.buffer:
-            origin.buffer.inside = destination
-            return True
-        return False
 
     def shared(self, source: Array, key: Hashable, make: Callable[[], T]) -> T:
         """What `make` derives from a constant, made once for all of the network's plans."""
@@ -149,14 +107,9 @@ class Table:
 
 
 def _lay_out(steps: Sequence[Step]) -> tuple[dict[Buffer, int], int]:
-    lifetimes: dict[Buffer, Lifetime] = {}
-    for number, step in enumerate(steps):
-        for operand in step.operands:
-            if isinstance(operand, Place) and (buffer := operand.resolved().buffer).tensor == engine.ARENA:
-                first = lifetimes[buffer].first if buffer in lifetimes else number
-                lifetimes[buffer] = Lifetime(buffer.size, first, number)
-    offsets, size = plan_arena(list(lifetimes.values()), ALIGNMENT)
-    return dict(zip(lifetimes, offsets, strict=True)), size
+    buffers = lifetimes(step.operands for step in steps)
+    offsets, size = plan_arena(list(buffers.values()), ALIGNMENT)
+    return dict(zip(buffers, offsets, strict=True)), size
 
 
 def _for_engine(operand: Operand, offsets: dict[Buffer, int]) -> tuple[int, int] | int | None:

@@ -13,63 +13,32 @@ from armpy.backends.cpu import panels
 from armpy.backends.cpu.epilogue import Epilogue
 from armpy.backends.cpu.formats import in_float32, is_float32
 from armpy.backends.cpu.layout import Blocks, Form, Geometry
-from armpy.backends.cpu.lowering import Lowered, lowers, need
+from armpy.backends.cpu.lowering import Lowered, lowers
 from armpy.backends.cpu.lowerings.convolution import block_pixels, product_step
 from armpy.backends.cpu.lowerings.movement import copy_step
 from armpy.backends.cpu.table import Builder
+from armpy.backends.matrices import as_fully_connected, batch_offsets, matmul_parts, matrix_views
 from armpy.backends.strided import View, dense_strides, merged_copy
-from armpy.layers.matmul import BatchMatMul, FullyConnected, FullyConnectedDescriptor
+from armpy.layers.matmul import BatchMatMul
 from armpy.network.graph import AnyLayer
 from armpy.rewrites.fused import TransposedMatMul
-from armpy.value import Array, Shape, Value
+from armpy.value import Value
 
 
 @lowers(BatchMatMul, TransposedMatMul)
 def lower_matmul(layer: AnyLayer) -> Lowered:
-    parts = layer.parts if isinstance(layer, TransposedMatMul) else [layer]
-    product = next(part for part in parts if isinstance(part, BatchMatMul))
-    need(product.is_plain, "it takes neither adjoints, nor channels-last matrices, nor raw sums")
-    d, weights = product.descriptor, product.weights
-    if weights.is_constant and weights.rank == 2 and not d.m_TransposeX:
-        need(len(parts) == 1, "packed weights gain more than absorbed transposes")
-        descriptor = FullyConnectedDescriptor(m_TransposeWeightMatrix=d.m_TransposeY, m_KeepNumDims=True)
-        return [FullyConnected(descriptor, product.inputs, product.outputs, product.name)]
+    product, transposes = matmul_parts(layer)
+    if simpler := as_fully_connected(product, transposes):
+        return simpler
     if not is_float32(*product.inputs, product.output):
         return in_float32(product, (0, 1))
-    return functools.partial(_emit, product=product, transposes=[part for part in parts if part is not product])
-
-
-def _matrices(value: Value, swapped: bool, batch: Shape, transposes: list[Any]) -> View:
-    """An operand or the result as [*batch, rows, columns], seen through its Transpose if it has one."""
-    shape, strides = value.shape, dense_strides(value.shape, 4)
-    for transpose in transposes:
-        if transpose.output is value:
-            value, outer = transpose.input, dense_strides(transpose.input.shape, 4)
-            strides = tuple(outer[axis] for axis in transpose.order)
-            break
-        if transpose.input is value:
-            value, outer = transpose.output, dense_strides(transpose.output.shape, 4)
-            strides = tuple(outer[transpose.order.index(axis)] for axis in range(len(shape)))
-            break
-    leading = [0] * (len(batch) + 2 - len(shape)) + [s * (n > 1) for n, s in zip(shape[:-2], strides, strict=False)]
-    return View(value, 0, (*leading, *(strides[:-3:-1] if swapped else strides[-2:])))
-
-
-def _batch_offsets(batch: Shape, strides: Shape) -> Array:
-    return np.asarray(
-        np.array(strides[: len(batch)], np.int64) @ np.indices(batch).reshape(len(batch), math.prod(batch))
-    )
+    return functools.partial(_emit, product=product, transposes=transposes)
 
 
 def _emit(builder: Builder, product: BatchMatMul, transposes: list[Any]) -> None:
-    variant, d, depth = builder.variant, product.descriptor, product.depth
+    variant, depth = builder.variant, product.depth
     batch, (rows, columns) = product.output.shape[:-2], product.output.shape[-2:]
-    before = [transpose for transpose in transposes if transpose.input is not product.output]
-    x, y = (
-        _matrices(product.input, d.m_TransposeX, batch, before),
-        _matrices(product.weights, d.m_TransposeY, batch, before),
-    )
-    target = _matrices(product.output, False, batch, [t for t in transposes if t not in before])
+    x, y, target = matrix_views(product, transposes)
 
     # Y is copied into panels of one width, with the last one's spare lanes left as they are.
     width = -(-panels.panel_widths(columns, min(rows, 5), variant)[0] // variant.lanes) * variant.lanes
@@ -97,7 +66,7 @@ def _emit(builder: Builder, product: BatchMatMul, transposes: list[Any]) -> None
         *(np.zeros(columns + variant.lanes, np.float32), None, None, table),
         np.arange(depth, dtype=np.int32) * x.strides[-1],
         blocks.pixel_offsets(),
-        np.stack([_batch_offsets(batch, strides) for strides in (x.strides, target.strides, packed_strides)], 1),
+        np.stack([batch_offsets(batch, strides) for strides in (x.strides, target.strides, packed_strides)], 1),
     ]
     finish = Epilogue(product).finish(columns, variant)
     step = product_step(builder, blocks, table, Arithmetic.FLOATS, Result.REAL, finish, target.strides[-2], operands)

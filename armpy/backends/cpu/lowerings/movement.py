@@ -2,23 +2,18 @@
 
 from __future__ import annotations
 
-import copy
 import functools
 import math
 from typing import Any
 
 from armpy._kernels import movement
 from armpy.backends.cpu.formats import padded_walk
-from armpy.backends.cpu.lowering import Lowered, lowers, need
+from armpy.backends.cpu.lowering import Lowered, lowers
 from armpy.backends.cpu.table import Builder, Operand, Place, Step
-from armpy.backends.strided import StridedCopy, View, strided_copies
+from armpy.backends.simpler import plain_moves
+from armpy.backends.strided import StridedCopy, View, strided_copies, written_once
 from armpy.layers.base import Movement
-from armpy.layers.conversion import Quantize
-from armpy.layers.descriptor import Descriptor
-from armpy.layers.joining import Concat
-from armpy.layers.scatter import DynamicUpdateSlice
 from armpy.layers.shape import Reshape
-from armpy.layers.slicing import ReverseV2
 from armpy.value import Value
 
 
@@ -60,21 +55,13 @@ def lower_reshape(layer: Reshape) -> Lowered:
 
 @lowers(Movement)
 def lower_movement(layer: Movement[Any]) -> Lowered:
-    if isinstance(layer, Concat) and layer.rescaled_inputs:
-        joined, conversions = copy.copy(layer), []
-        joined.inputs = list(layer.inputs)
-        for index in layer.rescaled_inputs:
-            joined.inputs[index] = layer.output.like(layer.inputs[index].shape)
-            conversions.append(Quantize(Descriptor(), [layer.inputs[index]], [joined.inputs[index]], layer.name))
-        return [*conversions, joined]
-
-    if isinstance(layer, (DynamicUpdateSlice, ReverseV2)):
-        need(layer.inputs[-1].is_constant, "its last input, which says where to copy, is not constant")
+    if simpler := plain_moves(layer):
+        return simpler
 
     def emit(builder: Builder) -> None:
         moves = strided_copies(layer)
-        written_once = sum(math.prod(move.extents) for move in moves) == sum(value.size for value in layer.outputs)
+        may_share = written_once(layer, moves)
         for move in moves:
-            emit_move(builder, move, may_share=written_once)
+            emit_move(builder, move, may_share)
 
     return emit

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import itertools
 import math
 from typing import Any
 
@@ -14,6 +13,7 @@ from armpy.backends.cpu import formats
 from armpy.backends.cpu.formats import element, in_float32, is_float32, is_scaled
 from armpy.backends.cpu.lowering import Emitter, Lowered, lowers, need
 from armpy.backends.cpu.table import Builder, Step
+from armpy.backends.simpler import reduction_passes
 from armpy.backends.strided import broadcast_strides, merge_axes
 from armpy.layers.normalization import L2Normalization
 from armpy.layers.permutation import Transpose, TransposeDescriptor
@@ -22,22 +22,12 @@ from armpy.layers.softmax import LogSoftmax, Softmax
 from armpy.network.graph import AnyLayer
 from armpy.rewrites.fused import MaskedSoftmax, Standardization
 from armpy.rewrites.tables import is_bytes
-from armpy.value import ABSENT, Shape, Value
+from armpy.value import ABSENT, Value
 
 _R = ReduceOperation
 _FOLDS = {_R.Sum: Fold.SUM, _R.Mean: Fold.SUM, _R.Max: Fold.MAX, _R.Min: Fold.MIN, _R.Prod: Fold.PRODUCT}
 _LONG_REDUCTION = 512
 _WIDE_ROW = 256
-
-
-def _passes(shape: Shape, axes: tuple[int, ...]) -> list[tuple[int, int]]:
-    """(count, inner) for each run of neighbouring axes to reduce, from the outermost."""
-    passes = []
-    for reduced, run in itertools.groupby(range(len(shape)), lambda axis: axis in axes):
-        first, *_ = neighbours = list(run)
-        if reduced:
-            passes.append((math.prod(shape[first : neighbours[-1] + 1]), math.prod(shape[neighbours[-1] + 1 :])))
-    return passes or [(1, math.prod(shape))]
 
 
 def _split_long_pass(count: int, inner: int) -> list[tuple[int, int]]:
@@ -54,7 +44,7 @@ def emit_reduction(
     builder: Builder, source: Value, target: Value, axes: tuple[int, ...], fold: int, divisor: int
 ) -> None:
     """Bytes can only be summed, and not along the last axis."""
-    passes = [split for whole in _passes(source.shape, axes) for split in _split_long_pass(*whole)]
+    passes = [split for whole in reduction_passes(source.shape, axes) for split in _split_long_pass(*whole)]
     scale = source.scale / divisor
     last = formats.affine(target, scale, -source.zero_point * scale * (source.size // target.size))
     for number, (count, inner) in enumerate(passes, 1):
@@ -75,7 +65,10 @@ def lower_reduce(layer: Reduce) -> Lowered:
     fold, source = _FOLDS[layer.operation], layer.input
     need(fold != Fold.PRODUCT or is_float32(source), "only floats are multiplied")
     sums_bytes = (
-        is_bytes(source) and is_scaled(source) and fold == Fold.SUM and _passes(source.shape, layer.axes)[0][1] > 1
+        is_bytes(source)
+        and is_scaled(source)
+        and fold == Fold.SUM
+        and reduction_passes(source.shape, layer.axes)[0][1] > 1
     )
     if not (is_float32(source) or sums_bytes):
         return in_float32(layer)
@@ -87,7 +80,7 @@ def lower_reduce(layer: Reduce) -> Lowered:
 
 @lowers(ArgMinMax)
 def lower_search(layer: ArgMinMax) -> Lowered:
-    source, ((count, inner),) = layer.input, _passes(layer.input.shape, layer.axes)
+    source, ((count, inner),) = layer.input, reduction_passes(layer.input.shape, layer.axes)
     need(source.dtype != np.int32 and count < 1 << 24, "the values or their indices do not fit float32")
     parameters = {
         "count": count,

@@ -10,8 +10,11 @@ from armpy.backends.cpu.epilogue import Epilogue, padded, repeating
 from armpy.backends.cpu.formats import is_float32
 from armpy.backends.cpu.lowering import need
 from armpy.backends.cpu.table import Builder, Operand
+from armpy.backends.weights import centered_filters, real_bias, real_filters
 from armpy.rewrites.tables import is_bytes
 from armpy.value import Array
+
+__all__ = ["centered_filters", "real_bias", "real_filters"]
 
 _LONGEST_EXACT_SUM = (1 << 31) // (255 * 255)
 _WIDEST_PADDING = 1 << 12
@@ -33,28 +36,8 @@ def check_window(layer: Any) -> None:
     need(max(window.span + window.stride + window.before + window.after) <= _WIDEST_PADDING, "the window is too large")
 
 
-def real_filters(layer: Any) -> Array:
-    """The layer's `filters` as floats, which stay float16 if they are stored so."""
-    if not layer.weights.quantization:
-        return np.asarray(layer.filters)
-    decoded = layer.weights.decode(layer.weights.data)
-    return np.asarray(decoded.transpose(getattr(layer, "weight_axes", (layer.output_axis, 1 - layer.output_axis))))
-
-
-def centered_filters(layer: Any) -> Array:
-    """The layer's `filters` less their zero points: int8 where that needs no work, else int16."""
-    filters: Array = layer.filters
-    if filters.dtype == np.int8 and not layer.weights.quantization.zero_points.any():
-        return filters
-    return np.subtract(filters, layer.weight_zero_points.reshape(-1, *[1] * (filters.ndim - 1)), dtype=np.int16)
-
-
 def column_sums(filters: Array) -> Array:
     return np.asarray(filters.sum(tuple(range(1, filters.ndim)), np.int32))
-
-
-def real_bias(layer: Any) -> Array:
-    return layer.bias.decode(layer.bias.data).ravel() if layer.bias else np.zeros(layer.output_channels, np.float32)
 
 
 def integer_bias(layer: Any, sums: Array, zero: int) -> Array:

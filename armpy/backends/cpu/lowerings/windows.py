@@ -13,12 +13,10 @@ from armpy.backends.cpu.lowering import Lowered, lowers, need
 from armpy.backends.cpu.lowerings.movement import emit_identity
 from armpy.backends.cpu.lowerings.reductions import emit_reduction
 from armpy.backends.cpu.table import Builder, Step
-from armpy.layers.gather import Gather, GatherDescriptor
+from armpy.backends.simpler import resize_as_copies, sample_table
 from armpy.layers.pooling import Pooling2d, PoolingAlgorithm
-from armpy.layers.resize import Resize, Samples
-from armpy.layers.shape import BroadcastTo, BroadcastToDescriptor
+from armpy.layers.resize import Resize
 from armpy.network.graph import AnyLayer
-from armpy.value import Array, Value
 
 _POOLINGS = {
     PoolingAlgorithm.Max: Pooling.HIGHEST,
@@ -67,29 +65,18 @@ def lower_pool(layer: Pooling2d) -> Lowered:
     return emit
 
 
-def _sample_table(samples: Samples) -> Array:
-    return np.stack([samples.lower, samples.upper, samples.weight.view(np.int32)], 1)
-
-
 @lowers(Resize)
 def lower_resize(layer: Resize) -> Lowered:
     source, target = layer.input, layer.output
     if source.quantization == target.quantization and source.shape == target.shape:
         return functools.partial(emit_identity, source=source, target=target)
-    if source.quantization == target.quantization and source.shape[1:3] == (1, 1):
-        return [BroadcastTo(BroadcastToDescriptor(target.shape), [source], [target], layer.name)]
-    if layer.only_copies:
-        rows, columns = (Value.constant(samples.lower) for samples in layer.samples)
-        widened = source.like((*source.shape[:2], *target.shape[2:]))
-        return [
-            Gather(GatherDescriptor(2), [source, columns], [widened], layer.name),
-            Gather(GatherDescriptor(1), [widened, rows], [target], layer.name),
-        ]
+    if simpler := resize_as_copies(layer):
+        return simpler
     parameters = _blending(layer)
 
     def emit(builder: Builder) -> None:
         variant, rows = builder.variant, target.shape[0] * target.shape[1]
-        operands = [builder.place(target), builder.operand(source), *map(_sample_table, layer.samples)]
+        operands = [builder.place(target), builder.operand(source), *map(sample_table, layer.samples)]
         scratch = 4 * (3 * target.size // rows + source.shape[2] * source.shape[3]) + 8 * variant.vector_bytes
         work = 5 * target.size / variant.lanes
         builder.add(Step("resize", variant.windows.resize(parameters), operands, rows, work, scratch))

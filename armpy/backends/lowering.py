@@ -1,0 +1,118 @@
+"""From layers to a backend's steps. A layer is supported exactly when it has a lowering that accepts it.
+
+A lowering checks its layer, cheaply, and returns either a function that adds the steps to a builder or simpler
+layers that do the same. It raises UnimplementedException with the reason for a refusal.
+"""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, ClassVar, Generic, TypeVar
+
+from armpy.backends.handles import ITensorHandle
+from armpy.backends.interface import IBackendInternal, ILayerSupport, OptimizationViews, Support
+from armpy.backends.workloads import IWorkload, IWorkloadFactory
+from armpy.errors import UnimplementedException
+from armpy.layers.base import Movement
+from armpy.layers.gather import Gather, GatherNd
+from armpy.layers.opaque import PreCompiled
+from armpy.network.graph import AnyLayer, Graph
+from armpy.rewrites.fused import Composite, WithEpilogue
+
+Builder = TypeVar("Builder")
+Compiled = TypeVar("Compiled")
+F = TypeVar("F", bound=Callable[[Any], object])
+
+_LARGEST_TENSOR_BYTES = 1 << 30  # kernels use 32-bit offsets
+
+
+def need(condition: object, reason: str) -> None:
+    if not condition:
+        raise UnimplementedException(reason)
+
+
+class Lowerings(Generic[Builder]):
+    """One backend's lowerings. A fused layer that none accepts is taken apart."""
+
+    def __init__(self) -> None:
+        self._by_kind: dict[type, Callable[[Any], Any]] = {}
+
+    def lowers(self, *kinds: type[AnyLayer]) -> Callable[[F], F]:
+        """Register the lowering of these layers and their subclasses. It also gets a WithEpilogue whose core is one."""
+
+        def register(lowering: F) -> F:
+            self._by_kind.update(dict.fromkeys(kinds, lowering))
+            return lowering
+
+        return register
+
+    def emitters(self, layer: AnyLayer) -> Iterator[Callable[[Builder], None]]:
+        try:
+            lowered = self._lower(layer)
+        except UnimplementedException:
+            if not isinstance(layer, Composite):
+                raise
+            lowered = layer.shortened() if isinstance(layer, WithEpilogue) else layer.parts
+        if callable(lowered):
+            yield lowered
+        else:
+            for part in lowered:
+                yield from self.emitters(part)
+
+    def emit(self, builder: Builder, *layers: AnyLayer) -> None:
+        for layer in layers:
+            for emitter in self.emitters(layer):
+                emitter(builder)
+
+    def _lower(self, layer: AnyLayer) -> Any:
+        kind = type(layer.core if isinstance(layer, WithEpilogue) else layer)
+        lowering = next((self._by_kind[base] for base in kind.__mro__ if base in self._by_kind), None)
+        need(lowering and not layer.dynamic, f"there is no kernel for {layer.type}")
+        assert lowering
+        checks_indices = isinstance(layer, (Gather, GatherNd))
+        if not (checks_indices or any(value.size for value in layer.outputs)):
+            return []
+        for value in (*layer.inputs, *layer.outputs):
+            need(value.dtype.kind != "O", "there are no kernels for strings")
+            need(value.nbytes <= _LARGEST_TENSOR_BYTES, "a tensor is larger than 1 GiB")
+            need(value.size or not value or checks_indices or isinstance(layer, Movement), "an input is empty")
+        return lowering(layer)
+
+
+class CompilingBackend(IBackendInternal, ILayerSupport, IWorkloadFactory, Generic[Compiled]):
+    """A backend that takes the layers which it can lower, and compiles each run of them into one workload."""
+
+    lowerings: ClassVar[Lowerings[Any]]
+
+    @abstractmethod
+    def compile(self, graph: Graph) -> Compiled: ...
+
+    @abstractmethod
+    def bind(
+        self, compiled: Compiled, inputs: Sequence[ITensorHandle], outputs: Sequence[ITensorHandle]
+    ) -> IWorkload: ...
+
+    def GetLayerSupport(self) -> ILayerSupport:
+        return self
+
+    def CreateWorkloadFactory(self) -> IWorkloadFactory:
+        return self
+
+    def IsLayerSupported(self, layer: AnyLayer) -> Support:
+        try:
+            list(self.lowerings.emitters(layer))
+        except UnimplementedException as refusal:
+            return Support(False, str(refusal))
+        return Support(True)
+
+    def OptimizeSubgraphView(self, subgraph: Graph) -> OptimizationViews:
+        return OptimizationViews.precompiled(subgraph, self.compile(subgraph), self.GetId())
+
+    def CreateLayerWorkload(
+        self, layer: AnyLayer, inputs: Sequence[ITensorHandle], outputs: Sequence[ITensorHandle]
+    ) -> IWorkload:
+        if isinstance(layer, PreCompiled):
+            return self.bind(layer.descriptor.m_Compiled, inputs, outputs)
+        fed = {value: handle for value, handle in zip(layer.inputs, inputs, strict=True) if not value.is_constant}
+        return self.bind(self.compile(Graph([layer], list(fed), layer.outputs)), list(fed.values()), outputs)

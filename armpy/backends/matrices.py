@@ -1,0 +1,66 @@
+"""A BatchMatMul's operands as strided matrices, seen through the transposes that were fused with it."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from armpy.backends.lowering import need
+from armpy.backends.strided import View, dense_strides
+from armpy.layers.matmul import BatchMatMul, FullyConnected, FullyConnectedDescriptor
+from armpy.network.graph import AnyLayer
+from armpy.rewrites.fused import TransposedMatMul
+from armpy.value import Array, Shape, Value
+
+
+def matmul_parts(layer: AnyLayer) -> tuple[BatchMatMul, list[Any]]:
+    """The product, which must be plain, and its transposes."""
+    parts = layer.parts if isinstance(layer, TransposedMatMul) else [layer]
+    product = next(part for part in parts if isinstance(part, BatchMatMul))
+    need(product.is_plain, "it takes neither adjoints, nor channels-last matrices, nor raw sums")
+    return product, [part for part in parts if part is not product]
+
+
+def as_fully_connected(product: BatchMatMul, transposes: list[Any]) -> list[AnyLayer] | None:
+    d, weights = product.descriptor, product.weights
+    if not weights.is_constant or weights.rank != 2 or d.m_TransposeX:
+        return None
+    need(not transposes, "packed weights gain more than absorbed transposes")
+    descriptor = FullyConnectedDescriptor(m_TransposeWeightMatrix=d.m_TransposeY, m_KeepNumDims=True)
+    return [FullyConnected(descriptor, product.inputs, product.outputs, product.name)]
+
+
+def matrix_views(product: BatchMatMul, transposes: list[Any]) -> tuple[View, View, View]:
+    """X, Y and the result."""
+    d, batch = product.descriptor, product.output.shape[:-2]
+    before = [transpose for transpose in transposes if transpose.input is not product.output]
+    x, y = (
+        _matrices(product.input, d.m_TransposeX, batch, before),
+        _matrices(product.weights, d.m_TransposeY, batch, before),
+    )
+    target = _matrices(product.output, False, batch, [t for t in transposes if t not in before])
+    return x, y, target
+
+
+def _matrices(value: Value, swapped: bool, batch: Shape, transposes: list[Any]) -> View:
+    """An operand or the result as [*batch, rows, columns], seen through its Transpose if it has one."""
+    shape, strides = value.shape, dense_strides(value.shape, value.dtype.itemsize)
+    for transpose in transposes:
+        if transpose.output is value:
+            value, outer = transpose.input, dense_strides(transpose.input.shape, value.dtype.itemsize)
+            strides = tuple(outer[axis] for axis in transpose.order)
+            break
+        if transpose.input is value:
+            value, outer = transpose.output, dense_strides(transpose.output.shape, value.dtype.itemsize)
+            strides = tuple(outer[transpose.order.index(axis)] for axis in range(len(shape)))
+            break
+    leading = [0] * (len(batch) + 2 - len(shape)) + [s * (n > 1) for n, s in zip(shape[:-2], strides, strict=False)]
+    return View(value, 0, (*leading, *(strides[:-3:-1] if swapped else strides[-2:])))
+
+
+def batch_offsets(batch: Shape, strides: Shape) -> Array:
+    return np.asarray(
+        np.array(strides[: len(batch)], np.int64) @ np.indices(batch).reshape(len(batch), math.prod(batch))
+    )

@@ -1,0 +1,70 @@
+"""Where the values of a compiled run of layers lie, before the arena is planned."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from armpy.backends.arena import Lifetime
+from armpy.value import Value
+
+ARENA = -1  # as the engine numbers it
+
+
+class Buffer:
+    """Memory for tensors: a part of the arena, one of the call's own arrays, or a part of another buffer."""
+
+    def __init__(self, size: int, tensor: int = ARENA) -> None:
+        self.size = size
+        self.tensor = tensor
+        self.inside: Place | None = None
+
+
+class Place(NamedTuple):
+    buffer: Buffer
+    offset: int = 0
+
+    def moved(self, distance: int) -> Place:
+        return Place(self.buffer, self.offset + distance)
+
+    def resolved(self) -> Place:
+        place = self
+        while place.buffer.inside:
+            place = place.buffer.inside.moved(place.offset)
+        return place
+
+
+class Places:
+    """The values in `tensors` are the call's own arrays. Any other gets a buffer when it is first mentioned."""
+
+    def __init__(self, tensors: Sequence[Value] = ()) -> None:
+        self._places = {value: Place(Buffer(value.nbytes, number)) for number, value in enumerate(tensors)}
+
+    def place(self, value: Value) -> Place:
+        if value not in self._places:
+            self._places[value] = Place(Buffer(value.nbytes))
+        return self._places[value]
+
+    def share_memory(self, target: Value, target_offset: int, source: Value, source_offset: int, size: int) -> bool:
+        """Try to make a range of the target the same memory as a range of the source, in place of a copy."""
+        if source.is_constant:
+            return False
+        origin = self.place(source).moved(source_offset).resolved()
+        if size == target.nbytes and target not in self._places:
+            self._places[target] = origin
+            return True
+        destination = self.place(target).moved(target_offset).resolved()
+        if origin.buffer.tensor == ARENA and origin.buffer.size == size and origin.buffer != destination.buffer:
+            origin.buffer.inside = destination
+            return True
+        return False
+
+
+def lifetimes(steps: Iterable[Iterable[object]]) -> dict[Buffer, Lifetime]:
+    """When each of the arena's buffers is in use, given each step's operands."""
+    found: dict[Buffer, Lifetime] = {}
+    for number, operands in enumerate(steps):
+        for operand in operands:
+            if isinstance(operand, Place) and (buffer := operand.resolved().buffer).tensor == ARENA:
+                found[buffer] = Lifetime(buffer.size, found[buffer].first if buffer in found else number, number)
+    return found

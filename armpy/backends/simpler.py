@@ -1,0 +1,91 @@
+"""Layers in terms of simpler ones, for a backend that has no kernel for them as they are."""
+
+from __future__ import annotations
+
+import copy
+import itertools
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from armpy.backends.lowering import need
+from armpy.layers.base import Movement
+from armpy.layers.conversion import Dequantize, Quantize
+from armpy.layers.descriptor import Descriptor
+from armpy.layers.gather import Gather, GatherDescriptor
+from armpy.layers.joining import Concat
+from armpy.layers.resize import Resize, Samples
+from armpy.layers.scatter import DynamicUpdateSlice
+from armpy.layers.shape import BroadcastTo, BroadcastToDescriptor
+from armpy.layers.slicing import ReverseV2
+from armpy.network.graph import AnyLayer
+from armpy.value import Array, Shape, Value
+
+
+def is_float32(*values: Value) -> bool:
+    return all(value.dtype.char == "f" for value in values)
+
+
+def is_scaled(value: Value) -> bool:
+    """Whether it is 8-bit or 16-bit with one scale."""
+    return value.dtype.char in "bBh" and value.quantization is not None and value.quantization.per_tensor
+
+
+def in_float32(layer: AnyLayer, inputs: Iterable[int] = (0,)) -> list[AnyLayer]:
+    """A quantized layer as its float32 form, between conversions."""
+    inner, before = copy.copy(layer), []
+    inner.inputs, inner.outputs = list(layer.inputs), [Value(layer.output.shape, np.float32)]
+    need(is_scaled(layer.output), f"the kernel does not give {layer.output.dtype}")
+    for index in inputs:
+        source = layer.inputs[index]
+        need(is_scaled(source), f"the kernel does not take {source.dtype}")
+        if source.is_constant:
+            inner.inputs[index] = Value.constant(source.decode(source.data))
+        else:
+            inner.inputs[index] = Value(source.shape, np.float32)
+            before.append(Dequantize(Descriptor(), [source], [inner.inputs[index]], layer.name))
+    return [*before, inner, Quantize(Descriptor(), inner.outputs, layer.outputs, layer.name)]
+
+
+def plain_moves(layer: Movement[Any]) -> list[AnyLayer] | None:
+    """None if strided copies do all of the layer's work. A Concat that rescales gets Quantize layers."""
+    if isinstance(layer, (DynamicUpdateSlice, ReverseV2)):
+        need(layer.inputs[-1].is_constant, "its last input, which says where to copy, is not constant")
+    if not (isinstance(layer, Concat) and layer.rescaled_inputs):
+        return None
+    joined, conversions = copy.copy(layer), []
+    joined.inputs = list(layer.inputs)
+    for index in layer.rescaled_inputs:
+        joined.inputs[index] = layer.output.like(layer.inputs[index].shape)
+        conversions.append(Quantize(Descriptor(), [layer.inputs[index]], [joined.inputs[index]], layer.name))
+    return [*conversions, joined]
+
+
+def resize_as_copies(layer: Resize) -> list[AnyLayer] | None:
+    source, target = layer.input, layer.output
+    if source.quantization == target.quantization and source.shape[1:3] == (1, 1):
+        return [BroadcastTo(BroadcastToDescriptor(target.shape), [source], [target], layer.name)]
+    if layer.only_copies:
+        rows, columns = (Value.constant(samples.lower) for samples in layer.samples)
+        widened = source.like((*source.shape[:2], *target.shape[2:]))
+        return [
+            Gather(GatherDescriptor(2), [source, columns], [widened], layer.name),
+            Gather(GatherDescriptor(1), [widened, rows], [target], layer.name),
+        ]
+    return None
+
+
+def sample_table(samples: Samples) -> Array:
+    return np.stack([samples.lower, samples.upper, samples.weight.view(np.int32)], 1)
+
+
+def reduction_passes(shape: Shape, axes: tuple[int, ...]) -> list[tuple[int, int]]:
+    """(count, inner) for each run of neighbouring axes to reduce, from the outermost."""
+    passes = []
+    for reduced, run in itertools.groupby(range(len(shape)), lambda axis: axis in axes):
+        first, *_ = neighbours = list(run)
+        if reduced:
+            passes.append((math.prod(shape[first : neighbours[-1] + 1]), math.prod(shape[neighbours[-1] + 1 :])))
+    return passes or [(1, math.prod(shape))]

@@ -1,0 +1,49 @@
+"""Constant weights in the forms that kernels take, made once for all of a network's plans."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import numpy as np
+
+from armpy.value import Array
+
+
+class Shared:
+    """Something made from a constant, which it keeps alive so that the constant's identity stays a valid key."""
+
+    def __init__(self, source: Array, made: Any) -> None:
+        self.source, self.made = source, made
+
+
+class SharedConstants:
+    """What a backend has made from one network's constants. An entry lasts while a plan holds it."""
+
+    def __init__(self) -> None:
+        self._entries: weakref.WeakValueDictionary[Hashable, Shared] = weakref.WeakValueDictionary()
+
+    def shared(self, source: Array, key: Hashable, make: Callable[[], Any]) -> Shared:
+        key = id(source), key
+        return self._entries.get(key) or self._entries.setdefault(key, Shared(source, make()))
+
+
+def real_filters(layer: Any) -> Array:
+    """The layer's `filters` as floats, which stay float16 if they are stored so."""
+    if not layer.weights.quantization:
+        return np.asarray(layer.filters)
+    decoded = layer.weights.decode(layer.weights.data)
+    return np.asarray(decoded.transpose(getattr(layer, "weight_axes", (layer.output_axis, 1 - layer.output_axis))))
+
+
+def centered_filters(layer: Any) -> Array:
+    """The layer's `filters` less their zero points: int8 where that needs no work, else int16."""
+    filters: Array = layer.filters
+    if filters.dtype == np.int8 and not layer.weights.quantization.zero_points.any():
+        return filters
+    return np.subtract(filters, layer.weight_zero_points.reshape(-1, *[1] * (filters.ndim - 1)), dtype=np.int16)
+
+
+def real_bias(layer: Any) -> Array:
+    return layer.bias.decode(layer.bias.data).ravel() if layer.bias else np.zeros(layer.output_channels, np.float32)
