@@ -1,1 +1,1 @@
-"""Cases that every backend must pass, and the tools that build and judge them. It needs the `test` extra."""
+"""Cases that every backend must pass, and the tools that build and judge them. Operator cases need LiteRT."""

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from armpy.conformance import layers
-from armpy.conformance.cases import combinations, import_families
+from armpy.conformance.families import combinations, import_families
 from armpy.tensor import ConstTensor, DataType, TensorInfo
 from armpy.value import Array, Shape
 
@@ -64,7 +64,7 @@ def layer_case(
 ) -> Callable[[Function], Function]:
     """Register `function(rng, **parameters) -> Call` for each combination of `choices`. Decorators stack.
 
-    With `accelerated`, the backend under test must take the layer, with no fallback to CpuRef.
+    With `accelerated`, a built-in backend must take the layer, with no fallback to CpuRef.
     """
 
     def register(function: Function) -> Function:

@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
-import importlib
-import itertools
-import pkgutil
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from enum import Enum
-from types import ModuleType
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple, TypeVar
 
 from armpy.conformance import operators
 from armpy.conformance.builder import ModelBuilder
 from armpy.conformance.compare import check
+from armpy.conformance.families import combinations, import_families
 
 Function = TypeVar("Function", bound=Callable[..., object])
 
@@ -31,8 +27,8 @@ class Case(NamedTuple):
         self.function(model, **self.parameters)
         return model
 
-    def check(self, backend: str, **options: Any) -> None:
-        check(self.model(), backend, **options)
+    def check(self, backend: str, **options: Any) -> bool:
+        return check(self.model(), backend, **options)
 
 
 _CASES: list[Case] = []
@@ -58,7 +54,7 @@ def case(
         "recurrent", which also compares the variable tensors, and starts each run from LiteRT's;
         "random", which compares distributions.
     runs: how many consecutive calls to compare.
-    accelerated: the backend under test must take every layer, with no fallback.
+    accelerated: a built-in backend must take every layer, with no fallback.
     kernels: which of LiteRT's kernel sets is the oracle: "reference", "builtin" or "xnnpack".
     """
     settings = {"tolerance": tolerance, "steps": steps, "runs": runs, "accelerated": accelerated, "kernels": kernels}
@@ -68,22 +64,6 @@ def case(
         return function
 
     return register
-
-
-def combinations(
-    function: Callable[..., object], seeds: int, choices: Mapping[str, Iterable[Any]]
-) -> Iterator[tuple[str, dict[str, Any]]]:
-    """The name and the parameters of each of a function's cases."""
-    family = function.__module__.rpartition(".")[2]
-    for *values, seed in itertools.product(*choices.values(), range(seeds)):
-        labels = [value.name if isinstance(value, Enum) else getattr(value, "__name__", str(value)) for value in values]
-        name = "-".join([f"{family}.{function.__name__}", *labels, *([f"seed{seed}"] if seeds > 1 else [])])
-        yield name.replace(" ", ""), dict(zip(choices, values, strict=True))
-
-
-def import_families(package: ModuleType) -> None:
-    for module in pkgutil.iter_modules(package.__path__):
-        importlib.import_module(f"{package.__name__}.{module.name}")
 
 
 def operator_cases() -> list[Case]:

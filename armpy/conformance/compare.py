@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 from ai_edge_litert import interpreter as litert
 
+from armpy.backends.registry import is_built_in
 from armpy.conformance.builder import ModelBuilder
+from armpy.conformance.contract import assert_same_kind, compare, float_tolerance
 from armpy.conformance.serialize import serialize
 from armpy.tflite import Interpreter
 from armpy.tflite.reader import Model
@@ -20,7 +22,6 @@ KERNEL_SETS = {
     "builtin": litert.OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES,
     "xnnpack": litert.OpResolverType.AUTO,
 }
-_FLOAT_TOLERANCES = {"float16": 2e-3, "bfloat16": 1.6e-2}
 
 
 def open_in_litert(content: bytes, kernels: str = "reference") -> Any:
@@ -55,15 +56,19 @@ def _read(interpreter: Any, detail: dict[str, Any]) -> Array:
     return np.asarray(interpreter.get_tensor(detail["index"]))
 
 
-def check(model: ModelBuilder, backend: str = "CpuRef", **options: Any) -> None:
-    """Run the model on a backend, with CpuRef as the fallback. Raises AssertionError where it breaks the contract."""
+def check(model: ModelBuilder, backend: str = "CpuRef", **options: Any) -> bool:
+    """Run the model on a backend, with CpuRef as the fallback. Raises AssertionError where it breaks the contract.
+
+    Returns whether the backend took any layer.
+    """
     content = model.build()
     ours = Interpreter(model_content=content, backends=[backend, "CpuRef"], **options)
     ours.allocate_tensors()
     check_interpreter(model, content, ours)
-    if model.accelerated:
+    if model.accelerated and is_built_in(backend):
         refused = [record for record in ours.placement() if record.backend not in (backend, None)]
         assert not refused, f"{backend} must take every layer: {refused}"
+    return any(record.backend == backend for record in ours.placement())
 
 
 def check_interpreter(model: ModelBuilder, content: bytes, ours: Any) -> None:
@@ -90,51 +95,6 @@ def _check_each_run(model: ModelBuilder, content: bytes, feeds: list[list[Array]
                 ours.set_tensor(index, state)
 
 
-class Contract(Protocol):
-    @property
-    def tolerance(self) -> str: ...
-
-    @property
-    def steps(self) -> int | None: ...
-
-
-def compare(model: Contract, got: Array, want: Array, quantized: bool, what: str) -> None:
-    _assert_same_kind(got, want, what)
-    if model.tolerance == "random":
-        _assert_same_distribution(got, want, what)
-    elif model.tolerance == "exact" or (want.dtype.kind in "biuO" and not quantized):
-        np.testing.assert_array_equal(_widened(got), _widened(want), what)
-    elif quantized:
-        steps = 16 if model.tolerance == "approximated" and want.itemsize > 1 else 1
-        allowed = steps if model.steps is None else model.steps
-        np.testing.assert_allclose(got.astype(np.int64), want.astype(np.int64), 0, allowed, err_msg=what)
-    else:
-        np.testing.assert_allclose(_widened(got), _widened(want), 0, _float_tolerance(want), err_msg=what)
-
-
-def _assert_same_kind(got: Array, want: Array, what: str) -> None:
-    found, expected = (f"{array.dtype}{list(array.shape)}" for array in (got, want))
-    assert found == expected, f"{what} is {found}, and should be {expected}"
-
-
-def _widened(array: Array) -> Array:
-    return array if array.dtype.kind in "biucO" else array.astype(np.float64)
-
-
-def _float_tolerance(want: Array) -> float:
-    values = _widened(want)
-    reach = np.abs(values[np.isfinite(values)]).max(initial=0)
-    return float(reach * _FLOAT_TOLERANCES.get(want.dtype.name, 1e-4) + 1e-7)
-
-
-def _assert_same_distribution(got: Array, want: Array, what: str) -> None:
-    """A two-sample Kolmogorov-Smirnov test, which a right distribution fails about once in a million."""
-    ours, theirs = np.sort(got, None), np.sort(want, None)
-    points = np.concatenate([ours, theirs])
-    gap = np.abs(ours.searchsorted(points, "right") - theirs.searchsorted(points, "right")).max() / got.size
-    assert gap <= 3.8 / np.sqrt(got.size), f"{what} has another distribution: they differ by {gap:.3f}"
-
-
 def _check_dynamic_range(model: ModelBuilder, content: bytes, feeds: list[list[Array]], ours: Any) -> None:
     """No further from the result with dequantized weights than LiteRT's worst kernel set, plus a tenth."""
     exact: Any = None if model.oracle else open_in_litert(serialize(model.subgraphs, dequantized=True))
@@ -145,8 +105,8 @@ def _check_dynamic_range(model: ModelBuilder, content: bytes, feeds: list[list[A
         found = np.zeros((len(feeds), len(model.outputs)))
         for number, feed in enumerate(feeds):
             for position, (got, want) in enumerate(zip(run(interpreter, feed), ideal[number], strict=True)):
-                _assert_same_kind(got, np.asarray(want, got.dtype), f"output {position} of run {number}")
-                found[number, position] = np.abs(got - want).max(initial=0) - _float_tolerance(want)
+                assert_same_kind(got, np.asarray(want, got.dtype), f"output {position} of run {number}")
+                found[number, position] = np.abs(got - want).max(initial=0) - float_tolerance(want)
         return found.max(axis=0)
 
     peers, refusal = [], None

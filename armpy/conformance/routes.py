@@ -7,16 +7,20 @@ from typing import Any
 import armpy as ann
 from armpy.backends.handles import ITensorHandle, allocated, contents
 from armpy.backends.queue import queue_descriptor_class
+from armpy.backends.registry import is_built_in
 from armpy.backends.single import held_tensors
 from armpy.backends.workloads import IWorkloadFactory
 from armpy.conformance.calls import Call, LayerCase
-from armpy.conformance.compare import compare
+from armpy.conformance.contract import compare
 from armpy.layers.base import HostLayer
 from armpy.value import Array, Value
 
 
-def check(case: LayerCase, backend: str) -> None:
-    """Raises AssertionError where a route breaks the contract, or where two of them disagree about support."""
+def check(case: LayerCase, backend: str) -> bool:
+    """Raises AssertionError where a route breaks the contract, or where two of them disagree about support.
+
+    Returns whether the backend took any layer.
+    """
     call = case.call()
     network, layer = build(call)
     runtime = ann.IRuntime()
@@ -31,12 +35,13 @@ def check(case: LayerCase, backend: str) -> None:
     assert [shape or [1] for shape in inferred] == [shape or [1] for shape in wanted], f"{inferred} are not {wanted}"
 
     refused = [record for record in optimized.GetPlacement() if record.backend != backend]
-    assert not (refused and case.accelerated), f"{backend} must take every layer: {refused}"
+    assert not (refused and case.accelerated and is_built_in(backend)), f"{backend} must take every layer: {refused}"
     support = ask(call, layer, backend)
     if optimized.GetPlacement() and not issubclass(layer.kind, HostLayer):
         assert bool(support) == (not refused), f"Optimize found {refused}, and Is...Supported says {support}"
     if support:
         _compare_all(call, run_workload(call, layer, backend), "the workload")
+    return len(refused) < len(optimized.GetPlacement())
 
 
 def build(call: Call) -> tuple[ann.INetwork, ann.IConnectableLayer]:

@@ -68,10 +68,12 @@ def test_another_distribution_fails(m, check_with):
         check_with(lambda result: result * 0.8)
 
 
-def test_a_fallback_fails_only_a_case_that_must_be_accelerated(m, check_with):
+def test_a_fallback_fails_only_a_case_that_must_be_accelerated_on_a_built_in_backend(m, check_with, monkeypatch):
     m.op("NEG", [m.input((2,))])
     check_with(np.copy, supported=False)
     m.accelerated = True
+    check_with(np.copy, supported=False)
+    monkeypatch.setattr("armpy.conformance.compare.is_built_in", lambda backend: True)
     with pytest.raises(AssertionError, match="must take every layer"):
         check_with(np.copy, supported=False)
 
