@@ -10,8 +10,11 @@ from armpy.errors import ArmnnException as ArmnnException, BackendUnavailableExc
 from armpy.log import ConfigureLogging as ConfigureLogging, LogSeverity as LogSeverity
 from armpy.options import BackendId as BackendId, BackendOption as BackendOption, BackendOptions as BackendOptions
 from armpy.version import ARMNN_VERSION as ARMNN_VERSION, GetMajorVersion as GetMajorVersion, GetMinorVersion as GetMinorVersion, GetVersion as GetVersion, __arm_ml_version__ as __arm_ml_version__, __version__ as __version__
+from armpy.quantization import Quantization as Quantization
+from armpy.value import Value as Value
 from armpy.tensor import ConstTensor as ConstTensor, DataType as DataType, MemorySource as MemorySource, Tensor as Tensor, TensorInfo as TensorInfo, TensorShape as TensorShape
 from armpy.layers.activation import ActivationDescriptor as ActivationDescriptor, ActivationFunction as ActivationFunction
+from armpy.layers.base import Layer as Layer
 from armpy.layers.blocks import BatchToSpaceNdDescriptor as BatchToSpaceNdDescriptor, ChannelShuffleDescriptor as ChannelShuffleDescriptor, DepthToSpaceDescriptor as DepthToSpaceDescriptor, SpaceToBatchNdDescriptor as SpaceToBatchNdDescriptor, SpaceToDepthDescriptor as SpaceToDepthDescriptor
 from armpy.layers.conversion import FakeQuantizationDescriptor as FakeQuantizationDescriptor
 from armpy.layers.convolution import Convolution2dDescriptor as Convolution2dDescriptor, Convolution3dDescriptor as Convolution3dDescriptor, DepthwiseConvolution2dDescriptor as DepthwiseConvolution2dDescriptor, TransposeConvolution2dDescriptor as TransposeConvolution2dDescriptor
@@ -23,7 +26,7 @@ from armpy.layers.joining import ConcatDescriptor as ConcatDescriptor, CreateDes
 from armpy.layers.lstm_params import LstmDescriptor as LstmDescriptor, LstmInputParams as LstmInputParams, QLstmDescriptor as QLstmDescriptor, QuantizedLstmInputParams as QuantizedLstmInputParams, UnidirectionalSequenceLstmDescriptor as UnidirectionalSequenceLstmDescriptor
 from armpy.layers.matmul import BatchMatMulDescriptor as BatchMatMulDescriptor, FullyConnectedDescriptor as FullyConnectedDescriptor
 from armpy.layers.normalization import BatchNormalizationDescriptor as BatchNormalizationDescriptor, InstanceNormalizationDescriptor as InstanceNormalizationDescriptor, L2NormalizationDescriptor as L2NormalizationDescriptor, NormalizationAlgorithmChannel as NormalizationAlgorithmChannel, NormalizationAlgorithmMethod as NormalizationAlgorithmMethod, NormalizationDescriptor as NormalizationDescriptor
-from armpy.layers.opaque import FusedDescriptor as FusedDescriptor, FusedKernelType as FusedKernelType, PreCompiledDescriptor as PreCompiledDescriptor, StandInDescriptor as StandInDescriptor
+from armpy.layers.opaque import FusedDescriptor as FusedDescriptor, FusedKernelType as FusedKernelType, PreCompiled as PreCompiled, PreCompiledDescriptor as PreCompiledDescriptor, StandInDescriptor as StandInDescriptor
 from armpy.layers.padding import PadDescriptor as PadDescriptor, PaddingMode as PaddingMode
 from armpy.layers.permutation import PermutationVector as PermutationVector, PermuteDescriptor as PermuteDescriptor, TransposeDescriptor as TransposeDescriptor
 from armpy.layers.pooling import OutputShapeRounding as OutputShapeRounding, PaddingMethod as PaddingMethod, Pooling2dDescriptor as Pooling2dDescriptor, Pooling3dDescriptor as Pooling3dDescriptor, PoolingAlgorithm as PoolingAlgorithm
@@ -33,6 +36,7 @@ from armpy.layers.scatter import ScatterNdDescriptor as ScatterNdDescriptor, Sca
 from armpy.layers.shape import BroadcastToDescriptor as BroadcastToDescriptor, FillDescriptor as FillDescriptor, ReshapeDescriptor as ReshapeDescriptor, TileDescriptor as TileDescriptor
 from armpy.layers.slicing import SliceDescriptor as SliceDescriptor, StridedSliceDescriptor as StridedSliceDescriptor
 from armpy.layers.softmax import LogSoftmaxDescriptor as LogSoftmaxDescriptor, SoftmaxDescriptor as SoftmaxDescriptor
+from armpy.network.graph import Graph as Graph
 from armpy.network.network import INetwork as INetwork
 from armpy.network.slots import IConnectableLayer as IConnectableLayer, IInputSlot as IInputSlot, IOutputSlot as IOutputSlot, IStrategy as IStrategy
 from armpy.backends.handles import IMemoryManager as IMemoryManager, ITensorHandle as ITensorHandle, ITensorHandleFactory as ITensorHandleFactory, ScopedTensorHandle as ScopedTensorHandle
@@ -40,8 +44,9 @@ from armpy.backends.helper import GetCapability as GetCapability, GetNumberOfCac
 from armpy.backends.interface import IBackendInternal as IBackendInternal, ILayerSupport as ILayerSupport, OptimizationViews as OptimizationViews, Support as Support
 from armpy.backends.queue import QueueDescriptor as QueueDescriptor, WorkloadInfo as WorkloadInfo
 from armpy.backends.registry import BackendRegistry as BackendRegistry, BackendRegistryInstance as BackendRegistryInstance, IDeviceSpec as IDeviceSpec
-from armpy.backends.workloads import IWorkload as IWorkload, IWorkloadFactory as IWorkloadFactory
+from armpy.backends.workloads import Event as Event, IWorkload as IWorkload, IWorkloadFactory as IWorkloadFactory
 from armpy.optimizer.optimize import IOptimizedNetwork as IOptimizedNetwork, Optimize as Optimize
+from armpy.optimizer.placement import Placement as Placement
 from armpy.optimizer.options import OptimizerOptions as OptimizerOptions, OptimizerOptionsOpaque as OptimizerOptionsOpaque, ShapeInferenceMethod as ShapeInferenceMethod
 from armpy.runtime.helpers import dequantize as dequantize, make_input_tensors as make_input_tensors, make_output_tensors as make_output_tensors, quantize as quantize, workload_tensors_to_ndarray as workload_tensors_to_ndarray
 from armpy.runtime.options import CreationOptions as CreationOptions, ExternalProfilingOptions as ExternalProfilingOptions, INetworkProperties as INetworkProperties, ProfilingDetailsMethod as ProfilingDetailsMethod

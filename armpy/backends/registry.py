@@ -6,11 +6,23 @@ import pkgutil
 from collections.abc import Callable
 
 from armpy.backends.interface import IBackendInternal
-from armpy.errors import BackendUnavailableException, InvalidArgumentException
+from armpy.errors import ArmnnException, BackendUnavailableException, InvalidArgumentException
 from armpy.options import BackendId, OptionsByBackend, listed
 
 DEFAULT_BACKENDS = ("CpuAcc", "CpuRef")
 _BUILT_IN = {"CpuAcc": "armpy.backends.cpu:CpuBackend", "CpuRef": "armpy.backends.ref:RefBackend"}
+
+
+PLUG_IN_FAILURES = (Exception, SystemExit)
+"""Others' code may fail in any way, and a missing driver often ends in `sys.exit`."""
+
+
+def failure_text(error: BaseException) -> str:
+    return str(error) if isinstance(error, ArmnnException) else f"{type(error).__name__}: {error}"
+
+
+def is_built_in(backend_id: str) -> bool:
+    return backend_id in _BUILT_IN
 
 
 class BackendRegistry:
@@ -25,6 +37,10 @@ class BackendRegistry:
             raise InvalidArgumentException(f"{backend_id} is already registered; deregister it first")
         self._factories[str(backend_id)] = factory
 
+    def register_once(self, backend_id: str, factory: Callable[[], IBackendInternal]) -> None:
+        if self._factories.get(backend_id) is not factory:
+            self.Register(backend_id, factory)
+
     def Deregister(self, backend_id: str) -> None:
         if self.IsBackendRegistered(backend_id):
             del self._factories[backend_id]
@@ -38,8 +54,8 @@ class BackendRegistry:
         factory = self._factories[backend_id]
         try:
             return pkgutil.resolve_name(factory) if isinstance(factory, str) else factory
-        except (ImportError, AttributeError) as error:
-            raise BackendUnavailableException(f"it cannot be imported: {error}") from error
+        except PLUG_IN_FAILURES as error:
+            raise BackendUnavailableException(f"it cannot be imported: {failure_text(error)}") from error
 
     def GetBackendIds(self) -> list[BackendId]:
         if not self._scanned:
@@ -64,10 +80,24 @@ def BackendRegistryInstance() -> BackendRegistry:
     return _REGISTRY
 
 
+def create_backend(backend_id: str) -> IBackendInternal:
+    """A new instance. A plug-in that fails to make one is unavailable, so that the other backends go on working."""
+    factory = _REGISTRY.GetFactory(backend_id)
+    try:
+        backend = factory()
+    except PLUG_IN_FAILURES as error:
+        if is_built_in(backend_id) or isinstance(error, BackendUnavailableException):
+            raise
+        raise BackendUnavailableException(f"it cannot be created: {failure_text(error)}") from error
+    if not isinstance(backend, IBackendInternal):
+        raise BackendUnavailableException(f"its factory gives {type(backend).__name__}, not an IBackendInternal")
+    return backend
+
+
 def why_unavailable(backend_id: str) -> str | None:
     """None if the backend works on this machine."""
     try:
-        _REGISTRY.GetFactory(backend_id)()
+        create_backend(backend_id)
     except BackendUnavailableException as error:
         return str(error)
     return None

@@ -10,11 +10,21 @@ from typing import Any, NamedTuple, TypeVar
 import click
 
 from armpy import IRuntime, ITfLiteParser, Optimize, OptimizerOptions, make_output_tensors, workload_tensors_to_ndarray
+from armpy.backends.dynamic import load_dynamic_backends
 from armpy.backends.registry import DEFAULT_BACKENDS
 from armpy.value import Array, Shape, Value
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+
+dynamic_backends_option = click.option(
+    "--dynamic-backends-path",
+    type=click.Path(exists=True, file_okay=False),
+    expose_value=False,
+    callback=lambda context, parameter, folder: load_dynamic_backends(folder),
+    help="Also load the backends in this folder's *_backend.py files.",
+)
 
 
 def engine_options(command: Command) -> Command:
@@ -28,7 +38,7 @@ def engine_options(command: Command) -> Command:
         help="Backends in order of preference.",
     )
     threads = click.option("--threads", type=click.IntRange(1, 64), help="CpuAcc's threads. By default, one a core.")
-    return backends(threads(command))
+    return backends(dynamic_backends_option(threads(command)))
 
 
 class Input(NamedTuple):

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from armpy.backends.interface import IBackendInternal
-from armpy.backends.registry import BackendRegistryInstance
+from armpy.backends.registry import create_backend
 from armpy.errors import BackendUnavailableException, InvalidArgumentException
 from armpy.network.graph import AnyLayer
 
@@ -34,7 +34,7 @@ class Preferences:
         self.unavailable: dict[str, str] = {}
         for backend_id in self.order:
             try:
-                backend = BackendRegistryInstance().GetFactory(backend_id)()
+                backend = create_backend(backend_id)
                 backend.Configure(options.get(backend_id, {}))
                 self.backends[backend_id] = backend
             except BackendUnavailableException as error:

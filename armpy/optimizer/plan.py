@@ -26,20 +26,23 @@ class Plan:
         self.steps: list[tuple[IBackendInternal, AnyLayer]] = []
         for (backend_id, _), subgraph in zip(runs, cut([run for _, run in runs], graph.outputs), strict=True):
             backend = preferences.backends[backend_id]
-            layers = _substituted(subgraph, backend.OptimizeSubgraphView(subgraph))
+            layers = _substituted(subgraph, backend.OptimizeSubgraphView(subgraph), backend_id)
             _check_complete(Graph(layers, subgraph.inputs, subgraph.outputs), backend_id)
             if separate_layers and layers:
                 layers[-1].guid = subgraph.layers[0].guid
             self.steps += [(backend, layer) for layer in layers]
 
 
-def _substituted(subgraph: Graph, views: OptimizationViews) -> list[AnyLayer]:
+def _substituted(subgraph: Graph, views: OptimizationViews, backend_id: str) -> list[AnyLayer]:
     position = {layer: index for index, layer in enumerate(subgraph.layers)}
     slots = [[layer] for layer in subgraph.layers]
     for old, new in views.substitutions:
-        for layer in old:
-            slots[position[layer]] = []
-        slots[max(position[layer] for layer in old)] = list(new)
+        if not old or not all(layer in position for layer in old):
+            raise GraphValidationException(f"{backend_id} must substitute layers of its own run, each once: {old}")
+        places = [position.pop(layer) for layer in set(old)]
+        for place in places:
+            slots[place] = []
+        slots[max(places)] = list(new)
     return [layer for slot in slots for layer in slot]
 
 

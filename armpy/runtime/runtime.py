@@ -21,6 +21,10 @@ class IRuntime:
     """Holds loaded networks. Any call may come from any thread, and runs of one network go on in parallel."""
 
     def __init__(self, options: CreationOptions | None = None) -> None:
+        if options and options.m_DynamicBackendsPath:
+            from armpy.backends.dynamic import load_dynamic_backends  # pathlib is slow to import
+
+            load_dynamic_backends(options.m_DynamicBackendsPath)
         self._device_spec = IDeviceSpec(options.m_BackendOptions if options else ())
         self._networks: dict[int, LoadedNetwork] = {}
         self._new_id = itertools.count().__next__

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from armpy.backends.dynamic import load_dynamic_backends
 from armpy.backends.registry import BackendRegistryInstance
 from armpy.errors import BackendUnavailableException
 from armpy.log import ConfigureLogging, LogSeverity, log
@@ -76,6 +77,7 @@ _flag = _one_of(_FLAGS)
 
 _WORKING: dict[str, Callable[[str], Any]] = {
     "logging-severity": _one_of(_SEVERITIES),
+    "dynamic-backends-path": load_dynamic_backends,
     "backends": _backends,
     "number-of-threads": _number_to(_MOST_THREADS),
     "disable-tflite-runtime-fallback": _flag,
@@ -87,7 +89,6 @@ _WORKING: dict[str, Callable[[str], Any]] = {
     "memory-import": _flag,
 }
 _IGNORED: dict[str, Callable[[str], Any]] = {
-    "dynamic-backends-path": str,
     "reduce-fp32-to-fp16": _flag,
     "enable-fast-math": _flag,
     "gpu-tuning-level": _number_to(3),
