@@ -40,11 +40,11 @@ def matrix_views(product: BatchMatMul, transposes: list[Any]) -> tuple[View, Vie
         _matrices(product.input, d.m_TransposeX, batch, before),
         _matrices(product.weights, d.m_TransposeY, batch, before),
     )
-    target = _matrices(product.output, False, batch, [t for t in transposes if t not in before])
+    target = _matrices(product.output, False, batch, [t for t in transposes if t not in before], is_result=True)
     return x, y, target
 
 
-def _matrices(value: Value, swapped: bool, batch: Shape, transposes: list[Any]) -> View:
+def _matrices(value: Value, swapped: bool, batch: Shape, transposes: list[Any], is_result: bool = False) -> View:
     """An operand or the result as [*batch, rows, columns], seen through its Transpose if it has one."""
     shape, strides = value.shape, dense_strides(value.shape, value.dtype.itemsize)
     for transpose in transposes:
@@ -52,7 +52,7 @@ def _matrices(value: Value, swapped: bool, batch: Shape, transposes: list[Any]) 
             value, outer = transpose.input, dense_strides(transpose.input.shape, value.dtype.itemsize)
             strides = tuple(outer[axis] for axis in transpose.order)
             break
-        if transpose.input is value:
+        if transpose.input is value and is_result:
             value, outer = transpose.output, dense_strides(transpose.output.shape, value.dtype.itemsize)
             strides = tuple(outer[transpose.order.index(axis)] for axis in range(len(shape)))
             break
