@@ -62,8 +62,8 @@ class _Direct:
         self.run = self.layer.depth // self.runs
         self.tile_rows = min(geometry.rows * geometry.columns, 5)
         weights = self.layer.weights
-        dynamic = is_bytes(weights) and not weights.quantization.block_size and geometry.window.size == (1, 1)
-        dynamic = dynamic and geometry.pixels == geometry.width and groups == 1 and self.run < 1 << 15
+        dynamic = is_bytes(weights) and not weights.quantization.block_size and groups == 1 and self.run < 1 << 15
+        dynamic = dynamic and geometry == Geometry.pointwise(geometry.pixels, geometry.channels)
         dynamic = dynamic and geometry.pixels * weights.size >= _WORTH_QUANTIZING
         self.result = Result.REQUANTIZED if self.layer.is_quantized else Result.DEQUANTIZED if dynamic else Result.REAL
 
