@@ -13,13 +13,17 @@ from armpy.layers.pooling import OutputShapeRounding, Pooling2d, PoolingAlgorith
 from armpy.rewrites.driver import Replacement, Uses, rule
 from armpy.value import Value
 
+_WIDEST_ABSORBED = 256  # backends refuse very large windows, and the fused layer has no parts to fall back on
+
 
 def _spatial_pad(layer: Any, uses: Uses) -> tuple[Pad, float] | None:
     """The layer's Pad, if it fills only around the image, and the stored value that it fills with."""
     pad = uses.maker(layer.input, Pad)
     if pad is None or pad.descriptor.m_PaddingMode != PaddingMode.Constant:
         return None
-    batch, _, _, channels = pad.descriptor.m_PadList
+    batch, rows, columns, channels = pad.descriptor.m_PadList
+    if not pad.input.size or max(*rows, *columns) + max(layer.window.before + layer.window.after) > _WIDEST_ABSORBED:
+        return None
     filler = pad.optional_input(1)
     if any((*batch, *channels)) or not filler.is_constant or pad.input.quantization != pad.output.quantization:
         return None
