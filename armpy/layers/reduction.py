@@ -187,7 +187,10 @@ class ArgMinMax(Layer[ArgMinMaxDescriptor]):
         return [shape[:axis] + shape[axis + 1 :]]
 
     def reference(self, x: Array) -> Array:
-        return x.argmax(self.axis) if self.operation == ArgMinMaxFunction.Max else x.argmin(self.axis)
+        highest = self.operation == ArgMinMaxFunction.Max
+        if x.dtype.kind == "f":  # NaN loses every comparison
+            x = np.fmax(x, -np.inf) if highest else np.fmin(x, np.inf)
+        return x.argmax(self.axis) if highest else x.argmin(self.axis)
 
 
 class CumulativeSumDescriptor(Descriptor):

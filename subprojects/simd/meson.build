@@ -20,4 +20,5 @@ instruction_sets = {'portable': ['-DSIMD_PORTABLE']} + {
 }.get(host_machine.cpu_family(), {})
 
 # The shape of avx512vnni in portable code, to test the kernels at that width on any CPU.
-emulated_sets = {'wide': ['-DSIMD_PORTABLE', '-DSIMD_EMULATE_WIDE']}
+# Full optimization of vectors that the CPU lacks takes minutes.
+emulated_sets = {'wide': ['-DSIMD_PORTABLE', '-DSIMD_EMULATE_WIDE', '-O1']}

@@ -205,7 +205,7 @@ cdef inline void search_range(
             width = min(end - begin, inner - begin % inner, <Py_ssize_t>LANES)
             for index in range(count):
                 x = load_real(element, source + index * inner * size, width) * sign
-                best, found = maximum(x, best), choose(less(best, x), splat(index), found)
+                best, found = keep_highest(x, best), choose(less(best, x), splat(index), found)
         store_f32(places, found, LANES)
         for index in range(width):
             if job.wide_indices:

@@ -50,6 +50,7 @@ cdef extern from "simd/simd.h" nogil:
     vi32 first_lanes(Py_ssize_t count)
     vf32 choose(vi32 mask, vf32 yes, vf32 no)
     vf32 maximum(vf32, vf32)
+    vf32 keep_highest(vf32 candidate, vf32 best)
     vf32 minimum(vf32, vf32)
     vf32 multiply_add(vf32, vf32, vf32)
     vf32 square_root(vf32)

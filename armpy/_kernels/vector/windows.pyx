@@ -58,7 +58,7 @@ cdef inline void pool_vectors(
                 if element != FLOAT32:
                     value = value - splat(zero)
                 if pooling == HIGHEST:
-                    totals[part] = maximum(value, totals[part])
+                    totals[part] = keep_highest(value, totals[part])
                 else:
                     totals[part] = totals[part] + (value * value if pooling == L2 else value)
     for part in range(vectors):

@@ -26,6 +26,8 @@ SIMD_INLINE vi32 load_u8(const void *p, ptrdiff_t count) {
     return (vi32)_mm256_cvtepu8_epi32(_mm_loadl_epi64(p));
 #elif SIMD_NEON
     return (vi32)vmovl_u16(vget_low_u16(vmovl_u8(vget_low_u8((uint8x16_t)splat_word(p)))));
+#elif SIMD_SSE2
+    return (vi32)_mm_unpacklo_epi16(_mm_unpacklo_epi8((__m128i)splat_word(p), (__m128i){0}), (__m128i){0});
 #else
     vi32 v;
     EACH(i, LANES) v[i] = ((const uint8_t *)p)[i];
@@ -106,6 +108,9 @@ SIMD_INLINE vi32 narrow_in_order(vi32 a, vi32 b, vi32 c, vi32 d, vi16 offset) {
 #elif SIMD_NEON
     return (vi32)vqmovn_high_s16(vqmovn_s16(vqaddq_s16(vqmovn_high_s32(vqmovn_s32(a), b), offset)),
                                  vqaddq_s16(vqmovn_high_s32(vqmovn_s32(c), d), offset));
+#elif SIMD_SSE2
+    return (vi32)_mm_packs_epi16(_mm_adds_epi16(_mm_packs_epi32((__m128i)a, (__m128i)b), (__m128i)offset),
+                                 _mm_adds_epi16(_mm_packs_epi32((__m128i)c, (__m128i)d), (__m128i)offset));
 #else
     vi32 parts[4] = {a, b, c, d};
     vi8 bytes;

@@ -40,10 +40,12 @@ SIMD_INLINE vi32 dot_pairs(vi32 sums, vi32 inputs, vi32 weights) {
 #elif defined(X86)
     return sums + (vi32)X86(madd_epi16)((x86_int)inputs, (x86_int)weights);
 #elif SIMD_NEON
-    sums = vmlal_s16(sums, vmovn_s32(inputs), vmovn_s32(weights));
-    return vmlal_s16(sums, vshrn_n_s32(inputs, 16), vshrn_n_s32(weights, 16));
-#elif defined(__SSE2__) && VECTOR_BYTES == 16
-    return sums + (vi32)__builtin_ia32_pmaddwd128((vi16)inputs, (vi16)weights);
+    /* Each operand stays in one register, first halves before second halves, and a tile sorts it only once. */
+    const uint8x16_t halves_apart = {0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15};
+    vi16 x = (vi16)vqtbl1q_s8((vi8)inputs, halves_apart), w = (vi16)vqtbl1q_s8((vi8)weights, halves_apart);
+    return vmlal_high_s16(vmlal_s16(sums, vget_low_s16(x), vget_low_s16(w)), x, w);
+#elif SIMD_SSE2
+    return sums + (vi32)_mm_madd_epi16((__m128i)inputs, (__m128i)weights);
 #else
     return sums + (inputs << 16 >> 16) * (weights << 16 >> 16) + (inputs >> 16) * (weights >> 16);
 #endif

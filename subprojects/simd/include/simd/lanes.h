@@ -73,7 +73,7 @@ SIMD_INLINE vf32 choose(vi32 mask, vf32 yes, vf32 no) {
 #endif
 }
 
-/* A NaN in `b` comes through. */
+/* A NaN in `b` comes through. One in `a` does so only on Arm. */
 SIMD_INLINE vf32 maximum(vf32 a, vf32 b) {
 #if defined(X86)
     return X86(max_ps)(a, b);
@@ -81,6 +81,15 @@ SIMD_INLINE vf32 maximum(vf32 a, vf32 b) {
     return vmaxq_f32(a, b);
 #else
     return choose(a > b, a, b);
+#endif
+}
+
+/* A NaN in `candidate` is passed over. `best` must be a number. */
+SIMD_INLINE vf32 keep_highest(vf32 candidate, vf32 best) {
+#if SIMD_NEON
+    return choose(candidate > best, candidate, best);
+#else
+    return maximum(candidate, best);
 #endif
 }
 

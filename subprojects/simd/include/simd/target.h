@@ -11,6 +11,10 @@
 #elif defined(SIMD_PORTABLE)
 #define VECTOR_BYTES 16
 #define VECTOR_REGISTERS 16
+#if defined(__SSE2__) /* every x86-64 CPU has it, and compilers do not find its byte instructions by themselves */
+#include <emmintrin.h>
+#define SIMD_SSE2 1
+#endif
 #elif defined(__AVX512BW__)
 #include <immintrin.h>
 #define SIMD_AVX512 1
