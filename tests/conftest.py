@@ -10,6 +10,7 @@ BUILT_IN_BACKENDS = ("CpuRef", "CpuAcc", "GpuAcc")
 
 def pytest_addoption(parser):
     parser.addoption("--backend", action="append", help="test this backend only; by default, every built-in one")
+    parser.addoption("--seeds", type=int, default=4, help="how many random sizes each sweep in tests/cpu tries")
 
 
 def is_available(backend_id):

@@ -1,0 +1,121 @@
+"""Functions, arithmetic with broadcasting, tables and conversions."""
+
+import numpy as np
+import pytest
+
+from armpy.conformance.products import ACTIVATIONS
+
+from .harness import Loaded, check
+from .models import SPECIAL, any_zero_point, edge, edge_shape, pick, with_special_values
+
+pytestmark = pytest.mark.kernels
+_FUNCTIONS = {
+    **{code: (code, {}) for code in ("LOGISTIC", "TANH", "HARD_SWISH", "ELU", "RELU", "RELU6", "GELU", "ABS", "NEG")},
+    **{code: (code, {}) for code in ("SQUARE", "SQRT", "RSQRT", "EXP", "LOG", "FLOOR", "CEIL", "SIN", "COS")},
+    "GELU_TANH": ("GELU", {"approximate": True}),
+    "LEAKY_RELU": ("LEAKY_RELU", {"alpha": 0.3}),
+}
+
+
+@pytest.mark.parametrize("function", _FUNCTIONS)
+def test_function_of_floats_of_every_size(model, function):
+    """Each element is held to its own size, which is stricter than the contract."""
+    code, options = _FUNCTIONS[function]
+    spread = 10 ** model.rng.uniform(-6, 2.2, 2000 + edge(model))
+    x = np.concatenate([SPECIAL, spread, -spread, np.arange(-40, 40, 0.5)], dtype=np.float32)
+    if code in ("GELU", "HARD_SWISH"):  # their references overflow, or multiply infinity by zero
+        x = x[~(abs(x) > 1e30)]
+    model.op(code, [model.input(x)], **options)
+    got, want = (Loaded(model.build(), backend).run([x])[0] for backend in ("CpuAcc", "CpuRef"))
+    np.testing.assert_allclose(got, want, rtol=3e-5, atol=3e-6)
+    check(model, expected=[got])
+
+
+@pytest.mark.parametrize("type", ["float32", "quint8", "qint8"])
+def test_function(drawn, type):
+    code, options = _FUNCTIONS[pick(drawn, "HARD_SWISH", "RELU6", "LEAKY_RELU", "GELU")]
+    x = drawn.input((edge(drawn) * pick(drawn, 1, 1, 5),), any_zero_point(drawn, type))
+    drawn.op(code, [x], any_zero_point(drawn, type), **options)
+    drawn.tolerance = "type" if type == "float32" else "exact"
+    check(drawn)
+
+
+def broadcasting(model, type, **traits):
+    """Two operands of shapes that broadcast. Either may be constant."""
+    shape = edge_shape(model, pick(model, 1, 2, 3, 4, 5))
+    shapes = [tuple(n if model.rng.random() < keeps else 1 for n in shape) for keeps in (pick(model, 1, 0.7), 0.6)]
+    shapes[1] = shapes[1][pick(model, 0, 0, len(shape) - 1, len(shape)) :]
+    makers = model.input, pick(model, model.input, model.constant)
+    operands = [make(shape, type, **traits) for make, shape in zip(makers, shapes, strict=True)]
+    return operands[:: pick(model, 1, -1)]
+
+
+@pytest.mark.parametrize("type", ["float32", "quint8", "qint8", "qint16", "int32"])
+@pytest.mark.parametrize("code", ["ADD", "SUB", "MUL"])
+def test_arithmetic(drawn, code, type):
+    operands = broadcasting(drawn, type, low=-1, high=3) if type != "int32" else broadcasting(drawn, type)
+    options = {} if code == "MUL" else {"pot_scale_int16": False}
+    activation = "NONE" if type == "int32" else pick(drawn, *ACTIVATIONS)
+    drawn.op(code, operands, any_zero_point(drawn, type), fused_activation_function=activation, **options)
+    check(drawn)
+
+
+@pytest.mark.parametrize("code", ["ADD", "MUL", "DIV", "MAXIMUM", "MINIMUM", "SQUARED_DIFFERENCE", "PRELU"])
+def test_arithmetic_on_nan_and_infinity(drawn, code):
+    operands = broadcasting(drawn, "float32")
+    for operand in operands:
+        data = np.where(drawn.rng.random(operand.shape) < 0.3, drawn.rng.choice(SPECIAL[:5], operand.shape), 1)
+        operand.samples = [np.float32(data * operand.random())]
+    drawn.op(code, operands)
+    check(drawn)
+
+
+@pytest.mark.parametrize("code", ["MAXIMUM", "FLOOR_DIV", "FLOOR_MOD", "DIV"])
+def test_integers_over_their_whole_range(drawn, code):
+    x, y = broadcasting(drawn, "int32", low=-(2**31), high=2**31 - 1)
+    y.samples = [np.asarray(y.random() >> drawn.rng.integers(0, 31, y.shape, np.int32) | 1)]
+    y.data = y.data if y.data is None else y.samples[0]
+    drawn.op(code, [x, y])
+    check(drawn)
+
+
+@pytest.mark.parametrize("type", ["float32", "int32", "int64"])
+def test_comparison_and_selection(drawn, type):
+    operands = broadcasting(drawn, type, low=-3, high=3)
+    for operand in operands if type == "float32" else ():
+        operand.samples = [np.asarray(drawn.rng.choice(SPECIAL, operand.shape))]
+    code = pick(drawn, "EQUAL", "NOT_EQUAL", "LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL")
+    condition = drawn.op(code, operands, "bool")
+    drawn.output(condition, drawn.op("SELECT_V2", [condition, *operands], type))
+    drawn.tolerance = "exact"
+    check(drawn)
+
+
+@pytest.mark.parametrize("source", ["float32", "quint8", "qint8", "qint16"])
+@pytest.mark.parametrize("target", ["float32", "quint8", "qint8", "qint16"])
+def test_conversion(drawn, source, target):
+    shape = (edge(drawn) * pick(drawn, 1, 1, 9),)
+    if source == "float32":
+        x = with_special_values(drawn, shape, share=0.1)
+    else:
+        x = drawn.input(shape, any_zero_point(drawn, source))
+    code = "QUANTIZE" if target != "float32" else "DEQUANTIZE" if source != "float32" else "CAST"
+    drawn.op(code, [x], any_zero_point(drawn, target))
+    check(drawn)
+
+
+@pytest.mark.parametrize("type", ["qint8", "qint16"])
+def test_quantizing_rounds_halves_away_from_zero(model, type):
+    halves = np.arange(-100, 100, dtype=np.float32) + 0.5
+    output = model.tensor(type, scale=0.25, zero_point=0)
+    model.op("QUANTIZE", [model.input(halves / 4)], output)
+    model.tolerance = "exact"
+    check(model, expected=[(halves + np.sign(halves) / 2).astype(output.dtype)])
+
+
+@pytest.mark.parametrize("source", ["bool", "uint8", "int8", "int16", "int32"])
+def test_cast(drawn, source):
+    x = drawn.input((edge(drawn),), source, low=-(2**31), high=2**31)
+    drawn.op("CAST", [x], pick(drawn, "float32", "float32", "bool", "uint8", "int16", "int64"))
+    drawn.tolerance = "exact"
+    check(drawn)

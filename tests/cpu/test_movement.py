@@ -1,0 +1,129 @@
+"""Copies, the views that replace them, and gathers."""
+
+import numpy as np
+import pytest
+
+import armpy as ann
+
+from .harness import Loaded, check
+from .models import convolve, edge, edge_shape, pick
+
+pytestmark = pytest.mark.kernels
+
+
+@pytest.fixture
+def x(drawn):
+    """An input with elements of any width."""
+    drawn.tolerance = "exact"
+    return drawn.input(edge_shape(drawn, pick(drawn, 2, 3, 4, 5)), pick(drawn, "int8", "int16", "float32", "int64"))
+
+
+def any_axis(model, x):
+    return pick(model, *range(len(x.shape)))
+
+
+def test_transpose(drawn, x):
+    drawn.op("TRANSPOSE", [x, drawn.rng.permutation(len(x.shape)).tolist()])
+    check(drawn)
+
+
+def test_strided_slice(drawn, x):
+    steps = [pick(drawn, 1, 1, 1, -1, 2, -3) for _ in x.shape]
+    begin = [pick(drawn, *range(n)) for n in x.shape]
+    end = [n if step > 0 else -n - 1 for n, step in zip(x.shape, steps, strict=True)]
+    drawn.op("STRIDED_SLICE", [x, begin, end, steps])
+    check(drawn)
+
+
+@pytest.mark.parametrize("code", ["PAD", "MIRROR_PAD"])
+def test_pad(drawn, x, code):
+    drawn.op(code, [x, [drawn.shape(2, 0, min(n - 1, 3)) for n in x.shape]])
+    check(drawn)
+
+
+def test_tile(drawn, x):
+    drawn.op("TILE", [x, drawn.shape(len(x.shape), 1, 2)])
+    check(drawn)
+
+
+def test_split_and_join_in_another_order(drawn, x):
+    axis = any_axis(drawn, x)
+    sizes = np.diff([0, *sorted(drawn.shape(2, 0, x.shape[axis])), x.shape[axis]]).tolist()
+    parts = drawn.op("SPLIT_V", [x, sizes, [axis]], [x] * 3, num_splits=3)
+    drawn.output(drawn.op("CONCATENATION", [parts[2], x, parts[0], parts[2]], axis=axis), parts[1])
+    check(drawn)
+
+
+def test_gather(drawn, x):
+    axis = any_axis(drawn, x)
+    indices = drawn.input(
+        drawn.shape(pick(drawn, 0, 1, 2)), pick(drawn, "int32", "int64"), low=0, high=x.shape[axis] - 1
+    )
+    drawn.op("GATHER", [x, indices], axis=axis)
+    check(drawn)
+
+
+def test_gather_nd(drawn, x):
+    bounds = x.shape[: 1 + any_axis(drawn, x)]
+    drawn.op("GATHER_ND", [x, drawn.input(drawn.rng.integers(0, bounds, (edge(drawn, 17), len(bounds)), np.int32))])
+    check(drawn)
+
+
+def test_scatter_adds_updates_that_collide(drawn):
+    shape, picks = (5, edge(drawn, 65)), edge(drawn, 33)
+    updates = drawn.input((picks, shape[1]), pick(drawn, "float32", "int32", "int64", "int8"))
+    drawn.op("SCATTER_ND", [drawn.input((picks, 1), "int32", low=0, high=4), updates, shape], updates)
+    check(drawn)
+
+
+def test_reshaping_and_joining_whole_results_copy_nothing(model):
+    x = model.input((1, 3, 5, 7))
+    halves = [model.op("RESHAPE", [convolve(model, x, 7, outputs), [-1]]) for outputs in (3, 9)]
+    model.op("CONCATENATION", halves, axis=0)
+    assert check(model) == ["product", "product"]
+
+
+def test_a_result_that_lies_in_an_output_can_be_read_again_and_joined_twice(model):
+    y = model.op("NEG", [model.input((2, 37))])
+    inner = model.op("CONCATENATION", [y, model.op("ABS", [y]), y], axis=0)
+    model.output(model.op("CONCATENATION", [y, inner], axis=0), model.op("EXP", [inner]), inner, y)
+    check(model)
+
+
+def test_a_view_keeps_its_memory_while_later_steps_need_room(model):
+    x = model.input((4, 64))
+    view, y = model.op("SLICE", [model.op("NEG", [x]), [2, 0], [1, 64]]), x
+    for code in ("ABS", "SQRT", "EXP", "TANH"):
+        y = model.op(code, [y])
+    model.op("ADD", [y, view])
+    assert "copy" not in check(model)
+
+
+def test_updating_a_slice_leaves_the_original_alone(model):
+    y = model.op("NEG", [model.input((4, 9))])
+    model.op("SUB", [model.op("DYNAMIC_UPDATE_SLICE", [y, model.input((2, 9)), [1, 0]]), y])
+    check(model)
+
+
+@pytest.mark.parametrize("code", ["TRANSPOSE", "FULLY_CONNECTED", "SQUARE"])
+def test_one_array_may_be_both_the_input_and_the_output(model, code):
+    others = {"TRANSPOSE": [[1, 0]], "FULLY_CONNECTED": [model.constant((77, 77)), None], "SQUARE": []}[code]
+    model.op(code, [model.input((77, 77)), *others])
+    loaded, (feed,) = Loaded(model.build()), model.feeds()
+    (expected,) = loaded.run(feed)
+    loaded.run(feed, into=feed)
+    np.testing.assert_array_equal(feed[0], expected)
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+@pytest.mark.parametrize("index", [-1, 50, 2**31 - 1])
+def test_a_bad_index_raises_and_the_next_call_works(model, threads, index):
+    table, indices = model.constant((50, 64)), model.input((4000,), "int32", low=0, high=49)
+    model.op("GATHER", [table, indices])
+    loaded, good = Loaded(model.build(), threads=threads), indices.random()
+    for position in (0, -1):
+        bad = good.copy()
+        bad[position] = index
+        with pytest.raises(ann.InvalidArgumentException, match="index is out of range"):
+            loaded.run([bad])
+        np.testing.assert_array_equal(loaded.run([good])[0], table.data[good])

@@ -1,0 +1,204 @@
+"""Convolutions of every kind, fully connected layers and matrix products."""
+
+import numpy as np
+import pytest
+
+from armpy.backends.cpu.machine import chosen_variant
+from armpy.conformance.serialize import serialize
+
+from .harness import Loaded, check
+from .models import edge, pick, random_window, weighted, window_options, with_special_values
+
+pytestmark = pytest.mark.kernels
+schemes = pytest.mark.parametrize("scheme", ["float32", "uint8", "int8_per_channel"])
+
+
+def check_product(model, given):
+    """Converters leave weights of any spread, which decides the arithmetic on CPUs whose byte products saturate."""
+    weights = given.weights
+    if weights.quantization and model.rng.random() < 0.5:
+        spread, limits = pick(model, 8, 30, 50), np.iinfo(weights.dtype)
+        normal = model.rng.normal(weights.zero_point, spread, weights.shape)
+        weights.data = normal.clip(limits.min, limits.max).astype(weights.dtype)
+    return check(model, portable=bool(weights.quantization))
+
+
+@schemes
+@pytest.mark.parametrize("rows", [(1, 1), (2, 4), (5, 17), (18, 300)], ids=str)
+def test_fully_connected(drawn, scheme, rows):
+    (rows,), depth = drawn.shape(1, *rows), edge(drawn)
+    check_product(drawn, weighted(drawn, "FULLY_CONNECTED", scheme, (rows, depth), (edge(drawn), depth)))
+
+
+@schemes
+@pytest.mark.parametrize("kind", ["pointwise", "plain", "dilated", "grouped", "column"])
+def test_convolution(drawn, scheme, kind):
+    size = {"pointwise": (1, 1), "column": (pick(drawn, 2, 3, 9), 1)}.get(kind) or drawn.shape(2, 1, 5)
+    dilation = drawn.shape(2, 1, 4) if kind in ("dilated", "column") else (1, 1)
+    spare = (40, 1) if kind == "column" else pick(drawn, (6, 20), (2, 2), (1, 300), (20, 20))
+    image, options = random_window(drawn, size, drawn.shape(2, 1, 3), dilation, spare)
+    groups = pick(drawn, 2, 3, 5) if kind == "grouped" else 1
+    inputs, outputs = edge(drawn, 33), edge(drawn, 129 // groups)
+    x, weights = (pick(drawn, 1, 1, 3), *image, groups * inputs), (groups * outputs, *size, inputs)
+    check_product(drawn, weighted(drawn, "CONV_2D", scheme, x, weights, **options))
+
+
+@schemes
+@pytest.mark.parametrize("spare", [(5, 5), (18, 18), (4, 130)], ids=str)
+def test_three_by_three_convolution(drawn, scheme, spare):
+    image, options = random_window(drawn, (3, 3), (1, 1), (1, 1), spare)
+    inputs, outputs = 7 + edge(drawn, 65), edge(drawn, 97)
+    x = (pick(drawn, 1, 1, 2), *image, inputs)
+    check_product(drawn, weighted(drawn, "CONV_2D", scheme, x, (outputs, 3, 3, inputs), **options))
+
+
+@schemes
+def test_wide_three_by_three_convolutions_use_winograd_unless_byte_products_are_faster(model, scheme):
+    weighted(model, "CONV_2D", scheme, (1, 24, 24, 48), (64, 3, 3, 48), **window_options())
+    direct = scheme != "float32" and chosen_variant().exact_quads
+    assert check(model) == ["product" if direct else "winograd"]
+
+
+@schemes
+@pytest.mark.parametrize("width", [3, 5, 7, None])
+@pytest.mark.parametrize("stride", [1, 2])
+def test_depthwise(drawn, scheme, width, stride):
+    size = pick(drawn, width or 3, *range(1, 8)), width or pick(drawn, 1, 2, 4, 9)
+    dilation = pick(drawn, (1, 1), (1, 1), drawn.shape(2, 1, 4))
+    spare = pick(drawn, (4, 20), (4, 20), (3, 3), (2, 150), (20, 1))
+    image, options = random_window(drawn, size, (pick(drawn, 1, 2, 3), stride), dilation, spare)
+    channels = edge(drawn, 129)
+    x = (pick(drawn, 1, 1, 2), *image, channels)
+    check_product(drawn, weighted(drawn, "DEPTHWISE_CONV_2D", scheme, x, (1, *size, channels), **options))
+
+
+@schemes
+def test_depthwise_with_a_multiplier(drawn, scheme):
+    size, channels = drawn.shape(2, 1, 5), edge(drawn, 17)
+    image, options = random_window(drawn, size, drawn.shape(2, 1, 2), drawn.shape(2, 1, 2))
+    weights = (1, *size, channels * pick(drawn, 2, 3, 7, 8, 17))
+    check_product(drawn, weighted(drawn, "DEPTHWISE_CONV_2D", scheme, (2, *image, channels), weights, **options))
+
+
+@schemes
+@pytest.mark.parametrize("code", ["CONV_2D", "DEPTHWISE_CONV_2D"])
+def test_padding_far_wider_than_the_window(drawn, scheme, code):
+    size, channels = pick(drawn, (3, 3), drawn.shape(2, 1, 5)), edge(drawn, 33)
+    x, weights = (1, *drawn.shape(2, 1, 6), channels), (edge(drawn, 33) if code == "CONV_2D" else 1, *size, channels)
+    options = window_options("VALID", pick(drawn, (1, 1), drawn.shape(2, 1, 3)))
+    given = weighted(drawn, code, scheme, x, weights, **options)
+    convolution = drawn.operators.pop()
+    convolution.inputs[0] = drawn.op("PAD", [given.x, [[0, 0], drawn.shape(2, 2, 12), drawn.shape(2, 2, 30), [0, 0]]])
+    drawn.operators.append(convolution)
+    check_product(drawn, given)
+
+
+@schemes
+def test_weights_that_are_mostly_zero(drawn, scheme):
+    size, inputs, groups = pick(drawn, 1, 2, 3), edge(drawn, 33), pick(drawn, 1, 1, 2)
+    x, shape = (1, *drawn.shape(2, 1, 12), groups * inputs), (groups * edge(drawn, 129), size, size, inputs)
+    weights = weighted(drawn, "CONV_2D", scheme, x, shape, **window_options()).weights
+    weights.data[..., drawn.rng.random(inputs) < 0.7] = weights.zero_point
+    weights.data[:, 0, 0] = weights.zero_point
+    weights.data[pick(drawn, 0, 16, 64) :][:64] = weights.zero_point
+    check(drawn, portable=scheme != "float32")
+
+
+_EXTREME_SHAPES = {
+    "short": ("FULLY_CONNECTED", (7, 67), (19, 67)),
+    "one row": ("FULLY_CONNECTED", (1, 1030), (35, 1030)),
+    "longest": ("FULLY_CONNECTED", (3, 33000), (5, 33000)),
+    "large patches": ("CONV_2D", (1, 18, 18, 56), (32, 3, 3, 56)),
+    "too deep for large patches": ("CONV_2D", (1, 18, 18, 116), (32, 3, 3, 116)),
+    "too deep for any patches": ("CONV_2D", (1, 10, 10, 1840), (16, 3, 3, 1840)),
+    "depthwise": ("DEPTHWISE_CONV_2D", (1, 4, 12, 35), (1, 3, 3, 35)),
+    "widest depthwise": ("DEPTHWISE_CONV_2D", (1, 16, 18, 17), (1, 16, 16, 17)),
+    "too wide for depthwise": ("DEPTHWISE_CONV_2D", (1, 17, 18, 17), (1, 17, 17, 17)),
+}
+
+
+@pytest.mark.parametrize("shapes", _EXTREME_SHAPES)
+@pytest.mark.parametrize("type, weight_zero", [("qint8", 0), ("quint8", 0), ("quint8", 128), ("quint8", 255)])
+@pytest.mark.parametrize("level", [0, 255])
+def test_the_largest_sums_are_exact(model, shapes, type, weight_zero, level):
+    """Every input is at one end of its range. The bias cancels the sum, and what is left is stored unscaled."""
+    code, x_shape, shape = _EXTREME_SHAPES[shapes]
+    limits, depthwise = np.iinfo(type[1:]), code == "DEPTHWISE_CONV_2D"
+    x = model.input(np.full(x_shape, limits.min + level), type, scale=1, zero_point=limits.max - level)
+    stored = model.rng.choice([limits.min, limits.max], shape)
+    filters = np.moveaxis(stored, 3, 0) if depthwise else stored
+    filters[0], filters[1] = limits.min, limits.max
+    sums = (filters - weight_zero).reshape(len(filters), -1).sum(1) * (2 * level - 255)
+    left = model.rng.integers(limits.min + 1, limits.max, len(sums))
+    weights, bias = model.constant(stored, type, scale=1, zero_point=weight_zero), left - sums
+    options = {} if code == "FULLY_CONNECTED" else window_options("VALID")
+    output = model.tensor(type, scale=1, zero_point=0)
+    model.op(code, [x, weights, model.constant(bias, "int32", scale=1)], output, **options)
+    size = [n - k + 1 for n, k in zip(x_shape[1:-1], shape[1:-1], strict=True)]
+    model.tolerance = "exact"
+    check(model, expected=[np.broadcast_to(left.astype(limits.dtype), (x_shape[0], *size, len(left)))])
+
+
+@pytest.mark.parametrize("scheme", ["uint8", "int8_per_channel"])
+@pytest.mark.parametrize("code", ["CONV_2D", "DEPTHWISE_CONV_2D"])
+def test_huge_biases(drawn, scheme, code):
+    channels = edge(drawn, 65)
+    weights = (channels if code == "CONV_2D" else 1, 3, 3, channels)
+    given = weighted(drawn, code, scheme, (1, 5, 11, channels), weights, **window_options())
+    given.bias.data[::2] = drawn.rng.integers(-1, 2, len(given.bias.data[::2])) << pick(drawn, 22, 23, 24, 30)
+    check(drawn, portable=True)
+
+
+@pytest.mark.parametrize("rows", [1, 2, 9])
+def test_float16_weights(drawn, rows):
+    depth = edge(drawn)
+    weights = drawn.constant((edge(drawn), depth), "float16")
+    weights.data[::3] *= np.float16(pick(drawn, 1, 2e-5))
+    drawn.op("FULLY_CONNECTED", [drawn.input((rows, depth)), drawn.op("DEQUANTIZE", [weights], "float32"), None])
+    check(drawn)
+
+
+def check_dynamic_range(model, given):
+    """Whole numbers whose rows span 0 to 255 times a power of two lose nothing when they are quantized."""
+    x = model.rng.integers(0, 256, given.x.shape)
+    x[..., 0], x[..., -1] = 0, 255
+    rows = (*x.shape[:-1], 1)
+    given.x.samples = [np.float32((x - model.rng.integers(0, 256, rows)) * 2.0 ** model.rng.integers(-9, -5, rows))]
+    model.tolerance = "type"
+    return check(model, expected=Loaded(serialize(model.subgraphs, dequantized=True), "CpuRef").run(given.x.samples))
+
+
+@pytest.mark.parametrize("scheme", ["dynamic", "dynamic_per_channel"])
+@pytest.mark.parametrize("rows", [1, 2, 7, 70])
+def test_dynamic_range_fully_connected(drawn, scheme, rows):
+    depth = 128 + edge(drawn)
+    given = weighted(drawn, "FULLY_CONNECTED", scheme, (rows, depth), (256 // rows + edge(drawn), depth))
+    assert check_dynamic_range(drawn, given) == ["quantize", "product"]
+
+
+@pytest.mark.parametrize("size, stride", [(1, 1), (1, 2), (3, 1)])
+@pytest.mark.parametrize("image", [(1, 4, 4), (2, 1, 8), (1, 9, 1)], ids=str)
+def test_dynamic_range_convolution(model, size, stride, image):
+    options = window_options("SAME", (stride, stride), activation="RELU")
+    given = weighted(model, "CONV_2D", "dynamic_per_channel", (*image, 100), (90, size, size, 100), **options)
+    check_dynamic_range(model, given)
+
+
+@pytest.mark.parametrize("adj_x", [False, True])
+@pytest.mark.parametrize("adj_y", [False, True])
+def test_product_of_two_inputs(drawn, adj_x, adj_y):
+    rows, depth, columns = edge(drawn, 65), edge(drawn, 65), edge(drawn)
+    first, second = pick(drawn, ((), ()), ((3,), (3,)), ((2, 1), (3,)), ((2,), ()), ((), (2, 2)))
+    x = drawn.input((*first, *((depth, rows) if adj_x else (rows, depth))))
+    y = drawn.input((*second, *((columns, depth) if adj_y else (depth, columns))))
+    drawn.op("BATCH_MATMUL", [x, y], adj_x=adj_x, adj_y=adj_y)
+    check(drawn)
+
+
+@pytest.mark.parametrize("code", ["CONV_2D", "DEPTHWISE_CONV_2D"])
+def test_nan_and_infinity_reach_only_the_windows_that_hold_them(drawn, code):
+    channels, size = edge(drawn, 33), pick(drawn, 1, 2, 5)
+    x = with_special_values(drawn, (1, 6, 13, channels), np.float32([np.nan, np.inf]), 0.003)
+    weights = drawn.constant((channels if code == "CONV_2D" else 1, size, size, channels))
+    drawn.op(code, [x, weights, drawn.constant((channels,))], **window_options())
+    check(drawn)

@@ -1,0 +1,95 @@
+"""Reductions, searches, softmax and normalization."""
+
+import numpy as np
+import pytest
+
+from .harness import check
+from .models import any_zero_point, edge, edge_shape, pick, with_special_values
+
+pytestmark = pytest.mark.kernels
+_NOT_FINITE = np.float32([np.nan, np.inf, -np.inf])
+
+
+def reduce(model, code, x, output=None):
+    rank = len(x.shape)
+    axes = model.rng.permutation(rank)[: model.rng.integers(1, rank + 1)].tolist()
+    model.op(code, [x, axes], output, keep_dims=pick(model, False, True))
+
+
+@pytest.mark.parametrize("type", ["float32", "quint8", "qint8", "qint16"])
+@pytest.mark.parametrize("code", ["MEAN", "SUM", "REDUCE_MAX", "REDUCE_MIN"])
+def test_reduction(drawn, code, type):
+    x = drawn.input(edge_shape(drawn, pick(drawn, 1, 2, 3, 4)), type, low=-1, high=3)
+    reduce(drawn, code, x, {"SUM": drawn.tensor(type, low=-20, high=300), "MEAN": drawn.tensor(type)}.get(code))
+    check(drawn)
+
+
+def test_product(drawn):
+    reduce(drawn, "REDUCE_PROD", drawn.input(edge_shape(drawn, 3, 600), low=0.9, high=1.1))
+    check(drawn)
+
+
+@pytest.mark.parametrize("type", ["float32", "quint8", "qint8"])
+def test_long_mean(drawn, type):
+    shape = pick(drawn, 1, 2), pick(drawn, 512, 521, 1000, 3136, 4099), edge(drawn, 65)
+    x = drawn.input(shape, type, low=-1, high=3)
+    if pick(drawn, False, type != "float32"):
+        x.samples = [np.full(shape, pick(drawn, np.iinfo(x.dtype).min, np.iinfo(x.dtype).max), x.dtype)]
+    drawn.op("MEAN", [x, [1]])
+    check(drawn)
+
+
+@pytest.mark.parametrize("code", ["SUM", "REDUCE_MAX", "REDUCE_MIN"])
+def test_reduction_of_nan_and_infinity(drawn, code):
+    reduce(drawn, code, with_special_values(drawn, edge_shape(drawn, 3, 600), _NOT_FINITE, 0.02))
+    check(drawn)
+
+
+def search(model, code, x):
+    index_type = pick(model, "int32", "int64")
+    model.op(code, [x, [pick(model, *range(len(x.shape)))]], index_type, output_type=index_type.upper())
+
+
+@pytest.mark.parametrize("type", ["float32", "uint8", "int8"])
+@pytest.mark.parametrize("code", ["ARG_MAX", "ARG_MIN"])
+def test_search_finds_the_first_of_equals(drawn, code, type):
+    values = drawn.rng.choice(drawn.random((pick(drawn, 1, 3, 200),), type), edge_shape(drawn, pick(drawn, 1, 2, 3)))
+    search(drawn, code, drawn.input(values))
+    check(drawn)
+
+
+@pytest.mark.parametrize("code", ["ARG_MAX", "ARG_MIN"])
+def test_search_among_nan_and_infinity(drawn, code):
+    search(drawn, code, with_special_values(drawn, edge_shape(drawn, 2), _NOT_FINITE, pick(drawn, 0.05, 0.9)))
+    check(drawn)
+
+
+@pytest.mark.parametrize("type", ["float32", "quint8", "qint8"])
+def test_softmax(drawn, type):
+    reach = pick(drawn, 2, 20, 300 if type == "float32" else 5)
+    x = drawn.input((*drawn.shape(pick(drawn, 0, 1, 3)), edge(drawn)), type, low=-reach, high=reach)
+    output = None if type == "float32" else drawn.tensor(type, scale=1 / 256, zero_point=np.iinfo(x.dtype).min)
+    drawn.op("SOFTMAX", [x], output, beta=pick(drawn, 1.0, 0.3, 2.5))
+    check(drawn)
+
+
+@pytest.mark.parametrize("code", ["SOFTMAX", "LOG_SOFTMAX"])
+@pytest.mark.parametrize("values", [[-np.inf, -1e30], [np.nan, np.inf]], ids=str)
+def test_softmax_of_nan_and_infinity(drawn, code, values):
+    x = with_special_values(drawn, (9, edge(drawn, 65)), np.float32(values), 0.05)
+    drawn.op(code, [x], **({"beta": 1.0} if code == "SOFTMAX" else {}))
+    check(drawn)
+
+
+def test_log_softmax(drawn):
+    drawn.op("LOG_SOFTMAX", [drawn.input((*drawn.shape(2), edge(drawn)), low=-50, high=50)])
+    check(drawn)
+
+
+@pytest.mark.parametrize("type", ["float32", "qint8"])
+def test_l2_normalization(drawn, type):
+    x = drawn.input((*drawn.shape(2), edge(drawn)), any_zero_point(drawn, type))
+    x.samples = [x.random()]
+    x.samples[0][0, 0] = x.zero_point
+    drawn.op("L2_NORMALIZATION", [x], None if type == "float32" else drawn.tensor(type, scale=1 / 128, zero_point=0))
+    check(drawn)

@@ -1,0 +1,193 @@
+"""Threads help, and do no harm."""
+
+import math
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import armpy as ann
+from armpy._kernels import engine
+from armpy.backends.cpu import machine
+
+from .harness import Loaded, assert_same_bits
+from .models import convolve
+
+needs_threads = pytest.mark.skipif(not engine.THREADED, reason="this build has no OpenMP")
+
+
+def deep_model(model, layers=3, side=24, channels=32):
+    x = model.input((1, side, side, channels))
+    for _ in range(layers):
+        x = convolve(model, x, channels, channels, 5, activation="RELU6")
+    return model.build(), model.feeds()[0]
+
+
+@needs_threads
+@pytest.mark.parametrize(
+    "cpus, quota, variable, expected",
+    [
+        (6, math.inf, "", 6),
+        (6, 3, "", 3),
+        (6, 3, "2", 2),
+        (6, math.inf, "4,2", 4),
+        (2, math.inf, "16", 2),
+        (6, math.inf, "0", 6),
+        (6, math.inf, "many", 6),
+        (500, math.inf, "", engine.THREAD_LIMIT),
+    ],
+)
+def test_the_default_is_the_tightest_limit_and_a_request_overrides_it(monkeypatch, cpus, quota, variable, expected):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda pid: set(range(cpus)))
+    monkeypatch.setattr(machine, "container_quota", lambda: quota)
+    monkeypatch.setenv("OMP_NUM_THREADS", variable)
+    assert (machine.thread_count(0), machine.thread_count(7)) == (expected, 7)
+
+
+def version_1(folder, quota):
+    return {f"{folder}/cpu.cfs_quota_us": quota, f"{folder}/cpu.cfs_period_us": "100000"}
+
+
+@pytest.mark.parametrize(
+    "groups, files, expected",
+    [
+        ("0::/", {"cpu.max": "250000 100000"}, 2),
+        ("0::/", {"cpu.max": "20000 100000"}, 1),
+        ("0::/", {"cpu.max": "max 100000"}, math.inf),
+        ("0::/a/b:c", {"a/cpu.max": "300000 100000", "a/b:c/cpu.max": "800000 100000"}, 3),
+        ("0::/not/mounted/here", {"cpu.max": "400000 100000"}, 4),
+        ("5:memory:/x\n4:cpu,cpuacct:/x", version_1("cpu,cpuacct/x", "300000"), 3),
+        ("4:cpu:/docker/abc", version_1("cpu", "200000"), 2),
+        ("4:cpu:/", version_1("cpu", "-1"), math.inf),
+        ("3:cpuset:/", version_1("cpuset", "100000"), math.inf),
+        ("", {}, math.inf),
+    ],
+)
+def test_container_quota(tmp_path, groups, files, expected):
+    for name, text in {"proc/self/cgroup": groups, **{f"sys/fs/cgroup/{n}": t for n, t in files.items()}}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text and text + "\n")
+    assert machine.container_quota(tmp_path) == expected
+
+
+@pytest.mark.parametrize("threads", [-1, engine.THREAD_LIMIT + 1])
+def test_an_impossible_count_is_refused(model, threads):
+    with pytest.raises(ann.InvalidArgumentException, match="number of threads"):
+        Loaded(deep_model(model)[0], threads=threads)
+
+
+def test_any_count_gives_the_same_bits(model):
+    content, feed = deep_model(model)
+    expected = Loaded(content).run(feed)
+    for threads in (2, 3, 5, engine.THREAD_LIMIT):
+        assert_same_bits(Loaded(content, threads=threads).run(feed), expected)
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_concurrent_calls_of_one_network_do_not_mix(model, threads):
+    loaded = Loaded(deep_model(model)[0], threads=threads)
+    feeds = [model.feeds()[0] for _ in range(8)]
+    expected = [loaded.run(feed) for feed in feeds]
+    with ThreadPoolExecutor(4) as pool:
+        for got, want in zip(pool.map(loaded.run, feeds * 5), expected * 5, strict=True):
+            assert_same_bits(got, want)
+
+
+def run_script(script, content, tmp_path, **environment):
+    """In a process of its own, where `load(threads)` gives a function that runs the model."""
+    (tmp_path / "model.tflite").write_bytes(content)
+    prelude = """
+import os, sys, time, numpy as np
+from armpy.tflite import Interpreter
+def load(threads):
+    interpreter = Interpreter(model_path=sys.argv[1], num_threads=threads)
+    interpreter.allocate_tensors()
+    (x,), (y,) = interpreter.get_input_details(), interpreter.get_output_details()
+    interpreter.set_tensor(x["index"], np.ones(x["shape"], np.float32))
+    return lambda: interpreter.invoke() or interpreter.get_tensor(y["index"]).tobytes()
+"""
+    command = [sys.executable, "-c", prelude + script, tmp_path / "model.tflite"]
+    environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"} | environment
+    subprocess.run(command, check=True, timeout=120, env=environment, cwd=Path(__file__).parent)
+
+
+def test_a_child_forked_after_threads_ran_can_run_too(model, tmp_path):
+    script = """
+call = load(2)
+expected = call()
+if not os.fork():
+    import signal
+    signal.alarm(60)
+    os._exit(call() != expected or load(3)() != expected)
+assert os.wait()[1] == 0 and call() == expected
+"""
+    run_script(script, deep_model(model)[0], tmp_path)
+
+
+@needs_threads
+def test_helpers_take_work_and_then_use_no_cpu(model, tmp_path):
+    script = """
+helpers_time = lambda: time.process_time() - time.thread_time()
+call, deadline = load(2), time.monotonic() + 60
+start = helpers_time()
+while helpers_time() - start < 0.02:
+    call()
+    assert time.monotonic() < deadline
+time.sleep(0.1)
+start = helpers_time()
+time.sleep(0.3)
+assert helpers_time() - start < 0.002
+"""
+    run_script(script, deep_model(model)[0], tmp_path)
+
+
+def test_a_process_pinned_to_one_cpu_starts_no_threads(model, tmp_path):
+    script = """
+os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+before = os.listdir("/proc/self/task")
+load(None)()
+assert os.listdir("/proc/self/task") == before
+"""
+    run_script(script, deep_model(model)[0], tmp_path)
+
+
+def test_a_team_that_openmp_keeps_small_still_finishes(model, tmp_path):
+    run_script("assert load(5)() == load(1)()", deep_model(model)[0], tmp_path, OMP_THREAD_LIMIT="2")
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_ctrl_c_stops_a_long_run_and_the_next_call_works(model, threads):
+    x = model.input((1024, 1024))
+    for _ in range(2000):  # two million million multiply-adds
+        x = model.op("BATCH_MATMUL", [x, model.inputs[0]])
+    checked = model.op("GATHER", [model.inputs[0], model.input(0)])
+    model.operators.insert(0, model.operators.pop())
+    model.output(checked, x)
+    loaded, feed = Loaded(model.build(), threads=threads), model.feeds()[0]
+    outputs = [np.zeros(1024, np.float32), np.zeros((1024, 1024), np.float32)]
+    timer = threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT))
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        start = time.thread_time()
+        timer.start()
+        with pytest.raises(KeyboardInterrupt):
+            loaded.run(feed, outputs)
+    finally:
+        timer.cancel()
+        signal.signal(signal.SIGINT, previous)
+    assert time.thread_time() - start < 8
+    with pytest.raises(ann.InvalidArgumentException, match="index is out of range"):
+        loaded.run([feed[0], np.array(-1, np.int32)], outputs)
+
+
+def test_the_callers_float_mode_is_restored(model):
+    content, feed = deep_model(model)
+    Loaded(content, threads=2).run(feed)
+    assert np.float32(1e-30) * np.float32(1e-10) > 0

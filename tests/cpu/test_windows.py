@@ -1,0 +1,55 @@
+"""Pooling and resizing."""
+
+import numpy as np
+import pytest
+
+from .harness import check
+from .models import any_zero_point, edge, pick, random_window, with_special_values
+
+pytestmark = pytest.mark.kernels
+types = pytest.mark.parametrize("type", ["float32", "quint8", "qint8", "qint16"])
+
+
+def pool(model, code, make_input):
+    size = model.shape(2, 1, 5)
+    image, options = random_window(model, size, model.shape(2, 1, 3), (1, 1))
+    del options["dilation_h_factor"], options["dilation_w_factor"]
+    x = make_input((pick(model, 1, 2), *image, edge(model, 129)))
+    model.op(code, [x], filter_height=size[0], filter_width=size[1], **options)
+
+
+@types
+@pytest.mark.parametrize("code", ["MAX_POOL_2D", "AVERAGE_POOL_2D"])
+def test_pool(drawn, code, type):
+    pool(drawn, code, lambda shape: drawn.input(shape, any_zero_point(drawn, type)))
+    drawn.tolerance = "exact" if code == "MAX_POOL_2D" else "type"
+    check(drawn)
+
+
+def test_l2_pool(drawn):
+    pool(drawn, "L2_POOL_2D", drawn.input)
+    check(drawn)
+
+
+@pytest.mark.parametrize("code", ["MAX_POOL_2D", "AVERAGE_POOL_2D"])
+def test_pool_of_nan_and_infinity(drawn, code):
+    pool(drawn, code, lambda shape: with_special_values(drawn, shape, np.float32([np.nan, np.inf, -np.inf]), 0.05))
+    check(drawn)
+
+
+@types
+def test_pool_of_the_whole_image(drawn, type):
+    height, width = pick(drawn, drawn.shape(2, 1, 12), drawn.shape(2, 23, 40))
+    x = drawn.input((pick(drawn, 1, 2), height, width, edge(drawn, 129)), any_zero_point(drawn, type))
+    drawn.op("AVERAGE_POOL_2D", [x], padding="VALID", stride_h=1, stride_w=1, filter_height=height, filter_width=width)
+    check(drawn)
+
+
+@types
+@pytest.mark.parametrize("code", ["RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR"])
+def test_resize(drawn, code, type):
+    x = drawn.input((pick(drawn, 1, 3), *drawn.shape(2, 1, 12), edge(drawn, 65)), any_zero_point(drawn, type))
+    alignment = pick(drawn, {}, {"align_corners": True}, {"half_pixel_centers": True})
+    drawn.op(code, [x, drawn.shape(2, 1, 20)], **alignment)
+    drawn.tolerance = "approximated" if code == "RESIZE_BILINEAR" else "exact"
+    check(drawn)
