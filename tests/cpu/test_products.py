@@ -59,6 +59,12 @@ def test_wide_three_by_three_convolutions_use_winograd_unless_byte_products_are_
     assert check(model) == ["product" if direct else "winograd"]
 
 
+def test_a_clamp_far_below_the_sums_does_not_expose_winograds_rounding(model):
+    options = window_options(activation="RELU_N1_TO_1")
+    weighted(model, "CONV_2D", "float32", (1, 24, 24, 96), (32, 3, 3, 96), **options)
+    check(model)
+
+
 @schemes
 @pytest.mark.parametrize("width", [3, 5, 7, None])
 @pytest.mark.parametrize("stride", [1, 2])
@@ -147,6 +153,17 @@ def test_huge_biases(drawn, scheme, code):
     given = weighted(drawn, code, scheme, (1, 5, 11, channels), weights, **window_options())
     given.bias.data[::2] = drawn.rng.integers(-1, 2, len(given.bias.data[::2])) << pick(drawn, 22, 23, 24, 30)
     check(drawn, portable=True)
+
+
+@pytest.mark.parametrize("code", ["CONV_2D", "DEPTHWISE_CONV_2D"])
+@pytest.mark.parametrize("multiplier", [300, 2**20, 2**30])
+def test_results_far_outside_the_range_saturate_on_their_own_side(model, code, multiplier):
+    x = model.input((1, 3, 7, 19), "qint8", scale=1, zero_point=0)
+    weights = np.diag([100] * 19).reshape(19, 1, 1, 19) if code == "CONV_2D" else np.full((1, 1, 1, 19), 100)
+    operands = [x, model.constant(weights, "qint8", scale=1, zero_point=0), model.constant([0] * 19, scale=1)]
+    model.op(code, operands, model.tensor("qint8", scale=1 / multiplier, zero_point=3), **window_options())
+    model.oracle = lambda x: [np.int8(np.clip(1000 * np.int32(x) + 3, -128, 127))]
+    check(model)
 
 
 @pytest.mark.parametrize("rows", [1, 2, 9])

@@ -44,7 +44,7 @@ def emit_convolution(builder: Builder, epilogue: Epilogue) -> None:
         geometry, groups = Geometry.pointwise(layer.rows, layer.depth), 1
     else:
         geometry, groups = Geometry.of(layer), layer.groups
-    if groups == 1 and (size := winograd.best_patch_size(layer, geometry, builder.variant)):
+    if groups == 1 and (size := winograd.best_patch_size(epilogue, geometry, builder.variant)):
         winograd.emit_winograd(builder, epilogue, geometry, size)
     else:
         _Direct(builder, epilogue, geometry, groups).emit()

@@ -36,9 +36,9 @@ def _patches(geometry: Geometry, size: int) -> Geometry:
     return geometry._replace(rows=-(-geometry.rows // size), columns=-(-geometry.columns // size), window=window)
 
 
-def best_patch_size(layer: Any, geometry: Geometry, variant: Variant) -> int:
+def best_patch_size(epilogue: Epilogue, geometry: Geometry, variant: Variant) -> int:
     """The size with the lowest estimate of cycles, or 0 if the direct kernel has it."""
-    window = geometry.window
+    layer, window = epilogue.core, geometry.window
     if window.size != (3, 3) or window.stride != (1, 1) or window.dilation != (1, 1):
         return 0
     if layer.is_quantized and variant.exact_quads:
@@ -54,7 +54,18 @@ def best_patch_size(layer: Any, geometry: Geometry, variant: Variant) -> int:
     for size in _FILTER_TRANSFORMS:
         overhead = _TRANSFORM_CYCLES * (-(-steps // variant.lanes) + outputs) + 1
         costs[size] = 1.1 * estimate(_patches(geometry, size).pixels, (size + 2) ** 2, steps, overhead)
+    if not layer.is_quantized and _clamp_magnifies_rounding(epilogue):
+        del costs[4]
     return next(size for size in sorted(costs, key=costs.__getitem__) if not size or _is_exact(layer, size))
+
+
+def _clamp_magnifies_rounding(epilogue: Epilogue) -> bool:
+    """Large patches err by about 1e-5 of a typical sum, which is too much beside results clamped far below that."""
+    reach = max(-epilogue.low, epilogue.high)
+    if reach == np.inf:
+        return False
+    filters = weighted.real_filters(epilogue.core)
+    return bool(np.square(filters, dtype=np.float32).sum() / len(filters) > (3 * reach) ** 2)
 
 
 def _is_exact(layer: Any, size: int) -> bool:
