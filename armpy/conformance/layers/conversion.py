@@ -14,7 +14,7 @@ def cast_from_floats(rng: Rng, source: str, target: str) -> Call:
     return Call("AddCastLayer", inputs=[fitted(numbers, source)], expected=[expected], tolerance="exact")
 
 
-@layer_case(source=_QUANTIZED, target=["float32", "int32"])
+@layer_case(source=_QUANTIZED, target=["float32", "int32"], accelerated=True)
 def cast_ignores_quantization(rng: Rng, source: str, target: str) -> Call:
     stored = np.array([0, 3, 127])
     x = tensor(stored.astype(source), 0.25, 3)
@@ -28,7 +28,7 @@ def quantize_rounds_and_saturates(rng: Rng, source: str, target: str) -> Call:
     return Call("AddQuantizeLayer", inputs=[x], expected=[y], tolerance="exact")
 
 
-@layer_case(source=_QUANTIZED, target=_QUANTIZED)
+@layer_case(source=_QUANTIZED, target=_QUANTIZED, accelerated=True)
 def requantize(rng: Rng, source: str, target: str) -> Call:
     x, y = tensor(np.array([0, 10, 50], source), 0.5, 10), tensor(np.array([5, 25, 105], target), 0.25, 25)
     return Call("AddQuantizeLayer", inputs=[x], expected=[y], tolerance="exact")

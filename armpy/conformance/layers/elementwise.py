@@ -107,7 +107,7 @@ def comparison(rng: Rng, operation: str, type: str) -> Call:
     )
 
 
-@layer_case(operation=["LogicalAnd", "LogicalOr"])
+@layer_case(operation=["LogicalAnd", "LogicalOr"], accelerated=True)
 def logical_binary(rng: Rng, operation: str) -> Call:
     either = operation == "LogicalOr"
     return Call(

@@ -81,7 +81,7 @@ def a_window_of_padding_alone_gives_zero(rng: Rng, type: str, algorithm: str, me
     return _call(rng, descriptor.replace(m_PadLeft=5, m_PadBottom=9), type, "NHWC")
 
 
-@layer_case(sized=(False, True))
+@layer_case(sized=(False, True), accelerated=True)
 def no_stride_means_global_pooling(rng: Rng, sized: bool) -> Call:
     x = sample(rng, (2, 3, 4, 5))
     descriptor = Pooling2dDescriptor(PoolingAlgorithm.Average, m_PoolHeight=4 * sized, m_PoolWidth=5 * sized)

@@ -36,7 +36,7 @@ def cast_through_a_small_type(m: ModelBuilder, type: str) -> None:
     m.op("CAST", [m.op("CAST", [m.input((3, 15), low=-20, high=20)], type)], "float32")
 
 
-@case(type=_QUANTIZED, seeds=2)
+@case(type=_QUANTIZED, seeds=2, accelerated=True)
 def quantize(m: ModelBuilder, type: str) -> None:
     m.op("QUANTIZE", [m.input((3, 67), low=-3, high=3)], type)
 
@@ -48,7 +48,7 @@ def quantize_per_axis(m: ModelBuilder, type: str, axis: int) -> None:
     m.op("QUANTIZE", [m.input(shape)], m.tensor(type, shape, axis=axis, zero_point=zero_points))
 
 
-@case(type=["qint4", "quint4"])
+@case(type=["qint4", "quint4"], accelerated=True)
 def quantize_to_four_bits(m: ModelBuilder, type: str) -> None:
     m.op("DEQUANTIZE", [m.op("QUANTIZE", [m.input((3, 14), low=-5, high=5)], type)], "float32")
 
@@ -62,7 +62,7 @@ def requantize(m: ModelBuilder, source: str, target: str) -> None:
     m.op("QUANTIZE", [x], m.tensor(target, scale=1e-4 if target == "qint32" else None))
 
 
-@case(tolerance="exact")
+@case(tolerance="exact", accelerated=True)
 def requantize_flips_the_sign_bit(m: ModelBuilder) -> None:
     x = m.input(np.arange(256), "quint8", scale=0.1, zero_point=131)
     m.op("QUANTIZE", [m.op("QUANTIZE", [x], m.tensor("qint8", scale=0.1, zero_point=3))], x)
@@ -79,13 +79,13 @@ def dequantize_per_axis(m: ModelBuilder, type: str, axis: int) -> None:
     m.op("DEQUANTIZE", [m.input(shape, type, axis=axis, zero_point=m.rng.integers(0, 99, shape[axis]))], "float32")
 
 
-@case(type=["qint8", "qint4", "quint4", "qint2"], axis=[None, 0])
-@case(type=["float16"], axis=[None])
+@case(type=["qint8", "qint4", "quint4", "qint2"], axis=[None, 0], accelerated=True)
+@case(type=["float16"], axis=[None], accelerated=True)
 def dequantize_weights(m: ModelBuilder, type: str, axis: int | None) -> None:
     m.op("ADD", [m.input((3, 7)), m.op("DEQUANTIZE", [m.constant((3, 7), type, axis=axis)], "float32")])
 
 
-@case(type=["qint8", "qint4"])
+@case(type=["qint8", "qint4"], accelerated=True)
 def dequantize_blocks(m: ModelBuilder, type: str) -> None:
     """LiteRT reads the scales of blocks only in the operators that multiply by them."""
     weights = m.constant((3, 64), type, block_size=16)

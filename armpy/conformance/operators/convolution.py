@@ -43,7 +43,7 @@ def conv_2d(model: ModelBuilder, scheme: str, padding: str) -> None:
     _convolve(model, "CONV_2D", scheme, (batch, *image, inputs), (outputs, *size, inputs), **options)
 
 
-@case(scheme=_MAIN, size=(1, 3), stride=(1, 2), channels=((3, 16), (1, 1), (32, 65), (67, 24)))
+@case(scheme=_MAIN, size=(1, 3), stride=(1, 2), channels=((3, 16), (1, 1), (32, 65), (67, 24)), accelerated=True)
 def conv_2d_as_networks_use_it(model: ModelBuilder, scheme: str, size: int, stride: int, channels: Shape) -> None:
     x, weights = (1, *model.shape(2, 7, 20), channels[0]), (channels[1], size, size, channels[0])
     _convolve(model, "CONV_2D", scheme, x, weights, **_options("SAME", (stride, stride)))
@@ -64,7 +64,7 @@ def depthwise_conv_2d(model: ModelBuilder, scheme: str, padding: str, multiplier
     _convolve(model, "DEPTHWISE_CONV_2D", scheme, x, weights, depth_multiplier=multiplier, **options)
 
 
-@case(scheme=_MAIN, size=(3, 5), stride=(1, 2), channels=(1, 24, 67))
+@case(scheme=_MAIN, size=(3, 5), stride=(1, 2), channels=(1, 24, 67), accelerated=True)
 def depthwise_as_networks_use_it(model: ModelBuilder, scheme: str, size: int, stride: int, channels: int) -> None:
     x, weights = (1, *model.shape(2, 5, 20), channels), (1, size, size, channels)
     _convolve(model, "DEPTHWISE_CONV_2D", scheme, x, weights, depth_multiplier=1, **_options("SAME", (stride, stride)))
@@ -76,31 +76,31 @@ def weights_given_at_run_time(model: ModelBuilder, code: str, scheme: str) -> No
     _convolve(model, code, scheme, (2, 6, 7, 6), weights, constant=False, **_options("SAME", (1, 2)))
 
 
-@case(code=("CONV_2D", "DEPTHWISE_CONV_2D"), scheme=_MAIN)
+@case(code=("CONV_2D", "DEPTHWISE_CONV_2D"), scheme=_MAIN, accelerated=True)
 def window_larger_than_the_image(model: ModelBuilder, code: str, scheme: str) -> None:
     weights = (5 if code == "CONV_2D" else 1, 5, 7, 6)
     _convolve(model, code, scheme, (1, 2, 1, 6), weights, **_options("SAME", (1, 1), (3, 1)))
 
 
-@case(code=("CONV_2D", "DEPTHWISE_CONV_2D"), scheme=_MAIN)
+@case(code=("CONV_2D", "DEPTHWISE_CONV_2D"), scheme=_MAIN, accelerated=True)
 def same_padding_follows_a_resized_input(model: ModelBuilder, code: str, scheme: str) -> None:
     given = operands(model, scheme, (1, 8, 8, 4), (1, 3, 3, 4), 0 if code == "CONV_2D" else 3)
     given.x.samples = [given.x.like(shape).random() for shape in ((1, 8, 8, 4), (2, 5, 11, 4), (1, 8, 8, 4))]
     model.op(code, given[:3], given.output, **_options("SAME", (2, 2)))
 
 
-@case(x=((0, 4, 4, 3), (1, 2, 5, 3)))
+@case(x=((0, 4, 4, 3), (1, 2, 5, 3)), accelerated=True)
 def conv_2d_with_an_empty_output(model: ModelBuilder, x: Shape) -> None:
     _convolve(model, "CONV_2D", "float32", x, (4, 3, 3, 3), **_options("VALID", (1, 1)))
 
 
-@case()
+@case(accelerated=True)
 def conv_2d_ignores_an_activation_that_is_no_clamp(model: ModelBuilder) -> None:
     options = _options("SAME", (1, 1))
     _convolve(model, "CONV_2D", "float32", (1, 4, 4, 3), (4, 3, 3, 3), fused_activation_function="TANH", **options)
 
 
-@case(code=("CONV_2D", "DEPTHWISE_CONV_2D"))
+@case(code=("CONV_2D", "DEPTHWISE_CONV_2D"), accelerated=True)
 def float16_weights(model: ModelBuilder, code: str) -> None:
     weights, bias = (1, 3, 3, 8), (1 if code == "CONV_2D" else 8,)
     widened = [model.op("DEQUANTIZE", [model.constant(shape, "float16")], "float32") for shape in (weights, bias)]

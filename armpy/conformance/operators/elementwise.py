@@ -109,25 +109,27 @@ def fused_activation(m: ModelBuilder, code: str, type: str, activation: str) -> 
     _binary(m, code, type, ((5, 21), (21,)), fused_activation_function=activation)
 
 
-@case(code=["ADD", "SUB", "MUL"], type=["float32", *_QUANTIZED], shape=[(), (23,)], first=[False, True])
+@case(
+    code=["ADD", "SUB", "MUL"], type=["float32", *_QUANTIZED], shape=[(), (23,)], first=[False, True], accelerated=True
+)
 def constant_operand(m: ModelBuilder, code: str, type: str, shape: Shape, first: bool) -> None:
     x, constant = m.input((2, 4, 23), type), m.constant(shape, type)
     m.op(code, [constant, x] if first else [x, constant], m.tensor(type, low=-4, high=4))
 
 
-@case(code=["ADD", "SUB", "MUL", "SQUARED_DIFFERENCE"], scale=[1e-4, 2e-3, 0.3])
+@case(code=["ADD", "SUB", "MUL", "SQUARED_DIFFERENCE"], scale=[1e-4, 2e-3, 0.3], accelerated=True)
 def extreme_output_scale(m: ModelBuilder, code: str, scale: float) -> None:
     x, y = (m.input((400,), "qint8", scale=step, low=-0.2, high=0.2) for step in (0.02, 0.031))
     m.op(code, [x, y], m.tensor("qint8", scale=scale))
 
 
-@case(code=["ADD", "SUB"], pot=[False, True])
+@case(code=["ADD", "SUB"], pot=[False, True], accelerated=True)
 def sixteen_bits_with_power_of_two_scales(m: ModelBuilder, code: str, pot: bool) -> None:
     x, y = (m.input((99,), "qint16", scale=scale) for scale in (2**-12, 2**-15))
     m.op(code, [x, y], pot_scale_int16=pot)
 
 
-@case(type=["qint8", "quint8"])
+@case(type=["qint8", "quint8"], accelerated=True)
 def product_of_sixteen_bits_into_eight(m: ModelBuilder, type: str) -> None:
     x, y = (m.input((99,), "qint16", scale=2**-15) for _ in range(2))
     m.op("MUL", [x, y], m.tensor(type, scale=2**-7, zero_point=128 * (type == "quint8")))
@@ -163,12 +165,12 @@ def atan2(m: ModelBuilder, type: str) -> None:
     m.op("ATAN2", [m.input((3, 41), type) for _ in range(2)])
 
 
-@case(kernels="xnnpack")  # the other kernels clamp infinity to the largest float
+@case(kernels="xnnpack", accelerated=True)  # the other kernels clamp infinity to the largest float
 def floats_divide_by_zero(m: ModelBuilder) -> None:
     m.op("DIV", [m.input([1.0, -1.0, 0.0, 3.0]), m.input([0.0, 0.0, 0.0, 2.0])])
 
 
-@case(type=["float32", "int32"], count=[2, 5])
+@case(type=["float32", "int32"], count=[2, 5], accelerated=True)
 def add_n(m: ModelBuilder, type: str, count: int) -> None:
     m.op("ADD_N", [m.input((3, 7), type) for _ in range(count)])
 
@@ -184,12 +186,16 @@ def select(m: ModelBuilder, code: str, type: str) -> None:
         m.op(code, [m.input(shape, "bool"), x, m.input(x.shape, x)], x)
 
 
-@case(shapes=[((2, 1, 4), (3, 1), ()), ((), (), ()), ((2, 1, 2, 1, 3), (4, 1, 5, 1), (3,))], tolerance="exact")
+@case(
+    shapes=[((2, 1, 4), (3, 1), ()), ((), (), ()), ((2, 1, 2, 1, 3), (4, 1, 5, 1), (3,))],
+    tolerance="exact",
+    accelerated=True,
+)
 def select_broadcasts(m: ModelBuilder, shapes: tuple[Shape, Shape, Shape]) -> None:
     m.op("SELECT_V2", [m.input(shapes[0], "bool"), m.input(shapes[1]), m.input(shapes[2])], "float32")
 
 
-@case()
+@case(accelerated=True)
 def resized_operands(m: ModelBuilder) -> None:
     x, y = m.input((2, 3), later=[(4, 1, 3), (1,)]), m.input((3,), later=[(5, 1), (2, 6)])
     m.op("ABS", [m.op("SUB", [x, y], fused_activation_function="RELU_N1_TO_1")])

@@ -35,7 +35,7 @@ def fully_connected_with_weights_given_at_run_time(model: ModelBuilder, scheme: 
     model.op("FULLY_CONNECTED", [given.x, given.weights, model.input((10,), given.bias, low=-1, high=1)], given.output)
 
 
-@case(type=("int8", "uint8"), depth=(258, 259, 4099))
+@case(type=("int8", "uint8"), depth=(258, 259, 4099), accelerated=True)
 def largest_sums_do_not_saturate(model: ModelBuilder, type: str, depth: int) -> None:
     limits = np.iinfo(type)
     extremes = np.array([[limits.min + (type == "int8")], [limits.max]], type).repeat(depth, axis=1)
@@ -44,7 +44,7 @@ def largest_sums_do_not_saturate(model: ModelBuilder, type: str, depth: int) -> 
     model.op("FULLY_CONNECTED", [x, weights, None], model.tensor(type, scale=depth * 300, zero_point=0))
 
 
-@case(asymmetric=(False, True))
+@case(asymmetric=(False, True), accelerated=True)
 def dynamic_range_applies_a_fused_tanh(model: ModelBuilder, asymmetric: bool) -> None:
     x, weights, *_ = operands(model, "dynamic", (3, 16), (9, 16))
     model.oracle = lambda x: np.tanh(x @ weights.value.decode(np.asarray(weights.data)).T)
@@ -52,7 +52,7 @@ def dynamic_range_applies_a_fused_tanh(model: ModelBuilder, asymmetric: bool) ->
     model.op("FULLY_CONNECTED", [x, weights, None], **options)
 
 
-@case(tolerance="dynamic-range")
+@case(tolerance="dynamic-range", accelerated=True)
 def dynamic_range_weights_labelled_uint8_are_signed(model: ModelBuilder) -> None:
     signed = model.random((5, 16), "int8")
     weights = model.constant(signed.view(np.uint8), scale=0.02, zero_point=0)
@@ -60,7 +60,7 @@ def dynamic_range_weights_labelled_uint8_are_signed(model: ModelBuilder) -> None
     model.op("FULLY_CONNECTED", [model.input((3, 16)), weights, None])
 
 
-@case(block_size=(32, 64), rows=(1, 7), tolerance="dynamic-range")
+@case(block_size=(32, 64), rows=(1, 7), tolerance="dynamic-range", accelerated=True)
 def blockwise_weights(model: ModelBuilder, block_size: int, rows: int) -> None:
     weights = model.constant((12, 128), "qint4", block_size=block_size)
     model.op("FULLY_CONNECTED", [model.input((rows, 128)), weights, model.constant((12,))])
@@ -86,6 +86,7 @@ def _operand_shapes(model: ModelBuilder, batches: tuple[Shape, Shape], adj_x: bo
     adj_x=(False, True),
     adj_y=(False, True),
     constant=(False, True),
+    accelerated=True,
 )
 def batch_matmul(model: ModelBuilder, types: tuple[str, str], adj_x: bool, adj_y: bool, constant: bool) -> None:
     batch = model.shape(2, 1, 3)
@@ -95,7 +96,11 @@ def batch_matmul(model: ModelBuilder, types: tuple[str, str], adj_x: bool, adj_y
     model.op("BATCH_MATMUL", [model.input(x_shape, types[0]), y], output, adj_x=adj_x, adj_y=adj_y)
 
 
-@case(type=("float32", "qint8"), batches=(((), ()), ((3,), ()), ((), (2, 2)), ((2, 1, 3), (4, 1)), ((1,), (3,))))
+@case(
+    type=("float32", "qint8"),
+    batches=(((), ()), ((3,), ()), ((), (2, 2)), ((2, 1, 3), (4, 1)), ((1,), (3,))),
+    accelerated=True,
+)
 def batch_matmul_broadcasts(model: ModelBuilder, type: str, batches: tuple[Shape, Shape]) -> None:
     x, y = (model.input(shape, type) for shape in _operand_shapes(model, batches, False, False))
     model.op("BATCH_MATMUL", [x, y], model.tensor(type, low=-12, high=12))

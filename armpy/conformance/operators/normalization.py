@@ -5,12 +5,12 @@ from armpy.conformance.cases import case
 from armpy.conformance.operators.activation import unit_output
 
 
-@case(type=["float32", "qint8", "quint8"], shape=[(7,), (3, 130), (2, 3, 4, 17)])
+@case(type=["float32", "qint8", "quint8"], shape=[(7,), (3, 130), (2, 3, 4, 17)], accelerated=True)
 def l2_normalization(m: ModelBuilder, type: str, shape: tuple[int, ...]) -> None:
     m.op("L2_NORMALIZATION", [m.input(shape, type)], unit_output(m, type, signed=True))
 
 
-@case(type=["float32", "qint8"])
+@case(type=["float32", "qint8"], accelerated=True)
 def l2_normalization_of_almost_nothing(m: ModelBuilder, type: str) -> None:
     x = m.input([[0, 0, 0], [1, 0, -1]], type, scale=1e-8, zero_point=0) if type == "qint8" else m.input([0, 1e-8])
     m.op("L2_NORMALIZATION", [x], unit_output(m, type, signed=True))

@@ -14,7 +14,7 @@ def transpose(m: ModelBuilder, type: str, rank: int) -> None:
     m.op("TRANSPOSE", [m.input(m.shape(rank), type), m.rng.permutation(rank).tolist()])
 
 
-@case(tolerance="exact")
+@case(tolerance="exact", accelerated=True)
 def transpose_with_negative_axes(m: ModelBuilder) -> None:
     m.op("TRANSPOSE", [m.input((2, 3, 4)), [-1, 0, -2]])
 

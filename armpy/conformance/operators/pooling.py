@@ -35,35 +35,35 @@ def _pool(
     return model.op(code, [x], output, padding=padding, fused_activation_function=activation, **window)
 
 
-@case(code=_CODES, type=_TYPES, padding=_PADDINGS, seeds=3)
-@case(code=["L2_POOL_2D"], type=["float32"], padding=_PADDINGS, seeds=3)
+@case(code=_CODES, type=_TYPES, padding=_PADDINGS, seeds=3, accelerated=True)
+@case(code=["L2_POOL_2D"], type=["float32"], padding=_PADDINGS, seeds=3, accelerated=True)
 def pool_2d(model: ModelBuilder, code: str, type: str, padding: str) -> None:
     x = model.input((*model.shape(1, 1, 2), *model.shape(2, 4, 12), *model.shape(1, 1, 70)), type)
     activation = str(model.rng.choice(ACTIVATIONS))
     _pool(model, code, x, model.shape(2, 1, 4), model.shape(2, 1, 3), padding, activation=activation)
 
 
-@case(code=_CODES, type=_TYPES, extent=((7, 7), (25, 5), (33, 40)))
+@case(code=_CODES, type=_TYPES, extent=((7, 7), (25, 5), (33, 40)), accelerated=True)
 def whole_image(model: ModelBuilder, code: str, type: str, extent: Shape) -> None:
     _pool(model, code, model.input((2, *extent, 19), type), extent, extent, "VALID")
 
 
-@case(code=_CODES, type=_TYPES)
+@case(code=_CODES, type=_TYPES, accelerated=True)
 def window_larger_than_the_image(model: ModelBuilder, code: str, type: str) -> None:
     _pool(model, code, model.input((1, 3, 2, 5), type), (8, 5), (1, 1))
 
 
-@case(type=_TYPES)
+@case(type=_TYPES, accelerated=True)
 def padding_never_wins_a_maximum(model: ModelBuilder, type: str) -> None:
     _pool(model, "MAX_POOL_2D", model.input((1, 4, 5, 3), model.tensor(type), low=-1.9, high=-1), (3, 3), (1, 1))
 
 
-@case(code=_CODES)
+@case(code=_CODES, accelerated=True)
 def same_padding_follows_a_resized_input(model: ModelBuilder, code: str) -> None:
     _pool(model, code, model.input((1, 8, 8, 3), later=[(2, 5, 7, 3), (0, 5, 7, 3)]), (3, 3), (2, 2))
 
 
-@case(code=_CODES)
+@case(code=_CODES, accelerated=True)
 def another_output_scale_only_relabels(model: ModelBuilder, code: str) -> None:
     x, output = model.input((1, 6, 6, 3), "qint8"), model.tensor("qint8", low=-1, high=9)
     _pool(model, code, x, (2, 2), (2, 2), output=output, activation="RELU6")

@@ -26,13 +26,13 @@ def random_axes(m: ModelBuilder, code: str, type: str, keep: bool) -> None:
         _reduce(m, code, type, m.shape(rank, high=4), axes, keep)
 
 
-@case(type=["float32", *_QUANTIZED], axes=[[1, 2], [-1], [0], [1], [0, 1, 2, 3]], keep=[False, True])
+@case(type=["float32", *_QUANTIZED], axes=[[1, 2], [-1], [0], [1], [0, 1, 2, 3]], keep=[False, True], accelerated=True)
 def mean_of_a_feature_map(m: ModelBuilder, type: str, axes: list[int], keep: bool) -> None:
     x = m.input((2, 7, 9, 35), type, low=-1, high=5)
     m.op("MEAN", [x, axes], m.tensor(type, low=0, high=4), keep_dims=keep)
 
 
-@case(code=_NUMERIC)
+@case(code=_NUMERIC, accelerated=True)
 def no_axes(m: ModelBuilder, code: str) -> None:
     _reduce(m, code, "float32", (2, 3), [], False)
     _reduce(m, code, "float32", (), [0], True)
@@ -70,7 +70,7 @@ def search(m: ModelBuilder, code: str, type: str, index: str) -> None:
         m.op(code, [x, np.array([axis], index)], index, output_type=index)
 
 
-@case(code=_SEARCHES, type=["float32", "int8"])
+@case(code=_SEARCHES, type=["float32", "int8"], accelerated=True)
 def search_takes_the_first_of_equals(m: ModelBuilder, code: str, type: str) -> None:
     m.op(code, [m.input(m.rng.integers(0, 3, (6, 40)).astype(type)), 1], "int32", output_type="int32")
     m.op(code, [m.input(np.ones(5, type)), 0], "int32", output_type="int32")

@@ -16,8 +16,8 @@ _ALIGNMENTS: dict[str, dict[str, Any]] = {
 }
 
 
-@case(code=_CODES, type=_TYPES, alignment=("origin", "corners", "centres"), seeds=3)
-@case(code=_CODES[1:], type=["float32"], alignment=["both"], seeds=3)
+@case(code=_CODES, type=_TYPES, alignment=("origin", "corners", "centres"), seeds=3, accelerated=True)
+@case(code=_CODES[1:], type=["float32"], alignment=["both"], seeds=3, accelerated=True)
 def resize(model: ModelBuilder, code: str, type: str, alignment: str) -> None:
     model.tolerance = "approximated" if code == "RESIZE_BILINEAR" else "exact"
     x = model.input((*model.shape(1, 1, 2), *model.shape(2, 1, 12), *model.shape(1, 1, 35)), type)
@@ -25,7 +25,11 @@ def resize(model: ModelBuilder, code: str, type: str, alignment: str) -> None:
 
 
 @case(
-    code=_CODES, type=_TYPES[:2], alignment=("origin", "corners", "centres"), size=((1, 1), (9, 6), (18, 12), (65, 97))
+    code=_CODES,
+    type=_TYPES[:2],
+    alignment=("origin", "corners", "centres"),
+    size=((1, 1), (9, 6), (18, 12), (65, 97)),
+    accelerated=True,
 )
 def resize_to(model: ModelBuilder, code: str, type: str, alignment: str, size: Shape) -> None:
     model.op(code, [model.input((1, 9, 6, 3), type), size], **_ALIGNMENTS[alignment])
@@ -36,6 +40,6 @@ def size_given_at_run_time(model: ModelBuilder, code: str) -> None:
     model.op(code, [model.input((1, 4, 5, 2)), model.input([7, 3], later=[[2, 11], [7, 3]])])
 
 
-@case(code=_CODES)
+@case(code=_CODES, accelerated=True)
 def another_output_scale_only_relabels(model: ModelBuilder, code: str) -> None:
     model.op(code, [model.input((1, 4, 5, 2), "qint8"), [8, 7]], model.tensor("qint8", low=-1, high=9))

@@ -21,18 +21,18 @@ def sixteen_bits_with_one_clear_winner(m: ModelBuilder) -> None:
     m.op("SOFTMAX", [x], unit_output(m, "qint16"), beta=1.0)
 
 
-@case(type=["qint8", "quint8"], kernels="builtin")
+@case(type=["qint8", "quint8"], kernels="builtin", accelerated=True)
 def eight_bits_into_sixteen(m: ModelBuilder, type: str) -> None:
     m.op("SOFTMAX", [m.input((3, 10), type)], m.tensor("qint16", scale=2**-16, zero_point=-32768), beta=1.0)
 
 
-@case(type=["float32", "qint8", "quint8"], shape=_SHAPES)
+@case(type=["float32", "qint8", "quint8"], shape=_SHAPES, accelerated=True)
 def log_softmax(m: ModelBuilder, type: str, shape: tuple[int, ...]) -> None:
     output = type if type == "float32" else m.tensor(type, scale=1 / 16, zero_point=np.iinfo(type[1:]).max)
     m.op("LOG_SOFTMAX", [m.input(shape, type, low=-6, high=6)], output)
 
 
-@case()
+@case(accelerated=True)
 def large_and_masked_inputs(m: ModelBuilder) -> None:
     x = m.input(np.array([[1000, 999, -1000], [-1e4, -1e4, -10001], [0, -np.inf, 1]], np.float32))
     m.op("SOFTMAX", [x], beta=1.0)
