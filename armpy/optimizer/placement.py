@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -43,6 +44,13 @@ class Preferences:
             reasons = _list_reasons(self.unavailable) or "the list is empty"
             raise BackendUnavailableException(f"none of the preferred backends is available: {reasons}")
         self._supports = {backend_id: backend.GetLayerSupport() for backend_id, backend in self.backends.items()}
+
+    def hold_memory_for(self, owner: object) -> None:
+        """Acquire each backend's memory manager, until `owner` is gone."""
+        for backend in self.backends.values():
+            manager = backend.CreateMemoryManager()
+            manager.Acquire()
+            weakref.finalize(owner, manager.Release)
 
     def place(self, layer: AnyLayer) -> Placement:
         refusals = {}

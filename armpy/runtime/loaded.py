@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import weakref
 from collections.abc import Sequence
 
 import numpy as np
@@ -22,10 +21,7 @@ class LoadedNetwork:
 
     def __init__(self, network: IOptimizedNetwork, debug_folder: str | None) -> None:
         program = network.program
-        for backend in program.preferences.backends.values():
-            manager = backend.CreateMemoryManager()
-            manager.Acquire()
-            weakref.finalize(self, manager.Release)
+        program.preferences.hold_memory_for(self)
         self.inputs = InputBindings(program.input_ids, program.inputs, network.input_signatures)
         any_shape = dict.fromkeys(program.output_ids if network.input_signatures else (), UNKNOWN_SHAPE)
         self.outputs = OutputBindings(program.output_ids, network.outputs, any_shape)
