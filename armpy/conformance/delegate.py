@@ -14,15 +14,18 @@ from armpy.tflite.delegate import delegate_path, invocation_counts
 NO_FALLBACK = {"disable-tflite-runtime-fallback": "true"}
 
 
-def open_with_delegate(content: bytes, options: Mapping[str, Any], kernels: str = "builtin", **arguments: Any) -> Any:
-    """An allocated LiteRT interpreter. `kernels` is the set that gets the nodes which the delegate declines."""
+def open_with_delegate(
+    content: bytes, options: Mapping[str, Any], kernels: str = "builtin", allocate: bool = True, **arguments: Any
+) -> Any:
+    """A LiteRT interpreter. `kernels` is the set that gets the nodes which the delegate declines."""
     interpreter = litert.Interpreter(
         model_content=content,
         experimental_delegates=[litert.load_delegate(delegate_path(), options)],
         experimental_op_resolver_type=KERNEL_SETS[kernels],
         **arguments,
     )
-    interpreter.allocate_tensors()
+    if allocate:
+        interpreter.allocate_tensors()
     return interpreter
 
 

@@ -10,7 +10,8 @@ from libc.string cimport memcpy, memset
 from armpy._kernels.engine cimport Runner
 from armpy.tflite.delegate cimport abi
 
-from armpy.errors import ArmnnException, RuntimeException
+from armpy.backends.registry import failure_text
+from armpy.errors import RuntimeException
 from armpy.tflite.delegate.partition import Partition
 from armpy.tflite.delegate.selection import Selection
 from armpy.tflite.delegate.settings import apply_options
@@ -136,8 +137,10 @@ cdef class Tensor:
             return bytearray()
         return PyMemoryView_FromMemory(record.data, record.bytes, PyBUF_WRITE if writable else PyBUF_READ)
 
-    def leave_arena(self, int allocation):
-        self.record().allocation_type, self.record().data = allocation, NULL
+    def move_to_heap(self, int allocation):
+        if self.record().allocation_type == abi.ARENA:
+            self.record().data = NULL
+        self.record().allocation_type = allocation
 
     def resize(self, shape):
         if self.context.ResizeTensor(self.context, self.record(), new_array(shape)) != abi.OK:
@@ -173,6 +176,16 @@ cdef class Subgraph:
             name = text_at(kind.custom_name)
             found.append((number, kind.builtin_code, name, *tensors, <size_t>node.builtin_data, custom))
         return found
+
+    def partition_outputs(self, nodes):
+        cdef abi.DelegateParams* partitions
+        cdef int count
+        cdef abi.IntArray* numbers = new_array(nodes)
+        cdef int status = self.context.PreviewDelegatePartitioning(self.context, numbers, &partitions, &count)
+        free(numbers)
+        if status != abi.OK:
+            raise RuntimeException("LiteRT cannot partition the subgraph")
+        return [integers(partition.outputs) for partition in partitions[:count]]
 
 
 cdef class Kernel:
@@ -250,8 +263,7 @@ cdef inline bint holds(const abi.TensorRecord* tensor, size_t size) noexcept nog
 
 
 cdef int report(abi.Context* context, error) noexcept:
-    cause = str(error) if isinstance(error, ArmnnException) else f"{type(error).__name__}: {error}"
-    cdef bytes text = cause.encode("utf-8", "backslashreplace")
+    cdef bytes text = failure_text(error).encode("utf-8", "backslashreplace")
     context.ReportError(context, "armpy: %s\n", <const char*>text)
     if isinstance(error, KeyboardInterrupt):
         PyErr_SetInterrupt()  # LiteRT raises RuntimeError, which a loop might catch and carry on from

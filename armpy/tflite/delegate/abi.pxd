@@ -7,8 +7,7 @@ cdef enum:
     OK = 0
     FAILED = 1
     ALLOWS_DYNAMIC_TENSORS = 1
-    AFFINE = 1
-    BLOCKWISE = 2
+    ARENA = 2
 
 cdef struct IntArray:
     int size
@@ -94,6 +93,8 @@ cdef struct Context:
     int (*GetNodeAndRegistration)(Context*, int, Node**, Registration**) noexcept
     int (*ReplaceNodeSubsetsWithDelegateKernels)(Context*, Registration, const IntArray*, Delegate*) noexcept
     int recommended_threads
+    void* unused[9]
+    int (*PreviewDelegatePartitioning)(Context*, const IntArray*, DelegateParams**, int*) noexcept
 
 cdef struct Delegate:
     void* data

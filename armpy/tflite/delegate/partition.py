@@ -47,7 +47,9 @@ class Partition:
         self._settings = settings = selection.settings
         operators = [selection.taken[number] for number in nodes if not selection.is_folded(number)]
         view, tensors = selection.decoder.view, selection.decoder.tensors
-        translated = NodeNetwork(operators, [selection.constants.get(number) or view(number) for number in outputs])
+        self._unwritten = [tensors[number] for number in outputs if number in selection.private]
+        wanted = [selection.constants.get(n) or view(n) for n in outputs if n not in selection.private]
+        translated = NodeNetwork(operators, wanted)
         self._program = Program(translated.network, selection.preferences, separate_layers=settings.debug)
         dismantle(translated.network)
         written = [*translated.outputs, *translated.updated.values()]
@@ -55,8 +57,8 @@ class Partition:
         self._type_names = {tensor.number: tensor.type_name for tensor in (*translated.inputs, *written)}
         self._variables = set(translated.updated)
         self._name = f"the partition of {len(nodes)} nodes from #{nodes[0]}"
-        # A user's function could keep its arguments for longer than LiteRT's memory lasts.
-        self._copies_inputs = any(op.code not in BUILTINS for op in operators)
+        self._has_custom_operator = any(op.code not in BUILTINS for op in operators)
+        selection.preferences.hold_memory_for(self)
         self._session = Session(self._program)
         self._profiler = IProfiler()
         if settings.profiling:
@@ -77,6 +79,8 @@ class Partition:
         for tensor, result in zip(self._outputs, results, strict=True):
             if tensor.number not in self._variables:
                 self._declare(tensor, result)
+        for tensor in self._unwritten:
+            tensor.resize([0])
         binding = self._bind(results, call)
         if not self._is_shown:
             self._is_shown = True
@@ -84,7 +88,8 @@ class Partition:
         return binding
 
     def invoke(self) -> None:
-        inputs = [read(tensor).copy() if self._copies_inputs else read(tensor) for tensor in self._inputs]
+        # A user's function could keep its arguments for longer than LiteRT's memory lasts.
+        inputs = [read(tensor).copy() if self._has_custom_operator else read(tensor) for tensor in self._inputs]
         if self._settings.profiling:
             with self._profiler.recording():
                 results = self._session.run(inputs)
@@ -98,9 +103,11 @@ class Partition:
         tensor.type = C_TYPES.index(self._type_names[tensor.number])
         if tensor.allocation == Allocation.ARENA:
             if not is_concrete(result.shape) or result.dtype == object:
-                tensor.leave_arena(Allocation.DYNAMIC)
+                tensor.move_to_heap(Allocation.DYNAMIC)
             elif result.is_constant:
-                tensor.leave_arena(Allocation.PREPARED)
+                tensor.move_to_heap(Allocation.PREPARED)
+        elif tensor.allocation == Allocation.PREPARED and not result.is_constant:  # by LiteRT's kernel, before ours
+            tensor.move_to_heap(Allocation.DYNAMIC)
         if tensor.allocation == Allocation.PREPARED:
             write(tensor, result.data)
         elif is_concrete(result.shape) and result.dtype != object:
@@ -108,7 +115,7 @@ class Partition:
 
     def _bind(self, results: Sequence[Value], call: DirectCall | None) -> Binding | None:
         pending = [index for index, tensor in enumerate(self._outputs) if tensor.allocation != Allocation.PREPARED]
-        if self._outputs and not pending and not self._session.observer and not self._copies_inputs:
+        if not pending and not self._session.observer and not self._has_custom_operator:
             return Binding(None, [], {}, [])
         if call is None:
             return None

@@ -28,6 +28,10 @@ if TYPE_CHECKING:
 _LISTED_REASONS = 5  # LiteRT cuts a long message short
 
 
+class _Unplannable(Exception):
+    """No backend can be asked about a node before it runs."""
+
+
 class Selection:
     """`taken` has the operator for each node that the delegate claims, and `declined` the reason for each other one.
 
@@ -45,15 +49,20 @@ class Selection:
         self._folded: set[int] = set()
         self._inferred: dict[int, Value] = {}
         self._provisional = {tensor.number for tensor in self.decoder.tensors if -1 in tensor.signature}
+        """The tensors whose shapes may be others when the model runs."""
         self._takes_anything = "CpuRef" in settings.backends
         for node in self.decoder.nodes:
             try:
                 self.taken[node.number] = self._consider(node)
             except (ArmnnException, *MALFORMED) as refusal:
                 self.declined[node.number] = str(refusal)
-            if not self._provisional.isdisjoint(node.inputs):
+            if not self._provisional.isdisjoint(node.inputs) or not self._inferred.keys() >= set(node.outputs):
                 self._provisional.update(node.outputs)
         self._leave_constants_to_their_readers()
+        # As one partition, the nodes put out just what the subgraph does.
+        needed = set().union(*subgraph.partition_outputs([node.number for node in self.decoder.nodes]))
+        self.private = {n for node in self.decoder.nodes if self.is_folded(node.number) for n in node.outputs} - needed
+        """The constants that only the delegate reads. They pass between its partitions without LiteRT's memory."""
         self._report()
 
     def is_folded(self, node_number: int) -> bool:
@@ -68,38 +77,26 @@ class Selection:
         graph = snapshot(translated.network).graph
         dismantle(translated.network)
         try:
-            results = self._follow(graph, [self._inferred.get(t.number, t.value) for t in translated.inputs], node)
+            layers, results = _specialized(graph, [self._inferred.get(t.number, t.value) for t in translated.inputs])
+        except _Unplannable as obstacle:
+            if not self._takes_anything:
+                raise UnimplementedException(
+                    f"{obstacle}, so it is taken only if the backends include CpuRef"
+                ) from None
+            return op
         except LayerValidationException:
             # Shapes that stand in for unknown ones need not fit together.
             if not self._takes_anything or self._provisional.isdisjoint(node.inputs):
                 raise
-            results = []
+            return op
         self._inferred.update(zip(node.outputs, results, strict=False))
+        for placement in map(self.preferences.place, layers):
+            if placement.backend not in self.settings.backends:
+                raise UnimplementedException("; ".join(map(": ".join, placement.refusals.items())))
         if not translated.inputs and results and all(value.is_constant for value in results):
             self._folded.add(node.number)
             self.constants.update({t.number: t._replace(value=v) for t, v in zip(op.outputs, results, strict=True)})
         return op
-
-    def _follow(self, graph: Graph, inputs: list[Value], node: Node) -> list[Value]:
-        """Specialize and place a node's layers. Returns its outputs, or none if they must wait for a run."""
-        concrete = dict(zip(graph.inputs, inputs, strict=True))
-        layers: list[AnyLayer] = []
-        for generic in graph.layers:
-            given = [concrete.get(value, value) for value in generic.inputs]
-            if not (reason := _why_unplannable(generic, given)):
-                made, outputs = specialize_layer(generic, given)
-                reason = "" if all(is_concrete(value.shape) for value in outputs) else "its shapes depend on data"
-            if reason:
-                self._provisional.update(node.outputs)
-                if not self._takes_anything:
-                    raise UnimplementedException(f"{reason}, so it is taken only if the backends include CpuRef")
-                return []
-            layers += made
-            concrete.update(zip(generic.outputs, outputs, strict=True))
-        for placement in map(self.preferences.place, layers):
-            if placement.backend not in self.settings.backends:
-                raise UnimplementedException("; ".join(map(": ".join, placement.refusals.items())))
-        return [concrete.get(value, value) for value in graph.outputs]
 
     def _leave_constants_to_their_readers(self) -> None:
         """LiteRT's own kernels pack weights once only if they can see where those come from."""
@@ -124,9 +121,19 @@ class Selection:
         log(LogSeverity.Info, f"the delegate takes {len(self.taken)} of {len(nodes)} nodes")
 
 
-def _why_unplannable(layer: AnyLayer, inputs: list[Value]) -> str:
-    if isinstance(layer, HostLayer):
-        return "it runs in Python"
-    late = layer.descriptor
-    parameters = inputs[len(inputs) - late.reads :] if isinstance(late, LateDescriptor) else []
-    return "" if all(value.is_constant for value in parameters) else "its parameters are computed at run time"
+def _specialized(graph: Graph, inputs: list[Value]) -> tuple[list[AnyLayer], list[Value]]:
+    """The concrete layers of one node, and its outputs."""
+    concrete = dict(zip(graph.inputs, inputs, strict=True))
+    layers: list[AnyLayer] = []
+    for generic in graph.layers:
+        given, late = [concrete.get(value, value) for value in generic.inputs], generic.descriptor
+        if isinstance(generic, HostLayer):
+            raise _Unplannable("it runs in Python")
+        if isinstance(late, LateDescriptor) and not all(v.is_constant for v in given[len(given) - late.reads :]):
+            raise _Unplannable("its parameters are computed at run time")
+        made, outputs = specialize_layer(generic, given)
+        if not all(is_concrete(value.shape) for value in outputs):
+            raise _Unplannable("its shapes depend on data")
+        layers += made
+        concrete.update(zip(generic.outputs, outputs, strict=True))
+    return layers, [concrete.get(value, value) for value in graph.outputs]

@@ -15,6 +15,7 @@ from armpy.log import ConfigureLogging, LogSeverity, log
 from armpy.optimizer.placement import Preferences
 
 _MOST_THREADS = 64
+_CPU_BACKENDS = {"CpuAcc", "CpuRef"}
 _FLAGS = {"1": True, "true": True, "yes": True, "on": True, "0": False, "false": False, "no": False, "off": False}
 _SEVERITIES = {severity.name.lower(): severity for severity in LogSeverity}
 
@@ -26,7 +27,7 @@ class Settings(NamedTuple):
     dot_path: str
     debug: bool
     profiling: bool
-    backend_options: tuple[tuple[str, bool], ...]
+    backend_options: tuple[tuple[str, Any], ...]
 
     def preferences(self, interpreter_threads: int) -> Preferences:
         """A node that was taken cannot go back to LiteRT, so CpuRef serves where a backend refuses a later shape."""
@@ -88,11 +89,14 @@ _WORKING: dict[str, Callable[[str], Any]] = {
     "allow-expanded-dims": _flag,
     "memory-import": _flag,
 }
+_PASSED_ON: dict[str, tuple[Callable[[str], Any], str, set[str]]] = {
+    "reduce-fp32-to-fp16": (_flag, "ReduceFp32ToFp16", _CPU_BACKENDS),
+    "gpu-tuning-level": (_number_to(3), "TuningLevel", _CPU_BACKENDS),
+    "gpu-tuning-file": (str, "TuningFile", _CPU_BACKENDS),
+    "enable-fast-math": (_flag, "FastMathEnabled", {*_CPU_BACKENDS, "GpuAcc"}),
+}
+"""For each key: its parser, its name among a backend's options, and the backends that are known to ignore it."""
 _IGNORED: dict[str, Callable[[str], Any]] = {
-    "reduce-fp32-to-fp16": _flag,
-    "enable-fast-math": _flag,
-    "gpu-tuning-level": _number_to(3),
-    "gpu-tuning-file": str,
     "gpu-mlgo-tuning-file": str,
     "gpu-enable-profiling": _flag,
     "gpu-kernel-profiling-enabled": _flag,
@@ -107,9 +111,9 @@ _IGNORED: dict[str, Callable[[str], Any]] = {
     "counter-capture-period": _number_to(2**32 - 1),
     "profiling-file-format": str,
 }
-OPTIONS = _WORKING | _IGNORED | {"serialize-to-dot": _emptied_file}
-"""The parser of each key, in the order that they are applied: no file is touched if another option is bad."""
-_FOR_BACKENDS = {"reduce-fp32-to-fp16": "ReduceFp32ToFp16", "enable-fast-math": "FastMathEnabled"}
+OPTIONS = _WORKING | {key: entry[0] for key, entry in _PASSED_ON.items()} | _IGNORED
+"""The parser of each key, in the order that they are applied."""
+OPTIONS["serialize-to-dot"] = _emptied_file  # last, so that the file is kept if another option is bad
 
 
 def apply_options(options: Mapping[str, str]) -> Settings:
@@ -125,8 +129,8 @@ def apply_options(options: Mapping[str, str]) -> Settings:
             raise ValueError(f"the option {key} cannot be {given[key]!r}: {error}") from error
         if key == "logging-severity":
             ConfigureLogging(False, True, parsed[key])
-        elif key in _IGNORED:
-            warnings.warn(f"the delegate option {key} has no effect on armpy's own backends", stacklevel=4)
+        elif key in _IGNORED or (key in _PASSED_ON and _PASSED_ON[key][2].issuperset(parsed["backends"])):
+            warnings.warn(f"the delegate option {key} has no effect on {', '.join(parsed['backends'])}", stacklevel=4)
     return Settings(
         backends=parsed["backends"],
         threads=parsed.get("number-of-threads"),
@@ -134,5 +138,5 @@ def apply_options(options: Mapping[str, str]) -> Settings:
         dot_path=parsed.get("serialize-to-dot", ""),
         debug=parsed.get("debug-data", False),
         profiling=parsed.get("enable-internal-profiling", False),
-        backend_options=tuple((name, parsed[key]) for key, name in _FOR_BACKENDS.items() if key in parsed),
+        backend_options=tuple((name, parsed[key]) for key, (_, name, _) in _PASSED_ON.items() if key in parsed),
     )
