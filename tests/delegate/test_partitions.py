@@ -78,6 +78,12 @@ def test_a_constant_that_litert_reads_is_left_for_litert_to_make(caplog):
     assert "declines DEQUANTIZE #0: it makes a constant for a node that stays with LiteRT" in caplog.text
 
 
+def test_a_reshape_whose_shape_input_is_never_written_stays_with_litert():
+    model = ModelBuilder()
+    model.op("ABS", [model.op("RESHAPE", [model.input((4,)), model.tensor("int32")], new_shape=[2, 2])])
+    assert_agrees_with_litert(open_with_delegate(model.build(), WITH_REFERENCE), model.build(), model.feeds())
+
+
 def test_an_output_that_follows_from_shapes_changes_with_them():
     model = ModelBuilder()
     x = model.input((2, 3), later=[(4, 1), (2, 3)])

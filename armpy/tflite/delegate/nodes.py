@@ -52,6 +52,8 @@ class Decoder:
         if -1 in node.outputs or -1 in node.intermediates:
             raise UnimplementedException("one of its outputs is left out")
         inputs = [None if number < 0 else self.view(number) for number in node.inputs]
+        if node.code == "RESHAPE" and any(map(self._may_lack_data, inputs[1:])):
+            raise UnimplementedException("its shape input may have no data, which LiteRT allows only its own RESHAPE")
         if node.code in BUILTINS:
             options = read_options(node.code, node.options_address, inputs[0].value.rank if inputs and inputs[0] else 0)
         else:
@@ -69,6 +71,11 @@ class Decoder:
             code = self._types[number]
             self.views[number] = describe(self.tensors, number, TYPE_NAMES[code] if code >= 0 else "")
         return self.views[number]
+
+    def _may_lack_data(self, shape: TensorView | None) -> bool:
+        if shape is None or shape.value.is_constant or shape.value.rank == 1:
+            return False
+        return all(shape.number not in node.outputs for node in self.nodes)
 
 
 def _owned(tensor: TensorView) -> TensorView:
