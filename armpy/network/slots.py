@@ -46,11 +46,11 @@ class IOutputSlot:
         self.connections.append(destination)
         return len(self.connections) - 1
 
-    def Disconnect(self, destination: IInputSlot) -> None:
-        if destination.source is not self:
-            raise InvalidArgumentException(f"{destination} is not connected to {self}")
-        destination.source = None
-        self.connections.remove(destination)
+    def Disconnect(self, slot: IInputSlot) -> None:
+        if slot.source is not self:
+            raise InvalidArgumentException(f"{slot} is not connected to {self}")
+        slot.source = None
+        self.connections.remove(slot)
 
     def GetNumConnections(self) -> int:
         return len(self.connections)
@@ -58,8 +58,8 @@ class IOutputSlot:
     def GetConnection(self, index: int) -> IInputSlot:
         return _item(self, self.connections, index, "connections")
 
-    def SetTensorInfo(self, info: TensorInfo) -> None:
-        self.declared = info.to_value(self.owner.name)
+    def SetTensorInfo(self, tensorInfo: TensorInfo) -> None:
+        self.declared = tensorInfo.to_value(self.owner.name)
 
     def GetTensorInfo(self) -> TensorInfo:
         return TensorInfo.from_value(self.declared) if self.IsTensorInfoSet() else TensorInfo()
