@@ -14,6 +14,8 @@ MAX_OPERATORS = 1 << 20
 MAX_TENSORS = 1 << 22
 MAX_STRINGS = 1 << 24
 """In one input or output."""
+MAX_PARAMETERS = 1 << 16
+"""In a tensor that holds an operator's axes, shape or amounts."""
 MAX_INLINED_OPERATORS = 1 << 16
 """Past this many, a composite calls its decomposition: nested composites could multiply without end."""
 MAX_EXPANSION = 256

@@ -74,4 +74,5 @@ def round_half_away(values: NDArray[Any]) -> NDArray[Any]:
 def saturate(values: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
     """Clip whole numbers to an integer type's range and convert them."""
     limits = np.iinfo(dtype)
-    return np.asarray(np.minimum(np.maximum(values, limits.min), limits.max)).astype(dtype)
+    highest = min(limits.max, (1 << 63) - 1)  # NumPy refuses a bound that the values' own type cannot hold
+    return np.asarray(np.minimum(np.maximum(values, limits.min), highest)).astype(dtype)

@@ -44,7 +44,9 @@ class Case(HostLayer[CaseDescriptor]):
         return [shapes[0] if len(set(shapes)) == 1 else UNKNOWN_SHAPE for shapes in zip(*results, strict=True)]
 
     def choose(self, selector: Array) -> int:
-        index = int(_scalar(selector, "branch number"))
+        index = _scalar(selector, "branch number")
+        if not isinstance(index, int):
+            raise InvalidArgumentException(f"the branch number must be an integer, not {selector.dtype}")
         return index if 0 <= index < len(self.descriptor.m_Branches) else -1
 
     def run(self, context: Context, selector: Array, *operands: Array) -> Sequence[Array]:

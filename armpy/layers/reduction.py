@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Sequence
 from enum import IntEnum
@@ -122,8 +123,11 @@ class Reduce(Layer[ReduceDescriptor]):
     def _stepwise_product(self, steps: Array) -> Array:
         """Each factor brings an equal share of the change of scale."""
         share = self.input.scale / self.output.scale ** (1 / self.count)
-        product, *factors = np.moveaxis(steps, self.axes, range(len(self.axes))).reshape(self.count, -1)
-        for factor in (*factors, 1):
+        factors = np.moveaxis(steps, self.axes, range(len(self.axes))).reshape(self.count, -1)
+        product: Array = factors[0]
+        for factor in itertools.chain(factors[1:], [1]):
+            if not product.any():
+                break
             product = saturate(rescale_wide(product * factor, share), np.dtype(np.int32)).astype(np.int64)
         return product
 

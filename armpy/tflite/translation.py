@@ -7,11 +7,13 @@ from typing import Protocol, TypeAlias, TypeVar
 
 import numpy as np
 
-from armpy.errors import ParseException
+from armpy.errors import LayerValidationException, ParseException
+from armpy.layers.base import require
 from armpy.layers.boundary import Constant, ConstantDescriptor
 from armpy.layers.descriptor import Descriptor, LateDescriptor
 from armpy.layers.opaque import StandIn, StandInDescriptor
 from armpy.layers.variables import AssignVariable, ReadVariable, VariableDescriptor
+from armpy.limits import MAX_PARAMETERS
 from armpy.network.graph import AnyLayer
 from armpy.network.network import INetwork
 from armpy.network.slots import IOutputSlot
@@ -137,27 +139,45 @@ def late_layer(
     kind: type[AnyLayer],
     describe: Callable[..., Descriptor],
     reads: Collection[int] = (),
+    any_type: Collection[int] = (),
 ) -> list[IOutputSlot]:
     """Add one layer for an operator, described by `describe(op, *inputs)` whenever it is planned.
 
     The inputs at the positions in `reads` hold parameters: they arrive as arrays and are not inputs of the layer.
-    The others arrive as concrete values. An absent one is None.
+    They must be integers, unless they are also in `any_type`. The others arrive as concrete values. An absent one is
+    None.
     """
     order = sorted(range(len(op.inputs)), key=lambda position: position in reads)
 
     def in_operator_order(values: Sequence[Value]) -> Descriptor:
         by_position = sorted(zip(order, values, strict=True), key=lambda pair: pair[0])
-        return describe(op, *[(v.data if position in reads else v) if v else None for position, v in by_position])
+        for position, value in by_position:
+            if position in reads and value:
+                _check_parameter(position, value, position in any_type)
+        try:
+            return describe(op, *[(v.data if position in reads else v) if v else None for position, v in by_position])
+        except AttributeError:
+            require(all(values), "an input that it needs is absent")
+            raise
 
     late = LateDescriptor(in_operator_order, sum(position in reads for position in order))
     return net.add(kind, late, [op.inputs[position] for position in order], op.outputs)
 
 
-def describes(kind: type[AnyLayer], *codes: str, reads: Collection[int] = ()) -> Callable[[Describe], Describe]:
+def _check_parameter(position: int, value: Value, any_type: bool) -> None:
+    if value.size > MAX_PARAMETERS:
+        raise LayerValidationException(f"input {position} has {value.size} parameters; the limit is {MAX_PARAMETERS}")
+    if value.dtype.kind not in "iu" and not any_type:
+        raise LayerValidationException(f"input {position} must hold integers, not {value.dtype}")
+
+
+def describes(
+    kind: type[AnyLayer], *codes: str, reads: Collection[int] = (), any_type: Collection[int] = ()
+) -> Callable[[Describe], Describe]:
     """Register the `describe` function of operators that become one layer. See `late_layer`."""
 
     def register(describe: Describe) -> Describe:
-        translates(*codes)(lambda net, op: late_layer(net, op, kind, describe, reads))
+        translates(*codes)(lambda net, op: late_layer(net, op, kind, describe, reads, any_type))
         return describe
 
     return register

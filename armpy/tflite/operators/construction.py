@@ -7,7 +7,7 @@ from armpy.tflite.view import OperatorView
 from armpy.value import Array, Value
 
 
-@describes(Range, "RANGE", reads=[0, 1, 2])
+@describes(Range, "RANGE", reads=[0, 1, 2], any_type=[0, 1, 2])
 def progression(op: OperatorView, start: Array, limit: Array, delta: Array) -> RangeDescriptor:
     return RangeDescriptor(start.item(), limit.item(), delta.item())
 

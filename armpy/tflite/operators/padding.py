@@ -11,7 +11,7 @@ from armpy.value import Array, Value
 def pad(net: Translator, op: OperatorView) -> list[IOutputSlot]:
     """A padding value that is computed stays an input, so that a new one needs no new plan."""
     computed = any(tensor is not None and not tensor.value.is_constant for tensor in op.inputs[2:])
-    return late_layer(net, op, Pad, _constant_padding, reads=[1] if computed else [1, 2])
+    return late_layer(net, op, Pad, _constant_padding, reads=[1] if computed else [1, 2], any_type=[2])
 
 
 def _constant_padding(op: OperatorView, x: Value, amounts: Array, value: Array | Value | None = None) -> PadDescriptor:

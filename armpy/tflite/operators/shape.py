@@ -21,7 +21,7 @@ from armpy.tflite.view import OperatorView
 from armpy.value import Array, Value
 
 
-@describes(Reshape, "RESHAPE", reads=[1])
+@describes(Reshape, "RESHAPE", reads=[1], any_type=[1])
 def reshape(op: OperatorView, x: Value, shape: Array | None = None) -> ReshapeDescriptor:
     if shape is not None and shape.ndim == 1 and shape.dtype == "int32":
         return ReshapeDescriptor(shape.tolist())
