@@ -11,7 +11,7 @@ from typing import Any
 _NAMES_BY_MODULE = {
     "errors": """ArmnnException BackendUnavailableException ClRuntimeUnavailableException FileNotFoundException
         GraphValidationException InvalidArgumentException LayerValidationException MemoryExportException
-        MemoryImportException ParseException RuntimeException UnimplementedException""",
+        MemoryImportException OutOfMemoryException ParseException RuntimeException UnimplementedException""",
     "log": "ConfigureLogging LogSeverity",
     "options": "BackendId BackendOption BackendOptions",
     "version": "ARMNN_VERSION GetMajorVersion GetMinorVersion GetVersion __arm_ml_version__ __version__",

@@ -3,14 +3,20 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from enum import IntEnum
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from armpy.errors import InvalidArgumentException, MemoryExportException, WrongSizeException, WrongTypeException
+from armpy.errors import (
+    InvalidArgumentException,
+    MemoryExportException,
+    WrongSizeException,
+    WrongTypeException,
+    allocates,
+)
 from armpy.quantization import Quantization
 from armpy.value import UNKNOWN_SHAPE, Array, Shape, Value, fits, is_concrete
 
@@ -55,6 +61,7 @@ _NUMPY_NAMES = (
     *("float64", "complex64", "complex128", "uint16", "uint32", "uint64", "object"),
 )
 _BY_NUMPY_NAME = dict(zip(_NUMPY_NAMES, DataType, strict=True))
+_zeros: Callable[..., Array] = allocates(np.zeros)
 
 
 class TensorShape(list[int]):
@@ -116,8 +123,8 @@ class TensorInfo:
     def GetShape(self) -> TensorShape:
         return TensorShape(() if self._shape == UNKNOWN_SHAPE else self._shape)
 
-    def SetShape(self, shape: Iterable[int]) -> None:
-        self._shape = tuple(map(int, shape))
+    def SetShape(self, newShape: Iterable[int]) -> None:
+        self._shape = tuple(map(int, newShape))
 
     def GetNumDimensions(self) -> int:
         return len(self.GetShape())
@@ -131,8 +138,8 @@ class TensorInfo:
     def GetDataType(self) -> DataType:
         return self._type
 
-    def SetDataType(self, dataType: DataType) -> None:
-        self._type = DataType(dataType)
+    def SetDataType(self, type: DataType) -> None:
+        self._type = DataType(type)
 
     def GetQuantizationScale(self) -> float:
         return self._quantization.scale
@@ -206,7 +213,7 @@ class BaseTensor:
         self.info = TensorInfo(info)
         self.has_shape = is_concrete(self.info._shape)
         if data is None:
-            self.array = np.zeros(self.info._shape if self.has_shape else 0, self.info._type.dtype)
+            self.array = _zeros(self.info._shape if self.has_shape else 0, self.info._type.dtype)
         else:
             self.array = self._adopt(data)
             self.info._shape, self.has_shape = self.array.shape, True

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from armpy.errors import allocates
 from armpy.quantization import Quantization
 
 Array: TypeAlias = NDArray[Any]
@@ -101,6 +102,11 @@ UNKNOWN_SHAPE: Shape = (-2,)
 """The shape of a value that nothing declares, or that depends on data. One unknown dimension is -1."""
 
 UNKNOWN_TYPE = np.dtype(np.void)
+
+
+@allocates
+def owned_copy(array: Array) -> Array:
+    return np.array(array, order="C")
 
 
 def is_concrete(shape: Shape) -> bool:

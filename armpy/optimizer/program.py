@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-import threading
 from collections import OrderedDict
 from collections.abc import Hashable, Sequence
 from typing import Any
 
-from armpy.errors import LayerValidationException
+import numpy as np
+
+from armpy.errors import LayerValidationException, allocates
 from armpy.layers.base import HostLayer, require
 from armpy.limits import MAX_SUBGRAPH_NESTING, PLANS_PER_STAGE, SUBGRAPH_PLAN_BYTES
+from armpy.locks import new_lock
 from armpy.network.network import INetwork
 from armpy.network.verify import snapshot
 from armpy.optimizer.placement import Placement, Preferences
@@ -30,7 +32,7 @@ class Planner:
         self._separate_layers = separate_layers
         self._plans: OrderedDict[Hashable, Plan] = OrderedDict()
         self._spare_bytes = budget
-        self._lock = threading.Lock()
+        self._lock = new_lock()
 
     def plan_for_arrays(self, arrays: Sequence[Array]) -> Plan:
         return self.plan([array.shape for array in arrays], [arrays[index] for index in self.stage.keyed])
@@ -50,6 +52,8 @@ class Planner:
         with self._lock:
             return next(reversed(self._plans.values()), None)
 
+    @allocates
+    @np.errstate(all="ignore")  # a model's scales and weights may overflow
     def _make_plan(self, shapes: Sequence[Shape], keyed: Sequence[Array]) -> Plan:
         generic = self.stage.graph
         inputs = [value.like(shape) for value, shape in zip(generic.inputs, shapes, strict=True)]

@@ -13,7 +13,7 @@ from armpy.runtime.debugger import Debugger
 from armpy.runtime.profiler import IProfiler
 from armpy.runtime.session import Session
 from armpy.tensor import Tensor
-from armpy.value import UNKNOWN_SHAPE, Array
+from armpy.value import UNKNOWN_SHAPE, Array, owned_copy
 
 
 class LoadedNetwork:
@@ -56,14 +56,14 @@ class LoadedNetwork:
 
     def _deliver(self, results: Sequence[Array], outputs: Sequence[Tensor]) -> None:
         if len(results) > 1:  # a result may be an input, whose memory may be another output's
-            results = [r if r is t.array else r.copy() for r, t in zip(results, outputs, strict=True)]
+            results = [r if r is t.array else owned_copy(r) for r, t in zip(results, outputs, strict=True)]
         for binding_id, result, tensor in zip(self.outputs.values, results, outputs, strict=True):
             if result is tensor.array:
                 continue
             if tensor.has_shape and (tensor.array.shape, tensor.array.dtype) == (result.shape, result.dtype):
                 tensor.array[...] = result
             elif tensor.array.flags.owndata:
-                tensor.array = np.array(result, order="C")
+                tensor.array = owned_copy(result)
             else:
                 came = f"{result.dtype}{list(result.shape)}"
                 raise WrongSizeException(f"output {binding_id} came out as {came}, and its tensor is {tensor.info}")

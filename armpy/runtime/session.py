@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
 
-from armpy.errors import InvalidArgumentException, RuntimeException
+from armpy.errors import InvalidArgumentException, RuntimeException, allocates, raise_if_out_of_memory
 from armpy.layers.control_flow import Switch
 from armpy.limits import MAX_SUBGRAPH_NESTING
+from armpy.locks import new_lock
 from armpy.network.network import INetwork
 from armpy.optimizer.program import Program
 from armpy.runtime.execution import Observer
@@ -31,6 +31,7 @@ class Session:
     Sessions that are given the same `state` share their variables, as a model's signatures do, and take turns.
     """
 
+    @allocates
     def __init__(
         self, program: Program, state: dict[Hashable, Any] | None = None, caller: Session | None = None
     ) -> None:
@@ -48,9 +49,10 @@ class Session:
         self._blank = layout.blank
         self._input_types = [value.dtype for value in program.inputs]
         host_layers = [layer for planner in program.planners if (layer := planner.stage.host_layer)]
-        self._lock = self.state.setdefault(_LOCK, threading.RLock()) if host_layers else None
+        self._lock = self.state.setdefault(_LOCK, new_lock()) if host_layers else None
         self._skips = any(isinstance(layer, Switch) for layer in host_layers)
 
+    @allocates
     def load(self) -> None:
         """Allocate and bind the plans made so far, so that the first run does not have to."""
         for step in self._steps:
@@ -62,10 +64,14 @@ class Session:
         A result may be a constant, a variable or an input itself, so copy it before handing it to a user.
         `into` offers an aligned, C-contiguous array for each result, of its shape, that overlaps no other array.
         """
-        if self._lock is None:
-            return self._run(inputs, into if len(self._steps) == 1 else None)
-        with self._lock:
-            return self._run(inputs)
+        try:
+            if self._lock is None:
+                return self._run(inputs, into if len(self._steps) == 1 else None)
+            with self._lock:
+                return self._run(inputs)
+        except (MemoryError, OSError) as error:
+            raise_if_out_of_memory(error)
+            raise
 
     def subgraph(self, network: INetwork) -> Callable[[Sequence[Array]], list[Array]]:
         if network not in self._children:

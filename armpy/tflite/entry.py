@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from armpy.errors import ArmnnException, RuntimeException
+from armpy.errors import ArmnnException, RuntimeException, allocates
 from armpy.limits import MAX_STRINGS
 from armpy.optimizer.placement import Preferences
 from armpy.rewrites.specialize import check_size
@@ -15,7 +15,7 @@ from armpy.runtime.session import Session
 from armpy.tflite.networks import Networks
 from armpy.tflite.translation import initial_state, variable_key
 from armpy.tflite.view import TensorView
-from armpy.value import Array, Shape, Value, is_concrete
+from armpy.value import Array, Shape, Value, is_concrete, owned_copy
 
 
 class EntryPoint:
@@ -47,6 +47,7 @@ class EntryPoint:
             self._session = Session(program, self._state)
         return self._session
 
+    @allocates
     def allocate(self) -> None:
         if self.allocated:
             return
@@ -73,7 +74,7 @@ class EntryPoint:
             if arrays[number].shape == result.shape:
                 arrays[number][...] = result
             else:
-                arrays[number] = np.array(result, order="C")
+                arrays[number] = owned_copy(result)
 
     def write(self, number: int, given: Any) -> None:
         tensor = self.tensor(number)
@@ -102,7 +103,7 @@ class EntryPoint:
         if tensor.is_variable:
             key = variable_key(self.subgraph.number, number)
             if key not in self._state:
-                self._state[key] = initial_state(tensor.value).data.copy()
+                self._state[key] = owned_copy(initial_state(tensor.value).data)
             variable: Array = self._state[key]
             return variable
         raise ValueError(f"Tensor data is null. To keep tensor {number}, pass experimental_preserve_all_tensors=True")

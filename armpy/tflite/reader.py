@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from flatbuffers.util import BufferHasIdentifier
 
-from armpy.errors import FileNotFoundException, ParseException
+from armpy.errors import FileNotFoundException, ParseException, allocates
 from armpy.limits import MAX_OPERATORS, MAX_TENSORS
 from armpy.tflite.flatbuffer import MALFORMED, Columns, FlatBuffer
 from armpy.tflite.options import BUILTINS, OPTION_TABLES
@@ -129,6 +129,7 @@ class Model:
             sides.append(dict(sorted(zip(entries["name"], entries["tensor"], strict=True))))
         return fields["key"], Signature(fields["subgraph"], *sides)
 
+    @allocates
     def _subgraph(self, number: int, header: dict[str, Any]) -> Subgraph:
         operators, count = self._file.columns(header["operators"], _OPERATOR), len(header["tensors"])
         written = set(itertools.chain(header["inputs"], *operators["outputs"]))

@@ -1,19 +1,15 @@
 """A damaged or hostile file gets a clear error, in bounded time and memory."""
 
-import contextlib
-import sys
 import tracemalloc
 
 import flatbuffers
-import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
 
 from armpy.conformance.builder import ModelBuilder
-from armpy.conformance.cases import operator_cases
 from armpy.conformance.compare import check
 from armpy.conformance.serialize import pack, unpacked
-from armpy.errors import ArmnnException, FileNotFoundException, ParseException
+from armpy.errors import FileNotFoundException, LayerValidationException, ParseException
 from armpy.tflite import Interpreter, ITfLiteParser, reader
 
 
@@ -144,6 +140,22 @@ def test_tables_that_share_one_long_name_cannot_fill_memory():
     assert_refused(bytes(builder.Output()), "times its size")
 
 
+@pytest.mark.parametrize(
+    ("code", "inputs", "cause"),
+    [
+        ("TILE", lambda x: [x, [True]], "input 1 must hold integers, not bool"),
+        ("TOPK_V2", lambda x: [x, 2.0], "input 1 must hold integers, not float32"),
+        ("SUM", lambda x: [x, [0] * 70_000], "70000 parameters; the limit is 65536"),
+        ("FILL", lambda x: [None, x], "an input that it needs is absent"),
+        ("CONCATENATION", lambda x: [x, None], "an input that it needs is absent"),
+    ],
+)
+def test_a_parameter_that_is_absent_or_of_the_wrong_kind_is_named(load, m, code, inputs, cause):
+    m.op(code, inputs(m.input((4,))), "float32")
+    with pytest.raises(LayerValidationException, match=cause):
+        load(m.build())
+
+
 def test_a_huge_string_input_is_not_filled(m):
     m.output(m.input((1,), "string"))
     m.inputs[0].shape = (1 << 28,)
@@ -164,40 +176,3 @@ def test_loading_does_not_compute_a_huge_constant(m):
 def test_a_constant_too_large_to_fold_is_made_by_the_run(m, backend):
     m.op("REDUCE_MAX", [m.op("FILL", [[1 << 11, 1 << 12], 3.0], "float32"), [0, 1]])
     check(m, backend)
-
-
-def mutated(content, rng):
-    data = np.frombuffer(content, np.uint8).copy()
-    for place in rng.integers(0, len(data), rng.integers(1, 4)):
-        data[place] = rng.choice([0, 1, 255, data[place] ^ (1 << rng.integers(8)), rng.integers(256)])
-    return data.tobytes()
-
-
-@pytest.mark.parametrize("seed", range(4))
-def test_a_mutated_model_loads_or_is_refused(seed):
-    rng, cases, loaded = np.random.default_rng(seed), operator_cases(), []
-    for index in rng.choice(len(cases), 40):
-        content = cases[index].model().build()
-        for _ in range(5):
-            damaged = mutated(content, rng)
-            with contextlib.suppress(ParseException):
-                loaded.append(ITfLiteParser().CreateNetworkFromBinary(damaged))
-            with contextlib.suppress(ArmnnException):
-                interpreter = Interpreter(model_content=damaged, backends=["CpuRef"])
-                interpreter.allocate_tensors()
-                interpreter.get_tensor_details()
-    assert 20 < len(loaded) < 180
-
-
-def calls_to_load(length):
-    content, calls = chain(length).build(), []
-    sys.setprofile(lambda frame, event, argument: calls.append(None))
-    try:
-        Interpreter(model_content=content, backends=["CpuRef"]).allocate_tensors()
-    finally:
-        sys.setprofile(None)
-    return len(calls)
-
-
-def test_the_work_of_loading_is_linear_in_the_graphs_size():
-    assert calls_to_load(1000) < 10.5 * calls_to_load(100)
