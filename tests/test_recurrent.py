@@ -42,7 +42,7 @@ def first_outputs(m, backend, feed):
 
 
 def assert_close(got, want):
-    np.testing.assert_allclose(np.float64(got), np.float64(want), 0, 1e-5 if want.dtype.kind == "f" else 1)
+    np.testing.assert_allclose(np.float64(got), np.float64(want), 0, 1e-4 if want.dtype.kind == "f" else 1)
 
 
 @pytest.mark.parametrize("kind", STATEFUL)

@@ -1,5 +1,6 @@
-baseline_modules = ['codes', 'engine', 'host', 'integers', 'movement', 'packing']
+baseline_modules = ['codes', 'engine', 'host', 'integers', 'movement', 'packing', 'ranking', 'scalars']
 vector_modules = ['convolution', 'depthwise', 'elementwise', 'reductions', 'tiles', 'windows', 'winograd']
+vector_modules += ['cells', 'dots', 'fourier', 'integer_cells', 'nibbles', 'wide']
 
 foreach name : baseline_modules
   py.extension_module(

@@ -1,7 +1,8 @@
 """From layers to a backend's steps. A layer is supported exactly when it has a lowering that accepts it.
 
 A lowering checks its layer, cheaply, and returns either a function that adds the steps to a builder or simpler
-layers that do the same. It raises UnimplementedException with the reason for a refusal.
+layers that do the same, among which there may be such functions.
+It raises UnimplementedException with the reason for a refusal.
 """
 
 from __future__ import annotations
@@ -37,12 +38,20 @@ class Lowerings(Generic[Builder]):
 
     def __init__(self) -> None:
         self._by_kind: dict[type, Callable[[Any], Any]] = {}
+        self._special_cases: dict[type, list[tuple[Callable[[Any], object], Callable[[Any], Any]]]] = {}
 
-    def lowers(self, *kinds: type[AnyLayer]) -> Callable[[F], F]:
-        """Register the lowering of these layers and their subclasses. It also gets a WithEpilogue whose core is one."""
+    def lowers(self, *kinds: type[AnyLayer], when: Callable[[Any], object] | None = None) -> Callable[[F], F]:
+        """Register the lowering of these layers and their subclasses. It also gets a WithEpilogue whose core is one.
+
+        With `when` it is a special case, which comes first for the layers, or cores, of which that holds.
+        """
 
         def register(lowering: F) -> F:
-            self._by_kind.update(dict.fromkeys(kinds, lowering))
+            for kind in kinds:
+                if when:
+                    self._special_cases.setdefault(kind, []).append((when, lowering))
+                else:
+                    self._by_kind[kind] = lowering
             return lowering
 
         return register
@@ -58,16 +67,23 @@ class Lowerings(Generic[Builder]):
             yield lowered
         else:
             for part in lowered:
-                yield from self.emitters(part)
+                yield from [part] if callable(part) else self.emitters(part)
 
     def emit(self, builder: Builder, *layers: AnyLayer) -> None:
         for layer in layers:
             for emitter in self.emitters(layer):
                 emitter(builder)
 
+    def _lowering_of(self, core: AnyLayer) -> Callable[[Any], Any] | None:
+        bases = type(core).__mro__
+        for base in bases:
+            for applies, lowering in self._special_cases.get(base, ()):
+                if applies(core):
+                    return lowering
+        return next((self._by_kind[base] for base in bases if base in self._by_kind), None)
+
     def _lower(self, layer: AnyLayer) -> Any:
-        kind = type(layer.core if isinstance(layer, WithEpilogue) else layer)
-        lowering = next((self._by_kind[base] for base in kind.__mro__ if base in self._by_kind), None)
+        lowering = self._lowering_of(layer.core if isinstance(layer, WithEpilogue) else layer)
         need(lowering and not layer.dynamic, f"there is no kernel for {layer.type}")
         assert lowering
         checks_indices = isinstance(layer, (Gather, GatherNd))

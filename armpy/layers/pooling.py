@@ -67,7 +67,7 @@ class Pooling(Layer[Pooling2dDescriptor]):
     spatial_rank: ClassVar[int]
 
     @property
-    def _described(self) -> Window:
+    def described(self) -> Window:
         window = Window.described(self.descriptor, per_axis(self.descriptor, POOL_FIELDS, self.spatial_rank))
         extent = self.input.shape[1:-1]
         if not any(window.stride + window.before + window.after) and (window.size == extent or not any(window.size)):
@@ -77,7 +77,7 @@ class Pooling(Layer[Pooling2dDescriptor]):
     @property
     def window(self) -> Window:
         """`after` is what the last position needs, so `positions` gives the output's extent for either rounding."""
-        window, nothing = self._described, (0,) * self.spatial_rank
+        window, nothing = self.described, (0,) * self.spatial_rank
         axes = zip(
             self.input.shape[1:-1], self.output.shape[1:-1], window.size, window.stride, window.before, strict=True
         )
@@ -109,7 +109,7 @@ class Pooling(Layer[Pooling2dDescriptor]):
         return functools.reduce(np.multiply.outer, counts)
 
     def infer(self) -> list[Shape]:
-        d, window = self.descriptor, self._described
+        d, window = self.descriptor, self.described
         check_image(self.input, self.spatial_rank, d.m_DataLayout)
         check_blendable(self.input, self.output)
         PoolingAlgorithm(d.m_PoolType), PaddingMethod(d.m_PaddingMethod)  # each refuses an unknown number

@@ -13,6 +13,9 @@ from armpy.layers.operands import QUANTIZED, REAL, kind_of, require_kind, requir
 from armpy.quantization import Quantization
 from armpy.value import Array, Shape, Value
 
+INTERPOLATED_EXPONENT = Value((), np.int16, Quantization(10 / 65535, 32767))
+INTERPOLATED_POWER = Value((), np.int16, Quantization(2 / 65535))
+
 
 class SoftmaxDescriptor(Descriptor):
     m_Beta: float = 1.0
@@ -55,9 +58,8 @@ class Softmax(_Exponential):
         return self.output.encode(powers / powers.sum(self.axis, keepdims=True))
 
     def _interpolated_powers(self, x: Array) -> Array:
-        exponent = Value((), np.int16, Quantization(10 / 65535, 32767))
-        power = Value((), np.int16, Quantization(2 / 65535))
-        return interpolated(np.exp, exponent, power, exponent.encode(self._exponents(x)))
+        exponents = INTERPOLATED_EXPONENT.encode(self._exponents(x))
+        return interpolated(np.exp, INTERPOLATED_EXPONENT, INTERPOLATED_POWER, exponents)
 
 
 class LogSoftmax(_Exponential):

@@ -68,6 +68,8 @@ class Form(NamedTuple):
     def of(cls, source: Value, arithmetic: int, variant: Variant) -> Form:
         if source.dtype == np.float32:
             return cls(Staging.AS_IT_IS, 4, 0)
+        if source.dtype == np.int16:
+            return cls(Staging.AS_IT_IS, 2, 0)
         signed = source.dtype == np.int8
         if arithmetic != Arithmetic.QUADS:
             return cls(Staging.FLIPPED_AND_WIDENED if signed else Staging.WIDENED, 2, source.zero_point + 128 * signed)
@@ -105,7 +107,7 @@ class Blocks:
 
     def layout(self) -> dict[str, Any]:
         geometry, window = self.geometry, self.geometry.window
-        source_pixel = self.pixel_bytes // (2 if self._form.itemsize == 2 else 1)
+        source_pixel = self.pixel_bytes // (2 if self._form.staging >= Staging.WIDENED else 1)
         return {
             "height": geometry.height,
             "width": geometry.width,

@@ -12,7 +12,7 @@ from armpy.network.graph import AnyLayer
 __all__ = ["LOWERINGS", "Emitter", "Lowered", "emit", "lowers", "need"]
 
 Emitter: TypeAlias = Callable[[Builder], None]
-Lowered: TypeAlias = Emitter | Sequence[AnyLayer]
+Lowered: TypeAlias = Emitter | Sequence[AnyLayer | Emitter]
 
 LOWERINGS: Lowerings[Builder] = Lowerings()
 lowers, emit = LOWERINGS.lowers, LOWERINGS.emit

@@ -24,10 +24,6 @@ class Variant:
 
     def __init__(self, name: str) -> None:
         self.name = name
-        self.convolution, self.depthwise, self.elementwise, self.reductions, self.tiles, self.windows, self.winograd = (
-            importlib.import_module(f"armpy._kernels.{module}_{name}")
-            for module in ("convolution", "depthwise", "elementwise", "reductions", "tiles", "windows", "winograd")
-        )
         shape: dict[str, Any] = self.tiles.SHAPE
         self.lanes: int = shape["lanes"]
         self.vector_bytes = 4 * self.lanes
@@ -37,6 +33,13 @@ class Variant:
         self.signed_quad_inputs: bool = shape["signed_quad_inputs"]
         self.quad_step: int = shape["quad_step"]
         self.cache_bytes: int = host.level2_cache_bytes() or _USUAL_CACHE_BYTES
+
+    def __getattr__(self, module: str) -> Any:
+        """A module of armpy/_kernels/vector, imported when it is first needed."""
+        if module.startswith("_"):
+            raise AttributeError(module)
+        found = vars(self)[module] = importlib.import_module(f"armpy._kernels.{module}_{self.name}")
+        return found
 
 
 @functools.cache

@@ -112,9 +112,9 @@ def pack(rounds: list[Array], table: Array, groups: int, variant: Variant, store
     return Panels(table, steps, weights)
 
 
-def integer_arithmetic(filters: Array, rows: int, variant: Variant) -> int:
+def integer_arithmetic(filters: Array, rows: int, variant: Variant, wide_inputs: bool = False) -> int:
     """Byte products, unless so many weights need further rounds that 16-bit ones are faster."""
-    if variant.has_quads:
+    if variant.has_quads and not wide_inputs:
         if variant.exact_quads and filters.dtype == np.int8:
             return int(Arithmetic.QUADS)
         sample = filters[:_SAMPLED_COLUMNS]

@@ -1,14 +1,22 @@
 """Each family's lowerings. Importing this registers them."""
 
-from armpy.backends.cpu.lowerings import (
+from armpy.backends.cpu.lowerings import (  # noqa: F401
     convolution,
     depthwise,
     elementwise,
+    fourier,
     indexing,
+    lookups,
     matmul,
     movement,
+    nibbles,
+    normalization,
+    ranking,
+    recurrent,
     reductions,
+    scalars,
+    sums,
+    transposed,
+    volumes,
     windows,
 )
-
-__all__ = ["convolution", "depthwise", "elementwise", "indexing", "matmul", "movement", "reductions", "windows"]

@@ -44,7 +44,8 @@ def emit_convolution(builder: Builder, epilogue: Epilogue) -> None:
         geometry, groups = Geometry.pointwise(layer.rows, layer.depth), 1
     else:
         geometry, groups = Geometry.of(layer), layer.groups
-    if groups == 1 and (size := winograd.best_patch_size(epilogue, geometry, builder.variant)):
+    finishes = layer.output.dtype != np.int32
+    if finishes and groups == 1 and (size := winograd.best_patch_size(epilogue, geometry, builder.variant)):
         winograd.emit_winograd(builder, epilogue, geometry, size)
     else:
         _Direct(builder, epilogue, geometry, groups).emit()
@@ -66,17 +67,19 @@ class _Direct:
         dynamic = dynamic and geometry == Geometry.pointwise(geometry.pixels, geometry.channels)
         dynamic = dynamic and geometry.pixels * weights.size >= _WORTH_QUANTIZING
         self.result = Result.REQUANTIZED if self.layer.is_quantized else Result.DEQUANTIZED if dynamic else Result.REAL
+        if self.layer.output.dtype == np.int32:  # the sums are stored as they are
+            self.result = Result.REAL
 
     def _pack(self) -> tuple[int, panels.Panels, Array | None]:
         sums = None
-        if self.result == Result.REAL:
+        if self.result == Result.REAL and not self.layer.is_quantized:
             filters = weighted.real_filters(self.layer).reshape(self.channels, self.runs, self.run)
             narrow = filters.dtype == np.float16 and self.tile_rows <= 2
             arithmetic = int(Arithmetic.HALF_WEIGHTS if narrow else Arithmetic.FLOATS)
         else:
             filters = weighted.centered_filters(self.layer).reshape(self.channels, self.runs, self.run)
             arithmetic, sums = (
-                panels.integer_arithmetic(filters, self.tile_rows, self.variant),
+                panels.integer_arithmetic(filters, self.tile_rows, self.variant, self.layer.input.dtype == np.int16),
                 weighted.column_sums(filters),
             )
         widths = panels.panel_widths(self.channels // self.groups, self.tile_rows, self.variant) * self.groups
@@ -99,10 +102,11 @@ class _Direct:
     def emit(self) -> None:
         builder, layer, geometry, variant = self.builder, self.layer, self.geometry, self.variant
         key = "direct", layer.type, layer.output_axis, self.result, self.runs, self.groups, self.tile_rows
-        arithmetic, packed, sums = builder.shared(layer.weights.stored, (key, layer.weights.quantization), self._pack)
+        types = layer.input.dtype.itemsize, layer.weights.quantization
+        arithmetic, packed, sums = builder.shared(layer.weights.stored, (key, types), self._pack)
         source, encodings = layer.input, None
         if self.result == Result.DEQUANTIZED:
-            source, encodings = _quantized_rows(builder, source, geometry.channels)
+            source, encodings = quantized_rows(builder, source, geometry.channels, variant.signed_quad_inputs)
         form, length = Form.of(source, arithmetic, variant), panels.word_length(arithmetic, variant)
         in_place = form.staging == Staging.AS_IT_IS and not geometry.reads_padding and self.run % length == 0
         pixel_bytes = geometry.channels * form.itemsize * geometry.window.stride[0] * geometry.window.stride[1]
@@ -111,7 +115,7 @@ class _Direct:
         terms = None
         if sums is None:
             bias, scales = weighted.real_bias(layer), None
-        elif self.result == Result.REQUANTIZED:
+        elif layer.is_quantized:
             bias, scales = weighted.integer_bias(layer, sums, form.zero), layer.multipliers
         else:
             bias, scales = sums * np.int64(-form.zero), layer.weight_scales
@@ -184,12 +188,12 @@ def product_step(
     )
 
 
-def _quantized_rows(builder: Builder, source: Value, depth: int) -> tuple[Value, Place]:
+def quantized_rows(builder: Builder, source: Value, depth: int, signed: bool) -> tuple[Value, Place]:
     """The input of a dynamic-range layer as bytes, and each row's scale and zero point."""
-    key = "quantized rows", source, depth
+    key = "quantized rows", source, depth, signed
     if key not in builder.derived:
         rows = source.size // depth
-        quantized = Value(source.shape, np.int8 if builder.variant.signed_quad_inputs else np.uint8)
+        quantized = Value(source.shape, np.int8 if signed else np.uint8)
         encodings = Place(Buffer(8 * rows))
         kernel = builder.variant.reductions.row_quantization({"count": depth, "element": element(quantized)})
         operands = [builder.place(quantized), builder.operand(source), encodings]

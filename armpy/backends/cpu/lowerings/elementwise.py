@@ -17,7 +17,7 @@ from armpy.backends.cpu.formats import broadcast_walk, in_float32, is_float32, i
 from armpy.backends.cpu.lowering import Emitter, Lowered, lowers, need
 from armpy.backends.cpu.lowerings.movement import emit_identity
 from armpy.backends.cpu.table import Builder, Kernel, Step
-from armpy.layers.activation import Activation, ActivationFunction
+from armpy.layers.activation import Activation
 from armpy.layers.conversion import Cast, Dequantize, Quantize
 from armpy.layers.elementwise import (
     BinaryOperation,
@@ -98,7 +98,6 @@ def lower_function(layer: Any) -> Lowered:
     if not is_float32(layer.input):
         if is_bytes(layer.input):
             return lambda builder: _emit_as_table(builder, layer)
-        need(not _is_approximated(layer), "the 16-bit form follows LiteRT's interpolation, which has no kernel")
         return in_float32(layer)
     if isinstance(layer, ElementwiseUnary):
         need(layer.operation in _FUNCTIONS, f"there is no kernel for {layer.operation.name}")
@@ -107,12 +106,6 @@ def lower_function(layer: Any) -> Lowered:
         parameters = activation_function(layer)
     label = Function(parameters["function"]).name.lower()
     return _each_element(label, [layer.output, layer.input], 8, lambda module: module.unary(parameters))
-
-
-def _is_approximated(layer: Activation | ElementwiseUnary) -> bool:
-    if isinstance(layer, Activation):
-        return layer.function in (ActivationFunction.Gelu, ActivationFunction.GeluTanh)
-    return layer.operation in (_U.Exp, _U.Log, _U.Rsqrt, _U.Sqrt)
 
 
 def _emit_as_table(builder: Builder, layer: AnyLayer) -> None:

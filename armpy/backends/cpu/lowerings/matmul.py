@@ -16,13 +16,15 @@ from armpy.backends.cpu.layout import Blocks, Form, Geometry
 from armpy.backends.cpu.lowering import Lowered, lowers
 from armpy.backends.cpu.lowerings.convolution import block_pixels, product_step
 from armpy.backends.cpu.lowerings.movement import copy_step
-from armpy.backends.cpu.table import Builder
+from armpy.backends.cpu.table import Builder, Step
 from armpy.backends.matrices import as_fully_connected, batch_offsets, matmul_parts, matrix_views
 from armpy.backends.strided import View, dense_strides, merged_copy
 from armpy.layers.matmul import BatchMatMul
 from armpy.network.graph import AnyLayer
 from armpy.rewrites.fused import TransposedMatMul
 from armpy.value import Value
+
+_FEW_ROWS = 4
 
 
 @lowers(BatchMatMul, TransposedMatMul)
@@ -32,13 +34,29 @@ def lower_matmul(layer: AnyLayer) -> Lowered:
         return simpler
     if not is_float32(*product.inputs, product.output):
         return in_float32(product, (0, 1))
-    return functools.partial(_emit, product=product, transposes=transposes)
+    return functools.partial(emit_product, product=product, transposes=transposes)
 
 
-def _emit(builder: Builder, product: BatchMatMul, transposes: list[Any]) -> None:
+def _step_without_packing(builder: Builder, product: BatchMatMul, x: View, y: View, target: View) -> Step:
+    dots, batch, (rows, columns) = builder.variant.dots, product.output.shape[:-2], product.output.shape[-2:]
+    along_depth = y.strides[-2] == 4 and (y.strides[-1] != 4 or product.depth > columns)
+    parameters = {"rows": rows, "columns": columns, "depth": product.depth, "along_depth": along_depth}
+    parameters.update(x_pitch=x.strides[-2], y_pitch=y.strides[along_depth - 2], target_pitch=target.strides[-2])
+    images = np.stack([batch_offsets(batch, view.strides) for view in (x, y, target)], 1)
+    operands = [builder.place(target.value), builder.operand(x.value), builder.operand(y.value), images]
+    units, multiply_adds = len(images) * -(-columns // dots.STRIP_COLUMNS), product.output.size * product.depth
+    work = 2 * multiply_adds / builder.variant.lanes
+    return Step("product in place", dots.product(parameters), operands, units, work, multiply_adds=multiply_adds)
+
+
+def emit_product(builder: Builder, product: BatchMatMul, transposes: list[Any]) -> None:
+    """Of floats or, into int32, of words that each hold two int16 along the depth."""
     variant, depth = builder.variant, product.depth
     batch, (rows, columns) = product.output.shape[:-2], product.output.shape[-2:]
     x, y, target = matrix_views(product, transposes)
+    if is_float32(product.output) and rows <= _FEW_ROWS and x.strides[-1] == 4 and 4 in y.strides[-2:]:
+        builder.add(_step_without_packing(builder, product, x, y, target))
+        return
 
     # Y is copied into panels of one width, with the last one's spare lanes left as they are.
     width = -(-panels.panel_widths(columns, min(rows, 5), variant)[0] // variant.lanes) * variant.lanes
@@ -69,5 +87,6 @@ def _emit(builder: Builder, product: BatchMatMul, transposes: list[Any]) -> None
         np.stack([batch_offsets(batch, strides) for strides in (x.strides, target.strides, packed_strides)], 1),
     ]
     finish = Epilogue(product).finish(columns, variant)
-    step = product_step(builder, blocks, table, Arithmetic.FLOATS, Result.REAL, finish, target.strides[-2], operands)
+    arithmetic = Arithmetic.FLOATS if is_float32(product.output) else Arithmetic.PAIRS
+    step = product_step(builder, blocks, table, arithmetic, Result.REAL, finish, target.strides[-2], operands)
     builder.add(step._replace(multiply_adds=product.output.size * depth))

@@ -25,7 +25,7 @@ from armpy.rewrites.tables import is_bytes
 from armpy.value import ABSENT, Value
 
 _R = ReduceOperation
-_FOLDS = {_R.Sum: Fold.SUM, _R.Mean: Fold.SUM, _R.Max: Fold.MAX, _R.Min: Fold.MIN, _R.Prod: Fold.PRODUCT}
+FOLDS = {_R.Sum: Fold.SUM, _R.Mean: Fold.SUM, _R.Max: Fold.MAX, _R.Min: Fold.MIN, _R.Prod: Fold.PRODUCT}
 _LONG_REDUCTION = 512
 _WIDE_ROW = 256
 
@@ -61,8 +61,8 @@ def emit_reduction(
 
 @lowers(Reduce)
 def lower_reduce(layer: Reduce) -> Lowered:
-    need(layer.operation in _FOLDS, f"there is no kernel for {layer.operation.name}")
-    fold, source = _FOLDS[layer.operation], layer.input
+    need(layer.operation in FOLDS, f"there is no kernel for {layer.operation.name}")
+    fold, source = FOLDS[layer.operation], layer.input
     need(fold != Fold.PRODUCT or is_float32(source), "only floats are multiplied")
     sums_bytes = (
         is_bytes(source)
@@ -116,7 +116,6 @@ def lower_softmax(fused: Any) -> Lowered:
     layer, source, scale, mask = (
         (fused.parts[-1], fused.source, fused.scale, fused.mask) if masked else (fused, fused.input, 1.0, ABSENT)
     )
-    need(not (layer.descriptor.m_AsLiteRt and source.dtype == np.int16), "LiteRT's interpolated powers have no kernel")
     if layer.axis != source.rank - 1:
         return _along_last_axis(layer)
     if not is_float32(source):

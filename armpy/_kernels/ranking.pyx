@@ -1,0 +1,120 @@
+"""Kernels that find the largest elements and say where they were, and one that puts them back."""
+
+from libc.stdint cimport int32_t, uint32_t, uint64_t
+
+include "kernel.pxi"
+
+cdef struct Ranking:
+    Py_ssize_t width, count
+    bint real  # float32, and not int32
+
+cdef struct Tiling:
+    Py_ssize_t rows, columns, channels  # of the pooled image, with its batch among the rows
+    Py_ssize_t size_y, size_x
+
+
+cdef inline uint64_t rank_of(int32_t bits, bint real, Py_ssize_t index) noexcept nogil:
+    """A number that is higher for a higher element and, among equals, for an earlier one. NaN is the lowest."""
+    cdef int32_t size = bits & 0x7fffffff
+    if real:
+        bits = -0x7fffffff if size > 0x7f800000 else -size if bits < 0 else size
+    return <uint64_t>(<uint32_t>bits ^ 0x80000000U) << 32 | <uint32_t>~index
+
+
+cdef inline void sink(uint64_t* heap, Py_ssize_t count, uint64_t rank) noexcept nogil:
+    """Put a rank in the place of a heap's lowest."""
+    cdef Py_ssize_t place = 0, child = 1
+    while child < count:
+        child += child + 1 < count and heap[child + 1] < heap[child]
+        if rank <= heap[child]:
+            break
+        heap[place], place, child = heap[child], child, 2 * child + 1
+    heap[place] = rank
+
+
+cdef int run_top(
+    const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* scratch
+) noexcept nogil:
+    cdef Ranking job = (<const Ranking*>parameters)[0]
+    cdef uint64_t* heap = <uint64_t*>scratch
+    cdef uint64_t rank
+    cdef const int32_t* source
+    cdef Py_ssize_t row, index
+    for row in range(begin, end):
+        source = <const int32_t*>operands[1] + row * job.width
+        for index in range(job.count):
+            heap[index] = 0
+        for index in range(job.width):
+            rank = rank_of(source[index], job.real, index)
+            if rank > heap[0]:
+                sink(heap, job.count, rank)
+        for index in range(job.count - 1, -1, -1):
+            (<int32_t*>operands[0])[row * job.count + index] = ~<uint32_t>heap[0]
+            sink(heap, index, heap[index])
+    return 0
+
+
+def top_indices(Ranking parameters):
+    """Operands: int32 target, source. A unit is a row, and scratch holds eight bytes for each index."""
+    return kernel(run_top, &parameters, sizeof(parameters))
+
+
+cdef inline Py_ssize_t tile_place(const Tiling* job, Py_ssize_t row, Py_ssize_t column, int tap) noexcept nogil:
+    """Taps count down a tile's columns in turn."""
+    cdef Py_ssize_t y = row * job.size_y + tap % job.size_y, x = column * job.size_x + tap // job.size_y
+    return (y * job.columns * job.size_x + x) * job.channels
+
+
+cdef int run_pool(const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* _) noexcept nogil:
+    cdef Tiling job = (<const Tiling*>parameters)[0]
+    cdef Py_ssize_t row, column, channel
+    cdef const float* source
+    cdef float* best
+    cdef int32_t* taps
+    cdef int32_t tap, wins
+    cdef float x, held
+    for row in range(begin, end):
+        for column in range(job.columns):
+            best = <float*>operands[0] + (row * job.columns + column) * job.channels
+            taps = <int32_t*>operands[1] + (row * job.columns + column) * job.channels
+            source = <const float*>operands[2] + tile_place(&job, row, column, 0)
+            for channel in range(job.channels):
+                best[channel], taps[channel] = source[channel], 0
+            for tap in range(1, job.size_y * job.size_x):
+                source = <const float*>operands[2] + tile_place(&job, row, column, tap)
+                for channel in range(job.channels):
+                    x, held = source[channel], best[channel]
+                    wins = -((held == held) & ((x > held) | (x != x)))  # the first NaN wins
+                    taps[channel] ^= (taps[channel] ^ tap) & wins
+                    (<int32_t*>best)[channel] ^= ((<int32_t*>best)[channel] ^ (<int32_t*>source)[channel]) & wins
+    return 0
+
+
+def pool_with_taps(Tiling parameters):
+    """Operands: maxima, their taps, a source of whole tiles. A unit is a pooled row."""
+    return kernel(run_pool, &parameters, sizeof(parameters))
+
+
+cdef int run_unpool(const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* _) noexcept nogil:
+    cdef Tiling job = (<const Tiling*>parameters)[0]
+    cdef Py_ssize_t row, column, channel
+    cdef const uint32_t* source
+    cdef const uint32_t* taps
+    cdef uint32_t* target
+    cdef uint32_t tap, count = job.size_y * job.size_x, strays = 0
+    for row in range(begin, end):
+        for column in range(job.columns):
+            source = <const uint32_t*>operands[1] + (row * job.columns + column) * job.channels
+            taps = <const uint32_t*>operands[2] + (row * job.columns + column) * job.channels
+            for channel in range(job.channels):
+                strays |= taps[channel] >= count
+            for tap in range(count):
+                target = <uint32_t*>operands[0] + tile_place(&job, row, column, tap)
+                for channel in range(job.channels):
+                    target[channel] = source[channel] & -<uint32_t>(taps[channel] == tap)
+    return strays
+
+
+def unpool(Tiling parameters):
+    """Operands: target, source, taps. A unit is a pooled row. It objects to a tap out of range."""
+    return kernel(run_unpool, &parameters, sizeof(parameters))

@@ -1,0 +1,66 @@
+"""Layers whose places come from a tensor, beyond gathering and scattering."""
+
+from __future__ import annotations
+
+import functools
+
+import numpy as np
+
+from armpy._kernels import scalars
+from armpy.backends.cpu.formats import padded_walk
+from armpy.backends.cpu.lowering import Lowered, lowers, need
+from armpy.backends.cpu.lowerings.movement import emit_move
+from armpy.backends.cpu.recipe import Recipe, floats
+from armpy.backends.strided import StridedCopy, View, dense_strides, merge_axes
+from armpy.layers.base import wrap_axis
+from armpy.layers.construction import OneHot
+from armpy.layers.elementwise import BinaryOperation, Comparison, ComparisonDescriptor, Select, SelectDescriptor
+from armpy.layers.gather import EmbeddingLookup, Gather, GatherDescriptor
+from armpy.layers.scatter import DynamicUpdateSlice
+from armpy.value import Value
+
+
+@lowers(OneHot)
+def lower_one_hot(layer: OneHot) -> Lowered:
+    recipe, (indices, on, off), shape = Recipe(layer), layer.inputs, layer.output.shape
+    axis = wrap_axis(layer.descriptor.m_Axis, len(shape))
+    need(shape[axis] <= np.iinfo(indices.dtype).max, f"{indices.dtype} cannot count to the depth")
+    places = np.arange(shape[axis], dtype=indices.dtype).reshape(-1, *[1] * (len(shape) - axis - 1))
+    indices = recipe.viewed(indices, (*shape[:axis], 1, *shape[axis + 1 :]), indices.dtype)
+    hot = recipe.add(Comparison, ComparisonDescriptor(), indices, Value.constant(places))
+    chosen = recipe.add(Select, SelectDescriptor(), hot, recipe.viewed(on, ()), recipe.viewed(off, ()))
+    return recipe.finish(chosen, layer.output)
+
+
+@lowers(EmbeddingLookup)
+def lower_embedding(layer: EmbeddingLookup) -> Lowered:
+    recipe, (table, indices), scaling = Recipe(layer), layer.inputs, layer.input.quantization
+    if not scaling:
+        return recipe.finish_real(recipe.real(recipe.add(Gather, GatherDescriptor(), table, indices)), layer.output)
+    blocks = max(scaling.scales.size // table.shape[0], 1)
+    shape, dtype = (
+        (indices.size, blocks, table.size // table.shape[0] // blocks),
+        np.int8 if table.dtype == np.uint8 else table.dtype,
+    )
+    rows = recipe.viewed(recipe.add(Gather, GatherDescriptor(), table, indices, like=table), shape, dtype)
+    scales = floats(scaling.scales.reshape(-1, blocks, 1))
+    if not scaling.per_tensor:
+        scales = recipe.add(Gather, GatherDescriptor(), scales, indices)
+    return recipe.finish_real(recipe.binary(BinaryOperation.Mul, recipe.cast(rows, np.float32), scales), layer.output)
+
+
+@lowers(DynamicUpdateSlice, when=lambda layer: not layer.inputs[2].is_constant and layer.input.rank)
+def lower_update(layer: DynamicUpdateSlice) -> Lowered:
+    recipe, (source, update, start), target = Recipe(layer), layer.inputs, layer.output
+    need(start.dtype in (np.int32, np.int64), "the start must be int32 or int64")
+    size, strides = target.dtype.itemsize, dense_strides(target.shape, target.dtype.itemsize)
+    whole = StridedCopy((target.size,), View(target, 0, (size,)), View(source, 0, (size,)))
+    recipe.append(functools.partial(emit_move, move=whole, may_share=False))
+    if not update.size:
+        return recipe
+    extents, steps = merge_axes((*update.shape, size), [(*strides, 1), (*dense_strides(update.shape, size), 1)])
+    if steps[0][-1:] != (1,):  # single bytes that lie apart
+        extents, steps = (*extents, 1), [(*each, 1) for each in steps]
+    latest = [limit - extent for limit, extent in zip(target.shape, update.shape, strict=True)]
+    kernel = scalars.update(*padded_walk(extents, steps), latest, strides, start.dtype.itemsize)
+    return recipe.step("update", kernel, [target, update, start], update.nbytes, update.nbytes / 16)

@@ -1,0 +1,60 @@
+"""The largest elements of rows and of tiles, with their places."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from armpy._kernels import ranking
+from armpy.backends.cpu.formats import is_float32
+from armpy.backends.cpu.lowering import Lowered, lowers, need
+from armpy.backends.cpu.recipe import Recipe
+from armpy.layers.gather import Gather, GatherDescriptor
+from armpy.layers.search import TopK
+from armpy.layers.unpooling import MaxPoolWithIndices, MaxUnpool
+from armpy.value import Value
+
+
+@lowers(TopK)
+def lower_top(layer: TopK) -> Lowered:
+    recipe, source, (values, indices) = Recipe(layer), layer.input, layer.outputs
+    need(source.dtype.char in "fbBhi", f"the kernel does not take {source.dtype}")
+    width, count, real = source.shape[-1], layer.descriptor.m_K, is_float32(source)
+    keys, found = source if real else recipe.cast(source, np.int32), Value(values.shape, np.int32)
+    kernel = ranking.top_indices({"width": width, "count": count, "real": real})
+    recipe.step("top", kernel, [found, keys], source.size // width, 6 * source.size, scratch=8 * count)
+    recipe.finish(recipe.add(Gather, GatherDescriptor(-1, source.rank - 1), source, found), values)
+    return recipe.finish(recipe.cast(found, indices.dtype), indices)
+
+
+def _tiling(layer: Any, pooled: Value) -> dict[str, int]:
+    d, (batch, rows, columns, channels) = layer.descriptor, pooled.shape
+    return {
+        "rows": batch * rows,
+        "columns": columns,
+        "channels": channels,
+        "size_y": d.m_PoolHeight,
+        "size_x": d.m_PoolWidth,
+    }
+
+
+@lowers(MaxPoolWithIndices)
+def lower_pool_with_indices(layer: MaxPoolWithIndices) -> Lowered:
+    recipe, source, tiling = Recipe(layer), layer.input, _tiling(layer, layer.output)
+    for axis, size in ((1, tiling["size_y"]), (2, tiling["size_x"])):
+        length, extent = layer.output.shape[axis] * size, source.shape[axis]
+        if length != extent:  # repeat or drop the edges
+            places = (np.arange(length) - max(length - extent, 0) // 2).clip(0, extent - 1)
+            source = recipe.add(Gather, GatherDescriptor(axis), source, Value.constant(places))
+    kernel = ranking.pool_with_taps(tiling)
+    return recipe.step("pool with indices", kernel, [*layer.outputs, source], tiling["rows"], 2 * source.size)
+
+
+@lowers(MaxUnpool)
+def lower_unpool(layer: MaxUnpool) -> Lowered:
+    tiling, operands = _tiling(layer, layer.input), [layer.output, *layer.inputs]
+    fault = f"an index is out of range for a window of {tiling['size_y']} x {tiling['size_x']}"
+    return Recipe(layer).step(
+        "unpool", ranking.unpool(tiling), operands, tiling["rows"], layer.output.size, fault=fault
+    )

@@ -1,0 +1,179 @@
+"""Exact integer sums in a tensor of their own, then rescaled: for 16-bit inputs and for computed weights."""
+
+from __future__ import annotations
+
+import copy
+import functools
+from typing import Any
+
+import numpy as np
+
+from armpy.backends.cpu.epilogue import Epilogue, padded
+from armpy.backends.cpu.formats import is_scaled
+from armpy.backends.cpu.layout import Geometry
+from armpy.backends.cpu.lowering import Lowered, lowers, need
+from armpy.backends.cpu.lowerings import weighted
+from armpy.backends.cpu.lowerings.convolution import emit_convolution
+from armpy.backends.cpu.lowerings.matmul import emit_product
+from armpy.backends.cpu.lowerings.movement import copy_step
+from armpy.backends.cpu.recipe import Recipe
+from armpy.backends.cpu.table import Builder, Step
+from armpy.backends.strided import StridedCopy, View
+from armpy.fixed_point import quantize_multiplier
+from armpy.layers.convolution import Convolution2d, DepthwiseConvolution2d
+from armpy.layers.elementwise import BinaryOperation
+from armpy.layers.matmul import BatchMatMul, BatchMatMulDescriptor, FullyConnected
+from armpy.layers.padding import Pad, PadDescriptor
+from armpy.quantization import Quantization
+from armpy.rewrites.fused import WithEpilogue
+from armpy.rewrites.tables import is_bytes
+from armpy.value import ABSENT, Array, Value
+
+LONGEST_BYTE_SUM = (1 << 31) // (255 * 255)
+_HEAVIEST_FILTER = (1 << 16) - 1  # the sum of its weights' magnitudes, for which 16-bit inputs cannot overflow
+_SHORTEST_PERIOD = 256
+
+
+def emit_sums(builder: Builder, layer: Any, source: Value, bias: Value = ABSENT) -> Value:
+    """The layer's sums for this input, less its zero point, with constant weights. The caller rules out overflow."""
+    raw = copy.copy(layer)
+    raw.inputs, raw.outputs = [source, layer.weights, bias], [Value(layer.output.shape, np.int32)]
+    emit_convolution(builder, Epilogue(raw))
+    sums: Value = raw.output
+    return sums
+
+
+def _emit_rescaling(builder: Builder, target: Value, sums: Value, high: Value, bias: Array, multipliers: Array) -> None:
+    copies, limits = -(-_SHORTEST_PERIOD // len(multipliers)), np.iinfo(target.dtype)
+    terms = [
+        np.tile(np.broadcast_to(term, len(multipliers)).astype(np.float64), copies) for term in (bias, multipliers)
+    ]
+    parameters = {"period": len(terms[0]), "target_bytes": target.dtype.itemsize, "zero": target.zero_point}
+    kernel = builder.variant.wide.rescaling(parameters | {"low": limits.min, "high": limits.max})
+    operands = [builder.place(target), builder.operand(sums), builder.operand(high), *terms]
+    builder.add(Step("rescale", kernel, operands, target.size, 16 * target.size / builder.variant.lanes))
+
+
+def _constant_bias(layer: Any) -> Array:
+    return np.asarray(layer.bias.data.ravel() if layer.bias and layer.bias.is_constant else 0)
+
+
+def _multipliers(layer: Any) -> Array:
+    """LiteRT's convolutions keep only 15 bits of theirs for 64-bit sums."""
+    if isinstance(layer, FullyConnected) or (layer.bias and layer.bias.dtype == np.int32):
+        return np.asarray(layer.multipliers)
+    mantissa, shift = quantize_multiplier(layer.multipliers)
+    return np.asarray(np.ldexp(np.minimum((mantissa + (1 << 15)) >> 16, 0x7FFF), np.minimum(shift - 15, -1)))
+
+
+def _byte_of(builder: Builder, source: Value, high: bool) -> Value:
+    part = Value(source.shape, np.int8 if high else np.uint8, Quantization(1))
+    whole = Value((2 * source.size,), part.dtype)
+    builder.share_memory(whole, 0, source, 0, source.nbytes)
+    builder.add(copy_step(builder, StridedCopy((source.size,), View(part, 0, (1,)), View(whole, int(high), (2,)))))
+    return part
+
+
+def _depthwise_sums(builder: Builder, layer: Any) -> Value:
+    geometry, variant, sums = Geometry.of(layer), builder.variant, Value(layer.output.shape, np.int32)
+    window = geometry.window
+    names = "size_y", "size_x", "stride_y", "stride_x", "dilation_y", "dilation_x", "top", "left"
+    parameters = dict(zip(names, window.size + window.stride + window.dilation + window.before, strict=True))
+    taps = weighted.centered_filters(layer).reshape(geometry.channels, -1).T.astype(np.uint16).ravel()
+    operands = [builder.place(sums), builder.operand(layer.input), padded(taps, np.int32, variant)]
+    kernel, multiply_adds = variant.wide.depthwise(parameters | geometry._asdict()), sums.size * layer.depth
+    rows, work = geometry.images * geometry.rows, 4 * multiply_adds / variant.lanes
+    builder.add(Step("depthwise 16-bit", kernel, operands, rows, work, multiply_adds=multiply_adds))
+    return sums
+
+
+def _is_light(layer: Any) -> bool:
+    magnitudes = np.abs(weighted.centered_filters(layer), dtype=np.int16)
+    return bool(weighted.column_sums(magnitudes).max() <= _HEAVIEST_FILTER)
+
+
+def _emit_wide(builder: Builder, layer: Any) -> None:
+    source, high, key = layer.input, ABSENT, ("light", layer.type, layer.output_axis, layer.weights.quantization)
+    if is_bytes(source):
+        sums = emit_sums(builder, layer, source)
+    elif not builder.shared(layer.weights.stored, key, lambda: _is_light(layer)):
+        sums, high = (emit_sums(builder, layer, _byte_of(builder, source, half)) for half in (False, True))
+    elif isinstance(layer, DepthwiseConvolution2d) and layer.groups == layer.output_channels:
+        sums = _depthwise_sums(builder, layer)
+    else:
+        sums = emit_sums(builder, layer, source)
+    _emit_rescaling(builder, layer.output, sums, high, _constant_bias(layer), _multipliers(layer))
+
+
+def _is_wide(layer: Any) -> bool:
+    return bool(layer.output.dtype == np.int16 and layer.weights.is_constant)
+
+
+@lowers(Convolution2d, DepthwiseConvolution2d, FullyConnected, when=_is_wide)
+def lower_wide(layer: Any) -> Lowered:
+    need(layer.bias.is_constant and not layer.input.is_constant, "the bias must be constant, and the input not")
+    need(is_bytes(layer.weights), "16-bit weights have no kernel")
+    need(is_bytes(layer.input) or not layer.input.zero_point, "a 16-bit input must have zero point 0")
+    need(layer.depth <= LONGEST_BYTE_SUM, f"a sum of more than {LONGEST_BYTE_SUM} products could overflow 32 bits")
+    if not isinstance(layer, FullyConnected):
+        weighted.check_window(layer)
+    return functools.partial(_emit_wide, layer=layer)
+
+
+def _pairs(recipe: Recipe, operand: Value, depth_last: bool) -> Value:
+    """Matrices of bytes, less their zero point, as words of two int16 along the depth, which becomes the last axis."""
+    if not depth_last:
+        operand = recipe.transposed(operand, [*range(operand.rank - 2), operand.rank - 1, operand.rank - 2])
+    unscaled = Value(operand.shape, operand.dtype, Quantization(1, operand.zero_point))
+    wide = recipe.finish(operand, unscaled).encoded(unscaled, Value((), np.int16, Quantization(1)))
+    if wide.shape[-1] % 2:
+        wide = recipe.add(Pad, PadDescriptor([(0, 0)] * (wide.rank - 1) + [(0, 1)]), wide)
+    return recipe.viewed(wide, (*wide.shape[:-1], wide.shape[-1] // 2), np.int32)
+
+
+def _byte_product(recipe: Recipe, layer: Any, x: Value, x_depth_last: bool, y_depth_last: bool) -> Recipe:
+    need(layer.depth <= LONGEST_BYTE_SUM, f"a sum of more than {LONGEST_BYTE_SUM} products could overflow 32 bits")
+    need((layer.weight_zero_points == layer.weights.zero_point).all(), "the weights have several zero points")
+    sums = Value(
+        layer.output.shape if isinstance(layer, BatchMatMul) else (layer.rows, layer.output_channels), np.int32
+    )
+    operands = [_pairs(recipe, x, x_depth_last), _pairs(recipe, layer.weights, y_depth_last)]
+    product = BatchMatMul(BatchMatMulDescriptor(m_TransposeY=True), operands, [sums], layer.name)
+    recipe.append(functools.partial(emit_product, product=product, transposes=[]))
+    if not layer.bias.is_constant:
+        need(layer.bias.dtype == np.int32, "a computed bias must be int32")
+        sums = recipe.binary(BinaryOperation.Add, sums, recipe.viewed(layer.bias, (layer.bias.size,), np.int32))
+    recipe.append(
+        lambda builder: _emit_rescaling(builder, layer.output, sums, ABSENT, _constant_bias(layer), layer.multipliers)
+    )
+    return recipe
+
+
+def _multiplies_bytes(layer: Any) -> bool:
+    return is_bytes(layer.input) and is_bytes(layer.weights) and is_scaled(layer.output)
+
+
+def _is_batched_byte_product(layer: BatchMatMul) -> bool:
+    packable = layer.weights.is_constant and layer.weights.rank == 2 and not layer.descriptor.m_TransposeX
+    return layer.is_plain and _multiplies_bytes(layer) and not packable
+
+
+@lowers(BatchMatMul, when=_is_batched_byte_product)
+def lower_byte_matmul(layer: BatchMatMul) -> Lowered:
+    d = layer.descriptor
+    return _byte_product(Recipe(layer), layer, layer.input, not d.m_TransposeX, d.m_TransposeY)
+
+
+@lowers(FullyConnected, when=lambda layer: not layer.weights.is_constant)
+def lower_computed_weights(layer: FullyConnected) -> Lowered:
+    need(not isinstance(layer, WithEpilogue), "a product with computed weights has no epilogue")
+    recipe, depth_last = Recipe(layer), layer.output_axis == 0
+    rows = recipe.viewed(layer.input, (layer.rows, layer.depth))
+    if _multiplies_bytes(layer):
+        return _byte_product(recipe, layer, rows, True, depth_last)
+    need(not layer.is_quantized, "computed weights need a float or an 8-bit input")
+    descriptor = BatchMatMulDescriptor(m_TransposeY=depth_last)
+    result = recipe.add(BatchMatMul, descriptor, recipe.real(rows), recipe.real(layer.weights))
+    if layer.bias:
+        result = recipe.binary(BinaryOperation.Add, result, recipe.real(recipe.viewed(layer.bias, (layer.bias.size,))))
+    return recipe.finish_real(result, layer.output)
