@@ -23,7 +23,7 @@ MISFITS = [
     ("TILE", [(2, 3), [2**20, 2**20]], {}, "past the limit"),
     ("TRANSPOSE", [(2, 3), [1, 1]], {}, "not a permutation"),
     ("SLICE", [(2, 3), [1, 1], [1, 3]], {}, r"size \[1, 3\] at \[1, 1\] does not fit in \[2, 3\]"),
-    ("SLICE", [(2, 3), [0.0, 0.0], [1, 1]], {}, "begin must be a list of integers"),
+    ("SLICE", [(2, 3), [0.0, 0.0], [1, 1]], {}, "input 1 must hold integers"),
     ("STRIDED_SLICE", [(4,), [0], [2], [0]], {}, "a stride is 0"),
     ("STRIDED_SLICE", [(4,), [4], [5], [1]], {"shrink_axis_mask": 1}, "index 4 is outside an axis of size 4"),
     ("STRIDED_SLICE", [(4,), [0, 0], [1, 1], [1, 1]], {}, "slices 2 axes"),

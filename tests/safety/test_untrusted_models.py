@@ -146,7 +146,7 @@ def test_tables_that_share_one_long_name_cannot_fill_memory():
         ("TILE", lambda x: [x, [True]], "input 1 must hold integers, not bool"),
         ("TOPK_V2", lambda x: [x, 2.0], "input 1 must hold integers, not float32"),
         ("SUM", lambda x: [x, [0] * 70_000], "70000 parameters; the limit is 65536"),
-        ("FILL", lambda x: [None, x], "an input that it needs is absent"),
+        ("FILL", lambda x: [None, 1.0], "an input that it needs is absent"),
         ("CONCATENATION", lambda x: [x, None], "an input that it needs is absent"),
     ],
 )
