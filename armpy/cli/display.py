@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import json
+import sys
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import click
 from rich.console import Console
@@ -13,7 +14,7 @@ from rich.text import Text
 
 from armpy.terminal import printable
 
-json_option = click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
+T = TypeVar("T")
 _PIPE_WIDTH = 1000
 
 
@@ -38,3 +39,26 @@ def duration(seconds: float) -> str:
     if seconds < 1e-3:
         return f"{seconds * 1e6:.1f} us"
     return f"{seconds * 1e3:.2f} ms" if seconds < 1 else f"{seconds:.2f} s"
+
+
+def size(count: int) -> str:
+    if count < 1 << 20:
+        return f"{count} B" if count < 1 << 10 else f"{count / (1 << 10):.1f} KiB"
+    return f"{count / (1 << 20):.1f} MiB"
+
+
+def number(element: Any) -> str:
+    return f"{element:.4g}" if isinstance(element, float) else str(element)
+
+
+def typed(tensor: dict[str, Any]) -> str:
+    return f"{tensor['name']}: {tensor['type']}{'[?]' if tensor['shape'] is None else list(tensor['shape'])}"
+
+
+def progress(items: Iterable[T], title: str, total: int | None = None) -> Iterable[T]:
+    """A bar on standard error, if that is a terminal."""
+    if not sys.stderr.isatty():
+        return items
+    from rich.progress import track
+
+    return track(items, printable(title), total, console=Console(stderr=True), transient=True, refresh_per_second=4)

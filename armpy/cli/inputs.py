@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import math
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,78 +11,142 @@ from typing import NamedTuple
 import click
 import numpy as np
 
-from armpy.cli.model import Command, Input
-from armpy.cli.pictures import NORMALIZATIONS, Normalization, read_picture
+from armpy.cli.model import Input, input_position
+from armpy.cli.options import EXISTING_FILE, assignments, grouped, words
+from armpy.cli.pictures import NORMALIZATIONS, PICTURE_SUFFIXES, Normalization, open_picture, picture_as_input
+from armpy.cli.text import lines_of, read_numbers
 from armpy.value import Array, Value, fits
+
+TEXT_SUFFIXES = (".txt", ".csv", ".tsv")
+INPUT_SUFFIXES = (".npy", *TEXT_SUFFIXES, *PICTURE_SUFFIXES)
 
 
 class Feed(NamedTuple):
     array: Array
     origin: str
+    picture: bytes | None = None
+    """The file's contents, if it is one."""
 
 
-def normalization_options(command: Command) -> Command:
-    """Adds the parameters `normalize`, `mean` and `std`, for `chosen_normalization`."""
-    normalize = click.option(
-        "--normalize",
-        type=click.Choice(list(NORMALIZATIONS)),
-        help="How to scale a picture: by ImageNet's mean and deviation, to 0..1, to -1..1, or to 0..255. "
-        "By default, whichever suits the input's type and range.",
-    )
-    mean = click.option("--mean", metavar="R,G,B", callback=_numbers, help="Subtract this from pixels in 0..1.")
-    std = click.option("--std", metavar="R,G,B", callback=_numbers, help="Then divide by this.")
-    return normalize(mean(std(command)))
+class Reading(NamedTuple):
+    """How a file becomes an input."""
+
+    normalize: str | None
+    mean: list[float]
+    std: list[float]
+    quantize: bool
+
+    def normalization(self) -> Normalization | None:
+        if not (self.mean or self.std):
+            return NORMALIZATIONS.get(self.normalize or "")
+        if self.normalize:
+            raise click.UsageError("give --normalize, or --mean and --std, but not both")
+        return Normalization("given", self.mean or [0], self.std or [1])
+
+    def read(self, name: str, content: bytes, wanted: Input) -> Feed:
+        suffix, value = Path(name).suffix.lower(), wanted.value
+        if suffix == ".npy":
+            array = _load_npy(name, content)
+            real = self.quantize or array.dtype.kind == "f"
+        elif suffix in TEXT_SUFFIXES:
+            array, real = _load_text(name, content, value), self.quantize
+        else:
+            array, used = picture_as_input(open_picture(name, content), value, self.normalization())
+            return Feed(array, f"{name}, with {used.name} normalization", content)
+        real = real and value.quantization is not None
+        shape = array.shape if array.ndim == value.rank else (1, *array.shape)
+        taken = f"input {value.name!r}, {value.like(wanted.signature)}"
+        problem = f"{name} holds {array.dtype}{list(array.shape)}, which does not fit {taken}"
+        if not fits(shape, wanted.signature):
+            raise click.ClickException(f"{problem}; --shape resizes an input")
+        if (converted := _converted(array, value, real)) is None:
+            raise click.ClickException(problem + ("; for real numbers, add --quantize" if value.quantization else ""))
+        return Feed(converted.reshape(shape), f"{name}, quantized" if real else name)
 
 
 def _numbers(context: click.Context, parameter: click.Parameter, text: str | None) -> list[float]:
-    numbers = [click.FLOAT(word, parameter, context) for word in (text or "").replace(",", " ").split()]
+    numbers = [click.FLOAT(word, parameter, context) for word in words(text)]
     if not all(map(math.isfinite, numbers)) or (parameter.name == "std" and 0 in numbers):
         raise click.BadParameter(f"{text} does not give finite pixels")
     return numbers
 
 
-def chosen_normalization(normalize: str | None, mean: list[float], std: list[float]) -> Normalization | None:
-    if normalize and (mean or std):
-        raise click.UsageError("give --normalize, or --mean and --std, but not both")
-    return Normalization("given", mean or [0], std or [1]) if mean or std else NORMALIZATIONS.get(normalize or "")
+reading_options = grouped(
+    "reading",
+    Reading,
+    click.option(
+        "--normalize",
+        type=click.Choice(list(NORMALIZATIONS)),
+        help="How to scale a picture: by ImageNet's mean and deviation, to 0..1, to -1..1, or to 0..255. "
+        "By default, whichever suits the input's type and range.",
+    ),
+    click.option("--mean", metavar="R,G,B", callback=_numbers, help="Subtract this from pixels in 0..1."),
+    click.option("--std", metavar="R,G,B", callback=_numbers, help="Then divide by this."),
+    click.option("--quantize", is_flag=True, help="Text and integer files hold real numbers, not stored values."),
+)
 
 
-def read_inputs(inputs: Sequence[Input], paths: Sequence[Path], normalization: Normalization | None) -> list[Feed]:
-    """One file for each input, in order. With no files, the data is made up."""
-    if not paths:
-        return [_made_up(each.value) for each in inputs]
-    if len(paths) != len(inputs):
-        wanted = ", ".join(f"{each.value.name!r} ({each.value})" for each in inputs) or "none"
-        raise click.UsageError(f"give a file for each of the model's inputs, not {len(paths)}: {wanted}")
-    return [_read(path, each, normalization) for path, each in zip(paths, inputs, strict=True)]
+class Sources(NamedTuple):
+    """The files for one run. Those in `files` go, in order, to the inputs that are not named."""
+
+    files: tuple[Path, ...]
+    named: dict[str, Path]
+
+    def read(self, inputs: Sequence[Input], reading: Reading) -> list[Feed]:
+        """With no files, the data is made up."""
+        if not (self.files or self.named):
+            return [_made_up(each.value) for each in inputs]
+        paths = {input_position(key, [each.value.name for each in inputs]): path for key, path in self.named.items()}
+        rest = [position for position in range(len(inputs)) if position not in paths]
+        if len(rest) != len(self.files) or len(paths) != len(self.named):
+            wanted = ", ".join(f"{each.value.name!r} ({each.value})" for each in inputs) or "none"
+            raise click.UsageError(f"give a file for each of the model's inputs, once: {wanted}")
+        paths.update(zip(rest, self.files, strict=True))
+        return [reading.read(paths[n].name, paths[n].read_bytes(), each) for n, each in enumerate(inputs)]
 
 
-def _read(path: Path, wanted: Input, normalization: Normalization | None) -> Feed:
-    if path.suffix.lower() != ".npy":
-        array, used = read_picture(path, wanted.value, normalization)
-        return Feed(array, f"{path.name}, with {used.name} normalization")
+source_options = grouped(
+    "sources",
+    Sources,
+    click.argument("files", metavar="[INPUT]...", type=EXISTING_FILE, nargs=-1),
+    click.option(
+        "--input",
+        "named",
+        multiple=True,
+        metavar="NAME=FILE",
+        callback=assignments(EXISTING_FILE),
+        help="The file for the input with this name or position.",
+    ),
+)
+
+
+def _load_npy(name: str, content: bytes) -> Array:
     try:
-        array = np.lib.format.open_memmap(path, "r")
-    except ValueError as error:
-        raise click.ClickException(f"{path} is not a readable .npy file: {error}") from error
-    shape = array.shape if array.ndim == wanted.value.rank else (1, *array.shape)
-    converted = _converted(np.array(array), wanted.value) if fits(shape, wanted.signature) else None
-    if converted is None:
-        given, taken = f"{array.dtype}{list(array.shape)}", wanted.value.like(wanted.signature)
-        raise click.ClickException(f"{path} holds {given}, which does not fit input {taken.name!r}, {taken}")
-    quantized = array.dtype.kind == "f" and wanted.value.quantization
-    return Feed(converted.reshape(shape), f"{path.name}, quantized" if quantized else path.name)
+        return np.lib.format.read_array(io.BytesIO(content))
+    except (ValueError, MemoryError) as error:
+        raise click.ClickException(f"{name} is not a readable .npy file: {error}") from error
 
 
-def _converted(array: Array, value: Value) -> Array | None:
-    """Floats are real numbers, and integers are elements as stored. None if the input cannot hold them."""
+def _load_text(name: str, content: bytes, value: Value) -> Array:
+    """The count must be exact, which is what catches a decimal comma, an empty cell or a column of row numbers."""
+    array = np.array(lines_of(name, content), str) if value.dtype == object else read_numbers(name, content)
+    if array.size != value.size:
+        raise click.ClickException(
+            f"{name} has {array.size} values, and input {value.name!r}, {value}, takes {value.size}. "
+            "A comma separates values, and --shape resizes an input"
+        )
+    return array.reshape(value.shape)
+
+
+def _converted(array: Array, value: Value, real: bool) -> Array | None:
+    """None if the input cannot hold these elements."""
     if value.dtype == object or array.dtype.kind not in "biufc":
         strings = np.char.encode(array, "utf-8") if array.dtype.kind == "U" else array
         return strings.astype(object) if value.dtype == object and strings.dtype.kind == "S" else None
     if array.dtype.kind == "c" and value.dtype.kind != "c":
         return None
     with np.errstate(all="ignore"):
-        if value.dtype.kind not in "biu" or (array.dtype.kind == "f" and value.quantization):
+        if real or value.dtype.kind not in "biu":
             return value.encode(array)
         converted = array.astype(value.dtype)
     return converted if np.array_equal(converted, array) else None

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+import io
 import math
 from collections.abc import Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 import click
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 from armpy.quantization import saturate
 from armpy.value import Array, Value
 
+PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".webp", ".tif", ".tiff", ".ppm", ".pgm")
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 _LOOSEST_FIT = 0.25
 
@@ -48,15 +49,26 @@ NORMALIZATIONS = {
 }
 
 
-def read_picture(path: Path, value: Value, normalization: Normalization | None) -> tuple[Array, Normalization]:
+def open_picture(name: str, content: bytes) -> Image.Image:
+    """Upright, and with 8 bits a channel."""
+    try:
+        upright = ImageOps.exif_transpose(Image.open(io.BytesIO(content)))
+        upright.load()
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        cause = "" if isinstance(error, UnidentifiedImageError) else f": {error}"
+        raise click.ClickException(f"{name} is not a .npy, .txt or .csv file, or a readable picture{cause}") from error
+    if upright.mode.startswith("I"):  # Pillow would clip 16-bit greys at 255
+        return Image.fromarray((np.asarray(upright) >> 8).astype(np.uint8))
+    return upright.convert("RGBA" if upright.has_transparency_data else "RGB")
+
+
+def picture_as_input(
+    picture: Image.Image, value: Value, normalization: Normalization | None
+) -> tuple[Array, Normalization]:
     """The picture stretched to the input's size and in its type, and the normalization that was used."""
     height, width, channels, channels_first = _geometry(value)
-    try:
-        with Image.open(path) as image:
-            upright = ImageOps.exif_transpose(image).convert(_MODES[channels])
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        raise click.ClickException(f"{path} is not a .npy file or a readable picture: {error}") from error
-    pixels = np.asarray(upright.resize((width, height), Image.Resampling.BILINEAR)).reshape(height, width, channels)
+    stretched = picture.convert(_MODES[channels]).resize((width, height), Image.Resampling.BILINEAR)
+    pixels = np.asarray(stretched).reshape(height, width, channels)
     normalization = normalization or _likeliest(value, channels)
     numbers = normalization.apply(pixels)
     if value.dtype.kind in "iu" and not value.quantization:

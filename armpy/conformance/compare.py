@@ -24,14 +24,16 @@ KERNEL_SETS = {
 }
 
 
-def open_in_litert(content: bytes, kernels: str = "reference") -> Any:
+def open_in_litert(content: bytes, kernels: str = "reference", **options: Any) -> Any:
     """An allocated LiteRT interpreter. The builtin kernels stand in where the reference set lacks an operator."""
     try:
-        interpreter = litert.Interpreter(model_content=content, experimental_op_resolver_type=KERNEL_SETS[kernels])
+        interpreter = litert.Interpreter(
+            model_content=content, experimental_op_resolver_type=KERNEL_SETS[kernels], **options
+        )
         interpreter.allocate_tensors()
     except (ValueError, RuntimeError) as error:
         if kernels == "reference" and ("Didn't find op" in str(error) or "unresolved custom op" in str(error)):
-            return open_in_litert(content, "builtin")
+            return open_in_litert(content, "builtin", **options)
         raise
     return interpreter
 

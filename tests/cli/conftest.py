@@ -5,6 +5,7 @@ from typing import NamedTuple
 import pytest
 
 from armpy import cli
+from armpy.conformance.builder import ModelBuilder
 
 
 class Result(NamedTuple):
@@ -45,3 +46,34 @@ def digits():
 @pytest.fixture
 def seven(digits):
     return digits.with_name("seven.png")
+
+
+@pytest.fixture
+def echo(tmp_path):
+    """Writes a model whose output is its input as two rows, and returns its path."""
+
+    def write(shape, type="float32", **traits):
+        model = ModelBuilder()
+        model.op("RESHAPE", [model.input(shape, type, **traits), [2, -1]])
+        (tmp_path / "echo.tflite").write_bytes(model.build())
+        return tmp_path / "echo.tflite"
+
+    return write
+
+
+@pytest.fixture
+def m():
+    return ModelBuilder()
+
+
+@pytest.fixture
+def write(tmp_path):
+    """Writes text, bytes or a built model, and returns the path."""
+
+    def call(name, content):
+        data = content.build() if isinstance(content, ModelBuilder) else content
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_bytes(data.encode() if isinstance(data, str) else data)
+        return tmp_path / name
+
+    return call

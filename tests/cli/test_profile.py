@@ -1,3 +1,6 @@
+import json
+
+import numpy as np
 import pytest
 
 from armpy.backends.ref import RefWorkload
@@ -22,6 +25,18 @@ def test_a_step_shows_its_time_share_and_rates(armpy, digits, monkeypatch):
     assert rows[4] == ["9", "kernel", "CpuRef", "18.00", "ms", "100.0%", "50.0", "80.0", "5.0"]
 
 
+def test_a_trace_has_each_runs_steps_inside_it(armpy, digits, tmp_path):
+    report = armpy("profile", digits, "--iterations", 3, "--trace", tmp_path / "trace.json", "--json").json
+    events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+    assert {event["ph"] for event in events} == {"X"}
+    for run, *steps in np.reshape(events, (3, -1)):
+        assert [step["name"] for step in steps] == [step["name"] for step in report["steps"]]
+        edges = [run["ts"], *(t for s in steps for t in (s["ts"], s["ts"] + s["dur"])), run["ts"] + run["dur"]]
+        assert edges == sorted(edges)
+
+
 def test_the_help_lists_each_command_and_an_unknown_one_is_an_error(armpy):
-    assert all(f"\n  {name} " in armpy().out for name in ("profile", "run"))
+    assert all(
+        f"\n  {name} " in armpy().out for name in ("backends", "batch", "bench", "compare", "inspect", "profile", "run")
+    )
     assert "No such command" in armpy("walk").failure()

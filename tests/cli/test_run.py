@@ -5,26 +5,11 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
-from armpy.conformance.builder import ModelBuilder
-
 NAMES = ["zero", "one", "two", "three", "four", "five", "six", "sept é", "eight", "nine"]
 
 
 def best(result):
     return result.json["outputs"][0]["top"][0]
-
-
-@pytest.fixture
-def echo(tmp_path):
-    """Writes a model whose output is its input as two rows, and returns its path."""
-
-    def write(shape, type="float32", **traits):
-        model = ModelBuilder()
-        model.op("RESHAPE", [model.input(shape, type, **traits), [2, -1]])
-        (tmp_path / "echo.tflite").write_bytes(model.build())
-        return tmp_path / "echo.tflite"
-
-    return write
 
 
 @pytest.fixture
@@ -126,6 +111,8 @@ def test_an_npy_file_that_does_not_fit_is_refused(armpy, echo, npy, array):
         "\ufeff" + " \r\n".join(NAMES) + "\r\n\r\n",
         "\r".join(NAMES),
         "\n".join(["background", *NAMES]),
+        "\n".join(f"{number}  {name}" for number, name in enumerate(NAMES)),
+        "\n".join([*NAMES, "", "a closing note"]),
     ],
 )
 def test_label_files_give_the_same_name_however_they_were_saved(armpy, digits, seven, tmp_path, text):
@@ -157,8 +144,8 @@ def test_names_stay_text_on_the_terminal(armpy, echo, tmp_path):
         (["empty"], "empty"),
         (["text"], "TFLite"),
         (["cut.tflite"], "damaged"),
-        (["whole.tflite", "text"], "not a .npy file or a readable picture"),
-        (["whole.tflite", "cut.png"], "not a .npy file or a readable picture"),
+        (["whole.tflite", "text"], "or a readable picture"),
+        (["whole.tflite", "cut.png"], "or a readable picture"),
         (["whole.tflite", "text.npy"], "not a readable .npy file"),
         (["whole.tflite", "empty.npy"], "not a readable .npy file"),
         (["whole.tflite", "text", "text"], "give a file for each of the model's inputs"),

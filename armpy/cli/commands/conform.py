@@ -6,16 +6,15 @@ import functools
 import traceback
 from collections import Counter, defaultdict
 from collections.abc import Callable
-from importlib.util import find_spec
 from typing import Any
 
 import click
-from rich.console import Console
-from rich.progress import track
 
 from armpy.backends.registry import why_unavailable
-from armpy.cli.display import json_option, print_json, print_line, print_table
+from armpy.cli.display import print_json, print_line, print_table, progress
+from armpy.cli.litert import has_litert
 from armpy.cli.model import dynamic_backends_option
+from armpy.cli.options import json_option
 from armpy.conformance import routes
 from armpy.conformance.calls import layer_cases
 
@@ -42,8 +41,7 @@ def conform(backend: str, match: str, operators: bool, as_json: bool) -> None:
     if not chosen:
         raise click.UsageError(f"no case has {match!r} in its name")
     report: dict[str, Any] = {"backend": backend, "passed": [], "failed": {}, "refused": []}
-    console = Console(stderr=True)
-    for name, check in track(chosen, backend, console=console, transient=True, disable=not console.is_terminal):
+    for name, check in progress(chosen, backend):
         try:
             report["passed" if check(backend) else "refused"].append(name)
         except Exception:
@@ -60,7 +58,7 @@ def _checks(operators: bool) -> dict[str, Callable[[str], bool]]:
         f"layers/{case.name}": functools.partial(routes.check, case) for case in layer_cases()
     }
     if operators:
-        if not find_spec("ai_edge_litert"):
+        if not has_litert():
             raise click.UsageError("--operators needs LiteRT: pip install ai-edge-litert")
         from armpy.conformance.cases import operator_cases
 

@@ -2,48 +2,55 @@
 
 from __future__ import annotations
 
+import json
 import statistics
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import click
 
-from armpy.cli.display import duration, json_option, print_json, print_line, print_table
-from armpy.cli.inputs import chosen_normalization, normalization_options, read_inputs
-from armpy.cli.model import EXISTING_FILE, Model, engine_options
-from armpy.runtime.profiler import Step
+from armpy.cli.display import duration, print_json, print_line, print_table, progress
+from armpy.cli.inputs import Reading, Sources, reading_options, source_options
+from armpy.cli.model import Engine, Model, engine_options
+from armpy.cli.options import NEW_FILE, json_option, model_argument
+from armpy.runtime.profiler import Run, Step
+from armpy.terminal import printable
 
 _SUMMED = ("seconds", "multiply_adds", "bytes_moved")
 
 
 @click.command()
-@click.argument("path", metavar="MODEL", type=EXISTING_FILE)
-@click.argument("files", metavar="[INPUT]...", type=EXISTING_FILE, nargs=-1)
+@model_argument
+@source_options
 @click.option("--top", type=click.IntRange(0), help="Show only this many of the slowest steps.")
-@normalization_options
+@click.option("--trace", type=NEW_FILE, help="Write every run to this JSON file, which Perfetto opens.")
+@reading_options
 @engine_options
 @click.option("--iterations", type=click.IntRange(1), default=10, show_default=True, help="How many runs to time.")
 @json_option
 def profile(
     path: Path,
-    files: tuple[Path, ...],
+    sources: Sources,
     top: int | None,
-    backends: list[str],
-    threads: int | None,
+    trace: Path | None,
+    reading: Reading,
+    engine: Engine,
     iterations: int,
     as_json: bool,
-    **normalization: Any,
 ) -> None:
     """Time each step of a model.
 
     The inputs are as for `armpy run`. A step's time is its median, after one run to warm up.
     """
-    model = Model(path, backends, threads)
-    arrays = [feed.array for feed in read_inputs(model.inputs, files, chosen_normalization(**normalization))]
-    model.run(arrays)
+    model = Model(path, engine)
+    run = model.repeatable([feed.array for feed in sources.read(model.inputs, reading)])
+    run()
     model.profiler.EnableProfiling(True)
-    for _ in range(iterations):
-        model.run(arrays)
+    for _ in progress(range(iterations), "Profiling"):
+        run()
+    if trace:
+        trace.write_text(json.dumps({"traceEvents": list(_trace_events(model.profiler.runs))}))
     steps = [_step(step) for step in model.profiler.steps()]
     report = {
         "model": str(path),
@@ -53,6 +60,23 @@ def profile(
         "kernels": _slowest_first(_by_kernel(steps)),
     }
     (print_json if as_json else _print)(report)
+
+
+def _trace_events(runs: list[Run]) -> Iterator[dict[str, Any]]:
+    """Chrome's trace format. Steps have only lengths, so they lie end to end. Whole nanoseconds keep them nested."""
+
+    def span(name: str, category: str, start: int, length: int, **details: Any) -> dict[str, Any]:
+        place = {"ph": "X", "pid": 1, "tid": 1, "ts": start / 1000, "dur": length / 1000}
+        return {"name": printable(name), "cat": category, **place, "args": details}
+
+    for number, run in enumerate(runs):
+        now = int(1e9 * (run.start - runs[0].start))
+        yield span(f"Run {number}", "armpy", now, int(1e9 * run.seconds))
+        for backend, event in run.steps:
+            length = int(1e9 * event.seconds)
+            counts = {"multiply_adds": event.multiply_adds, "bytes_moved": event.bytes_moved}
+            yield span(event.name or event.kernel, backend, now, max(length - 1, 0), kernel=event.kernel, **counts)
+            now += length
 
 
 def _step(step: Step) -> dict[str, Any]:

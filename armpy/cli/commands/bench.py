@@ -1,0 +1,101 @@
+"""`armpy bench`"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+import numpy as np
+
+from armpy.backends.cpu.machine import thread_count
+from armpy.cli.display import duration, print_json, print_line, print_table, progress
+from armpy.cli.inputs import Reading, Sources, reading_options, source_options
+from armpy.cli.litert import has_litert, run_in_litert
+from armpy.cli.model import Engine, Model, engine_options, seconds_of
+from armpy.cli.options import json_option, model_argument
+from armpy.cli.placement import placement_summary, print_placement
+from armpy.value import Array
+
+_PERCENTILES = {"min": 0, "p50": 50, "p90": 90, "p99": 99, "max": 100}
+_TURN_SECONDS = 0.25
+_WARM_UP_SHARE = 0.2
+
+
+@click.command()
+@model_argument
+@source_options
+@reading_options
+@engine_options
+@click.option(
+    "--seconds", type=click.FloatRange(0.001, 1e6), default=2.0, show_default=True, help="How long to time each engine."
+)
+@click.option("--litert/--no-litert", default=True, help="Also time LiteRT, if it is installed.")
+@json_option
+def bench(
+    path: Path, sources: Sources, reading: Reading, engine: Engine, seconds: float, litert: bool, as_json: bool
+) -> None:
+    """Measure latency, beside LiteRT's.
+
+    The inputs are as for `armpy run`. The engines have the same number of threads, and take turns.
+    """
+    model, threads = Model(path, engine), thread_count(engine.threads or 0)
+    arrays = [feed.array for feed in sources.read(model.inputs, reading)]
+    calls, notes = {"armpy": model.repeatable(arrays)}, []
+    if litert and has_litert():
+        try:
+            calls["LiteRT"] = _litert_call(path, arrays, threads)
+        except click.ClickException as error:
+            notes.append(error.message)
+    times: dict[str, list[float]] = {name: [] for name in calls}
+    turns = math.ceil(seconds / _TURN_SECONDS)
+    for _ in progress(range(turns), "Timing"):
+        for name, call in calls.items():
+            _repeat(call, _WARM_UP_SHARE * seconds / turns)  # the other engine's threads spin for a while
+            times[name] += _repeat(call, seconds / turns)
+    engines = {name: _statistics(each) for name, each in times.items()}
+    report = {"model": str(path), "threads": threads, "load_seconds": model.load_seconds, "engines": engines}
+    if "LiteRT" in engines:
+        report["speedup"] = engines["LiteRT"]["p50"] / engines["armpy"]["p50"]
+    (print_json if as_json else _print)(report | placement_summary(model) | {"notes": notes})
+
+
+def _litert_call(path: Path, arrays: list[Array], threads: int) -> Callable[[], object]:
+    """From arrays to arrays, as armpy's call is."""
+    interpreter, _ = run_in_litert(path, arrays, "xnnpack", num_threads=threads)
+    inputs = [(detail["index"], x) for detail, x in zip(interpreter.get_input_details(), arrays, strict=True)]
+    outputs = [detail["index"] for detail in interpreter.get_output_details() if 0 not in detail["shape"]]
+
+    def call() -> object:
+        for index, array in inputs:
+            interpreter.set_tensor(index, array)
+        interpreter.invoke()
+        return [interpreter.get_tensor(index) for index in outputs]
+
+    return call
+
+
+def _repeat(call: Callable[[], object], seconds: float) -> list[float]:
+    times = []
+    while seconds > 0:
+        times.append(seconds_of(call))
+        seconds -= times[-1]
+    return times
+
+
+def _statistics(times: list[float]) -> dict[str, float]:
+    figures = np.percentile(times, list(_PERCENTILES.values())).tolist()
+    return {"runs": len(times), "mean": sum(times) / len(times)} | dict(zip(_PERCENTILES, figures, strict=True))
+
+
+def _print(report: dict[str, Any]) -> None:
+    columns = ["mean", *_PERCENTILES]
+    rows = [[name, each["runs"], *(duration(each[c]) for c in columns)] for name, each in report["engines"].items()]
+    print_table(["Engine", "Runs", *columns], rows, words=["Engine"])
+    print_line()
+    print_placement(report | {"refusals": report["refusals"] + report["notes"]})
+    print_line(f"Threads  {report['threads']}")
+    if "speedup" in report:
+        print_line(f"Speed    {report['speedup']:.2f} times LiteRT's, by the medians")

@@ -1,0 +1,58 @@
+"""A batch's results: a line of JSON for each file, written as it finishes."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import json
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import click
+
+Record: TypeAlias = dict[str, Any]
+_START = b'{"job": '
+
+
+def _records(path: Path, job: str) -> list[Record]:
+    """A last line with no end was cut off while it was written."""
+    *lines, torn = path.read_bytes().split(b"\n")
+    try:
+        records: list[Record] = [json.loads(line) for line in lines if line.strip()]
+        jobs = {record["job"] for record in records if record["file"]}
+        if not _START.startswith(torn[: len(_START)]):
+            raise ValueError(torn)
+    except (ValueError, TypeError, KeyError) as error:
+        raise click.ClickException(f"{path} is not a file of results; choose another with --results") from error
+    if jobs - {job}:
+        raise click.ClickException(f"{path} is from another model or other options; choose another, or --restart")
+    return records
+
+
+@contextlib.contextmanager
+def open_journal(
+    path: Path, job: str, restart: bool, still_good: Callable[[Record], bool]
+) -> Iterator[tuple[list[Record], Callable[[Record], None]]]:
+    """Gives the earlier records that are still good, and a function that adds one. The others are dropped."""
+    with path.open("a") as old:
+        _lock(old, path)
+        kept = [] if restart else list(filter(still_good, _records(path, job)))
+        draft = path.resolve().with_name(f".{path.name}.draft")
+        with draft.open("w") as file:
+            _lock(file, path)
+
+            def add(record: Record) -> None:
+                print(json.dumps({"job": job} | record), file=file, flush=True)
+
+            for record in kept:
+                add(record)
+            draft.replace(path.resolve())
+            yield kept, add
+
+
+def _lock(file: Any, path: Path) -> None:
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError as error:
+        raise click.ClickException(f"another batch is writing {path}") from error

@@ -1,0 +1,53 @@
+"""Pieces of command lines that several commands share."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import click
+
+Decorator: TypeAlias = Callable[[Callable[..., Any]], Callable[..., Any]]
+EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+NEW_FILE = click.Path(dir_okay=False, path_type=Path)
+FOLDER = click.Path(file_okay=False, path_type=Path)
+
+model_argument = click.argument("path", metavar="MODEL", type=EXISTING_FILE)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
+
+
+def grouped(name: str, kind: Any, *options: Decorator) -> Decorator:
+    """Adds options, whose values reach the command as one parameter: a NamedTuple with a field for each."""
+
+    def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(command)
+        def gather(**values: Any) -> Any:
+            group = kind(*map(values.pop, kind._fields))
+            return command(**values, **{name: group})
+
+        decorated: Callable[..., Any] = gather
+        for option in reversed(options):
+            decorated = option(decorated)
+        return decorated
+
+    return decorate
+
+
+def assignments(convert: Callable[[str], Any]) -> Callable[[click.Context, click.Parameter, Any], dict[str, Any]]:
+    """The callback of a repeatable NAME=VALUE option."""
+
+    def parse(context: click.Context, parameter: click.Parameter, texts: tuple[str, ...]) -> dict[str, Any]:
+        pairs = [text.partition("=") for text in texts]
+        if not all(name and value for name, _, value in pairs):
+            raise click.BadParameter(f"it takes {parameter.metavar}")
+        if len({name for name, _, _ in pairs}) < len(pairs):
+            raise click.BadParameter("a name is given twice")
+        return {name: convert(value) for name, _, value in pairs}
+
+    return parse
+
+
+def words(text: str | None) -> list[str]:
+    return (text or "").replace(",", " ").split()

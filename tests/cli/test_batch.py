@@ -1,0 +1,123 @@
+import fcntl
+import json
+import os
+import signal
+
+import numpy as np
+import pytest
+from distributed import LocalCluster
+
+from armpy.cli import jobs
+from armpy.cli.commands import batch as command
+
+COUNT = 40
+EXPECTED = sorted((f"{n % 2}/{n}.txt", [-n, -1]) for n in range(COUNT))
+
+
+@pytest.fixture
+def batch(armpy, m, write, tmp_path, monkeypatch):
+    m.op("NEG", [m.input((2,))])
+    write("m.tflite", m)
+    for number in range(COUNT):
+        write(f"in/{number % 2}/{number}.txt", f"{number} 1")
+    monkeypatch.chdir(tmp_path)
+    return lambda *options: armpy("batch", "m.tflite", "in", "--json", *options)
+
+
+def results():
+    with open("results.jsonl") as lines:
+        return sorted((r["file"], r.get("error") or r["outputs"][0]["first"]) for r in map(json.loads, lines))
+
+
+def after_ten_results(monkeypatch, action):
+    def progress(outcomes, title, total):
+        for number, outcome in enumerate(outcomes):
+            if number == 10:
+                action()
+            yield outcome
+
+    monkeypatch.setattr(command, "progress", progress)
+
+
+def test_bad_files_are_reported_the_rest_go_on_and_the_next_run_tries_them_again(batch, write, tmp_path):
+    write("in/0/0.txt", "1 2 3"), write("in/cut.png", b"\x89PNG"), write("in/.hidden.txt", ""), write("in/notes.md", "")
+    (tmp_path / "in/gone.txt").symlink_to("nowhere")
+    result = batch()
+    assert (result.status, sorted(json.loads(result.out)["failed"])) == (1, ["0/0.txt", "cut.png", "gone.txt"])
+    assert results()[1:-2] == EXPECTED[1:]
+    write("in/0/0.txt", "0 1")
+    assert json.loads(batch().out)["done"] == 1
+    assert results()[:-2] == EXPECTED
+
+
+def test_it_resumes_after_an_interruption_in_the_middle_of_a_line(batch, monkeypatch):
+    with monkeypatch.context() as patch:
+        after_ten_results(patch, lambda: signal.raise_signal(signal.SIGINT))
+        assert batch().status == 130
+    os.truncate("results.jsonl", os.path.getsize("results.jsonl") - 20)
+    assert batch().json["done_earlier"] == 9
+    assert results() == EXPECTED
+
+
+def test_only_a_changed_file_is_done_again(batch, write):
+    batch()
+    write("in/0/0.txt", "-70 1")
+    assert batch().json["done"] == 1
+    assert results() == [("0/0.txt", [70, -1]), *EXPECTED[1:]]
+
+
+def test_results_of_other_options_are_kept_unless_it_restarts(batch):
+    batch()
+    assert "--restart" in batch("--top", 1).failure()
+    assert results() == EXPECTED
+    assert batch("--top", 1, "--restart", "--glob", "1/*").json["done"] == len(results()) == COUNT // 2
+
+
+@pytest.mark.parametrize("text", ["my notes\n", "my notes", '{"a": 1}\n'])
+def test_another_kind_of_file_is_not_overwritten(batch, write, text):
+    path = write("results.jsonl", text)
+    assert "not a file of results" in batch().failure()
+    assert path.read_text() == text
+
+
+def test_two_batches_do_not_share_a_file(batch):
+    with open("results.jsonl", "w") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        assert "another batch" in batch().failure()
+
+
+def test_saved_outputs_are_not_taken_for_inputs(batch, tmp_path):
+    assert [batch("--save", "in/out").json["done"] for _ in range(2)] == [COUNT, 0]
+    assert np.load(next(tmp_path.glob("in/out/1/7.txt/0_*.npy"))).tolist() == [-7, -1]
+
+
+def test_no_file_sees_the_state_that_another_left(armpy, m, write, tmp_path):
+    m.op("RNN", [m.input((1, 1)), [[1.0]], [[1.0]], [0.0], m.variable((1, 1))])
+    write("in/a.txt", "3"), write("in/b.txt", "3")
+    armpy("batch", write("m.tflite", m), tmp_path / "in", "--results", tmp_path / "r")
+    assert [json.loads(line)["outputs"][0]["first"] for line in (tmp_path / "r").read_text().splitlines()] == [[3], [3]]
+
+
+def cluster(**options):
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0"}
+    return LocalCluster(n_workers=2, protocol="tcp://", scheduler_kwargs={"dashboard": False}, **local, **options)
+
+
+def test_each_worker_of_a_cluster_loads_the_model_once(batch, write, monkeypatch):
+    loads, load = [], jobs.Model
+    monkeypatch.setattr(jobs, "Model", lambda *arguments: loads.append(arguments) or load(*arguments))
+    write("in/bad.txt", "x")
+    with cluster(processes=False, threads_per_worker=2) as running:
+        assert batch("--scheduler", running.scheduler_address).status == 1
+        assert not any(name.startswith("armpy") for worker in running.workers.values() for name in worker.plugins)
+    assert results() == [*EXPECTED, ("bad.txt", "bad.txt, line 1: 'x' is not a number")]
+    assert len(loads) == 1 + 2  # the client checks it first
+
+
+def test_a_worker_that_is_killed_midway_loses_and_doubles_no_result(batch, monkeypatch):
+    with cluster(processes=True, threads_per_worker=1) as running:
+        victim = running.workers[0].pid
+        after_ten_results(monkeypatch, lambda: os.kill(victim, signal.SIGKILL))
+        assert batch("--scheduler", running.scheduler_address).json["done"] == COUNT
+        assert running.workers[0].pid != victim
+    assert results() == EXPECTED
