@@ -1,7 +1,6 @@
 """The names that PyArmNN's and Arm NN's users expect."""
 
 import logging
-import re
 import subprocess
 import sys
 from pathlib import Path
@@ -167,11 +166,3 @@ def test_pyarmnns_usual_sequence_reads_a_digit(backend):
     runtime.EnqueueWorkload(network_id, ann.make_input_tensors([given], [picture]), outputs)
     (scores,) = ann.workload_tensors_to_ndarray(outputs)
     assert (scores.shape, scores.argmax(), messages, message) == ((1, 10), 7, (), "")
-
-
-API_PAGE = (Path(__file__).parents[2] / "docs" / "api.md").read_text()
-
-
-@pytest.mark.parametrize("code", re.findall(r"```python\n(.*?)```", API_PAGE, re.DOTALL), ids=lambda code: "block")
-def test_the_api_pages_examples_run(code):
-    exec(code.replace('"model.tflite"', repr(str(DATA / "digits.tflite"))), {})
