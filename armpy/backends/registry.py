@@ -10,7 +10,11 @@ from armpy.errors import ArmnnException, BackendUnavailableException, InvalidArg
 from armpy.options import BackendId, OptionsByBackend, listed
 
 DEFAULT_BACKENDS = ("CpuAcc", "CpuRef")
-_BUILT_IN = {"CpuAcc": "armpy.backends.cpu:CpuBackend", "CpuRef": "armpy.backends.ref:RefBackend"}
+_BUILT_IN = {
+    "CpuAcc": "armpy.backends.cpu:CpuBackend",
+    "CpuRef": "armpy.backends.ref:RefBackend",
+    "GpuAcc": "armpy.backends.opencl:create_backend",
+}
 
 
 PLUG_IN_FAILURES = (Exception, SystemExit)

@@ -1,0 +1,98 @@
+"""The OpenCL device: which one, its limits, and its memory."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import threading
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+
+from armpy.backends.opencl.abi import ALIGNMENT
+from armpy.errors import ClRuntimeUnavailableException, RuntimeException
+from armpy.value import Array
+
+_LARGEST_OFFSET = (1 << 31) - 1
+_CHOOSING = threading.Lock()
+
+
+class Device:
+    """One for each process. Its queues run in order, and concurrent calls share them."""
+
+    def __init__(self, handle: Any) -> None:
+        self.handle = handle
+        self.name: str = handle.name.strip()
+        self.identity = " | ".join([self.name, handle.version, handle.driver_version, handle.platform.version])
+        self.largest_buffer: int = min(handle.max_mem_alloc_size, _LARGEST_OFFSET)
+        self.context = cl.Context([handle])
+        self.queue = cl.CommandQueue(self.context)
+        self.timed_queue = cl.CommandQueue(self.context, properties=cl.command_queue_properties.PROFILING_ENABLE)
+        self._process = os.getpid()
+
+    def check_process(self) -> None:
+        """A driver's threads do not survive a fork, so a call would hang."""
+        if self._process != os.getpid():
+            raise ClRuntimeUnavailableException("OpenCL was in use before this process forked; start it with spawn")
+
+    @contextlib.contextmanager
+    def doing(self, what: str) -> Iterator[None]:
+        """Turn pyopencl's errors into one that names the device and the task."""
+        self.check_process()
+        try:
+            yield
+        except cl.Error as error:
+            raise RuntimeException(f"GpuAcc failed to {what} on {self.name}: {error}") from error
+
+    def allocate(self, size: int) -> Any:
+        return self._buffer(size, cl.mem_flags.READ_WRITE)
+
+    def upload(self, array: Array) -> Any:
+        """A read-only copy."""
+        contents = as_bytes(array) if array.size else np.zeros(ALIGNMENT, np.uint8)
+        return self._buffer(contents.size, cl.mem_flags.READ_ONLY | cl.mem_flags.COPY_HOST_PTR, contents)
+
+    def _buffer(self, size: int, flags: int, contents: Array | None = None) -> Any:
+        if size > self.largest_buffer:
+            raise RuntimeException(f"GpuAcc needs {size} bytes at once, and {self.name} allows {self.largest_buffer}")
+        with self.doing(f"allocate {size} bytes"):
+            return cl.Buffer(self.context, flags, max(size, 1), contents)
+
+
+def as_bytes(array: Array) -> Array:
+    """A view, if the array is contiguous."""
+    return np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+
+
+def chosen_device() -> Device:
+    """The device that PYOPENCL_CTX names, or else the first GPU."""
+    with _CHOOSING:
+        device = _open(os.environ.get("PYOPENCL_CTX", ""))
+    device.check_process()
+    return device
+
+
+@functools.cache
+def _open(choice: str) -> Device:
+    try:
+        handle = cl.choose_devices(interactive=False, answers=choice.split(":"))[0] if choice else _first_gpu()
+        if not handle.compiler_available or not handle.endian_little:
+            raise ClRuntimeUnavailableException(f"{handle.name} has no compiler, or is big-endian")
+        return Device(handle)
+    except ClRuntimeUnavailableException:
+        raise
+    except (cl.Error, RuntimeError) as error:
+        wanted = f"the device of PYOPENCL_CTX={choice}" if choice else "an OpenCL GPU"
+        raise ClRuntimeUnavailableException(f"it cannot open {wanted}: {error}") from error
+
+
+def _first_gpu() -> Any:
+    devices = [device for platform in cl.get_platforms() for device in platform.get_devices()]
+    for device in devices:
+        if device.type & cl.device_type.GPU:
+            return device
+    others = f"; PYOPENCL_CTX can name {' or '.join(device.name for device in devices)}" if devices else ""
+    raise ClRuntimeUnavailableException(f"there is no OpenCL GPU{others}")

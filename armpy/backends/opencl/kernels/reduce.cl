@@ -1,0 +1,44 @@
+// Folds the middle axis of [outer, count, inner], or finds where its first extreme is.
+//
+// The work-items along one axis of a group share out the count and meet at one barrier. That is axis 0 where the
+// elements to fold lie side by side (inner is 1), and otherwise axis 1, so reads are coalesced either way.
+
+typedef struct {
+    float value;
+    int index;
+} Partial;
+
+Partial fold(int op, Partial x, Partial y) {
+    if (op == Op_Add || op == Op_Mul) {
+        x.value = op == Op_Add ? x.value + y.value : x.value * y.value;
+        return x;
+    }
+    // As in NumPy, NaN is the most extreme.
+    const bool tied = x.value == y.value || (isnan(x.value) && isnan(y.value));
+    const bool beats = isnan(y.value) || (op == Op_Maximum ? y.value > x.value : y.value < x.value);
+    return (tied ? y.index < x.index : beats) ? y : x;
+}
+
+kernel void reduce(TENSOR(target), TENSOR(source), int op, int gives_index, float factor, int count, int inner,
+                   int size) {
+    OPEN(target); OPEN(source);
+    const bool across = inner == 1;
+    const int item = across ? get_global_id(1) : get_global_id(0), outer = item / inner;
+    const int lane = across ? get_local_id(0) : get_local_id(1), lanes = across ? get_local_size(0) : get_local_size(1);
+    const int start = item < size ? outer * (count - 1) * inner + item : 0;
+
+    Partial own = {op == Op_Add ? 0 : op == Op_Mul ? 1 : op == Op_Maximum ? -INFINITY : INFINITY, INT_MAX};
+    for (int i = lane; i < count && item < size; i += lanes) {
+        const Partial next = {load(source, start + i * inner), i};
+        own = fold(op, own, next);
+    }
+
+    local Partial shares[LARGEST_GROUP];
+    const int slot = get_local_id(1) * get_local_size(0) + get_local_id(0), step = across ? 1 : get_local_size(0);
+    shares[slot] = own;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (lane || item >= size) return;
+    for (int other = 1; other < lanes; other++) own = fold(op, own, shares[slot + other * step]);
+    if (gives_index) store_integer(target, item, own.index);
+    else store(target, item, own.value * factor);
+}

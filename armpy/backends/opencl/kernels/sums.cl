@@ -1,0 +1,70 @@
+// What products and depthwise convolutions share: their operand types, and the way from sums to stored results.
+//
+// SOURCE and WEIGHTS are element types, fixed when compiling because they are read in the innermost loop. Bytes of
+// either sign are Type_UInt8, and are summed exactly in 32 bits. Both operands are read in aligned quads.
+
+#if SOURCE == Type_UInt8
+typedef int4 Sums;
+#define TO_SUMS convert_int4
+#define MULTIPLY_ADD mad24
+#else
+typedef float4 Sums;
+#define TO_SUMS convert_float4
+#define MULTIPLY_ADD(a, b, c) ((a) * (b) + (c))
+#endif
+
+Sums source_quad(Tensor t, int quad) {
+#if SOURCE == Type_UInt8
+    const uchar flip = t.type == Type_Int8 ? 128 : 0;
+    return convert_int4(ELEMENTS(uchar4, t)[quad] ^ flip) - (t.zero + flip);
+#elif SOURCE == Type_Half
+    return vloada_half4(quad, ELEMENTS(half, t));
+#else
+    return ELEMENTS(float4, t)[quad];
+#endif
+}
+
+// Integer weights have had their zero points taken out.
+Sums weight_quad(Tensor t, int quad) {
+#if WEIGHTS == Type_Int8
+    return TO_SUMS(ELEMENTS(char4, t)[quad]);
+#elif WEIGHTS == Type_Int16
+    return TO_SUMS(ELEMENTS(short4, t)[quad]);
+#elif WEIGHTS == Type_Half
+    return vloada_half4(quad, ELEMENTS(half, t));
+#else
+    return ELEMENTS(float4, t)[quad];
+#endif
+}
+
+// `terms` has a quad of biases and a quad of scales for each quad of channels. The residual is laid out as the target.
+#define EPILOGUE TENSOR(target), TENSOR(residual), global const int4 *terms, global const short *table, Finish f
+#define FINISH(sums, quad, at, count) finish(sums, quad, at, count, target, residual, terms, table, f)
+
+void finish(Sums sums, int quad, int at, int count, Tensor target, Tensor residual, global const int4 *terms,
+            global const short *table, Finish f) {
+    const float4 scales = as_float4(terms[2 * quad + 1]);
+#if SOURCE == Type_UInt8
+    int4 x = to_stored(convert_float4(add_sat(sums, terms[2 * quad])) * scales, f.zero, f.low, f.high);
+    if (f.has_table) x = (int4)(table[x.x & 255], table[x.y & 255], table[x.z & 255], table[x.w & 255]);
+    if (residual.type != Type_Absent) {
+        const float4 steps = convert_float4(x) * f.a + f.b + load4(residual, at, count);
+        x = to_stored(steps, target.zero, f.sum_low, f.sum_high);
+    }
+    store_integers(target, at, count, x);
+#else
+    float4 x = sums * scales + as_float4(terms[2 * quad]);
+    if (residual.type != Type_Absent) x += load4(residual, at, count);
+    store_floats(target, at, count, activate(f.function, x, f.a, f.b));
+#endif
+}
+
+#define UNROLLED(i, count) _Pragma("unroll") for (int i = 0; i < (count); i++)
+
+// Runs a statement on each of a tile's sums in turn, as sums[0]. Shifting the rest down keeps every index constant,
+// so the tile stays in registers although the long epilogue is compiled only once.
+#define DRAIN(sums, count, i, statement)                 \
+    _Pragma("unroll 1") for (int i = 0; i < (count); i++) { \
+        statement;                                       \
+        UNROLLED(k, (count) - 1) sums[k] = sums[k + 1];  \
+    }

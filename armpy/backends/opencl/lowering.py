@@ -1,0 +1,42 @@
+"""GpuAcc's lowerings, which add launches to a schedule, and the checks of types that they share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+from armpy.backends.lowering import Lowerings, need
+from armpy.backends.opencl.schedule import Builder
+from armpy.backends.simpler import is_scaled
+from armpy.backends.strided import broadcast_strides
+from armpy.network.graph import AnyLayer
+from armpy.value import Shape, Value
+
+Emitter: TypeAlias = Callable[[Builder], None]
+Lowered: TypeAlias = Emitter | Sequence[AnyLayer]
+
+LOWERINGS: Lowerings[Builder] = Lowerings()
+lowers, emit = LOWERINGS.lowers, LOWERINGS.emit
+
+
+def is_float(value: Value) -> bool:
+    return value.dtype.char in "fe"
+
+
+def is_integer(value: Value) -> bool:
+    """Whether its stored values all fit a kernel's int."""
+    return value.dtype.char in "?bBhi"
+
+
+def need_real(*values: Value) -> None:
+    for value in values:
+        need(is_float(value) or is_scaled(value), f"the kernel takes floats and tensors with one scale, not {value}")
+
+
+def ceil_div(size: int, divisor: int) -> int:
+    return -(-size // divisor)
+
+
+def element_strides(value: Value, shape: Shape) -> Shape:
+    """How the value broadcasts to the shape."""
+    return tuple([stride // value.dtype.itemsize for stride in broadcast_strides(value, shape)])

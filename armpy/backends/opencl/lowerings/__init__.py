@@ -1,0 +1,5 @@
+"""Each family's lowerings. Importing this registers them."""
+
+from armpy.backends.opencl.lowerings import elementwise, indexing, matmul, movement, products, reductions, windows
+
+__all__ = ["elementwise", "indexing", "matmul", "movement", "products", "reductions", "windows"]

@@ -1,0 +1,94 @@
+"""Layers that read or write a table where a tensor of indices says."""
+
+from __future__ import annotations
+
+import functools
+import math
+
+import numpy as np
+
+from armpy.backends.lowering import need
+from armpy.backends.opencl.abi import ALIGNMENT, OP
+from armpy.backends.opencl.lowering import Emitter, Lowered, is_float, is_integer, lowers
+from armpy.backends.opencl.lowerings.integers import emit_integers
+from armpy.backends.opencl.lowerings.movement import emit_identity, emit_zeros
+from armpy.backends.opencl.schedule import Builder, Fault
+from armpy.backends.simpler import in_float32
+from armpy.layers.gather import Gather, GatherNd
+from armpy.layers.scatter import ScatterNd
+from armpy.network.graph import AnyLayer
+from armpy.value import Shape, Value
+
+_SCATTERS = ("Operand", "Add", "Sub", "Maximum", "Minimum", "Mul")  # in the order of ScatterNdFunction
+_SCATTERING_ITEMS = 1024
+
+
+def _check_indices(indices: Value) -> None:
+    need(is_integer(indices) or indices.dtype == np.int64, f"the kernel does not take indices of {indices.dtype}")
+
+
+def _out_of_range(bounds: Shape) -> Fault:
+    return Fault(f"an index is out of range for {list(bounds)}")
+
+
+def _gather(layer: AnyLayer, batches: int, outer: int, picks: int, bounds: Shape) -> Emitter:
+    (table, indices), target = layer.inputs, layer.output
+    _check_indices(indices)
+    outer = max(outer, 1)  # an empty table still has its indices checked
+
+    def emit(builder: Builder) -> None:
+        if slices := batches * outer * picks:
+            slice_bytes = builder.stored(target).nbytes // slices
+            unit = math.gcd(slice_bytes, ALIGNMENT) if slice_bytes else 0
+            width = slice_bytes // unit if unit else 1
+            result = builder.raw(target)
+            tensors = result, builder.raw(table)._replace(nbytes=result.nbytes), builder.raw(indices)
+            sizes = len(bounds), math.prod(bounds), outer, picks, width, unit, slices * width
+            builder.launch("gather", [slices * width], *tensors, builder.table(bounds), *sizes, _out_of_range(bounds))
+
+    return emit
+
+
+@lowers(Gather)
+def lower_gather(layer: Gather) -> Lowered:
+    batches, outer, size, _ = layer.extents
+    return _gather(layer, batches, outer, math.prod(layer.inputs[1].shape[layer.batch_dims :]), (size,))
+
+
+@lowers(GatherNd)
+def lower_gather_nd(layer: GatherNd) -> Lowered:
+    table, indices = layer.inputs
+    return _gather(layer, 1, 1, math.prod(indices.shape[:-1]), table.shape[: indices.shape[-1]])
+
+
+@lowers(ScatterNd)
+def lower_scatter(layer: ScatterNd) -> Lowered:
+    d, (first, indices, updates), target = layer.descriptor, layer.inputs, layer.output
+    _check_indices(indices)
+    if not d.m_OnStoredValues and (updates.quantization or target.quantization):
+        return in_float32(layer, (0, 2) if d.m_InputEnabled else (2,))
+    need(is_float(target) or is_integer(target), f"the kernel does not take {target.dtype}")
+    need(d.m_InputEnabled or first.is_constant or is_integer(first), "a shape that is computed must be int32")
+    op = _SCATTERS[d.m_Function]
+    if target.dtype == np.bool_:
+        need(op != "Sub", "booleans cannot be subtracted")
+        op = "Maximum" if op == "Add" else op
+    return functools.partial(_emit_scatter, layer=layer, op=op)
+
+
+def _emit_scatter(builder: Builder, layer: ScatterNd, op: str) -> None:
+    (first, indices, updates), target = layer.inputs, layer.output
+    if layer.descriptor.m_InputEnabled:
+        emit_identity(builder, first, target, may_share=False)
+    else:
+        if not first.is_constant:
+            cause = f"the shape differs from the output's, {list(target.shape)}"
+            expected = Value.constant(np.array(target.shape, np.int32))
+            emit_integers(builder, "Expect", first.like(), [first, expected], cause)
+        emit_zeros(builder, target)
+    bounds, rows = target.shape[: indices.shape[-1]], math.prod(indices.shape[:-1])
+    width = updates.size // rows
+    shares = max(min(_SCATTERING_ITEMS // width, rows), 1)
+    tensors = [builder.raw(value) for value in (target, updates, indices)]
+    sizes = len(bounds), OP[op], rows, width, shares
+    builder.launch("scatter", [width * shares], *tensors, builder.table(bounds), *sizes, _out_of_range(bounds))
