@@ -30,7 +30,8 @@ def is_integer(value: Value) -> bool:
 
 def need_real(*values: Value) -> None:
     for value in values:
-        need(is_float(value) or is_scaled(value), f"the kernel takes floats and tensors with one scale, not {value}")
+        reason = "the kernel takes float32, float16, and 8 or 16 bits with a single scale"
+        need(is_float(value) or is_scaled(value), reason)
 
 
 def ceil_div(size: int, divisor: int) -> int:

@@ -13,10 +13,8 @@ Partial fold(int op, Partial x, Partial y) {
         x.value = op == Op_Add ? x.value + y.value : x.value * y.value;
         return x;
     }
-    // As in NumPy, NaN is the most extreme.
-    const bool tied = x.value == y.value || (isnan(x.value) && isnan(y.value));
     const bool beats = isnan(y.value) || (op == Op_Maximum ? y.value > x.value : y.value < x.value);
-    return (tied ? y.index < x.index : beats) ? y : x;
+    return (x.value == y.value ? y.index < x.index : beats) ? y : x;
 }
 
 kernel void reduce(TENSOR(target), TENSOR(source), int op, int gives_index, float factor, int count, int inner,
@@ -27,9 +25,11 @@ kernel void reduce(TENSOR(target), TENSOR(source), int op, int gives_index, floa
     const int lane = across ? get_local_id(0) : get_local_id(1), lanes = across ? get_local_size(0) : get_local_size(1);
     const int start = item < size ? outer * (count - 1) * inner + item : 0;
 
-    Partial own = {op == Op_Add ? 0 : op == Op_Mul ? 1 : op == Op_Maximum ? -INFINITY : INFINITY, INT_MAX};
+    const float neutral = op == Op_Add ? 0 : op == Op_Mul ? 1 : op == Op_Maximum ? -INFINITY : INFINITY;
+    Partial own = {neutral, INT_MAX};
     for (int i = lane; i < count && item < size; i += lanes) {
-        const Partial next = {load(source, start + i * inner), i};
+        const float x = load(source, start + i * inner);
+        const Partial next = {gives_index && isnan(x) ? neutral : x, i};  // NaN wins a fold, and loses a search
         own = fold(op, own, next);
     }
 

@@ -67,9 +67,10 @@ def lower_scatter(layer: ScatterNd) -> Lowered:
     _check_indices(indices)
     if not d.m_OnStoredValues and (updates.quantization or target.quantization):
         return in_float32(layer, (0, 2) if d.m_InputEnabled else (2,))
-    need(is_float(target) or is_integer(target), f"the kernel does not take {target.dtype}")
-    need(d.m_InputEnabled or first.is_constant or is_integer(first), "a shape that is computed must be int32")
     op = _SCATTERS[d.m_Function]
+    in_halves = target.dtype == np.int64 and op in ("Operand", "Add")
+    need(is_float(target) or is_integer(target) or in_halves, f"there is no such kernel for {target.dtype}")
+    need(d.m_InputEnabled or first.is_constant or is_integer(first), "a shape that is computed must be int32")
     if target.dtype == np.bool_:
         need(op != "Sub", "booleans cannot be subtracted")
         op = "Maximum" if op == "Add" else op
