@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import pytest
@@ -5,7 +6,10 @@ import pytest
 from armpy.backends.registry import BackendRegistryInstance
 from armpy.errors import BackendUnavailableException
 
+from .opencl.promises import promised_placement  # noqa: F401 - a fixture
+
 BUILT_IN_BACKENDS = ("CpuRef", "CpuAcc", "GpuAcc")
+os.environ.setdefault("POCL_WORK_GROUP_SPECIALIZATION", "0")  # or PoCL compiles again for each work-group size
 
 
 def pytest_addoption(parser):
@@ -36,6 +40,8 @@ def pytest_generate_tests(metafunc):
 @pytest.fixture
 def backend(request):
     """The id of each backend under test."""
+    if request.param == "GpuAcc":
+        request.getfixturevalue("promised_placement")
     return request.param
 
 

@@ -78,9 +78,9 @@ def chosen_device() -> Device:
 @functools.cache
 def _open(choice: str) -> Device:
     try:
-        handle = cl.choose_devices(interactive=False, answers=choice.split(":"))[0] if choice else _first_gpu()
-        if not handle.compiler_available or not handle.endian_little:
-            raise ClRuntimeUnavailableException(f"{handle.name} has no compiler, or is big-endian")
+        handle = cl.choose_devices(interactive=False, answers=choice.split(":"))[0] if choice else first_gpu()
+        if not (handle.compiler_available and handle.endian_little and handle.opencl_c_version >= "OpenCL C 1.2"):
+            raise ClRuntimeUnavailableException(f"{handle.name} has no OpenCL C 1.2 compiler, or is big-endian")
         return Device(handle)
     except ClRuntimeUnavailableException:
         raise
@@ -89,7 +89,7 @@ def _open(choice: str) -> Device:
         raise ClRuntimeUnavailableException(f"it cannot open {wanted}: {error}") from error
 
 
-def _first_gpu() -> Any:
+def first_gpu() -> Any:
     devices = [device for platform in cl.get_platforms() for device in platform.get_devices()]
     for device in devices:
         if device.type & cl.device_type.GPU:

@@ -32,6 +32,7 @@ def need_real(*values: Value) -> None:
     for value in values:
         reason = "the kernel takes float32, float16, and 8 or 16 bits with a single scale"
         need(is_float(value) or is_scaled(value), reason)
+        need(abs(value.zero_point) <= 0xFFFF, "a zero point is far outside its type")
 
 
 def ceil_div(size: int, divisor: int) -> int:

@@ -37,8 +37,9 @@ float4 apply(Link link, float4 x, float4 y) {
     case Op_Sign: return isnan(x) ? x : sign(x);
 #if HEAVY
     case Op_Log: return log(x);
-    case Op_Sin: return sin(x);
-    case Op_Cos: return cos(x);
+    // Lane by lane, because PoCL's vector forms go wrong for a tiny angle beside a huge one.
+    case Op_Sin: return (float4)(sin(x.x), sin(x.y), sin(x.z), sin(x.w));
+    case Op_Cos: return (float4)(cos(x.x), cos(x.y), cos(x.z), cos(x.w));
     case Op_Elu: return x < 0.0f ? link.a * expm1(x) : x;
     case Op_SoftReLu: return (x < 0.0f ? (float4)0 : x) + log1p(exp(-fabs(x)));
     case Op_Power: return pow(x, y);

@@ -61,7 +61,7 @@ int2 range_of(int type) {
 
 // Halves round away from zero, and NaN gives the zero point.
 int4 to_stored(float4 steps, int zero, int low, int high) {
-    return clamp(convert_int4_sat(round(steps)), low - zero, high - zero) + zero;
+    return clamp(convert_int4_sat(round(steps)), (int4)(low - zero), (int4)(high - zero)) + zero;
 }
 
 int4 encode(Tensor t, float4 real) {

@@ -10,7 +10,8 @@ kernel void pool(TENSOR(target), TENSOR(source), global const float *divisors, W
     const int channel = 4 * (item - pixel * quads), count = min(w.channels - channel, 4);
     const int image = pixel / (w.rows * w.columns), place = pixel - image * w.rows * w.columns;
     const int top = place / w.columns * w.stride_y - w.top, left = place % w.columns * w.stride_x - w.left;
-    const int2 from = max((int2)(top, left), 0), to = min((int2)(top + w.size_y, left + w.size_x), (int2)(w.height, w.width));
+    const int2 from = max((int2)(top, left), (int2)0);
+    const int2 to = min((int2)(top + w.size_y, left + w.size_x), (int2)(w.height, w.width));
 
     float4 pooled = op == Op_Maximum ? -INFINITY : 0;
     for (int y = from.s0; y < to.s0; y++) {

@@ -46,7 +46,7 @@ class Epilogue:
             if not is_bytes(result):
                 return {}
             ratio, (low, high) = result.scale / part.output.scale, _stored_range(part.output)
-            need(result.quantization and ratio < 1 << 12, "the sum has no scale, or one that is too fine")
+            need(max(result.scale, self._residual.scale) < part.output.scale * 4096, "the sum's scale is too fine")
             return {"a": ratio, "b": -ratio * result.zero_point, "sum_low": low, "sum_high": high}
         if not isinstance(part, Lookup):
             link = activation_link(part)
