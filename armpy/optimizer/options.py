@@ -19,7 +19,7 @@ class ShapeInferenceMethod(IntEnum):
 
 class OptimizerOptions(Descriptor):
     m_ReduceFp32ToFp16: bool = False
-    """Lets a backend that has float16 arithmetic use it for float32 layers."""
+    """Lets a backend keep float32 tensors as float16, as GpuAcc then does."""
     m_Debug: bool = False
     """Runs each layer alone and shows its outputs to the debug callback, or else prints them."""
     m_ReduceFp32ToBf16: bool = False

@@ -42,5 +42,5 @@ def run_python(*arguments, under=(), **environment):
     variables = {name: str(value) for name, value in (os.environ | environment).items() if value is not None}
     command = [*under, sys.executable, *map(str, arguments)]
     done = subprocess.run(command, env=variables, capture_output=True, text=True, timeout=300)
-    assert done.returncode == 0, done.stderr
+    assert done.returncode == 0, done.stdout + done.stderr
     return done

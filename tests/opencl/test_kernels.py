@@ -60,6 +60,16 @@ def test_a_transposed_convolution_takes_a_launch_for_each_phase(drawn, scheme):
     assert check(drawn).count("product") == stride[0] * stride[1]
 
 
+@pytest.mark.parametrize("type", ["float32", "qint8", "quint8"])
+@pytest.mark.parametrize("outputs", [None, 7])
+def test_a_residual_and_functions_end_a_product_whose_channels_do_not_fill_a_tile(model, type, outputs):
+    x = model.input((1, 3, 5, 7), type)
+    y = convolve(model, x, 7, outputs, 2)
+    y = model.op("LEAKY_RELU", [y], alpha=0.5) if x.quantization else y
+    model.op("ADD", [x, y], model.tensor(type, low=-4, high=4), fused_activation_function="RELU6")
+    assert check(model) == ["copy", "copy", "product" if outputs else "depthwise"]
+
+
 def test_attention_copies_only_its_keys_and_values(model):
     query, key, value = (model.input((2, 16, 3, 8)) for _ in range(3))
 
@@ -67,6 +77,7 @@ def test_attention_copies_only_its_keys_and_values(model):
         return model.op("TRANSPOSE", [x, order])
 
     scores = model.op("BATCH_MATMUL", [heads(query), heads(key, (0, 2, 3, 1))])
+    scores = model.op("ADD", [model.op("MUL", [scores, model.constant(0.25)]), model.input((2, 1, 1, 16))])
     heads(model.op("BATCH_MATMUL", [model.op("SOFTMAX", [scores], beta=1.0), heads(value)]))
     assert check(model) == ["copy", "product", "normalize_rows", "copy", "product"]
 
@@ -97,7 +108,8 @@ def test_a_network_in_halves_stays_close(model):
     y = model.op("ADD", [convolve(model, convolve(model, x, 6, size=3), 6, 6, 3), x])
     y = model.op("PADV2", [y, [[0, 0], [1, 0], [0, 1], [1, 1]], model.constant(0.5)])
     y = model.op("AVERAGE_POOL_2D", [y], filter_height=2, filter_width=2, **window_options())
-    y = model.op("SELECT_V2", [model.input((8,), "bool"), model.op("RESIZE_BILINEAR", [y, [5, 6]]), model.constant(())])
+    y = model.op("RESIZE_BILINEAR", [y, [5, 6]])
+    y = model.op("SELECT_V2", [model.input((8,), "bool"), y, model.constant(())], y)
     rows = model.op("GATHER", [model.constant((4, 8)), model.input([3, 0, 1, 1, 2, 0])])
     y = model.op("BATCH_MATMUL", [y, model.op("MUL", [rows, model.constant((8,))])], adj_y=True)
     model.output(y, model.op("SOFTMAX", [model.op("MEAN", [y, [1, 3]])], beta=1.0))

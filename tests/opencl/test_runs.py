@@ -27,7 +27,9 @@ def stack(model):
 
 
 def spy(owner, name):
-    return mock.patch.object(owner, name, autospec=isinstance(owner, type), side_effect=getattr(owner, name))
+    """Records the calls of a function or a method, with `self` among the arguments."""
+    original = getattr(owner, name)
+    return mock.patch.object(owner, name, mock.create_autospec(lambda *args, **options: None, side_effect=original))
 
 
 def test_a_run_copies_only_at_its_edges_and_allocates_nothing(stack):
@@ -35,10 +37,9 @@ def test_a_run_copies_only_at_its_edges_and_allocates_nothing(stack):
 
     loaded, (feed,) = Loaded(stack.build()), stack.feeds()
     with spy(cl, "enqueue_copy") as copies, spy(cl, "Buffer") as buffers, spy(cl.Event, "wait") as waits:
-        with spy(cl.NannyEvent, "wait") as transfer_waits:
-            loaded.run(feed)
+        loaded.run(feed)
     assert [call.kwargs["is_blocking"] for call in copies.call_args_list] == [False, False]
-    assert (buffers.call_count, waits.call_count + transfer_waits.call_count) == (0, 1)
+    assert (buffers.call_count, waits.call_count) == (0, 1)
 
 
 def test_tensors_share_one_arena(stack, gpu):
@@ -73,9 +74,9 @@ def test_a_tensor_larger_than_a_buffer_goes_to_the_next_backend(stack, gpu, monk
 def test_a_failed_allocation_names_the_size_and_the_device(stack, gpu):
     import pyopencl as cl
 
-    with mock.patch.object(cl, "Buffer", side_effect=cl.MemoryError("out of memory")):
-        with pytest.raises(ann.RuntimeException, match=r"allocate \d+ bytes on .*out of memory") as raised:
-            Loaded(stack.build())
+    failing = mock.patch.object(cl, "Buffer", side_effect=cl.MemoryError("out of memory"))
+    with failing, pytest.raises(ann.RuntimeException, match=r"allocate \d+ bytes on .*out of memory") as raised:
+        Loaded(stack.build())
     assert gpu.name in str(raised.value)
 
 

@@ -1,30 +1,54 @@
-"""Run a sample of the operator cases with each tensor in a buffer of its own, so that a stray access leaves it.
+"""Run small models with each tensor in a buffer of its own, so that a stray access leaves it.
 
-Usage: under_oclgrind.py STRIDE [MISSING_BYTES]. It prints the programs that ran.
+Usage: oclgrind python under_oclgrind.py STRIDE, which takes one operator case in STRIDE. It prints the kernels that
+ran. With a stride of 0 it reads past a buffer on purpose, which Oclgrind must report.
 """
 
+import contextlib
+import math
 import sys
+from pathlib import Path
 from unittest import mock
+
+import pytest
 
 from armpy.backends.opencl import schedule, workload
 from armpy.backends.opencl.device import Device, chosen_device
+from armpy.conformance.builder import ModelBuilder
 from armpy.conformance.cases import operator_cases
+from armpy.conformance.compare import check
 
-_FAMILIES = "activation conversion convolution elementwise gather joining matmul normalization padding permutation "
-_FAMILIES += "pooling reduction resize scatter slicing softmax"
+_LARGEST_TENSOR = 1200  # Oclgrind interprets each work-item
 
 
-def main(stride, missing_bytes=0):
-    assert "Oclgrind" in chosen_device().name
-    allocate = Device.allocate
-    Device.allocate = lambda device, size: allocate(device, size - missing_bytes)
-    workload.allocate = workload.allocate_apart
+def is_small(model):
+    tensors = [tensor for operator in model.operators for tensor in operator.inputs if tensor]
+    return all(math.prod(tensor.shape) <= _LARGEST_TENSOR for tensor in tensors)
+
+
+def overrun():
+    """Gather the last element of a table that has lost its last byte."""
+    upload = Device.upload
+    Device.upload = lambda device, array: upload(device, array.view("u1")[:-1] if array.nbytes == 1024 else array)
+    model = ModelBuilder()
+    model.op("GATHER", [model.constant((256,)), model.input([255])])
+    with contextlib.suppress(AssertionError):
+        check(model, "GpuAcc")
+
+
+def main(stride):
     schedule.program = mock.Mock(side_effect=schedule.program)
-    for family in _FAMILIES.split():
-        for case in [case for case in operator_cases() if case.name.startswith(f"{family}.")][::stride]:
-            case.check("GpuAcc")
-    print(*sorted({" ".join(call.args[1:]).strip() for call in schedule.program.call_args_list}), sep="\n")
+    for case in operator_cases()[::stride]:
+        if is_small(model := case.model()):
+            check(model, "GpuAcc")
+    assert not pytest.main([str(Path(__file__).with_name("test_kernels.py")), "--seeds=1", "-qpno:cacheprovider"])
+    print(*{call.args[1] for call in schedule.program.call_args_list})
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    assert "Oclgrind" in chosen_device().name
+    workload.allocate = workload.allocate_apart
+    if stride := int(sys.argv[1]):
+        main(stride)
+    else:
+        overrun()

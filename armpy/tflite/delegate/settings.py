@@ -57,7 +57,7 @@ def _number_to(most: int) -> Callable[[str], int]:
 def _backends(text: str) -> tuple[str, ...]:
     names, registry = tuple(name.strip() for name in text.split(",")), BackendRegistryInstance()
     for name in names:
-        if name != "GpuAcc" and not registry.IsBackendRegistered(name):
+        if not registry.IsBackendRegistered(name):
             raise ValueError(f"there is no backend {name!r}; choose from {registry.GetBackendIdsAsString()}")
     try:
         unavailable = Preferences(names, {}).unavailable

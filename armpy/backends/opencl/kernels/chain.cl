@@ -3,7 +3,7 @@
 //
 // HEAVY adds the functions whose range reduction would cost every other chain its registers.
 
-#define TRUTH(condition) convert_float4(-(condition))
+#define TRUTH(condition) ((condition) ? (float4)1 : (float4)0)
 
 float4 apply(Link link, float4 x, float4 y) {
     switch (link.op) {

@@ -142,7 +142,8 @@ float4 activate(int function, float4 x, float a, float b) {
     }
     case Op_Gelu: {  // formula 26.2.17 of Abramowitz and Stegun, which needs fewer registers than erf
         const float4 t = 1.0f / (1.0f + 0.2316419f * fabs(x));
-        const float4 series = 0.31938153f + t * (-0.356563782f + t * (1.781477937f + t * (-1.821255978f + t * 1.330274429f)));
+        const float4 series =
+            0.31938153f + t * (-0.356563782f + t * (1.781477937f + t * (-1.821255978f + t * 1.330274429f)));
         const float4 tail = exp(-0.5f * x * x) * t * series * 0.3989422804f;
         return x * (x < 0.0f ? tail : 1.0f - tail);
     }

@@ -23,7 +23,8 @@ kernel void depthwise(EPILOGUE, TENSOR(source), TENSOR(weights), Window w) {
             const Sums weight = weight_quad(weights, (tap_y * w.size_x + tap_x) * quads + quad);
             UNROLLED(r, 4) {
                 const uint x = left + r * w.stride_x + tap_x * w.dilation_x;
-                if (x < (uint)w.width) sums[r] = MULTIPLY_ADD(source_quad(source, (line + x) * quads + quad), weight, sums[r]);
+                if (x >= (uint)w.width) continue;
+                sums[r] = MULTIPLY_ADD(source_quad(source, (line + x) * quads + quad), weight, sums[r]);
             }
         }
     }

@@ -24,7 +24,9 @@ kernel void normalize_rows(TENSOR(target), TENSOR(source), TENSOR(mask), WALK, i
     centres[first + lane] = centre;
     barrier(CLK_LOCAL_MEM_FENCE);
     centre = centres[first];
-    for (int i = 1; i < lanes; i++) centre = exponential ? fmax(centre, centres[first + i]) : centre + centres[first + i];
+    for (int i = 1; i < lanes; i++) {
+        centre = exponential ? fmax(centre, centres[first + i]) : centre + centres[first + i];
+    }
     if (!exponential) centre /= count;
 
     // The parameter is a softmax's beta, or a normalization's epsilon.

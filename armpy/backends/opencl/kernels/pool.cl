@@ -3,7 +3,8 @@
 // The source gives steps from its zero point, and the target takes stored values: result * ratio + zero. Halves then
 // round as in LiteRT. `divisors` has an entry for each position in an image.
 
-kernel void pool(TENSOR(target), TENSOR(source), global const float *divisors, Window w, int op, float ratio, int zero) {
+kernel void pool(TENSOR(target), TENSOR(source), global const float *divisors, Window w, int op, float ratio,
+                 int zero) {
     OPEN(target); OPEN(source);
     const int quads = (w.channels + 3) / 4, item = get_global_id(0), pixel = item / quads;
     if (pixel >= w.pixels) return;
@@ -22,5 +23,6 @@ kernel void pool(TENSOR(target), TENSOR(source), global const float *divisors, W
     }
     if (any(to <= from)) pooled = 0;
     else if (op != Op_Maximum) pooled /= divisors[place];
-    store4(target, pixel * w.channels + channel, count, (op == Op_Square ? sqrt(pooled) : pooled) * ratio + (float)zero);
+    if (op == Op_Square) pooled = sqrt(pooled);
+    store4(target, pixel * w.channels + channel, count, pooled * ratio + (float)zero);
 }

@@ -21,8 +21,8 @@ kernel void scatter(TENSOR(target), TENSOR(updates), TENSOR(indices), constant i
             store(target, at, COMBINE(op, x, y));
         } else if (target.type == Type_Int64) {  // only updated or added to, in halves: not every device has long
             const uint2 x = op == Op_Add ? ELEMENTS(uint2, target)[at] : (uint2)0;
-            const uint2 sum = x + ELEMENTS(uint2, updates)[row * width + column];
-            ELEMENTS(uint2, target)[at] = sum + (uint2)(0, sum.x < x.x);
+            const uint2 y = ELEMENTS(uint2, updates)[row * width + column];
+            ELEMENTS(uint2, target)[at] = x + y + (uint2)(0, hadd(x.x, y.x) >> 31);
         } else {
             const int x = load_integer(target, at), y = load_integer(updates, row * width + column);
             const bool ordered = op == Op_Maximum || op == Op_Minimum;  // the others wrap, as only unsigned ones may
