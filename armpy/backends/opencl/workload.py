@@ -108,18 +108,21 @@ class GpuWorkload(IWorkload):
     def _run(self, queue: Any) -> tuple[list[Any], list[Any], list[Any]]:
         """A transfer's event waits when it is dropped, so all are kept until the one wait."""
         copy, failed = functools.partial(cl.enqueue_copy, queue, is_blocking=False), _NO_FAULT.copy()
+        results = {handle: np.empty(handle.value.shape, handle.value.dtype) for handle, *_ in self._outputs}
         with self._device.doing("run a network"):
             uploads = [copy(memory, as_bytes(h.Map()), dst_offset=offset) for h, memory, offset in self._inputs]
             if self._causes:
                 uploads.append(copy(self._fault, _NO_FAULT))
             launches = [cl.enqueue_nd_range_kernel(queue, *launch) for launch in self._launches]
-            downloads = [copy(as_bytes(h.Map()), memory, src_offset=offset) for h, memory, offset in self._outputs]
+            downloads = [copy(as_bytes(results[h]), memory, src_offset=offset) for h, memory, offset in self._outputs]
             if self._causes:
                 downloads.append(copy(failed, self._fault))
             if events := downloads or launches or uploads:
                 events[-1].wait()
         if cause := self._causes.get(failed.item()):
             raise InvalidArgumentException(cause)
+        for handle, result in results.items():
+            handle.Import(result)
         return uploads, launches, downloads
 
 
