@@ -14,7 +14,7 @@ from armpy.backends.lowering import need
 from armpy.layers.base import Movement
 from armpy.layers.conversion import Dequantize, Quantize
 from armpy.layers.descriptor import Descriptor
-from armpy.layers.gather import Gather, GatherDescriptor
+from armpy.layers.gather import Gather, GatherDescriptor, GatherNd
 from armpy.layers.joining import Concat
 from armpy.layers.resize import Resize, Samples
 from armpy.layers.scatter import DynamicUpdateSlice
@@ -75,6 +75,19 @@ def resize_as_copies(layer: Resize) -> list[AnyLayer] | None:
             Gather(GatherDescriptor(1), [widened, rows], [target], layer.name),
         ]
     return None
+
+
+def gather_geometry(layer: Gather | GatherNd) -> tuple[int, int, int, Shape]:
+    """(batches, outer, picks, bounds)
+
+    The table is [batches, outer, *bounds, slice], and the indices are [batches, picks, len(bounds)].
+    """
+    table, indices = layer.inputs
+    if isinstance(layer, GatherNd):
+        return 1, 1, math.prod(indices.shape[:-1]), table.shape[: indices.shape[-1]]
+    batches, outer, size, _ = layer.extents
+    outer = max(outer, 1)  # an empty table still has its indices checked
+    return batches, outer, math.prod(indices.shape[layer.batch_dims :]), (size,)
 
 
 def sample_table(samples: Samples) -> Array:

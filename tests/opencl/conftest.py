@@ -1,15 +1,8 @@
-import zlib
-
 import pytest
 
-from armpy.conformance.builder import ModelBuilder
+from ..cpu.conftest import drawn, model, pytest_generate_tests  # noqa: F401 - the same seeded models
 
 pytest.register_assert_rewrite(f"{__package__}.harness")
-
-
-def pytest_generate_tests(metafunc):
-    if "seed" in metafunc.fixturenames:
-        metafunc.parametrize("seed", range(metafunc.config.option.seeds))
 
 
 @pytest.fixture
@@ -20,13 +13,3 @@ def gpu(request):
     from armpy.backends.opencl.device import chosen_device
 
     return chosen_device()
-
-
-@pytest.fixture
-def model(request):
-    return ModelBuilder(zlib.crc32(request.node.name.encode()))
-
-
-@pytest.fixture
-def drawn(model, seed):
-    return model

@@ -7,16 +7,16 @@ import math
 import numpy as np
 
 from armpy._kernels import movement
-from armpy.backends.cpu.lowering import Emitter, Lowered, emit, lowers, need
+from armpy.backends.cpu.lowering import Lowered, emit, lowers, need
 from armpy.backends.cpu.lowerings.movement import copy_step
 from armpy.backends.cpu.table import Builder, Step
+from armpy.backends.simpler import gather_geometry
 from armpy.backends.strided import StridedCopy, View
 from armpy.layers.conversion import Cast
 from armpy.layers.descriptor import Descriptor
 from armpy.layers.elementwise import ElementwiseBinaryDescriptor, Subtraction
 from armpy.layers.gather import Gather, GatherNd
 from armpy.layers.scatter import ScatterNd, ScatterNdFunction
-from armpy.network.graph import AnyLayer
 from armpy.value import Shape, Value
 
 
@@ -28,11 +28,11 @@ def _check_indices(indices: Value) -> None:
     need(indices.dtype in (np.int16, np.int32, np.int64), "the indices must be int16, int32 or int64")
 
 
-def _gather(layer: AnyLayer, batches: int, outer: int, picks: int, bounds: Shape) -> Emitter:
-    """The table is [batches, outer, *bounds, slice], and the indices are [batches, picks, len(bounds)]."""
+@lowers(Gather, GatherNd)
+def lower_gather(layer: Gather | GatherNd) -> Lowered:
     (table, indices), target = layer.inputs, layer.output
     _check_indices(indices)
-    outer = max(outer, 1)  # an empty table still has its indices checked
+    batches, outer, picks, bounds = gather_geometry(layer)
     slices = batches * outer * picks
 
     def emit_gather(builder: Builder) -> None:
@@ -44,18 +44,6 @@ def _gather(layer: AnyLayer, batches: int, outer: int, picks: int, bounds: Shape
             )
 
     return emit_gather
-
-
-@lowers(Gather)
-def lower_gather(layer: Gather) -> Lowered:
-    batches, outer, size, _ = layer.extents
-    return _gather(layer, batches, outer, math.prod(layer.inputs[1].shape[layer.batch_dims :]), (size,))
-
-
-@lowers(GatherNd)
-def lower_gather_nd(layer: GatherNd) -> Lowered:
-    table, indices = layer.inputs
-    return _gather(layer, 1, 1, math.prod(indices.shape[:-1]), table.shape[: indices.shape[-1]])
 
 
 def _check_shape(builder: Builder, given: Value, shape: Shape) -> None:

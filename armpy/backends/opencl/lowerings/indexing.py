@@ -9,14 +9,13 @@ import numpy as np
 
 from armpy.backends.lowering import need
 from armpy.backends.opencl.abi import ALIGNMENT, OP
-from armpy.backends.opencl.lowering import Emitter, Lowered, is_float, is_integer, lowers
+from armpy.backends.opencl.lowering import Lowered, is_float, is_integer, lowers
 from armpy.backends.opencl.lowerings.integers import emit_integers
 from armpy.backends.opencl.lowerings.movement import emit_identity, emit_zeros
 from armpy.backends.opencl.schedule import Builder, Fault
-from armpy.backends.simpler import in_float32
+from armpy.backends.simpler import gather_geometry, in_float32
 from armpy.layers.gather import Gather, GatherNd
 from armpy.layers.scatter import ScatterNd
-from armpy.network.graph import AnyLayer
 from armpy.value import Shape, Value
 
 _SCATTERS = ("Operand", "Add", "Sub", "Maximum", "Minimum", "Mul")  # in the order of ScatterNdFunction
@@ -31,10 +30,11 @@ def _out_of_range(bounds: Shape) -> Fault:
     return Fault(f"an index is out of range for {list(bounds)}")
 
 
-def _gather(layer: AnyLayer, batches: int, outer: int, picks: int, bounds: Shape) -> Emitter:
+@lowers(Gather, GatherNd)
+def lower_gather(layer: Gather | GatherNd) -> Lowered:
     (table, indices), target = layer.inputs, layer.output
     _check_indices(indices)
-    outer = max(outer, 1)  # an empty table still has its indices checked
+    batches, outer, picks, bounds = gather_geometry(layer)
 
     def emit(builder: Builder) -> None:
         if slices := batches * outer * picks:
@@ -47,18 +47,6 @@ def _gather(layer: AnyLayer, batches: int, outer: int, picks: int, bounds: Shape
             builder.launch("gather", [slices * width], *tensors, builder.table(bounds), *sizes, _out_of_range(bounds))
 
     return emit
-
-
-@lowers(Gather)
-def lower_gather(layer: Gather) -> Lowered:
-    batches, outer, size, _ = layer.extents
-    return _gather(layer, batches, outer, math.prod(layer.inputs[1].shape[layer.batch_dims :]), (size,))
-
-
-@lowers(GatherNd)
-def lower_gather_nd(layer: GatherNd) -> Lowered:
-    table, indices = layer.inputs
-    return _gather(layer, 1, 1, math.prod(indices.shape[:-1]), table.shape[: indices.shape[-1]])
 
 
 @lowers(ScatterNd)
