@@ -31,6 +31,28 @@
 #define HAS_MATRIX_DOT 0
 #endif
 
+#if SIMD_NEON
+/* LANES bytes at the start of a vector. The other lanes are arbitrary. */
+SIMD_INLINE vi8 neon_first_bytes(const void *p, ptrdiff_t count) {
+    if (count < LANES) return (vi8)load_bytes(p, count);
+#if defined(__clang__)
+    return (vi8)splat_word(p);
+#else
+    /* A float's register, taken as a vector. In plain C, GCC adds moves to this one load. */
+    float word;
+    vi8 bytes;
+    memcpy(&word, p, sizeof word);
+    __asm__("" : "=w"(bytes) : "0"(word));
+    return bytes;
+#endif
+}
+
+/* The lanes' first halves, then their second halves. That takes one register, and a tile does it once an operand. */
+SIMD_INLINE vi16 neon_halves_apart(vi32 pairs) {
+    return (vi16)vqtbl1q_s8((vi8)pairs, (uint8x16_t){0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15});
+}
+#endif
+
 /* sums + the products of two signed 16-bit pairs, in each lane. */
 SIMD_INLINE vi32 dot_pairs(vi32 sums, vi32 inputs, vi32 weights) {
 #if SIMD_AVX512 && EXACT_QUADS
@@ -40,9 +62,7 @@ SIMD_INLINE vi32 dot_pairs(vi32 sums, vi32 inputs, vi32 weights) {
 #elif defined(X86)
     return sums + (vi32)X86(madd_epi16)((x86_int)inputs, (x86_int)weights);
 #elif SIMD_NEON
-    /* Each operand stays in one register, first halves before second halves, and a tile sorts it only once. */
-    const uint8x16_t halves_apart = {0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15};
-    vi16 x = (vi16)vqtbl1q_s8((vi8)inputs, halves_apart), w = (vi16)vqtbl1q_s8((vi8)weights, halves_apart);
+    vi16 x = neon_halves_apart(inputs), w = neon_halves_apart(weights);
     return vmlal_high_s16(vmlal_s16(sums, vget_low_s16(x), vget_low_s16(w)), x, w);
 #elif SIMD_SSE2
     return sums + (vi32)_mm_madd_epi16((__m128i)inputs, (__m128i)weights);
@@ -64,6 +84,25 @@ SIMD_INLINE vi32 dot_quads(vi32 sums, vi32 inputs, vi32 weights) {
 #else
     EACH(i, 4) sums += byte_of_lanes(inputs, i) * (weights << (24 - 8 * i) >> 24);
     return sums;
+#endif
+}
+
+/* The same two, with the 32 bits at `p` as the inputs of every lane. NEON does that with no broadcast. */
+SIMD_INLINE vi32 dot_pair_at(vi32 sums, const void *p, vi32 weights) {
+#if SIMD_NEON
+    const uint8x16_t four_of_each = {0, 1, 0, 1, 0, 1, 0, 1, 2, 3, 2, 3, 2, 3, 2, 3};
+    vi16 x = (vi16)vqtbl1q_s8(neon_first_bytes(p, LANES), four_of_each), w = neon_halves_apart(weights);
+    return vmlal_high_s16(vmlal_s16(sums, vget_low_s16(x), vget_low_s16(w)), x, w);
+#else
+    return dot_pairs(sums, splat_word(p), weights);
+#endif
+}
+
+SIMD_INLINE vi32 dot_quad_at(vi32 sums, const void *p, vi32 weights) {
+#if SIMD_NEON && EXACT_QUADS
+    return vdotq_laneq_s32(sums, (vi8)weights, neon_first_bytes(p, LANES), 0);
+#else
+    return dot_quads(sums, splat_word(p), weights);
 #endif
 }
 
@@ -100,8 +139,8 @@ SIMD_INLINE x86_int x86_repeat_bytes(const void *p, ptrdiff_t count) {
 SIMD_INLINE vi32 pair_layout(int high) {
 #if SIMD_AVX512
     return high ? lane_numbers() << 8 | (int32_t)0x80800080 : lane_numbers() | (int32_t)0x80808000;
-#elif SIMD_AVX2
-    vi32 picks = lane_numbers() * 0x00010001 + 0x00080000;
+#elif SIMD_AVX2 || SIMD_NEON
+    vi32 picks = lane_numbers() * 0x00010001 + (LANES << 16);
     return high ? picks << 8 | 0x00800080 : picks | (int32_t)0x80008000;
 #else
     return splat_i32(high ? 8 : 0);
@@ -119,6 +158,10 @@ SIMD_INLINE vi32 load_pairs(const void *a, const void *b, int rows, vi32 layout,
     x86_int both = x86_repeat_bytes(a, count);
     if (rows > 1) both = _mm256_blend_epi32(both, x86_repeat_bytes(b, count), 0xcc);
     return (vi32)_mm256_shuffle_epi8(both, (x86_int)layout);
+#elif SIMD_NEON
+    vi32 both = (vi32)neon_first_bytes(a, count);
+    if (rows > 1) both = vzip1q_s32(both, (vi32)neon_first_bytes(b, count));
+    return (vi32)vqtbl1q_s8((vi8)both, (uint8x16_t)layout);
 #else
     return (rows == 1 ? load_u8(a, count) : load_u8(a, count) | load_u8(b, count) << 16) << layout;
 #endif
@@ -136,14 +179,11 @@ SIMD_INLINE vi32 load_quads(const char *const *places, int rows, ptrdiff_t count
     vi32 quads = load_pairs(places[0], places[rows > 2 ? 2 : 0], rows > 2 ? 2 : 1, pair_layout(0), count);
     if (rows == 1) return quads;
     return quads | load_pairs(places[1], places[rows > 3 ? 3 : 1], rows > 3 ? 2 : 1, pair_layout(1), count);
+#elif SIMD_NEON
+    vi8 bytes[4];
+    EACH(row, 4) bytes[row] = neon_first_bytes(places[row < rows ? row : 0], count);
+    return (vi32)vzip1q_s16((vi16)vzip1q_s8(bytes[0], bytes[1]), (vi16)vzip1q_s8(bytes[2], bytes[3]));
 #else
-#if SIMD_NEON
-    if (count >= LANES) {
-        vi8 bytes[4];
-        EACH(row, 4) bytes[row] = (vi8)splat_word(places[row < rows ? row : 0]);
-        return (vi32)vzip1q_s16((vi16)vzip1q_s8(bytes[0], bytes[1]), (vi16)vzip1q_s8(bytes[2], bytes[3]));
-    }
-#endif
     vi32 quads = {0};
     EACH(row, rows) quads |= load_u8(places[row], count) << 8 * row;
     return quads;
