@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from armpy.backends.cpu.machine import chosen_variant
+from armpy.conformance import compare
 from armpy.conformance.serialize import serialize
 
 from .harness import Loaded, check
@@ -127,7 +128,7 @@ _EXTREME_SHAPES = {
 @pytest.mark.parametrize("type, weight_zero", [("qint8", 0), ("quint8", 0), ("quint8", 128), ("quint8", 255)])
 @pytest.mark.parametrize("level", [0, 255])
 def test_the_largest_sums_are_exact(model, shapes, type, weight_zero, level):
-    """Every input is at one end of its range. The bias cancels the sum, and what is left is stored unscaled."""
+    """Every input is at one end of its range. The bias cancels the sum, and a step of what is left is only 4."""
     code, x_shape, shape = _EXTREME_SHAPES[shapes]
     limits, depthwise = np.iinfo(type[1:]), code == "DEPTHWISE_CONV_2D"
     x = model.input(np.full(x_shape, limits.min + level), type, scale=1, zero_point=limits.max - level)
@@ -136,9 +137,9 @@ def test_the_largest_sums_are_exact(model, shapes, type, weight_zero, level):
     filters[0], filters[1] = limits.min, limits.max
     sums = (filters - weight_zero).reshape(len(filters), -1).sum(1) * (2 * level - 255)
     left = model.rng.integers(limits.min + 1, limits.max, len(sums))
-    weights, bias = model.constant(stored, type, scale=1, zero_point=weight_zero), left - sums
+    weights, bias = model.constant(stored, type, scale=1, zero_point=weight_zero), 4 * left - sums
     options = {} if code == "FULLY_CONNECTED" else window_options("VALID")
-    output = model.tensor(type, scale=1, zero_point=0)
+    output = model.tensor(type, scale=4, zero_point=0)
     model.op(code, [x, weights, model.constant(bias, "int32", scale=1)], output, **options)
     size = [n - k + 1 for n, k in zip(x_shape[1:-1], shape[1:-1], strict=True)]
     model.tolerance = "exact"
@@ -163,7 +164,7 @@ def test_results_far_outside_the_range_saturate_on_their_own_side(model, code, m
     operands = [x, model.constant(weights, "qint8", scale=1, zero_point=0), model.constant([0] * 19, scale=1)]
     model.op(code, operands, model.tensor("qint8", scale=1 / multiplier, zero_point=3), **window_options())
     model.oracle = lambda x: [np.int8(np.clip(1000 * np.int32(x) + 3, -128, 127))]
-    check(model)
+    compare.check(model, "CpuAcc")  # which may leave such a layer to CpuRef
 
 
 @pytest.mark.parametrize("rows", [1, 2, 9])

@@ -126,7 +126,7 @@ SIMD_INLINE vf32 square_root(vf32 v) {
 
 SIMD_INLINE vf32 round_down(vf32 v) {
 #if SIMD_AVX512
-    return _mm512_roundscale_ps(v, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC);
+    return _mm512_roundscale_ps(v, (_MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC));
 #elif SIMD_AVX2
     return _mm256_floor_ps(v);
 #elif SIMD_NEON

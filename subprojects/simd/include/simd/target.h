@@ -50,7 +50,7 @@ typedef uint16_t vu16 __attribute__((vector_size(VECTOR_BYTES)));
 typedef int8_t vi8 __attribute__((vector_size(VECTOR_BYTES)));
 
 /* Stops the compiler from regrouping sums across this point, which makes it spill a tile's accumulators. */
-#if defined(X86)
+#if defined(X86) && !defined(SIMD_INSTRUCTIONS_IN_C)
 #define KEEP_IN_REGISTER(vector) __asm__("" : "+v"(vector))
 #elif SIMD_NEON
 #define KEEP_IN_REGISTER(vector) __asm__("" : "+w"(vector))

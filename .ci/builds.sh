@@ -1,0 +1,94 @@
+# Builds beside the editable install. A stage is a folder that holds the package, with some modules replaced.
+
+WORK=$PWD/build/ci
+HOST_BUILD=$WORK/host HOST_STAGE=$WORK/host-stage
+ARM_BUILD=$WORK/arm ARM_STAGE=$WORK/arm-stage ARM_ROOT=$WORK/arm-root
+BIN=$PWD/.venv/bin
+PATH=$BIN:$PATH
+
+on_x86() { [ "$(uname -m)" = x86_64 ]; }
+
+# The host's builds share one folder, so that Cython runs once. Each starts from the default options.
+configure_host() {
+  make -s .venv/.test
+  meson setup --reconfigure "$HOST_BUILD" --werror -Dinstruction_sets=native -Dopenmp=enabled -Doptimization=3 \
+    -Db_sanitize=none -Dc_args= "$@" >"$WORK/setup.log" || { cat "$WORK/setup.log" && false; }
+}
+
+# stage FOLDER: the Python files.
+stage() {
+  rm -rf "$1" && mkdir -p "$1"
+  cp -r armpy "$1"
+}
+
+# With the modules of the editable install, which importing brings up to date.
+stage_host() {
+  stage "$HOST_STAGE"
+  python -P -c 'import armpy._kernels.engine'
+  (cd build/"$(python -c 'import sys; print("cp%d%d" % sys.version_info[:2])')" &&
+    find armpy -name '*.so' -type f -exec cp --parents -t "$HOST_STAGE" {} +)
+}
+
+# build_into BUILD STAGE MODULES [EXCEPT]: the kernel modules whose names match, but for the paths that match EXCEPT.
+build_into() {
+  local targets
+  targets=$(ninja -C "$1" -t targets all | cut -d: -f1 | grep -xE "armpy/_kernels/($3)\.[^/]*\.so" | grep -vxE "${4:-}")
+  ninja -C "$1" --quiet -j "$(nproc)" $targets
+  (cd "$1" && cp --parents -t "$2" $targets)
+}
+
+# Outside the virtual environment, whose editable install would come before the stage.
+host_python() {
+  local packages
+  packages=$(python -c 'import sysconfig; print(sysconfig.get_path("platlib"))')
+  PYTHONPATH=$HOST_STAGE:$packages ${EMULATOR:-} "$(realpath "$BIN/python")" -P "$@"
+}
+
+arm_python() {
+  if on_x86; then
+    PYTHONPATH=$ARM_STAGE:$ARM_ROOT/site "$ARM_ROOT/python" -P "$@"
+  else
+    EMULATOR=qemu-aarch64 host_python "$@"
+  fi
+}
+
+# The distribution's arm64 Python and the test dependencies, unpacked with no change to the system's apt state.
+fetch_arm_root() {
+  local apt=$ARM_ROOT/apt package version
+  rm -rf "$ARM_ROOT" && mkdir -p "$apt/lists/partial" "$apt/archives/partial" && touch "$apt/status"
+  local options=(-qq -o "Dir::State::Lists=$apt/lists" -o "Dir::State::status=$apt/status" -o "Dir::Cache=$apt")
+  options+=(-o APT::Architecture=arm64 -o APT::Architectures=arm64 -o APT::Sandbox::User="$(id -un)")
+  apt-get "${options[@]}" update
+  apt-get "${options[@]}" install -y --download-only --no-install-recommends python3 libpython3-dev libstdc++6 libgomp1
+  for package in "$apt"/archives/*.deb; do dpkg-deb -x "$package" "$ARM_ROOT"; done
+  version=$(readlink "$ARM_ROOT/usr/bin/python3")
+  python -c 'import sys, tomllib; print(*tomllib.load(sys.stdin.buffer)["project"]["dependencies"], sep="\n")' \
+    <pyproject.toml >"$apt/requirements.txt"
+  pip install --quiet --target "$ARM_ROOT/site" --python-version "${version#python}" --only-binary=:all: \
+    --platform=manylinux{_2_28,_2_27,2014}_aarch64 -r "$apt/requirements.txt" pytest hypothesis ai-edge-litert
+  rm -r "$apt"
+  cat >"$ARM_ROOT/cross.ini" <<END
+[binaries]
+c = 'aarch64-linux-gnu-gcc'
+python = '$ARM_ROOT/python'
+[built-in options]
+c_args = ['-idirafter', '$ARM_ROOT/usr/include']
+[host_machine]
+system = 'linux'
+cpu_family = 'aarch64'
+cpu = 'aarch64'
+endian = 'little'
+END
+  printf '#!/bin/sh\nexec qemu-aarch64 -L "%s" "%s/usr/bin/python3" "$@"\n' "$ARM_ROOT" "$ARM_ROOT" >"$ARM_ROOT/python"
+  chmod +x "$ARM_ROOT/python"
+}
+
+cross_build() {
+  make -s .venv/.test
+  [ "$ARM_ROOT/python" -nt pyproject.toml ] || fetch_arm_root
+  [ -d "$ARM_BUILD" ] || meson setup "$ARM_BUILD" --werror --cross-file "$ARM_ROOT/cross.ini" -Dopenmp=enabled
+  stage "$ARM_STAGE"
+  build_into "$ARM_BUILD" "$ARM_STAGE" '.*'
+}
+
+mkdir -p "$WORK"
