@@ -36,7 +36,7 @@ from armpy.layers.reduction import CumulativeSum, Reduce, ReduceOperation
 from armpy.layers.shape import Bitcast
 from armpy.layers.slicing import Slice, SliceDescriptor
 from armpy.network.graph import AnyLayer
-from armpy.rewrites.fused import WithEpilogue
+from armpy.rewrites.fused import Composite, WithEpilogue
 from armpy.value import Array, Value
 
 _U, _B, _A, _R = UnaryOperation, BinaryOperation, ActivationFunction, ReduceOperation
@@ -92,6 +92,7 @@ def _computes_in_float16(layer: AnyLayer) -> bool:
 @lowers(Layer, when=_computes_in_float16)
 def lower_float16(layer: AnyLayer) -> Lowered:
     """The float32 form, between casts. Constants stay narrow where they are stored."""
+    need(not isinstance(layer, Composite), "a float16 layer takes no epilogue")
     recipe, inner = Recipe(layer), copy.copy(layer)
 
     def widened(value: Value) -> Value:
