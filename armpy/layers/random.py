@@ -79,7 +79,7 @@ class _Random(HostLayer[RandomDescriptor]):
 
     def checked(self, shape: Shape) -> Shape:
         size = math.prod(shape) * self.output.dtype.itemsize
-        if min(shape, default=0) < 0 or len(shape) > MAX_RANK or size > MAX_TENSOR_BYTES:
+        if min(shape, default=0) < 0 or size > MAX_TENSOR_BYTES:
             raise InvalidArgumentException(f"shape {list(shape)} is negative, or past {MAX_TENSOR_BYTES} bytes")
         return shape
 
@@ -95,6 +95,8 @@ class RandomUniform(_Random):
         return [tuple(self.input.data.tolist()) if self.input.is_constant else UNKNOWN_SHAPE]
 
     def run(self, context: Context, dimensions: Array) -> Sequence[Array]:
+        if dimensions.size > MAX_RANK:
+            raise InvalidArgumentException(f"the shape has {dimensions.size} axes, and the limit is {MAX_RANK}")
         shape = self.checked(tuple(map(int, dimensions.flat)))
         size = math.prod(shape)
         blocks = -(-size // 4)

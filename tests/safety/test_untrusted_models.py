@@ -3,6 +3,7 @@
 import tracemalloc
 
 import flatbuffers
+import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
 
@@ -154,6 +155,18 @@ def test_a_parameter_that_is_absent_or_of_the_wrong_kind_is_named(load, m, code,
     m.op(code, inputs(m.input((4,))), "float32")
     with pytest.raises(LayerValidationException, match=cause):
         load(m.build())
+
+
+def test_a_float16_layer_with_a_float32_result_keeps_its_activation(load, m):
+    x, strides = m.input((1, 1, 1, 2, 1), "float16"), {f"stride_{axis}": 1 for axis in "dhw"}
+    m.op("CONV_3D", [x, np.full((1,) * 5, 4, np.float32)], "float32", fused_activation_function="RELU6", **strides)
+    assert load(m.build())(np.float16([1, 2]).reshape(x.shape)).ravel().tolist() == [4, 6]
+
+
+def test_a_random_tensor_with_too_many_axes_is_refused(load, m):
+    m.op("RANDOM_UNIFORM", [m.input((17,), "int32")], "float32")
+    with pytest.raises(RuntimeError, match="17 axes, and the limit"):
+        load(m.build())(np.ones(17, np.int32))
 
 
 def test_a_huge_string_input_is_not_filled(m):
