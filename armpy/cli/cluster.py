@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 
 import click
 from distributed import CancelledError, Client, Future, KilledWorker, WorkerPlugin, as_completed, get_worker
+from distributed.comm import get_address_host_port
 
 from armpy.cli.jobs import Job, Outcome, Worker
 
@@ -32,6 +33,10 @@ def _process(plugin: str, name: str, content: bytes) -> Outcome:
 
 def process_on_cluster(address: str, job: Job, files: Iterable[tuple[str, bytes]]) -> Iterator[Outcome]:
     """One outcome for each file, as they finish. Dask runs again what a lost worker held."""
+    try:
+        get_address_host_port(address)  # a Client would take a minute to give up
+    except ValueError as error:
+        raise click.UsageError(f"--scheduler takes an address such as tcp://HOST:8786, not {address!r}") from error
     if job.engine.threads is None:  # Dask already runs a task on each core
         job = job._replace(engine=job.engine._replace(threads=1))
     plugin, files = f"armpy-{uuid.uuid4().hex}", iter(files)

@@ -2,7 +2,9 @@ import fcntl
 import json
 import os
 import signal
+import socket
 
+import dask
 import numpy as np
 import pytest
 from distributed import LocalCluster
@@ -96,6 +98,13 @@ def test_no_file_sees_the_state_that_another_left(armpy, m, write, tmp_path):
     write("in/a.txt", "3"), write("in/b.txt", "3")
     armpy("batch", write("m.tflite", m), tmp_path / "in", "--results", tmp_path / "r")
     assert [json.loads(line)["outputs"][0]["first"] for line in (tmp_path / "r").read_text().splitlines()] == [[3], [3]]
+
+
+def test_a_scheduler_that_cannot_be_reached_is_one_line(batch):
+    assert "tcp://HOST:8786" in batch("--scheduler", "nonsense://").failure()
+    with socket.socket() as deaf, dask.config.set({"distributed.comm.timeouts.connect": "0.3s"}):
+        deaf.bind(("127.0.0.1", 0))
+        assert "connect" in batch("--scheduler", f"tcp://127.0.0.1:{deaf.getsockname()[1]}").failure()
 
 
 def cluster(**options):
