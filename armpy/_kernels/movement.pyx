@@ -6,6 +6,11 @@ from libc.string cimport memcpy, memset
 include "kernel.pxi"
 include "walk.pxi"
 
+cdef extern from "simd/transpose.h" nogil:
+    void transpose_bytes(char* target, Py_ssize_t target_pitch, const char* source, Py_ssize_t source_pitch)
+    void transpose_halves(char* target, Py_ssize_t target_pitch, const char* source, Py_ssize_t source_pitch)
+    void transpose_words(char* target, Py_ssize_t target_pitch, const char* source, Py_ssize_t source_pitch)
+
 cdef struct Copy:
     Walk walk  # over the target and the source
     Py_ssize_t element_bytes
@@ -48,6 +53,29 @@ cdef inline void copy_strided(
         first += count
 
 
+cdef inline void transpose(const Patch* patch, Py_ssize_t source_step, Py_ssize_t size) noexcept nogil:
+    """In squares, of which the last ones overlap their neighbours, and in strips that use whole cache lines."""
+    cdef Py_ssize_t side = 16 // size, pitch = patch.pitches[0], first = 0, row, column, y, x
+    cdef Py_ssize_t rows = patch.rows, columns = patch.columns
+    cdef char* target = patch.places[0]
+    cdef const char* source = patch.places[1]
+    while first < columns:
+        row = 0
+        while row < rows:
+            y, column = min(row, rows - side), first
+            while column < min(first + 4 * side, columns):
+                x = min(column, columns - side)
+                if size == 1:
+                    transpose_bytes(target + y * pitch + x, pitch, source + x * source_step + y, source_step)
+                elif size == 2:
+                    transpose_halves(target + y * pitch + 2 * x, pitch, source + x * source_step + 2 * y, source_step)
+                else:
+                    transpose_words(target + y * pitch + 4 * x, pitch, source + x * source_step + 4 * y, source_step)
+                column += side
+            row += side
+        first += 4 * side
+
+
 cdef inline void fill_rows(const Patch* patch, Py_ssize_t size) noexcept nogil:
     cdef char element[8]
     cdef char* target
@@ -69,6 +97,8 @@ cdef inline void copy_patch(const Copy* copy, const Patch* patch, Py_ssize_t siz
             )
     elif target_step == size and source_step == 0 and size <= 8:
         fill_rows(patch, size)
+    elif size in (1, 2, 4) and target_step == size == patch.pitches[1] and min(patch.rows, patch.columns) * size >= 16:
+        transpose(patch, source_step, size)
     else:
         copy_strided(patch, target_step, source_step, size)
 

@@ -127,3 +127,12 @@ def test_a_bad_index_raises_and_the_next_call_works(model, threads, index):
         with pytest.raises(ann.InvalidArgumentException, match="index is out of range"):
             loaded.run([bad])
         np.testing.assert_array_equal(loaded.run([good])[0], table.data[good])
+
+
+@pytest.mark.parametrize("type", ["int8", "int16", "float32"])
+@pytest.mark.parametrize("order", [(0, 2, 1), (2, 1, 0), (2, 0, 1)], ids=str)
+def test_transposition_in_squares(drawn, type, order):
+    shape = [3, 3, 15 + edge(drawn, 65)]
+    shape[order[-1]] = 15 + edge(drawn, 65)
+    drawn.op("TRANSPOSE", [drawn.input(tuple(shape), type), order])
+    check(drawn)

@@ -30,6 +30,11 @@ def copy_step(builder: Builder, move: StridedCopy) -> Step:
     work = elements * (size / 16 + 6 / extents[-1] if runs else 2)
     if runs and len(extents) > 2 and extents[-1] * size in (2, 4, 8):  # a short run moves faster as one element
         size, extents, strides = extents[-1] * size, extents[:-1], [steps[:-1] for steps in strides]
+    if size in strides[1][:-2] and extents[-1] * size >= 16 and strides[1][-1] != size:
+        # A transposition goes square by square if the source's dense axis comes next to last.
+        dense = strides[1].index(size)
+        order = [*range(dense), *range(dense + 1, len(extents) - 1), dense, -1]
+        extents, *strides = (tuple(each[axis] for axis in order) for each in (extents, *strides))
     kernel = movement.copy(*padded_walk(extents, strides), size)
     return Step("copy", kernel, [_at(builder, move.target), _at(builder, move.source)], math.prod(extents), work)
 

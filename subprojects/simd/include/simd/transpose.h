@@ -1,0 +1,37 @@
+/* Transposing a square of 16-byte rows. Every target has vectors this wide, so it needs no compiler flags. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#if defined(__clang__)
+#define SHUFFLE_TWO(result, a, b, picks, count) \
+    for (int i = 0; i < (count); i++) result[i] = picks[i] < (count) ? a[picks[i]] : b[picks[i] - (count)]
+#else
+#define SHUFFLE_TWO(result, a, b, picks, count) result = __builtin_shuffle(a, b, picks)
+#endif
+
+/* Interleaving row i with row i + count / 2, once for each bit of the count, transposes the square. */
+#define DEFINE_TRANSPOSE(name, type, count) \
+    static inline __attribute__((always_inline)) void name(char *target, ptrdiff_t target_pitch, const char *source, \
+                                                           ptrdiff_t source_pitch) { \
+        type __attribute__((vector_size(16))) rows[count], mixed[count], low = {0}, high = {0}; \
+        _Pragma("GCC unroll 16") for (int i = 0; i < count; i++) { \
+            memcpy(&rows[i], source + i * source_pitch, 16); \
+            low[i] = i / 2 + i % 2 * count; \
+            high[i] = i / 2 + i % 2 * count + count / 2; \
+        } \
+        _Pragma("GCC unroll 4") for (int round = 1; round < count; round *= 2) { \
+            _Pragma("GCC unroll 8") for (int row = 0; row < count / 2; row++) { \
+                SHUFFLE_TWO(mixed[2 * row], rows[row], rows[row + count / 2], low, count); \
+                SHUFFLE_TWO(mixed[2 * row + 1], rows[row], rows[row + count / 2], high, count); \
+            } \
+            _Pragma("GCC unroll 16") for (int i = 0; i < count; i++) rows[i] = mixed[i]; \
+        } \
+        _Pragma("GCC unroll 16") for (int i = 0; i < count; i++) memcpy(target + i * target_pitch, &rows[i], 16); \
+    }
+
+DEFINE_TRANSPOSE(transpose_bytes, uint8_t, 16)
+DEFINE_TRANSPOSE(transpose_halves, uint16_t, 8)
+DEFINE_TRANSPOSE(transpose_words, uint32_t, 4)
