@@ -6,14 +6,16 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from armpy.backends.handles import HostTensorHandleFactory, allocated
-from armpy.optimizer.program import Program
-from armpy.value import Shape
+from armpy.optimizer.program import Planner, Program
+from armpy.value import Shape, Value
 
 
 class DirectCall(NamedTuple):
     """`runner` is a `_kernels.engine.Runner`, whose tensors are its inputs and then its outputs."""
 
     runner: Any
+    results: list[Value]
+    """The program's outputs, with their shapes."""
     inputs: list[int]
     """For each of the runner's inputs, the position of the program's input that it is. Unread ones are left out."""
     outputs: list[int | None]
@@ -27,18 +29,24 @@ def direct_call(program: Program, shapes: Sequence[Shape]) -> DirectCall | None:
     """A new runner for these input shapes. None unless the program is one stage that a backend runs natively."""
     if len(program.planners) != 1:
         return None
-    (planner,) = program.planners
+    return stage_call(program.planners[0], program.inputs, program.outputs, shapes)
+
+
+def stage_call(
+    planner: Planner, inputs: Sequence[Value], outputs: Sequence[Value], shapes: Sequence[Shape]
+) -> DirectCall | None:
+    """The same for one stage, as if it were a program with these inputs and outputs."""
     stage = planner.stage
     if stage.host_layer or stage.keyed:
         return None
-    position = {value: index for index, value in enumerate(program.inputs)}
+    position = {value: index for index, value in enumerate(inputs)}
     fed = [position[value] for value in stage.graph.inputs]
     plan = planner.plan([shapes[index] for index in fed], [])
     if len(plan.steps) != 1:
         return None
     ((backend, layer),) = plan.steps
     concrete = dict(zip(stage.graph.inputs + stage.graph.outputs, plan.graph.inputs + plan.graph.outputs, strict=True))
-    results = [concrete.get(value, value) for value in program.outputs]
+    results = [concrete.get(value, value) for value in outputs]
     tensor = {value: number for number, value in enumerate(layer.inputs + layer.outputs)}
     if any(value.is_constant for value in layer.inputs) or not all(v.is_constant or v in tensor for v in results):
         return None
@@ -50,4 +58,4 @@ def direct_call(program: Program, shapes: Sequence[Shape]) -> DirectCall | None:
     if runner is None:
         return None
     source = dict(zip(plan.graph.inputs, fed, strict=True))
-    return DirectCall(runner, [source[value] for value in layer.inputs], list(map(tensor.get, results)))
+    return DirectCall(runner, results, [source[value] for value in layer.inputs], list(map(tensor.get, results)))

@@ -13,9 +13,10 @@ from armpy.limits import MAX_SUBGRAPH_NESTING
 from armpy.locks import new_lock
 from armpy.network.network import INetwork
 from armpy.optimizer.program import Program
+from armpy.runtime.carried import CarriedCall, carried_call
 from armpy.runtime.execution import Observer
 from armpy.runtime.steps import Layout, make_steps
-from armpy.value import Array, is_concrete
+from armpy.value import Array, Shape, is_concrete
 
 _LOCK = ("lock",)
 
@@ -43,6 +44,8 @@ class Session:
         if self._depth > MAX_SUBGRAPH_NESTING:
             raise RuntimeException(f"subgraphs call each other more than {MAX_SUBGRAPH_NESTING} deep")
         self._children: dict[INetwork, Session] = {}
+        self._carried: CarriedCall | None = None
+        self._streak: tuple[list[Shape], int] = [], 0
         layout = Layout(program.inputs)
         self._steps = make_steps(program, layout)
         self._outputs = layout.slots(program.outputs)
@@ -68,7 +71,8 @@ class Session:
             if self._lock is None:
                 return self._run(inputs, into if len(self._steps) == 1 else None)
             with self._lock:
-                return self._run(inputs)
+                results = self._carried.run(inputs, self.state) if self._carried and not self.observer else None
+                return self._run_and_carry(inputs) if results is None else results
         except (MemoryError, OSError) as error:
             raise_if_out_of_memory(error)
             raise
@@ -78,6 +82,14 @@ class Session:
             self._children[network] = Session(self._root.subprogram(network), self.state, self)
         self._children[network].observer = self.observer
         return self._children[network]._call
+
+    def _run_and_carry(self, inputs: Sequence[Array]) -> list[Array]:
+        """The second run in a row with the same shapes prepares a faster way for those to come."""
+        results, shapes = self._run(inputs), [array.shape for array in inputs]
+        self._streak = shapes, self._streak[1] + 1 if shapes == self._streak[0] else 1
+        if self._streak[1] == 2:
+            self._carried = carried_call(self.program, inputs, self.state)
+        return results
 
     def _call(self, inputs: Sequence[Array]) -> list[Array]:
         types = [None if array is None else array.dtype for array in inputs]
