@@ -25,7 +25,7 @@ from armpy.value import Array, Value
 _FIRST_CACHE_SHARE = 16 << 10
 _FEWEST_BLOCK_PIXELS = 24
 _MOST_BLOCK_PIXELS = 240
-_WORTH_QUANTIZING = 1 << 15  # multiply-adds, below which floats are as fast and more exact
+_WORTH_QUANTIZING = 1 << 14  # multiply-adds, below which floats are as fast and more exact
 _PIXELS_WORTH_A_THREAD = 40
 
 

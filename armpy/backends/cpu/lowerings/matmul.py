@@ -16,6 +16,7 @@ from armpy.backends.cpu.layout import Blocks, Form, Geometry
 from armpy.backends.cpu.lowering import Lowered, lowers
 from armpy.backends.cpu.lowerings.convolution import block_pixels, product_step
 from armpy.backends.cpu.lowerings.movement import copy_step
+from armpy.backends.cpu.recipe import Recipe
 from armpy.backends.cpu.table import Builder, Step
 from armpy.backends.matrices import as_fully_connected, batch_offsets, matmul_parts, matrix_views
 from armpy.backends.strided import View, dense_strides, merged_copy
@@ -90,3 +91,16 @@ def emit_product(builder: Builder, product: BatchMatMul, transposes: list[Any]) 
     arithmetic = Arithmetic.FLOATS if is_float32(product.output) else Arithmetic.PAIRS
     step = product_step(builder, blocks, table, arithmetic, Result.REAL, finish, target.strides[-2], operands)
     builder.add(step._replace(multiply_adds=product.output.size * depth))
+
+
+def _has_narrow_weights(layer: BatchMatMul) -> bool:
+    return layer.is_plain and layer.weights.is_constant and not layer.is_quantized and bool(layer.weights.quantization)
+
+
+@lowers(BatchMatMul, when=lambda layer: layer.weights.rank > 2 and _has_narrow_weights(layer))
+def lower_dynamic_range_batches(layer: BatchMatMul) -> Lowered:
+    """Only a single matrix of weights is packed, so these are widened once and then multiplied as floats."""
+    recipe, stored = Recipe(layer), layer.weights
+    like = Value(stored.shape, np.float32)
+    weights = recipe.derived(stored, ("real", stored.quantization), like, lambda: stored.decode(stored.data))
+    return recipe.finish(recipe.add(BatchMatMul, layer.descriptor, layer.input, weights), layer.output)
