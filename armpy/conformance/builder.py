@@ -139,7 +139,7 @@ class ModelBuilder(GraphBuilder):
         self.tolerance = "type"
         self.steps: int | None = None
         self.runs = 1
-        self.accelerated = False
+        self.accelerated: bool | str = False
         self.kernels = "reference"
         self.oracle: Callable[..., Any] | None = None
         """For what LiteRT cannot run: a function from the input arrays to the output, or to a list of outputs."""

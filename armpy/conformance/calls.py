@@ -49,7 +49,7 @@ class LayerCase(NamedTuple):
     name: str
     function: Callable[..., Call]
     parameters: Mapping[str, Any]
-    accelerated: bool
+    accelerated: bool | str
 
     def call(self) -> Call:
         """The same on every call: the name is the seed."""
@@ -60,11 +60,12 @@ _CASES: list[LayerCase] = []
 
 
 def layer_case(
-    *, seeds: int = 1, accelerated: bool = False, **choices: Iterable[Any]
+    *, seeds: int = 1, accelerated: bool | str = False, **choices: Iterable[Any]
 ) -> Callable[[Function], Function]:
     """Register `function(rng, **parameters) -> Call` for each combination of `choices`. Decorators stack.
 
-    With `accelerated`, a built-in backend must take the layer, with no fallback to CpuRef.
+    With `accelerated`, a built-in backend must take the layer, with no fallback to CpuRef. A backend's id binds
+    only that one.
     """
 
     def register(function: Function) -> Function:

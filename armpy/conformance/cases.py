@@ -40,7 +40,7 @@ def case(
     tolerance: str = "type",
     steps: int | None = None,
     runs: int = 1,
-    accelerated: bool = False,
+    accelerated: bool | str = False,
     kernels: str = "reference",
     **choices: Iterable[Any],
 ) -> Callable[[Function], Function]:
@@ -54,7 +54,7 @@ def case(
         "recurrent", which also compares the variable tensors, and starts each run from LiteRT's;
         "random", which compares distributions.
     runs: how many consecutive calls to compare.
-    accelerated: a built-in backend must take every layer, with no fallback.
+    accelerated: a built-in backend must take every layer, with no fallback. A backend's id binds only that one.
     kernels: which of LiteRT's kernel sets is the oracle: "reference", "builtin" or "xnnpack".
     """
     settings = {"tolerance": tolerance, "steps": steps, "runs": runs, "accelerated": accelerated, "kernels": kernels}

@@ -67,7 +67,7 @@ def check(model: ModelBuilder, backend: str = "CpuRef", **options: Any) -> bool:
     ours = Interpreter(model_content=content, backends=[backend, "CpuRef"], **options)
     ours.allocate_tensors()
     check_interpreter(model, content, ours)
-    if model.accelerated and is_built_in(backend):
+    if model.accelerated in (True, backend) and is_built_in(backend):
         refused = [record for record in ours.placement() if record.backend not in (backend, None)]
         assert not refused, f"{backend} must take every layer: {refused}"
     return any(record.backend == backend for record in ours.placement())

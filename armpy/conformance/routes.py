@@ -35,7 +35,8 @@ def check(case: LayerCase, backend: str) -> bool:
     assert [shape or [1] for shape in inferred] == [shape or [1] for shape in wanted], f"{inferred} are not {wanted}"
 
     refused = [record for record in optimized.GetPlacement() if record.backend != backend]
-    assert not (refused and case.accelerated and is_built_in(backend)), f"{backend} must take every layer: {refused}"
+    bound = case.accelerated in (True, backend) and is_built_in(backend)
+    assert not (refused and bound), f"{backend} must take every layer: {refused}"
     support = ask(call, layer, backend)
     if optimized.GetPlacement() and not issubclass(layer.kind, HostLayer):
         assert bool(support) == (not refused), f"Optimize found {refused}, and Is...Supported says {support}"

@@ -49,7 +49,7 @@ _COMPARISONS = {
 }
 
 
-@layer_case(operation=_UNARY, type=ARMNN_TYPES)
+@layer_case(operation=_UNARY, type=ARMNN_TYPES, accelerated="CpuAcc")
 def unary(rng: Rng, operation: str, type: str) -> Call:
     x = sample(rng, (3, 23), type, 0.1 if operation in ("Sqrt", "Rsqrt", "Log") else -3, 3)
     y = fitted(np.vectorize(_UNARY[operation])(real(x)), type)
@@ -57,7 +57,7 @@ def unary(rng: Rng, operation: str, type: str) -> Call:
     return Call("AddElementwiseUnaryLayer", descriptor, inputs=[x], expected=[y])
 
 
-@layer_case()
+@layer_case(accelerated="CpuAcc")
 def logical_not(rng: Rng) -> Call:
     descriptor = ann.ElementwiseUnaryDescriptor(ann.UnaryOperation.LogicalNot)
     return Call(

@@ -27,7 +27,7 @@ def _call(rng: Rng, type: str, formula: Callable[[Array, int, int, int], float],
     return Call(method, *arguments, inputs=[given], expected=[expected])
 
 
-@layer_case(type=ARMNN_TYPES, layout=_LAYOUTS)
+@layer_case(type=ARMNN_TYPES, layout=_LAYOUTS, accelerated="CpuAcc")
 def batch_normalization(rng: Rng, type: str, layout: str) -> Call:
     tensors = [sample(rng, (_CHANNELS,), type, low, constant=True) for low in (-2, 0, -2, -2)]
     mean, variance, beta, gamma = map(real, tensors)
@@ -39,7 +39,7 @@ def batch_normalization(rng: Rng, type: str, layout: str) -> Call:
     return _call(rng, type, formula, "AddBatchNormalizationLayer", descriptor, *tensors)
 
 
-@layer_case(type=ARMNN_TYPES, layout=_LAYOUTS)
+@layer_case(type=ARMNN_TYPES, layout=_LAYOUTS, accelerated="CpuAcc")
 def instance_normalization(rng: Rng, type: str, layout: str) -> Call:
     def formula(image: Array, c: int, h: int, w: int) -> float:
         plane = image[c].ravel().tolist()
@@ -60,8 +60,8 @@ def l2_normalization(rng: Rng, type: str, layout: str, eps: float) -> Call:
     return _call(rng, type, formula, "AddL2NormalizationLayer", descriptor)
 
 
-@layer_case(type=ARMNN_TYPES, layout=_LAYOUTS, channel=["Across", "Within"], size=[3])
-@layer_case(type=["float32"], layout=["NHWC"], channel=["Across", "Within"], size=[1, 4, 15])
+@layer_case(type=ARMNN_TYPES, layout=_LAYOUTS, channel=["Across", "Within"], size=[3], accelerated="CpuAcc")
+@layer_case(type=["float32"], layout=["NHWC"], channel=["Across", "Within"], size=[1, 4, 15], accelerated="CpuAcc")
 def local_response_normalization(rng: Rng, type: str, layout: str, channel: str, size: int) -> Call:
     def near(position: int) -> slice:
         return slice(max(position - size // 2, 0), position + size // 2 + 1)

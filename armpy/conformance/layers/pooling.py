@@ -62,14 +62,22 @@ def _random(rng: Rng, layout: str, algorithm: str) -> Pooling2dDescriptor:
     return descriptor
 
 
-@layer_case(layout=("NHWC", "NCHW", "NDHWC", "NCDHW"), algorithm=_ALGORITHMS, method=_METHODS, rounding=_ROUNDINGS)
+@layer_case(
+    layout=("NHWC", "NCHW", "NDHWC", "NCDHW"),
+    algorithm=_ALGORITHMS,
+    method=_METHODS,
+    rounding=_ROUNDINGS,
+    accelerated="CpuAcc",
+)
 def pooling(rng: Rng, layout: str, algorithm: str, method: str, rounding: str) -> Call:
     descriptor = _random(rng, layout, algorithm)
     descriptor.m_PaddingMethod, descriptor.m_OutputShapeRounding = PaddingMethod[method], OutputShapeRounding[rounding]
     return _call(rng, descriptor, "float32", layout)
 
 
-@layer_case(type=ARMNN_TYPES[1:], layout=("NHWC", "NCDHW"), algorithm=_ALGORITHMS, rescaled=(False, True))
+@layer_case(
+    type=ARMNN_TYPES[1:], layout=("NHWC", "NCDHW"), algorithm=_ALGORITHMS, rescaled=(False, True), accelerated="CpuAcc"
+)
 def padding_is_a_real_zero_in_each_type(rng: Rng, type: str, layout: str, algorithm: str, rescaled: bool) -> Call:
     descriptor = _random(rng, layout, algorithm).replace(m_PaddingMethod=PaddingMethod.IgnoreValue, m_PadTop=1)
     return _call(rng, descriptor, type, layout, rescaled)

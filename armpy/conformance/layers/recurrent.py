@@ -139,15 +139,15 @@ def lstm(rng: Rng, variant: str, activation: int, type: str) -> Call:
     return Call("AddLstmLayer", d, params, inputs=inputs, expected=[scratch, *oracle(d, params, inputs)])
 
 
-@layer_case(variant=VARIANTS, time_major=[False, True], weights=["float32"])
-@layer_case(variant=["plain", VARIANTS[-1]], time_major=[False], weights=["int8"])
+@layer_case(variant=VARIANTS, time_major=[False, True], weights=["float32"], accelerated="CpuAcc")
+@layer_case(variant=["plain", VARIANTS[-1]], time_major=[False], weights=["int8"], accelerated="CpuAcc")
 def sequence_lstm(rng: Rng, variant: str, time_major: bool, weights: str) -> Call:
     d = describe(variant, m_TimeMajor=time_major)
     params, inputs = draw_params(rng, d, weights, weights, "float32"), draw_inputs(rng, d, "float32", sequence=True)
     return Call("AddUnidirectionalSequenceLstmLayer", d, params, inputs=inputs, expected=oracle(d, params, inputs))
 
 
-@layer_case(variant=["plain", VARIANTS[-1]], time_major=[False, True])
+@layer_case(variant=["plain", VARIANTS[-1]], time_major=[False, True], accelerated="CpuAcc")
 def int8_sequence_lstm(rng: Rng, variant: str, time_major: bool) -> Call:
     d = describe_int8(variant, m_TimeMajor=time_major)
     params, inputs = draw_int8(rng, d, sequence=True)
@@ -155,7 +155,7 @@ def int8_sequence_lstm(rng: Rng, variant: str, time_major: bool) -> Call:
     return Call("AddUnidirectionalSequenceLstmLayer", d, params, inputs=inputs, expected=expected, steps=INTEGER_STEPS)
 
 
-@layer_case(variant=VARIANTS)
+@layer_case(variant=VARIANTS, accelerated="CpuAcc")
 def qlstm(rng: Rng, variant: str) -> Call:
     d = describe_int8(variant)
     params, inputs = draw_int8(rng, d, sequence=False)
@@ -165,7 +165,7 @@ def qlstm(rng: Rng, variant: str) -> Call:
     return Call("AddQLstmLayer", descriptor, params, inputs=inputs, expected=expected, steps=INTEGER_STEPS)
 
 
-@layer_case(seeds=2)
+@layer_case(seeds=2, accelerated="CpuAcc")
 def quantized_lstm(rng: Rng) -> Call:
     def draw(shape: tuple[int, int], scale: float, zero_point: int) -> ConstTensor:
         return tensor(rng.integers(0, 256, shape, np.uint8), scale, zero_point)

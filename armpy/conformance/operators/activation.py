@@ -48,8 +48,8 @@ def every_byte(m: ModelBuilder, code: str, type: str) -> None:
     _activate(m, code, m.input(np.arange(256).astype(type[1:]), type, low=-7, high=7))
 
 
-@case(code=["RELU", "RELU6"], seeds=2)
-@case(code=["GELU", "LOGISTIC", "TANH"], seeds=2, tolerance="approximated")
+@case(code=["RELU", "RELU6"], seeds=2, accelerated="CpuAcc")
+@case(code=["GELU", "LOGISTIC", "TANH"], seeds=2, tolerance="approximated", accelerated="CpuAcc")
 def sixteen_bits(m: ModelBuilder, code: str) -> None:
     _activate(m, code, m.input((5, 201), "qint16", low=-8, high=8))
 
@@ -59,7 +59,7 @@ def clamp_that_keeps_its_scale(m: ModelBuilder, code: str, type: str) -> None:
     m.op(code, [m.input((3, 50), type, low=-8, high=8)])
 
 
-@case(type=["float32", *_BYTES, "qint16"], tolerance="approximated")
+@case(type=["float32", *_BYTES, "qint16"], tolerance="approximated", accelerated="CpuAcc")
 def approximate_gelu(m: ModelBuilder, type: str) -> None:
     _activate(m, "GELU", m.input((4, 77), type, low=-6, high=6), approximate=True)
 

@@ -18,13 +18,13 @@ def progression_to_a_computed_limit(m: ModelBuilder) -> None:
     m.op("RANGE", [1, m.input(4, later=[9, 1]), 2])
 
 
-@exact(type=["float32", "int8", "uint8", "int32", "int64", "bool"], axis=[-1, 0, 1])
+@exact(type=["float32", "int8", "uint8", "int32", "int64", "bool"], axis=[-1, 0, 1], accelerated="CpuAcc")
 def one_hot(m: ModelBuilder, type: str, axis: int) -> None:
     indices = m.input(m.shape(2), "int32" if axis else "int64", low=-1, high=4)
     m.op("ONE_HOT", [indices, 4, m.input(1, type), m.constant(0 if type == "bool" else 7, type)], type, axis=axis)
 
 
-@exact()
+@exact(accelerated="CpuAcc")
 def one_hot_of_a_scalar_with_a_computed_depth(m: ModelBuilder) -> None:
     m.op("ONE_HOT", [m.input(2), m.input(3, later=[0, 5]), 1.0, -1.0], "float32", axis=-1)
 

@@ -18,20 +18,20 @@ def cast(m: ModelBuilder, type: str) -> None:
         m.op("CAST", [x], target)
 
 
-@case(type=_INTEGERS)
+@case(type=_INTEGERS, accelerated="CpuAcc")
 def cast_saturates(m: ModelBuilder, type: str) -> None:
     edges = [np.inf, 1e30, 2.0**63, 2.0**32, 2.0**31, 2.0**31 - 128, 65536, 255.9, 0.9, np.nan]
     m.op("CAST", [m.input(np.array([edges, np.negative(edges)], np.float32))], type)
 
 
-@case(shape=[(), (0, 2)])
+@case(shape=[(), (0, 2)], accelerated="CpuAcc")
 def scalars_and_empty_tensors(m: ModelBuilder, shape: tuple[int, ...]) -> None:
     x = m.input(shape)
     m.op("CAST", [x], "int32")
     m.op("DEQUANTIZE", [m.op("QUANTIZE", [x], "qint8")], "float32")
 
 
-@case(type=["int4", "uint4", "int2"], tolerance="exact")
+@case(type=["int4", "uint4", "int2"], tolerance="exact", accelerated="CpuAcc")
 def cast_through_a_small_type(m: ModelBuilder, type: str) -> None:
     m.op("CAST", [m.op("CAST", [m.input((3, 15), low=-20, high=20)], type)], "float32")
 
@@ -68,7 +68,7 @@ def requantize_flips_the_sign_bit(m: ModelBuilder) -> None:
     m.op("QUANTIZE", [m.op("QUANTIZE", [x], m.tensor("qint8", scale=0.1, zero_point=3))], x)
 
 
-@case(type=[*_QUANTIZED, "float16"])
+@case(type=[*_QUANTIZED, "float16"], accelerated="CpuAcc")
 def dequantize(m: ModelBuilder, type: str) -> None:
     m.op("DEQUANTIZE", [m.input((3, 67), type)], "float32")
 

@@ -36,7 +36,12 @@ def _convolve(model: ModelBuilder, code: str, scheme: str, x: Shape, weights: Sh
     model.op(code, given[:3], given.output, **options)
 
 
-@case(scheme=(*_COMMON, "8x4", "16x4", "16x8_int32_bias", "dynamic", "dynamic_int4"), padding=_PADDINGS, seeds=3)
+@case(
+    scheme=(*_COMMON, "8x4", "16x4", "16x8_int32_bias", "dynamic", "dynamic_int4"),
+    padding=_PADDINGS,
+    seeds=3,
+    accelerated="CpuAcc",
+)
 def conv_2d(model: ModelBuilder, scheme: str, padding: str) -> None:
     image, size, options = _random_window(model, 2, padding)
     (batch,), (inputs, outputs) = model.shape(1, 1, 2), model.shape(2, 2, 40)
@@ -49,14 +54,14 @@ def conv_2d_as_networks_use_it(model: ModelBuilder, scheme: str, size: int, stri
     _convolve(model, "CONV_2D", scheme, x, weights, **_options("SAME", (stride, stride)))
 
 
-@case(scheme=_COMMON, per_group=((1, 1), (1, 3), (4, 2), (9, 17)))
+@case(scheme=_COMMON, per_group=((1, 1), (1, 3), (4, 2), (9, 17)), accelerated="CpuAcc")
 def grouped_conv_2d(model: ModelBuilder, scheme: str, per_group: Shape) -> None:
     image, size, options = _random_window(model, 2, "SAME")
     (groups,), (inputs, outputs) = model.shape(1, 2, 4), per_group
     _convolve(model, "CONV_2D", scheme, (2, *image, groups * inputs), (groups * outputs, *size, inputs), **options)
 
 
-@case(scheme=(*_COMMON, "8x4"), padding=_PADDINGS, multiplier=(1, 3), seeds=2)
+@case(scheme=(*_COMMON, "8x4"), padding=_PADDINGS, multiplier=(1, 3), seeds=2, accelerated="CpuAcc")
 def depthwise_conv_2d(model: ModelBuilder, scheme: str, padding: str, multiplier: int) -> None:
     image, size, options = _random_window(model, 2, padding)
     (batch,), (channels,) = model.shape(1, 1, 2), model.shape(1, 2, 40)
@@ -107,7 +112,7 @@ def float16_weights(model: ModelBuilder, code: str) -> None:
     model.op(code, [model.input((1, 6, 5, 8)), *widened], **_options("SAME", (1, 1)))
 
 
-@case(padding=_PADDINGS, bias=(False, True), seeds=3)
+@case(padding=_PADDINGS, bias=(False, True), seeds=3, accelerated="CpuAcc")
 def conv_3d(model: ModelBuilder, padding: str, bias: bool) -> None:
     image, size, options = _random_window(model, 3, padding)
     inputs, outputs = model.shape(2, 1, 20)
@@ -126,7 +131,7 @@ def _transposed_window(model: ModelBuilder, rank: int, padding: str) -> tuple[Sh
     return source, tuple(target), size, options | {"fused_activation_function": str(model.rng.choice(ACTIVATIONS))}
 
 
-@case(scheme=(*_COMMON, "16x8_int32_bias"), padding=_PADDINGS, bias=(False, True), seeds=2)
+@case(scheme=(*_COMMON, "16x8_int32_bias"), padding=_PADDINGS, bias=(False, True), seeds=2, accelerated="CpuAcc")
 def transpose_conv(model: ModelBuilder, scheme: str, padding: str, bias: bool) -> None:
     source, target, size, options = _transposed_window(model, 2, padding)
     (batch,), (inputs, outputs) = model.shape(1, 1, 2), model.shape(2, 2, 24)
@@ -135,14 +140,14 @@ def transpose_conv(model: ModelBuilder, scheme: str, padding: str, bias: bool) -
     model.op("TRANSPOSE_CONV", tensors[: 3 + bias], given.output, **options, **given.options)
 
 
-@case()
+@case(accelerated="CpuAcc")
 def transpose_conv_to_a_shape_given_at_run_time(model: ModelBuilder) -> None:
     given = operands(model, "float32", (1, 3, 4, 5), (2, 3, 3, 5))
     shape = model.input([1, 6, 8, 2], later=[[1, 5, 7, 2]])
     model.op("TRANSPOSE_CONV", [shape, given.weights, given.x], given.output, **_options("SAME", (2, 2)))
 
 
-@case(padding=_PADDINGS, bias=(False, True), seeds=3)
+@case(padding=_PADDINGS, bias=(False, True), seeds=3, accelerated="CpuAcc")
 def conv_3d_transpose(model: ModelBuilder, padding: str, bias: bool) -> None:
     source, target, size, options = _transposed_window(model, 3, padding)
     inputs, outputs = model.shape(2, 1, 9)
@@ -151,7 +156,7 @@ def conv_3d_transpose(model: ModelBuilder, padding: str, bias: bool) -> None:
     model.op("CONV_3D_TRANSPOSE", tensors[: 3 + bias], given.output, **options)
 
 
-@case(padding=_PADDINGS, size=(2, 3, 4), kernels="xnnpack")
+@case(padding=_PADDINGS, size=(2, 3, 4), kernels="xnnpack", accelerated="CpuAcc")
 def mediapipe_deconvolution(model: ModelBuilder, padding: str, size: int) -> None:
     given = operands(model, "float32", (1, 5, 4, 6), (3, size, size, 6))
     target = (10, 4) if padding == "SAME" else (8 + size, 3 + size)

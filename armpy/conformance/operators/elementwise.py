@@ -40,22 +40,28 @@ def unary(m: ModelBuilder, code: str, type: str) -> None:
         m.op(code, [m.input(shape, type, low=-5, high=5)], m.tensor(type, low=-5, high=150 if code == "EXP" else 5))
 
 
-@case(code=_ROOTS_AND_LOGARITHM, type=["float32", "qint8", "qint16"], tolerance="approximated", seeds=2)
+@case(
+    code=_ROOTS_AND_LOGARITHM,
+    type=["float32", "qint8", "qint16"],
+    tolerance="approximated",
+    seeds=2,
+    accelerated="CpuAcc",
+)
 def unary_on_positives(m: ModelBuilder, code: str, type: str) -> None:
     m.op(code, [m.input((4, 131), type, low=0, high=9)], m.tensor(type, low=-6, high=6))
 
 
-@case(code=["LOG", "RSQRT"], tolerance="approximated")
+@case(code=["LOG", "RSQRT"], tolerance="approximated", accelerated="CpuAcc")
 def sixteen_bits_next_to_a_pole(m: ModelBuilder, code: str) -> None:
     m.op(code, [m.input(np.arange(400), "qint16", scale=1e-3)], m.tensor("qint16", scale=1e-3))
 
 
-@case(type=["qint8", "qint16"], tolerance="approximated")
+@case(type=["qint8", "qint16"], tolerance="approximated", accelerated="CpuAcc")
 def quantized_logarithm_of_negatives(m: ModelBuilder, type: str) -> None:
     m.op("LOG", [m.input((200,), type)], m.tensor(type, low=-6, high=1))
 
 
-@case(code=[*_ROOTS_AND_LOGARITHM, "ABS", "CEIL", "EXP", "FLOOR", "ROUND", "SIGN"])
+@case(code=[*_ROOTS_AND_LOGARITHM, "ABS", "CEIL", "EXP", "FLOOR", "ROUND", "SIGN"], accelerated="CpuAcc")
 def unary_at_the_edges(m: ModelBuilder, code: str) -> None:
     m.op(code, [m.input(np.array([-np.inf, -2.5, -1.5, -0.5, 0, 0.5, 1.5, 2.5, np.inf, np.nan], np.float32))])
 
@@ -179,6 +185,7 @@ def add_n(m: ModelBuilder, type: str, count: int) -> None:
     code=["SELECT", "SELECT_V2"],
     type=["float32", *_NARROW, *_QUANTIZED, "int32", "uint32", "int64", "bool"],
     tolerance="exact",
+    accelerated="CpuAcc",
 )
 def select(m: ModelBuilder, code: str, type: str) -> None:
     x = m.input((3, 3), type)

@@ -57,9 +57,9 @@ def embedding_lookup(m: ModelBuilder, type: str, rank: int) -> None:
     m.op("EMBEDDING_LOOKUP", [m.input((7,), "int32", low=0, high=table.shape[0] - 1), table], table)
 
 
-@case(type=["qint8", "qint4", "qint2"], scales=["table", "row"], output=["float32", "float16"])
-@case(type=["qint4", "qint2"], scales=["block"], output=["float32", "float16"])
-@case(type=["quint8"], scales=["table"], output=["float32"])
+@case(type=["qint8", "qint4", "qint2"], scales=["table", "row"], output=["float32", "float16"], accelerated="CpuAcc")
+@case(type=["qint4", "qint2"], scales=["block"], output=["float32", "float16"], accelerated="CpuAcc")
+@case(type=["quint8"], scales=["table"], output=["float32"], accelerated="CpuAcc")
 def embedding_lookup_dequantizes(m: ModelBuilder, type: str, scales: str, output: str) -> None:
     traits: dict[str, Any] = {"table": {"zero_point": 0}, "row": {"axis": 0}, "block": {"block_size": 32}}
     table = m.constant((9, 64) if scales == "block" else (9, 3, 4), type, **traits[scales])

@@ -23,7 +23,7 @@ def fully_connected(model: ModelBuilder, scheme: str, bias: bool, keep_num_dims:
     model.op("FULLY_CONNECTED", [*given[:2], given.bias if bias else None], given.output, **options, **given.options)
 
 
-@case(scheme=_MAIN, x=((24,), (2, 3, 4), (2, 2, 3, 8), (37, 24), (0, 24)))
+@case(scheme=_MAIN, x=((24,), (2, 3, 4), (2, 2, 3, 8), (37, 24), (0, 24)), accelerated="CpuAcc")
 def fully_connected_reads_any_shape_as_rows(model: ModelBuilder, scheme: str, x: Shape) -> None:
     given = operands(model, scheme, x, (19, 24))
     model.op("FULLY_CONNECTED", given[:3], given.output)
@@ -66,7 +66,7 @@ def blockwise_weights(model: ModelBuilder, block_size: int, rows: int) -> None:
     model.op("FULLY_CONNECTED", [model.input((rows, 128)), weights, model.constant((12,))])
 
 
-@case(rows=(1, 4), shuffled=(False, True))
+@case(rows=(1, 4), shuffled=(False, True), accelerated="CpuAcc")
 def uint8_to_int16(model: ModelBuilder, rows: int, shuffled: bool) -> None:
     x = model.input((rows, 32), "uint8", scale=1 / 128, zero_point=128)
     weights = model.constant((8, 32), "uint8", scale=1 / 128, zero_point=128, low=-0.99, high=0.99)

@@ -16,6 +16,8 @@ def l2_normalization_of_almost_nothing(m: ModelBuilder, type: str) -> None:
     m.op("L2_NORMALIZATION", [x], unit_output(m, type, signed=True))
 
 
-@case(radius=[0, 2, 20], beta=[0.5, 0.75], kernels="builtin")  # the reference's window is one channel short
+@case(
+    radius=[0, 2, 20], beta=[0.5, 0.75], kernels="builtin", accelerated="CpuAcc"
+)  # the reference's window is one channel short
 def local_response_normalization(m: ModelBuilder, radius: int, beta: float) -> None:
     m.op("LOCAL_RESPONSE_NORMALIZATION", [m.input((2, 3, 2, 11))], radius=radius, bias=1.5, alpha=0.3, beta=beta)

@@ -69,7 +69,13 @@ def another_output_scale_only_relabels(model: ModelBuilder, code: str) -> None:
     _pool(model, code, x, (2, 2), (2, 2), output=output, activation="RELU6")
 
 
-@case(code=("MaxPool3D", "AveragePool3D"), type=("float32", "qint8", "qint16"), padding=_PADDINGS, seeds=2)
+@case(
+    code=("MaxPool3D", "AveragePool3D"),
+    type=("float32", "qint8", "qint16"),
+    padding=_PADDINGS,
+    seeds=2,
+    accelerated="CpuAcc",
+)
 def pool_3d(model: ModelBuilder, code: str, type: str, padding: str) -> None:
     """LiteRT's wheel does not register these operators."""
     size, stride, image = model.shape(3, 1, 3), model.shape(3, 1, 3), model.shape(3, 3, 6)

@@ -104,27 +104,38 @@ def add_lstm(
     return result
 
 
-@case(order=CODES, variant=VARIANTS, **STATEFUL)
-@case(order=["time-major", "batch-major"], variant=["diagonal", "diagonal+cifg+peephole"], **STATEFUL)
+@case(order=CODES, variant=VARIANTS, **STATEFUL, accelerated="CpuAcc")
+@case(
+    order=["time-major", "batch-major"],
+    variant=["diagonal", "diagonal+cifg+peephole"],
+    **STATEFUL,
+    accelerated="CpuAcc",
+)
 def lstm(m: ModelBuilder, order: str, variant: str) -> None:
     sizes = draw_sizes(m, variant)
     add_lstm(m, m.input(sizes.sequence(order)), sizes, order, variant)
 
 
-@case(activation=ACTIVATIONS, **STATEFUL)
+@case(activation=ACTIVATIONS, **STATEFUL, accelerated="CpuAcc")
 def lstm_activations(m: ModelBuilder, activation: str) -> None:
     sizes = draw_sizes(m)
     add_lstm(m, m.input(sizes.sequence("time-major")), sizes, "time-major", "", fused_activation_function=activation)
 
 
-@case(order=CODES, variant=["plain", "cifg+peephole+projection+norm+clip"], asymmetric=[False, True], **HYBRID)
-@case(order=["batch-major"], variant=["diagonal"], asymmetric=[False], **HYBRID)
+@case(
+    order=CODES,
+    variant=["plain", "cifg+peephole+projection+norm+clip"],
+    asymmetric=[False, True],
+    **HYBRID,
+    accelerated="CpuAcc",
+)
+@case(order=["batch-major"], variant=["diagonal"], asymmetric=[False], **HYBRID, accelerated="CpuAcc")
 def lstm_dynamic_range(m: ModelBuilder, order: str, variant: str, asymmetric: bool) -> None:
     sizes = draw_sizes(m, variant)
     add_lstm(m, m.input(sizes.sequence(order)), sizes, order, variant, "qint8", asymmetric_quantize_inputs=asymmetric)
 
 
-@case(**STATEFUL)
+@case(**STATEFUL, accelerated="CpuAcc")
 def lstm_with_twenty_inputs(m: ModelBuilder) -> None:
     sizes = draw_sizes(m)
     tensors = [*cell_tensors(m, sizes, "", "float32"), *float_states(m, sizes)]
@@ -139,7 +150,7 @@ def lstm_with_weights_given_at_run_time(m: ModelBuilder) -> None:
     m.op("LSTM", [m.input(sizes.sequence("step")), *tensors, *float_states(m, sizes)], fused_activation_function="TANH")
 
 
-@case(order=["time-major", "batch-major"])
+@case(order=["time-major", "batch-major"], accelerated="CpuAcc")
 def stacked_lstms_with_a_changing_length(m: ModelBuilder, order: str) -> None:
     first = draw_sizes(m)
     second = first._replace(features=first.outputs, units=7, outputs=7)
@@ -168,8 +179,14 @@ def add_integer_lstm(
     m.op(CODES[order], [x, *tensors], h, intermediates=spaces, **lstm_options(order, variant))
 
 
-@case(order=CODES, variant=VARIANTS, cell_exponent=[-11], **EXACT)
-@case(order=["batch-major"], variant=["peephole", "norm+clip"], cell_exponent=[-15, -14, -13, -12, -10, -9], **EXACT)
+@case(order=CODES, variant=VARIANTS, cell_exponent=[-11], **EXACT, accelerated="CpuAcc")
+@case(
+    order=["batch-major"],
+    variant=["peephole", "norm+clip"],
+    cell_exponent=[-15, -14, -13, -12, -10, -9],
+    **EXACT,
+    accelerated="CpuAcc",
+)
 def lstm_8x8_16(m: ModelBuilder, order: str, variant: str, cell_exponent: int) -> None:
     sizes = draw_sizes(m, variant)
     if "peephole" in variant and "projection" in variant and order != "batch-major":
@@ -187,7 +204,7 @@ def lstm_8x8_8(m: ModelBuilder, clip: str) -> None:
     add_integer_lstm(m, "step", variant, draw_sizes(m, variant), -15, m.tensor("qint8", low=-0.5, high=0.5), spaces)
 
 
-@case(state=["variable", "input"], type=["float32", "quint8"], seeds=2, **STATEFUL)
+@case(state=["variable", "input"], type=["float32", "quint8"], seeds=2, **STATEFUL, accelerated="CpuAcc")
 def basic_lstm(m: ModelBuilder, state: str, type: str) -> None:
     _, batch, features, units, _ = draw_sizes(m)
     quantized = type == "quint8"
@@ -210,7 +227,15 @@ AUXILIARY = ["none", "weighted", "backward"]
 ORDERS = ["time-major", "batch-major"]
 
 
-@case(order=ORDERS, auxiliary=AUXILIARY, merge=[False, True], variant=["plain"], type=["float32"], **STATEFUL)
+@case(
+    order=ORDERS,
+    auxiliary=AUXILIARY,
+    merge=[False, True],
+    variant=["plain"],
+    type=["float32"],
+    **STATEFUL,
+    accelerated="CpuAcc",
+)
 @case(
     order=ORDERS,
     auxiliary=["weighted"],
@@ -218,8 +243,17 @@ ORDERS = ["time-major", "batch-major"]
     variant=["cifg+peephole+clip", "projection+bias+clip"],
     type=["float32"],
     **STATEFUL,
+    accelerated="CpuAcc",
 )
-@case(order=ORDERS, auxiliary=["none", "weighted"], merge=[True], variant=["peephole"], type=["qint8"], **HYBRID)
+@case(
+    order=ORDERS,
+    auxiliary=["none", "weighted"],
+    merge=[True],
+    variant=["peephole"],
+    type=["qint8"],
+    **HYBRID,
+    accelerated="CpuAcc",
+)
 def bidirectional_lstm(m: ModelBuilder, order: str, auxiliary: str, merge: bool, variant: str, type: str) -> None:
     sizes = draw_sizes(m, variant)
     if merge and order == "batch-major":
@@ -253,9 +287,16 @@ def rnn(m: ModelBuilder, order: str, activation: str, type: str) -> None:
     m.op(CODES[order].replace("LSTM", "RNN"), inputs, **lstm_options(order, "", activation))
 
 
-@case(order=ORDERS, auxiliary=AUXILIARY, merge=[False, True], type=["float32"], **STATEFUL)
+@case(order=ORDERS, auxiliary=AUXILIARY, merge=[False, True], type=["float32"], **STATEFUL, accelerated="CpuAcc")
 # LiteRT's time-major dynamic-range kernel runs the sequence once for each of its steps, or crashes.
-@case(order=["batch-major"], auxiliary=["none", "weighted"], merge=[False, True], type=["qint8"], **HYBRID)
+@case(
+    order=["batch-major"],
+    auxiliary=["none", "weighted"],
+    merge=[False, True],
+    type=["qint8"],
+    **HYBRID,
+    accelerated="CpuAcc",
+)
 def bidirectional_rnn(m: ModelBuilder, order: str, auxiliary: str, merge: bool, type: str) -> None:
     forward = draw_sizes(m)
     both = (forward, forward._replace(units=forward.units + 3))
@@ -269,8 +310,15 @@ def bidirectional_rnn(m: ModelBuilder, order: str, auxiliary: str, merge: bool, 
     m.op("BIDIRECTIONAL_SEQUENCE_RNN", inputs, outputs, merge_outputs=merge, **lstm_options(order, ""))
 
 
-@case(type=["float32"], rank=[1, 3], activation=["NONE", "RELU", "TANH"], tolerance="recurrent", runs=8)
-@case(type=["qint8"], rank=[1, 2], activation=["RELU"], tolerance="dynamic-range", runs=8)
+@case(
+    type=["float32"],
+    rank=[1, 3],
+    activation=["NONE", "RELU", "TANH"],
+    tolerance="recurrent",
+    runs=8,
+    accelerated="CpuAcc",
+)
+@case(type=["qint8"], rank=[1, 2], activation=["RELU"], tolerance="dynamic-range", runs=8, accelerated="CpuAcc")
 def svdf(m: ModelBuilder, type: str, rank: int, activation: str) -> None:
     memory, batch, features, units, _ = draw_sizes(m)
     weights = [matrix(m, (rank * units, features), type), matrix(m, (rank * units, memory), type)]
@@ -279,7 +327,7 @@ def svdf(m: ModelBuilder, type: str, rank: int, activation: str) -> None:
     m.op("SVDF", inputs, rank=rank, fused_activation_function=activation)
 
 
-@case(rank=[1, 2], memory=[1, 8, 19], tolerance="recurrent", runs=21, steps=0)
+@case(rank=[1, 2], memory=[1, 8, 19], tolerance="recurrent", runs=21, steps=0, accelerated="CpuAcc")
 def svdf_integer(m: ModelBuilder, rank: int, memory: int) -> None:
     _, batch, features, units, _ = draw_sizes(m)
     state = m.variable((batch, rank * units * memory), "qint16", low=-3, high=3)

@@ -58,7 +58,7 @@ def mean_of_large_integers(m: ModelBuilder) -> None:
     m.op("MEAN", [m.input((4, 9), "int32", low=2**30, high=2**31 - 1), [1]])
 
 
-@case(code=["MEAN", "REDUCE_MAX", "CUMSUM"])
+@case(code=["MEAN", "REDUCE_MAX", "CUMSUM"], accelerated="CpuAcc")
 def resized_with_a_computed_axis(m: ModelBuilder, code: str) -> None:
     m.op(code, [m.input((2, 3, 4), later=[(5, 2, 3)]), m.input(0, later=[-1, 1])])
 

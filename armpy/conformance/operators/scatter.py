@@ -34,7 +34,9 @@ def sparse_to_dense_with_one_index_and_a_computed_shape(m: ModelBuilder) -> None
     m.op("SPARSE_TO_DENSE", [m.input(2), m.input([3], later=[[6]]), 1.5, -1.0], "float32")
 
 
-@exact(type=["float32", "float16", "qint8", "int16", "int32", "int64", "bool"], rank=[1, 4], runs=3)
+@exact(
+    type=["float32", "float16", "qint8", "int16", "int32", "int64", "bool"], rank=[1, 4], runs=3, accelerated="CpuAcc"
+)
 def dynamic_update_slice(m: ModelBuilder, type: str, rank: int) -> None:
     x = m.input(m.shape(rank, 3, 6), type)
     start = m.input((rank,), "int64" if rank == 1 else "int32", low=-1, high=5)

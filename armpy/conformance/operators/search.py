@@ -29,7 +29,7 @@ def top_k(m: ModelBuilder, type: str, k: int) -> None:
     m.op("TOPK_V2", [x, k], [x, "int32"])
 
 
-@exact()
+@exact(accelerated="CpuAcc")
 def top_k_with_a_computed_k_and_short_indices(m: ModelBuilder) -> None:
     x = m.input((3, 6))
     m.op("TOPK_V2", [x, m.input(2, "int16", later=[0, 6])], [x, "int16"])

@@ -4,12 +4,12 @@ from armpy.conformance.builder import ModelBuilder
 from armpy.conformance.cases import case
 
 
-@case(shape=[(4, 8), (2, 3, 5), (2, 1, 1, 20)], lengths=[[4, 8], [2, 2], [1, 16], [8, 32]])
+@case(shape=[(4, 8), (2, 3, 5), (2, 1, 1, 20)], lengths=[[4, 8], [2, 2], [1, 16], [8, 32]], accelerated="CpuAcc")
 def rfft2d(m: ModelBuilder, shape: tuple[int, ...], lengths: list[int]) -> None:
     m.op("RFFT2D", [m.input(shape), lengths], "complex64")
 
 
-@case()
+@case(accelerated="CpuAcc")
 def rfft2d_with_computed_lengths(m: ModelBuilder) -> None:
     m.op("RFFT2D", [m.input((2, 4, 6)), m.input([4, 8], later=[[2, 4]])], "complex64")
 

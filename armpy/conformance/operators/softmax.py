@@ -9,13 +9,13 @@ from armpy.conformance.operators.activation import unit_output
 _SHAPES = [(1,), (3, 10), (2, 3, 4, 21), (2, 300)]
 
 
-@case(type=["float32", "float16", "qint8", "quint8"], shape=_SHAPES, beta=[1.0, 0.4])
-@case(type=["qint16"], shape=_SHAPES, beta=[1.0, 2.5], tolerance="approximated")
+@case(type=["float32", "float16", "qint8", "quint8"], shape=_SHAPES, beta=[1.0, 0.4], accelerated="CpuAcc")
+@case(type=["qint16"], shape=_SHAPES, beta=[1.0, 2.5], tolerance="approximated", accelerated="CpuAcc")
 def softmax(m: ModelBuilder, type: str, shape: tuple[int, ...], beta: float) -> None:
     m.op("SOFTMAX", [m.input(shape, type, low=-6, high=6)], unit_output(m, type), beta=beta)
 
 
-@case(tolerance="approximated")
+@case(tolerance="approximated", accelerated="CpuAcc")
 def sixteen_bits_with_one_clear_winner(m: ModelBuilder) -> None:
     x = m.input([[30000] + [-30000] * 999], "qint16", scale=1e-3)
     m.op("SOFTMAX", [x], unit_output(m, "qint16"), beta=1.0)

@@ -15,7 +15,14 @@ def _pool_options(padding: int, height: int, width: int) -> bytes:
     return struct.pack("<5i20x", padding, width, height, width, height)
 
 
-@case(window=[(2, 2), (2, 3), (4, 3)], padding=[_SAME, _VALID], seeds=2, kernels="xnnpack", tolerance="exact")
+@case(
+    window=[(2, 2), (2, 3), (4, 3)],
+    padding=[_SAME, _VALID],
+    seeds=2,
+    kernels="xnnpack",
+    tolerance="exact",
+    accelerated="CpuAcc",
+)
 def pool_and_unpool(m: ModelBuilder, window: tuple[int, int], padding: int) -> None:
     image = m.shape(2, 4, 9)
     rows, columns = (-(-n // k) if padding == _SAME else n // k for n, k in zip(image, window, strict=True))
@@ -25,7 +32,7 @@ def pool_and_unpool(m: ModelBuilder, window: tuple[int, int], padding: int) -> N
     m.output(*pooled, m.op("MaxUnpooling2D", pooled, restored, custom_options=_pool_options(_VALID, *window)))
 
 
-@case(groups=[1, 2, 4], masked=[False, True], scaled=[False, True], kernels="xnnpack")
+@case(groups=[1, 2, 4], masked=[False, True], scaled=[False, True], kernels="xnnpack", accelerated="CpuAcc")
 def attention(m: ModelBuilder, groups: int, masked: bool, scaled: bool) -> None:
     inputs = [m.input((1, 3, 4, 8)), m.input((1, 5, groups, 8)), m.input((1, 5, groups, 8))]
     mask = [m.input((1, 1, 3, 5))] if masked else []
