@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from armpy.backends.arena import Lifetime
 from armpy.backends.opencl.abi import ALIGNMENT, TYPES, Type
-from armpy.backends.opencl.device import Device
-from armpy.backends.opencl.programs import Program, program
 from armpy.backends.places import Buffer, Place, Places, lifetimes
 from armpy.backends.strided import merge_axes
 from armpy.backends.weights import SharedConstants
 from armpy.network.graph import AnyLayer
 from armpy.value import Array, Shape, Value
+
+if TYPE_CHECKING:  # the lowerings say what they support without pyopencl
+    from armpy.backends.opencl.device import Device
+    from armpy.backends.opencl.programs import Program
 
 
 class Tensor(NamedTuple):
@@ -58,6 +61,9 @@ class Builder:
     """What lowerings add their steps to. With `halves`, it keeps every float32 tensor as float16."""
 
     def __init__(self, device: Device, constants: SharedConstants, halves: bool) -> None:
+        from armpy.backends.opencl.programs import program
+
+        self._program = functools.partial(program, device)
         self.device, self.halves = device, halves
         self.steps: list[Step] = []
         self.layer: AnyLayer | None = None
@@ -129,7 +135,7 @@ class Builder:
         """Each distinct set of `defines` is another program to build, so sizes and types are arguments."""
         if 0 not in extents:
             options = " ".join(f"-D{name}={int(value)}" for name, value in defines.items())
-            built = program(self.device, kernel, options)
+            built = self._program(kernel, options)
             self.steps.append(Step(self.layer, built, extents, arguments, width, multiply_adds))
 
 

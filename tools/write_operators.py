@@ -1,0 +1,165 @@
+"""Write docs/operators.md: which backend runs each layer and operator in each type.
+
+It plans every conformance case, and asks each backend's lowerings about the layers that come out. Lowerings do not
+look at the machine, so the page is the same on any CPU and without a GPU.
+"""
+
+import importlib
+import sys
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import armpy as ann
+from armpy.backends.interface import Support
+from armpy.backends.ref import RefBackend
+from armpy.conformance import compare, routes
+from armpy.conformance.calls import layer_cases
+from armpy.conformance.cases import operator_cases
+from armpy.errors import UnimplementedException
+from armpy.layers.base import HostLayer
+from armpy.layers.catalog import KINDS
+from armpy.network.graph import AnyLayer
+from armpy.tflite import Interpreter
+from armpy.tflite.options import BUILTINS
+from armpy.tflite.translation import TRANSLATIONS
+from armpy.value import Value
+
+PAGE = Path(__file__).parents[1] / "docs" / "operators.md"
+BACKENDS = {"CpuAcc": "armpy.backends.cpu", "GpuAcc": "armpy.backends.opencl"}
+HEAD = """\
+# Layers and operators
+
+<!-- Written by tools/write_operators.py. Do not edit. -->
+
+CpuRef runs every layer. Its column lists the types that the conformance cases check, and the other columns say which of
+those an accelerated backend takes. A layer that it refuses falls back to CpuRef, and `placement()` gives the reason.
+
+- A type is that of the data. `q` marks a quantized one, and `float32/qint8` has weights of another type. Weights of 4
+  and 2 bits count as `qint8`.
+- A star means that it depends on the options, the shapes, or whether the weights are constant.
+- "The runtime" is control flow and state, which run between the backends' work. "No backend" means that the result is
+  known when the network is planned, or is the work of other layers.
+"""
+
+
+class Survey(RefBackend):
+    """CpuRef, which also keeps the layers that it is offered."""
+
+    def __init__(self, offered: list[AnyLayer]) -> None:
+        self._offered = offered
+
+    def IsLayerSupported(self, layer: AnyLayer) -> Support:
+        self._offered.append(layer)
+        return Support(False, "it only looks")
+
+
+def surveyed_layers() -> Iterator[tuple[str, AnyLayer]]:
+    """Each concrete layer of each case, with its operator's name, or nothing for a builder call's."""
+    offered: list[AnyLayer] = []
+    ann.BackendRegistryInstance().Register("Survey", lambda: Survey(offered))
+    for case in operator_cases():
+        model = case.model()
+        interpreter = Interpreter(model_content=model.build(), backends=["Survey", "CpuRef"])
+        interpreter.allocate_tensors()
+        if any(record.backend is None for record in interpreter.placement()):
+            compare.run(interpreter, model.feeds()[0])
+        yield from ((layer.name.split()[0], layer) for layer in offered)
+        offered.clear()
+    for call in layer_cases():
+        ann.Optimize(routes.build(call.call())[0], ["Survey", "CpuRef"], ann.IRuntime().GetDeviceSpec())
+        yield from (("", layer) for layer in offered)
+        offered.clear()
+
+
+def type_name(value: Value) -> str:
+    return "string" if value.dtype == object else "q" * bool(value.quantization) + value.dtype.name
+
+
+def signature(layer: AnyLayer) -> str:
+    if not layer.inputs:
+        return type_name(layer.output)
+    usual = layer.default_output(0)
+    data = usual if usual in layer.inputs[1:3] and not layer.type.endswith(("Lstm", "Svdf")) else layer.input
+    matrices = [value for value in layer.inputs[1:] if value.quantization and value.rank > 1]
+    weights = max(matrices, key=lambda value: (value.is_constant, -value.dtype.itemsize), default=data)
+    return type_name(data) + (f"/{type_name(weights)}" if type_name(weights) != type_name(data) else "")
+
+
+def accepts(package: str, layer: AnyLayer) -> bool:
+    importlib.import_module(f"{package}.lowerings")
+    try:
+        list(importlib.import_module(f"{package}.lowering").LOWERINGS.emitters(layer))
+    except UnimplementedException:
+        return False
+    return True
+
+
+class Row:
+    def __init__(self) -> None:
+        self.layers: set[str] = set()
+        self.answers: dict[str, dict[str, set[bool]]] = defaultdict(lambda: defaultdict(set))
+
+    def note(self, layer: AnyLayer, type: str, answers: dict[str, bool]) -> None:
+        self.layers.add(layer.type)
+        for backend, answer in answers.items():
+            self.answers[type][backend].add(answer)
+
+    def cells(self) -> list[str]:
+        types = sorted(self.answers)
+        cells = [", ".join(types)]
+        for backend in BACKENDS:
+            answers = {type: self.answers[type][backend] for type in types}
+            taken = [type + "\\*" * (False in found) for type, found in answers.items() if True in found]
+            cells.append("all" if taken and taken == types else ", ".join(taken))
+        return cells
+
+
+def table(heads: list[str], rows: Iterable[list[str]]) -> str:
+    return "".join(f"| {' | '.join(row)} |\n" for row in (heads, ["---"] * len(heads), *rows))
+
+
+def listed(title: str, names: Iterable[str]) -> str:
+    return f"{title}: {', '.join(f'`{name}`' for name in sorted(names))}.\n"
+
+
+def page() -> str:
+    layers: dict[str, Row] = defaultdict(Row)
+    operators: dict[str, Row] = defaultdict(Row)
+    latest, operator_type = "", ""
+    for operator, layer in surveyed_layers():
+        if not all(value.size for value in (*layer.inputs, *layer.outputs) if value):
+            continue  # empty tensors take no time anywhere
+        answers = {backend: accepts(package, layer) for backend, package in BACKENDS.items()}
+        layers[layer.type].note(layer, signature(layer), answers)
+        if operator:
+            # An operator's further layers, such as a fused activation, count towards the type of its first.
+            if layer.name != latest or layer.type != "Activation" or operators[operator].layers == {"Activation"}:
+                latest, operator_type = layer.name, signature(layer)
+            operators[operator].note(layer, operator_type, answers)
+    bases = {base for kind in KINDS.values() for base in kind.__mro__[1:]}
+    hosted = {name for name, kind in KINDS.items() if issubclass(kind, HostLayer) and kind.run is not HostLayer.run}
+    unplaced = {name for name, kind in KINDS.items() if kind not in bases} - layers.keys() - hosted
+    columns = ["CpuRef", *BACKENDS]
+    parts = [
+        HEAD,
+        "## Layers\n",
+        table(["Layer", *columns], ([f"`{name}`", *row.cells()] for name, row in sorted(layers.items()))),
+        listed("The runtime", hosted),
+        listed("No backend, or a plug-in's", unplaced),
+        "## TFLite operators\n",
+        table(
+            ["Operator", "Layers", *columns],
+            ([f"`{name}`", ", ".join(sorted(row.layers)), *row.cells()] for name, row in sorted(operators.items())),
+        ),
+        listed("The runtime, or no backend", TRANSLATIONS.keys() - operators.keys()),
+        listed("In the schema, but run by neither LiteRT nor armpy", set(BUILTINS) - TRANSLATIONS.keys() - {"CUSTOM"}),
+    ]
+    return "\n".join(parts)
+
+
+if __name__ == "__main__":
+    if sys.argv[1:] != ["--check"]:
+        PAGE.write_text(page())
+    elif PAGE.read_text() != page():
+        sys.exit("docs/operators.md is stale; run python tools/write_operators.py")
