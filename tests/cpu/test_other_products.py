@@ -126,3 +126,12 @@ def test_batched_products_of_few_rows_or_of_bytes(drawn, type, adj_y):
     output = drawn.tensor(type, low=-3 * depth**0.5, high=3 * depth**0.5)
     drawn.op("BATCH_MATMUL", [drawn.input(x, type), drawn.input(y, type)], output, adj_y=adj_y)
     check(drawn, portable=type == "qint8")
+
+
+@pytest.mark.parametrize("type", ["int8", "uint8"])
+def test_short_additions_round_near_ties_as_the_reference_does(drawn, type):
+    size, zero_point = edge(drawn, 256), pick(drawn, 0, 100)
+    first, second = (drawn.input((size,), type, scale=span / 255, zero_point=zero_point) for span in (2, 22))
+    drawn.op("ADD", [first, second], drawn.tensor(type, scale=24 / 255, zero_point=zero_point))
+    drawn.steps = 0
+    check(drawn, portable=True)

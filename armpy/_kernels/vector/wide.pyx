@@ -1,5 +1,6 @@
-"""Kernels for 16-bit tensors, and the rescaling of sums that may not fit 32 bits."""
+"""Kernels for 16-bit tensors, and for sums that need more than 32 bits."""
 
+from libc.math cimport copysign
 from libc.stdint cimport uint16_t
 
 include "simd.pxi"
@@ -133,3 +134,30 @@ cdef int run_lookup(const void* _, char** operands, Py_ssize_t begin, Py_ssize_t
 def lookup():
     """Operands: target, source, a table of 65536. A unit is an element."""
     return kernel(run_lookup, <const char*>b"", 0)
+
+
+cdef struct Addition:
+    double first_scale, second_scale, target_scale
+    int first_zero, second_zero, target_zero  # of the bytes as unsigned, which XOR with `flip` makes them
+    int flip
+
+
+cdef int run_addition(
+    const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* _
+) noexcept nogil:
+    cdef Addition job = (<const Addition*>parameters)[0]
+    cdef uint8_t* target = <uint8_t*>operands[0]
+    cdef const uint8_t* first = <const uint8_t*>operands[1]
+    cdef const uint8_t* second = <const uint8_t*>operands[2]
+    cdef Py_ssize_t index
+    cdef double steps
+    for index in range(begin, end):
+        steps = ((first[index] ^ job.flip) - job.first_zero) * job.first_scale
+        steps = (steps + ((second[index] ^ job.flip) - job.second_zero) * job.second_scale) / job.target_scale
+        target[index] = min(max(<int32_t>(steps + copysign(0.5, steps)) + job.target_zero, 0), 255) ^ job.flip
+    return 0
+
+
+def addition(Addition parameters):
+    """Of two 8-bit tensors, in doubles. Operands: target, first, second. A unit is an element."""
+    return kernel(run_addition, &parameters, sizeof(parameters))

@@ -21,7 +21,7 @@ from armpy.backends.cpu.table import Builder, Step
 from armpy.backends.strided import StridedCopy, View
 from armpy.fixed_point import quantize_multiplier
 from armpy.layers.convolution import Convolution2d, DepthwiseConvolution2d
-from armpy.layers.elementwise import BinaryOperation
+from armpy.layers.elementwise import BinaryOperation, ElementwiseBinary
 from armpy.layers.matmul import BatchMatMul, BatchMatMulDescriptor, FullyConnected
 from armpy.layers.padding import Pad, PadDescriptor
 from armpy.quantization import Quantization
@@ -32,6 +32,7 @@ from armpy.value import ABSENT, Array, Value
 LONGEST_BYTE_SUM = (1 << 31) // (255 * 255)
 _HEAVIEST_FILTER = (1 << 16) - 1  # the sum of its weights' magnitudes, for which 16-bit inputs cannot overflow
 _SHORTEST_PERIOD = 256
+_SHORT_ADDITION = 256
 
 
 def emit_sums(builder: Builder, layer: Any, source: Value, bias: Value = ABSENT) -> Value:
@@ -177,3 +178,28 @@ def lower_computed_weights(layer: FullyConnected) -> Lowered:
     if layer.bias:
         result = recipe.binary(BinaryOperation.Add, result, recipe.real(recipe.viewed(layer.bias, (layer.bias.size,))))
     return recipe.finish_real(result, layer.output)
+
+
+def _is_short_addition(layer: ElementwiseBinary) -> bool:
+    first, second, target = *layer.inputs, layer.output
+    short = is_bytes(target) and is_scaled(target) and first.size == second.size == target.size <= _SHORT_ADDITION
+    return short and layer.operation == BinaryOperation.Add and max(first.scale, second.scale) < 4096 * target.scale
+
+
+@lowers(ElementwiseBinary, when=_is_short_addition)
+def lower_short_addition(layer: ElementwiseBinary) -> Lowered:
+    """Float32 cannot tell which way a near tie rounds, and in an unrolled recurrent cell that step is amplified.
+
+    On so few elements the exact sum costs next to nothing.
+    """
+    need(not isinstance(layer, WithEpilogue), "the exact sum has no epilogue")
+    values, flip = (layer.output, *layer.inputs), 128 * (layer.output.dtype == np.int8)
+    parameters: dict[str, float] = {"flip": flip}
+    for name, value in zip(("target", "first", "second"), values, strict=True):
+        parameters |= {f"{name}_scale": value.scale, f"{name}_zero": value.zero_point + flip}
+
+    def emit(builder: Builder) -> None:
+        kernel, size = builder.variant.wide.addition(parameters), layer.output.size
+        builder.add(Step("add", kernel, list(map(builder.operand, values)), size, 4 * size))
+
+    return emit
