@@ -1,4 +1,4 @@
-baseline_modules = ['codes', 'engine', 'host', 'integers', 'movement', 'packing', 'ranking', 'scalars']
+baseline_modules = ['bands', 'calls', 'codes', 'engine', 'host', 'integers', 'movement', 'packing', 'ranking', 'scalars']
 vector_modules = ['convolution', 'depthwise', 'elementwise', 'reductions', 'tiles', 'windows', 'winograd']
 vector_modules += ['cells', 'dots', 'fourier', 'integer_cells', 'nibbles', 'wide']
 

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from armpy.network.graph import Graph
-from armpy.rewrites import epilogues, padding, patterns
+from armpy.rewrites import channels, epilogues, padding, patterns
 from armpy.rewrites.driver import rewrite
 from armpy.rewrites.tables import with_tables
 
 _PATTERNS = (
     padding.pad_into_convolution,
     padding.pad_into_max_pool,
+    channels.without_dead_channels,
     patterns.swish,
     patterns.standardization,
     patterns.masked_softmax,

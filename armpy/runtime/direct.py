@@ -24,6 +24,14 @@ class DirectCall(NamedTuple):
     None stands for a constant, which `Program.prepare_outputs` gives.
     """
 
+    @property
+    def output_order(self) -> list[int]:
+        """For each of the runner's outputs, the program's output that it is. Empty unless they pair off."""
+        tensors = range(len(self.inputs), len(self.inputs) + self.runner.output_count)
+        pair_off = len(self.outputs) == len(tensors) and set(self.outputs) == set(tensors)
+        positions = {tensor: position for position, tensor in enumerate(self.outputs)}
+        return [positions[tensor] for tensor in tensors] if pair_off else []
+
 
 def direct_call(program: Program, shapes: Sequence[Shape]) -> DirectCall | None:
     """A new runner for these input shapes. None unless the program is one stage that a backend runs natively."""

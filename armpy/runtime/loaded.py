@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
+from armpy._kernels import calls
 from armpy.errors import WrongSizeException
 from armpy.optimizer.optimize import IOptimizedNetwork
 from armpy.runtime.bindings import InputBindings, OutputBindings
 from armpy.runtime.debugger import Debugger
 from armpy.runtime.profiler import IProfiler
 from armpy.runtime.session import Session
-from armpy.tensor import Tensor
-from armpy.value import UNKNOWN_SHAPE, Array, owned_copy
+from armpy.tensor import BaseTensor, Tensor
+from armpy.value import UNKNOWN_SHAPE, Array, is_concrete, owned_copy
 
 
 class LoadedNetwork:
@@ -29,8 +31,26 @@ class LoadedNetwork:
         debugged = network.options.m_Debug or network.options.m_DebugToFile
         self.debugger = Debugger(self.profiler, debug_folder) if debugged else None
         self.session = Session(program)
-        self.session.load()
+        self.quick = None if debugged else self._tensor_call(network)
+        if self.quick is None:
+            self.session.load()
         self._planned_shapes = [value.shape for value in (*program.inputs, *network.outputs)]
+
+    def _tensor_call(self, network: IOptimizedNetwork) -> Any:
+        """A way round all the Python below, for the declared shapes of a network that runs natively as a whole."""
+        program = network.program
+        shapes = tuple(value.shape for value in program.inputs)
+        call = self.session.direct_call(shapes) if all(map(is_concrete, shapes)) else None
+        if not (call and call.output_order):
+            return None
+        read = {position: tensor for tensor, position in enumerate(call.inputs)}
+        inputs = enumerate(zip(program.input_ids, program.inputs, strict=True))
+        outputs = zip(program.output_ids, network.outputs, call.outputs, strict=True)
+        return calls.TensorCall(
+            call.runner,
+            [(key, BaseTensor, value.dtype, value.shape, read.get(position, -1)) for position, (key, value) in inputs],
+            [(key, Tensor, value.dtype, value.shape, tensor) for key, value, tensor in outputs],
+        )
 
     def run(self, inputs: Sequence[Array], outputs: Sequence[Tensor]) -> None:
         """Both are checked, and in the order of the bindings."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
@@ -9,11 +10,12 @@ import numpy as np
 
 from armpy.errors import InvalidArgumentException, RuntimeException, allocates, raise_if_out_of_memory
 from armpy.layers.control_flow import Switch
-from armpy.limits import MAX_SUBGRAPH_NESTING
+from armpy.limits import MAX_SUBGRAPH_NESTING, PLANS_PER_STAGE
 from armpy.locks import new_lock
 from armpy.network.network import INetwork
 from armpy.optimizer.program import Program
 from armpy.runtime.carried import CarriedCall, carried_call
+from armpy.runtime.direct import direct_call
 from armpy.runtime.execution import Observer
 from armpy.runtime.steps import Layout, make_steps
 from armpy.value import Array, Shape, is_concrete
@@ -54,6 +56,8 @@ class Session:
         host_layers = [layer for planner in program.planners if (layer := planner.stage.host_layer)]
         self._lock = self.state.setdefault(_LOCK, new_lock()) if host_layers else None
         self._skips = any(isinstance(layer, Switch) for layer in host_layers)
+        self.direct_call = functools.lru_cache(PLANS_PER_STAGE)(functools.partial(direct_call, program))
+        """The native call for a tuple of input shapes, or None. It serves one caller at a time."""
 
     @allocates
     def load(self) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import numpy as np
@@ -39,6 +39,9 @@ class EntryPoint:
         self._networks, self._preferences, self._state = networks, preferences, state
         self._session: Session | None = None
         self._inner_shapes: dict[int, Shape] | None = None
+        self._connected = False
+        self.rerun: Callable[[], None] | None = None
+        """All that `invoke` has to do, while the arrays stay as they are."""
 
     @property
     def session(self) -> Session:
@@ -68,6 +71,11 @@ class EntryPoint:
     def invoke(self) -> None:
         if not self.allocated:
             raise RuntimeException("Invoke called on model that is not ready. Call allocate_tensors() first")
+        if not self._connected:
+            self._connect()
+        if self.rerun is not None:
+            self.rerun()
+            return
         arrays = self.arrays
         results = self.session.run([arrays[number] for number in self.fed])
         for number, result in zip(self.fetched, results, strict=True):
@@ -75,6 +83,18 @@ class EntryPoint:
                 arrays[number][...] = result
             else:
                 arrays[number] = owned_copy(result)
+
+    def _connect(self) -> None:
+        """Attach the arrays to a native call of the whole program, if there is one."""
+        self._connected = True
+        call = self.session.direct_call(tuple(self.arrays[number].shape for number in self.fed))
+        if call and call.output_order:
+            outputs = [self.arrays[self.fetched[position]] for position in call.output_order]
+            call.runner.attach([self.arrays[self.fed[position]] for position in call.inputs], outputs)
+            self.rerun = call.runner.rerun
+
+    def _disconnect(self) -> None:
+        self.rerun, self._connected = None, False
 
     def write(self, number: int, given: Any) -> None:
         tensor = self.tensor(number)
@@ -126,6 +146,7 @@ class EntryPoint:
             raise RuntimeException(f"Attempting to resize a fixed-size tensor: {number} is a constant")
         check_size(self._value(number).like(shape))
         self.allocated = False
+        self._disconnect()
         if number in self.fed:
             self.resized[number] = shape
             self.arrays.pop(number, None)
@@ -149,6 +170,7 @@ class EntryPoint:
         if allocated:
             self.allocate()
         self.arrays.update({number: array.copy() for number, array in arrays.items()})
+        self._disconnect()
 
     def tensor(self, number: int) -> TensorView:
         if not 0 <= number < len(self.subgraph.tensors):
@@ -187,6 +209,7 @@ class EntryPoint:
     def _feed_constant(self, number: int) -> None:
         self.arrays[number] = self._value(number).data.copy()
         self.fed.append(number)
+        self._disconnect()
         self._session = None
 
 

@@ -103,9 +103,12 @@ class Interpreter:
             self._main.write(tensor_index, value)
 
     def invoke(self) -> None:
-        self._main.invoke()
+        (self._main.rerun or self._main.invoke)()
 
     def get_tensor(self, tensor_index: int, subgraph_index: int = 0) -> Any:
+        array = None if subgraph_index else self._main.arrays.get(tensor_index)
+        if array is not None and array.ndim and array.dtype.isbuiltin == 1:
+            return array.copy()
         return _copy(self._entry(subgraph_index).memory(tensor_index))
 
     def tensor(self, tensor_index: int) -> Callable[[], Array]:

@@ -1,9 +1,10 @@
 """Depthwise convolution.
 
-A tile is up to eight outputs along x for one vector of channels. Each input is loaded once and used for every tap
-that covers it. Bytes from two or four kernel rows share a lane, so that one dot product does them all. Inputs are
-reached through a table of pointers, [kernel row][column], in which padding points to a pixel of zeros.
-Weights are [vector of channels][group of rows][tap][lane]. The last vector overlaps the one before it.
+Bytes from two or four kernel rows share a lane, so that one dot product does them all. Weights are
+[vector of channels][group of rows][tap][lane], and the last vector overlaps the one before it.
+
+Square 3x3 and 5x5 windows *sweep* along a row with their weights in registers, loading each input column once. Any
+other window is *gathered*: each tap counts as a row, and a table holds a pointer for each tap of each output.
 """
 
 include "simd.pxi"
@@ -11,255 +12,331 @@ include "product.pxi"
 include "finish.pxi"
 
 cdef enum:
-    PADDING = OWN_OPERANDS  # one pixel of it
+    PADDING = OWN_OPERANDS  # an input row of it
 
 cdef enum:
-    MOST_OUTPUTS = 8
-    MOST_TAPS = 7
+    WIDEST = 5
+    GATHERED_OUTPUTS = 6
 
 cdef struct Depthwise:
     Finish finish
     Arithmetic arithmetic
     bint signed_input
     bint unscales  # signed bytes in pairs count 256 times: undo that, where the bias has no room for it
+    size_t sweep  # the function, or 0 to gather
     Py_ssize_t height, width, channels, rows, columns
     Py_ssize_t size_y, size_x, stride_y, stride_x, dilation_y, dilation_x, top, left
-    Py_ssize_t block_columns, blocks  # a unit is one block of one output row
-    bint slides  # else every tap is a row of the table, for sizes and strides with no tile of their own
+    Py_ssize_t blocks  # of one row
+    Py_ssize_t block_channels  # how many integer sums wait together in the first cache
     Py_ssize_t sums_offset
 
 cdef struct Strip:
+    # Some outputs of one row, for a range of channels.
     const char** table
-    Py_ssize_t table_pitch, first_row, end_row, outputs
+    const char* padding
+    Py_ssize_t size, stride
+    Py_ssize_t x, width, pitch  # sweeps: the first input column, the columns that exist, and the bytes between them
+    Py_ssize_t outputs, channel, end_channel
     const char* weights
-    Py_ssize_t weights_pitch
     const char* bias
-    char* target
-    Py_ssize_t target_pitch, channels
-    float low, high
-    bint signed_input, unscales
+    char* target  # of channel 0
+    Py_ssize_t target_pitch
+
+cdef struct Lanes:
+    # What stays the same along a strip, for one vector of channels.
+    vi32 bias, conversion, padding
+    vf32 low, high
+    bint unscales
+
+ctypedef void (*sweep_function)(const Strip*, Py_ssize_t channel, const char* weights, const Lanes*) noexcept nogil
 
 
 cdef inline int rows_per_lane(Arithmetic arithmetic) noexcept nogil:
     return 1 if arithmetic == FLOATS else 2 if arithmetic == PAIRS else 4
 
 
-cdef inline vi32 load_column(
-    Arithmetic arithmetic, int rows, const char** entry, Py_ssize_t pitch, Py_ssize_t channel, vi32 conversion,
-    Py_ssize_t lanes
+cdef inline vi32 load_rows(
+    Arithmetic arithmetic, const char** rows, int count, Py_ssize_t offset, vi32 conversion, Py_ssize_t lanes
 ) noexcept nogil:
+    """As many of `count` rows as share a lane."""
     cdef const char* places[4]
     cdef int row
     if arithmetic == FLOATS:
-        return as_i32(load_f32(entry[0] + 4 * channel, lanes))
-    for row in range(rows):
-        places[row] = entry[row * pitch] + channel
+        return as_i32(load_f32(rows[0] + offset, lanes))
+    count = min(count, rows_per_lane(arithmetic))
+    for row in range(4):
+        places[row] = rows[min(row, count - 1)] + offset
     if arithmetic == PAIRS:
-        return load_pairs(places[0], places[rows - 1], rows, conversion, lanes)
-    return load_quads(places, rows, lanes) ^ conversion
+        return load_pairs(places[0], places[1], count, conversion, lanes)
+    return load_quads(places, count, lanes) ^ conversion
 
 
-cdef inline void add_rows(
-    Arithmetic arithmetic, int taps, int stride, int outputs, int rows, vi32* sums, const char** table,
-    Py_ssize_t pitch, const char* weights, Py_ssize_t channel, vi32 conversion, Py_ssize_t lanes
-) noexcept nogil:
-    cdef vi32 tap_weights[MOST_TAPS]
-    cdef vi32 inputs
-    cdef int tap, column, output
-    for tap in range(taps):
-        tap_weights[tap] = load(weights + tap * VECTOR_BYTES)
-    for column in range((outputs - 1) * stride + taps):
-        inputs = load_column(arithmetic, rows, table + column, pitch, channel, conversion, lanes)
-        KEEP_IN_REGISTER(inputs)
-        for tap in range(taps):
-            output = (column - tap) // stride
-            if column >= tap and (column - tap) % stride == 0 and output < outputs:
-                sums[output] = accumulate(arithmetic, sums[output], inputs, tap_weights[tap])
-                KEEP_IN_REGISTER(sums[output])
-
-
-cdef inline void sweep_channels(
-    Arithmetic arithmetic, int taps, int stride, int outputs, const Strip* shared, Py_ssize_t first, Py_ssize_t lanes
-) noexcept nogil:
-    cdef Strip strip = shared[0]
-    cdef vi32 sums[MOST_OUTPUTS]
-    cdef vi32 conversion = pair_layout(strip.signed_input)
-    cdef int output, together = rows_per_lane(arithmetic)
-    cdef Py_ssize_t channel = 0, remaining, pitch = strip.table_pitch
-    cdef const char** table
-    cdef const char* weights
-    cdef char* target
+cdef inline Lanes make_lanes(Arithmetic arithmetic, const Depthwise* d, const char* padding) noexcept nogil:
+    cdef Lanes lanes
+    cdef const char* rows[4]
+    lanes.conversion = pair_layout(d.signed_input)
     if arithmetic == QUADS:
-        conversion = splat_byte(128 if strip.signed_input != <bint>SIGNED_QUAD_INPUTS else 0)
-    while True:
-        for output in range(outputs):
-            sums[output] = load(strip.bias + 4 * channel)
-        table, weights = strip.table + strip.first_row * pitch + first * stride, strip.weights
-        remaining = strip.end_row - strip.first_row
-        while remaining >= together:
-            add_rows(
-                arithmetic, taps, stride, outputs, together, sums, table, pitch, weights, channel, conversion, lanes
+        lanes.conversion = splat_byte(128 if d.signed_input != <bint>SIGNED_QUAD_INPUTS else 0)
+    rows[0] = rows[1] = rows[2] = rows[3] = padding
+    lanes.padding = load_rows(arithmetic, rows, 4, 0, lanes.conversion, LANES)
+    lanes.low, lanes.high, lanes.unscales = splat(d.finish.low), splat(d.finish.high), d.unscales
+    return lanes
+
+
+cdef inline vi32 finished(Arithmetic arithmetic, const Lanes* lanes, vi32 sums) noexcept nogil:
+    if arithmetic == FLOATS:
+        return as_i32(minimum(lanes.high, maximum(lanes.low, as_f32(sums))))
+    if arithmetic == PAIRS and unlikely(lanes.unscales):
+        return (sums - lanes.bias >> 8) + lanes.bias
+    return sums
+
+
+cdef inline void add_column(
+    Arithmetic arithmetic, int size, int stride, int phase, int youngest, int oldest, vi32* sums, const char** rows,
+    Py_ssize_t offset, bint inside, const vi32* weights, const Lanes* lanes
+) noexcept nogil:
+    """Add an input column to the outputs in flight. The one that started `age` outputs ago is `sums[age]`."""
+    cdef int group, age, tap, together = rows_per_lane(arithmetic)
+    cdef vi32 inputs
+    if arithmetic == FLOATS and not inside:
+        return
+    for group in range(divide_up(size, together)):
+        inputs = lanes.padding
+        if inside:
+            inputs = load_rows(
+                arithmetic, rows + group * together, size - group * together, offset, lanes.conversion, LANES
             )
-            table, weights, remaining = table + together * pitch, weights + taps * VECTOR_BYTES, remaining - together
-        if together > 1 and remaining == 1:
-            add_rows(arithmetic, taps, stride, outputs, 1, sums, table, pitch, weights, channel, conversion, lanes)
-        elif together > 2 and remaining:
-            add_rows(arithmetic, taps, stride, outputs, 3, sums, table, pitch, weights, channel, conversion, lanes)
-        if arithmetic == PAIRS and strip.unscales:
-            for output in range(outputs):
-                sums[output] = (sums[output] - load(strip.bias + 4 * channel) >> 8) + load(strip.bias + 4 * channel)
-        target = strip.target + first * strip.target_pitch + 4 * channel
+        KEEP_IN_REGISTER(inputs)
+        for age in range(WIDEST):
+            tap = age * stride + phase
+            if youngest <= age <= oldest and tap < size:
+                sums[age] = accumulate(arithmetic, sums[age], inputs, weights[group * size + tap])
+
+
+cdef inline void grow_older(vi32* sums, vi32 bias) noexcept nogil:
+    cdef int age
+    for age in range(WIDEST - 1, 0, -1):
+        sums[age] = sums[age - 1]
+    sums[0] = bias
+
+
+cdef inline void sweep_row(
+    Arithmetic arithmetic, int size, int stride, const Strip* strip, Py_ssize_t channel, const char* packed, Lanes own
+) noexcept nogil:
+    """Only the first and last turns can meet padding. They are unrolled, and skip the outputs that do not exist."""
+    cdef vi32 held[WIDEST * WIDEST]
+    cdef vi32 sums[WIDEST]
+    cdef int turn, phase, last = (size - 1) // stride, count = divide_up(size, rows_per_lane(arithmetic)) * size
+    cdef Py_ssize_t pitch = strip.pitch, target_pitch = strip.target_pitch, x = strip.x, offset = x * pitch
+    cdef Py_ssize_t end = offset + strip.outputs * stride * pitch
+    cdef const vi32* weights = <const vi32*>packed
+    cdef const char* rows[WIDEST]
+    cdef char* target = strip.target + 4 * channel
+    cdef Lanes* lanes = &own
+    lanes.bias = load(strip.bias + 4 * channel)
+    for turn in range(size):
+        rows[turn] = strip.table[turn] + channel * (4 if arithmetic == FLOATS else 1)
+    if count + 7 <= VECTOR_REGISTERS:
+        for turn in range(count):
+            held[turn] = weights[turn]
+        weights = held
+    for turn in range(WIDEST):
+        sums[turn] = lanes.bias
+    for turn in range(last):
+        for phase in range(stride):
+            add_column(arithmetic, size, stride, phase, 0, turn, sums, rows, offset, x >= 0, weights, lanes)
+            offset, x = offset + pitch, x + 1
+        grow_older(sums, lanes.bias)
+    while offset < end:
+        for phase in range(stride):
+            add_column(arithmetic, size, stride, phase, 0, last, sums, rows, offset, True, weights, lanes)
+            offset += pitch
+        store(target, finished(arithmetic, lanes, sums[last]))
+        target += target_pitch
+        grow_older(sums, lanes.bias)
+    x = strip.x + strip.outputs * stride
+    for turn in range(1, last + 1):
+        for phase in range(stride):
+            if turn * stride + phase < size:
+                add_column(
+                    arithmetic, size, stride, phase, turn, last, sums, rows, offset, x < strip.width, weights, lanes
+                )
+            offset, x = offset + pitch, x + 1
+        store(target, finished(arithmetic, lanes, sums[last]))
+        target += target_pitch
+        grow_older(sums, lanes.bias)
+
+
+cdef inline void sweep_vector(
+    Arithmetic arithmetic, const Strip* strip, Py_ssize_t channel, const char* weights, const Lanes* lanes
+) noexcept nogil:
+    if strip.size == 3 and strip.stride == 1:
+        sweep_row(arithmetic, 3, 1, strip, channel, weights, lanes[0])
+    elif strip.size == 3:
+        sweep_row(arithmetic, 3, 2, strip, channel, weights, lanes[0])
+    elif strip.stride == 1:
+        sweep_row(arithmetic, 5, 1, strip, channel, weights, lanes[0])
+    else:
+        sweep_row(arithmetic, 5, 2, strip, channel, weights, lanes[0])
+
+
+cdef void sweep_floats(const Strip* strip, Py_ssize_t channel, const char* weights, const Lanes* lanes) noexcept nogil:
+    sweep_vector(FLOATS, strip, channel, weights, lanes)
+
+
+cdef void sweep_pairs(const Strip* strip, Py_ssize_t channel, const char* weights, const Lanes* lanes) noexcept nogil:
+    sweep_vector(PAIRS, strip, channel, weights, lanes)
+
+
+cdef void sweep_quads(const Strip* strip, Py_ssize_t channel, const char* weights, const Lanes* lanes) noexcept nogil:
+    if EXACT_QUADS:
+        sweep_vector(QUADS, strip, channel, weights, lanes)
+
+
+cdef inline void sweep(Arithmetic arithmetic, const Depthwise* d, const Strip* strip) noexcept nogil:
+    cdef Lanes lanes = make_lanes(arithmetic, d, strip.padding)
+    cdef const char* weights = strip.weights
+    cdef Py_ssize_t channel = strip.channel
+    while channel < strip.end_channel:
+        (<sweep_function>d.sweep)(strip, min(channel, d.channels - LANES), weights, &lanes)
+        channel += LANES
+        weights += divide_up(strip.size, rows_per_lane(arithmetic)) * strip.size * VECTOR_BYTES
+
+
+cdef inline void gather_outputs(
+    Arithmetic arithmetic, int outputs, const Depthwise* d, const Strip* strip, Py_ssize_t first, Py_ssize_t count
+) noexcept nogil:
+    """The table is [output][tap], with the taps padded to whole lanes."""
+    cdef Lanes lanes = make_lanes(arithmetic, d, strip.padding)
+    cdef vi32 sums[GATHERED_OUTPUTS]
+    cdef int output, together = rows_per_lane(arithmetic)
+    cdef Py_ssize_t group, channel, offset, next_channel = strip.channel
+    cdef Py_ssize_t groups = divide_up(d.size_y * d.size_x, together)
+    cdef const char* weights = strip.weights
+    cdef const char** taps
+    while next_channel < strip.end_channel:
+        channel, next_channel = min(next_channel, d.channels - count), next_channel + LANES
+        lanes.bias, offset = load(strip.bias + 4 * channel), channel * (4 if arithmetic == FLOATS else 1)
         for output in range(outputs):
-            if arithmetic == FLOATS:
-                sums[output] = as_i32(clamp(as_f32(sums[output]), strip.low, strip.high))
-            store_bytes(target, sums[output], 4 * lanes)
-            target += strip.target_pitch
-        if channel + LANES >= strip.channels:
-            break
-        channel = min(channel + LANES, strip.channels - LANES)
-        strip.weights += strip.weights_pitch
+            sums[output] = lanes.bias
+        for group in range(groups):
+            for output in range(outputs):
+                taps = strip.table + ((first + output) * groups + group) * together
+                sums[output] = accumulate(
+                    arithmetic, sums[output], load_rows(arithmetic, taps, 4, offset, lanes.conversion, count),
+                    load(weights)
+                )
+            weights += VECTOR_BYTES
+        for output in range(outputs):
+            store_bytes(
+                strip.target + (first + output) * strip.target_pitch + 4 * channel,
+                finished(arithmetic, &lanes, sums[output]), 4 * count
+            )
 
 
-cdef inline void convolve_strip(Arithmetic arithmetic, int taps, int stride, const Strip* strip) noexcept nogil:
-    """Cut the strip into tiles of nearly equal width."""
-    cdef Py_ssize_t first = 0, outputs = even_share(strip.outputs, MOST_OUTPUTS)
-    while True:
-        if outputs == 8:
-            sweep_channels(arithmetic, taps, stride, 8, strip, first, LANES)
-        elif outputs == 7:
-            sweep_channels(arithmetic, taps, stride, 7, strip, first, LANES)
-        elif outputs == 6:
-            sweep_channels(arithmetic, taps, stride, 6, strip, first, LANES)
-        elif outputs == 5:
-            sweep_channels(arithmetic, taps, stride, 5, strip, first, LANES)
-        elif outputs >= 3:
-            outputs = 3
-            sweep_channels(arithmetic, taps, stride, 3, strip, first, LANES)
-        else:
-            outputs = 1
-            sweep_channels(arithmetic, taps, stride, 1, strip, first, LANES)
-        first += outputs
-        if first == strip.outputs:
-            break
-        outputs = even_share(strip.outputs - first, MOST_OUTPUTS)
-
-
-cdef inline void choose_tile(Arithmetic arithmetic, const Depthwise* depthwise, const Strip* strip) noexcept nogil:
-    cdef Py_ssize_t first
-    if depthwise.channels < LANES:
-        for first in range(strip.outputs):
-            sweep_channels(arithmetic, 1, 1, 1, strip, first, depthwise.channels)
-    elif not depthwise.slides:
-        convolve_strip(arithmetic, 1, 1, strip)
-    elif depthwise.size_x == 3 and depthwise.stride_x == 1:
-        convolve_strip(arithmetic, 3, 1, strip)
-    elif depthwise.size_x == 3:
-        convolve_strip(arithmetic, 3, 2, strip)
-    elif depthwise.size_x == 5 and depthwise.stride_x == 1:
-        convolve_strip(arithmetic, 5, 1, strip)
-    elif depthwise.size_x == 5:
-        convolve_strip(arithmetic, 5, 2, strip)
+cdef inline void convolve(Arithmetic arithmetic, const Depthwise* d, const Strip* strip) noexcept nogil:
+    cdef Py_ssize_t first = 0
+    if not d.sweep:
+        while d.channels >= LANES and first + GATHERED_OUTPUTS <= strip.outputs:
+            gather_outputs(arithmetic, GATHERED_OUTPUTS, d, strip, first, LANES)
+            first += GATHERED_OUTPUTS
+        for first in range(first, strip.outputs):
+            gather_outputs(arithmetic, 1, d, strip, first, min(d.channels, <Py_ssize_t>LANES))
     else:
-        convolve_strip(arithmetic, 7, 1, strip)
+        sweep(arithmetic, d, strip)
 
 
-cdef void convolve_floats(const Depthwise* depthwise, const Strip* strip) noexcept nogil:
-    choose_tile(FLOATS, depthwise, strip)
+cdef void convolve_floats(const Depthwise* d, const Strip* strip) noexcept nogil:
+    convolve(FLOATS, d, strip)
 
 
-cdef void convolve_bytes(const Depthwise* depthwise, const Strip* strip) noexcept nogil:
-    if EXACT_QUADS and depthwise.arithmetic == QUADS:
-        choose_tile(QUADS, depthwise, strip)
+cdef void convolve_bytes(const Depthwise* d, const Strip* strip) noexcept nogil:
+    if EXACT_QUADS and d.arithmetic == QUADS:
+        convolve(QUADS, d, strip)
     else:
-        choose_tile(PAIRS, depthwise, strip)
+        convolve(PAIRS, d, strip)
 
 
-cdef inline void point_along(
-    const char** table, Py_ssize_t count, const char* row, Py_ssize_t x, Py_ssize_t step, Py_ssize_t width,
-    Py_ssize_t pixel_bytes, const char* padding
+cdef inline void aim(
+    const Depthwise* d, Strip* strip, const char* image, Py_ssize_t row, Py_ssize_t column
 ) noexcept nogil:
-    cdef Py_ssize_t index, first = 0, end = count
-    cdef const char* place = row + x * pixel_bytes
-    for index in range(count):
-        table[index] = place
-        place += step * pixel_bytes
-    while first < count and x + first * step < 0:
-        table[first] = padding
-        first += 1
-    while end > first and x + (end - 1) * step >= width:
-        end -= 1
-        table[end] = padding
-
-
-cdef inline void fill_table(
-    const Depthwise* d, char** operands, Strip* strip, Py_ssize_t image, Py_ssize_t row, Py_ssize_t column
-) noexcept nogil:
+    """Point the strip at the inputs of an output row, from a column on."""
     cdef Py_ssize_t pixel_bytes = d.channels * (4 if d.arithmetic == FLOATS else 1)
-    cdef Py_ssize_t lines = 1 if d.slides else d.size_x, step = d.dilation_x if d.slides else d.stride_x
-    cdef Py_ssize_t tap_y, line, y, x = column * d.stride_x - d.left
-    strip.table_pitch = (strip.outputs - 1) * d.stride_x + d.size_x if d.slides else strip.outputs
-    strip.first_row, strip.end_row = 0, d.size_y * lines
+    cdef Py_ssize_t tap_y, tap_x, output, y, x, phase = 0, taps = d.size_y * d.size_x
+    cdef Py_ssize_t padded_taps = taps + (-taps & (rows_per_lane(d.arithmetic) - 1))
+    cdef const char* line
+    strip.x, strip.width, strip.pitch = column * d.stride_x - d.left, d.width, pixel_bytes * d.dilation_x
+    if d.sweep and d.dilation_x > 1:  # outputs a dilation apart read only inputs a dilation apart
+        phase = (strip.x + WIDEST * d.dilation_x) % d.dilation_x
+        strip.x, strip.width = (strip.x - phase) // d.dilation_x, divide_up(d.width - phase, d.dilation_x)
     for tap_y in range(d.size_y):
         y = row * d.stride_y - d.top + tap_y * d.dilation_y
-        if d.arithmetic == FLOATS and y < 0:  # rows of zeros add nothing
-            strip.first_row += lines
+        line = image + y * d.width * pixel_bytes if 0 <= y < d.height else strip.padding
+        if d.sweep:
+            strip.table[tap_y] = line + phase * pixel_bytes
             continue
-        if d.arithmetic == FLOATS and y >= d.height:
-            strip.end_row -= lines
-            continue
-        for line in range(lines):
-            point_along(
-                strip.table + (tap_y * lines + line) * strip.table_pitch, strip.table_pitch,
-                operands[SOURCE] + (image * d.height + y) * d.width * pixel_bytes, x + line * d.dilation_x, step,
-                d.width if 0 <= y < d.height else 0, pixel_bytes, operands[PADDING]
-            )
-    if d.arithmetic == QUADS and strip.end_row % 4 == 2:  # the tile reads three rows, and the third has no weight
-        memcpy(strip.table + strip.end_row * strip.table_pitch, strip.table, strip.table_pitch * sizeof(char*))
+        for output in range(strip.outputs):
+            for tap_x in range(d.size_x):
+                x = strip.x + output * d.stride_x + tap_x * d.dilation_x
+                strip.table[output * padded_taps + tap_y * d.size_x + tap_x] = (
+                    line + x * pixel_bytes if 0 <= x < d.width and 0 <= y < d.height else strip.padding
+                )
+    if not d.sweep:
+        for output in range(strip.outputs):
+            for tap_x in range(taps, padded_taps):
+                strip.table[output * padded_taps + tap_x] = strip.padding
+
+
+cdef inline void convolve_block(
+    const Depthwise* d, char** operands, Py_ssize_t image, Py_ssize_t row, Py_ssize_t column, Py_ssize_t columns,
+    char* scratch
+) noexcept nogil:
+    cdef bint floats = d.arithmetic == FLOATS
+    cdef Py_ssize_t phase, start, count, phases = d.dilation_x if d.sweep else 1
+    cdef Py_ssize_t taps = d.size_x if d.sweep else 1
+    cdef Py_ssize_t words = divide_up(d.size_y * d.size_x // taps, rows_per_lane(d.arithmetic)) * taps
+    cdef const char* source = operands[SOURCE] + image * d.height * d.width * d.channels * (4 if floats else 1)
+    cdef Py_ssize_t place = ((image * d.rows + row) * d.columns + column) * d.channels
+    cdef char* sums = scratch + d.sums_offset
+    cdef Strip strip
+    strip.table, strip.padding, strip.bias = <const char**>scratch, operands[PADDING], operands[BIAS]
+    strip.size, strip.stride, strip.end_channel = d.size_x, d.stride_x, 0
+    while strip.end_channel < d.channels:
+        start = strip.channel = strip.end_channel
+        strip.end_channel = start + d.block_channels if start + d.block_channels + LANES <= d.channels else d.channels
+        count, strip.weights = strip.end_channel - start, operands[WEIGHTS] + 4 * start * words
+        strip.target_pitch = 4 * phases * (d.channels if floats else count)
+        for phase in range(min(phases, columns)):
+            strip.outputs = columns if phases == 1 else divide_up(columns - phase, phases)
+            aim(d, &strip, source, row, column + phase)
+            if floats:
+                strip.target = operands[TARGET] + 4 * (place + phase * d.channels)
+                convolve_floats(d, &strip)
+            else:
+                strip.target = sums + 4 * (phase * count - start)
+                convolve_bytes(d, &strip)
+        if floats:
+            activate_block(&d.finish, operands[TARGET] + 4 * (place + start), 4 * d.channels, columns, count)
+        else:
+            requantize(&d.finish, operands, place + start, d.channels, <int32_t*>sums, count, columns, start, count)
 
 
 cdef int run(const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* scratch) noexcept nogil:
     cdef const Depthwise* d = <const Depthwise*>parameters
-    # With dilation, the outputs of each phase read only inputs of one phase, so they slide as usual.
-    cdef Py_ssize_t phases = d.dilation_x if d.slides else 1, taps = d.size_x if d.slides else 1
-    cdef Py_ssize_t _unit, column, columns, phase, place
-    cdef Py_ssize_t block = begin % d.blocks, row = begin // d.blocks % d.rows, image = begin // d.blocks // d.rows
-    cdef char* sums = scratch + d.sums_offset
-    cdef Strip strip
-    strip.table, strip.bias, strip.channels = <const char**>scratch, operands[BIAS], d.channels
-    strip.weights_pitch = divide_up(d.size_y * d.size_x // taps, rows_per_lane(d.arithmetic)) * taps * VECTOR_BYTES
-    strip.low, strip.high, strip.signed_input, strip.unscales = d.finish.low, d.finish.high, d.signed_input, d.unscales
-    strip.target_pitch = 4 * d.channels * phases
-    for _unit in range(begin, end):
-        column = block * d.block_columns
-        columns = min(d.block_columns, d.columns - column)
-        place = ((image * d.rows + row) * d.columns + column) * d.channels
-        if d.arithmetic == FLOATS:
-            sums = operands[TARGET] + 4 * place
-        for phase in range(min(phases, columns)):
-            strip.outputs = columns if phases == 1 else divide_up(columns - phase, phases)
-            strip.target = sums + 4 * phase * d.channels
-            fill_table(d, operands, &strip, image, row, column + phase)
-            strip.weights = operands[WEIGHTS] + strip.first_row * taps * VECTOR_BYTES
-            if d.arithmetic == FLOATS:
-                convolve_floats(d, &strip)
-            else:
-                convolve_bytes(d, &strip)
-        if d.arithmetic == FLOATS:
-            activate_block(&d.finish, sums, 4 * d.channels, columns, d.channels)
-        else:
-            requantize(&d.finish, operands, place, d.channels, <int32_t*>sums, d.channels, columns, 0, d.channels)
-        block += 1
-        if block == d.blocks:
-            block, row = 0, row + 1
-            if row == d.rows:
-                row, image = 0, image + 1
+    cdef Py_ssize_t unit, line, column, end_column
+    for unit in range(begin, end):
+        line, column, end_column = unit, 0, d.columns
+        if d.blocks > 1:
+            line, column = unit // d.blocks, d.columns * (unit % d.blocks) // d.blocks
+            end_column = d.columns * (unit % d.blocks + 1) // d.blocks
+        convolve_block(d, operands, line // d.rows, line % d.rows, column, end_column - column, scratch)
     return 0
 
 
 def depthwise(Depthwise parameters):
+    """A unit is one block of one output row."""
     return kernel(run, &parameters, sizeof(parameters))
 
 
-def can_slide(Py_ssize_t size, Py_ssize_t stride, Py_ssize_t dilation):
-    """Whether there is a tile for this size, stride and dilation along x."""
-    return (size, stride) in ((3, 1), (3, 2), (5, 1), (5, 2), (7, 1)) and (stride == 1 or dilation == 1)
+def sweeper(Arithmetic arithmetic):
+    return (<size_t>sweep_floats, <size_t>sweep_pairs, <size_t>sweep_quads)[<int>arithmetic]

@@ -10,6 +10,7 @@ include "../walk.pxi"
 
 cdef enum:
     STRIP = 1024
+    ROW_GROUP_BYTES = 8192
 
 cdef struct Binary:
     Walk walk  # a source's last stride is an element or zero
@@ -141,14 +142,43 @@ cdef inline void combine_rows(const ByteBinary* binary, Patch patch, bint multip
             done = min(done + VECTOR_BYTES, count - VECTOR_BYTES)
 
 
+cdef inline void combine_with_row(const Bilinear* shared, Patch patch) noexcept nogil:
+    """Where every row has the same second operand, each column is linear in the first."""
+    cdef Bilinear form = shared[0]
+    cdef Encoder encoder = make_encoder(&form.encoding)
+    cdef vf32 slopes[4]
+    cdef vf32 starts[4]
+    cdef vf32 steps[4]
+    cdef vi32 x, flip = splat_byte(form.first_flip)
+    cdef Py_ssize_t row, done = 0, count = patch.columns
+    cdef int part
+    while True:
+        x = load_bytes(patch.places[2] + done, count) ^ splat_byte(form.second_flip)
+        for part in range(4):
+            slopes[part], starts[part] = linear_terms(&form, to_f32(byte_of_lanes(x, part)), True)
+        for row in range(patch.rows):
+            x = load_bytes(patch.places[1] + row * patch.pitches[1] + done, count) ^ flip
+            for part in range(4):
+                steps[part] = multiply_add(to_f32(byte_of_lanes(x, part)), slopes[part], starts[part])
+            store_bytes(patch.places[0] + row * patch.pitches[0] + done, encode(&encoder, steps, True), count)
+        if done + VECTOR_BYTES >= count:
+            break
+        done = min(done + VECTOR_BYTES, count - VECTOR_BYTES)
+
+
 cdef int run_byte_binary(
     const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* _
 ) noexcept nogil:
     cdef const ByteBinary* binary = <const ByteBinary*>parameters
     cdef Patch patch
+    cdef int last = binary.walk.rank - 1
+    cdef bint both_run = binary.walk.strides[1][last] and binary.walk.strides[2][last]
     while begin < end:
         patch = patch_at(&binary.walk, operands, 3, begin, end)
-        if binary.form.product:
+        if both_run and patch.pitches[2] == 0 and patch.rows > 2:
+            patch.rows = min(patch.rows, max(ROW_GROUP_BYTES // patch.columns, 16))
+            combine_with_row(&binary.form, patch)
+        elif binary.form.product:
             combine_rows(binary, patch, True)
         else:
             combine_rows(binary, patch, False)

@@ -5,8 +5,7 @@ cdef struct Encoding:
 
 cdef struct Encoder:
     vi16 zero_point
-    vi32 low, flip
-    vf32 ceiling
+    vi32 low, high, flip
 
 cdef struct Bilinear:
     # product * a * b + first * a + second * b + constant, of two unsigned bytes: a quantized add, subtract or multiply.
@@ -18,33 +17,36 @@ cdef struct Bilinear:
 cdef inline Encoder make_encoder(const Encoding* encoding) noexcept nogil:
     cdef Encoder encoder
     encoder.zero_point, encoder.flip = splat_i16(encoding.zero_point), splat_byte(encoding.flip)
-    encoder.low = splat_byte(encoding.low)
-    encoder.ceiling = splat(encoding.high - encoding.zero_point)
+    encoder.low, encoder.high = splat_byte(encoding.low), splat_byte(encoding.high)
     return encoder
 
 
 cdef inline vi32 encode(const Encoder* encoder, const vf32* steps, bint interleaved) noexcept nogil:
-    """Round four vectors of multiples of the scale to one of bytes."""
+    """Round four vectors of multiples of the scale, which are less than 2**31, to one of bytes."""
     cdef vi32 whole[4]
     cdef vi32 narrow
     cdef int part
     for part in range(4):
-        whole[part] = round_to_i32(minimum(encoder.ceiling, steps[part]))
+        whole[part] = round_to_i32(steps[part])
     if interleaved:
         narrow = narrow_interleaved(whole[0], whole[1], whole[2], whole[3], encoder.zero_point)
     else:
         narrow = narrow_in_order(whole[0], whole[1], whole[2], whole[3], encoder.zero_point)
-    return maximum_i8(narrow, encoder.low) ^ encoder.flip
+    return minimum_i8(maximum_i8(narrow, encoder.low), encoder.high) ^ encoder.flip
+
+
+cdef inline (vf32, vf32) linear_terms(const Bilinear* form, vf32 b, bint multiplies) noexcept nogil:
+    """The form's slope and start as a function of its first operand."""
+    cdef vf32 slope = multiply_add(b, splat(form.product), splat(form.first)) if multiplies else splat(form.first)
+    return slope, multiply_add(b, splat(form.second), splat(form.constant))
 
 
 cdef inline vi32 combine(const Bilinear* form, const Encoder* encoder, vi32 a, vi32 b, bint multiplies) noexcept nogil:
     cdef vf32 steps[4]
-    cdef vf32 x, y, slope = splat(form.second)
+    cdef vf32 slope, start
     cdef int part
     a, b = a ^ splat_byte(form.first_flip), b ^ splat_byte(form.second_flip)
     for part in range(4):
-        x, y = to_f32(byte_of_lanes(a, part)), to_f32(byte_of_lanes(b, part))
-        if multiplies:
-            slope = multiply_add(x, splat(form.product), splat(form.second))
-        steps[part] = multiply_add(y, slope, multiply_add(x, splat(form.first), splat(form.constant)))
+        slope, start = linear_terms(form, to_f32(byte_of_lanes(b, part)), multiplies)
+        steps[part] = multiply_add(to_f32(byte_of_lanes(a, part)), slope, start)
     return encode(encoder, steps, True)

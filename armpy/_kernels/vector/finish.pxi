@@ -22,30 +22,34 @@ cdef struct Finish:
     Bilinear addition  # of the result, after the table, and the residual
 
 
-cdef inline void requantize_run(
-    const Finish* finish, char* target, const int32_t* sums, Py_ssize_t count, const float* scales, const char* table,
-    const char* residual
+cdef inline void requantize_rows(
+    const Finish* finish, char* target, Py_ssize_t pitch, const int32_t* sums, Py_ssize_t sums_pitch, Py_ssize_t rows,
+    Py_ssize_t columns, const float* scales, const char* table, const char* residual
 ) noexcept nogil:
-    """It reads up to VECTOR_BYTES sums past `count`."""
+    """It reads up to VECTOR_BYTES sums past the end of a row."""
     cdef Encoder encoder = make_encoder(&finish.encoding), sum_encoder = make_encoder(&finish.addition.encoding)
     cdef Bilinear addition = finish.addition
-    cdef Py_ssize_t done = 0, phase = 0, period = finish.period
+    cdef Py_ssize_t row, done, place, period = finish.period
+    cdef const float* phase
+    cdef const int32_t* source
     cdef vf32 steps[4]
     cdef vi32 result
     cdef int part
-    while done < count:
-        for part in range(4):
-            steps[part] = to_f32(load(sums + done + part * LANES)) * load_f32(scales + phase + part * LANES, LANES)
-        result = encode(&encoder, steps, False)
-        if table:
-            result = look_up(table, result)
-        if residual:
-            result = combine(&addition, &sum_encoder, result, load_bytes(residual + done, count - done), False)
-        store_bytes(target + done, result, count - done)
-        done += VECTOR_BYTES
-        phase += VECTOR_BYTES
-        if phase >= period:
-            phase -= period
+    for row in range(rows):
+        place, source, phase, done = row * pitch, sums + row * sums_pitch, scales, 0
+        while done < columns:
+            for part in range(4):
+                steps[part] = to_f32(load(source + part * LANES)) * load_f32(phase + part * LANES, LANES)
+            result = encode(&encoder, steps, False)
+            if table:
+                result = look_up(table, result)
+            if residual:
+                result = combine(&addition, &sum_encoder, result, load_bytes(residual + place, columns - done), False)
+            store_bytes(target + place, result, columns - done)
+            done, place, source = done + VECTOR_BYTES, place + VECTOR_BYTES, source + VECTOR_BYTES
+            phase += VECTOR_BYTES
+            if phase >= scales + period:
+                phase -= period
 
 
 cdef void requantize(
@@ -54,20 +58,18 @@ cdef void requantize(
 ) noexcept nogil:
     """Turn a block of sums into bytes at offset `place` of the target. Whole dense rows make one run."""
     cdef const float* scales = <const float*>operands[SCALES] + column
-    cdef Py_ssize_t _row
+    cdef const char* table = operands[TABLE]
+    cdef char* target = operands[TARGET] + place
     if pitch == columns and sums_pitch == columns:
         rows, columns = 1, rows * columns
-    for _row in range(rows):
-        if operands[RESIDUAL]:
-            requantize_run(
-                finish, operands[TARGET] + place, sums, columns, scales, operands[TABLE], operands[RESIDUAL] + place
-            )
-        elif operands[TABLE]:
-            requantize_run(finish, operands[TARGET] + place, sums, columns, scales, operands[TABLE], NULL)
-        else:
-            requantize_run(finish, operands[TARGET] + place, sums, columns, scales, NULL, NULL)
-        place += pitch
-        sums += sums_pitch
+    if operands[RESIDUAL]:
+        requantize_rows(
+            finish, target, pitch, sums, sums_pitch, rows, columns, scales, table, operands[RESIDUAL] + place
+        )
+    elif table:
+        requantize_rows(finish, target, pitch, sums, sums_pitch, rows, columns, scales, table, NULL)
+    else:
+        requantize_rows(finish, target, pitch, sums, sums_pitch, rows, columns, scales, NULL, NULL)
 
 
 cdef inline void activate_block(

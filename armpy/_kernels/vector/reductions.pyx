@@ -329,15 +329,17 @@ cdef int run_row_quantization(
     cdef const float* source
     cdef float* encodings = <float*>operands[2]
     cdef float low, scale, zero_point
-    cdef vf32 x, lowest, highest, poison
+    cdef vf32 x, y, lowest, highest, poison
     cdef Affine affine
     for row in range(begin, end):
-        source, lowest, highest, poison, done = <const float*>operands[1] + row * count, splat(0), splat(0), splat(0), 0
+        source, poison, done = <const float*>operands[1] + row * count, splat(0), 0
+        lowest = highest = splat(0)
         while done < count:
             x = load_f32(source + done, count - done)
-            lowest, highest = minimum(x, lowest), maximum(x, highest)
-            poison = as_f32(as_i32(poison) | ~equal(x, x))
-            done += LANES
+            y = load_f32(source + done + LANES, max(count - done - LANES, 0))
+            lowest, highest = minimum(minimum(x, y), lowest), maximum(maximum(x, y), highest)
+            poison = as_f32(as_i32(poison) | ~equal(x + y, x + y))  # all bits set is a NaN
+            done += 2 * LANES
         low = first_lane(fold_lanes(MIN, lowest))
         scale = (first_lane(fold_lanes(MAX, highest + poison)) - low) / 255 + <float>1e-37
         zero_point = (<int>(<float>0.5 - low / scale) if scale < INFINITY else 0) - (128 if job.element == INT8 else 0)

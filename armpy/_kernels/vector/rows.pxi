@@ -44,9 +44,9 @@ cdef void read_run(
 
 
 cdef inline vf32 rescaled(const float* source, Py_ssize_t count, float scale, float offset) noexcept nogil:
-    """NaN counts as zero."""
+    """NaN counts as zero, and nothing comes out higher than an int16."""
     cdef vf32 real = load_f32(source, count)
-    return as_f32(as_i32(real) & equal(real, real)) * splat(scale) + splat(offset)
+    return minimum(splat(32767), as_f32(as_i32(real) & equal(real, real)) * splat(scale) + splat(offset))
 
 
 cdef void write_run(const Affine* affine, char* target, const float* source, Py_ssize_t count) noexcept nogil:
@@ -59,7 +59,7 @@ cdef void write_run(const Affine* affine, char* target, const float* source, Py_
         read_elements(FLOAT32, <float*>target, <const char*>source, count, 0, scale)
     elif affine.element == INT16:
         while count > 0:
-            steps[0] = minimum(splat(32767), maximum(splat(-32768), rescaled(source, count, scale, offset)))
+            steps[0] = maximum(splat(-32768), rescaled(source, count, scale, offset))
             store_i16(target, round_to_i32(steps[0]), count)
             target, source, count = target + 2 * LANES, source + LANES, count - LANES
     else:

@@ -19,6 +19,7 @@ cdef extern from "simd/simd.h" nogil:
         SIGNED_QUAD_INPUTS
         HAS_MATRIX_DOT
 
+    bint unlikely(bint)
     void KEEP_IN_REGISTER(vi32)
     vf32 as_f32(vi32)
     vi32 as_i32(vf32)
@@ -53,6 +54,7 @@ cdef extern from "simd/simd.h" nogil:
     vf32 keep_highest(vf32 candidate, vf32 best)
     vf32 minimum(vf32, vf32)
     vf32 multiply_add(vf32, vf32, vf32)
+    vf32 add_in_place(vf32 sums, vf32, vf32)
     vf32 square_root(vf32)
     vf32 round_down(vf32)
     vf32 to_f32(vi32)
@@ -62,6 +64,7 @@ cdef extern from "simd/simd.h" nogil:
     float first_lane(vf32)
 
     vi32 maximum_i8(vi32, vi32)
+    vi32 minimum_i8(vi32, vi32)
     vi32 byte_of_lanes(vi32, int which)
     vi32 narrow_in_order(vi32, vi32, vi32, vi32, vi16 offset)
     vi32 narrow_interleaved(vi32, vi32, vi32, vi32, vi16 offset)

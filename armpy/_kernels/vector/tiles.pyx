@@ -19,6 +19,7 @@ cdef enum:
     MOST_ROWS = 8  # each takes a general register
     MOST_VECTORS = 8
     MOST_SUMS = 32
+    STREAM_DISTANCE = 2048  # how far ahead a tile of few rows, which waits on memory, fetches its own weights
 
 
 cdef inline bint is_narrow(Arithmetic arithmetic) noexcept nogil:
@@ -42,49 +43,59 @@ cdef inline int tile_rows(Arithmetic arithmetic, int vectors) noexcept nogil:
     return min(<int>MOST_ROWS, (VECTOR_REGISTERS - vectors - (1 if fused else 3)) // vectors)
 
 
-cdef inline vi32 load_weights(Arithmetic arithmetic, const char* place) noexcept nogil:
-    if arithmetic == HALF_WEIGHTS:
-        return as_i32(load_f16(place))
-    return pairs_as_i32(load_i8_as_i16(place)) if arithmetic == BYTE_WEIGHTS else load(place)
+cdef inline void add_step(
+    Arithmetic arithmetic, int rows, int vectors, const char** sources, Py_ssize_t offset, const char* place,
+    vi32* sums, vf32* float_sums
+) noexcept nogil:
+    cdef vi32 weights[MOST_VECTORS]
+    cdef vf32 float_weights[MOST_VECTORS]
+    cdef int row, vector, index
+    for vector in range(vectors):
+        if arithmetic == FLOATS:
+            float_weights[vector] = load_f32(place + vector * VECTOR_BYTES, LANES)
+        elif arithmetic == HALF_WEIGHTS:
+            float_weights[vector] = load_f16(place + vector * step_bytes(arithmetic))
+        elif arithmetic == BYTE_WEIGHTS:
+            weights[vector] = pairs_as_i32(load_i8_as_i16(place + vector * step_bytes(arithmetic)))
+        else:
+            weights[vector] = load(place + vector * VECTOR_BYTES)
+    for row in range(rows):
+        for vector in range(vectors):
+            index = row * vectors + vector
+            if is_float(arithmetic):
+                float_sums[index] = add_in_place(
+                    float_sums[index], splat((<const float*>(sources[row] + offset))[0]), float_weights[vector]
+                )
+            else:
+                sums[index] = accumulate(arithmetic, sums[index], splat_word(sources[row] + offset), weights[vector])
 
 
 cdef inline void sum_words(
     Arithmetic arithmetic, int rows, int vectors, const Product* product, const char** sources, vi32* sums,
     const char* ahead, Py_ssize_t ahead_step
 ) noexcept nogil:
-    cdef vi32 weights[MOST_VECTORS]
+    """Two steps a turn, since the loop's own instructions compete with the arithmetic for the decoder."""
     cdef vf32 float_sums[MOST_SUMS]
-    cdef vi32 word
     cdef const char* place = product.weights
     cdef const int32_t* offsets = product.offsets
     cdef const int32_t* last = offsets + product.steps
-    cdef Py_ssize_t offset
-    cdef int row, vector, index
-    for row in range(rows):
-        for vector in range(vectors):
-            sums[row * vectors + vector] = load(product.bias + vector * VECTOR_BYTES)
-            float_sums[row * vectors + vector] = load_f32(product.bias + vector * VECTOR_BYTES, LANES)
-    while True:
-        offset = offsets[0]
-        for vector in range(vectors):
-            weights[vector] = load_weights(arithmetic, place + vector * step_bytes(arithmetic))
-        for row in range(rows):
-            word = splat_word(sources[row] + offset)
-            for vector in range(vectors):
-                index = row * vectors + vector
-                if is_float(arithmetic):
-                    float_sums[index] = multiply_add(
-                        splat((<const float*>(sources[row] + offset))[0]), as_f32(weights[vector]), float_sums[index]
-                    )
-                else:
-                    sums[index] = accumulate(arithmetic, sums[index], word, weights[vector])
-        if rows > 1:
+    cdef int index, size = vectors * step_bytes(arithmetic)
+    for index in range(rows * vectors):
+        sums[index] = load(product.bias + index % vectors * VECTOR_BYTES)
+        float_sums[index] = load_f32(product.bias + index % vectors * VECTOR_BYTES, LANES)
+    if product.steps % 2:
+        add_step(arithmetic, rows, vectors, sources, offsets[0], place, sums, float_sums)
+        place, offsets = place + size, offsets + 1
+    while offsets != last:
+        add_step(arithmetic, rows, vectors, sources, offsets[0], place, sums, float_sums)
+        add_step(arithmetic, rows, vectors, sources, offsets[1], place + size, sums, float_sums)
+        if rows > 2:
             prefetch(ahead)
             ahead += ahead_step
-        place += vectors * step_bytes(arithmetic)
-        offsets += 1
-        if offsets == last:
-            break
+        else:
+            for index in range(divide_up(2 * size, 64)):
+                prefetch(place + STREAM_DISTANCE + 64 * index)
+        place, offsets = place + 2 * size, offsets + 2
     if is_float(arithmetic):
         for index in range(rows * vectors):
             sums[index] = as_i32(float_sums[index])
@@ -156,10 +167,10 @@ cdef inline void multiply_tiles(
     cdef Py_ssize_t _tile, last_lanes = product.columns - (vectors - 1) * LANES
     cdef int row
     # The tiles share the work of fetching the next panel, which follows this one in memory.
-    cdef Py_ssize_t ahead_step = min(<int>(vectors * step_bytes(arithmetic) * rows) // <int>product.rows + 1, 64)
+    cdef Py_ssize_t ahead_step = min(<int>(2 * vectors * step_bytes(arithmetic) * rows) // <int>product.rows + 1, 64)
     cdef const char* ahead = product.weights + product.steps * vectors * step_bytes(arithmetic)
     if first_row:
-        ahead += product.steps * (vectors * step_bytes(arithmetic) - tiles * ahead_step)
+        ahead += product.steps * vectors * step_bytes(arithmetic) - product.steps // 2 * tiles * ahead_step
     for _tile in range(tiles):
         for row in range(rows):
             sources[row] = product.source + product.pixels[first_row + row]
@@ -172,7 +183,7 @@ cdef inline void multiply_tiles(
         else:
             store_tile(arithmetic, rows, vectors, product, first_row, sums, last_lanes)
         first_row += rows
-        ahead += product.steps * ahead_step
+        ahead += product.steps // 2 * ahead_step
 
 
 cdef inline void multiply_rows(Arithmetic arithmetic, int vectors, const Product* product) noexcept nogil:

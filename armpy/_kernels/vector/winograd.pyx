@@ -36,9 +36,9 @@ cdef struct Winograd:
     int size  # of a patch
     Py_ssize_t height, width, channels  # of the output
     Py_ssize_t image_bytes  # of the input
-    Py_ssize_t patch_bytes, position_bytes  # of the transformed input
-    Py_ssize_t panels, shares, chunk_columns
-    Py_ssize_t products_offset, product_position_bytes, sums_offset
+    Py_ssize_t patch_bytes, position_bytes  # of the transformed input, which is [patch][position][channel]
+    Py_ssize_t panels, shares
+    Py_ssize_t products_offset, product_bytes, sums_offset
 
 
 cdef inline void transform_line(int size, input_vector* d, int step) noexcept nogil:
@@ -62,7 +62,7 @@ cdef inline void transform_window(
     cdef input_vector line[6]
     for y in range(span):
         for x in range(span):
-            memcpy(&line[x], source + x * pixel_bytes, VECTOR_BYTES)
+            line[x] = <input_vector>load(source + x * pixel_bytes)
         transform_line(size, line, 1)
         for x in range(span):
             window[x * span + y] = line[x]
@@ -72,7 +72,7 @@ cdef inline void transform_window(
             line[y] = window[x * span + y]
         transform_line(size, line, 1)
         for y in range(span):
-            memcpy(target, &line[y], VECTOR_BYTES)
+            store(target, <vi32>line[y])
             target += position_bytes
 
 
@@ -107,14 +107,14 @@ cdef inline void restore_line(int size, sum_vector* m) noexcept nogil:
 
 cdef inline void restore_patch(
     int size, sum_vector* window, const char* source, Py_ssize_t position_bytes, const char* bias, char* target,
-    Py_ssize_t pixel_bytes, Py_ssize_t row_bytes, Py_ssize_t lanes
+    Py_ssize_t pixel_bytes, Py_ssize_t row_bytes
 ) noexcept nogil:
     cdef int span = size + 2, y, x
     cdef sum_vector line[6]
     cdef vi32 result, start = load(bias)
     for x in range(span):
         for y in range(span):
-            memcpy(&line[y], source, VECTOR_BYTES)
+            line[y] = <sum_vector>load(source)
             source += position_bytes
         restore_line(size, line)
         for y in range(size):
@@ -128,7 +128,7 @@ cdef inline void restore_patch(
                 result = (line[x] >> 2 if size == 2 else line[x] * <int>INVERSE_OF_NINE >> 6) + start
             else:
                 result = as_i32(line[x] + as_f32(start))
-            store_bytes(target + x * pixel_bytes, result, 4 * lanes)
+            store(target + x * pixel_bytes, result)
         target += row_bytes
 
 
@@ -142,8 +142,8 @@ cdef inline void restore_row(
         done = 0
         while done < columns:
             restore_patch(
-                size, window, products + 4 * (patch * padded + done), winograd.product_position_bytes, bias + 4 * done,
-                sums + 4 * (patch * size * padded + done), 4 * padded, 4 * patches * size * padded, LANES
+                size, window, products + patch * winograd.product_bytes + 4 * done, 4 * padded, bias + 4 * done,
+                sums + 4 * (patch * size * padded + done), 4 * padded, 4 * patches * size * padded
             )
             done += LANES
 
@@ -170,7 +170,7 @@ cdef void finish_floats(
     activate_block(finish, target, pitch, rows, columns)
 
 
-cdef inline void finish_chunk(
+cdef inline void finish_block(
     int size, const Winograd* winograd, char** operands, const Block* block, Py_ssize_t column, Py_ssize_t columns,
     char* scratch
 ) noexcept nogil:
@@ -184,7 +184,7 @@ cdef inline void finish_chunk(
     cdef char* sums = scratch + winograd.sums_offset
     cdef const int32_t* line
     for patch_row in range(block.rows):
-        products = scratch + winograd.products_offset + 4 * patch_row * block.columns * padded
+        products = scratch + winograd.products_offset + patch_row * block.columns * winograd.product_bytes
         if winograd.integer:
             restore_row(size, integers, winograd, products, block.columns, bias, columns, sums)
         else:
@@ -215,7 +215,7 @@ cdef inline void convolve_block(
     cdef int positions = (size + 2) * (size + 2), position
     cdef const Panel* panels = <const Panel*>operands[PANELS]
     cdef const Panel* panel
-    cdef Py_ssize_t column, columns, chunk_end, index
+    cdef Py_ssize_t column, columns, index
     cdef Product product
     memset(zeros, 0, sizeof(zeros))
     product.pixels, product.rows = <const int32_t*>operands[PATCH_ROWS], block.rows * block.columns
@@ -224,23 +224,21 @@ cdef inline void convolve_block(
         transform_inputs(size, integers, winograd, source, pixels, product.rows, transformed)
     else:
         transform_inputs(size, floats, winograd, source, pixels, product.rows, transformed)
-    while first < last:
-        column, columns, chunk_end = panels[first].column, panels[first].columns, first + 1
-        while chunk_end < last and columns + panels[chunk_end].columns <= winograd.chunk_columns:
-            columns, chunk_end = columns + panels[chunk_end].columns, chunk_end + 1
-        product.pitch = divide_up(columns, LANES) * VECTOR_BYTES
-        for position in range(positions):
-            product.source = transformed + position * winograd.position_bytes
-            for index in range(first, chunk_end):
-                panel = &panels[position * winograd.panels + index]
-                product.offsets, product.steps = <const int32_t*>operands[OFFSETS] + panel.offsets, panel.steps
-                product.weights = operands[WEIGHTS] + panel.weights
-                product.columns = divide_up(panel.columns, LANES) * LANES
-                product.target = scratch + winograd.products_offset + position * winograd.product_position_bytes
-                product.target += 4 * (panel.column - column)
-                (<multiply_function>winograd.multiply)(&product)
-        finish_chunk(size, winograd, operands, block, column, columns, scratch)
-        first = chunk_end
+    if first == last:
+        return
+    column = panels[first].column
+    columns = panels[last - 1].column + panels[last - 1].columns - column
+    product.pitch, product.target = winograd.product_bytes, scratch + winograd.products_offset
+    for position in range(positions):
+        product.source = transformed + position * winograd.position_bytes
+        for index in range(first, last):
+            panel = &panels[position * winograd.panels + index]
+            product.offsets, product.steps = <const int32_t*>operands[OFFSETS] + panel.offsets, panel.steps
+            product.weights = operands[WEIGHTS] + panel.weights
+            product.columns = divide_up(panel.columns, LANES) * LANES
+            (<multiply_function>winograd.multiply)(&product)
+            product.target += 4 * product.columns
+    finish_block(size, winograd, operands, block, column, columns, scratch)
 
 
 cdef int run(const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* scratch) noexcept nogil:

@@ -11,6 +11,7 @@ from armpy._kernels.codes import Function
 from armpy.backends.cpu.formats import byte_encoding
 from armpy.backends.cpu.lowering import need
 from armpy.backends.cpu.machine import Variant
+from armpy.backends.cpu.memory import allocate
 from armpy.layers.activation import Activation, ActivationFunction
 from armpy.layers.elementwise import BinaryOperation, ElementwiseBinary
 from armpy.network.graph import AnyLayer
@@ -124,11 +125,13 @@ def _period(channels: int, variant: Variant) -> int:
 def repeating(scales: Array, variant: Variant) -> Array:
     """Each channel's scale, repeated as the kernels read them."""
     count = _period(len(scales), variant) + variant.vector_bytes
-    return np.concatenate([scales.astype(np.float32)] * -(-count // len(scales)))[:count]
+    result = allocate(4 * count).view(np.float32)
+    result[:] = np.concatenate([scales] * -(-count // len(scales)))[:count]
+    return result
 
 
 def padded(values: Array, dtype: Any, variant: Variant) -> Array:
     """With a vector of zeros after them. Integers wrap."""
-    result = np.zeros(len(values) + variant.vector_bytes, dtype)
+    result = allocate(4 * (len(values) + variant.vector_bytes)).view(dtype)
     result[: len(values)] = values
     return result

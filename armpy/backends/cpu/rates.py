@@ -5,7 +5,8 @@ from __future__ import annotations
 import functools
 
 from armpy.backends.cpu.machine import Variant
-from armpy.backends.cpu.table import Place, Step
+from armpy.backends.cpu.step import Step
+from armpy.backends.places import Place
 from armpy.backends.workloads import Event
 
 

@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from armpy.backends.cpu.lowering import Emitter, need
-from armpy.backends.cpu.table import Builder, Kernel, Step
+from armpy.backends.cpu.step import Kernel, Step
+from armpy.backends.cpu.table import Builder
 from armpy.errors import LayerValidationException, UnimplementedException
 from armpy.layers.activation import Activation, ActivationDescriptor, ActivationFunction
 from armpy.layers.conversion import Cast, Dequantize, Quantize

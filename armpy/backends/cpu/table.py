@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from armpy._kernels import engine
 from armpy.backends.arena import plan_arena
+from armpy.backends.cpu.bands import depth_first
 from armpy.backends.cpu.machine import Variant
 from armpy.backends.cpu.memory import ALIGNMENT, WeightStore, allocate, round_up
+from armpy.backends.cpu.step import Operand, Step
 from armpy.backends.places import Buffer, Place, Places, lifetimes
 from armpy.backends.strided import address
 from armpy.errors import InvalidArgumentException
@@ -19,31 +21,11 @@ from armpy.network.graph import AnyLayer, Graph
 from armpy.value import Array, Value
 
 T = TypeVar("T")
-Kernel: TypeAlias = tuple[int, bytes]
 
 # In vector operations, of which a core does about five thousand in a microsecond.
 _WORTH_A_THREAD = 6_000
 _WORTH_A_TASK = 600_000
 _BETWEEN_SIGNAL_CHECKS = 300_000_000
-
-
-Operand: TypeAlias = Place | Array | None
-
-
-class Step(NamedTuple):
-    """One kernel call. `work` estimates its vector operations, and the counts after it are for the profiler."""
-
-    label: str
-    kernel: Kernel
-    operands: Sequence[Operand]
-    units: int
-    work: float
-    scratch: int = 0
-    most_tasks: int = 1 << 30
-    multiply_adds: int = 0
-    arithmetic: int | None = None
-    fault: str = ""
-    layer: Any = None
 
 
 class Builder(Places):
@@ -82,8 +64,9 @@ class Table:
     """The finished steps. It is read-only, and each concurrent call gets a runner with an arena of its own."""
 
     def __init__(self, graph: Graph, builder: Builder) -> None:
-        self.steps, self.variant, self._threads = builder.steps, builder.variant, builder.threads
-        self._kept = builder.kept, builder.steps
+        self.variant, self._threads = builder.variant, builder.threads
+        self.steps = depth_first(builder.steps, self.variant.cache_bytes, self._threads)
+        self._kept = builder.kept, self.steps
         self._sizes = [value.nbytes for value in graph.inputs], [value.nbytes for value in graph.outputs]
         offsets, self.arena_bytes = _lay_out(self.steps)
         # A vector of slack: kernels may run that far past the end of what they use in scratch.

@@ -15,7 +15,9 @@ from armpy.backends.cpu.layout import Blocks, Form, Geometry
 from armpy.backends.cpu.lowering import Lowered, lowers
 from armpy.backends.cpu.lowerings import weighted, winograd
 from armpy.backends.cpu.machine import Variant
-from armpy.backends.cpu.table import Buffer, Builder, Operand, Place, Step
+from armpy.backends.cpu.step import Operand, Rows, Step
+from armpy.backends.cpu.table import Builder
+from armpy.backends.places import Buffer, Place
 from armpy.layers.convolution import Convolution2d
 from armpy.layers.matmul import FullyConnected
 from armpy.network.graph import AnyLayer
@@ -133,7 +135,15 @@ class _Direct:
         ]
         finish = self.epilogue.finish(self.channels, variant)
         step = product_step(builder, blocks, packed.table, arithmetic, self.result, finish, target_pitch, operands)
-        builder.add(step._replace(multiply_adds=layer.output.size * layer.depth))
+        rows = self._rows(packed.weights.nbytes) if step.units == blocks.units and not encodings else None
+        builder.add(step._replace(multiply_adds=layer.output.size * layer.depth, rows=rows))
+
+    def _rows(self, weight_bytes: int) -> Rows | None:
+        source, target, geometry = self.layer.input, self.layer.output, self.geometry
+        if geometry == Geometry.pointwise(geometry.pixels, geometry.channels):
+            return Rows.aligned(target, {1: source}, weight_bytes)
+        upright = (geometry.rows, geometry.columns) == target.shape[1:3]
+        return Rows.windowed(target, source, geometry.window, weight_bytes) if upright else None
 
 
 def block_pixels(input_bytes: int, output_bytes: int, weight_bytes: int, variant: Variant) -> int:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 from typing import Any
 
 import numpy as np
@@ -16,13 +17,16 @@ from armpy.backends.cpu.lowerings.convolution import emit_convolution
 from armpy.backends.cpu.lowerings.movement import copy_step
 from armpy.backends.cpu.machine import Variant, load_variant, runnable_instruction_sets
 from armpy.backends.cpu.memory import round_up
-from armpy.backends.cpu.table import Builder, Operand, Step
+from armpy.backends.cpu.step import Operand, Rows, Step
+from armpy.backends.cpu.table import Builder
 from armpy.backends.strided import View, merged_copy
 from armpy.layers.convolution import DepthwiseConvolution2d
 from armpy.network.graph import AnyLayer
 from armpy.value import Array
 
-_SUMS_BYTES = 16 << 10
+_SUMS_BYTES = int(os.environ.get("SB", 12)) << 10
+_MANY_CHANNELS = int(os.environ.get("MC", 192))
+_FLOAT_COLUMNS = 64
 _SCALED_SUM_LIMIT = 1 << 23  # signed bytes in pairs count 256 times
 _MOST_INTEGER_TAPS = _SCALED_SUM_LIMIT // (128 * 255)
 _ROWS_PER_LANE = {Arithmetic.FLOATS: 1, Arithmetic.PAIRS: 2, Arithmetic.QUADS: 4}
@@ -72,13 +76,33 @@ def _repeated_channels(builder: Builder, layer: Any) -> Operand:
     return builder.place(repeated)
 
 
+def _blocks(geometry: Geometry, channels: int, quantized: bool) -> int:
+    """Into how many blocks a row is cut. Integer sums wait in the first cache, so they take narrower ones."""
+    widest = max(_SUMS_BYTES // (4 * min(channels, _MANY_CHANNELS)), 8) if quantized else _FLOAT_COLUMNS
+    return max(round(geometry.columns / (widest * geometry.window.dilation[1])), 1)
+
+
+def _can_sweep(geometry: Geometry, columns: int) -> bool:
+    """A sweep meets padding only in its first and last turns, and a strip must be long enough to have both."""
+    window = geometry.window
+    size, stride, dilation = window.size[1], window.stride[1], window.dilation[1]
+    right = geometry.extent(1, geometry.columns) - window.before[1] - geometry.width
+    return (
+        window.size in ((3, 3), (5, 5))
+        and (stride == 1 or (stride, dilation) == (2, 1))
+        and max(window.before[1], right) <= (size - 1) // 2 * dilation
+        and columns // dilation >= (size - 1) // stride + (size - 1) // 2 * (stride == 1)
+    )
+
+
 def _emit(builder: Builder, epilogue: Epilogue) -> None:
     layer, geometry = epilogue.core, Geometry.of(epilogue.core)
     channels, window = layer.output_channels, geometry.window
     variant = _variant_for(channels, builder.variant)
     (size_y, size_x), signed = window.size, layer.input.dtype == np.int8
-    slides = channels >= variant.lanes and variant.depthwise.can_slide(size_x, window.stride[1], window.dilation[1])
-    taps = size_x if slides else 1
+    blocks = _blocks(geometry, channels, layer.is_quantized)
+    sweeps = channels >= variant.lanes and _can_sweep(geometry, geometry.columns // blocks)
+    taps = size_x if sweeps else 1
     unscales = False
     if layer.is_quantized:
         filters = weighted.centered_filters(layer)
@@ -101,13 +125,13 @@ def _emit(builder: Builder, epilogue: Epilogue) -> None:
         ("depthwise", variant.name, arithmetic, taps, layer.weights.quantization),
         lambda: _pack(builder, filters.reshape(channels, -1, taps), arithmetic, variant.lanes),
     )
-    phases = window.dilation[1] if slides else 1
-    widest = max(_SUMS_BYTES // (4 * channels), 16 * phases) if layer.is_quantized else 256
-    blocks = -(-geometry.columns // widest)
-    block_columns = min(round_up(-(-geometry.columns // blocks), 8 * phases), geometry.columns)
-    blocks = -(-geometry.columns // block_columns)
-    entries = block_columns * window.stride[1] + size_x if slides else block_columns
-    table_bytes = round_up(8 * entries * (size_y * size_x // taps + 1))
+    block_columns = -(-geometry.columns // blocks)
+    table_bytes = round_up(8 * (size_y if sweeps else block_columns * round_up(size_y * size_x, 4)))
+    if layer.is_quantized:
+        parts = -(-4 * block_columns * channels // (2 * _SUMS_BYTES if channels <= _MANY_CHANNELS else _SUMS_BYTES))
+        block_channels = round_up(-(-channels // parts), variant.vector_bytes)
+    else:
+        block_channels = channels
     parameters = {
         "finish": epilogue.finish(channels, builder.variant),
         "arithmetic": arithmetic,
@@ -117,21 +141,26 @@ def _emit(builder: Builder, epilogue: Epilogue) -> None:
         "channels": channels,
         **dict(zip(("size_y", "size_x", "stride_y", "stride_x"), window.size + window.stride, strict=True)),
         **dict(zip(("dilation_y", "dilation_x", "top", "left"), window.dilation + window.before, strict=True)),
-        "block_columns": block_columns,
+        "block_channels": block_channels,
         "blocks": blocks,
-        "slides": slides,
+        "sweep": variant.depthwise.sweeper(arithmetic) if sweeps else 0,
         "sums_offset": table_bytes,
     }
+    padding = np.full(
+        (geometry.width if sweeps else 1) * channels + variant.lanes, layer.input.zero_point, layer.input.dtype
+    )
+    by_rows = channels == layer.groups and (geometry.rows, geometry.columns) == layer.output.shape[1:3]
     operands = weighted.finish_operands(builder, epilogue, _repeated_channels(builder, layer), weights, bias, scales)
     builder.add(
         Step(
             f"depthwise {size_y}x{size_x} {arithmetic.name.lower()}",
             variant.depthwise.depthwise(parameters),
-            [*operands, np.full(channels, layer.input.zero_point, layer.input.dtype)],
+            [*operands, padding],
             geometry.images * geometry.rows * blocks,
             layer.output.size / variant.lanes * (layer.depth + 6),
-            table_bytes + 4 * block_columns * channels * layer.is_quantized,
+            table_bytes + 4 * block_columns * (block_channels + variant.lanes) * layer.is_quantized,
             multiply_adds=layer.output.size * layer.depth,
             arithmetic=arithmetic,
+            rows=Rows.windowed(layer.output, layer.input, window) if by_rows else None,
         )
     )

@@ -16,7 +16,8 @@ from armpy.backends.cpu.epilogue import Epilogue, activation_function, bilinear,
 from armpy.backends.cpu.formats import broadcast_walk, in_float32, is_float32, is_scaled
 from armpy.backends.cpu.lowering import Emitter, Lowered, lowers, need
 from armpy.backends.cpu.lowerings.movement import emit_identity
-from armpy.backends.cpu.table import Builder, Kernel, Step
+from armpy.backends.cpu.step import Kernel, Rows, Step
+from armpy.backends.cpu.table import Builder
 from armpy.layers.activation import Activation
 from armpy.layers.conversion import Cast, Dequantize, Quantize
 from armpy.layers.elementwise import (
@@ -80,7 +81,9 @@ def _each_element(
     def emit(builder: Builder) -> None:
         operands, size = [builder.operand(value) for value in values], values[0].size
         work = cost * size / builder.variant.lanes
-        builder.add(Step(label, kernel(builder.variant.elementwise), operands, size, work, fault=fault))
+        whole = {number: value for number, value in enumerate(values) if number and value.size == size}
+        rows = None if fault else Rows.aligned(values[0], whole)
+        builder.add(Step(label, kernel(builder.variant.elementwise), operands, size, work, fault=fault, rows=rows))
 
     return emit
 

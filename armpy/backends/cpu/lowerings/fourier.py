@@ -8,7 +8,8 @@ import math
 import numpy as np
 
 from armpy.backends.cpu.lowering import Lowered, lowers, need
-from armpy.backends.cpu.table import Builder, Step
+from armpy.backends.cpu.step import Step
+from armpy.backends.cpu.table import Builder
 from armpy.layers.signal import Rfft2d
 from armpy.value import Value
 

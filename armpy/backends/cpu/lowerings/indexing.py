@@ -9,7 +9,8 @@ import numpy as np
 from armpy._kernels import movement
 from armpy.backends.cpu.lowering import Lowered, emit, lowers, need
 from armpy.backends.cpu.lowerings.movement import copy_step
-from armpy.backends.cpu.table import Builder, Step
+from armpy.backends.cpu.step import Step
+from armpy.backends.cpu.table import Builder
 from armpy.backends.simpler import gather_geometry
 from armpy.backends.strided import StridedCopy, View
 from armpy.layers.conversion import Cast

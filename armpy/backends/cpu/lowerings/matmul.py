@@ -17,7 +17,8 @@ from armpy.backends.cpu.lowering import Lowered, lowers
 from armpy.backends.cpu.lowerings.convolution import block_pixels, product_step
 from armpy.backends.cpu.lowerings.movement import copy_step
 from armpy.backends.cpu.recipe import Recipe
-from armpy.backends.cpu.table import Builder, Step
+from armpy.backends.cpu.step import Step
+from armpy.backends.cpu.table import Builder
 from armpy.backends.matrices import as_fully_connected, batch_offsets, matmul_parts, matrix_views
 from armpy.backends.strided import View, dense_strides, merged_copy
 from armpy.layers.matmul import BatchMatMul

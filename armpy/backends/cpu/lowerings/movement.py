@@ -9,7 +9,9 @@ from typing import Any
 from armpy._kernels import movement
 from armpy.backends.cpu.formats import padded_walk
 from armpy.backends.cpu.lowering import Lowered, lowers
-from armpy.backends.cpu.table import Builder, Operand, Place, Step
+from armpy.backends.cpu.step import Operand, Step
+from armpy.backends.cpu.table import Builder
+from armpy.backends.places import Place
 from armpy.backends.simpler import plain_moves
 from armpy.backends.strided import StridedCopy, View, strided_copies, written_once
 from armpy.layers.base import Movement

@@ -13,7 +13,8 @@ from armpy.backends.cpu.lowerings import weighted
 from armpy.backends.cpu.lowerings.convolution import emit_convolution, lower_convolution, quantized_rows
 from armpy.backends.cpu.memory import round_up
 from armpy.backends.cpu.recipe import core_of
-from armpy.backends.cpu.table import Builder, Operand, Step
+from armpy.backends.cpu.step import Operand, Step
+from armpy.backends.cpu.table import Builder
 from armpy.layers.matmul import FullyConnected
 from armpy.network.graph import AnyLayer
 from armpy.value import Array

@@ -18,7 +18,8 @@ from armpy.backends.cpu.lowerings.movement import copy_step, emit_move
 from armpy.backends.cpu.lowerings.sums import LONGEST_BYTE_SUM, emit_sums
 from armpy.backends.cpu.memory import round_up
 from armpy.backends.cpu.recipe import Recipe, floats
-from armpy.backends.cpu.table import Builder, Operand, Step
+from armpy.backends.cpu.step import Operand, Step
+from armpy.backends.cpu.table import Builder
 from armpy.backends.strided import StridedCopy, View
 from armpy.fixed_point import quantize_multiplier
 from armpy.layers import lstm

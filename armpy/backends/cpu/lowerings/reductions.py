@@ -12,7 +12,8 @@ from armpy._kernels.codes import Fold
 from armpy.backends.cpu import formats
 from armpy.backends.cpu.formats import element, in_float32, is_float32, is_scaled
 from armpy.backends.cpu.lowering import Emitter, Lowered, lowers, need
-from armpy.backends.cpu.table import Builder, Step
+from armpy.backends.cpu.step import Step
+from armpy.backends.cpu.table import Builder
 from armpy.backends.simpler import reduction_passes
 from armpy.backends.strided import broadcast_strides, merge_axes
 from armpy.layers.normalization import L2Normalization

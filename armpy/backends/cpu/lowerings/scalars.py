@@ -14,7 +14,8 @@ from armpy.backends.cpu.formats import broadcast_walk, is_float32, is_scaled
 from armpy.backends.cpu.lowering import Lowered, lowers, need
 from armpy.backends.cpu.lowerings.reductions import FOLDS
 from armpy.backends.cpu.recipe import Recipe, floats
-from armpy.backends.cpu.table import Builder, Step
+from armpy.backends.cpu.step import Step
+from armpy.backends.cpu.table import Builder
 from armpy.backends.simpler import reduction_passes
 from armpy.layers.activation import Activation, ActivationFunction
 from armpy.layers.base import Layer, Movement

@@ -17,7 +17,8 @@ from armpy.backends.cpu.lowerings.convolution import emit_convolution
 from armpy.backends.cpu.lowerings.matmul import emit_product
 from armpy.backends.cpu.lowerings.movement import copy_step
 from armpy.backends.cpu.recipe import Recipe
-from armpy.backends.cpu.table import Builder, Step
+from armpy.backends.cpu.step import Step
+from armpy.backends.cpu.table import Builder
 from armpy.backends.strided import StridedCopy, View
 from armpy.fixed_point import quantize_multiplier
 from armpy.layers.convolution import Convolution2d, DepthwiseConvolution2d

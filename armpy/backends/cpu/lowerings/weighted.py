@@ -9,7 +9,8 @@ import numpy as np
 from armpy.backends.cpu.epilogue import Epilogue, padded, repeating
 from armpy.backends.cpu.formats import is_float32
 from armpy.backends.cpu.lowering import need
-from armpy.backends.cpu.table import Builder, Operand
+from armpy.backends.cpu.step import Operand
+from armpy.backends.cpu.table import Builder
 from armpy.backends.weights import centered_filters, real_bias, real_filters
 from armpy.rewrites.tables import is_bytes
 from armpy.value import Array
@@ -27,6 +28,10 @@ def check_weighted(layer: Any) -> None:
         need(layer.bias.dtype != np.int64, "an 8-bit layer's bias must be int32")
         longest = _LONGEST_EXACT_SUM * (2 if layer.weights.dtype == np.int8 and not layer.weights.zero_point else 1)
         need(layer.depth <= longest, f"a sum of more than {longest} products could overflow 32 bits")
+        largest = float(layer.weights.quantization.scales.max()) * layer.input.scale / layer.output.scale
+        if largest >= 1:
+            bias = np.abs(layer.bias.data, dtype=np.int64).max(initial=0)
+            need(largest * (bias + 255 * 255 * layer.depth) < 1 << 31, "a rescaled sum could overflow 32 bits")
     else:
         need(is_float32(layer.input, layer.output), "the only float type is float32")
 

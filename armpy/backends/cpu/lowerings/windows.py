@@ -12,7 +12,8 @@ from armpy.backends.cpu import formats
 from armpy.backends.cpu.lowering import Lowered, lowers, need
 from armpy.backends.cpu.lowerings.movement import emit_identity
 from armpy.backends.cpu.lowerings.reductions import emit_reduction
-from armpy.backends.cpu.table import Builder, Step
+from armpy.backends.cpu.step import Rows, Step
+from armpy.backends.cpu.table import Builder
 from armpy.backends.simpler import resize_as_copies, sample_table
 from armpy.layers.pooling import Pooling2d, PoolingAlgorithm
 from armpy.layers.resize import Resize
@@ -60,7 +61,8 @@ def lower_pool(layer: Pooling2d) -> Lowered:
         )
         work = 2 * window.size[0] * window.size[1] * target.nbytes / builder.variant.vector_bytes
         rows = target.shape[0] * target.shape[1]
-        builder.add(Step("pool", kernel, operands, rows, work, 4 * target.size // rows))
+        scratch = 4 * target.size // rows
+        builder.add(Step("pool", kernel, operands, rows, work, scratch, rows=Rows.windowed(target, source, window)))
 
     return emit
 

@@ -14,7 +14,8 @@ from armpy.backends.cpu.layout import Blocks, Form, Geometry
 from armpy.backends.cpu.lowerings import weighted
 from armpy.backends.cpu.machine import Variant
 from armpy.backends.cpu.memory import round_up
-from armpy.backends.cpu.table import Builder, Step
+from armpy.backends.cpu.step import Step
+from armpy.backends.cpu.table import Builder
 from armpy.layers.window import Window
 from armpy.value import Array
 
@@ -105,20 +106,20 @@ def emit_winograd(builder: Builder, epilogue: Epilogue, geometry: Geometry, size
     key = "winograd", layer.type, size, tile_rows, layer.is_quantized, layer.weights.quantization
     packed, sums = builder.shared(layer.weights.stored, key, lambda: _pack(builder, layer, size, tile_rows))
     form = Form.of(layer.input, arithmetic, variant)
-    patch_bytes = round_up(geometry.channels * form.itemsize, variant.vector_bytes)
+    position_bytes = round_up(geometry.channels * form.itemsize, variant.vector_bytes)
     padded_channels = round_up(channels, variant.lanes)
-    fitting = variant.cache_bytes // 2 // (positions * (patch_bytes + 4 * padded_channels))
+    fitting = variant.cache_bytes // 2 // (positions * (position_bytes + 4 * padded_channels))
     small_weights = packed.weights.nbytes < variant.cache_bytes // 4
     blocks = Blocks(patches, form, min(max(fitting, 16), 24) if small_weights else 49, in_place=False)
     panel_count = len(packed.table) // positions
-    work = patches.pixels * positions * (padded_channels // variant.lanes) * (patch_bytes / 4 + 12)
+    work = patches.pixels * positions * (padded_channels // variant.lanes) * (position_bytes / 4 + 12)
     threads = builder.threads_for(work)
     shares = min(threads, panel_count) if patches.pixels < 32 * threads and not small_weights else 1
-    # An odd number of cache lines between positions keeps them in different sets.
-    position_bytes = round_up(blocks.pixels * patch_bytes) | 64
-    product_position_bytes = round_up(blocks.pixels * 4 * padded_channels) | 64
-    products_offset = blocks.staged_bytes + positions * position_bytes
-    sums_offset = products_offset + positions * product_position_bytes
+    # An odd number of cache lines between patches keeps a tile's rows in different sets.
+    patch_bytes = round_up(positions * position_bytes) | 64
+    product_bytes = round_up(positions * 4 * padded_channels) | 64
+    products_offset = blocks.staged_bytes + blocks.pixels * patch_bytes
+    sums_offset = products_offset + blocks.pixels * product_bytes
     parameters = {
         "layout": blocks.layout(),
         "finish": epilogue.finish(channels, variant),
@@ -133,9 +134,8 @@ def emit_winograd(builder: Builder, epilogue: Epilogue, geometry: Geometry, size
         "position_bytes": position_bytes,
         "panels": panel_count,
         "shares": shares,
-        "chunk_columns": channels,
         "products_offset": products_offset,
-        "product_position_bytes": product_position_bytes,
+        "product_bytes": product_bytes,
         "sums_offset": sums_offset,
     }
     if sums is None:

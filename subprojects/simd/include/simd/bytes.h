@@ -15,6 +15,16 @@ SIMD_INLINE vi32 maximum_i8(vi32 a, vi32 b) {
 #endif
 }
 
+SIMD_INLINE vi32 minimum_i8(vi32 a, vi32 b) {
+#if defined(X86)
+    return (vi32)X86(min_epi8)((x86_int)a, (x86_int)b);
+#elif SIMD_NEON
+    return (vi32)vminq_s8((vi8)a, (vi8)b);
+#else
+    return a ^ b ^ maximum_i8(a, b);
+#endif
+}
+
 /* LANES unsigned bytes, one to a lane. */
 SIMD_INLINE vi32 load_u8(const void *p, ptrdiff_t count) {
 #if SIMD_AVX512
@@ -82,7 +92,13 @@ SIMD_INLINE vi16 load_u8_as_i16(const void *p) {
 }
 
 /* Byte `which` of each lane, unsigned. */
-SIMD_INLINE vi32 byte_of_lanes(vi32 v, int which) { return (vi32)((vu32)v >> 8 * which) & 255; }
+SIMD_INLINE vi32 byte_of_lanes(vi32 v, int which) {
+#if defined(X86)
+    vi32 picks = (lane_numbers() % 4 * 4 + which) | (int32_t)0x80808000;
+    if (which == 1 || which == 2) return (vi32)X86(shuffle_epi8)((x86_int)v, (x86_int)picks);
+#endif
+    return (vi32)((vu32)v >> 8 * which) & 255;
+}
 
 #if defined(X86)
 /* The packs work inside each 128 bits: those hold four lanes of a, then four of b, c and d. */
@@ -143,6 +159,23 @@ SIMD_INLINE x86_int avx512_look_up_words(const char *table, vu16 index) {
     x86_int high = _mm512_permutex2var_epi16((x86_int)load(table + 128), i, (x86_int)load(table + 192));
     return _mm512_mask_blend_epi16(_mm512_test_epi16_mask(i, _mm512_set1_epi16(64)), low, high);
 }
+#elif SIMD_AVX2
+/* b where this bit of the byte is set, else a. It is assembly because GCC adds a comparison to the intrinsic. */
+SIMD_INLINE x86_int avx2_blend(x86_int a, x86_int b, x86_int bytes, int bit) {
+    __asm__("vpblendvb %3, %2, %1, %0" : "=x"(a) : "x"(a), "x"(b), "x"(_mm256_slli_epi16(bytes, 7 - bit)));
+    return a;
+}
+
+SIMD_INLINE x86_int avx2_look_up_row(const char *table, x86_int low, x86_int high) {
+    return _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(_mm_loadu_si128((const void *)table)), low) |
+           _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(_mm_loadu_si128((const void *)(table + 128))), high);
+}
+
+SIMD_INLINE x86_int avx2_look_up_quarter(const char *table, x86_int low, x86_int high) {
+    x86_int first = avx2_blend(avx2_look_up_row(table, low, high), avx2_look_up_row(table + 16, low, high), low, 4);
+    x86_int second = avx2_blend(avx2_look_up_row(table + 32, low, high), avx2_look_up_row(table + 48, low, high), low, 4);
+    return avx2_blend(first, second, low, 5);
+}
 #endif
 
 /* Each unsigned byte of `v` through a table of 256. */
@@ -154,13 +187,8 @@ SIMD_INLINE vi32 look_up(const char *table, vi32 v) {
     return (vi32)((even & 0x00ff) | (odd & 0xff00));
 #elif SIMD_AVX2
     /* A shuffle gives zero for an index with its top bit set, so OR joins the table's halves; bits 4 to 6 blend. */
-    x86_int low = (x86_int)v, high = (x86_int)(v ^ splat_byte(128)), rows[8];
-    EACH(row, 8) rows[row] =
-        _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(_mm_loadu_si128((const void *)(table + 16 * row))), low) |
-        _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(_mm_loadu_si128((const void *)(table + 16 * row + 128))), high);
-    EACH(bit, 3) EACH(row, 4 >> bit)
-        rows[row] = _mm256_blendv_epi8(rows[2 * row], rows[2 * row + 1], _mm256_slli_epi16(low, 3 - bit));
-    return (vi32)rows[0];
+    x86_int low = (x86_int)v, high = (x86_int)(v ^ splat_byte(128));
+    return (vi32)avx2_blend(avx2_look_up_quarter(table, low, high), avx2_look_up_quarter(table + 64, low, high), low, 6);
 #elif SIMD_NEON
     uint8x16_t found = vqtbl4q_u8(vld1q_u8_x4((const uint8_t *)table), (uint8x16_t)v);
     for (int start = 64; start < 256; start += 64)

@@ -113,6 +113,16 @@ SIMD_INLINE vf32 multiply_add(vf32 a, vf32 b, vf32 c) {
 #endif
 }
 
+/* sums + a * b, in the register of `sums`. With few to spare, GCC would otherwise shuffle a tile through memory. */
+SIMD_INLINE vf32 add_in_place(vf32 sums, vf32 a, vf32 b) {
+#if defined(X86) && !defined(SIMD_INSTRUCTIONS_IN_C)
+    __asm__ volatile("vfmadd231ps %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));
+    return sums;
+#else
+    return multiply_add(a, b, sums);
+#endif
+}
+
 SIMD_INLINE vf32 square_root(vf32 v) {
 #if defined(X86)
     return X86(sqrt_ps)(v);
@@ -140,7 +150,7 @@ SIMD_INLINE vf32 round_down(vf32 v) {
 SIMD_INLINE vf32 to_f32(vi32 v) { return __builtin_convertvector(v, vf32); }
 SIMD_INLINE vi32 truncate_to_i32(vf32 v) { return __builtin_convertvector(v, vi32); }
 
-/* To nearest, ties to even. Exact from -2**22 to 2**22; anything lower gives some integer that is lower too. */
+/* To nearest, ties to even. Exact to 2**22 either way; up to 2**31 it gives some integer beyond that. */
 SIMD_INLINE vi32 round_to_i32(vf32 v) {
 #if defined(X86)
     return (vi32)X86(cvtps_epi32)(v);
@@ -148,7 +158,7 @@ SIMD_INLINE vi32 round_to_i32(vf32 v) {
     return vcvtnq_s32_f32(v);
 #else
     const vf32 shifter = splat(0x1.8p23f);
-    return (vi32)(maximum(splat(-0x1p22f), v) + shifter) - (vi32)shifter;
+    return (vi32)(minimum(splat(0x1p22f), maximum(splat(-0x1p22f), v)) + shifter) - (vi32)shifter;
 #endif
 }
 
