@@ -38,7 +38,9 @@ cdef inline void plan_band(const Chain* chain, Held* held, char* scratch) noexce
     cdef const Link* maker
     cdef Held* rows
     for index in range(chain.count - 1, 0, -1):
-        reader, maker, rows = &chain.links[index], &chain.links[index - 1], &held[index - 1]
+        reader = &chain.links[index]
+        maker = reader - 1
+        rows = &held[index - 1]
         if held[index].wanted <= held[index].end:
             continue
         first = min(max(held[index].end * reader.stride - reader.top, 0), maker.rows)

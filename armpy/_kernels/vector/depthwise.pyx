@@ -136,7 +136,7 @@ cdef inline void sweep_row(
     lanes.bias = load(strip.bias + 4 * channel)
     for turn in range(size):
         rows[turn] = strip.table[turn] + channel * (4 if arithmetic == FLOATS else 1)
-    if count + 7 <= VECTOR_REGISTERS:
+    if count + size + 4 <= VECTOR_REGISTERS:
         for turn in range(count):
             held[turn] = weights[turn]
         weights = held

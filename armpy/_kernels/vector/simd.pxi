@@ -72,6 +72,8 @@ cdef extern from "simd/simd.h" nogil:
 
     vi32 dot_pairs(vi32 sums, vi32 inputs, vi32 weights)
     vi32 dot_quads(vi32 sums, vi32 inputs, vi32 weights)
+    vi32 dot_pair_at(vi32 sums, const void* inputs, vi32 weights)
+    vi32 dot_quad_at(vi32 sums, const void* inputs, vi32 weights)
     vi32 dot_matrix(vi32 sums, vi32 rows, vi32 columns)
     vi32 load_two_rows(const void*, const void*)
     vi32 low_halves(vi32, vi32)

@@ -67,7 +67,11 @@ cdef inline void add_step(
                     float_sums[index], splat((<const float*>(sources[row] + offset))[0]), float_weights[vector]
                 )
             else:
-                sums[index] = accumulate(arithmetic, sums[index], splat_word(sources[row] + offset), weights[vector])
+                if arithmetic == QUADS:
+                    sums[index] = dot_quad_at(sums[index], sources[row] + offset, weights[vector])
+                else:
+                    sums[index] = dot_pair_at(sums[index], sources[row] + offset, weights[vector])
+                KEEP_IN_REGISTER(sums[index])
 
 
 cdef inline void sum_words(
