@@ -36,7 +36,7 @@ def _live_channels(layer: Convolution2d) -> Array | None:
     if layer.weights.quantization and (layer.weights.quantization.zero_points != zero).any():
         return None
     dead = (filters == zero).all((0, 1, 2))
-    count = -(-max(channels - np.count_nonzero(dead), 1) // _CHANNEL_MULTIPLE) * _CHANNEL_MULTIPLE
+    count = -(-max(channels - int(dead.sum()), 1) // _CHANNEL_MULTIPLE) * _CHANNEL_MULTIPLE
     return np.sort(np.argsort(dead, kind="stable")[:count]) if count < channels else None
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from armpy._kernels import engine
 from armpy.backends.handles import HostTensorHandleFactory, allocated
 from armpy.optimizer.program import Planner, Program
 from armpy.value import Shape, Value
@@ -27,8 +28,8 @@ class DirectCall(NamedTuple):
     @property
     def output_order(self) -> list[int]:
         """For each of the runner's outputs, the program's output that it is. Empty unless they pair off."""
-        tensors = range(len(self.inputs), len(self.inputs) + self.runner.output_count)
-        pair_off = len(self.outputs) == len(tensors) and set(self.outputs) == set(tensors)
+        tensors = range(len(self.inputs), len(self.inputs) + len(self.outputs))
+        pair_off = self.runner.output_count == len(tensors) and set(self.outputs) == set(tensors)
         positions = {tensor: position for position, tensor in enumerate(self.outputs)}
         return [positions[tensor] for tensor in tensors] if pair_off else []
 
@@ -63,7 +64,7 @@ def stage_call(
         return None
     handles = ([allocated(memory.CreateTensorHandle, v) for v in side] for side in (layer.inputs, layer.outputs))
     runner = backend.CreateWorkloadFactory().CreateLayerWorkload(layer, *handles).native
-    if runner is None:
+    if not isinstance(runner, engine.Runner):
         return None
     source = dict(zip(plan.graph.inputs, fed, strict=True))
     return DirectCall(runner, results, [source[value] for value in layer.inputs], list(map(tensor.get, results)))

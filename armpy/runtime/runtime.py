@@ -67,8 +67,8 @@ class IRuntime:
     ) -> None:
         """Run on (binding id, tensor) pairs and fill the output tensors. An array serves as an input tensor."""
         loaded = self._loaded(networkId)
-        plain = loaded.quick and not (loaded.profiler.enabled or preImportedInputIds or preImportedOutputIds)
-        if plain and loaded.quick.run(inputTensors, outputTensors):
+        plain = not (loaded.profiler.enabled or preImportedInputIds or preImportedOutputIds)
+        if plain and loaded.quick and loaded.quick.run(inputTensors, outputTensors):
             return
         inputs = loaded.inputs.in_order(inputTensors, preImportedInputIds)
         loaded.run(inputs, loaded.outputs.in_order(outputTensors, preImportedOutputIds))

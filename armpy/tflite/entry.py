@@ -84,6 +84,7 @@ class EntryPoint:
             else:
                 arrays[number] = owned_copy(result)
 
+    @allocates
     def _connect(self) -> None:
         """Attach the arrays to a native call of the whole program, if there is one."""
         self._connected = True

@@ -47,7 +47,7 @@ def _rows(step: Step) -> Rows:
 
 
 def _row_bytes(step: Step) -> int:
-    return _rows(step).target_bytes // _rows(step).count
+    return _rows(step).target_bytes // _rows(step).height
 
 
 def _fed(maker: Step, reader: Step) -> list[int]:
@@ -62,24 +62,24 @@ def _feeds(maker: Step, reader: Step, uses: Counter[Buffer]) -> bool:
     made, fed = _buffer(maker.operands[0]), _fed(maker, reader)
     private = made.tensor == _ARENA and uses[made] == 2 and made.size == maker.rows.target_bytes
     by_rows = fed and all(reader.rows.source_bytes.get(number) == made.size for number in fed)
-    return bool(private and by_rows and reader.rows.source_count == maker.rows.count)
+    return bool(private and by_rows and reader.rows.source_height == maker.rows.height)
 
 
 def _held_rows(chain: Sequence[Step], band_rows: int) -> list[int]:
     """For each step, the most rows that one band needs of it."""
     held = [band_rows]
     for reader in map(_rows, reversed(chain[1:])):
-        held.insert(0, min((held[0] - 1) * reader.stride + reader.reach, reader.source_count))
+        held.insert(0, min((held[0] - 1) * reader.stride + reader.reach, reader.source_height))
     return held
 
 
 def _band_rows(chain: Sequence[Step], cache_bytes: int, threads: int) -> int:
     """The tallest band that fits the cache, or 0 if the chain would not pay."""
     last, weights = _rows(chain[-1]), sum(_rows(step).weight_bytes for step in chain)
-    halos = [(held - 1) / _rows(step).count * step.work for step, held in zip(chain, _held_rows(chain, 1), strict=True)]
+    halos = [(held - 1) / _rows(step).height * step.work for step, held in zip(chain, _held_rows(chain, 1), strict=True)]
     if (threads - 1) * sum(halos) > _MOST_RECOMPUTED * sum(step.work for step in chain):
         return 0
-    rows = min(last.count, 64)
+    rows = min(last.height, 64)
     while rows and _buffer_bytes(chain, rows) + min(weights, cache_bytes // 4) > _F * cache_bytes:
         rows = rows * 3 // 4
     return rows if rows * last.pixels >= _FEWEST_BAND_PIXELS or weights < cache_bytes // 16 else 0
@@ -103,8 +103,8 @@ def _joined(chain: Sequence[Step], band_rows: int) -> Step:
                 "stride": rows.stride,
                 "reach": rows.reach,
                 "top": rows.top,
-                "rows": rows.count,
-                "units_per_row": step.units // rows.count,
+                "rows": rows.height,
+                "units_per_row": step.units // rows.height,
                 "row_bytes": _row_bytes(step),
                 "buffer": scratch,
                 "buffer_rows": held,
@@ -115,7 +115,7 @@ def _joined(chain: Sequence[Step], band_rows: int) -> Step:
         " > ".join(step.label for step in chain),
         bands.chain(links, band_rows),
         operands,
-        _rows(chain[-1]).count,
+        _rows(chain[-1]).height,
         sum(step.work for step in chain),
         scratch,
         most_tasks=1,

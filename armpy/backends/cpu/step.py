@@ -19,10 +19,10 @@ class Rows(NamedTuple):
     Row r reads `reach` rows of each source from r * stride - top on. `source_bytes` has their sizes by operand.
     """
 
-    count: int
+    height: int
     pixels: int
     target_bytes: int
-    source_count: int
+    source_height: int
     source_bytes: Mapping[int, int]
     stride: int = 1
     reach: int = 1
