@@ -76,7 +76,9 @@ def _held_rows(chain: Sequence[Step], band_rows: int) -> list[int]:
 def _band_rows(chain: Sequence[Step], cache_bytes: int, threads: int) -> int:
     """The tallest band that fits the cache, or 0 if the chain would not pay."""
     last, weights = _rows(chain[-1]), sum(_rows(step).weight_bytes for step in chain)
-    halos = [(held - 1) / _rows(step).height * step.work for step, held in zip(chain, _held_rows(chain, 1), strict=True)]
+    halos = [
+        (held - 1) / _rows(step).height * step.work for step, held in zip(chain, _held_rows(chain, 1), strict=True)
+    ]
     if (threads - 1) * sum(halos) > _MOST_RECOMPUTED * sum(step.work for step in chain):
         return 0
     rows = min(last.height, 64)
