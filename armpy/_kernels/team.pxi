@@ -24,6 +24,14 @@ cdef extern from "<pthread.h>" nogil:
     int pthread_atfork(void*, void*, void (*)() noexcept nogil)
     int sched_yield()
 
+cdef extern from "<sched.h>" nogil:
+    ctypedef struct cpu_set_t:
+        pass
+    int sched_getcpu()
+    int sched_getaffinity(int, size_t, cpu_set_t*)
+    int sched_setaffinity(int, size_t, const cpu_set_t*)
+    void CPU_CLR(int, cpu_set_t*)
+
 cdef extern from * nogil:
     """
     #include <linux/futex.h>
@@ -71,6 +79,7 @@ cdef struct Team:
     char apart[112]
     int asleep
     int size
+    int callers_cpu
     int64_t seated
     char also_apart[112]
     int64_t busy
@@ -113,10 +122,21 @@ cdef inline bint work_at(Team* team, Seat* seat, int worker) noexcept nogil:
     return True
 
 
+cdef void leave_cpu(int cpu) noexcept nogil:
+    """Linux often starts or wakes a thread beside its waker, and takes many milliseconds to part two that yield."""
+    cdef cpu_set_t allowed, others
+    if sched_getcpu() == cpu and sched_getaffinity(0, sizeof(allowed), &allowed) == 0:
+        others = allowed
+        CPU_CLR(cpu, &others)
+        if sched_setaffinity(0, sizeof(others), &others) == 0:
+            sched_setaffinity(0, sizeof(allowed), &allowed)
+
+
 cdef void serve(Team* team) noexcept nogil:
     cdef int worker = atomic_add(&team.seated, 1) + 1, other, idle = 0
     cdef double idle_since = 0
     set_float_mode(float_mode() | FLUSH_DENORMALS)
+    leave_cpu(team.callers_cpu)
     while True:
         if work_at(team, &team.seats[worker], worker):
             atomic_add(&team.finished, 1)
@@ -137,6 +157,7 @@ cdef void serve(Team* team) noexcept nogil:
             # A missed wake-up only delays this helper until the next step.
             atomic_write(&team.asleep, 1)
             futex(&team.asleep, FUTEX_WAIT_PRIVATE, 1)
+            leave_cpu(team.callers_cpu)
             idle = 0
 
 
@@ -154,7 +175,7 @@ cdef Team* found_team(int size) noexcept nogil:
         return NULL
     if team_count < MAX_TEAMS and posix_memalign(<void**>&team, 128, sizeof(Team)) == 0:
         memset(team, 0, sizeof(Team))
-        team.size, team.busy = size, 1
+        team.size, team.busy, team.callers_cpu = size, 1, sched_getcpu()
         if pthread_create(&thread, NULL, host_team, team) == 0:
             pthread_detach(thread)
             teams[team_count] = team
@@ -184,6 +205,7 @@ cdef int run_together(Team* team, const Job* job) noexcept nogil:
         team.seats[seat].job = job[0]
         atomic_write(&team.seats[seat].unclaimed, job.tasks * seat // seats << 32 | job.tasks * (seat + 1) // seats)
     if atomic_read(&team.asleep):
+        team.callers_cpu = sched_getcpu()
         atomic_write(&team.asleep, 0)
         futex(&team.asleep, FUTEX_WAKE_PRIVATE, MAX_THREADS)
     for seat in range(seats):

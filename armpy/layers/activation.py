@@ -8,7 +8,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from armpy.fixed_point import rescale
+from armpy.fixed_point import quantize_multiplier, rescale, rounding_shift
 from armpy.layers.base import Layer, require
 from armpy.layers.descriptor import Descriptor
 from armpy.layers.elementwise import BinaryOperation, ElementwiseBinary
@@ -52,7 +52,7 @@ class ActivationDescriptor(Descriptor):
     m_A: float = 0.0
     m_B: float = 0.0
     m_AsLiteRt: bool = False
-    """Whether 16-bit GELU is interpolated."""
+    """Whether 16-bit GELU is interpolated, and 8-bit HardSwish is worked out in 16 bits."""
 
 
 def _normal_distribution(x: Array) -> Array:
@@ -61,6 +61,25 @@ def _normal_distribution(x: Array) -> Array:
     series = t * (0.319381530 + t * (-0.356563782 + t * (1.781477937 + t * (-1.821255978 + t * 1.330274429))))
     tail = np.exp(-0.5 * x * x) * series / math.sqrt(2 * math.pi)
     return np.where(x < 0, tail, 1 - tail)
+
+
+def _hard_swish_in_16_bits(steps: Array, input_scale: float, output_scale: float) -> Array:
+    """x times a ramp from 0 at -3 to 1 at 3, each a fraction with 15 bits. It errs by a step on some inputs."""
+
+    def fraction_and_exponent(real: np.float32) -> tuple[int, int]:
+        multiplier, exponent = map(int, quantize_multiplier(real))
+        return min((multiplier + (1 << 15)) >> 16, 32767), exponent
+
+    def doubled(x: Array, times: int) -> Array:
+        return np.minimum(np.maximum(x << min(times, 16), -32768), 32767)
+
+    fine, fine_scale = steps.astype(np.int64) << 7, np.float32(input_scale / 128)
+    slope, exponent = fraction_and_exponent(fine_scale / np.float32(3 / 32768))
+    ramp = (doubled(fine, max(exponent - 1, 0)) * slope + (1 << 14)) >> 15
+    ramp = doubled(ramp, 1) if exponent > 0 else rounding_shift(ramp, -exponent)
+    ratio, exponent = fraction_and_exponent(fine_scale / np.float32(output_scale))
+    product = ((ramp + (1 << 15)) >> 1) * ((fine * ratio + (1 << 14)) >> 15)
+    return rounding_shift(np.sign(product) * (np.abs(product) >> 15), max(-exponent, 0))
 
 
 _F = ActivationFunction
@@ -116,6 +135,9 @@ class Activation(Layer[ActivationDescriptor]):
             steps = centered(source, x)
             below, above = rescale(steps, scale_ratio(source, output, a)), rescale(steps, scale_ratio(source, output))
             return from_steps(output, np.where(steps < 0, below, above))
+        fits_16_bits = x.itemsize == 1 and source.scale < 128 * output.scale
+        if self.descriptor.m_AsLiteRt and self.function == _F.HardSwish and fits_16_bits:
+            return from_steps(output, _hard_swish_in_16_bits(centered(source, x), source.scale, output.scale))
         function = _FUNCTIONS[self.function]
         if self.descriptor.m_AsLiteRt and x.dtype == np.int16 and self.function in (_F.Gelu, _F.GeluTanh):
             return from_steps(output, interpolated(lambda real: function(real, a, b), source, output, x))
