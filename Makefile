@@ -17,12 +17,13 @@ run: $(VENV)/.run
 test: $(VENV)/.test
 	$(BIN)/pytest -q $(ARGS)
 
+# import-linter has to see the source tree itself, which the editable install hides.
 check: $(VENV)/.check
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/cython-lint $$(find armpy -name '*.pyx' -o -name '*.pxd' -o -name '*.pxi')
 	$(BIN)/mypy
-	$(BIN)/lint-imports
+	MESONPY_EDITABLE_SKIP=$(wildcard $(CURDIR)/build/cp3*) $(BIN)/lint-imports
 
 benchmark: $(VENV)/.benchmark
 	$(BIN)/python benchmarks/models.py $(ARGS)

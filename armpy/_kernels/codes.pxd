@@ -6,6 +6,7 @@ cpdef enum Arithmetic:
     QUADS
     HALF_WEIGHTS  # FLOATS with float16 weights: for few rows, where memory is the limit
     BYTE_WEIGHTS  # PAIRS with 8-bit weights, likewise
+    MIXED  # QUADS for the steps that cannot saturate, then PAIRS on a widened copy for the rest
 
 cpdef enum Staging:
     IN_PLACE

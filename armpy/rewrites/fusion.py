@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from armpy.network.graph import Graph
-from armpy.rewrites import channels, epilogues, padding, patterns
+from armpy.rewrites import channels, context, epilogues, padding, patterns
 from armpy.rewrites.driver import rewrite
 from armpy.rewrites.tables import with_tables
 
@@ -11,6 +11,7 @@ _PATTERNS = (
     padding.pad_into_convolution,
     padding.pad_into_max_pool,
     channels.without_dead_channels,
+    context.global_features_apart,
     patterns.swish,
     patterns.standardization,
     patterns.masked_softmax,

@@ -220,3 +220,27 @@ def test_nan_and_infinity_reach_only_the_windows_that_hold_them(drawn, code):
     weights = drawn.constant((channels if code == "CONV_2D" else 1, size, size, channels))
     drawn.op(code, [x, weights, drawn.constant((channels,))], **window_options())
     check(drawn)
+
+
+@schemes
+@pytest.mark.parametrize("size", [3, 5])
+@pytest.mark.parametrize(("stride", "dilation"), [(1, 1), (2, 1), (1, 2), (1, 3)])
+def test_square_depthwise_windows_from_the_shortest_rows_up(drawn, scheme, size, stride, dilation):
+    spare = pick(drawn, (3, 8), (3, 24), (2, 150))
+    image, options = random_window(drawn, (size, size), (stride, stride), (dilation, dilation), spare)
+    channels = pick(drawn, 16, 17, 40, 64, 200)
+    check_product(
+        drawn, weighted(drawn, "DEPTHWISE_CONV_2D", scheme, (1, *image, channels), (1, size, size, channels), **options)
+    )
+
+
+@pytest.mark.parametrize("scheme", ["int8", "uint8"])
+@pytest.mark.parametrize("size", [1, 2])
+def test_weights_that_would_saturate_in_some_steps_only(drawn, scheme, size):
+    inputs, outputs = 120 + edge(drawn, 33), 30 + edge(drawn, 33)
+    options = window_options(stride=drawn.shape(2, 1, 2))
+    given = weighted(drawn, "CONV_2D", scheme, (2, 5, 7, inputs), (outputs, size, size, inputs), **options)
+    limits, data = np.iinfo(given.weights.dtype), drawn.rng.normal(given.weights.zero_point, 15, given.weights.shape)
+    data[..., drawn.rng.random(inputs) < 0.25] = limits.max
+    given.weights.data = data.clip(limits.min, limits.max).astype(given.weights.dtype)
+    check(drawn, portable=True)

@@ -18,6 +18,7 @@ cdef struct Image:
 
 cdef struct Convolution:
     Layout layout
+    Layout widened  # for MIXED: a second staging, after the first
     Finish finish
     Result result
     size_t multiply
@@ -62,10 +63,12 @@ cdef inline void convolve_block(
     cdef const Image* image = <const Image*>operands[IMAGES] + block.image
     cdef Py_ssize_t pixel = block.row * layout.columns + block.column, pitch = convolution.target_pitch
     cdef Py_ssize_t place, column, columns, element = 1 if convolution.result == REQUANTIZED else 4
-    cdef char* sums = scratch + layout.staged_bytes
+    cdef char* sums = scratch + layout.staged_bytes + convolution.widened.staged_bytes
     cdef const Panel* chunk_end
     cdef Product product
     product.source = stage(layout, block, operands[SOURCE] + image.source, scratch)
+    if convolution.widened.staged_bytes:
+        stage(&convolution.widened, block, operands[SOURCE] + image.source, scratch + layout.staged_bytes)
     product.pixels, product.rows = <const int32_t*>operands[PIXELS], block.rows * block.columns
     product.low, product.high, product.residual = finish.low, finish.high, NULL
     product.clamps = finish.low > -INFINITY or finish.high < INFINITY
@@ -77,7 +80,7 @@ cdef inline void convolve_block(
         while panel < chunk_end:
             product.offsets, product.steps = <const int32_t*>operands[OFFSETS] + panel.offsets, panel.steps
             product.weights, product.columns = operands[WEIGHTS] + image.weights + panel.weights, panel.columns
-            product.bias = operands[BIAS] + 4 * panel.column
+            product.bias, product.quad_steps = operands[BIAS] + 4 * panel.column, panel.quad_steps
             if convolution.result == REAL:
                 product.target, product.pitch = operands[TARGET] + place + 4 * (panel.column - column), pitch
                 if operands[RESIDUAL]:

@@ -6,13 +6,14 @@
 # A *panel* holds the weights of up to four vectors of columns (eight for a single row) as [step][column][word].
 
 cdef struct Panel:
-    int64_t column, columns, weights, offsets, steps
+    int64_t column, columns, weights, offsets, steps, quad_steps
 
 cdef struct Product:
     const char* source
     const int32_t* pixels
     const int32_t* offsets
     Py_ssize_t rows, steps, columns
+    Py_ssize_t quad_steps  # for MIXED
     const char* weights
     const char* bias
     char* target

@@ -74,20 +74,14 @@ cdef inline void add_step(
                 KEEP_IN_REGISTER(sums[index])
 
 
-cdef inline void sum_words(
-    Arithmetic arithmetic, int rows, int vectors, const Product* product, const char** sources, vi32* sums,
-    const char* ahead, Py_ssize_t ahead_step
+cdef inline const char* add_steps(
+    Arithmetic arithmetic, int rows, int vectors, const char** sources, const int32_t* offsets, Py_ssize_t steps,
+    const char* place, vi32* sums, vf32* float_sums, const char* ahead, Py_ssize_t ahead_step
 ) noexcept nogil:
     """Two steps a turn, since the loop's own instructions compete with the arithmetic for the decoder."""
-    cdef vf32 float_sums[MOST_SUMS]
-    cdef const char* place = product.weights
-    cdef const int32_t* offsets = product.offsets
-    cdef const int32_t* last = offsets + product.steps
-    cdef int index, size = vectors * step_bytes(arithmetic)
-    for index in range(rows * vectors):
-        sums[index] = load(product.bias + index % vectors * VECTOR_BYTES)
-        float_sums[index] = load_f32(product.bias + index % vectors * VECTOR_BYTES, LANES)
-    if product.steps % 2:
+    cdef const int32_t* last = offsets + steps
+    cdef int line, size = vectors * step_bytes(arithmetic)
+    if steps & 1:
         add_step(arithmetic, rows, vectors, sources, offsets[0], place, sums, float_sums)
         place, offsets = place + size, offsets + 1
     while offsets != last:
@@ -97,9 +91,32 @@ cdef inline void sum_words(
             prefetch(ahead)
             ahead += ahead_step
         else:
-            for index in range(divide_up(2 * size, 64)):
-                prefetch(place + STREAM_DISTANCE + 64 * index)
+            for line in range(divide_up(2 * size, 64)):
+                prefetch(place + STREAM_DISTANCE + 64 * line)
         place, offsets = place + 2 * size, offsets + 2
+    return ahead
+
+
+cdef inline void sum_words(
+    Arithmetic arithmetic, int rows, int vectors, const Product* product, Py_ssize_t first_row, const char** sources,
+    vi32* sums, const char* ahead, Py_ssize_t ahead_step
+) noexcept nogil:
+    cdef vf32 float_sums[MOST_SUMS]
+    cdef Py_ssize_t done = product.quad_steps if arithmetic == MIXED else 0
+    cdef int index
+    for index in range(rows * vectors):
+        sums[index] = load(product.bias + index % vectors * VECTOR_BYTES)
+        float_sums[index] = load_f32(product.bias + index % vectors * VECTOR_BYTES, LANES)
+    if arithmetic == MIXED:
+        ahead = add_steps(
+            QUADS, rows, vectors, sources, product.offsets, done, product.weights, sums, float_sums, ahead, ahead_step
+        )
+        for index in range(rows):  # widened pixels lie twice as far apart
+            sources[index] += product.pixels[first_row + index]
+    add_steps(
+        PAIRS if arithmetic == MIXED else arithmetic, rows, vectors, sources, product.offsets + done,
+        product.steps - done, product.weights + done * vectors * VECTOR_BYTES, sums, float_sums, ahead, ahead_step
+    )
     if is_float(arithmetic):
         for index in range(rows * vectors):
             sums[index] = as_i32(float_sums[index])
@@ -181,7 +198,7 @@ cdef inline void multiply_tiles(
         if arithmetic == QUADS and HAS_MATRIX_DOT:
             sum_matrices(rows, vectors, product, sources, sums)
         else:
-            sum_words(arithmetic, rows, vectors, product, sources, sums, ahead, ahead_step)
+            sum_words(arithmetic, rows, vectors, product, first_row, sources, sums, ahead, ahead_step)
         if last_lanes == LANES:
             store_tile(arithmetic, rows, vectors, product, first_row, sums, LANES)
         else:
@@ -245,6 +262,11 @@ cdef void multiply_quads(const Product* product) noexcept nogil:
         multiply_panel(QUADS, product)
 
 
+cdef void multiply_mixed(const Product* product) noexcept nogil:
+    if HAS_QUADS and not EXACT_QUADS:
+        multiply_panel(MIXED, product)
+
+
 cdef void multiply_half_weights(const Product* product) noexcept nogil:
     multiply_panel(HALF_WEIGHTS, product)
 
@@ -257,7 +279,7 @@ def multiplier(Arithmetic arithmetic):
     """The address of the function that multiplies rows by one panel."""
     return (
         <size_t>multiply_floats, <size_t>multiply_pairs, <size_t>multiply_quads, <size_t>multiply_half_weights,
-        <size_t>multiply_byte_weights
+        <size_t>multiply_byte_weights, <size_t>multiply_mixed
     )[<int>arithmetic]
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections import Counter
 from collections.abc import Sequence
 
@@ -12,13 +11,14 @@ from armpy.backends.cpu.step import Rows, Step
 from armpy.backends.places import Buffer, Place
 
 _ARENA = Buffer(0).tensor
-_FEWEST_BAND_PIXELS = int(os.environ.get("BP", 96))  # with fewer, a product spends its time fetching weights
+_FEWEST_BAND_PIXELS = 96  # with fewer, a product spends its time fetching weights
 _MOST_RECOMPUTED = 0.12  # of a thread's rows, where its share meets another's
-_T, _F = float(os.environ.get("BT", 0.5)), float(os.environ.get("BF", 0.6))
+_LARGE_TENSOR = 0.5  # of the second cache, as is the next
+_BAND_MEMORY = 0.6
 
 
 def depth_first(steps: Sequence[Step], cache_bytes: int, threads: int) -> list[Step]:
-    large = _T * cache_bytes * threads
+    large = _LARGE_TENSOR * cache_bytes * threads
     if not any(step.rows and _buffer(step.operands[0]).size > large for step in steps):
         return list(steps)
     uses = Counter(buffer for step in steps for buffer in {_buffer(o) for o in step.operands if isinstance(o, Place)})
@@ -82,7 +82,7 @@ def _band_rows(chain: Sequence[Step], cache_bytes: int, threads: int) -> int:
     if (threads - 1) * sum(halos) > _MOST_RECOMPUTED * sum(step.work for step in chain):
         return 0
     rows = min(last.height, 64)
-    while rows and _buffer_bytes(chain, rows) + min(weights, cache_bytes // 4) > _F * cache_bytes:
+    while rows and _buffer_bytes(chain, rows) + min(weights, cache_bytes // 4) > _BAND_MEMORY * cache_bytes:
         rows = rows * 3 // 4
     return rows if rows * last.pixels >= _FEWEST_BAND_PIXELS or weights < cache_bytes // 16 else 0
 

@@ -71,7 +71,7 @@ class Form(NamedTuple):
         if source.dtype == np.int16:
             return cls(Staging.AS_IT_IS, 2, 0)
         signed = source.dtype == np.int8
-        if arithmetic != Arithmetic.QUADS:
+        if arithmetic not in (Arithmetic.QUADS, Arithmetic.MIXED):
             return cls(Staging.FLIPPED_AND_WIDENED if signed else Staging.WIDENED, 2, source.zero_point + 128 * signed)
         if signed == variant.signed_quad_inputs:
             return cls(Staging.AS_IT_IS, 1, source.zero_point)

@@ -13,8 +13,10 @@ from armpy.backends.cpu.machine import Variant
 from armpy.backends.cpu.memory import WeightStore, round_up
 from armpy.value import Array
 
-COLUMN, COLUMNS, WEIGHTS, OFFSETS, STEPS = range(5)
+COLUMN, COLUMNS, WEIGHTS, OFFSETS, STEPS, QUAD_STEPS = range(6)
 _SAMPLED_COLUMNS = 64
+_MIXED_STAGING = 1.0  # instructions for each word, which all the columns share
+_MIXED_OVERHEAD = 8  # instructions for each vector of sums, for a second loop
 _WEIGHT_TYPES = {
     Arithmetic.FLOATS: np.float32,
     Arithmetic.HALF_WEIGHTS: np.float16,
@@ -37,7 +39,7 @@ class Panels(NamedTuple):
 
 def word_length(arithmetic: int, variant: Variant) -> int:
     """How many inputs one step takes."""
-    if arithmetic == Arithmetic.QUADS:
+    if arithmetic in (Arithmetic.QUADS, Arithmetic.MIXED):
         return variant.quad_step
     return 2 if arithmetic in (Arithmetic.PAIRS, Arithmetic.BYTE_WEIGHTS) else 1
 
@@ -57,7 +59,7 @@ def panel_widths(columns: int, rows: int, variant: Variant) -> tuple[int, ...]:
 
 
 def panel_table(widths: Sequence[int]) -> Array:
-    table = np.zeros((len(widths), 5), np.int64)
+    table = np.zeros((len(widths), 6), np.int64)
     table[:, COLUMNS] = widths
     table[1:, COLUMN] = table[:-1, COLUMNS].cumsum()
     return table
@@ -91,15 +93,39 @@ def _live_steps(rounds: list[Array], table: Array) -> tuple[Array, Array]:
     return words, live
 
 
-def pack(rounds: list[Array], table: Array, groups: int, variant: Variant, store: WeightStore) -> Panels:
-    """Fill in the table, and lay the panels out in its order without the steps that are all zero."""
-    words, live = _live_steps(rounds, table)
-    filter_steps = rounds[0].shape[1]
+def _lay_out(words: Array, live: Array, table: Array, variant: Variant, store: WeightStore) -> Array:
     table[:, STEPS] = live.sum(1)
     sizes = table[:, STEPS] * (-(-table[:, COLUMNS] // variant.lanes) * variant.lanes * words.itemsize)
     table[:, WEIGHTS] = sizes.cumsum() - sizes
     weights = store.take(int(sizes.sum()))
     packing.pack_panels(words, table, live, variant.lanes, weights)
+    return weights
+
+
+def pack_mixed(filters: Array, table: Array, variant: Variant, store: WeightStore) -> Panels:
+    """For MIXED, with one group. The steps number a filter's quads, and after them its pairs."""
+    columns, runs, run = filters.shape
+    pairs = np.zeros((columns, runs, round_up(run, 4)), np.int16)
+    pairs[:, :, :run] = filters
+    count = pairs[0].size // 4
+    words = np.empty((columns, 3 * count), np.uint32)
+    words[:, count:] = pairs.reshape(columns, -1).view(np.uint32)
+    quads = np.empty(pairs.size, np.int8)
+    packing.take_bytes(pairs.ravel(), quads, True)
+    words[:, :count] = quads.view(np.uint32).reshape(columns, count)
+    saturating = np.empty((len(table), count), np.uint8)
+    packing.find_live_steps(pairs.reshape(columns, -1).view(np.uint64), table, saturating)
+    live = np.concatenate([1 - saturating, saturating.repeat(2, 1)], 1)
+    weights = _lay_out(words, live, table, variant, store)
+    table[:, QUAD_STEPS], table[:, OFFSETS] = live[:, :count].sum(1), table[:, STEPS].cumsum() - table[:, STEPS]
+    return Panels(table, np.nonzero(live)[1].astype(np.int32), weights)
+
+
+def pack(rounds: list[Array], table: Array, groups: int, variant: Variant, store: WeightStore) -> Panels:
+    """Fill in the table, and lay the panels out in its order without the steps that are all zero."""
+    words, live = _live_steps(rounds, table)
+    filter_steps = rounds[0].shape[1]
+    weights = _lay_out(words, live, table, variant, store)
     # Panels with every step share the start of the list.
     group_starts = table[:, COLUMN] // (len(words) // groups) * filter_steps
     table[:, OFFSETS] = group_starts
@@ -112,16 +138,24 @@ def pack(rounds: list[Array], table: Array, groups: int, variant: Variant, store
     return Panels(table, steps, weights)
 
 
-def integer_arithmetic(filters: Array, rows: int, variant: Variant, wide_inputs: bool = False) -> int:
-    """Byte products, unless so many weights need further rounds that 16-bit ones are faster."""
-    if variant.has_quads and not wide_inputs:
-        if variant.exact_quads and filters.dtype == np.int8:
-            return int(Arithmetic.QUADS)
-        sample = filters[:_SAMPLED_COLUMNS]
-        table = panel_table(panel_widths(len(sample), rows, variant))
-        quads = _live_steps(as_words(sample, Arithmetic.QUADS, variant), table)[1].sum()
-        pairs = _live_steps(as_words(sample, Arithmetic.PAIRS, variant), table)[1].sum()
-        # A saturating step takes three instructions to the two of a 16-bit one.
-        if quads * (1.0 if variant.exact_quads else 1.55) < pairs:
-            return int(Arithmetic.QUADS)
-    return int(Arithmetic.BYTE_WEIGHTS if rows <= 2 and filters.dtype == np.int8 else Arithmetic.PAIRS)
+def integer_arithmetic(filters: Array, rows: int, variant: Variant, wide_inputs: bool, may_mix: bool) -> int:
+    """The cheapest exact one, judged on the first columns in instructions for a vector of them."""
+    pairs = int(Arithmetic.BYTE_WEIGHTS if rows <= 2 and filters.dtype == np.int8 else Arithmetic.PAIRS)
+    if wide_inputs or not variant.has_quads:
+        return pairs
+    if variant.exact_quads and filters.dtype == np.int8:
+        return int(Arithmetic.QUADS)
+    sample = filters[:_SAMPLED_COLUMNS]
+    table = panel_table(panel_widths(len(sample), rows, variant))
+    rounds = as_words(sample, Arithmetic.QUADS, variant)
+    live, count = _live_steps(rounds, table)[1], rounds[0].shape[1]
+    quad_steps, first_steps = np.count_nonzero(live), np.count_nonzero(live[:, :count])
+    pair_steps = first_steps * -(-filters.shape[2] // 2) / -(-filters.shape[2] // variant.quad_step)
+    if variant.exact_quads:
+        return int(Arithmetic.QUADS) if quad_steps < pair_steps else pairs
+    costs = {pairs: 2 * pair_steps, int(Arithmetic.QUADS): 3.15 * quad_steps}
+    if may_mix and rows > 2:
+        staging = _MIXED_STAGING * variant.lanes / len(filters)
+        saturating = np.count_nonzero(live[:, count : 2 * count])
+        costs[int(Arithmetic.MIXED)] = len(table) * (count * (3.1 + staging) + _MIXED_OVERHEAD) + saturating
+    return min(costs, key=costs.__getitem__)

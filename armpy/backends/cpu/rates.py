@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 
+from armpy._kernels.codes import Arithmetic
 from armpy.backends.cpu.machine import Variant
 from armpy.backends.cpu.step import Step
 from armpy.backends.places import Place
@@ -19,4 +20,5 @@ def step_event(step: Step, seconds: float, variant: Variant) -> Event:
 @functools.cache
 def peak_rate(variant: Variant, arithmetic: int) -> float:
     """Multiply-adds a second on one core, measured on a tile whose operands stay in the first cache."""
+    arithmetic = Arithmetic.QUADS if arithmetic == Arithmetic.MIXED else arithmetic
     return float(max(variant.tiles.measure_rate(arithmetic) for _ in range(20)))

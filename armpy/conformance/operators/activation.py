@@ -42,8 +42,9 @@ def narrow_floats(m: ModelBuilder, code: str, type: str) -> None:
     _activate(m, code, m.input((3, 37), type, low=-5, high=5))
 
 
-@case(code=[*_CLAMPS, "GELU", "HARD_SWISH", "LOGISTIC", "TANH"], type=_BYTES, seeds=2, accelerated=True)
+@case(code=[*_CLAMPS, "GELU", "LOGISTIC", "TANH"], type=_BYTES, seeds=2, accelerated=True)
 @case(code=["ELU"], type=["qint8"], accelerated=True)
+@case(code=["HARD_SWISH"], type=_BYTES, seeds=3, steps=0, accelerated=True)
 def every_byte(m: ModelBuilder, code: str, type: str) -> None:
     _activate(m, code, m.input(np.arange(256).astype(type[1:]), type, low=-7, high=7))
 

@@ -24,9 +24,9 @@ from armpy.network.graph import AnyLayer
 from armpy.rewrites.tables import is_bytes
 from armpy.value import Array, Value
 
-_FIRST_CACHE_SHARE = 16 << 10
-_FEWEST_BLOCK_PIXELS = 24
-_MOST_BLOCK_PIXELS = 240
+_FIRST_CACHE_SHARE = 24 << 10
+_FEWEST_BLOCK_PIXELS = 36
+_MOST_BLOCK_PIXELS = 132
 _WORTH_QUANTIZING = 1 << 14  # multiply-adds, below which floats are as fast and more exact
 _PIXELS_WORTH_A_THREAD = 40
 
@@ -80,14 +80,15 @@ class _Direct:
             arithmetic = int(Arithmetic.HALF_WEIGHTS if narrow else Arithmetic.FLOATS)
         else:
             filters = weighted.centered_filters(self.layer).reshape(self.channels, self.runs, self.run)
-            arithmetic, sums = (
-                panels.integer_arithmetic(filters, self.tile_rows, self.variant, self.layer.input.dtype == np.int16),
-                weighted.column_sums(filters),
-            )
+            wide_inputs = self.layer.input.dtype == np.int16
+            arithmetic = panels.integer_arithmetic(filters, self.tile_rows, self.variant, wide_inputs, self.groups == 1)
+            sums = weighted.column_sums(filters)
         widths = panels.panel_widths(self.channels // self.groups, self.tile_rows, self.variant) * self.groups
+        table, store = panels.panel_table(widths), self.builder.weights
+        if arithmetic == Arithmetic.MIXED:
+            return arithmetic, panels.pack_mixed(filters, table, self.variant, store), sums
         words = panels.as_words(filters, arithmetic, self.variant)
-        packed = panels.pack(words, panels.panel_table(widths), self.groups, self.variant, self.builder.weights)
-        return arithmetic, packed, sums
+        return arithmetic, panels.pack(words, table, self.groups, self.variant, store), sums
 
     def _offsets(self, blocks: Blocks, itemsize: int, length: int) -> Array:
         """Where each word of each group's filter lies, from the start of the window."""
@@ -111,9 +112,17 @@ class _Direct:
             source, encodings = quantized_rows(builder, source, geometry.channels, variant.signed_quad_inputs)
         form, length = Form.of(source, arithmetic, variant), panels.word_length(arithmetic, variant)
         in_place = form.staging == Staging.AS_IT_IS and not geometry.reads_padding and self.run % length == 0
-        pixel_bytes = geometry.channels * form.itemsize * geometry.window.stride[0] * geometry.window.stride[1]
+        mixed = arithmetic == Arithmetic.MIXED
+        pixel_bytes = (
+            geometry.channels * (3 if mixed else form.itemsize) * geometry.window.stride[0] * geometry.window.stride[1]
+        )
         most_pixels = block_pixels(pixel_bytes, 4 * self.channels, packed.weights.nbytes, variant)
-        blocks = Blocks(geometry, form, most_pixels, in_place)
+        blocks = Blocks(geometry, form, most_pixels, in_place and not mixed)
+        offsets, widened = self._offsets(blocks, form.itemsize, length), None
+        if mixed:
+            widened = Blocks(geometry, Form.of(source, Arithmetic.PAIRS, variant), most_pixels, in_place=False)
+            pairs = np.add.outer(2 * offsets, np.array([0, 4], np.int32) + blocks.staged_bytes)
+            offsets = np.concatenate([offsets, pairs.ravel()])
         terms = None
         if sums is None:
             bias, scales = weighted.real_bias(layer), None
@@ -127,14 +136,16 @@ class _Direct:
         operands = [
             *weighted.finish_operands(builder, self.epilogue, builder.operand(source), packed.weights, bias, scales),
             packed.table,
-            self._offsets(blocks, form.itemsize, length)[packed.steps],
+            offsets[packed.steps],
             blocks.pixel_offsets(),
             np.multiply.outer(np.arange(geometry.images), image_strides),
             encodings,
             terms,
         ]
         finish = self.epilogue.finish(self.channels, variant)
-        step = product_step(builder, blocks, packed.table, arithmetic, self.result, finish, target_pitch, operands)
+        step = product_step(
+            builder, blocks, packed.table, arithmetic, self.result, finish, target_pitch, operands, widened
+        )
         rows = self._rows(packed.weights.nbytes) if step.units == blocks.units and not encodings else None
         builder.add(step._replace(multiply_adds=layer.output.size * layer.depth, rows=rows))
 
@@ -164,6 +175,7 @@ def product_step(
     finish: dict[str, Any],
     target_pitch: int,
     operands: list[Operand],
+    widened: Blocks | None = None,
 ) -> Step:
     """The call of the convolution kernel. Threads share out the pixels or, where those are few, the panels."""
     variant, pixels = builder.variant, blocks.geometry.pixels
@@ -174,8 +186,10 @@ def product_step(
     threads = builder.threads_for(work)
     shares = min(threads, len(table)) if pixels < _PIXELS_WORTH_A_THREAD * threads else 1
     chunk_columns = max(2 * _FIRST_CACHE_SHARE // (4 * blocks.pixels), widest, 4 * variant.vector_bytes)
+    layout = blocks.layout()
     parameters = {
-        "layout": blocks.layout(),
+        "layout": layout,
+        "widened": widened.layout() if widened else layout | {"staged_bytes": 0},
         "finish": finish,
         "result": result,
         "multiply": variant.tiles.multiplier(arithmetic),
@@ -192,7 +206,7 @@ def product_step(
         operands,
         shares * blocks.units,
         work,
-        blocks.staged_bytes + sums_bytes,
+        blocks.staged_bytes + (widened.staged_bytes if widened else 0) + sums_bytes,
         most_tasks=max(pixels // blocks.pixels, 1) if shares == 1 else 1,
         arithmetic=arithmetic,
     )

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import os
 from typing import Any
 
 import numpy as np
@@ -24,8 +23,8 @@ from armpy.layers.convolution import DepthwiseConvolution2d
 from armpy.network.graph import AnyLayer
 from armpy.value import Array
 
-_SUMS_BYTES = int(os.environ.get("SB", 12)) << 10
-_MANY_CHANNELS = int(os.environ.get("MC", 192))
+_SUMS_BYTES = 32 << 10
+_MANY_CHANNELS = 128  # more are cut into blocks, in preference to narrower strips
 _FLOAT_COLUMNS = 64
 _SCALED_SUM_LIMIT = 1 << 23  # signed bytes in pairs count 256 times
 _MOST_INTEGER_TAPS = _SCALED_SUM_LIMIT // (128 * 255)

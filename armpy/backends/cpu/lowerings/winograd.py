@@ -28,7 +28,7 @@ _FILTER_TRANSFORMS = {
     ),
 }
 _EXACT_SUM_BITS = {2: 29, 4: 25}  # what the output transform's scaling leaves of 31
-_CYCLES_TO_STREAM_A_BYTE = 0.14  # from memory: the transformed weights of a network rarely fit the last cache
+_CYCLES_TO_STREAM_A_BYTE = 0.19  # from memory: the transformed weights of a network rarely fit the last cache
 _TRANSFORM_CYCLES = 2.2  # for one vector at one position, in or out
 
 

@@ -1,0 +1,103 @@
+"""Depth-first chains, dead channels and global features fire where they pay, and not where they would be wrong."""
+
+from unittest import mock
+
+import numpy as np
+import pytest
+
+from armpy.backends.cpu.machine import chosen_variant
+
+from .harness import Loaded, check
+from .models import convolve, edge, pick, window_options
+
+pytestmark = pytest.mark.kernels
+types = pytest.mark.parametrize("type", ["float32", "qint8", "quint8"])
+
+
+def events(model):
+    loaded = Loaded(model.build())
+    loaded.labels(model.feeds()[0])
+    return [step.events[0] for step in loaded.runtime.GetProfiler(loaded.id).steps()]
+
+
+@pytest.fixture
+def tiny_cache():
+    """So that small tensors count as large, and bands are a few rows tall."""
+    settings = {"_LARGE_TENSOR": 0, "_BAND_MEMORY": 30_000 / chosen_variant().cache_bytes, "_FEWEST_BAND_PIXELS": 1}
+    with mock.patch.multiple("armpy.backends.cpu.bands", _MOST_RECOMPUTED=1e9, **settings):
+        yield
+
+
+def inverted_residual(model, type):
+    narrow, wide, size = edge(model, 9), 7 + edge(model, 33), pick(model, 3, 5)
+    x = model.input((1, *model.shape(1, 9, 40), *model.shape(1, 9, 20), narrow), type)
+    window = pick(model, {}, {"stride": (2, 2)}, {"stride": (3, 1)}, {"dilation": (2, 2)}, {"padding": "VALID"})
+    expanded = convolve(model, x, narrow, wide, activation="RELU6")
+    filtered = convolve(model, expanded, wide, None, size, **window)
+    projected = convolve(model, filtered, wide, narrow)
+    if not window:
+        model.op("ADD", [x, projected], model.tensor(type, low=-4, high=4))
+    model.steps = 3
+    return expanded, filtered
+
+
+@types
+def test_an_inverted_residual_runs_depth_first(drawn, tiny_cache, type):
+    inverted_residual(drawn, type)
+    assert len(check(drawn)) == 1
+
+
+@types
+@pytest.mark.parametrize("use", ["output", "second consumer"])
+def test_a_chain_breaks_at_a_tensor_that_is_needed(drawn, tiny_cache, type, use):
+    needed = pick(drawn, *inverted_residual(drawn, type))
+    drawn.output(*drawn.outputs, needed if use == "output" else drawn.op("REVERSE_V2", [needed, [1]]))
+    assert len(check(drawn)) == 2 + (use != "output")
+
+
+def test_elementwise_layers_and_a_pool_run_depth_first(drawn, tiny_cache):
+    shape = (1, *drawn.shape(2, 6, 20), edge(drawn, 17))
+    y = drawn.op("SUB", [drawn.op("NEG", [drawn.input(shape)]), drawn.input(shape[2:])])
+    y = drawn.op("MUL", [y, y])
+    drawn.op("MAX_POOL_2D", [y], filter_height=3, filter_width=2, **window_options(stride=(2, 2)))
+    assert len(check(drawn)) == 1
+
+
+def with_dead_channels(model, type):
+    x = model.input((1, 5, 6, 8), type)
+    made = convolve(model, x, 8, 48, activation="RELU")
+    filtered = convolve(model, made, 48, None, 3)
+    weights = model.constant((8, 1, 1, 48), type, low=-0.3, high=0.3, symmetric=type == "qint8")
+    weights.data[..., model.rng.permutation(48)[:35]] = weights.zero_point if weights.quantization else 0
+    operands = [filtered, weights, model.bias(filtered, weights, 8)]
+    model.op("CONV_2D", operands, model.tensor(type, low=-2, high=2), **window_options())
+    model.steps = 2
+    return made, filtered
+
+
+@types
+def test_dead_channels_are_not_computed(drawn, type):
+    with_dead_channels(drawn, type)
+    check(drawn)
+    assert sum(event.multiply_adds for event in events(drawn)) == 5 * 6 * 16 * (8 + 9 + 8)
+
+
+@types
+@pytest.mark.parametrize("needed", [0, 1])
+def test_dead_channels_stay_in_a_tensor_that_is_needed(model, type, needed):
+    tensors = with_dead_channels(model, type)
+    model.output(*model.outputs, tensors[needed])
+    check(model)
+    assert sum(event.multiply_adds for event in events(model)) == 5 * 6 * 48 * (8 + 9 + 8)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize("joined_is_needed", [False, True])
+def test_global_features_are_convolved_once(model, order, joined_is_needed):
+    stretched = model.op("RESIZE_BILINEAR", [model.input((2, 1, 1, 5)), np.int32([6, 7])])
+    joined = model.op("CONCATENATION", [stretched, model.input((2, 6, 7, 9))][::order], axis=3)
+    result = convolve(model, joined, 14, 11, activation="RELU")
+    model.output(result, *[joined] * joined_is_needed)
+    check(model)
+    per_output = 6 * 7 * 14 if joined_is_needed else 6 * 7 * 9 + 5
+    assert sum(event.multiply_adds for event in events(model)) == 2 * 11 * per_output
