@@ -20,7 +20,8 @@ def quantize_multiplier(real: ArrayLike) -> tuple[Integers, Integers]:
     multiplier = round_half_away(fraction * (1 << 31)).astype(np.int64)
     carry = (multiplier > _INT32_MAX).astype(np.int64)
     shift = exponent + carry
-    return np.where(shift < -31, 0, multiplier >> carry), np.where(shift < -31, 0, shift)
+    kept = shift >= -31
+    return np.asarray((multiplier >> carry) * kept), np.asarray(shift * kept)
 
 
 def doubling_high_multiply(a: ArrayLike, b: ArrayLike) -> Integers:
@@ -38,7 +39,7 @@ def rounding_shift(x: ArrayLike, exponent: ArrayLike) -> Integers:
 def multiply_by_quantized_multiplier(x: ArrayLike, multiplier: ArrayLike, shift: ArrayLike) -> Integers:
     """Rescale 32-bit values, rounding twice. A left shift saturates where LiteRT's would overflow."""
     x, shift = np.asarray(x, np.int64), np.asarray(shift, np.int64)
-    if (shift > 0).any():
+    if np.count_nonzero(shift > 0):
         x = np.clip(x << np.clip(shift, 0, 31), -_INT32_MAX - 1, _INT32_MAX)
     return rounding_shift(doubling_high_multiply(x, multiplier), np.maximum(-shift, 0))
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -73,6 +74,11 @@ def round_half_away(values: NDArray[Any]) -> NDArray[Any]:
 
 def saturate(values: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
     """Clip whole numbers to an integer type's range and convert them."""
+    lowest, highest = _limits(dtype)
+    return np.asarray(np.minimum(np.maximum(values, lowest), highest)).astype(dtype)
+
+
+@functools.cache
+def _limits(dtype: np.dtype[Any]) -> tuple[int, int]:
     limits = np.iinfo(dtype)
-    highest = min(limits.max, (1 << 63) - 1)  # NumPy refuses a bound that the values' own type cannot hold
-    return np.asarray(np.minimum(np.maximum(values, limits.min), highest)).astype(dtype)
+    return limits.min, min(limits.max, (1 << 63) - 1)  # NumPy refuses a bound that the values' own type cannot hold

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -80,7 +81,7 @@ class Value:
         """The real numbers that an array of this type stands for, in float32 or wider."""
         if self.quantization:
             return self.quantization.dequantize(array)
-        return array.astype(np.float32) if self.dtype.name in ("float16", "bfloat16") else array
+        return array.astype(np.float32) if self.dtype.type.__name__ in ("float16", "bfloat16") else array
 
     def encode(self, real: Array) -> Array:
         """Real numbers as an array of this type."""
@@ -88,14 +89,18 @@ class Value:
             return self.quantization.quantize(real, self.dtype)
         return np.asarray(real).astype(self.dtype, copy=False)
 
-    def __bool__(self) -> bool:
-        return self is not ABSENT
-
     def __repr__(self) -> str:
         return f"{self.dtype.name}{list(self.shape)}" if self else "none"
 
 
-ABSENT = Value((0,), np.float32, stored=np.empty(0, np.float32))
+class _Absent(Value):
+    __slots__ = ()
+
+    def __bool__(self) -> bool:
+        return False
+
+
+ABSENT: Value = _Absent((0,), np.float32, stored=np.empty(0, np.float32))
 """An optional input that was left out. It is false, and references receive None for it."""
 
 UNKNOWN_SHAPE: Shape = (-2,)
@@ -109,8 +114,15 @@ def owned_copy(array: Array) -> Array:
     return np.array(array, order="C")
 
 
+def all_constant(values: Iterable[Value]) -> bool:
+    for value in values:  # noqa: SIM110 - a generator takes several times as long, and every layer comes by here
+        if value.stored is None:
+            return False
+    return True
+
+
 def is_concrete(shape: Shape) -> bool:
-    return min(shape, default=0) >= 0
+    return not shape or min(shape) >= 0
 
 
 def fits(shape: Shape, declared: Shape) -> bool:

@@ -80,19 +80,20 @@ class Lowerings(Generic[Builder]):
             for applies, lowering in self._special_cases.get(base, ()):
                 if applies(core):
                     return lowering
-        return next((self._by_kind[base] for base in bases if base in self._by_kind), None)
+        return next(filter(None, map(self._by_kind.get, bases)), None)
 
     def _lower(self, layer: AnyLayer) -> Any:
         lowering = self._lowering_of(layer.core if isinstance(layer, WithEpilogue) else layer)
-        need(lowering and not layer.dynamic, f"there is no kernel for {layer.type}")
-        assert lowering
+        if lowering is None or layer.dynamic:
+            raise UnimplementedException(f"there is no kernel for {layer.type}")
         checks_indices = isinstance(layer, (Gather, GatherNd))
-        if not (checks_indices or any(value.size for value in layer.outputs)):
+        if not (checks_indices or [value for value in layer.outputs if 0 not in value.shape]):
             return []
         for value in (*layer.inputs, *layer.outputs):
-            need(value.dtype.kind != "O", "there are no kernels for strings")
-            need(value.nbytes <= _LARGEST_TENSOR_BYTES, "a tensor is larger than 1 GiB")
-            need(value.size or not value or checks_indices or isinstance(layer, Movement), "an input is empty")
+            if value.dtype.kind == "O" or not 0 < value.nbytes <= _LARGEST_TENSOR_BYTES:
+                need(value.dtype.kind != "O", "there are no kernels for strings")
+                need(value.nbytes <= _LARGEST_TENSOR_BYTES, "a tensor is larger than 1 GiB")
+                need(value.size or not value or checks_indices or isinstance(layer, Movement), "an input is empty")
         return lowering(layer)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -63,6 +64,8 @@ def merged_copy(extents: Shape, target: View, source: View) -> StridedCopy:
 
 
 def address(array: Array) -> int:
+    if array.flags.carray and array.size and array.dtype.kind != "V":  # much the faster way
+        return ctypes.addressof(ctypes.c_char.from_buffer(array.data))
     return int(array.__array_interface__["data"][0])
 
 

@@ -40,7 +40,7 @@ def real_filters(layer: Any) -> Array:
 def centered_filters(layer: Any) -> Array:
     """The layer's `filters` less their zero points: int8 where that needs no work, else int16."""
     filters: Array = layer.filters
-    if filters.dtype == np.int8 and not layer.weights.quantization.zero_points.any():
+    if filters.dtype == np.int8 and not np.count_nonzero(layer.weights.quantization.zero_points):
         return filters
     return np.subtract(filters, layer.weight_zero_points.reshape(-1, *[1] * (filters.ndim - 1)), dtype=np.int16)
 

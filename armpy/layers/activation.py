@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable
 from enum import IntEnum
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from armpy.fixed_point import quantize_multiplier, rescale, rounding_shift
 from armpy.layers.base import Layer, require
@@ -24,6 +26,7 @@ from armpy.layers.operands import (
     require_kind,
     scale_ratio,
 )
+from armpy.quantization import Quantization
 from armpy.value import Array, Shape
 
 
@@ -101,6 +104,11 @@ _FUNCTIONS: dict[ActivationFunction, Callable[[Array, float, float], Array]] = {
 }
 
 
+@functools.lru_cache(64)  # the clamps of a network tend to share one scale
+def _stored_bounds(bounds: tuple[float, float], quantization: Quantization, dtype: DTypeLike) -> tuple[int, ...]:
+    return tuple(quantization.quantize(np.array(bounds, np.float32), np.dtype(dtype)).tolist())
+
+
 class Activation(Layer[ActivationDescriptor]):
     @property
     def function(self) -> ActivationFunction:
@@ -129,7 +137,7 @@ class Activation(Layer[ActivationDescriptor]):
         if kind == QUANTIZED and self.bounds:
             if source.quantization != output.quantization:
                 x = from_steps(output, rescale(centered(source, x), scale_ratio(source, output)))
-            low, high = output.encode(np.array(self.bounds, np.float32))
+            low, high = _stored_bounds(self.bounds, output.quantization, output.dtype)
             return np.minimum(np.maximum(x, low), high)
         if kind == QUANTIZED and self.function == _F.LeakyReLu:
             steps = centered(source, x)

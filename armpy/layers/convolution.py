@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar
 
@@ -57,6 +58,7 @@ class Convolution(Weighted[Any]):
     layout_inputs: ClassVar[tuple[int, ...]] = (0, 1)
     weight_axes: ClassVar[tuple[int, ...]] = (0, 1, 2, 3)
     """The transposition that turns the weights into [outputs, *window size, inputs of a group]."""
+    _window: Window | None = None
 
     @property
     def output_axis(self) -> int:
@@ -65,7 +67,8 @@ class Convolution(Weighted[Any]):
     @property
     def filter_shape(self) -> Shape:
         """[outputs, *window size, inputs of a group]"""
-        return tuple([self.weights.shape[axis] for axis in self.weight_axes])
+        shape: Shape = operator.itemgetter(*self.weight_axes)(self.inputs[1].shape)
+        return shape
 
     @property
     def filters(self) -> Array:
@@ -79,20 +82,25 @@ class Convolution(Weighted[Any]):
 
     @property
     def window(self) -> Window:
-        return Window.described(self.descriptor, self.filter_shape[1:-1])
+        return self._described_window()
+
+    def _described_window(self) -> Window:
+        if self._window is None:
+            self._window = Window.described(self.descriptor, self.filter_shape[1:-1])
+        return self._window
 
     def infer(self) -> list[Shape]:
         rank = len(self.weight_axes)
         check_image(self.input, rank - 2, self.descriptor.m_DataLayout)
         require(self.weights.rank == rank, f"the weights must have rank {rank}")
-        outputs, *size, inputs = self.filter_shape
+        outputs, *_, inputs = self.filter_shape
         channels = self.input.shape[-1]
         if not channels or not inputs or channels % inputs:
             require(False, f"the input has {channels} channels, and each filter takes {inputs}")
         groups = channels // inputs
         require(outputs % groups == 0, f"{outputs} output channels do not divide among {groups} groups")
         self.check_types()
-        window = Window.described(self.descriptor, tuple(size))
+        window = self._described_window()
         window.check()
         return [(self.input.shape[0], *self._output_extent(window), outputs)]
 

@@ -39,13 +39,18 @@ class Descriptor:
             raise TypeError(f"{type(self).__name__} has only {len(self._defaults)} fields")
         for name in self._list_fields:
             self.__dict__[name] = list(self._defaults[name])
-        for name, value in (*zip(self._defaults, values, strict=False), *fields.items()):
-            setattr(self, name, value)
+        if values:
+            self.__dict__.update(zip(self._defaults, values, strict=False))
+        self._update(fields)
+
+    def _update(self, fields: dict[str, Any]) -> None:
+        if not fields.keys() <= self._defaults.keys():
+            name = next(name for name in fields if name not in self._defaults)
+            raise AttributeError(f"{type(self).__name__} has no field {name}; it has {', '.join(self._defaults)}")
+        self.__dict__.update(fields)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name not in self._defaults:
-            raise AttributeError(f"{type(self).__name__} has no field {name}; it has {', '.join(self._defaults)}")
-        self.__dict__[name] = value
+        self._update({name: value})
 
     def fields(self) -> dict[str, Any]:
         return self._defaults | self.__dict__
@@ -55,8 +60,8 @@ class Descriptor:
         changed = object.__new__(type(self))
         for name, value in self.__dict__.items():
             changed.__dict__[name] = copy.deepcopy(value) if isinstance(value, (list, np.ndarray)) else value
-        for name, value in fields.items():
-            setattr(changed, name, value)
+        if fields:
+            changed._update(fields)
         return changed
 
     def __eq__(self, other: object) -> bool:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from armpy.errors import LayerValidationException
 from armpy.layers.base import require
 from armpy.quantization import round_half_away, saturate
 from armpy.value import Array, Value
@@ -25,12 +26,15 @@ def is_float(value: Value) -> bool:
 
 def check_float_or_quantized(value: Value, role: str) -> None:
     """Require a float, or a narrow integer with one usable scale and zero point."""
-    if is_float(value):
-        return
-    require(value.dtype in INTEGER_RANGES, f"the {role} must be float32, float16, bfloat16, int8, uint8 or int16")
-    require(value.quantization and value.quantization.per_tensor, f"the {role} needs one scale and zero point")
-    require(0 < value.scale < math.inf, f"the {role}'s scale must be positive and finite")
-    require(value.zero_point in INTEGER_RANGES[value.dtype], f"the {role}'s zero point is outside its type's range")
+    stored_range, quantization = INTEGER_RANGES.get(value.dtype), value.quantization
+    if stored_range is None:
+        require(is_float(value), f"the {role} must be float32, float16, bfloat16, int8, uint8 or int16")
+    elif not (quantization and quantization.per_tensor):
+        raise LayerValidationException(f"the {role} needs one scale and zero point")
+    elif not 0 < quantization.scale < math.inf:
+        raise LayerValidationException(f"the {role}'s scale must be positive and finite")
+    elif quantization.zero_point not in stored_range:
+        raise LayerValidationException(f"the {role}'s zero point is outside its type's range")
 
 
 def check_blendable(source: Value, result: Value) -> None:

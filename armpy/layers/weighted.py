@@ -10,7 +10,7 @@ from armpy.fixed_point import rescale, rescale_wide
 from armpy.layers.base import D, Layer, require
 from armpy.layers.real_types import INTEGER_RANGES, check_float_or_quantized, is_float
 from armpy.quantization import round_half_away, saturate
-from armpy.value import Array, Value
+from armpy.value import ABSENT, Array, Value
 
 _EXACT_IN_FLOAT32 = (1 << 24) // (255 * 255)
 _FITS_IN_INT32 = (1 << 31) // (255 * 255)
@@ -38,7 +38,7 @@ class Weighted(Layer[D]):
     @property
     def bias(self) -> Value:
         """False if there is none."""
-        return self.optional_input(2)
+        return self.inputs[2] if len(self.inputs) > 2 else ABSENT
 
     @property
     def output_axis(self) -> int:
@@ -47,7 +47,7 @@ class Weighted(Layer[D]):
 
     @property
     def output_channels(self) -> int:
-        return self.weights.shape[self.output_axis]
+        return self.inputs[1].shape[self.output_axis]
 
     @property
     def depth(self) -> int:
@@ -56,18 +56,22 @@ class Weighted(Layer[D]):
     @property
     def is_quantized(self) -> bool:
         """Whether the sums are integers. They are not where only the weights are quantized."""
-        return self.input.dtype.kind in "iu"
+        return self.inputs[0].dtype.kind in "iu"
 
     @property
     def weight_scales(self) -> Array:
         """One for each output channel. Blockwise weights have more: see their `quantization`."""
         quantization = self.weights.quantization
-        return np.broadcast_to(quantization.scales if quantization else np.float32(1), self.output_channels)
+        return self._for_each_channel(quantization.scales if quantization else np.ones(1, np.float32))
 
     @property
     def weight_zero_points(self) -> Array:
         quantization = self.weights.quantization
-        return np.broadcast_to(quantization.zero_points if quantization else 0, self.output_channels)
+        return self._for_each_channel(quantization.zero_points if quantization else np.zeros(1, np.int64))
+
+    def _for_each_channel(self, values: Array) -> Array:
+        shape = (self.output_channels,)
+        return values if values.shape == shape else np.broadcast_to(values, shape)
 
     @property
     def multipliers(self) -> Array:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import operator
 from collections.abc import Iterator, Sequence
@@ -35,13 +36,14 @@ class Window(NamedTuple):
     @classmethod
     def described(cls, descriptor: Any, size: Shape) -> Window:
         """The window in a descriptor's stride, dilation and padding fields."""
-        fields = (STRIDE_FIELDS, DILATION_FIELDS, BEFORE_FIELDS, AFTER_FIELDS)
-        return cls(size, *[per_axis(descriptor, names, len(size)) for names in fields])
+        rank = len(size)
+        found = tuple([operator.index(getattr(descriptor, name, 1)) for name in _field_names(rank)])
+        return cls(size, found[:rank], found[rank : 2 * rank], found[2 * rank : 3 * rank], found[3 * rank :])
 
     @property
     def span(self) -> Shape:
         """How many elements lie from the first tap to the last."""
-        return tuple((size - 1) * dilation + 1 for size, dilation in zip(self.size, self.dilation, strict=True))
+        return window_span(self.size, self.dilation)
 
     def check(self) -> None:
         steps, padding = self.size + self.stride + self.dilation, self.before + self.after
@@ -80,6 +82,16 @@ class Window(NamedTuple):
             yield tuple(zip(*combination, strict=True))
 
 
+@functools.lru_cache(64)
+def window_span(size: Shape, dilation: Shape) -> Shape:
+    return tuple((taps - 1) * step + 1 for taps, step in zip(size, dilation, strict=True))
+
+
+@functools.cache
+def _field_names(rank: int) -> list[str]:
+    return [name for names in (STRIDE_FIELDS, DILATION_FIELDS, BEFORE_FIELDS, AFTER_FIELDS) for name in names[-rank:]]
+
+
 def per_axis(descriptor: Any, names: Sequence[str], rank: int) -> Shape:
     """The fields for the last `rank` axes. One that the descriptor lacks is 1."""
     return tuple([operator.index(getattr(descriptor, name, 1)) for name in names[-rank:]])
@@ -87,5 +99,6 @@ def per_axis(descriptor: Any, names: Sequence[str], rank: int) -> Shape:
 
 def check_image(image: Value, spatial_rank: int, layout: DataLayout) -> None:
     rank = spatial_rank + 2
-    require(image.rank == rank, f"the input must have rank {rank}")
+    if image.rank != rank:
+        require(False, f"the input must have rank {rank}")
     require(layout in (DataLayout.NHWC, DataLayout.NDHWC), "m_DataLayout is not a DataLayout")

@@ -12,7 +12,7 @@ from armpy.layers.descriptor import LateDescriptor
 from armpy.layers.variables import AssignVariable, VariableAccess
 from armpy.network.graph import AnyLayer, Graph, cut
 from armpy.rewrites.specialize import check_slots, specialize_layer
-from armpy.value import Value
+from armpy.value import Value, all_constant
 
 _UNGUARDED: frozenset[Value] = frozenset()
 
@@ -47,7 +47,7 @@ def _fold_constants(graph: Graph) -> Graph:
     kept = []
     for layer in graph.layers:
         layer.inputs = [folded.get(value, value) for value in layer.inputs]
-        if not isinstance(layer, HostLayer) and all(value.is_constant for value in layer.inputs):
+        if not isinstance(layer, HostLayer) and all_constant(layer.inputs):
             unfolded, outputs = specialize_layer(layer, layer.inputs)
             if not unfolded:
                 folded.update(zip(layer.outputs, outputs, strict=True))

@@ -31,8 +31,8 @@ def _is_plain(layer: Any) -> bool:
 def _live_channels(layer: Convolution2d) -> Array | None:
     """The input channels to keep, if those are fewer than all."""
     filters, zero, channels = layer.filters, layer.weights.zero_point, layer.input.shape[3]
-    if np.count_nonzero(filters[0, 0, 0] == zero) < _CHANNEL_MULTIPLE:  # the quick answer for most layers
-        return None
+    if np.count_nonzero((filters[0, 0, 0] == zero) & (filters[-1, 0, 0] == zero)) < _CHANNEL_MULTIPLE:
+        return None  # the quick answer for most layers
     if layer.weights.quantization and (layer.weights.quantization.zero_points != zero).any():
         return None
     dead = (filters == zero).all((0, 1, 2))

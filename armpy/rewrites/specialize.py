@@ -14,7 +14,7 @@ from armpy.limits import FOLDING_ALLOWANCE, MAX_RANK, MAX_TENSOR_BYTES
 from armpy.network.graph import AnyLayer, Graph
 from armpy.rewrites.layout import channels_last
 from armpy.rewrites.rescaling import rescaled
-from armpy.value import UNKNOWN_TYPE, Shape, Value, fits, is_concrete
+from armpy.value import UNKNOWN_TYPE, Shape, Value, all_constant, fits, is_concrete
 
 # What arithmetic on a damaged model's parameters ends in, before a rule of the layer's own can object.
 _MALFORMED = (LayerValidationException, InvalidArgumentException, ValueError, TypeError, LookupError, ArithmeticError)
@@ -39,7 +39,7 @@ def specialize_layer(generic: AnyLayer, inputs: Sequence[Value]) -> tuple[list[A
     try:
         if isinstance(late := generic.descriptor, LateDescriptor):
             parameters = inputs[len(inputs) - late.reads :]
-            require(all(value.is_constant for value in parameters), "one of its parameters is too large")
+            require(all_constant(parameters), "one of its parameters is too large")
             layer.descriptor = late.describe(inputs)
             del layer.inputs[len(inputs) - late.reads :]
         if generic.adapt:
@@ -62,9 +62,12 @@ def specialize_layer(generic: AnyLayer, inputs: Sequence[Value]) -> tuple[list[A
 def check_slots(layer: AnyLayer) -> None:
     most_inputs, output_count = layer.slot_counts(layer.descriptor)
     present = layer.inputs[: layer.required_inputs]
-    require(len(present) == layer.required_inputs and all(present), f"it needs {layer.required_inputs} inputs")
-    require(not any(layer.inputs[most_inputs:]), f"it takes at most {most_inputs} inputs")
-    require(len(layer.outputs) == output_count, f"it has {output_count} outputs, not {len(layer.outputs)}")
+    if len(present) != layer.required_inputs or not all(present):
+        raise LayerValidationException(f"it needs {layer.required_inputs} inputs")
+    if any(layer.inputs[most_inputs:]):
+        raise LayerValidationException(f"it takes at most {most_inputs} inputs")
+    if len(layer.outputs) != output_count:
+        raise LayerValidationException(f"it has {output_count} outputs, not {len(layer.outputs)}")
     del layer.inputs[most_inputs:]
 
 
@@ -107,7 +110,7 @@ def _fold(layer: AnyLayer) -> bool:
     """Turn the outputs into constants, if they can be known now."""
     if not layer.reads_data:
         arrays = [np.broadcast_to(np.zeros((), value.dtype), value.shape) for value in layer.inputs]
-    elif any(value.stored is None for value in layer.inputs) or not layer.has_reference:
+    elif not all_constant(layer.inputs) or not layer.has_reference:
         return False
     elif layer.type in _WIDENING and (layer.input.dtype, layer.output.dtype) == (np.float16, np.float32):
         layer.output.stored = layer.input.stored

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+
 import numpy as np
 
 from armpy.errors import InvalidArgumentException
@@ -45,8 +47,9 @@ def _tabulate(layer: AnyLayer, functions: dict[Value, tuple[Value, Array]]) -> t
             arguments.append(table)
         else:
             return None
-    scaled_by_axis = any(v.quantization and not v.quantization.per_tensor for v in (*layer.inputs, layer.output))
-    if len(sources) != 1 or scaled_by_axis or source.size != layer.output.size:
+    if len(sources) != 1 or source.size != layer.output.size:
+        return None
+    if any(v.quantization and not v.quantization.per_tensor for v in (*layer.inputs, layer.output)):
         return None
     try:
         return source, np.ascontiguousarray(layer.compute(arguments)[0])
@@ -56,8 +59,12 @@ def _tabulate(layer: AnyLayer, functions: dict[Value, tuple[Value, Array]]) -> t
 
 def clamp_of(lookup: Lookup) -> tuple[int, int] | None:
     """The lowest and highest stored value, if the table does nothing but clamp."""
-    if lookup.input.dtype != lookup.output.dtype:
-        return None
-    low, high = int(lookup.table.min()), int(lookup.table.max())
-    clamped = np.minimum(np.maximum(EVERY_BYTE.view(lookup.input.dtype), low), high)
-    return (low, high) if clamped.tobytes() == lookup.table.tobytes() else None
+    dtype = lookup.input.dtype
+    return _clamp_in(lookup.table.tobytes(), dtype.char) if dtype == lookup.output.dtype else None
+
+
+@functools.lru_cache(64)  # most of a network's clamps are the same
+def _clamp_in(table: bytes, type_code: str) -> tuple[int, int] | None:
+    results = np.frombuffer(table, type_code)
+    low, high = results.item(results.argmin()), results.item(results.argmax())
+    return (low, high) if np.minimum(np.maximum(EVERY_BYTE.view(type_code), low), high).tobytes() == table else None

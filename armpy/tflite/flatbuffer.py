@@ -123,7 +123,9 @@ class FlatBuffer:
         if kind == "[t]":
             return [tuple((view[start:end:4] + np.arange(start, end, 4)).tolist()) for start, end in spans]
         if kind[0] == "[":
-            return [tuple(view[start:end:step].tolist()) if end > start else () for start, end in spans]
+            return [
+                struct.unpack_from(f"<{(end - at) // step}{kind[1]}", data, at) if end > at else () for at, end in spans
+            ]
         return [view[start:end:step] if end > start else field.default for start, end in spans]
 
     def flexbuffer_map(self, data: bytes) -> dict[str, Any]:

@@ -98,7 +98,7 @@ def quantization_of(recorded: RecordedQuantization, shape: Shape) -> Quantizatio
     if not zero_points.size:
         zero_points = np.zeros(1, np.int64)
     if scales.size == 1:
-        return Quantization(scales, zero_points) if scales[0] else None
+        return Quantization(scales, zero_points) if scales.item(0) else None
     if block_size or block_shape:
         block = block_shape or (*[1] * (len(shape) - 1), block_size)
         return Quantization(

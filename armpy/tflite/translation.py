@@ -18,7 +18,7 @@ from armpy.network.graph import AnyLayer
 from armpy.network.network import INetwork
 from armpy.network.slots import IOutputSlot
 from armpy.tflite.view import OperatorView, TensorView
-from armpy.value import Value
+from armpy.value import Array, Value
 
 Source: TypeAlias = TensorView | IOutputSlot | Value | None
 """A layer's input: an operator's tensor, an earlier layer's output, a constant, or nothing."""
@@ -147,20 +147,23 @@ def late_layer(
     They must be integers, unless they are also in `any_type`. The others arrive as concrete values. An absent one is
     None.
     """
-    order = sorted(range(len(op.inputs)), key=lambda position: position in reads)
+    order = sorted(range(len(op.inputs)), key=reads.__contains__)
 
     def in_operator_order(values: Sequence[Value]) -> Descriptor:
-        by_position = sorted(zip(order, values, strict=True), key=lambda pair: pair[0])
-        for position, value in by_position:
-            if position in reads and value:
+        arguments: list[Value | Array | None] = [None] * len(order)
+        for position, value in zip(order, values, strict=True):
+            if value and position in reads:
                 _check_parameter(position, value, position in any_type)
+                arguments[position] = value.data
+            elif value:
+                arguments[position] = value
         try:
-            return describe(op, *[(v.data if position in reads else v) if v else None for position, v in by_position])
+            return describe(op, *arguments)
         except AttributeError:
             require(all(values), "an input that it needs is absent")
             raise
 
-    late = LateDescriptor(in_operator_order, sum(position in reads for position in order))
+    late = LateDescriptor(in_operator_order, sum(map(reads.__contains__, order)))
     return net.add(kind, late, [op.inputs[position] for position in order], op.outputs)
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -44,6 +46,7 @@ def word_length(arithmetic: int, variant: Variant) -> int:
     return 2 if arithmetic in (Arithmetic.PAIRS, Arithmetic.BYTE_WEIGHTS) else 1
 
 
+@functools.lru_cache(256)
 def panel_widths(columns: int, rows: int, variant: Variant) -> tuple[int, ...]:
     """Each panel's columns. Few rows take wide panels, so that enough sums are in flight."""
     vectors = -(-columns // variant.lanes)
@@ -59,6 +62,11 @@ def panel_widths(columns: int, rows: int, variant: Variant) -> tuple[int, ...]:
 
 
 def panel_table(widths: Sequence[int]) -> Array:
+    return _blank_table(tuple(widths)).copy()
+
+
+@functools.lru_cache(64)
+def _blank_table(widths: tuple[int, ...]) -> Array:
     table = np.zeros((len(widths), 6), np.int64)
     table[:, COLUMNS] = widths
     table[1:, COLUMN] = table[:-1, COLUMNS].cumsum()
@@ -71,13 +79,14 @@ def as_words(filters: Array, arithmetic: int, variant: Variant) -> list[Array]:
     columns, runs, run = filters.shape
     if arithmetic == Arithmetic.QUADS and variant.exact_quads and filters.dtype == np.int8:
         dtype = np.int8
-    if run % length or (arithmetic == Arithmetic.QUADS and dtype == np.int16):
+    splits = arithmetic == Arithmetic.QUADS and dtype == np.int16
+    if run % length:
         weights = np.zeros((columns, runs, round_up(run, length)), dtype)
         weights[:, :, :run] = filters
     else:
-        weights = np.require(filters, dtype, ["C", "A"])
+        weights = filters.astype(dtype, "C", copy=splits or not filters.flags.aligned)
     rounds = [weights]
-    if arithmetic == Arithmetic.QUADS and dtype == np.int16:
+    if splits:
         rounds, more = [], True
         while more:
             rounds.append(np.empty(weights.shape, np.int8))
@@ -95,9 +104,10 @@ def _live_steps(rounds: list[Array], table: Array) -> tuple[Array, Array]:
 
 def _lay_out(words: Array, live: Array, table: Array, variant: Variant, store: WeightStore) -> Array:
     table[:, STEPS] = live.sum(1)
-    sizes = table[:, STEPS] * (-(-table[:, COLUMNS] // variant.lanes) * variant.lanes * words.itemsize)
-    table[:, WEIGHTS] = sizes.cumsum() - sizes
-    weights = store.take(int(sizes.sum()))
+    sizes = [row[STEPS] * round_up(row[COLUMNS], variant.lanes) * words.itemsize for row in table.tolist()]
+    *starts, size = itertools.accumulate(sizes, initial=0)
+    table[:, WEIGHTS] = starts
+    weights = store.take(size)
     packing.pack_panels(words, table, live, variant.lanes, weights)
     return weights
 
@@ -127,14 +137,15 @@ def pack(rounds: list[Array], table: Array, groups: int, variant: Variant, store
     filter_steps = rounds[0].shape[1]
     weights = _lay_out(words, live, table, variant, store)
     # Panels with every step share the start of the list.
-    group_starts = table[:, COLUMN] // (len(words) // groups) * filter_steps
-    table[:, OFFSETS] = group_starts
+    if groups > 1:
+        table[:, OFFSETS] = table[:, COLUMN] // (len(words) // groups) * filter_steps
     steps = np.arange(groups * filter_steps, dtype=np.int32)
-    own = np.flatnonzero((table[:, STEPS] != filter_steps) | ~live[:, :filter_steps].all(1))
-    if len(own):
-        panels, numbers = np.nonzero(live[own])
-        table[own, OFFSETS] = len(steps) + table[own, STEPS].cumsum() - table[own, STEPS]
-        steps = np.concatenate([steps, numbers % filter_steps + group_starts[own][panels]], dtype=np.int32)
+    if np.count_nonzero(live) != len(table) * filter_steps or len(rounds) > 1:
+        counts = table[:, STEPS]
+        own = ((counts != filter_steps) | ~live[:, :filter_steps].all(1)).nonzero()[0]
+        numbers = np.concatenate([steps[:filter_steps]] * len(rounds)) + table[own, OFFSETS, None].astype(np.int32)
+        table[own, OFFSETS] = len(steps) + counts[own].cumsum() - counts[own]
+        steps = np.concatenate([steps, numbers[live[own].view(np.bool_)]])
     return Panels(table, steps, weights)
 
 

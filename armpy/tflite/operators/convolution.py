@@ -19,7 +19,7 @@ from armpy.layers.convolution import (
     TransposeConvolution3dDescriptor,
 )
 from armpy.layers.descriptor import DataLayout, Descriptor
-from armpy.layers.window import DILATION_FIELDS, Window
+from armpy.layers.window import DILATION_FIELDS, Window, window_span
 from armpy.network.slots import IOutputSlot
 from armpy.tflite.activation import activated
 from armpy.tflite.spatial import window_fields, with_signed_weights
@@ -47,7 +47,7 @@ def _describe(op: OperatorView, image: Shape, weights: Value, bias: Value | None
     stride = tuple([op.options[f"stride_{axis}"] for axis in "dhw"[-rank:]])
     dilation = tuple([op.options.get(f"dilation_{axis}_factor", 1) for axis in "dhw"[-rank:]])
     return descriptor(
-        **window_fields(op.options["padding"], image[1:-1], Window(size, stride, dilation, (), ()).span, stride),
+        **window_fields(op.options["padding"], image[1:-1], window_span(size, dilation), stride),
         **dict(zip(DILATION_FIELDS[-rank:], dilation, strict=True)),
         m_BiasEnabled=bias is not None,
         m_DataLayout=DataLayout.NHWC if rank == 2 else DataLayout.NDHWC,

@@ -136,9 +136,9 @@ class _Direct:
         operands = [
             *weighted.finish_operands(builder, self.epilogue, builder.operand(source), packed.weights, bias, scales),
             packed.table,
-            offsets[packed.steps],
+            offsets.take(packed.steps),
             blocks.pixel_offsets(),
-            np.multiply.outer(np.arange(geometry.images), image_strides),
+            np.arange(geometry.images)[:, np.newaxis] * image_strides,
             encodings,
             terms,
         ]
@@ -179,7 +179,8 @@ def product_step(
 ) -> Step:
     """The call of the convolution kernel. Threads share out the pixels or, where those are few, the panels."""
     variant, pixels = builder.variant, blocks.geometry.pixels
-    channels, widest = int(table[:, panels.COLUMNS].sum()), int(table[:, panels.COLUMNS].max())
+    widths = table[:, panels.COLUMNS].tolist()
+    channels, widest = sum(widths), max(widths)
     vectors = -(-channels // variant.lanes)
     floats = arithmetic in (Arithmetic.FLOATS, Arithmetic.HALF_WEIGHTS)
     work = (pixels + 2) * vectors * (int(table[0, panels.STEPS]) * (1 if floats or variant.exact_quads else 1.3) + 4)

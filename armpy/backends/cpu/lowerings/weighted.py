@@ -22,18 +22,20 @@ _WIDEST_PADDING = 1 << 12
 
 
 def check_weighted(layer: Any) -> None:
-    need(layer.weights.is_constant and layer.bias.is_constant, "the weights and the bias must be constant")
+    source, weights, bias, target = layer.input, layer.weights, layer.bias, layer.output
+    need(weights.is_constant and bias.is_constant, "the weights and the bias must be constant")
     if layer.is_quantized:
-        need(all(map(is_bytes, (layer.input, layer.weights, layer.output))), "integer sums take 8-bit tensors")
-        need(layer.bias.dtype != np.int64, "an 8-bit layer's bias must be int32")
-        longest = _LONGEST_EXACT_SUM * (2 if layer.weights.dtype == np.int8 and not layer.weights.zero_point else 1)
+        need(is_bytes(source) and is_bytes(weights) and is_bytes(target), "integer sums take 8-bit tensors")
+        need(bias.dtype != np.int64, "an 8-bit layer's bias must be int32")
+        longest = _LONGEST_EXACT_SUM * (2 if weights.dtype == np.int8 and not weights.zero_point else 1)
         need(layer.depth <= longest, f"a sum of more than {longest} products could overflow 32 bits")
-        largest = float(layer.weights.quantization.scales.max()) * layer.input.scale / layer.output.scale
+        scales = weights.quantization.scales
+        largest = scales.item(scales.argmax()) * source.scale / target.scale
         if largest >= 1:
-            bias = np.abs(layer.bias.data, dtype=np.int64).max(initial=0)
-            need(largest * (bias + 255 * 255 * layer.depth) < 1 << 31, "a rescaled sum could overflow 32 bits")
+            start = np.abs(bias.data, dtype=np.int64).max(initial=0)
+            need(largest * (start + 255 * 255 * layer.depth) < 1 << 31, "a rescaled sum could overflow 32 bits")
     else:
-        need(is_float32(layer.input, layer.output), "the only float type is float32")
+        need(is_float32(source, target), "the only float type is float32")
 
 
 def check_window(layer: Any) -> None:
