@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeAlias, TypeVar
 
 from armpy.backends.handles import ITensorHandle
 from armpy.backends.interface import IBackendInternal, ILayerSupport, OptimizationViews, Support
@@ -24,6 +24,8 @@ from armpy.rewrites.fused import Composite, WithEpilogue
 Builder = TypeVar("Builder")
 Compiled = TypeVar("Compiled")
 F = TypeVar("F", bound=Callable[[Any], object])
+_Lowering: TypeAlias = Callable[[Any], Any]
+_SpecialCases: TypeAlias = list[tuple[Callable[[Any], object], _Lowering]]
 
 _LARGEST_TENSOR_BYTES = 1 << 30  # kernels use 32-bit offsets
 
@@ -37,8 +39,9 @@ class Lowerings(Generic[Builder]):
     """One backend's lowerings. A fused layer that none accepts is taken apart."""
 
     def __init__(self) -> None:
-        self._by_kind: dict[type, Callable[[Any], Any]] = {}
-        self._special_cases: dict[type, list[tuple[Callable[[Any], object], Callable[[Any], Any]]]] = {}
+        self._by_kind: dict[type, _Lowering] = {}
+        self._special_cases: dict[type, _SpecialCases] = {}
+        self._choices: dict[type, tuple[_SpecialCases, _Lowering | None]] = {}
 
     def lowers(self, *kinds: type[AnyLayer], when: Callable[[Any], object] | None = None) -> Callable[[F], F]:
         """Register the lowering of these layers and their subclasses. It also gets a WithEpilogue whose core is one.
@@ -47,6 +50,7 @@ class Lowerings(Generic[Builder]):
         """
 
         def register(lowering: F) -> F:
+            self._choices.clear()
             for kind in kinds:
                 if when:
                     self._special_cases.setdefault(kind, []).append((when, lowering))
@@ -74,13 +78,16 @@ class Lowerings(Generic[Builder]):
             for emitter in self.emitters(layer):
                 emitter(builder)
 
-    def _lowering_of(self, core: AnyLayer) -> Callable[[Any], Any] | None:
-        bases = type(core).__mro__
-        for base in bases:
-            for applies, lowering in self._special_cases.get(base, ()):
-                if applies(core):
-                    return lowering
-        return next(filter(None, map(self._by_kind.get, bases)), None)
+    def _lowering_of(self, core: AnyLayer) -> _Lowering | None:
+        kind = type(core)
+        if kind not in self._choices:
+            special = [case for base in kind.__mro__ for case in self._special_cases.get(base, ())]
+            self._choices[kind] = special, next(filter(None, map(self._by_kind.get, kind.__mro__)), None)
+        special, usual = self._choices[kind]
+        for applies, lowering in special:
+            if applies(core):
+                return lowering
+        return usual
 
     def _lower(self, layer: AnyLayer) -> Any:
         lowering = self._lowering_of(layer.core if isinstance(layer, WithEpilogue) else layer)

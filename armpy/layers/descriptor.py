@@ -41,7 +41,8 @@ class Descriptor:
             self.__dict__[name] = list(self._defaults[name])
         if values:
             self.__dict__.update(zip(self._defaults, values, strict=False))
-        self._update(fields)
+        if fields:
+            self._update(fields)
 
     def _update(self, fields: dict[str, Any]) -> None:
         if not fields.keys() <= self._defaults.keys():

@@ -192,7 +192,8 @@ class ElementwiseBinary(Layer[ElementwiseBinaryDescriptor]):
 
     @property
     def operation(self) -> BinaryOperation:
-        return BinaryOperation(self.descriptor.m_Operation)
+        operation = self.descriptor.m_Operation
+        return operation if type(operation) is BinaryOperation else BinaryOperation(operation)
 
     @property
     def can_fail(self) -> bool:

@@ -89,7 +89,11 @@ class Translator:
         if isinstance(source, IOutputSlot):
             return source
         if isinstance(source, Value):
-            return self.add(Constant, ConstantDescriptor(source), [], [source])[0]
+            (slot,) = self.network.AddLayer(
+                Constant, ConstantDescriptor(m_Value=source), self._name, (0, 1)
+            ).output_slots
+            slot.declared = source
+            return slot
         if source.number not in self.slots:
             if source.is_variable:
                 self.slots[source.number] = self.add(ReadVariable, self._variable(source), [], [source])[0]

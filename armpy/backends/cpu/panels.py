@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from armpy._kernels import packing
 from armpy._kernels.codes import Arithmetic
@@ -73,25 +74,30 @@ def _blank_table(widths: tuple[int, ...]) -> Array:
     return table
 
 
+def _in_whole_words(filters: Array, length: int, dtype: DTypeLike, copy: bool) -> Array:
+    """Contiguous, with each run padded by zeros to a multiple of `length`."""
+    columns, runs, run = filters.shape
+    if run % length == 0:
+        return filters.astype(dtype, "C", copy=copy or not filters.flags.aligned)
+    padded = np.zeros((columns, runs, round_up(run, length)), dtype)
+    padded[:, :, :run] = filters
+    return padded
+
+
 def as_words(filters: Array, arithmetic: int, variant: Variant) -> list[Array]:
     """From [column][run][input] to [column][step]. Weights too large for a byte product take further rounds."""
     length, dtype = word_length(arithmetic, variant), _WEIGHT_TYPES[arithmetic]
-    columns, runs, run = filters.shape
     if arithmetic == Arithmetic.QUADS and variant.exact_quads and filters.dtype == np.int8:
         dtype = np.int8
     splits = arithmetic == Arithmetic.QUADS and dtype == np.int16
-    if run % length:
-        weights = np.zeros((columns, runs, round_up(run, length)), dtype)
-        weights[:, :, :run] = filters
-    else:
-        weights = filters.astype(dtype, "C", copy=splits or not filters.flags.aligned)
+    weights = _in_whole_words(filters, length, dtype, copy=splits)
     rounds = [weights]
     if splits:
         rounds, more = [], True
         while more:
             rounds.append(np.empty(weights.shape, np.int8))
             more = packing.take_bytes(weights.ravel(), rounds[-1].ravel(), not variant.exact_quads)
-    return [part.reshape(columns, -1).view(f"u{length * part.itemsize}") for part in rounds]
+    return [part.reshape(len(part), -1).view(f"u{length * part.itemsize}") for part in rounds]
 
 
 def _live_steps(rounds: list[Array], table: Array) -> tuple[Array, Array]:
@@ -114,10 +120,8 @@ def _lay_out(words: Array, live: Array, table: Array, variant: Variant, store: W
 
 def pack_mixed(filters: Array, table: Array, variant: Variant, store: WeightStore) -> Panels:
     """For MIXED, with one group. The steps number a filter's quads, and after them its pairs."""
-    columns, runs, run = filters.shape
-    pairs = np.zeros((columns, runs, round_up(run, 4)), np.int16)
-    pairs[:, :, :run] = filters
-    count = pairs[0].size // 4
+    columns, pairs = len(filters), _in_whole_words(filters, 4, np.int16, copy=True)
+    count = pairs.size // columns // 4
     words = np.empty((columns, 3 * count), np.uint32)
     words[:, count:] = pairs.reshape(columns, -1).view(np.uint32)
     quads = np.empty(pairs.size, np.int8)
@@ -128,7 +132,11 @@ def pack_mixed(filters: Array, table: Array, variant: Variant, store: WeightStor
     live = np.concatenate([1 - saturating, saturating.repeat(2, 1)], 1)
     weights = _lay_out(words, live, table, variant, store)
     table[:, QUAD_STEPS], table[:, OFFSETS] = live[:, :count].sum(1), table[:, STEPS].cumsum() - table[:, STEPS]
-    return Panels(table, np.nonzero(live)[1].astype(np.int32), weights)
+    return Panels(table, _marked(np.arange(3 * count, dtype=np.int32)[np.newaxis].repeat(len(live), 0), live), weights)
+
+
+def _marked(numbers: Array, live: Array) -> Array:
+    return numbers.take(live.view(np.bool_).ravel().nonzero()[0])  # several times as fast as indexing by the mask
 
 
 def pack(rounds: list[Array], table: Array, groups: int, variant: Variant, store: WeightStore) -> Panels:
@@ -145,7 +153,7 @@ def pack(rounds: list[Array], table: Array, groups: int, variant: Variant, store
         own = ((counts != filter_steps) | ~live[:, :filter_steps].all(1)).nonzero()[0]
         numbers = np.concatenate([steps[:filter_steps]] * len(rounds)) + table[own, OFFSETS, None].astype(np.int32)
         table[own, OFFSETS] = len(steps) + counts[own].cumsum() - counts[own]
-        steps = np.concatenate([steps, numbers[live[own].view(np.bool_)]])
+        steps = np.concatenate([steps, _marked(numbers, live[own])])
     return Panels(table, steps, weights)
 
 

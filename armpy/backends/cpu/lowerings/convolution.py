@@ -72,8 +72,7 @@ class _Direct:
         if self.layer.output.dtype == np.int32:  # the sums are stored as they are
             self.result = Result.REAL
 
-    def _pack(self) -> tuple[int, panels.Panels, Array | None]:
-        sums = None
+    def _pack(self) -> tuple[int, panels.Panels]:
         if self.result == Result.REAL and not self.layer.is_quantized:
             filters = weighted.real_filters(self.layer).reshape(self.channels, self.runs, self.run)
             narrow = filters.dtype == np.float16 and self.tile_rows <= 2
@@ -82,13 +81,12 @@ class _Direct:
             filters = weighted.centered_filters(self.layer).reshape(self.channels, self.runs, self.run)
             wide_inputs = self.layer.input.dtype == np.int16
             arithmetic = panels.integer_arithmetic(filters, self.tile_rows, self.variant, wide_inputs, self.groups == 1)
-            sums = weighted.column_sums(filters)
         widths = panels.panel_widths(self.channels // self.groups, self.tile_rows, self.variant) * self.groups
         table, store = panels.panel_table(widths), self.builder.weights
         if arithmetic == Arithmetic.MIXED:
-            return arithmetic, panels.pack_mixed(filters, table, self.variant, store), sums
+            return arithmetic, panels.pack_mixed(filters, table, self.variant, store)
         words = panels.as_words(filters, arithmetic, self.variant)
-        return arithmetic, panels.pack(words, table, self.groups, self.variant, store), sums
+        return arithmetic, panels.pack(words, table, self.groups, self.variant, store)
 
     def _offsets(self, blocks: Blocks, itemsize: int, length: int) -> Array:
         """Where each word of each group's filter lies, from the start of the window."""
@@ -106,7 +104,7 @@ class _Direct:
         builder, layer, geometry, variant = self.builder, self.layer, self.geometry, self.variant
         key = "direct", layer.type, layer.output_axis, self.result, self.runs, self.groups, self.tile_rows
         types = layer.input.dtype.itemsize, layer.weights.quantization
-        arithmetic, packed, sums = builder.shared(layer.weights.stored, (key, types), self._pack)
+        arithmetic, packed = builder.shared(layer.weights.stored, (key, types), self._pack)
         source, encodings = layer.input, None
         if self.result == Result.DEQUANTIZED:
             source, encodings = quantized_rows(builder, source, geometry.channels, variant.signed_quad_inputs)
@@ -124,11 +122,12 @@ class _Direct:
             pairs = np.add.outer(2 * offsets, np.array([0, 4], np.int32) + blocks.staged_bytes)
             offsets = np.concatenate([offsets, pairs.ravel()])
         terms = None
-        if sums is None:
+        if layer.is_quantized:
+            bias, scales = weighted.integer_bias(builder, layer, form.zero), layer.multipliers
+        elif self.result == Result.REAL:
             bias, scales = weighted.real_bias(layer), None
-        elif layer.is_quantized:
-            bias, scales = weighted.integer_bias(layer, sums, form.zero), layer.multipliers
         else:
+            sums = weighted.weight_sums(builder, layer)
             bias, scales = sums * np.int64(-form.zero), layer.weight_scales
             terms = padded(np.concatenate([sums, weighted.real_bias(layer).view(np.int32)]), np.int32, variant)
         target_pitch = self.channels * layer.output.dtype.itemsize

@@ -108,7 +108,7 @@ def _emit(builder: Builder, epilogue: Epilogue) -> None:
         quads = variant.exact_quads and filters.min() >= -128 and filters.max() <= 127
         arithmetic = Arithmetic.QUADS if quads else Arithmetic.PAIRS
         zero = layer.input.zero_point + 128 * quads * (signed - variant.signed_quad_inputs)
-        bias, scales = weighted.integer_bias(layer, weighted.column_sums(filters), zero), layer.multipliers
+        bias, scales = weighted.integer_bias(builder, layer, zero), layer.multipliers
         if signed and not quads:
             unscales = np.abs(bias).max() + 128 * 255 * layer.depth >= _SCALED_SUM_LIMIT
             bias, scales = (bias, scales) if unscales else (bias * 256, scales / 256)

@@ -47,9 +47,15 @@ def column_sums(filters: Array) -> Array:
     return np.asarray(filters.sum(tuple(range(1, filters.ndim)), np.int32))
 
 
-def integer_bias(layer: Any, sums: Array, zero: int) -> Array:
-    """The start of each sum, which takes out the inputs' zero point."""
-    return np.asarray((layer.bias.data.ravel() if layer.bias else 0) - np.int64(zero) * sums)
+def weight_sums(builder: Builder, layer: Any) -> Array:
+    key = "sums", layer.output_axis, layer.weights.quantization
+    return builder.shared(layer.weights.stored, key, lambda: column_sums(centered_filters(layer)))
+
+
+def integer_bias(builder: Builder, layer: Any, zero: int) -> Array:
+    """The start of each sum, which takes out the inputs' zero point. After a ReLU there is usually none."""
+    bias: Array = layer.bias.data.ravel().astype(np.int64) if layer.bias else np.zeros(layer.output_channels, np.int64)
+    return bias - np.int64(zero) * weight_sums(builder, layer) if zero else bias
 
 
 def finish_operands(

@@ -17,7 +17,6 @@ from armpy.backends.cpu.memory import round_up
 from armpy.backends.cpu.step import Step
 from armpy.backends.cpu.table import Builder
 from armpy.layers.window import Window
-from armpy.value import Array
 
 # For each patch size: the filter transform in whole numbers, and the fraction that each of its rows leaves out.
 _FILTER_TRANSFORMS = {
@@ -79,7 +78,7 @@ def _is_exact(layer: Any, size: int) -> bool:
     return bool(255 * int(largest) < 1 << _EXACT_SUM_BITS[size])
 
 
-def _pack(builder: Builder, layer: Any, size: int, tile_rows: int) -> tuple[panels.Panels, Array | None]:
+def _pack(builder: Builder, layer: Any, size: int, tile_rows: int) -> panels.Panels:
     """The panels lie position by position, and so does their table."""
     variant, (whole, fractions) = builder.variant, _FILTER_TRANSFORMS[size]
     if layer.is_quantized:
@@ -95,7 +94,7 @@ def _pack(builder: Builder, layer: Any, size: int, tile_rows: int) -> tuple[pane
     table = panels.panel_table(panels.panel_widths(outputs, tile_rows, variant) * span**2)
     packed = panels.pack(words, table, 1, variant, builder.weights)
     packed.table[:, panels.COLUMN] %= outputs
-    return packed, weighted.column_sums(filters) if layer.is_quantized else None
+    return packed
 
 
 def emit_winograd(builder: Builder, epilogue: Epilogue, geometry: Geometry, size: int) -> None:
@@ -104,7 +103,7 @@ def emit_winograd(builder: Builder, epilogue: Epilogue, geometry: Geometry, size
     tile_rows, positions, channels = min(patches.rows * patches.columns, 5), (size + 2) ** 2, layer.output_channels
     tile_rows = max(tile_rows, 2)
     key = "winograd", layer.type, size, tile_rows, layer.is_quantized, layer.weights.quantization
-    packed, sums = builder.shared(layer.weights.stored, key, lambda: _pack(builder, layer, size, tile_rows))
+    packed = builder.shared(layer.weights.stored, key, lambda: _pack(builder, layer, size, tile_rows))
     form = Form.of(layer.input, arithmetic, variant)
     position_bytes = round_up(geometry.channels * form.itemsize, variant.vector_bytes)
     padded_channels = round_up(channels, variant.lanes)
@@ -138,10 +137,10 @@ def emit_winograd(builder: Builder, epilogue: Epilogue, geometry: Geometry, size
         "product_bytes": product_bytes,
         "sums_offset": sums_offset,
     }
-    if sums is None:
-        bias, scales = weighted.real_bias(layer), None
+    if layer.is_quantized:
+        bias, scales = weighted.integer_bias(builder, layer, form.zero), layer.multipliers
     else:
-        bias, scales = weighted.integer_bias(layer, sums, form.zero), layer.multipliers
+        bias, scales = weighted.real_bias(layer), None
     operands = [
         *weighted.finish_operands(builder, epilogue, builder.operand(layer.input), packed.weights, bias, scales),
         packed.table,
