@@ -24,6 +24,14 @@ def test_reduction(drawn, code, type):
     check(drawn)
 
 
+@pytest.mark.parametrize("type", ["quint8", "qint8"])
+@pytest.mark.parametrize("code", ["MEAN", "REDUCE_MAX", "REDUCE_MIN"])
+def test_rows_of_bytes_are_reduced_in_one_step(drawn, code, type):
+    drawn.op(code, [drawn.input((edge(drawn, 129), edge(drawn) + 1), any_zero_point(drawn, type)), [1]])
+    drawn.tolerance = "type" if code == "MEAN" else "exact"
+    assert check(drawn) == ["reduce"]
+
+
 def test_product(drawn):
     reduce(drawn, "REDUCE_PROD", drawn.input(edge_shape(drawn, 3, 600), low=0.9, high=1.1))
     check(drawn)

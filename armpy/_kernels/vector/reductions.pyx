@@ -10,8 +10,8 @@ cdef enum:
     ROWS_IN_INT16 = 128
 
 cdef struct Reduction:
-    # The source is [outer][count][inner]. It holds floats, or bytes that are summed along the middle axis.
-    Py_ssize_t count, inner
+    # The source is [outer][count][inner]. It holds floats, or bytes in rows shorter than 2**23.
+    Py_ssize_t count, inner, source_bytes
     Fold fold
     Element source
     Affine target
@@ -92,8 +92,7 @@ cdef inline void fold_columns(
 
 
 cdef inline void sum_byte_columns(
-    bint is_signed, int vectors, float* target, const char* source, Py_ssize_t count, Py_ssize_t pitch,
-    Py_ssize_t lanes
+    bint is_signed, int vectors, float* target, const char* source, Py_ssize_t count, Py_ssize_t pitch, const char* end
 ) noexcept nogil:
     cdef vi16 totals[STRIP_VECTORS]
     cdef int16_t partial[STRIP_VECTORS * LANES]
@@ -109,8 +108,8 @@ cdef inline void sum_byte_columns(
         for _row in range(rows):
             for part in range(vectors):
                 place = source + part * 2 * LANES
-                if lanes < 2 * LANES:
-                    short_row, place = load_bytes(place, lanes), <const char*>&short_row
+                if vectors == 1 and unlikely(end - place < 2 * LANES):
+                    short_row, place = load_bytes(place, end - place), <const char*>&short_row
                 totals[part] = totals[part] + (load_i8_as_i16(place) if is_signed else load_u8_as_i16(place))
             source += pitch
         for part in range(vectors):
@@ -123,21 +122,92 @@ cdef inline void sum_byte_columns(
         count -= rows
 
 
-cdef inline void fold_strip(
-    Fold fold, Element element, float* strip, const char* source, Py_ssize_t count, Py_ssize_t pitch, Py_ssize_t width
+cdef inline int byte_flip(Fold fold, Element element) noexcept nogil:
+    """What makes bytes ready for `fold_bytes`, which takes signed maxima and the sums that `dot_quads` can."""
+    if fold == SUM:
+        return 128 if (element == INT8) != (HAS_QUADS and SIGNED_QUAD_INPUTS) else 0
+    return (128 if element == UINT8 else 0) ^ (255 if fold == MIN else 0)
+
+
+cdef inline vi32 fold_bytes(bint sums, vi32 total, vi32 x) noexcept nogil:
+    cdef vi32 even = splat_i32(0x00FF00FF)
+    if not sums:
+        return maximum_i8(total, x)
+    if HAS_QUADS:
+        return dot_quads(total, x, splat_byte(1))
+    return dot_pairs(total, (x & even) + (x >> 8 & even), splat_i32(0x00010001))
+
+
+cdef inline void fold_byte_rows(
+    bint sums, const Reduction* job, float* target, const char* source, Py_ssize_t rows, const char* end
 ) noexcept nogil:
-    cdef Py_ssize_t done = 0
-    if width == STRIP_VECTORS * LANES and element == FLOAT32:
+    """The last vector of a row runs on into the next, and is masked."""
+    cdef Py_ssize_t row, done, count = job.count, last = (count - 1) // VECTOR_BYTES * VECTOR_BYTES
+    cdef int level, flipped = byte_flip(job.fold, job.source)
+    cdef vi32 total, other, flip = splat_byte(flipped), nothing = splat_byte(0 if sums else -128), ones = splat_byte(-1)
+    cdef vi32 kept = load_bytes(&ones, count - last)
+    cdef int excess = 0 if not (sums and flipped) else (128 if job.source == INT8 else -128) * count
+    for row in range(rows):
+        other = (load_bytes(source + last, end - source - last) ^ flip) & kept | nothing & ~kept
+        total, other, done = fold_bytes(sums, nothing, other), nothing, 0
+        while done + VECTOR_BYTES < last:
+            total = fold_bytes(sums, total, load(source + done) ^ flip)
+            other = fold_bytes(sums, other, load(source + done + VECTOR_BYTES) ^ flip)
+            done += 2 * VECTOR_BYTES
+        if done < last:
+            other = fold_bytes(sums, other, load(source + done) ^ flip)
+        total = total + other if sums else maximum_i8(total, other)
+        for level in range(4):
+            if 1 << level < LANES:
+                other = as_i32(swap_lanes(as_f32(total), 1 << level))
+                total = total + other if sums else maximum_i8(total, other)
+        if not sums:
+            total = maximum_i8(total, total << 16)
+            total = maximum_i8(total, total << 8) ^ flip
+            total = total >> 24 if job.source == INT8 else byte_of_lanes(total, 3)
+        target[row] = first_lane(to_f32(total - splat_i32(excess)))
+        source += count
+
+
+cdef inline void extreme_byte_columns(
+    int vectors, const Reduction* job, float* target, const char* source, const char* end
+) noexcept nogil:
+    cdef vi32 best[2]
+    cdef vi32 x, flip = splat_byte(byte_flip(job.fold, job.source))
+    cdef Py_ssize_t _row, pitch = job.inner
+    cdef int part
+    best[0] = best[1] = splat_byte(-128)
+    for _row in range(job.count):
+        for part in range(vectors):
+            x = load_bytes(source + part * VECTOR_BYTES, end - source - part * VECTOR_BYTES)
+            best[part] = maximum_i8(best[part], x ^ flip)
+        source += pitch
+    best[0], best[1] = best[0] ^ flip, best[1] ^ flip
+    read_run(job.source, target, <const char*>best, vectors * VECTOR_BYTES, 0, 1)
+
+
+cdef inline void fold_strip(
+    Fold fold, Element element, const Reduction* job, float* strip, const char* source, Py_ssize_t width,
+    const char* end
+) noexcept nogil:
+    """Bytes are read in whole vectors, past the width, up to the source's `end`."""
+    cdef Py_ssize_t done = 0, count = job.count, pitch = job.inner
+    if element != FLOAT32 and fold != SUM:
+        if width > VECTOR_BYTES:
+            extreme_byte_columns(2, job, strip, source, end)
+        else:
+            extreme_byte_columns(1, job, strip, source, end)
+    elif width == STRIP_VECTORS * LANES and element == FLOAT32:
         fold_columns(fold, STRIP_VECTORS, strip, <const float*>source, count, pitch, LANES)
     elif width == STRIP_VECTORS * LANES:
-        sum_byte_columns(element == INT8, STRIP_VECTORS // 2, strip, source, count, pitch, 2 * LANES)
+        sum_byte_columns(element == INT8, STRIP_VECTORS // 2, strip, source, count, pitch, end)
     else:
         while done < width:
             if element == FLOAT32:
                 fold_columns(fold, 1, strip + done, <const float*>source + done, count, pitch, width - done)
                 done += LANES
             else:
-                sum_byte_columns(element == INT8, 1, strip + done, source + done, count, pitch, width - done)
+                sum_byte_columns(element == INT8, 1, strip + done, source + done, count, pitch, end)
                 done += 2 * LANES
 
 
@@ -147,15 +217,18 @@ cdef inline void reduce_range(
     cdef float strip[STRIP_VECTORS * LANES]
     cdef Py_ssize_t outer, column, width, index, count = job.count, inner = job.inner
     cdef const char* source
+    cdef const char* source_end = operands[1] + job.source_bytes
     while begin < end:
         outer, column, width = begin // inner, begin % inner, min(end - begin, STRIP_VECTORS * LANES)
         source = operands[1] + (outer * count * inner + column) * element_bytes(element)
         if inner == 1 and element == FLOAT32:
             for index in range(width):
                 strip[index] = first_lane(fold_row(fold, <const float*>source + index * count, count, False, splat(0)))
+        elif inner == 1:
+            fold_byte_rows(fold == SUM, job, strip, source, width, source_end)
         else:
             width = min(width, inner - column)
-            fold_strip(fold, element, strip, source, count, inner, width)
+            fold_strip(fold, element, job, strip, source, width, source_end)
         write_run(&job.target, operands[0] + begin * element_bytes(job.target.element), strip, width)
         begin += width
 
@@ -164,7 +237,9 @@ cdef int run_reduction(
     const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* _
 ) noexcept nogil:
     cdef const Reduction* job = <const Reduction*>parameters
-    if job.source == INT8:
+    if job.source != FLOAT32 and job.fold != SUM:  # the job says which extreme, and of which type of byte
+        reduce_range(MAX, INT8, job, operands, begin, end)
+    elif job.source == INT8:
         reduce_range(SUM, INT8, job, operands, begin, end)
     elif job.source == UINT8:
         reduce_range(SUM, UINT8, job, operands, begin, end)

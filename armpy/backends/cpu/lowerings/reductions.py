@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -23,12 +24,13 @@ from armpy.layers.softmax import LogSoftmax, Softmax
 from armpy.network.graph import AnyLayer
 from armpy.rewrites.fused import MaskedSoftmax, Standardization
 from armpy.rewrites.tables import is_bytes
-from armpy.value import ABSENT, Value
+from armpy.value import ABSENT, Shape, Value
 
 _R = ReduceOperation
 FOLDS = {_R.Sum: Fold.SUM, _R.Mean: Fold.SUM, _R.Max: Fold.MAX, _R.Min: Fold.MIN, _R.Prod: Fold.PRODUCT}
 _LONG_REDUCTION = 512
 _WIDE_ROW = 256
+_LONGEST_BYTE_ROW = 1 << 23  # whose sum fits 32 bits
 
 
 def _split_long_pass(count: int, inner: int) -> list[tuple[int, int]]:
@@ -41,17 +43,32 @@ def _split_long_pass(count: int, inner: int) -> list[tuple[int, int]]:
     return [(count // across // parts, across * inner), (parts * across, inner)]
 
 
+def _passes(shape: Shape, axes: tuple[int, ...]) -> Iterator[tuple[int, int]]:
+    """The longest first, which leaves the least for the others."""
+    kept = [axis for axis, size in enumerate(shape) if size > 1]
+    passes = reduction_passes(tuple(shape[axis] for axis in kept), tuple(kept.index(a) for a in axes if a in kept))
+    while passes:
+        longest = passes.index(max(passes))
+        count, inner = passes.pop(longest)
+        passes[:longest] = [(outer_count, outer_inner // count) for outer_count, outer_inner in passes[:longest]]
+        yield from _split_long_pass(count, inner)
+
+
+def reduces_bytes(source: Value, target: Value) -> bool:
+    return is_bytes(source) and is_scaled(source) and source.size // target.size <= _LONGEST_BYTE_ROW
+
+
 def emit_reduction(
     builder: Builder, source: Value, target: Value, axes: tuple[int, ...], fold: int, divisor: int
 ) -> None:
-    """Bytes can only be summed, and not along the last axis."""
-    passes = [split for whole in reduction_passes(source.shape, axes) for split in _split_long_pass(*whole)]
-    scale = source.scale / divisor
-    last = formats.affine(target, scale, -source.zero_point * scale * (source.size // target.size))
+    passes = list(_passes(source.shape, axes))
+    scale, terms = source.scale / divisor, source.size // target.size if fold == Fold.SUM else 1
+    last = formats.affine(target, scale, -source.zero_point * scale * terms)
     for number, (count, inner) in enumerate(passes, 1):
         result = target if number == len(passes) else Value((source.size // count,), np.float32)
         stored = last if result is target else formats.affine(result)
         parameters = {"count": count, "inner": inner, "fold": fold, "source": element(source), "target": stored}
+        parameters["source_bytes"] = source.nbytes
         kernel, operands = (
             builder.variant.reductions.reduction(parameters),
             [builder.place(result), builder.operand(source)],
@@ -65,13 +82,7 @@ def lower_reduce(layer: Reduce) -> Lowered:
     need(layer.operation in FOLDS, f"there is no kernel for {layer.operation.name}")
     fold, source = FOLDS[layer.operation], layer.input
     need(fold != Fold.PRODUCT or is_float32(source), "only floats are multiplied")
-    sums_bytes = (
-        is_bytes(source)
-        and is_scaled(source)
-        and fold == Fold.SUM
-        and reduction_passes(source.shape, layer.axes)[0][1] > 1
-    )
-    if not (is_float32(source) or sums_bytes):
+    if not (is_float32(source) or reduces_bytes(source, layer.output)):
         return in_float32(layer)
     divisor = layer.count if layer.operation == _R.Mean else 1
     return functools.partial(
