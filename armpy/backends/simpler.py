@@ -18,10 +18,12 @@ from armpy.layers.gather import Gather, GatherDescriptor, GatherNd
 from armpy.layers.joining import Concat
 from armpy.layers.resize import Resize, Samples
 from armpy.layers.scatter import DynamicUpdateSlice
-from armpy.layers.shape import BroadcastTo, BroadcastToDescriptor
+from armpy.layers.shape import BroadcastTo, BroadcastToDescriptor, Reshape, ReshapeDescriptor
 from armpy.layers.slicing import ReverseV2
 from armpy.network.graph import AnyLayer
 from armpy.value import Array, Shape, Value
+
+_LONG_PIXEL_BYTES = 256  # from which a pixel copies about as fast as a row
 
 
 def is_float32(*values: Value) -> bool:
@@ -68,11 +70,18 @@ def resize_as_copies(layer: Resize) -> list[AnyLayer] | None:
     if source.quantization == target.quantization and source.shape[1:3] == (1, 1):
         return [BroadcastTo(BroadcastToDescriptor(target.shape), [source], [target], layer.name)]
     if layer.only_copies:
-        rows, columns = (Value.constant(samples.lower) for samples in layer.samples)
-        widened = source.like((*source.shape[:2], *target.shape[2:]))
+        (batch, height, width, channels), (rows, columns) = source.shape, (each.lower for each in layer.samples)
+        if len(rows) <= height or channels * source.dtype.itemsize >= _LONG_PIXEL_BYTES:
+            flat = source.like((batch, height * width, channels))
+            pixels = Value.constant(np.add.outer(rows * width, columns))
+            return [
+                Reshape(ReshapeDescriptor(flat.shape), [source], [flat], layer.name),
+                Gather(GatherDescriptor(1), [flat, pixels], [target], layer.name),
+            ]
+        widened = source.like((batch, height, *target.shape[2:]))
         return [
-            Gather(GatherDescriptor(2), [source, columns], [widened], layer.name),
-            Gather(GatherDescriptor(1), [widened, rows], [target], layer.name),
+            Gather(GatherDescriptor(2), [source, Value.constant(columns)], [widened], layer.name),
+            Gather(GatherDescriptor(1), [widened, Value.constant(rows)], [target], layer.name),
         ]
     return None
 

@@ -26,6 +26,18 @@ def test_pool(drawn, code, type):
     check(drawn)
 
 
+@types
+@pytest.mark.parametrize("code", ["MAX_POOL_2D", "AVERAGE_POOL_2D"])
+@pytest.mark.parametrize("column", [False, True])
+def test_pool_of_few_channels(drawn, code, type, column):
+    width, size = (1, (pick(drawn, 2, 9), 1)) if column else (edge(drawn, 65), drawn.shape(2, 1, 9))
+    x = drawn.input((pick(drawn, 1, 2), edge(drawn, 33), width, pick(drawn, 1, 2, 3, 7)), any_zero_point(drawn, type))
+    steps = {"stride_h": pick(drawn, 1, 2), "stride_w": pick(drawn, 1, 1, 3)}
+    drawn.op(code, [x], filter_height=size[0], filter_width=size[1], padding="SAME", **steps)
+    drawn.tolerance = "exact" if code == "MAX_POOL_2D" else "type"
+    check(drawn)
+
+
 def test_l2_pool(drawn):
     pool(drawn, "L2_POOL_2D", drawn.input)
     check(drawn)
@@ -38,18 +50,21 @@ def test_pool_of_nan_and_infinity(drawn, code):
 
 
 @types
-def test_pool_of_the_whole_image(drawn, type):
+@pytest.mark.parametrize("code", ["MAX_POOL_2D", "AVERAGE_POOL_2D"])
+def test_pool_of_the_whole_image(drawn, code, type):
     height, width = pick(drawn, drawn.shape(2, 1, 12), drawn.shape(2, 23, 40))
     x = drawn.input((pick(drawn, 1, 2), height, width, edge(drawn, 129)), any_zero_point(drawn, type))
-    drawn.op("AVERAGE_POOL_2D", [x], padding="VALID", stride_h=1, stride_w=1, filter_height=height, filter_width=width)
+    drawn.op(code, [x], padding="VALID", stride_h=1, stride_w=1, filter_height=height, filter_width=width)
     check(drawn)
 
 
 @types
 @pytest.mark.parametrize("code", ["RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR"])
-def test_resize(drawn, code, type):
-    x = drawn.input((pick(drawn, 1, 3), *drawn.shape(2, 1, 12), edge(drawn, 65)), any_zero_point(drawn, type))
+@pytest.mark.parametrize("column", [False, True])
+def test_resize(drawn, code, type, column):
+    image, size = ((edge(drawn, 33), 1) if column else drawn.shape(2, 1, most) for most in (12, 20))
+    x = drawn.input((pick(drawn, 1, 3), *image, edge(drawn, 65)), any_zero_point(drawn, type))
     alignment = pick(drawn, {}, {"align_corners": True}, {"half_pixel_centers": True})
-    drawn.op(code, [x, drawn.shape(2, 1, 20)], **alignment)
+    drawn.op(code, [x, size], **alignment)
     drawn.tolerance = "approximated" if code == "RESIZE_BILINEAR" else "exact"
     check(drawn)

@@ -12,6 +12,7 @@ cdef struct Pool:
     Affine target
     Py_ssize_t height, width, channels, rows, columns
     Py_ssize_t size_y, size_x, stride_y, stride_x, top, left
+    bint separable  # first down the columns, into scratch, and then along that line in whole vectors
 
 cdef struct Window:
     const char* start
@@ -66,71 +67,116 @@ cdef inline void pool_vectors(
         store_f32(target + channel + part * LANES, square_root(value) if pooling == L2 else value, lanes)
 
 
-cdef inline void pool_pixel(
-    Pooling pooling, Element element, const Pool* pool, const Window* window, float share, float* target
+cdef inline void pool_run(
+    Pooling pooling, Element element, const Window* window, Py_ssize_t count, float zero, float share, float* target
 ) noexcept nogil:
-    cdef Py_ssize_t channel = 0
-    while channel + 4 * LANES <= pool.channels:
-        pool_vectors(pooling, element, 4, window, channel, LANES, pool.zero, share, target)
-        channel += 4 * LANES
-    while channel < pool.channels:
-        pool_vectors(pooling, element, 1, window, channel, pool.channels - channel, pool.zero, share, target)
-        channel += LANES
-
-
-cdef inline void pool_byte_pixel(const Pool* pool, const Window* window, char* target) noexcept nogil:
-    cdef vi32 flip = splat_byte(128 if pool.source == UINT8 else 0)
-    cdef Py_ssize_t done = 0, last = pool.channels - VECTOR_BYTES
-    if last < 0:
-        store_bytes(target, highest_bytes(window, 0, pool.channels, flip), pool.channels)
+    cdef Py_ssize_t done = 0
+    while done + 4 * LANES <= count:
+        pool_vectors(pooling, element, 4, window, done, LANES, zero, share, target)
+        done += 4 * LANES
+    if count < LANES:
+        pool_vectors(pooling, element, 1, window, 0, count, zero, share, target)
         return
-    while done < pool.channels:
+    while done < count:
+        pool_vectors(pooling, element, 1, window, min(done, count - LANES), LANES, zero, share, target)
+        done += LANES
+
+
+cdef inline void pool_byte_run(Element element, const Window* window, Py_ssize_t count, char* target) noexcept nogil:
+    cdef vi32 flip = splat_byte(128 if element == UINT8 else 0)
+    cdef Py_ssize_t done = 0, last = count - VECTOR_BYTES
+    if last < 0:
+        store_bytes(target, highest_bytes(window, 0, count, flip), count)
+        return
+    while done < count:
         store(target + min(done, last), highest_bytes(window, min(done, last), VECTOR_BYTES, flip))
         done += VECTOR_BYTES
+
+
+cdef inline void pool_elements(
+    Pooling pooling, Element element, bint keeps_bytes, const Window* window, Py_ssize_t count, float zero,
+    float share, char* target
+) noexcept nogil:
+    """Each of `count` neighbouring elements has a window of its own."""
+    if keeps_bytes:
+        pool_byte_run(element, window, count, target)
+    elif pooling == HIGHEST and element == FLOAT32:
+        pool_run(HIGHEST, FLOAT32, window, count, zero, 1, <float*>target)
+    elif pooling == AVERAGE and element == FLOAT32:
+        pool_run(AVERAGE, FLOAT32, window, count, zero, share, <float*>target)
+    elif pooling == AVERAGE and element == INT8:
+        pool_run(AVERAGE, INT8, window, count, zero, share, <float*>target)
+    elif pooling == AVERAGE and element == UINT8:
+        pool_run(AVERAGE, UINT8, window, count, zero, share, <float*>target)
+    else:
+        pool_run(pooling, element, window, count, zero, share, <float*>target)
+
+
+cdef inline void pool_row(
+    const Pool* shared, Element element, bint keeps_bytes, Window window, const float* shares, char* target
+) noexcept nogil:
+    """With a stride of one, the windows that meet no padding make a single run."""
+    cdef Pool pool = shared[0]
+    cdef const char* line = window.start
+    cdef Py_ssize_t x, pixels, column = 0
+    cdef Py_ssize_t excess = 0 if not pool.separable else VECTOR_BYTES - 1 if keeps_bytes else LANES - 1
+    window.pixel_bytes = pool.channels * element_bytes(element)
+    while column < pool.columns:
+        x, pixels = column * pool.stride_x - pool.left, 1
+        window.columns = min(x + pool.size_x, pool.width) - max(x, 0)
+        window.start = line + max(x, 0) * window.pixel_bytes
+        if pool.stride_x == 1 and window.columns == pool.size_x:
+            pixels = min(pool.width - pool.size_x - x + 1, pool.columns - column)
+        pool_elements(
+            pool.pooling, element, keeps_bytes, &window, (pixels * pool.channels + excess) & ~excess, pool.zero,
+            shares[column] if shares else 1, target + column * pool.channels * (1 if keeps_bytes else 4)
+        )
+        column += pixels
 
 
 cdef int run_pool(
     const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* scratch
 ) noexcept nogil:
-    cdef Pool pool = (<const Pool*>parameters)[0]
+    cdef const Pool* pool = <const Pool*>parameters
     cdef bint keeps_bytes = (
         pool.pooling == HIGHEST and element_bytes(pool.source) == 1 and pool.target.scale == 1
         and pool.target.offset == pool.zero
     )
-    cdef Py_ssize_t unit, row, column, y, x, run = pool.columns * pool.channels
+    cdef bint in_place = (keeps_bytes or pool.source == FLOAT32) and not pool.separable
+    cdef Element element = FLOAT32 if pool.separable and not keeps_bytes else pool.source
+    cdef Py_ssize_t unit, y, run = pool.columns * pool.channels, line_run = pool.width * pool.channels
+    cdef Py_ssize_t image = begin // pool.rows, row = begin % pool.rows
     cdef Window window
     cdef char* target
+    cdef char* line = scratch + (divide_up(run, LANES) + 1) * VECTOR_BYTES
     cdef const float* shares
-    cdef float* pixel
-    window.pixel_bytes = pool.channels * element_bytes(pool.source)
-    window.row_bytes = pool.width * window.pixel_bytes
+    window.row_bytes, window.columns, window.pixel_bytes = line_run * element_bytes(pool.source), 1, 0
+    if pool.separable:
+        store(line + line_run * element_bytes(element), splat_i32(0))  # stale bytes could be slow, subnormal floats
     for unit in range(begin, end):
-        row, target = unit % pool.rows, operands[0] + unit * run * element_bytes(pool.source)
-        y, shares = row * pool.stride_y - pool.top, <const float*>operands[2] + row * pool.columns
+        target, y = operands[0] + unit * run * element_bytes(pool.source), row * pool.stride_y - pool.top
+        shares = <const float*>operands[2] + row * pool.columns if operands[2] else NULL
         window.rows = min(y + pool.size_y, pool.height) - max(y, 0)
-        y = unit // pool.rows * pool.height + max(y, 0)
-        for column in range(pool.columns):
-            x = column * pool.stride_x - pool.left
-            window.columns = min(x + pool.size_x, pool.width) - max(x, 0)
-            window.start = operands[1] + y * window.row_bytes + max(x, 0) * window.pixel_bytes
-            pixel = <float*>(target if pool.source == FLOAT32 else scratch) + column * pool.channels
-            if keeps_bytes:
-                pool_byte_pixel(&pool, &window, target + column * pool.channels)
-            elif pool.pooling == HIGHEST and pool.source == FLOAT32:
-                pool_pixel(HIGHEST, FLOAT32, &pool, &window, 1, pixel)
-            elif pool.pooling == AVERAGE and pool.source == FLOAT32:
-                pool_pixel(AVERAGE, FLOAT32, &pool, &window, shares[column], pixel)
-            elif pool.pooling == AVERAGE and pool.source == INT8:
-                pool_pixel(AVERAGE, INT8, &pool, &window, shares[column], pixel)
-            else:
-                pool_pixel(pool.pooling, pool.source, &pool, &window, shares[column] if operands[2] else 1, pixel)
-        if pool.source != FLOAT32 and not keeps_bytes:
+        window.start = operands[1] + (image * pool.height + max(y, 0)) * window.row_bytes
+        if pool.separable:
+            pool_elements(pool.pooling, pool.source, keeps_bytes, &window, line_run, pool.zero, 1, line)
+            window.start, window.rows = line, 1
+        pool_row(pool, element, keeps_bytes, window, shares, target if in_place else scratch)
+        if keeps_bytes and not in_place:
+            memcpy(target, scratch, run)
+        elif not in_place:
             write_run(&pool.target, target, <float*>scratch, run)
+        row += 1
+        if row == pool.rows:
+            image, row = image + 1, 0
     return 0
 
 
 def pool(Pool parameters):
-    """The third operand is one over each position's divisor. No window may be empty. Scratch holds a row of floats."""
+    """The third operand is one over each position's divisor. No window may be empty.
+
+    Scratch holds an output row of floats and, if the pool is separable, an input row and three vectors.
+    """
     return kernel(run_pool, &parameters, sizeof(parameters))
 
 
@@ -148,11 +194,42 @@ cdef inline void blend(
         done += LANES
 
 
+cdef inline void stretch_in_place(
+    Element element, const Resize* resize, const Sample* samples, const char* source, float* target
+) noexcept nogil:
+    """For at least a vector of channels. It converts only the pixels that it needs, each time that it needs them."""
+    cdef Py_ssize_t column, done, place, channels = resize.channels, size = element_bytes(element)
+    cdef const char* lower
+    cdef const char* upper
+    cdef vf32 weight, rest
+    for column in range(resize.columns):
+        lower = source + samples[column].lower * channels * size
+        upper = source + samples[column].upper * channels * size
+        weight, rest, done = splat(samples[column].weight), splat(1 - samples[column].weight), 0
+        while done < channels:
+            place, done = min(done, channels - LANES), done + LANES
+            store_f32(
+                target + place,
+                load_real(element, lower + place * size, LANES) * rest
+                + load_real(element, upper + place * size, LANES) * weight, LANES
+            )
+        target += channels
+
+
 cdef void stretch_row(const Resize* resize, char** operands, Py_ssize_t row, float* target, float* real) noexcept nogil:
     cdef const Sample* samples = <const Sample*>operands[3]
     cdef Py_ssize_t column, channels = resize.channels, run = resize.width * channels
     cdef Py_ssize_t whole_vectors = divide_up(channels, LANES) * LANES  # the next pixel overwrites the excess
-    read_run(resize.source, real, operands[1] + row * run * element_bytes(resize.source), run, resize.zero, 1)
+    cdef const char* source = operands[1] + row * run * element_bytes(resize.source)
+    if channels >= LANES and resize.columns < resize.width and resize.source != INT16:
+        if resize.source == FLOAT32:
+            stretch_in_place(FLOAT32, resize, samples, source, target)
+        elif resize.source == INT8:
+            stretch_in_place(INT8, resize, samples, source, target)
+        else:
+            stretch_in_place(UINT8, resize, samples, source, target)
+        return
+    read_run(resize.source, real, source, run, resize.zero, 1)
     for column in range(resize.columns):
         blend(
             target + column * channels, real + samples[column].lower * channels,

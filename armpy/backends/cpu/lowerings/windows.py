@@ -9,9 +9,10 @@ import numpy as np
 
 from armpy._kernels.codes import Fold, Pooling
 from armpy.backends.cpu import formats
+from armpy.backends.cpu.formats import is_float32
 from armpy.backends.cpu.lowering import Lowered, lowers, need
 from armpy.backends.cpu.lowerings.movement import emit_identity
-from armpy.backends.cpu.lowerings.reductions import emit_reduction
+from armpy.backends.cpu.lowerings.reductions import emit_reduction, reduces_bytes
 from armpy.backends.cpu.step import Rows, Step
 from armpy.backends.cpu.table import Builder
 from armpy.backends.simpler import resize_as_copies, sample_table
@@ -24,6 +25,7 @@ _POOLINGS = {
     PoolingAlgorithm.Average: Pooling.AVERAGE,
     PoolingAlgorithm.L2: Pooling.L2,
 }
+_NARROW = 64  # channels
 
 
 def _blending(layer: AnyLayer, centered: bool = False) -> dict[str, Any]:
@@ -36,6 +38,14 @@ def _blending(layer: AnyLayer, centered: bool = False) -> dict[str, Any]:
     return {"source": formats.element(source), "zero": zero, "target": stored, **dict(sizes)}
 
 
+def _turn_column(parameters: dict[str, Any], may_turn: bool = True) -> bool:
+    """The kernels work along rows, so make a row of a narrow image that is one column."""
+    turns = may_turn and parameters["width"] == parameters["columns"] == 1 and parameters["channels"] <= _NARROW
+    if turns:
+        parameters.update(height=1, rows=1, width=parameters["height"], columns=parameters["rows"])
+    return bool(turns)
+
+
 @lowers(Pooling2d)
 def lower_pool(layer: Pooling2d) -> Lowered:
     source, target, window = layer.input, layer.output, layer.window
@@ -43,26 +53,34 @@ def lower_pool(layer: Pooling2d) -> Lowered:
     need(not layer.has_empty_window, "a window holds only padding")
     parameters = _blending(layer, pooling == Pooling.L2 or any(window.counted_before + window.counted_after))
     whole_image = window.size == source.shape[1:3] and not any(window.before + window.after)
-    if whole_image and pooling == Pooling.AVERAGE and source.dtype != np.int16 and source.shape[3] > 1:
-        count = source.size // target.size
-        return functools.partial(
-            emit_reduction, source=source, target=target, axes=(1, 2), fold=Fold.SUM, divisor=count
-        )
+    averages = pooling == Pooling.AVERAGE
+    # A reduction keeps NaN, which a pool's maximum passes over.
+    if whole_image and pooling != Pooling.L2 and (reduces_bytes(source, target) or (averages and is_float32(source))):
+        fold, count = (Fold.SUM, source.size // target.size) if averages else (Fold.MAX, 1)
+        return functools.partial(emit_reduction, source=source, target=target, axes=(1, 2), fold=fold, divisor=count)
     if pooling == Pooling.HIGHEST and source.quantization == target.quantization:
         parameters["target"]["scale"], parameters["target"]["offset"] = 1, parameters["zero"]
+    turned = _turn_column(parameters, window.size[1] == 1)
+    size, stride, before = (pair[::-1] if turned else pair for pair in (window.size, window.stride, window.before))
     names = "size_y", "size_x", "stride_y", "stride_x", "top", "left"
-    parameters.update(zip(names, window.size + window.stride + window.before, strict=True), pooling=pooling)
+    parameters.update(zip(names, size + stride + before, strict=True), pooling=pooling)
 
     def emit(builder: Builder) -> None:
+        keeps_bytes = pooling == Pooling.HIGHEST and source.dtype.itemsize == 1
+        partial = stride[1] + size[1] > 2 and source.shape[3] < builder.variant.lanes * (4 if keeps_bytes else 1)
+        saves_loads = size[0] * size[1] > 1.5 * (size[0] * stride[1] + size[1] + 2)
+        parameters["separable"] = pooling != Pooling.L2 and (partial or saves_loads)
         shares = None if pooling == Pooling.HIGHEST else (1 / layer.divisors).astype(np.float32)
         kernel, operands = (
             builder.variant.windows.pool(parameters),
             [builder.place(target), builder.operand(source), shares],
         )
         work = 2 * window.size[0] * window.size[1] * target.nbytes / builder.variant.vector_bytes
-        rows = target.shape[0] * target.shape[1]
-        scratch = 4 * target.size // rows
-        builder.add(Step("pool", kernel, operands, rows, work, scratch, rows=Rows.windowed(target, source, window)))
+        units = target.shape[0] * parameters["rows"]
+        line = parameters["width"] * source.shape[3] * parameters["separable"]
+        scratch = 4 * (target.size // units + line) + 3 * builder.variant.vector_bytes
+        rows = None if turned else Rows.windowed(target, source, window)
+        builder.add(Step("pool", kernel, operands, units, work, scratch, rows=rows))
 
     return emit
 
@@ -75,11 +93,12 @@ def lower_resize(layer: Resize) -> Lowered:
     if simpler := resize_as_copies(layer):
         return simpler
     parameters = _blending(layer)
+    order = -1 if _turn_column(parameters) else 1
 
     def emit(builder: Builder) -> None:
-        variant, rows = builder.variant, target.shape[0] * target.shape[1]
-        operands = [builder.place(target), builder.operand(source), *map(sample_table, layer.samples)]
-        scratch = 4 * (3 * target.size // rows + source.shape[2] * source.shape[3]) + 8 * variant.vector_bytes
+        variant, rows = builder.variant, target.shape[0] * parameters["rows"]
+        operands = [builder.place(target), builder.operand(source), *map(sample_table, layer.samples[::order])]
+        scratch = 4 * (3 * target.size // rows + parameters["width"] * source.shape[3]) + 8 * variant.vector_bytes
         work = 5 * target.size / variant.lanes
         builder.add(Step("resize", variant.windows.resize(parameters), operands, rows, work, scratch))
 
