@@ -60,6 +60,22 @@ def test_arithmetic(drawn, code, type):
     check(drawn)
 
 
+@pytest.mark.parametrize("type", ["quint8", "qint8", "int8"])
+@pytest.mark.parametrize("code", ["MAXIMUM", "MINIMUM"])
+def test_extremes_of_bytes_are_one_exact_step(drawn, code, type):
+    drawn.op(code, broadcasting(drawn, type, **({} if type == "int8" else {"scale": 0.1, "zero_point": 7})))
+    drawn.tolerance = "exact"
+    assert len(check(drawn)) == 1
+
+
+@pytest.mark.parametrize("type", ["float32", "quint8", "qint8"])
+def test_short_rows_with_one_number_each(drawn, type):
+    rows, channels = edge(drawn, 129), pick(drawn, 2, 3, 7, 15, 31)
+    operands = [drawn.input((2, rows, channels), type), drawn.input((pick(drawn, 1, 2), rows, 1), type)]
+    drawn.op(pick(drawn, "SUB", "MUL"), operands[:: pick(drawn, 1, 1, -1)], any_zero_point(drawn, type))
+    check(drawn)
+
+
 @pytest.mark.parametrize("code", ["ADD", "MUL", "DIV", "MAXIMUM", "MINIMUM", "SQUARED_DIFFERENCE", "PRELU"])
 def test_arithmetic_on_nan_and_infinity(drawn, code):
     operands = broadcasting(drawn, "float32")

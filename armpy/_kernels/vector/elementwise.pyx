@@ -21,6 +21,10 @@ cdef struct ByteBinary:
     Walk walk
     Bilinear form
 
+cdef struct ByteExtreme:
+    Walk walk
+    int flip  # what makes the wanted byte the higher signed one
+
 cdef struct Conversion:
     Element source
     float zero
@@ -54,6 +58,14 @@ cdef inline vf32 operate(Operation operation, vf32 a, vf32 b) noexcept nogil:
     return choose(less(a, splat(0)), a * b, a)
 
 
+cdef inline Py_ssize_t rows_with_room(const Patch* patch, Py_ssize_t size, bint a_runs, bint b_runs) noexcept nogil:
+    """How many of a patch's short rows can take a whole vector, whose excess the next rows overwrite."""
+    cdef Py_ssize_t run = patch.columns * size
+    if run >= VECTOR_BYTES or (a_runs and patch.pitches[1] != run) or (b_runs and patch.pitches[2] != run):
+        return 0
+    return patch.rows - (VECTOR_BYTES - 1) // run
+
+
 cdef inline void operate_at(
     Operation operation, char* target, const char* a, const char* b, bint a_runs, bint b_runs, Py_ssize_t done,
     Py_ssize_t lanes, float low, float high
@@ -70,9 +82,11 @@ cdef inline void operate_on_rows(
     cdef const char* a = patch.places[1]
     cdef const char* b = patch.places[2]
     cdef float low = binary.low, high = binary.high
-    cdef Py_ssize_t _row, done, last = 4 * (patch.columns - LANES)
-    for _row in range(patch.rows):
-        if last < 0:
+    cdef Py_ssize_t row, done, last = 4 * (patch.columns - LANES), roomy = rows_with_room(&patch, 4, a_runs, b_runs)
+    for row in range(patch.rows):
+        if row < roomy:
+            operate_at(operation, target, a, b, a_runs, b_runs, 0, LANES, low, high)
+        elif last < 0:
             operate_at(operation, target, a, b, a_runs, b_runs, 0, patch.columns, low, high)
         else:
             done = 0
@@ -120,23 +134,59 @@ def binary(Operation operation, extents, strides, float low, float high):
     return kernel(run_binary, &parameters, sizeof(parameters))
 
 
-cdef inline void combine_rows(const ByteBinary* binary, Patch patch, bint multiplies) noexcept nogil:
-    cdef Bilinear form = binary.form
-    cdef Encoder encoder = make_encoder(&form.encoding)
-    cdef bint a_runs = binary.walk.strides[1][binary.walk.rank - 1] != 0
-    cdef bint b_runs = binary.walk.strides[2][binary.walk.rank - 1] != 0
-    cdef Py_ssize_t row, done, count = patch.columns
+cdef inline void combine_rows(
+    const Walk* walk, const Bilinear* shared, Patch patch, bint multiplies, vi32 flip
+) noexcept nogil:
+    """Without a form, keep the byte that is higher when flipped."""
+    cdef Bilinear form
+    cdef Encoder encoder
+    if shared:
+        form, encoder = shared[0], make_encoder(&shared.encoding)
+    cdef bint a_runs = walk.strides[1][walk.rank - 1] != 0, b_runs = walk.strides[2][walk.rank - 1] != 0
+    cdef Py_ssize_t row, done, count, roomy = rows_with_room(&patch, 1, a_runs, b_runs)
     cdef const char* a
     cdef const char* b
     cdef vi32 x, y
     for row in range(patch.rows):
         a, b, done = patch.places[1] + row * patch.pitches[1], patch.places[2] + row * patch.pitches[2], 0
+        count = VECTOR_BYTES if row < roomy else patch.columns
         while True:
             x = load_bytes(a + done, count) if a_runs else splat_byte(a[0])
             y = load_bytes(b + done, count) if b_runs else splat_byte(b[0])
-            store_bytes(
-                patch.places[0] + row * patch.pitches[0] + done, combine(&form, &encoder, x, y, multiplies), count
-            )
+            x = combine(&form, &encoder, x, y, multiplies) if shared else maximum_i8(x ^ flip, y ^ flip) ^ flip
+            store_bytes(patch.places[0] + row * patch.pitches[0] + done, x, count)
+            if done + VECTOR_BYTES >= count:
+                break
+            done = min(done + VECTOR_BYTES, count - VECTOR_BYTES)
+
+
+cdef inline vi32 apply_terms(const Encoder* encoder, vi32 x, const vf32* slopes, const vf32* starts) noexcept nogil:
+    cdef vf32 steps[4]
+    cdef int part
+    for part in range(4):
+        steps[part] = multiply_add(to_f32(byte_of_lanes(x, part)), slopes[part], starts[part])
+    return encode(encoder, steps, True)
+
+
+cdef inline void combine_with_column(const Bilinear* shared, Patch patch) noexcept nogil:
+    """Where the second operand is the same along each row, the row is linear in the first."""
+    cdef Bilinear form = shared[0]
+    cdef Encoder encoder = make_encoder(&form.encoding)
+    cdef vf32 slopes[4]
+    cdef vf32 starts[4]
+    cdef vf32 b
+    cdef vi32 x, flip = splat_byte(form.first_flip)
+    cdef Py_ssize_t row, done, count, roomy = rows_with_room(&patch, 1, True, False)
+    cdef int part
+    for row in range(patch.rows):
+        b = to_f32(splat_i32(<uint8_t>patch.places[2][row * patch.pitches[2]] ^ form.second_flip))
+        for part in range(4):
+            slopes[part], starts[part] = linear_terms(&form, b, True)
+        done, count = 0, VECTOR_BYTES if row < roomy else patch.columns
+        while True:
+            x = load_bytes(patch.places[1] + row * patch.pitches[1] + done, count) ^ flip
+            x = apply_terms(&encoder, x, slopes, starts)
+            store_bytes(patch.places[0] + row * patch.pitches[0] + done, x, count)
             if done + VECTOR_BYTES >= count:
                 break
             done = min(done + VECTOR_BYTES, count - VECTOR_BYTES)
@@ -148,7 +198,6 @@ cdef inline void combine_with_row(const Bilinear* shared, Patch patch) noexcept 
     cdef Encoder encoder = make_encoder(&form.encoding)
     cdef vf32 slopes[4]
     cdef vf32 starts[4]
-    cdef vf32 steps[4]
     cdef vi32 x, flip = splat_byte(form.first_flip)
     cdef Py_ssize_t row, done = 0, count = patch.columns
     cdef int part
@@ -158,9 +207,8 @@ cdef inline void combine_with_row(const Bilinear* shared, Patch patch) noexcept 
             slopes[part], starts[part] = linear_terms(&form, to_f32(byte_of_lanes(x, part)), True)
         for row in range(patch.rows):
             x = load_bytes(patch.places[1] + row * patch.pitches[1] + done, count) ^ flip
-            for part in range(4):
-                steps[part] = multiply_add(to_f32(byte_of_lanes(x, part)), slopes[part], starts[part])
-            store_bytes(patch.places[0] + row * patch.pitches[0] + done, encode(&encoder, steps, True), count)
+            x = apply_terms(&encoder, x, slopes, starts)
+            store_bytes(patch.places[0] + row * patch.pitches[0] + done, x, count)
         if done + VECTOR_BYTES >= count:
             break
         done = min(done + VECTOR_BYTES, count - VECTOR_BYTES)
@@ -178,10 +226,12 @@ cdef int run_byte_binary(
         if both_run and patch.pitches[2] == 0 and patch.rows > 2:
             patch.rows = min(patch.rows, max(ROW_GROUP_BYTES // patch.columns, 16))
             combine_with_row(&binary.form, patch)
+        elif binary.walk.strides[1][last] and not both_run:
+            combine_with_column(&binary.form, patch)
         elif binary.form.product:
-            combine_rows(binary, patch, True)
+            combine_rows(&binary.walk, &binary.form, patch, True, splat_i32(0))
         else:
-            combine_rows(binary, patch, False)
+            combine_rows(&binary.walk, &binary.form, patch, False, splat_i32(0))
         begin += patch.rows * patch.columns
     return 0
 
@@ -189,6 +239,23 @@ cdef int run_byte_binary(
 def byte_binary(Bilinear form, extents, strides):
     cdef ByteBinary parameters = ByteBinary(make_walk(extents, strides), form)
     return kernel(run_byte_binary, &parameters, sizeof(parameters))
+
+
+cdef int run_byte_extreme(
+    const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* _
+) noexcept nogil:
+    cdef const ByteExtreme* job = <const ByteExtreme*>parameters
+    cdef Patch patch
+    while begin < end:
+        patch = patch_at(&job.walk, operands, 3, begin, end)
+        combine_rows(&job.walk, NULL, patch, False, splat_byte(job.flip))
+        begin += patch.rows * patch.columns
+    return 0
+
+
+def byte_extreme(int flip, extents, strides):
+    cdef ByteExtreme parameters = ByteExtreme(make_walk(extents, strides), flip)
+    return kernel(run_byte_extreme, &parameters, sizeof(parameters))
 
 
 cdef int run_lookup(const void* table, char** operands, Py_ssize_t begin, Py_ssize_t end, char* _) noexcept nogil:

@@ -163,6 +163,10 @@ def lower_binary(fused: AnyLayer) -> Lowered:
         form = bilinear(layer, layer.input, layer.inputs[1], epilogue.encoding)
         return _broadcasting(label, target, layer.inputs, 6, lambda module, *walk: module.byte_binary(form, *walk))
     need(layer is fused, "only floats and bytes take a clamp")
+    same_steps = all(value.quantization == target.quantization for value in layer.inputs)
+    if target.dtype.char in "bB" and same_steps and operation in (_B.Maximum, _B.Minimum):
+        flip = (128 if target.dtype == np.uint8 else 0) ^ (255 if operation == _B.Minimum else 0)
+        return _broadcasting(label, target, layer.inputs, 1, lambda module, *walk: module.byte_extreme(flip, *walk))
     if is_scaled(layer.input):
         need(not layer.can_fail, "a quantized division has to check for zeros")
         return in_float32(layer, (0, 1))
