@@ -127,7 +127,7 @@ def built(request, drawn):
 
 def test_a_pattern_is_fused(drawn, built):
     drawn.steps = drawn.steps or 3  # a function may steepen a product's one step
-    assert len(check(drawn)) == built[1]
+    assert len([label for label in check(drawn) if label != "regroup"]) == built[1]  # depthwise, of few channels
 
 
 @pytest.mark.parametrize("use", ["output", "second consumer"])

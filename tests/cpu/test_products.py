@@ -80,6 +80,16 @@ def test_depthwise(drawn, scheme, width, stride):
 
 
 @schemes
+@pytest.mark.parametrize("stride", [1, 2, 3])
+def test_depthwise_with_few_channels(drawn, scheme, stride):
+    size, channels = drawn.shape(2, 1, 6), pick(drawn, 1, 2, 3, 4, 7, 8, 12)
+    dilation, spare = pick(drawn, (1, 1), drawn.shape(2, 1, 3)), pick(drawn, (4, 20), (3, 150), (70, 1))
+    image, options = random_window(drawn, size, (pick(drawn, 1, 2), stride), dilation, spare)
+    x = (pick(drawn, 1, 2), *image, channels)
+    check_product(drawn, weighted(drawn, "DEPTHWISE_CONV_2D", scheme, x, (1, *size, channels), **options))
+
+
+@schemes
 def test_depthwise_with_a_multiplier(drawn, scheme):
     size, channels = drawn.shape(2, 1, 5), edge(drawn, 17)
     image, options = random_window(drawn, size, drawn.shape(2, 1, 2), drawn.shape(2, 1, 2))

@@ -25,6 +25,7 @@ cdef struct Depthwise:
     bint unscales  # signed bytes in pairs count 256 times: undo that, where the bias has no room for it
     size_t sweep  # the function, or 0 to gather
     Py_ssize_t height, width, channels, rows, columns
+    Py_ssize_t pixel_bytes  # between input pixels, which may overlap
     Py_ssize_t size_y, size_x, stride_y, stride_x, dilation_y, dilation_x, top, left
     Py_ssize_t blocks  # of one row
     Py_ssize_t block_channels  # how many integer sums wait together in the first cache
@@ -261,7 +262,7 @@ cdef inline void aim(
     const Depthwise* d, Strip* strip, const char* image, Py_ssize_t row, Py_ssize_t column
 ) noexcept nogil:
     """Point the strip at the inputs of an output row, from a column on."""
-    cdef Py_ssize_t pixel_bytes = d.channels * (4 if d.arithmetic == FLOATS else 1)
+    cdef Py_ssize_t pixel_bytes = d.pixel_bytes
     cdef Py_ssize_t tap_y, tap_x, output, y, x, phase = 0, taps = d.size_y * d.size_x
     cdef Py_ssize_t padded_taps = taps + (-taps & (rows_per_lane(d.arithmetic) - 1))
     cdef const char* line
@@ -295,7 +296,7 @@ cdef inline void convolve_block(
     cdef Py_ssize_t phase, start, count, phases = d.dilation_x if d.sweep else 1
     cdef Py_ssize_t taps = d.size_x if d.sweep else 1
     cdef Py_ssize_t words = divide_up(d.size_y * d.size_x // taps, rows_per_lane(d.arithmetic)) * taps
-    cdef const char* source = operands[SOURCE] + image * d.height * d.width * d.channels * (4 if floats else 1)
+    cdef const char* source = operands[SOURCE] + image * d.height * d.width * d.pixel_bytes
     cdef Py_ssize_t place = ((image * d.rows + row) * d.columns + column) * d.channels
     cdef char* sums = scratch + d.sums_offset
     cdef Strip strip

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from typing import Any
 
 import numpy as np
@@ -16,12 +17,12 @@ from armpy.backends.cpu.lowerings.convolution import emit_convolution
 from armpy.backends.cpu.lowerings.movement import copy_step
 from armpy.backends.cpu.machine import Variant, load_variant, runnable_instruction_sets
 from armpy.backends.cpu.memory import round_up
-from armpy.backends.cpu.step import Operand, Rows, Step
+from armpy.backends.cpu.step import Rows, Step
 from armpy.backends.cpu.table import Builder
-from armpy.backends.strided import View, merged_copy
+from armpy.backends.strided import View, dense_strides, merged_copy
 from armpy.layers.convolution import DepthwiseConvolution2d
 from armpy.network.graph import AnyLayer
-from armpy.value import Array
+from armpy.value import Array, Shape, Value
 
 _SUMS_BYTES = 32 << 10
 _MANY_CHANNELS = 128  # more are cut into blocks, in preference to narrower strips
@@ -63,16 +64,53 @@ def _pack(builder: Builder, filters: Array, arithmetic: int, lanes: int) -> Arra
     return packed
 
 
-def _repeated_channels(builder: Builder, layer: Any) -> Operand:
+def _copy(builder: Builder, extents: Shape, target: View, source: View) -> None:
+    builder.add(copy_step(builder, merged_copy(extents, target, source))._replace(label="regroup"))
+
+
+def _repeated_channels(builder: Builder, layer: Any) -> Value:
     """The input with each channel once for each output channel that reads it."""
-    source, itemsize = layer.input, layer.input.dtype.itemsize
-    multiplier = layer.output_channels // layer.groups
+    source: Value = layer.input
+    multiplier, itemsize = layer.output_channels // layer.groups, source.dtype.itemsize
     if multiplier == 1:
-        return builder.operand(source)
+        return source
     repeated = source.like((source.size, multiplier))
-    views = View(repeated, 0, (multiplier * itemsize, itemsize)), View(source, 0, (itemsize, 0))
-    builder.add(copy_step(builder, merged_copy(repeated.shape, *views)))
-    return builder.place(repeated)
+    _copy(builder, repeated.shape, View(repeated, 0, (multiplier * itemsize, itemsize)), View(source, 0, (itemsize, 0)))
+    return repeated
+
+
+def _bundle_size(geometry: Geometry, channels: int, variant: Variant) -> int:
+    """With few channels, this many neighbouring pixels pass for one pixel with many."""
+    if channels >= variant.lanes:
+        slow = geometry.window.stride[1] == 1 and not _can_sweep(geometry, geometry.columns)
+        if not (slow and channels <= 2 * variant.lanes <= geometry.columns // 2):
+            return 1
+    span = (geometry.columns - 1) * geometry.window.stride[1] + 1
+    bundles = -(-span * channels // (8 * variant.lanes))
+    step = variant.lanes // math.gcd(variant.lanes, channels)
+    return round_up(-(-span // bundles), step)
+
+
+def _bundled(builder: Builder, source: Value, geometry: Geometry, channels: int, bundle: int) -> tuple[Value, Geometry]:
+    """The source with its rows padded, and the geometry of bundles, whose outputs are a single input pixel apart."""
+    window, lines, size = geometry.window, geometry.images * geometry.height, source.dtype.itemsize
+    bundles, left = (geometry.columns - 1) * window.stride[1] // bundle + 1, window.before[1]
+    width = max(bundles * bundle + window.span[1] - 1, left + geometry.width)
+    if width > geometry.width:
+        padded, run = source.like((lines, width, channels)), geometry.width * channels
+        zero = source.like((1,), np.full(1, source.zero_point, source.dtype))
+        _copy(builder, (padded.size,), View(padded, 0, (size,)), View(zero, 0, (0,)))
+        inside = View(padded, left * channels * size, (width * channels * size, size))
+        _copy(builder, (lines, run), inside, View(source, 0, (run * size, size)))
+        source = padded
+    window = window._replace(stride=(window.stride[0], bundle), before=(window.before[0], 0))
+    return source, geometry._replace(width=width, columns=bundles, window=window)
+
+
+def _unbundle(builder: Builder, bundled: Value, target: Value, geometry: Geometry) -> None:
+    extents, size = (geometry.images * geometry.rows, geometry.columns, target.shape[-1]), target.dtype.itemsize
+    strides = bundled.nbytes // extents[0], geometry.window.stride[1] * extents[2] * size, size
+    _copy(builder, extents, View(target, 0, dense_strides(extents, size)), View(bundled, 0, strides))
 
 
 def _blocks(geometry: Geometry, channels: int, quantized: bool) -> int:
@@ -95,12 +133,29 @@ def _can_sweep(geometry: Geometry, columns: int) -> bool:
 
 
 def _emit(builder: Builder, epilogue: Epilogue) -> None:
-    layer, geometry = epilogue.core, Geometry.of(epilogue.core)
-    channels, window = layer.output_channels, geometry.window
+    layer, target = epilogue.core, epilogue.output
+    geometry, source, channels = Geometry.of(layer), _repeated_channels(builder, layer), layer.output_channels
+    bundle = 1 if epilogue.residual else _bundle_size(geometry, channels, _variant_for(channels, builder.variant))
+    if bundle == 1:
+        _convolve(builder, epilogue, source, target, geometry, 1)
+        return
+    source, wide = _bundled(builder, source, geometry, channels, bundle)
+    exact = wide.columns * bundle == geometry.columns
+    result = target if exact else target.like((wide.pixels, bundle, channels))
+    _convolve(builder, epilogue, source, result, wide, bundle)
+    if not exact:
+        _unbundle(builder, result, target, geometry)
+
+
+def _convolve(
+    builder: Builder, epilogue: Epilogue, source: Value, target: Value, geometry: Geometry, bundle: int
+) -> None:
+    layer, window = epilogue.core, geometry.window
+    channels = layer.output_channels * bundle
     variant = _variant_for(channels, builder.variant)
     (size_y, size_x), signed = window.size, layer.input.dtype == np.int8
     blocks = _blocks(geometry, channels, layer.is_quantized)
-    sweeps = channels >= variant.lanes and _can_sweep(geometry, geometry.columns // blocks)
+    sweeps = bundle == 1 and channels >= variant.lanes and _can_sweep(geometry, geometry.columns // blocks)
     taps = size_x if sweeps else 1
     unscales = False
     if layer.is_quantized:
@@ -119,9 +174,12 @@ def _emit(builder: Builder, epilogue: Epilogue) -> None:
             weighted.real_bias(layer),
             None,
         )
+    if bundle > 1:
+        filters, bias = np.concatenate([filters] * bundle), np.tile(bias, bundle)
+        scales = None if scales is None else np.tile(scales, bundle)
     weights = builder.shared(
         layer.weights.stored,
-        ("depthwise", variant.name, arithmetic, taps, layer.weights.quantization),
+        ("depthwise", variant.name, arithmetic, taps, bundle, layer.weights.quantization),
         lambda: _pack(builder, filters.reshape(channels, -1, taps), arithmetic, variant.lanes),
     )
     block_columns = -(-geometry.columns // blocks)
@@ -138,6 +196,7 @@ def _emit(builder: Builder, epilogue: Epilogue) -> None:
         "unscales": unscales,
         **geometry._asdict(),
         "channels": channels,
+        "pixel_bytes": layer.output_channels * source.dtype.itemsize,
         **dict(zip(("size_y", "size_x", "stride_y", "stride_x"), window.size + window.stride, strict=True)),
         **dict(zip(("dilation_y", "dilation_x", "top", "left"), window.dilation + window.before, strict=True)),
         "block_channels": block_channels,
@@ -149,14 +208,14 @@ def _emit(builder: Builder, epilogue: Epilogue) -> None:
         (geometry.width if sweeps else 1) * channels + variant.lanes, layer.input.zero_point, layer.input.dtype
     )
     by_rows = channels == layer.groups and (geometry.rows, geometry.columns) == layer.output.shape[1:3]
-    operands = weighted.finish_operands(builder, epilogue, _repeated_channels(builder, layer), weights, bias, scales)
+    operands = weighted.finish_operands(builder, epilogue, builder.operand(source), weights, bias, scales)[1:]
     builder.add(
         Step(
             f"depthwise {size_y}x{size_x} {arithmetic.name.lower()}",
             variant.depthwise.depthwise(parameters),
-            [*operands, padding],
+            [builder.place(target), *operands, padding],
             geometry.images * geometry.rows * blocks,
-            layer.output.size / variant.lanes * (layer.depth + 6),
+            target.size / variant.lanes * (layer.depth + 6),
             table_bytes + 4 * block_columns * (block_channels + variant.lanes) * layer.is_quantized,
             multiply_adds=layer.output.size * layer.depth,
             arithmetic=arithmetic,
