@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import mmap
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from armpy.backends.strided import address
 from armpy.backends.weights import SharedConstants
-from armpy.value import Array
+from armpy.value import Array, Shape
 
 ALIGNMENT = 64
 _HUGE_PAGE = 2 << 20
+_LARGE = _HUGE_PAGE // 2
 _CHUNK = 16 << 20
 
 
@@ -22,7 +25,7 @@ def round_up(size: int, multiple: int = ALIGNMENT) -> int:
 
 def allocate(size: int) -> Array:
     """Zeroed bytes. Large blocks ask for huge pages, which fault in faster and spread evenly over the caches."""
-    if size < _HUGE_PAGE // 2:
+    if size < _LARGE:
         memory, alignment = np.zeros(size + ALIGNMENT, np.uint8), ALIGNMENT
     else:
         mapping = mmap.mmap(-1, round_up(size, _HUGE_PAGE) + _HUGE_PAGE, mmap.MAP_PRIVATE)
@@ -31,6 +34,12 @@ def allocate(size: int) -> Array:
         memory, alignment = np.frombuffer(mapping, np.uint8), _HUGE_PAGE
     start = -address(memory) % alignment
     return memory[start : start + size]
+
+
+def temporary(shape: Shape, dtype: DTypeLike) -> Array:
+    """Room for weights on their way to being packed. A large one stays out of the heap, which would keep its pages."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    return np.empty(shape, dtype) if size < _LARGE else allocate(size).view(dtype).reshape(shape)
 
 
 class WeightStore(SharedConstants):

@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike
 from armpy._kernels import packing
 from armpy._kernels.codes import Arithmetic
 from armpy.backends.cpu.machine import Variant
-from armpy.backends.cpu.memory import WeightStore, round_up
+from armpy.backends.cpu.memory import WeightStore, round_up, temporary
 from armpy.value import Array
 
 COLUMN, COLUMNS, WEIGHTS, OFFSETS, STEPS, QUAD_STEPS = range(6)
@@ -77,10 +77,12 @@ def _blank_table(widths: tuple[int, ...]) -> Array:
 def _in_whole_words(filters: Array, length: int, dtype: DTypeLike, copy: bool) -> Array:
     """Contiguous, with each run padded by zeros to a multiple of `length`."""
     columns, runs, run = filters.shape
-    if run % length == 0:
-        return filters.astype(dtype, "C", copy=copy or not filters.flags.aligned)
-    padded = np.zeros((columns, runs, round_up(run, length)), dtype)
+    if not (copy or run % length) and filters.dtype == dtype and filters.flags.c_contiguous and filters.flags.aligned:
+        return filters
+    padded = temporary((columns, runs, round_up(run, length)), dtype)
     padded[:, :, :run] = filters
+    if run % length:
+        padded[:, :, run:] = 0
     return padded
 
 
@@ -122,7 +124,7 @@ def pack_mixed(filters: Array, table: Array, variant: Variant, store: WeightStor
     """For MIXED, with one group. The steps number a filter's quads, and after them its pairs."""
     columns, pairs = len(filters), _in_whole_words(filters, 4, np.int16, copy=True)
     count = pairs.size // columns // 4
-    words = np.empty((columns, 3 * count), np.uint32)
+    words = temporary((columns, 3 * count), np.uint32)
     words[:, count:] = pairs.reshape(columns, -1).view(np.uint32)
     quads = np.empty(pairs.size, np.int8)
     packing.take_bytes(pairs.ravel(), quads, True)

@@ -13,7 +13,7 @@ from armpy.backends.cpu.epilogue import Epilogue
 from armpy.backends.cpu.layout import Blocks, Form, Geometry
 from armpy.backends.cpu.lowerings import weighted
 from armpy.backends.cpu.machine import Variant
-from armpy.backends.cpu.memory import round_up
+from armpy.backends.cpu.memory import round_up, temporary
 from armpy.backends.cpu.step import Step
 from armpy.backends.cpu.table import Builder
 from armpy.layers.window import Window
@@ -73,7 +73,7 @@ def _is_exact(layer: Any, size: int) -> bool:
     if not layer.is_quantized or 255 * 255 * layer.depth < 1 << _EXACT_SUM_BITS[size]:
         return True
     filters = weighted.centered_filters(layer)
-    positive = weighted.column_sums(np.maximum(filters, 0))
+    positive = weighted.column_sums(np.maximum(filters, 0, out=temporary(filters.shape, filters.dtype)))
     largest = max(positive.max(), (positive - weighted.column_sums(filters)).max())
     return bool(255 * int(largest) < 1 << _EXACT_SUM_BITS[size])
 
@@ -82,12 +82,14 @@ def _pack(builder: Builder, layer: Any, size: int, tile_rows: int) -> panels.Pan
     """The panels lie position by position, and so does their table."""
     variant, (whole, fractions) = builder.variant, _FILTER_TRANSFORMS[size]
     if layer.is_quantized:
-        filters, matrix = np.ascontiguousarray(weighted.centered_filters(layer), np.int16), np.array(whole, np.int16)
+        stored, matrix = weighted.centered_filters(layer), np.array(whole, np.int16)
     else:
-        filters = np.require(weighted.real_filters(layer), np.float32, ["C", "A"])
+        stored = weighted.real_filters(layer)
         matrix = (np.array(whole) * np.array(fractions)[:, np.newaxis]).astype(np.float32)
+    filters = temporary(stored.shape, matrix.dtype)
+    filters[...] = stored
     outputs, inputs, span = len(filters), filters.shape[3], size + 2
-    transformed = np.empty((span, span, outputs, inputs), filters.dtype)
+    transformed = temporary((span, span, outputs, inputs), filters.dtype)
     packing.transform_filters(filters, matrix, transformed)
     arithmetic = Arithmetic.PAIRS if layer.is_quantized else Arithmetic.FLOATS
     words = panels.as_words(transformed.reshape(-1, 1, inputs), arithmetic, variant)
