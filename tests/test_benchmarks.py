@@ -51,7 +51,7 @@ def test_layers_come_worst_first_and_a_seed_repeats_one(benchmark):
     assert {each["layer"] for each in results} & {each["layer"] for each in again}
 
 
-def test_overheads_cover_both_doors(benchmark):
+def test_overheads_cover_both_interfaces(benchmark):
     _, results = benchmark("overheads.py", "--seconds=0.01")
     assert len(results) == 4
     assert set(results["Call of a one-layer network, us"]) == {"armpy, EnqueueWorkload", "armpy, Interpreter", "LiteRT"}

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from armpy.conformance.builder import ModelBuilder
-from armpy.conformance.compare import run
+from armpy.conformance.compare import open_in_armpy, run
 from armpy.conformance.operators.control_flow import composite, repeat, subgraph
 from armpy.conformance.operators.resources import assign, handle, initialized, read
 from armpy.errors import LayerValidationException, ParseException, RuntimeException
@@ -19,7 +19,7 @@ from armpy.optimizer.placement import Preferences
 from armpy.optimizer.program import Program
 from armpy.runtime.session import Session
 from armpy.tensor import DataType, TensorInfo
-from armpy.tflite import Interpreter, networks
+from armpy.tflite import networks
 from armpy.value import Value
 
 
@@ -55,9 +55,7 @@ def caller(network, backend):
 
 
 def allocated(model, backend="CpuRef"):
-    interpreter = Interpreter(model_content=model.build(), backends=[backend, "CpuRef"])
-    interpreter.allocate_tensors()
-    return interpreter
+    return open_in_armpy(model.build(), backend)
 
 
 def test_merge_gives_the_branch_that_switch_took_and_the_other_does_not_run(backend):

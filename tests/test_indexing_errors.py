@@ -6,9 +6,8 @@ import numpy as np
 import pytest
 
 from armpy.conformance.builder import ModelBuilder
-from armpy.conformance.compare import open_in_litert, run
+from armpy.conformance.compare import open_in_armpy, open_in_litert, run
 from armpy.errors import InvalidArgumentException, LayerValidationException
-from armpy.tflite import Interpreter
 
 # In the tables below, a tuple is the shape of a float input and anything else is a constant.
 MISFITS = [
@@ -74,9 +73,7 @@ def one_operator(code, operands, options=None, computed=None):
 
 
 def allocated(model, backend):
-    interpreter = Interpreter(model_content=model.build(), backends=[backend, "CpuRef"])
-    interpreter.allocate_tensors()
-    return interpreter
+    return open_in_armpy(model.build(), backend)
 
 
 @pytest.mark.parametrize(("code", "operands", "options", "cause"), MISFITS)

@@ -6,13 +6,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from armpy.conformance.builder import ModelBuilder
-from armpy.conformance.compare import open_in_litert, run
+from armpy.conformance.compare import open_in_armpy, open_in_litert, run
 from armpy.conformance.operators import recurrent as cases
 from armpy.conformance.serialize import serialize
 from armpy.errors import ArmnnException
 from armpy.layers.fixed_functions import MOST_TANH_BITS, inverse_square_root, logistic_table, tanh_table
 from armpy.quantization import Quantization
-from armpy.tflite import Interpreter
 from armpy.tflite.reader import Model
 
 SIZES = cases.Sizes(steps=4, batch=2, features=5, units=6, outputs=6)
@@ -31,14 +30,8 @@ def model(build, seed=0):
     return m
 
 
-def load(content, backend="CpuRef"):
-    interpreter = Interpreter(model_content=content, backends=[backend, "CpuRef"])
-    interpreter.allocate_tensors()
-    return interpreter
-
-
 def first_outputs(m, backend, feed):
-    return run(load(m.build(), backend), feed)
+    return run(open_in_armpy(m.build(), backend), feed)
 
 
 def assert_close(got, want):
@@ -48,7 +41,7 @@ def assert_close(got, want):
 @pytest.mark.parametrize("kind", STATEFUL)
 def test_state_lasts_until_it_is_reset(kind, backend):
     m = model(STATEFUL[kind])
-    interpreter, (feed,) = load(m.build(), backend), m.feeds()
+    interpreter, (feed,) = open_in_armpy(m.build(), backend), m.feeds()
     first, second = run(interpreter, feed)[0], run(interpreter, feed)[0]
     interpreter.reset_all_variables()
     assert not np.array_equal(second, first)
@@ -61,7 +54,7 @@ def test_a_batch_is_resized_together_with_its_states(kind, backend):
     x = np.concatenate([m.inputs[0].random() for _ in range(3)])
     states = [tensor for tensor in Model(m.build()).subgraph(0).tensors if tensor.is_variable]
     results = []
-    for interpreter in (load(m.build(), backend), open_in_litert(m.build())):
+    for interpreter in (open_in_armpy(m.build(), backend), open_in_litert(m.build())):
         for state in states:
             interpreter.resize_tensor_input(state.number, [len(x), state.value.shape[1]])
         results.append([run(interpreter, [x])[0] for _ in range(2)])
@@ -70,7 +63,7 @@ def test_a_batch_is_resized_together_with_its_states(kind, backend):
 
 def test_a_batch_that_outgrows_its_state_is_refused_and_the_old_one_still_runs():
     m = model(STATEFUL["float"])
-    interpreter, (feed,) = load(m.build()), m.feeds()
+    interpreter, (feed,) = open_in_armpy(m.build()), m.feeds()
     expected = run(interpreter, feed)[0]
     with pytest.raises(ArmnnException, match=r"the output state is float32\[.*must be \["):
         run(interpreter, [np.concatenate(feed * 2)])
@@ -83,7 +76,7 @@ def test_a_sequence_fed_step_by_step_gives_what_it_gives_whole(kind, seed, backe
     m = model(STATEFUL[kind], seed)
     x = m.inputs[0].random()
     for backend in backend_ids:
-        interpreter = load(m.build(), backend)
+        interpreter = open_in_armpy(m.build(), backend)
         steps = [run(interpreter, [x[:, [t]]])[0] for t in range(x.shape[1])]
         assert_close(np.concatenate(steps, axis=1), first_outputs(m, backend, [x])[0])
 
@@ -139,7 +132,7 @@ def test_a_basic_lstm_keeps_a_state_that_nothing_provides(backend):
     theirs = open_in_litert(m.build())
     for tensor in m.operators[0].inputs:
         tensor.is_variable = False
-    ours = load(m.build(), backend)
+    ours = open_in_armpy(m.build(), backend)
     for feed in m.feeds():
         assert_close(run(ours, feed)[0], run(theirs, feed)[0])
 
@@ -195,7 +188,7 @@ def test_a_damaged_operator_is_refused_with_its_cause(build, damage, message):
     m = model(build)
     damage(m, m.operators[0])
     with pytest.raises(ArmnnException, match=message):
-        load(m.build())
+        open_in_armpy(m.build())
 
 
 @pytest.mark.parametrize("cell_exponent", [-17, -7])

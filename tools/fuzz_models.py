@@ -1,4 +1,4 @@
-"""Damage the conformance models, then load and run each through both doors, under caps on memory and time.
+"""Damage the conformance models, then run each through Interpreter and IRuntime, with capped memory and time.
 
 A model must run or be refused. It fails on a crash, a hang, a warning, or an exception that is neither armpy's own
 nor ValueError. Model N is the same on every run, so `--first N --count 1` repeats a failure.
@@ -165,9 +165,9 @@ def _attempt(content: bytes, samples: list[Array], seconds: int, megabytes: int)
     warnings.simplefilter("error")
     outcome = "refused"
     try:
-        for door in (through_the_interpreter, through_the_runtime):
+        for interface in (through_the_interpreter, through_the_runtime):
             with contextlib.suppress(ann.ArmnnException, ValueError):
-                door(content, samples)
+                interface(content, samples)
                 outcome = "ran"
     except KeyboardInterrupt:
         if loops:  # a valid loop need not end, but it must stop when asked
@@ -205,8 +205,8 @@ def main() -> None:
     parser.add_argument("--megabytes", type=int, default=512, help="the cap on each model's memory")
     parser.add_argument("--keep", type=Path, help="a folder for the models that fail")
     options = parser.parse_args()
-    for door in (through_the_interpreter, through_the_runtime):  # so that no child has to import
-        door((Path(ann.__file__).parent / "cli/data/digits.tflite").read_bytes(), [])
+    for interface in (through_the_interpreter, through_the_runtime):  # so that no child has to import
+        interface((Path(ann.__file__).parent / "cli/data/digits.tflite").read_bytes(), [])
     counts: Counter[str] = Counter()
     for number in range(options.first, options.first + options.count):
         name, content, samples = damaged_model(number)

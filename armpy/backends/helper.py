@@ -8,7 +8,7 @@ from typing import Any
 
 from armpy.backends.interface import IBackendInternal, Support
 from armpy.backends.registry import BackendRegistryInstance, why_unavailable
-from armpy.backends.single import held_tensors, kind_of, operand, single_layer
+from armpy.backends.single import held_tensors, kind_named, operand, single_layer
 from armpy.errors import LayerValidationException
 from armpy.layers.boundary import Constant, Input, Output
 from armpy.layers.catalog import KINDS, default_descriptor
@@ -48,7 +48,7 @@ class LayerSupportHandle:
         descriptor: Descriptor | None = None,
     ) -> Support:
         """The general form, with an info for each input slot. Weights are constant if their infos say so."""
-        kind = kind_of(type)
+        kind = kind_named(type)
         if self._support is None:
             return Support(False, f"{self._backend_id} is unavailable: {self._unavailable}")
         if kind in (Input, Output, Constant):
@@ -62,7 +62,7 @@ class LayerSupportHandle:
         return next((answer for answer in answers if not answer), Support(True))
 
     def _ask(self, layer_type: str, *arguments: Any) -> Support:
-        kind = kind_of(layer_type)
+        kind = kind_named(layer_type)
         descriptor = default_descriptor(kind)
         infos: list[Any] = []
         weights: list[Any] = []

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from armpy.backends.handles import ITensorHandle, ScopedTensorHandle, allocated, contents
-from armpy.backends.single import held_tensors, kind_of, operand, single_layer
+from armpy.backends.single import held_tensors, kind_named, operand, single_layer
 from armpy.backends.workloads import IWorkload, IWorkloadFactory
 from armpy.errors import InvalidArgumentException
 from armpy.layers.catalog import default_descriptor
@@ -37,12 +37,12 @@ class QueueDescriptor(Descriptor):
     def __init__(self, *values: Any, **fields: Any) -> None:
         super().__init__(*values, **fields)
         if self.m_Parameters is None and self.layer_type:
-            self.m_Parameters = default_descriptor(kind_of(self.layer_type))
+            self.m_Parameters = default_descriptor(kind_named(self.layer_type))
 
 
 @functools.cache
 def queue_descriptor_class(layer_type: str) -> type[QueueDescriptor]:
-    fields = dict.fromkeys(held_tensors(kind_of(layer_type)))
+    fields = dict.fromkeys(held_tensors(kind_named(layer_type)))
     namespace = {**fields, "__annotations__": dict.fromkeys(fields, "ITensorHandle | None"), "layer_type": layer_type}
     return type(f"{layer_type}QueueDescriptor", (QueueDescriptor,), namespace)
 
@@ -53,7 +53,7 @@ class QueuedWorkload(IWorkload):
     def __init__(self, factory: IWorkloadFactory, layer_type: str, queue: QueueDescriptor, info: WorkloadInfo) -> None:
         _check_handles("input", queue.m_Inputs, info.m_InputTensorInfos)
         _check_handles("output", queue.m_Outputs, info.m_OutputTensorInfos)
-        self._factory, self._kind = factory, kind_of(layer_type)
+        self._factory, self._kind = factory, kind_named(layer_type)
         self._descriptor = (queue.m_Parameters or default_descriptor(self._kind)).replace()
         held: list[ITensorHandle | None] = [queue.fields().get(name) for name in held_tensors(self._kind)]
         while held and held[-1] is None:

@@ -32,7 +32,7 @@ _HELD_TENSORS = {
 }
 
 
-def kind_of(layer_type: str) -> type[AnyLayer]:
+def kind_named(layer_type: str) -> type[AnyLayer]:
     if layer_type not in KINDS:
         raise InvalidArgumentException(f"{layer_type!r} is not a LayerType")
     return KINDS[layer_type]

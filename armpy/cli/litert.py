@@ -1,4 +1,4 @@
-"""LiteRT as a yardstick, for the commands that can use it if it is installed."""
+"""LiteRT as a baseline, for the commands that can use it if it is installed."""
 
 from __future__ import annotations
 

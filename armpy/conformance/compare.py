@@ -38,6 +38,13 @@ def open_in_litert(content: bytes, kernels: str = "reference", **options: Any) -
     return interpreter
 
 
+def open_in_armpy(content: bytes, backend: str = "CpuRef", **options: Any) -> Interpreter:
+    """An allocated interpreter on the backend, with CpuRef as the fallback."""
+    interpreter = Interpreter(model_content=content, backends=[backend, "CpuRef"], **options)
+    interpreter.allocate_tensors()
+    return interpreter
+
+
 def run(interpreter: Any, inputs: Sequence[Array]) -> list[Array]:
     """One call of either engine's interpreter, resized to fit the inputs."""
     details = interpreter.get_input_details()
@@ -64,8 +71,7 @@ def check(model: ModelBuilder, backend: str = "CpuRef", **options: Any) -> bool:
     Returns whether the backend took any layer.
     """
     content = model.build()
-    ours = Interpreter(model_content=content, backends=[backend, "CpuRef"], **options)
-    ours.allocate_tensors()
+    ours = open_in_armpy(content, backend, **options)
     check_interpreter(model, content, ours)
     if model.accelerated in (True, backend) and is_built_in(backend):
         refused = [record for record in ours.placement() if record.backend not in (backend, None)]

@@ -128,7 +128,7 @@ class FloatCell(Cell):
         return value.encode(numbers)
 
 
-def scale_ratio(first: float, second: float, divisor: float) -> float:
+def product_over(first: float, second: float, divisor: float) -> float:
     """first * second / divisor, rounded to float32 at each step as in LiteRT, and kept finite."""
     with np.errstate(all="ignore"):
         return min(float(np.float32(first) * np.float32(second) / np.float32(divisor)), 2.0**30)
@@ -155,12 +155,12 @@ class IntegerCell(Cell):
     @property
     def cell_limit(self) -> int:
         """Where the stored cell state is clipped, or 0."""
-        return int(min(scale_ratio(self.options.m_ClippingThresCell, 1, self.cell_state.scale), ONE))
+        return int(min(product_over(self.options.m_ClippingThresCell, 1, self.cell_state.scale), ONE))
 
     @property
     def projection_limit(self) -> int:
         """Where the stored output is clipped, or 0. As in LiteRT, the zero point plays no part."""
-        return int(min(scale_ratio(self.options.m_ClippingThresProj, 1, self.output_state.scale), 127))
+        return int(min(product_over(self.options.m_ClippingThresProj, 1, self.output_state.scale), 127))
 
     @property
     def hidden(self) -> tuple[float, int]:
@@ -172,11 +172,11 @@ class IntegerCell(Cell):
     @cached_property
     def hidden_multiplier(self) -> float:
         """From the Q0.30 product of the output gate and tanh to the hidden scale."""
-        return scale_ratio(2.0**-15, 2.0**-15, self.hidden[0])
+        return product_over(2.0**-15, 2.0**-15, self.hidden[0])
 
     @cached_property
     def projection_multiplier(self) -> float:
-        return scale_ratio(self.weights.projection_weights.scale, self.hidden[0], self.output_state.scale)
+        return product_over(self.weights.projection_weights.scale, self.hidden[0], self.output_state.scale)
 
     @cached_property
     def scales(self) -> dict[int, GateScales]:
@@ -186,9 +186,9 @@ class IntegerCell(Cell):
         normalized = self.options.m_LayerNormEnabled
         target = getattr(self.options, f"m_{GATE_NAMES[gate]}IntermediateScale") if normalized else GATE_SCALE
         return GateScales(
-            scale_ratio(values.input_weights.scale, self.x.scale, target),
-            scale_ratio(values.recurrent_weights.scale, self.output_state.scale, target),
-            scale_ratio(values.peephole_weights.scale, 2.0**self.cell_exponent, target),
+            product_over(values.input_weights.scale, self.x.scale, target),
+            product_over(values.recurrent_weights.scale, self.output_state.scale, target),
+            product_over(values.peephole_weights.scale, 2.0**self.cell_exponent, target),
         )
 
     @cached_property
@@ -266,7 +266,7 @@ def _normalize_integers(x: Array, weights: Value, bias: Value) -> Array:
     units = x.shape[1]
     mean = _divide(x.sum(axis=1, keepdims=True) << 10, units)
     variance = (np.square(x).sum(axis=1, keepdims=True) * ((1 << 20) // units) - mean * mean) >> 20
-    guard = max(1, int(scale_ratio(10000, weights.scale, 1)))
+    guard = max(1, int(product_over(10000, weights.scale, 1)))
     deviation = inverse_square_root(np.where(variance < 1, guard, variance))
     normalized = multiply_by_quantized_multiplier((x << 10) - mean, *deviation)
     multiplier, shift = quantize_multiplier(weights.scale)
@@ -288,8 +288,8 @@ class NarrowCell(IntegerCell):
     def _gate_scales(self, gate: int, values: Gate) -> GateScales:
         _, from_input, from_state = self.options.m_NarrowIntermediates[3 * gate : 3 * gate + 3]
         return GateScales(
-            scale_ratio(values.input_weights.scale, self.x.scale, from_input.scale),
-            scale_ratio(values.recurrent_weights.scale, self.output_state.scale, from_state.scale),
+            product_over(values.input_weights.scale, self.x.scale, from_input.scale),
+            product_over(values.recurrent_weights.scale, self.output_state.scale, from_state.scale),
             0,
         )
 
@@ -298,7 +298,7 @@ class NarrowCell(IntegerCell):
         terms = []
         for product, scale, space in zip(self._products(gate, x, h), self.scales[gate], spaces, strict=False):
             narrow = _saturate8(rescale(product, scale) + space.zero_point) - space.zero_point
-            terms.append(rescale(narrow, scale_ratio(space.scale, 1, target.scale)))
+            terms.append(rescale(narrow, product_over(space.scale, 1, target.scale)))
         # LiteRT, which alone defines this form, gives the output gate's recurrent product no weight.
         total = saturate16(terms[0] if gate == OUTPUT else terms[0] + terms[1]).astype(np.float32)
         return _normalize_floats(total, self.weights.gates[gate].norm_weights, self.weights.gates[gate].bias)

@@ -10,7 +10,7 @@ import numpy as np
 
 from armpy.layers.base import Layer
 from armpy.layers.descriptor import DataLayout, Descriptor
-from armpy.layers.real_types import check_blendable, from_steps, to_steps
+from armpy.layers.real_types import check_blendable, from_blend, to_blendable
 from armpy.layers.window import Window, check_image, per_axis
 from armpy.value import Array, Shape
 
@@ -125,7 +125,7 @@ class Pooling(Layer[Pooling2dDescriptor]):
 
     def reference(self, x: Array) -> Array:
         algorithm, nothing = self.descriptor.m_PoolType, (0,) * self.spatial_rank
-        steps = to_steps(x, self.input)
+        steps = to_blendable(x, self.input)
         if algorithm == PoolingAlgorithm.Max:
             pooled = self._reduce(steps, np.fmax, -np.inf)
         else:
@@ -135,7 +135,7 @@ class Pooling(Layer[Pooling2dDescriptor]):
             pooled = np.sqrt(pooled) if squares else pooled
         if self.has_empty_window:
             pooled[:, self._covered(nothing, nothing) == 0] = 0
-        return from_steps(pooled, self.input, self.output)
+        return from_blend(pooled, self.input, self.output)
 
     def _reduce(self, x: Array, combine: Any, identity: float) -> Array:
         """Reduce each window, one axis at a time."""

@@ -44,13 +44,13 @@ def check_blendable(source: Value, result: Value) -> None:
         check_float_or_quantized(result, "output")
 
 
-def to_steps(array: Array, source: Value) -> Array:
+def to_blendable(array: Array, source: Value) -> Array:
     """Floats in float32, or integers as their exact distances from the zero point."""
     return array.astype(np.float32, copy=False) if is_float(source) else array - np.float64(source.zero_point)
 
 
-def from_steps(steps: Array, source: Value, result: Value) -> Array:
-    """A blend of `to_steps` in the result's type. As in LiteRT, halves round away from the stored zero."""
+def from_blend(steps: Array, source: Value, result: Value) -> Array:
+    """A blend of `to_blendable` in the result's type. As in LiteRT, halves round away from the stored zero."""
     if is_float(result):
         return steps
     return saturate(round_half_away(steps * (source.scale / result.scale) + result.zero_point), result.dtype)

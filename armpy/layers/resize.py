@@ -9,7 +9,7 @@ import numpy as np
 
 from armpy.layers.base import Layer, require
 from armpy.layers.descriptor import DataLayout, Descriptor
-from armpy.layers.real_types import check_blendable, from_steps, to_steps
+from armpy.layers.real_types import check_blendable, from_blend, to_blendable
 from armpy.layers.window import check_image, per_axis
 from armpy.quantization import round_half_away
 from armpy.value import Array, Shape
@@ -95,8 +95,8 @@ class Resize(Layer[ResizeDescriptor]):
         rows, columns = self.samples
         if self.only_copies:
             return x.take(columns.lower, 2).take(rows.lower, 1)
-        steps = to_steps(x, self.input)
-        return from_steps(_blend(_blend(steps, columns, 2), rows, 1), self.input, self.output)
+        steps = to_blendable(x, self.input)
+        return from_blend(_blend(_blend(steps, columns, 2), rows, 1), self.input, self.output)
 
 
 def _blend(x: Array, samples: Samples, axis: int) -> Array:

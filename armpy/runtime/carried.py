@@ -76,13 +76,9 @@ def carried_call(program: Program, inputs: Sequence[Array], state: dict[Hashable
     sources = [*program.inputs, *(layer.output for layer in reads)]
     shapes = [array.shape for array in (*inputs, *(variables[layer.static_key] for layer in reads))]
     call = stage_call(program.planners[stage], sources, [*program.outputs, *assigned.values()], shapes)
-    if call is None:
+    if call is None or not call.output_order:
         return None
-    count, first = len(program.outputs), len(call.inputs)
-    if len(call.outputs) != call.runner.output_count or set(call.outputs) != set(
-        range(first, first + len(call.outputs))
-    ):
-        return None
+    count = len(program.outputs)
     kept = [(value.shape, value.dtype) for value in call.results[count:]]
     fits = kept == [(variables[key].shape, variables[key].dtype) for key in assigned]
     if not fits or sum(value.nbytes for value in call.results[:count]) > _MOST_BYTES:
@@ -91,6 +87,6 @@ def carried_call(program: Program, inputs: Sequence[Array], state: dict[Hashable
     carried.outputs = [np.empty(value.shape, value.dtype) for value in call.results[:count]]
     held = dict(zip(variables, carried.held, strict=True))
     fed = [*carried.inputs, *(held[layer.static_key] for layer in reads)]
-    targets = dict(zip(call.outputs, carried.outputs + carried.assigned, strict=True))
-    call.runner.attach([fed[at] for at in call.inputs], [targets[first + n] for n in range(len(targets))])
+    targets = carried.outputs + carried.assigned
+    call.runner.attach([fed[at] for at in call.inputs], [targets[at] for at in call.output_order])
     return carried

@@ -1,4 +1,4 @@
-"""The doors' shortest way to the kernels gives what the general way gives."""
+"""The shortest way from IRuntime and Interpreter to the kernels gives what the general way gives."""
 
 from concurrent.futures import ThreadPoolExecutor
 

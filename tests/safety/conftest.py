@@ -36,7 +36,7 @@ class ThroughRuntime:
 
 @pytest.fixture(params=[ThroughInterpreter, ThroughRuntime], ids=["interpreter", "runtime"])
 def load(request):
-    """Loads a model of one input through each door, on the default backends, as a function of that input."""
+    """Loads a model of one input through each interface, on the default backends, as a function of that input."""
     return request.param
 
 

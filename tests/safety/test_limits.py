@@ -16,7 +16,7 @@ from armpy.conformance.builder import ModelBuilder
 from armpy.conformance.serialize import pack, unpacked
 from armpy.tflite import register_custom_operator
 
-THROUGH_BOTH_DOORS = """
+THROUGH_BOTH_INTERFACES = """
     def interpreter():
         loaded = Interpreter(model_content=content)
         loaded.allocate_tensors()
@@ -29,10 +29,10 @@ THROUGH_BOTH_DOORS = """
         network, _ = runtime.LoadNetwork(optimized)
         runtime.EnqueueWorkload(network, [(0, np.float32([0]))], [(0, ann.Tensor())])
 
-    for door in (interpreter, runtime):
+    for interface in (interpreter, runtime):
         start = time.process_time()
         try:
-            door()
+            interface()
         except ann.ArmnnException as error:
             print(time.process_time() - start, error)
 """
@@ -98,7 +98,7 @@ TOO_MUCH = {
 
 @pytest.mark.parametrize("cause", TOO_MUCH)
 def test_a_model_past_a_limit_is_refused_within_a_second_under_a_memory_cap(capped, cause):
-    refusals = [line.split(" ", 1) for line in capped(THROUGH_BOTH_DOORS, TOO_MUCH[cause]())]
+    refusals = [line.split(" ", 1) for line in capped(THROUGH_BOTH_INTERFACES, TOO_MUCH[cause]())]
     assert len(refusals) == 2
     for seconds, message in refusals:
         assert cause in message

@@ -13,7 +13,7 @@ from numpy.testing import assert_array_equal, assert_equal
 from armpy import tflite
 from armpy.backends.ref import RefBackend
 from armpy.backends.registry import BackendRegistryInstance
-from armpy.conformance.compare import litert, run
+from armpy.conformance.compare import litert, open_in_armpy, run
 from armpy.tflite import Interpreter
 
 X = np.arange(6, dtype=np.float32).reshape(2, 3)
@@ -30,9 +30,7 @@ def content(m):
 
 @pytest.fixture
 def interpreter(content, backend):
-    interpreter = Interpreter(model_content=content, backends=[backend, "CpuRef"])
-    interpreter.allocate_tensors()
-    return interpreter
+    return open_in_armpy(content, backend)
 
 
 def expected(x):

@@ -8,9 +8,8 @@ from collections.abc import Sequence
 from armpy._kernels import bands
 from armpy.backends.cpu.memory import round_up
 from armpy.backends.cpu.step import Rows, Step
-from armpy.backends.places import Buffer, Place
+from armpy.backends.places import ARENA, Buffer, Place
 
-_ARENA = Buffer(0).tensor
 _FEWEST_BAND_PIXELS = 96  # with fewer, a product spends its time fetching weights
 _MOST_RECOMPUTED = 0.12  # of a thread's rows, where its share meets another's
 _LARGE_TENSOR = 0.5  # of the second cache, as is the next
@@ -60,7 +59,7 @@ def _feeds(maker: Step, reader: Step, uses: Counter[Buffer]) -> bool:
     if not (maker.rows and reader.rows):
         return False
     made, fed = _buffer(maker.operands[0]), _fed(maker, reader)
-    private = made.tensor == _ARENA and uses[made] == 2 and made.size == maker.rows.target_bytes
+    private = made.tensor == ARENA and uses[made] == 2 and made.size == maker.rows.target_bytes
     by_rows = fed and all(reader.rows.source_bytes.get(number) == made.size for number in fed)
     return bool(private and by_rows and reader.rows.source_height == maker.rows.height)
 

@@ -26,7 +26,7 @@ from armpy.layers import lstm
 from armpy.layers.activation import ActivationFunction
 from armpy.layers.elementwise import BinaryOperation
 from armpy.layers.fixed_functions import MOST_TANH_BITS, logistic_table, tanh_table
-from armpy.layers.lstm_cells import FloatCell, IntegerCell, NarrowCell, Uint8Cell, scale_ratio
+from armpy.layers.lstm_cells import FloatCell, IntegerCell, NarrowCell, Uint8Cell, product_over
 from armpy.layers.lstm_params import CELL, FORGET, INPUT, OUTPUT, Gate
 from armpy.layers.matmul import FullyConnected, FullyConnectedDescriptor
 from armpy.layers.recurrent import CellActivation, Recurrent, real_weights
@@ -221,7 +221,7 @@ def _integer_parameters(cell: IntegerCell) -> tuple[dict[str, Any], list[Array]]
         number = number if number in cell.scales else FORGET
         norm_scale = cell.weights.gates[number].norm_weights.scale
         gate: dict[str, Any] = {name: _multiplier(scale) for name, scale in cell.scales[number]._asdict().items()}
-        least_variance = max(1, int(scale_ratio(10000, norm_scale, 1)))
+        least_variance = max(1, int(product_over(10000, norm_scale, 1)))
         gates.append(gate | {"norm": _multiplier(norm_scale, 12), "least_variance": least_variance})
     bits = 15 + cell.cell_exponent
     table_bits = 3 if basic else min(max(bits, 0), MOST_TANH_BITS)

@@ -11,13 +11,12 @@ from armpy.backends.cpu.formats import is_float32
 from armpy.backends.cpu.lowering import need
 from armpy.backends.cpu.step import Operand
 from armpy.backends.cpu.table import Builder
-from armpy.backends.weights import centered_filters, real_bias, real_filters
+from armpy.backends.weights import LONGEST_EXACT_SUM, centered_filters, real_bias, real_filters
 from armpy.rewrites.tables import is_bytes
 from armpy.value import Array
 
 __all__ = ["centered_filters", "real_bias", "real_filters"]
 
-_LONGEST_EXACT_SUM = (1 << 31) // (255 * 255)
 _WIDEST_PADDING = 1 << 12
 
 
@@ -27,7 +26,7 @@ def check_weighted(layer: Any) -> None:
     if layer.is_quantized:
         need(is_bytes(source) and is_bytes(weights) and is_bytes(target), "integer sums take 8-bit tensors")
         need(bias.dtype != np.int64, "an 8-bit layer's bias must be int32")
-        longest = _LONGEST_EXACT_SUM * (2 if weights.dtype == np.int8 and not weights.zero_point else 1)
+        longest = LONGEST_EXACT_SUM * (2 if weights.dtype == np.int8 and not weights.zero_point else 1)
         need(layer.depth <= longest, f"a sum of more than {longest} products could overflow 32 bits")
         scales = weights.quantization.scales
         largest = scales.item(scales.argmax()) * source.scale / target.scale

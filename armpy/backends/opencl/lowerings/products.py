@@ -18,14 +18,13 @@ from armpy.backends.opencl.lowerings.movement import staged
 from armpy.backends.opencl.lowerings.windows import check_window, window_of
 from armpy.backends.opencl.schedule import Builder, Tensor
 from armpy.backends.strided import View
-from armpy.backends.weights import centered_filters, real_bias, real_filters
+from armpy.backends.weights import LONGEST_EXACT_SUM, centered_filters, real_bias, real_filters
 from armpy.layers.convolution import Convolution2d, DepthwiseConvolution2d, TransposeConvolution2d
 from armpy.layers.matmul import FullyConnected
 from armpy.network.graph import AnyLayer
 from armpy.rewrites.tables import is_bytes
 from armpy.value import Array, Value
 
-_LONGEST_EXACT_SUM = (1 << 31) // (255 * 255)
 _TILE_ROWS = 4
 
 
@@ -37,7 +36,7 @@ def lower_weighted(fused: AnyLayer) -> Lowered:
     if layer.is_quantized:
         need(all(map(is_bytes, (layer.input, layer.weights, layer.output))), "integer sums take 8-bit tensors")
         need(layer.bias.dtype != np.int64, "an 8-bit layer's bias must be int32")
-        need(layer.depth <= _LONGEST_EXACT_SUM, f"more than {_LONGEST_EXACT_SUM} products could overflow 32 bits")
+        need(layer.depth <= LONGEST_EXACT_SUM, f"more than {LONGEST_EXACT_SUM} products could overflow 32 bits")
     else:
         need(is_float(layer.input) and is_float(layer.output), "the float types are float32 and float16")
     if not isinstance(layer, FullyConnected):
