@@ -18,7 +18,6 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-from flatbuffers import flexbuffers
 from flatbuffers.table import Table
 
 from armpy.errors import ParseException
@@ -130,6 +129,8 @@ class FlatBuffer:
 
     def flexbuffer_map(self, data: bytes) -> dict[str, Any]:
         """The map that the bytes hold, or an empty one if they are in some other format."""
+        from flatbuffers import flexbuffers  # only custom operators need it
+
         try:
             root = flexbuffers.GetRoot(data)
             return self._flexible(root, len(data), _FLEXBUFFER_DEPTH) if root.IsMap else {}

@@ -7,7 +7,6 @@ import importlib
 import importlib.util
 import math
 import os
-from pathlib import Path
 from typing import Any
 
 from armpy._kernels import engine, host
@@ -73,24 +72,27 @@ def thread_count(requested: int) -> int:
     return int(min(len(os.sched_getaffinity(0)), container_quota(), limit or math.inf, engine.THREAD_LIMIT))
 
 
-def container_quota(root: Path = Path("/")) -> float:
+def container_quota(root: str | os.PathLike[str] = "/") -> float:
     """The CPUs that the tightest cgroup above this process allows, rounded down but at least 1."""
     quota = math.inf
-    for line in _read(root / "proc/self/cgroup").splitlines():
+    for line in _read(root, "proc/self/cgroup").splitlines():
         _, controllers, group = line.split(":", 2)
         if controllers and "cpu" not in controllers.split(","):
             continue
-        for level in (Path(group), *Path(group).parents):
-            folder = root / "sys/fs/cgroup" / controllers / str(level).lstrip("/")
+        levels = group.strip("/").split("/")
+        for depth in range(len(levels) + 1):
             files = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)
-            numbers = " ".join(_read(folder / name) for name in files).split()
+            numbers = " ".join(
+                _read(root, "sys/fs/cgroup", controllers, *levels[:depth], name) for name in files
+            ).split()
             if len(numbers) == 2 and numbers[0].isdecimal():
                 quota = min(quota, max(int(numbers[0]) // int(numbers[1]), 1))
     return quota
 
 
-def _read(path: Path) -> str:
+def _read(root: str | os.PathLike[str], *parts: str) -> str:
     try:
-        return path.read_text()
+        with open(os.path.join(root, *parts)) as file:  # pathlib is slow to import
+            return file.read()
     except OSError:
         return ""
