@@ -114,6 +114,19 @@ def owned_copy(array: Array) -> Array:
     return np.array(array, order="C")
 
 
+def is_float32(*values: Value) -> bool:
+    return all(value.dtype.char == "f" for value in values)
+
+
+def is_scaled(value: Value) -> bool:
+    """Whether it is 8-bit or 16-bit with one scale."""
+    return value.dtype.char in "bBh" and value.quantization is not None and value.quantization.per_tensor
+
+
+def is_bytes(value: Value) -> bool:
+    return value.dtype.char in "bB"
+
+
 def all_constant(values: Iterable[Value]) -> bool:
     for value in values:  # noqa: SIM110 - a generator takes several times as long, and every layer comes by here
         if value.stored is None:

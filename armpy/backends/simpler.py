@@ -21,18 +21,9 @@ from armpy.layers.scatter import DynamicUpdateSlice
 from armpy.layers.shape import BroadcastTo, BroadcastToDescriptor, Reshape, ReshapeDescriptor
 from armpy.layers.slicing import ReverseV2
 from armpy.network.graph import AnyLayer
-from armpy.value import Array, Shape, Value
+from armpy.value import Array, Shape, Value, is_scaled
 
 _LONG_PIXEL_BYTES = 256  # from which a pixel copies about as fast as a row
-
-
-def is_float32(*values: Value) -> bool:
-    return all(value.dtype.char == "f" for value in values)
-
-
-def is_scaled(value: Value) -> bool:
-    """Whether it is 8-bit or 16-bit with one scale."""
-    return value.dtype.char in "bBh" and value.quantization is not None and value.quantization.per_tensor
 
 
 def in_float32(layer: AnyLayer, inputs: Iterable[int] = (0,)) -> list[AnyLayer]:

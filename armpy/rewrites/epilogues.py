@@ -13,8 +13,7 @@ from armpy.layers.matmul import FullyConnected
 from armpy.network.graph import AnyLayer
 from armpy.rewrites.driver import Replacement, Uses, rule
 from armpy.rewrites.fused import Lookup, Swish, WithEpilogue
-from armpy.rewrites.tables import is_bytes
-from armpy.value import Value
+from armpy.value import Value, is_bytes
 
 _PRODUCTS = (Convolution, FullyConnected)
 

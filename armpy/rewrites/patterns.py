@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 from armpy.layers.activation import Activation, ActivationFunction
 from armpy.layers.elementwise import BinaryOperation, ElementwiseBinary, ElementwiseUnary, UnaryOperation
 from armpy.layers.matmul import BatchMatMul
@@ -15,11 +13,11 @@ from armpy.layers.softmax import Softmax
 from armpy.network.graph import AnyLayer
 from armpy.rewrites.driver import Replacement, Uses, rule
 from armpy.rewrites.fused import MaskedSoftmax, Standardization, Swish, TransposedMatMul
-from armpy.value import ABSENT, Value
+from armpy.value import ABSENT, Value, is_float32
 
 
-def _is_float32(layer: AnyLayer) -> bool:
-    return all(value.dtype == np.float32 for value in (*layer.inputs, layer.output))
+def _all_float32(layer: AnyLayer) -> bool:
+    return is_float32(*layer.inputs, layer.output)
 
 
 def _either_order(layer: AnyLayer) -> tuple[list[Value], list[Value]]:
@@ -41,7 +39,7 @@ def _with_scalar(layer: AnyLayer | None) -> tuple[Value, float] | None:
 
 @rule(ElementwiseBinary)
 def swish(product: ElementwiseBinary, uses: Uses) -> Replacement:
-    if product.operation != BinaryOperation.Mul or not _is_float32(product):
+    if product.operation != BinaryOperation.Mul or not _all_float32(product):
         return None
     for x, gate in _either_order(product):
         sigmoid = uses.private_maker(gate, Activation)
@@ -61,7 +59,7 @@ def _is_row_mean(mean: Reduce | None) -> bool:
 
 @rule(ElementwiseBinary)
 def standardization(product: ElementwiseBinary, uses: Uses) -> Replacement:
-    if product.operation != BinaryOperation.Mul or not _is_float32(product):
+    if product.operation != BinaryOperation.Mul or not _all_float32(product):
         return None
     for centered, factor in _either_order(product):
         difference = _private(uses, centered, ElementwiseBinary, BinaryOperation.Sub)
@@ -82,7 +80,7 @@ def standardization(product: ElementwiseBinary, uses: Uses) -> Replacement:
 @rule(Softmax)
 def masked_softmax(softmax: Softmax, uses: Uses) -> Replacement:
     """Attention scales its scores and adds a mask just before the softmax."""
-    if not _is_float32(softmax) or softmax.axis != softmax.input.rank - 1:
+    if not _all_float32(softmax) or softmax.axis != softmax.input.rank - 1:
         return None
     parts: list[AnyLayer] = [softmax]
     source, scale, mask, shape = softmax.input, 1.0, ABSENT, softmax.input.shape
@@ -99,14 +97,14 @@ def masked_softmax(softmax: Softmax, uses: Uses) -> Replacement:
 @rule(BatchMatMul)
 def transposed_operands(product: BatchMatMul, uses: Uses) -> Replacement:
     transposes = [layer for value in product.inputs if (layer := uses.private_maker(value, Transpose))]
-    return [TransposedMatMul([*transposes, product])] if transposes and _is_float32(product) else None
+    return [TransposedMatMul([*transposes, product])] if transposes and _all_float32(product) else None
 
 
 @rule(Transpose)
 def transposed_result(transpose: Transpose, uses: Uses) -> Replacement:
     """Only where the result's rows stay whole."""
     maker: Any = uses.private_maker(transpose.input, (BatchMatMul, TransposedMatMul))
-    if maker is None or not _is_float32(maker) or transpose.order[-1] != transpose.input.rank - 1:
+    if maker is None or not _all_float32(maker) or transpose.order[-1] != transpose.input.rank - 1:
         return None
     parts = maker.parts if isinstance(maker, TransposedMatMul) else [maker]
     return [TransposedMatMul([*parts, transpose])] if isinstance(parts[-1], BatchMatMul) else None

@@ -12,14 +12,10 @@ from armpy.layers.conversion import Cast, Dequantize, Quantize
 from armpy.layers.elementwise import ElementwiseBinary, ElementwiseUnary
 from armpy.network.graph import AnyLayer, Graph
 from armpy.rewrites.fused import Lookup
-from armpy.value import Array, Value
+from armpy.value import Array, Value, is_bytes
 
 _ELEMENTWISE = (Activation, ElementwiseUnary, ElementwiseBinary, Cast, Quantize, Dequantize)
 EVERY_BYTE = np.arange(256, dtype=np.uint8)
-
-
-def is_bytes(value: Value) -> bool:
-    return value.dtype.char in "bB"
 
 
 def with_tables(graph: Graph) -> Graph:

@@ -16,8 +16,8 @@ from armpy.layers.activation import Activation, ActivationFunction
 from armpy.layers.elementwise import BinaryOperation, ElementwiseBinary
 from armpy.network.graph import AnyLayer
 from armpy.rewrites.fused import Lookup, Swish, WithEpilogue
-from armpy.rewrites.tables import clamp_of, is_bytes
-from armpy.value import ABSENT, Array, Value
+from armpy.rewrites.tables import clamp_of
+from armpy.value import ABSENT, Array, Value, is_bytes
 
 _A = ActivationFunction
 _FUNCTIONS = {

@@ -9,11 +9,8 @@ import numpy as np
 
 from armpy._kernels.codes import Element
 from armpy.backends.cpu.lowering import need
-from armpy.backends.simpler import in_float32, is_float32, is_scaled
 from armpy.backends.strided import broadcast_strides, merge_axes
-from armpy.value import Shape, Value
-
-__all__ = ["in_float32", "is_float32", "is_scaled"]
+from armpy.value import Shape, Value, is_float32
 
 _ELEMENTS = {"f": Element.FLOAT32, "B": Element.UINT8, "?": Element.UINT8, "b": Element.INT8, "h": Element.INT16}
 _ELEMENTS["i"] = Element.INT32

@@ -7,10 +7,9 @@ from typing import TypeAlias
 
 from armpy.backends.lowering import Lowerings, need
 from armpy.backends.opencl.schedule import Builder
-from armpy.backends.simpler import is_scaled
 from armpy.backends.strided import broadcast_strides
 from armpy.network.graph import AnyLayer
-from armpy.value import Shape, Value
+from armpy.value import Shape, Value, is_scaled
 
 Emitter: TypeAlias = Callable[[Builder], None]
 Lowered: TypeAlias = Emitter | Sequence[AnyLayer]

@@ -18,11 +18,11 @@ from armpy.backends.cpu.machine import Variant
 from armpy.backends.cpu.step import Operand, Rows, Step
 from armpy.backends.cpu.table import Builder
 from armpy.backends.places import Buffer, Place
+from armpy.backends.weights import centered_filters, real_bias, real_filters
 from armpy.layers.convolution import Convolution2d
 from armpy.layers.matmul import FullyConnected
 from armpy.network.graph import AnyLayer
-from armpy.rewrites.tables import is_bytes
-from armpy.value import Array, Value
+from armpy.value import Array, Value, is_bytes
 
 _FIRST_CACHE_SHARE = 24 << 10
 _FEWEST_BLOCK_PIXELS = 36
@@ -74,11 +74,11 @@ class _Direct:
 
     def _pack(self) -> tuple[int, panels.Panels]:
         if self.result == Result.REAL and not self.layer.is_quantized:
-            filters = weighted.real_filters(self.layer).reshape(self.channels, self.runs, self.run)
+            filters = real_filters(self.layer).reshape(self.channels, self.runs, self.run)
             narrow = filters.dtype == np.float16 and self.tile_rows <= 2
             arithmetic = int(Arithmetic.HALF_WEIGHTS if narrow else Arithmetic.FLOATS)
         else:
-            filters = weighted.centered_filters(self.layer).reshape(self.channels, self.runs, self.run)
+            filters = centered_filters(self.layer).reshape(self.channels, self.runs, self.run)
             wide_inputs = self.layer.input.dtype == np.int16
             arithmetic = panels.integer_arithmetic(filters, self.tile_rows, self.variant, wide_inputs, self.groups == 1)
         widths = panels.panel_widths(self.channels // self.groups, self.tile_rows, self.variant) * self.groups
@@ -125,11 +125,11 @@ class _Direct:
         if layer.is_quantized:
             bias, scales = weighted.integer_bias(builder, layer, form.zero), layer.multipliers
         elif self.result == Result.REAL:
-            bias, scales = weighted.real_bias(layer), None
+            bias, scales = real_bias(layer), None
         else:
             sums = weighted.weight_sums(builder, layer)
             bias, scales = sums * np.int64(-form.zero), layer.weight_scales
-            terms = padded(np.concatenate([sums, weighted.real_bias(layer).view(np.int32)]), np.int32, variant)
+            terms = padded(np.concatenate([sums, real_bias(layer).view(np.int32)]), np.int32, variant)
         target_pitch = self.channels * layer.output.dtype.itemsize
         image_strides = source.nbytes // geometry.images, geometry.rows * geometry.columns * target_pitch, 0
         operands = [

@@ -20,6 +20,7 @@ from armpy.backends.cpu.memory import round_up
 from armpy.backends.cpu.step import Rows, Step
 from armpy.backends.cpu.table import Builder
 from armpy.backends.strided import View, dense_strides, merged_copy
+from armpy.backends.weights import centered_filters, real_bias, real_filters
 from armpy.layers.convolution import DepthwiseConvolution2d
 from armpy.network.graph import AnyLayer
 from armpy.value import Array, Shape, Value
@@ -159,7 +160,7 @@ def _convolve(
     taps = size_x if sweeps else 1
     unscales = False
     if layer.is_quantized:
-        filters = weighted.centered_filters(layer)
+        filters = centered_filters(layer)
         quads = variant.exact_quads and filters.min() >= -128 and filters.max() <= 127
         arithmetic = Arithmetic.QUADS if quads else Arithmetic.PAIRS
         zero = layer.input.zero_point + 128 * quads * (signed - variant.signed_quad_inputs)
@@ -170,8 +171,8 @@ def _convolve(
     else:
         arithmetic, filters, bias, scales = (
             Arithmetic.FLOATS,
-            weighted.real_filters(layer),
-            weighted.real_bias(layer),
+            real_filters(layer),
+            real_bias(layer),
             None,
         )
     if bundle > 1:

@@ -13,11 +13,12 @@ from armpy._kernels import integers
 from armpy._kernels.codes import Function, Operation
 from armpy.backends.cpu import formats
 from armpy.backends.cpu.epilogue import Epilogue, activation_function, bilinear, function
-from armpy.backends.cpu.formats import broadcast_walk, in_float32, is_float32, is_scaled
+from armpy.backends.cpu.formats import broadcast_walk
 from armpy.backends.cpu.lowering import Emitter, Lowered, lowers, need
 from armpy.backends.cpu.lowerings.movement import emit_identity
 from armpy.backends.cpu.step import Kernel, Rows, Step
 from armpy.backends.cpu.table import Builder
+from armpy.backends.simpler import in_float32
 from armpy.layers.activation import Activation
 from armpy.layers.conversion import Cast, Dequantize, Quantize
 from armpy.layers.elementwise import (
@@ -31,8 +32,8 @@ from armpy.layers.elementwise import (
 )
 from armpy.network.graph import AnyLayer
 from armpy.rewrites.fused import Lookup, Swish
-from armpy.rewrites.tables import EVERY_BYTE, is_bytes
-from armpy.value import Value
+from armpy.rewrites.tables import EVERY_BYTE
+from armpy.value import Value, is_bytes, is_float32, is_scaled
 
 _U, _B, _C = UnaryOperation, BinaryOperation, ComparisonOperation
 _FUNCTIONS = {

@@ -11,7 +11,6 @@ import numpy as np
 from armpy._kernels.codes import Arithmetic, Result, Staging
 from armpy.backends.cpu import panels
 from armpy.backends.cpu.epilogue import Epilogue
-from armpy.backends.cpu.formats import in_float32, is_float32
 from armpy.backends.cpu.layout import Blocks, Form, Geometry
 from armpy.backends.cpu.lowering import Lowered, lowers
 from armpy.backends.cpu.lowerings.convolution import block_pixels, product_step
@@ -20,11 +19,12 @@ from armpy.backends.cpu.recipe import Recipe
 from armpy.backends.cpu.step import Step
 from armpy.backends.cpu.table import Builder
 from armpy.backends.matrices import as_fully_connected, batch_offsets, matmul_parts, matrix_views
+from armpy.backends.simpler import in_float32
 from armpy.backends.strided import View, dense_strides, merged_copy
 from armpy.layers.matmul import BatchMatMul
 from armpy.network.graph import AnyLayer
 from armpy.rewrites.fused import TransposedMatMul
-from armpy.value import Value
+from armpy.value import Value, is_float32
 
 _FEW_ROWS = 4
 

@@ -7,17 +7,16 @@ import functools
 import numpy as np
 
 from armpy.backends.cpu.epilogue import Epilogue
-from armpy.backends.cpu.formats import is_float32
 from armpy.backends.cpu.lowering import Lowered, emit, lowers
-from armpy.backends.cpu.lowerings import weighted
 from armpy.backends.cpu.lowerings.convolution import emit_convolution, lower_convolution, quantized_rows
 from armpy.backends.cpu.memory import round_up
 from armpy.backends.cpu.recipe import core_of
 from armpy.backends.cpu.step import Operand, Step
 from armpy.backends.cpu.table import Builder
+from armpy.backends.weights import real_bias
 from armpy.layers.matmul import FullyConnected
 from armpy.network.graph import AnyLayer
-from armpy.value import Array
+from armpy.value import Array, is_float32
 
 _RUN = 8  # the inputs whose weights share a lane
 _FEWEST_WEIGHTS = 1 << 15  # below this floats are as fast, and more exact
@@ -71,7 +70,7 @@ def _emit(builder: Builder, fused: AnyLayer) -> None:
         return
     columns, blocks = layer.output_channels, layer.depth // block_size
     terms = np.zeros((2, round_up(columns, width)), np.float32)
-    terms[:, :columns] = found[1], weighted.real_bias(layer)
+    terms[:, :columns] = found[1], real_bias(layer)
     source, encodings = quantized_rows(builder, layer.input, layer.depth, signed=True)
     by_panel = terms.reshape(2, -1, width).swapaxes(0, 1).copy()
     operands: list[Operand] = [builder.place(layer.output), builder.place(source), encodings, found[0], by_panel]

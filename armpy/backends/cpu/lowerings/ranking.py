@@ -7,13 +7,12 @@ from typing import Any
 import numpy as np
 
 from armpy._kernels import ranking
-from armpy.backends.cpu.formats import is_float32
 from armpy.backends.cpu.lowering import Lowered, lowers, need
 from armpy.backends.cpu.recipe import Recipe
 from armpy.layers.gather import Gather, GatherDescriptor
 from armpy.layers.search import TopK
 from armpy.layers.unpooling import MaxPoolWithIndices, MaxUnpool
-from armpy.value import Value
+from armpy.value import Value, is_float32
 
 
 @lowers(TopK)

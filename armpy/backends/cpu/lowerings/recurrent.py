@@ -12,7 +12,6 @@ import numpy as np
 from armpy._kernels.codes import Arithmetic, Function
 from armpy.backends.cpu import panels
 from armpy.backends.cpu.epilogue import function
-from armpy.backends.cpu.formats import is_float32
 from armpy.backends.cpu.lowering import Lowered, emit, lowers, need
 from armpy.backends.cpu.lowerings.movement import copy_step, emit_move
 from armpy.backends.cpu.lowerings.sums import LONGEST_BYTE_SUM, emit_sums
@@ -33,7 +32,7 @@ from armpy.layers.recurrent import CellActivation, Recurrent, real_weights
 from armpy.layers.reduction import ReduceOperation
 from armpy.layers.rnn import Rnn, Svdf
 from armpy.quantization import Quantization
-from armpy.value import ABSENT, Array, Value
+from armpy.value import ABSENT, Array, Value, is_float32
 
 _GATE_ORDER = FORGET, CELL, OUTPUT, INPUT
 _FEW_ROWS = 3

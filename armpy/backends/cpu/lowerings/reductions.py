@@ -11,11 +11,11 @@ import numpy as np
 
 from armpy._kernels.codes import Fold
 from armpy.backends.cpu import formats
-from armpy.backends.cpu.formats import element, in_float32, is_float32, is_scaled
+from armpy.backends.cpu.formats import element
 from armpy.backends.cpu.lowering import Emitter, Lowered, lowers, need
 from armpy.backends.cpu.step import Step
 from armpy.backends.cpu.table import Builder
-from armpy.backends.simpler import reduction_passes
+from armpy.backends.simpler import in_float32, reduction_passes
 from armpy.backends.strided import broadcast_strides, merge_axes
 from armpy.layers.normalization import L2Normalization
 from armpy.layers.permutation import Transpose, TransposeDescriptor
@@ -23,8 +23,7 @@ from armpy.layers.reduction import ArgMinMax, ArgMinMaxFunction, Reduce, ReduceO
 from armpy.layers.softmax import LogSoftmax, Softmax
 from armpy.network.graph import AnyLayer
 from armpy.rewrites.fused import MaskedSoftmax, Standardization
-from armpy.rewrites.tables import is_bytes
-from armpy.value import ABSENT, Shape, Value
+from armpy.value import ABSENT, Shape, Value, is_bytes, is_float32, is_scaled
 
 _R = ReduceOperation
 FOLDS = {_R.Sum: Fold.SUM, _R.Mean: Fold.SUM, _R.Max: Fold.MAX, _R.Min: Fold.MIN, _R.Prod: Fold.PRODUCT}

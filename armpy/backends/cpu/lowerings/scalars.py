@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from armpy._kernels import scalars
-from armpy.backends.cpu.formats import broadcast_walk, is_float32, is_scaled
+from armpy.backends.cpu.formats import broadcast_walk
 from armpy.backends.cpu.lowering import Lowered, lowers, need
 from armpy.backends.cpu.lowerings.reductions import FOLDS
 from armpy.backends.cpu.recipe import Recipe, floats
@@ -38,7 +38,7 @@ from armpy.layers.shape import Bitcast
 from armpy.layers.slicing import Slice, SliceDescriptor
 from armpy.network.graph import AnyLayer
 from armpy.rewrites.fused import Composite, WithEpilogue
-from armpy.value import Array, Value
+from armpy.value import Array, Value, is_float32, is_scaled
 
 _U, _B, _A, _R = UnaryOperation, BinaryOperation, ActivationFunction, ReduceOperation
 _UNARY = {_U.Round: scalars.Unary.ROUND, _U.Sign: scalars.Unary.SIGN}

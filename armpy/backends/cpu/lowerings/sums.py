@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from armpy.backends.cpu.epilogue import Epilogue, padded
-from armpy.backends.cpu.formats import is_scaled
 from armpy.backends.cpu.layout import Geometry
 from armpy.backends.cpu.lowering import Lowered, lowers, need
 from armpy.backends.cpu.lowerings import weighted
@@ -20,6 +19,7 @@ from armpy.backends.cpu.recipe import Recipe
 from armpy.backends.cpu.step import Step
 from armpy.backends.cpu.table import Builder
 from armpy.backends.strided import StridedCopy, View
+from armpy.backends.weights import centered_filters
 from armpy.fixed_point import quantize_multiplier
 from armpy.layers.convolution import Convolution2d, DepthwiseConvolution2d
 from armpy.layers.elementwise import BinaryOperation, ElementwiseBinary
@@ -27,8 +27,7 @@ from armpy.layers.matmul import BatchMatMul, BatchMatMulDescriptor, FullyConnect
 from armpy.layers.padding import Pad, PadDescriptor
 from armpy.quantization import Quantization
 from armpy.rewrites.fused import WithEpilogue
-from armpy.rewrites.tables import is_bytes
-from armpy.value import ABSENT, Array, Value
+from armpy.value import ABSENT, Array, Value, is_bytes, is_scaled
 
 LONGEST_BYTE_SUM = (1 << 31) // (255 * 255)
 _HEAVIEST_FILTER = (1 << 16) - 1  # the sum of its weights' magnitudes, for which 16-bit inputs cannot overflow
@@ -81,7 +80,7 @@ def _depthwise_sums(builder: Builder, layer: Any) -> Value:
     window = geometry.window
     names = "size_y", "size_x", "stride_y", "stride_x", "dilation_y", "dilation_x", "top", "left"
     parameters = dict(zip(names, window.size + window.stride + window.dilation + window.before, strict=True))
-    taps = weighted.centered_filters(layer).reshape(geometry.channels, -1).T.astype(np.uint16).ravel()
+    taps = centered_filters(layer).reshape(geometry.channels, -1).T.astype(np.uint16).ravel()
     operands = [builder.place(sums), builder.operand(layer.input), padded(taps, np.int32, variant)]
     kernel, multiply_adds = variant.wide.depthwise(parameters | geometry._asdict()), sums.size * layer.depth
     rows, work = geometry.images * geometry.rows, 4 * multiply_adds / variant.lanes
@@ -90,7 +89,7 @@ def _depthwise_sums(builder: Builder, layer: Any) -> Value:
 
 
 def _is_light(layer: Any) -> bool:
-    magnitudes = np.abs(weighted.centered_filters(layer), dtype=np.int16)
+    magnitudes = np.abs(centered_filters(layer), dtype=np.int16)
     return bool(weighted.column_sums(magnitudes).max() <= _HEAVIEST_FILTER)
 
 

@@ -19,6 +19,7 @@ from armpy.backends.cpu.lowerings import weighted
 from armpy.backends.cpu.lowerings.movement import emit_move
 from armpy.backends.cpu.recipe import Recipe, core_of
 from armpy.backends.strided import View, dense_strides, merged_copy
+from armpy.backends.weights import real_bias
 from armpy.layers.convolution import (
     Convolution2d,
     Convolution2dDescriptor,
@@ -105,7 +106,7 @@ def lower_transposed(fused: AnyLayer) -> Lowered:
     )
     tensors = [layer.input, _phase_weights(recipe, layer, size, kind.weight_axes)]
     if layer.bias:
-        bias = layer.bias.data.ravel() if layer.is_quantized else weighted.real_bias(layer)
+        bias = layer.bias.data.ravel() if layer.is_quantized else real_bias(layer)
         tensors.append(Value.constant(np.tile(bias, math.prod(window.stride))))
     recipe.add(kind, descriptor(**fields), *tensors, like=layer.output)
     _interleave(recipe, recipe.take_epilogue(fused), fused.output, tuple(starts), window.stride)

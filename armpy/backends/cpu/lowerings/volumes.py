@@ -5,11 +5,11 @@ from __future__ import annotations
 import functools
 import math
 
-from armpy.backends.cpu.formats import in_float32, is_float32
 from armpy.backends.cpu.lowering import Lowered, lowers, need
 from armpy.backends.cpu.lowerings import weighted
 from armpy.backends.cpu.lowerings.movement import emit_move
 from armpy.backends.cpu.recipe import Recipe, core_of
+from armpy.backends.simpler import in_float32
 from armpy.backends.strided import View, dense_strides, merged_copy
 from armpy.layers.convolution import Convolution2d, Convolution2dDescriptor, Convolution3d
 from armpy.layers.descriptor import DataLayout
@@ -17,7 +17,7 @@ from armpy.layers.padding import Pad, PadDescriptor
 from armpy.layers.pooling import Pooling2d, Pooling2dDescriptor, Pooling3d, PoolingAlgorithm
 from armpy.network.graph import AnyLayer
 from armpy.quantization import Quantization
-from armpy.value import Value
+from armpy.value import Value, is_float32
 
 
 def _planes_as_channels(recipe: Recipe, layer: Convolution3d) -> Value:

@@ -7,15 +7,11 @@ from typing import Any
 import numpy as np
 
 from armpy.backends.cpu.epilogue import Epilogue, padded, repeating
-from armpy.backends.cpu.formats import is_float32
 from armpy.backends.cpu.lowering import need
 from armpy.backends.cpu.step import Operand
 from armpy.backends.cpu.table import Builder
-from armpy.backends.weights import LONGEST_EXACT_SUM, centered_filters, real_bias, real_filters
-from armpy.rewrites.tables import is_bytes
-from armpy.value import Array
-
-__all__ = ["centered_filters", "real_bias", "real_filters"]
+from armpy.backends.weights import LONGEST_EXACT_SUM, centered_filters
+from armpy.value import Array, is_bytes, is_float32
 
 _WIDEST_PADDING = 1 << 12
 

@@ -9,7 +9,6 @@ import numpy as np
 
 from armpy._kernels.codes import Fold, Pooling
 from armpy.backends.cpu import formats
-from armpy.backends.cpu.formats import is_float32
 from armpy.backends.cpu.lowering import Lowered, lowers, need
 from armpy.backends.cpu.lowerings.movement import emit_identity
 from armpy.backends.cpu.lowerings.reductions import emit_reduction, reduces_bytes
@@ -19,6 +18,7 @@ from armpy.backends.simpler import resize_as_copies, sample_table
 from armpy.layers.pooling import Pooling2d, PoolingAlgorithm
 from armpy.layers.resize import Resize
 from armpy.network.graph import AnyLayer
+from armpy.value import is_float32
 
 _POOLINGS = {
     PoolingAlgorithm.Max: Pooling.HIGHEST,

@@ -16,6 +16,7 @@ from armpy.backends.cpu.machine import Variant
 from armpy.backends.cpu.memory import round_up, temporary
 from armpy.backends.cpu.step import Step
 from armpy.backends.cpu.table import Builder
+from armpy.backends.weights import centered_filters, real_bias, real_filters
 from armpy.layers.window import Window
 
 # For each patch size: the filter transform in whole numbers, and the fraction that each of its rows leaves out.
@@ -64,7 +65,7 @@ def _clamp_magnifies_rounding(epilogue: Epilogue) -> bool:
     reach = max(-epilogue.low, epilogue.high)
     if reach == np.inf:
         return False
-    filters = weighted.real_filters(epilogue.core)
+    filters = real_filters(epilogue.core)
     return bool(np.square(filters, dtype=np.float32).sum() / len(filters) > (3 * reach) ** 2)
 
 
@@ -72,7 +73,7 @@ def _is_exact(layer: Any, size: int) -> bool:
     """Whether no input can make an integer sum wrap once the output transform has scaled it."""
     if not layer.is_quantized or 255 * 255 * layer.depth < 1 << _EXACT_SUM_BITS[size]:
         return True
-    filters = weighted.centered_filters(layer)
+    filters = centered_filters(layer)
     positive = weighted.column_sums(np.maximum(filters, 0, out=temporary(filters.shape, filters.dtype)))
     largest = max(positive.max(), (positive - weighted.column_sums(filters)).max())
     return bool(255 * int(largest) < 1 << _EXACT_SUM_BITS[size])
@@ -82,9 +83,9 @@ def _pack(builder: Builder, layer: Any, size: int, tile_rows: int) -> panels.Pan
     """The panels lie position by position, and so does their table."""
     variant, (whole, fractions) = builder.variant, _FILTER_TRANSFORMS[size]
     if layer.is_quantized:
-        stored, matrix = weighted.centered_filters(layer), np.array(whole, np.int16)
+        stored, matrix = centered_filters(layer), np.array(whole, np.int16)
     else:
-        stored = weighted.real_filters(layer)
+        stored = real_filters(layer)
         matrix = (np.array(whole) * np.array(fractions)[:, np.newaxis]).astype(np.float32)
     filters = temporary(stored.shape, matrix.dtype)
     filters[...] = stored
@@ -142,7 +143,7 @@ def emit_winograd(builder: Builder, epilogue: Epilogue, geometry: Geometry, size
     if layer.is_quantized:
         bias, scales = weighted.integer_bias(builder, layer, form.zero), layer.multipliers
     else:
-        bias, scales = weighted.real_bias(layer), None
+        bias, scales = real_bias(layer), None
     operands = [
         *weighted.finish_operands(builder, epilogue, builder.operand(layer.input), packed.weights, bias, scales),
         packed.table,

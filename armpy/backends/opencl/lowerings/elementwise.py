@@ -23,8 +23,8 @@ from armpy.layers.elementwise import Comparison, ElementwiseBinary, ElementwiseU
 from armpy.layers.operands import BOOLEAN, INTEGER, kind_of
 from armpy.network.graph import AnyLayer
 from armpy.rewrites.fused import Lookup, Swish
-from armpy.rewrites.tables import EVERY_BYTE, clamp_of, is_bytes
-from armpy.value import Array, Shape, Value
+from armpy.rewrites.tables import EVERY_BYTE, clamp_of
+from armpy.value import Array, Shape, Value, is_bytes
 
 _HEAVY = {OP[name] for name in ("Log", "Sin", "Cos", "Elu", "SoftReLu", "Power", "Atan2", "FloorDiv", "FloorMod")}
 _NOT_BELOW_ZERO = {OP[name] for name in ("Log", "Rsqrt", "Sqrt")}

@@ -14,8 +14,8 @@ from armpy.backends.opencl.schedule import Builder
 from armpy.layers.elementwise import ElementwiseBinary
 from armpy.network.graph import AnyLayer
 from armpy.rewrites.fused import Lookup, WithEpilogue
-from armpy.rewrites.tables import clamp_of, is_bytes
-from armpy.value import ABSENT, Array, Value
+from armpy.rewrites.tables import clamp_of
+from armpy.value import ABSENT, Array, Value, is_bytes
 
 _LIGHT = {OP[name] for name in ("BoundedReLu", "LeakyReLu", "HardSwish", "Sigmoid", "Swish", "Gelu", "GeluTanh")}
 

@@ -22,8 +22,7 @@ from armpy.backends.weights import LONGEST_EXACT_SUM, centered_filters, real_bia
 from armpy.layers.convolution import Convolution2d, DepthwiseConvolution2d, TransposeConvolution2d
 from armpy.layers.matmul import FullyConnected
 from armpy.network.graph import AnyLayer
-from armpy.rewrites.tables import is_bytes
-from armpy.value import Array, Value
+from armpy.value import Array, Value, is_bytes
 
 _TILE_ROWS = 4
 
