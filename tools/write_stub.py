@@ -5,7 +5,7 @@ from enum import Enum
 from pathlib import Path
 
 import armpy
-from armpy.backends.single import held_tensors, kind_of
+from armpy.backends.single import held_tensors, kind_named
 from armpy.layers.catalog import default_descriptor
 
 STUB = Path(__file__).parents[1] / "armpy" / "__init__.pyi"
@@ -37,10 +37,10 @@ def stub() -> str:
     lines += [f"    def Is{kind}Supported(self, *arguments: Any) -> Support: ..." for kind in kinds]
     lines += ["", "def GetILayerSupportByBackendId(backend: str) -> LayerSupportHandle: ..."]
     for kind in kinds:
-        descriptor = type(default_descriptor(kind_of(kind))).__name__
+        descriptor = type(default_descriptor(kind_named(kind))).__name__
         lines.append(f"class {kind}QueueDescriptor(QueueDescriptor):")
         lines.append(f"    m_Parameters: {descriptor if descriptor in names else 'Any'} = ...")
-        lines += [f"    {field}: ITensorHandle | None = ..." for field in held_tensors(kind_of(kind))]
+        lines += [f"    {field}: ITensorHandle | None = ..." for field in held_tensors(kind_named(kind))]
     return "\n".join(lines) + "\n"
 
 
