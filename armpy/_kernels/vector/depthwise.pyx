@@ -265,7 +265,10 @@ cdef inline void aim(
     cdef Py_ssize_t pixel_bytes = d.pixel_bytes
     cdef Py_ssize_t tap_y, tap_x, output, y, x, phase = 0, taps = d.size_y * d.size_x
     cdef Py_ssize_t padded_taps = taps + (-taps & (rows_per_lane(d.arithmetic) - 1))
+    cdef Py_ssize_t width, outputs = strip.outputs, stride = d.stride_x
     cdef const char* line
+    cdef const char* padding = strip.padding
+    cdef const char** entry
     strip.x, strip.width, strip.pitch = column * d.stride_x - d.left, d.width, pixel_bytes * d.dilation_x
     if d.sweep and d.dilation_x > 1:  # outputs a dilation apart read only inputs a dilation apart
         phase = (strip.x + WIDEST * d.dilation_x) % d.dilation_x
@@ -276,12 +279,12 @@ cdef inline void aim(
         if d.sweep:
             strip.table[tap_y] = line + phase * pixel_bytes
             continue
-        for output in range(strip.outputs):
-            for tap_x in range(d.size_x):
-                x = strip.x + output * d.stride_x + tap_x * d.dilation_x
-                strip.table[output * padded_taps + tap_y * d.size_x + tap_x] = (
-                    line + x * pixel_bytes if 0 <= x < d.width and 0 <= y < d.height else strip.padding
-                )
+        width = d.width if 0 <= y < d.height else 0
+        for tap_x in range(d.size_x):
+            x, entry = strip.x + tap_x * d.dilation_x, strip.table + tap_y * d.size_x + tap_x
+            for output in range(outputs):
+                entry[output * padded_taps] = line + x * pixel_bytes if <size_t>x < <size_t>width else padding
+                x += stride
     if not d.sweep:
         for output in range(strip.outputs):
             for tap_x in range(taps, padded_taps):
