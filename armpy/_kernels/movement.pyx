@@ -59,11 +59,12 @@ cdef inline void transpose(const Patch* patch, Py_ssize_t source_step, Py_ssize_
     cdef Py_ssize_t rows = patch.rows, columns = patch.columns
     cdef char* target = patch.places[0]
     cdef const char* source = patch.places[1]
+    cdef Py_ssize_t strip = 4 * side if source_step % 256 == 0 else 128  # such rows compete for a few cache sets
     while first < columns:
         row = 0
         while row < rows:
             y, column = min(row, rows - side), first
-            while column < min(first + 4 * side, columns):
+            while column < min(first + strip, columns):
                 x = min(column, columns - side)
                 if size == 1:
                     transpose_bytes(target + y * pitch + x, pitch, source + x * source_step + y, source_step)
@@ -73,7 +74,7 @@ cdef inline void transpose(const Patch* patch, Py_ssize_t source_step, Py_ssize_
                     transpose_words(target + y * pitch + 4 * x, pitch, source + x * source_step + 4 * y, source_step)
                 column += side
             row += side
-        first += 4 * side
+        first += strip
 
 
 cdef inline void fill_rows(const Patch* patch, Py_ssize_t size) noexcept nogil:

@@ -133,6 +133,13 @@ def test_a_bad_index_raises_and_the_next_call_works(model, threads, index):
 @pytest.mark.parametrize("order", [(0, 2, 1), (2, 1, 0), (2, 0, 1)], ids=str)
 def test_transposition_in_squares(drawn, type, order):
     shape = [3, 3, 15 + edge(drawn, 65)]
-    shape[order[-1]] = 15 + edge(drawn, 65)
+    shape[order[-1]] = 15 + edge(drawn, 257)
     drawn.op("TRANSPOSE", [drawn.input(tuple(shape), type), order])
     check(drawn)
+
+
+@pytest.mark.parametrize("type", ["int8", "int16", "float32"])
+def test_short_axes_are_joined_to_make_squares(drawn, type):
+    shape = pick(drawn, 2, 3), pick(drawn, 1, 5), 7 + edge(drawn, 17), 15 + edge(drawn, 257)
+    drawn.op("TRANSPOSE", [drawn.input(shape, type), [1, 3, 2, 0]])
+    assert check(drawn) == ["copy", "copy"]

@@ -13,10 +13,12 @@ from armpy.backends.cpu.step import Operand, Step
 from armpy.backends.cpu.table import Builder
 from armpy.backends.places import Place
 from armpy.backends.simpler import plain_moves
-from armpy.backends.strided import StridedCopy, View, strided_copies, written_once
+from armpy.backends.strided import StridedCopy, View, dense_strides, merged_copy, strided_copies, written_once
 from armpy.layers.base import Movement
 from armpy.layers.shape import Reshape
 from armpy.value import Value
+
+_SQUARE_BYTES = 16  # the side of what the kernel transposes at once
 
 
 def _at(builder: Builder, view: View) -> Operand:
@@ -32,13 +34,30 @@ def copy_step(builder: Builder, move: StridedCopy) -> Step:
     work = elements * (size / 16 + 6 / extents[-1] if runs else 2)
     if runs and len(extents) > 2 and extents[-1] * size in (2, 4, 8):  # a short run moves faster as one element
         size, extents, strides = extents[-1] * size, extents[:-1], [steps[:-1] for steps in strides]
-    if size in strides[1][:-2] and extents[-1] * size >= 16 and strides[1][-1] != size:
+    if size in strides[1][:-2] and strides[1][-1] != size:
         # A transposition goes square by square if the source's dense axis comes next to last.
         dense = strides[1].index(size)
-        order = [*range(dense), *range(dense + 1, len(extents) - 1), dense, -1]
-        extents, *strides = (tuple(each[axis] for axis in order) for each in (extents, *strides))
+        if extents[-1] * size >= _SQUARE_BYTES or extents[dense] > extents[-2]:
+            order = [*range(dense), *range(dense + 1, len(extents) - 1), dense, -1]
+            extents, *strides = (tuple(each[axis] for axis in order) for each in (extents, *strides))
     kernel = movement.copy(*padded_walk(extents, strides), size)
     return Step("copy", kernel, [_at(builder, move.target), _at(builder, move.source)], math.prod(extents), work)
+
+
+def _in_squares(move: StridedCopy) -> list[StridedCopy]:
+    """If the target's last axis is too short for a square, first copy whole runs so that more axes join it."""
+    extents, target, source = move
+    size = target.value.dtype.itemsize
+    if size not in source.strides[:-2] or extents[-1] * size >= _SQUARE_BYTES:
+        return [move]
+    dense = source.strides.index(size)
+    sides = extents[dense], math.prod(extents[dense + 1 :])
+    if min(sides) * size < _SQUARE_BYTES or target.strides != dense_strides(extents, size):
+        return [move]
+    runs = target.value.like((*extents[:dense], *extents[dense + 1 :], extents[dense]))
+    *outer, last = dense_strides(runs.shape, size)
+    between = View(runs, 0, (*outer[:dense], last, *outer[dense:]))
+    return [merged_copy(extents, between, source), merged_copy(extents, target, between)]
 
 
 def emit_move(builder: Builder, move: StridedCopy, may_share: bool = True) -> None:
@@ -46,7 +65,8 @@ def emit_move(builder: Builder, move: StridedCopy, may_share: bool = True) -> No
     dense = may_share and target.strides == source.strides == (size,) * len(move.extents) and len(move.extents) <= 1
     nbytes = size * math.prod(move.extents)
     if not (dense and builder.share_memory(target.value, target.offset, source.value, source.offset, nbytes)):
-        builder.add(copy_step(builder, move))
+        for part in _in_squares(move):
+            builder.add(copy_step(builder, part))
 
 
 def emit_identity(builder: Builder, source: Value, target: Value) -> None:
