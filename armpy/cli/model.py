@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import click
 
 from armpy import IRuntime, ITfLiteParser, Optimize, OptimizerOptions, make_output_tensors, workload_tensors_to_ndarray
+from armpy._kernels.engine import THREAD_LIMIT
 from armpy.backends.dynamic import load_dynamic_backends
 from armpy.backends.registry import DEFAULT_BACKENDS
 from armpy.cli.options import assignments, grouped, words
@@ -70,7 +71,7 @@ engine_options = grouped(
         help="Backends in order of preference.",
     ),
     dynamic_backends_option,
-    click.option("--threads", type=click.IntRange(1, 64), help="CpuAcc's threads. By default, one a core."),
+    click.option("--threads", type=click.IntRange(1, THREAD_LIMIT), help="CpuAcc's threads. By default, one a core."),
     click.option(
         "--option",
         "options",

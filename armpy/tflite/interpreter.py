@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 import armpy.backends.cpu  # noqa: F401 - the default backend loads with the module, not with the first model
+from armpy._kernels.engine import THREAD_LIMIT
 from armpy.backends.registry import DEFAULT_BACKENDS
 from armpy.errors import FileNotFoundException, ParseException
 from armpy.optimizer.placement import Placement, Preferences
@@ -68,7 +69,7 @@ class Interpreter:
         self.experimental_compress_quantization_zero_points = experimental_compress_quantization_zero_points
         self._model = _load(model_path, model_content)
         self._networks = Networks(self._model)
-        options = {} if num_threads is None else {"CpuAcc": {"NumberOfThreads": num_threads}}
+        options = {} if num_threads is None else {"CpuAcc": {"NumberOfThreads": min(num_threads, THREAD_LIMIT)}}
         self._preferences = Preferences(DEFAULT_BACKENDS if backends is None else backends, options)
         self._num_threads, self._preserve_all = num_threads, experimental_preserve_all_tensors
         self._state: dict[Hashable, Any] = {}

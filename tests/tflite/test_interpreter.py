@@ -379,7 +379,9 @@ def test_placement_names_each_layers_backend_and_the_refusals(content):
     ]
 
 
-@pytest.mark.parametrize(("threads", "options"), [(None, {}), (3, {"NumberOfThreads": 3})])
+@pytest.mark.parametrize(
+    ("threads", "options"), [(None, {}), (3, {"NumberOfThreads": 3}), (96, {"NumberOfThreads": 64})]
+)
 def test_num_threads_is_an_option_of_cpuacc(content, monkeypatch, threads, options):
     seen = []
 

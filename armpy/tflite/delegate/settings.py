@@ -8,13 +8,13 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from armpy._kernels.engine import THREAD_LIMIT
 from armpy.backends.dynamic import load_dynamic_backends
 from armpy.backends.registry import BackendRegistryInstance
 from armpy.errors import BackendUnavailableException
 from armpy.log import ConfigureLogging, LogSeverity, log
 from armpy.optimizer.placement import Preferences
 
-_MOST_THREADS = 64
 _CPU_BACKENDS = {"CpuAcc", "CpuRef"}
 _FLAGS = {"1": True, "true": True, "yes": True, "on": True, "0": False, "false": False, "no": False, "off": False}
 _SEVERITIES = {severity.name.lower(): severity for severity in LogSeverity}
@@ -31,7 +31,7 @@ class Settings(NamedTuple):
 
     def preferences(self, interpreter_threads: int) -> Preferences:
         """A node that was taken cannot go back to LiteRT, so CpuRef serves where a backend refuses a later shape."""
-        threads = min(max(interpreter_threads, 1), _MOST_THREADS) if self.threads is None else self.threads
+        threads = min(max(interpreter_threads, 1), THREAD_LIMIT) if self.threads is None else self.threads
         order = [*self.backends, "CpuRef"] if self.fallback else self.backends
         return Preferences(order, {name: dict(self.backend_options, NumberOfThreads=threads) for name in order})
 
@@ -80,7 +80,7 @@ _WORKING: dict[str, Callable[[str], Any]] = {
     "logging-severity": _one_of(_SEVERITIES),
     "dynamic-backends-path": load_dynamic_backends,
     "backends": _backends,
-    "number-of-threads": _number_to(_MOST_THREADS),
+    "number-of-threads": _number_to(THREAD_LIMIT),
     "disable-tflite-runtime-fallback": _flag,
     "debug-data": _flag,
     "enable-internal-profiling": _flag,
