@@ -7,17 +7,16 @@ from collections.abc import Iterable
 
 from armpy.backends.registry import DEFAULT_BACKENDS, IDeviceSpec
 from armpy.errors import GraphValidationException, InvalidArgumentException
-from armpy.layers.boundary import Constant, ConstantDescriptor
 from armpy.log import LogSeverity, log
-from armpy.network.graph import AnyLayer
 from armpy.network.network import INetwork
-from armpy.network.slots import IConnectableLayer, IOutputSlot, new_guid
+from armpy.network.slots import IConnectableLayer, new_guid
 from armpy.network.views import LayerList
+from armpy.optimizer.drawing import Drawing
 from armpy.optimizer.options import OptimizerOptions
 from armpy.optimizer.placement import Placement, Preferences
 from armpy.optimizer.program import Program
 from armpy.options import merged
-from armpy.value import Value, is_concrete
+from armpy.value import is_concrete
 
 
 class IOptimizedNetwork(LayerList):
@@ -87,43 +86,3 @@ def Optimize(
     if messages is not None:
         messages += warnings
     return optimized, tuple(warnings)
-
-
-class Drawing:
-    """A program as a network again, for printing and visiting."""
-
-    def __init__(self, program: Program) -> None:
-        self.network = INetwork()
-        self._slots: dict[Value, IOutputSlot] = {}
-        for binding_id, value in zip(program.input_ids, program.inputs, strict=True):
-            self._declare(self.network.AddInputLayer(binding_id, value.name), [value])
-        for planner in program.planners:
-            generic, plan = planner.stage.graph, planner.latest()
-            if plan is None:
-                for layer in generic.layers:
-                    self._add(layer, None)
-                continue
-            self._slots.update(zip(plan.graph.inputs, map(self._slot, generic.inputs), strict=True))
-            for layer, placement in zip(plan.graph.layers, plan.placements, strict=True):
-                self._add(layer, placement.backend)
-            self._slots.update(zip(generic.outputs, map(self._slot, plan.graph.outputs), strict=True))
-        for binding_id, value in zip(program.output_ids, program.outputs, strict=True):
-            self._slot(value).Connect(self.network.AddOutputLayer(binding_id, value.name).input_slots[0])
-
-    def _add(self, layer: AnyLayer, backend_id: str | None) -> None:
-        sources = [self._slot(value) if value else None for value in layer.inputs]
-        added = self.network.AddLayer(type(layer), layer.descriptor, layer.name, (len(sources), len(layer.outputs)))
-        added.guid, added.backend_promise = layer.guid or added.guid, backend_id
-        for source, slot in zip(sources, added.input_slots, strict=True):
-            if source:
-                source.Connect(slot)
-        self._declare(added, layer.outputs)
-
-    def _declare(self, layer: IConnectableLayer, values: list[Value]) -> None:
-        for slot, value in zip(layer.output_slots, values, strict=True):
-            slot.declared, self._slots[value] = value, slot
-
-    def _slot(self, value: Value) -> IOutputSlot:
-        if value not in self._slots:
-            self._declare(self.network.AddLayer(Constant, ConstantDescriptor(value), value.name), [value])
-        return self._slots[value]

@@ -12,7 +12,7 @@ import numpy as np
 from armpy.errors import InvalidArgumentException
 from armpy.limits import PLANS_PER_STAGE
 from armpy.log import LogSeverity, log
-from armpy.optimizer.optimize import Drawing
+from armpy.optimizer.drawing import Drawing
 from armpy.optimizer.program import Program
 from armpy.runtime.debugger import Debugger
 from armpy.runtime.direct import DirectCall, direct_call
