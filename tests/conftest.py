@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -26,6 +27,7 @@ def is_available(backend_id):
 
 
 def pytest_configure(config):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell ignores it for background jobs
     for backend_id in config.option.backend or ():
         if not is_available(backend_id):
             raise pytest.UsageError(f"the backend {backend_id} is not available")

@@ -3,6 +3,7 @@ import json
 import os
 import signal
 import socket
+import time
 
 import dask
 import numpy as np
@@ -128,5 +129,8 @@ def test_a_worker_that_is_killed_midway_loses_and_doubles_no_result(batch, monke
         victim = running.workers[0].pid
         after_ten_results(monkeypatch, lambda: os.kill(victim, signal.SIGKILL))
         assert batch("--scheduler", running.scheduler_address).json["done"] == COUNT
+        deadline = time.monotonic() + 60
+        while running.workers[0].pid == victim and time.monotonic() < deadline:  # the batch may end before the restart
+            time.sleep(0.1)
         assert running.workers[0].pid != victim
     assert results() == EXPECTED
