@@ -220,6 +220,6 @@ def _convolve(
             table_bytes + 4 * block_columns * (block_channels + variant.lanes) * layer.is_quantized,
             multiply_adds=layer.output.size * layer.depth,
             arithmetic=arithmetic,
-            rows=Rows.windowed(layer.output, layer.input, window) if by_rows else None,
+            rows=Rows.windowed(layer.output, layer.input, window) if by_rows and bundle == 1 else None,
         )
     )
