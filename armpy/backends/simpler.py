@@ -62,7 +62,7 @@ def resize_as_copies(layer: Resize) -> list[AnyLayer] | None:
         return [BroadcastTo(BroadcastToDescriptor(target.shape), [source], [target], layer.name)]
     if layer.only_copies:
         (batch, height, width, channels), (rows, columns) = source.shape, (each.lower for each in layer.samples)
-        if len(rows) <= height or channels * source.dtype.itemsize >= _LONG_PIXEL_BYTES:
+        if len(rows) <= height or len(columns) == 1 or channels * source.dtype.itemsize >= _LONG_PIXEL_BYTES:
             flat = source.like((batch, height * width, channels))
             pixels = Value.constant(np.add.outer(rows * width, columns))
             return [

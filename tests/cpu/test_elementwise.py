@@ -69,9 +69,10 @@ def test_extremes_of_bytes_are_one_exact_step(drawn, code, type):
 
 
 @pytest.mark.parametrize("type", ["float32", "quint8", "qint8"])
-def test_short_rows_with_one_number_each(drawn, type):
+def test_short_rows_with_a_column_or_a_row(drawn, type):
     rows, channels = edge(drawn, 129), pick(drawn, 2, 3, 7, 15, 31)
-    operands = [drawn.input((2, rows, channels), type), drawn.input((pick(drawn, 1, 2), rows, 1), type)]
+    other = pick(drawn, 1, 2), *pick(drawn, (rows, 1), (1, channels))
+    operands = [drawn.input((2, rows, channels), type), drawn.input(other, type)]
     drawn.op(pick(drawn, "SUB", "MUL"), operands[:: pick(drawn, 1, 1, -1)], any_zero_point(drawn, type))
     check(drawn)
 

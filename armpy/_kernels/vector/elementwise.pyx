@@ -199,16 +199,17 @@ cdef inline void combine_with_row(const Bilinear* shared, Patch patch) noexcept 
     cdef vf32 slopes[4]
     cdef vf32 starts[4]
     cdef vi32 x, flip = splat_byte(form.first_flip)
-    cdef Py_ssize_t row, done = 0, count = patch.columns
+    cdef Py_ssize_t row, lanes, done = 0, count = patch.columns, roomy = rows_with_room(&patch, 1, True, False)
     cdef int part
     while True:
         x = load_bytes(patch.places[2] + done, count) ^ splat_byte(form.second_flip)
         for part in range(4):
             slopes[part], starts[part] = linear_terms(&form, to_f32(byte_of_lanes(x, part)), True)
         for row in range(patch.rows):
-            x = load_bytes(patch.places[1] + row * patch.pitches[1] + done, count) ^ flip
+            lanes = VECTOR_BYTES if row < roomy else count
+            x = load_bytes(patch.places[1] + row * patch.pitches[1] + done, lanes) ^ flip
             x = apply_terms(&encoder, x, slopes, starts)
-            store_bytes(patch.places[0] + row * patch.pitches[0] + done, x, count)
+            store_bytes(patch.places[0] + row * patch.pitches[0] + done, x, lanes)
         if done + VECTOR_BYTES >= count:
             break
         done = min(done + VECTOR_BYTES, count - VECTOR_BYTES)
