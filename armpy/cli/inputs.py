@@ -14,11 +14,12 @@ import numpy as np
 from armpy.cli.model import Input, input_position
 from armpy.cli.options import EXISTING_FILE, assignments, grouped, words
 from armpy.cli.pictures import NORMALIZATIONS, PICTURE_SUFFIXES, Normalization, open_picture, picture_as_input
+from armpy.cli.sounds import sound_as_input
 from armpy.cli.text import lines_of, read_numbers
 from armpy.value import Array, Value, fits
 
 TEXT_SUFFIXES = (".txt", ".csv", ".tsv")
-INPUT_SUFFIXES = (".npy", *TEXT_SUFFIXES, *PICTURE_SUFFIXES)
+INPUT_SUFFIXES = (".npy", ".wav", *TEXT_SUFFIXES, *PICTURE_SUFFIXES)
 
 
 class Feed(NamedTuple):
@@ -50,6 +51,8 @@ class Reading(NamedTuple):
             real = self.quantize or array.dtype.kind == "f"
         elif suffix in TEXT_SUFFIXES:
             array, real = _load_text(name, content, value), self.quantize
+        elif suffix == ".wav":
+            return Feed(*sound_as_input(name, content, wanted))
         else:
             array, used = picture_as_input(open_picture(name, content), value, self.normalization())
             return Feed(array, f"{name}, with {used.name} normalization", content)

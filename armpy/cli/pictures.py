@@ -56,7 +56,7 @@ def open_picture(name: str, content: bytes) -> Image.Image:
         upright.load()
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         cause = "" if isinstance(error, UnidentifiedImageError) else f": {error}"
-        raise click.ClickException(f"{name} is not a .npy, .txt or .csv file, or a readable picture{cause}") from error
+        raise click.ClickException(f"{name} is not a .npy, .wav or text file, or a readable picture{cause}") from error
     if upright.mode.startswith("I"):  # Pillow would clip 16-bit greys at 255
         return Image.fromarray((np.asarray(upright) >> 8).astype(np.uint8))
     return upright.convert("RGBA" if upright.has_transparency_data else "RGB")

@@ -44,7 +44,7 @@ def run(
     iterations: int,
     as_json: bool,
 ) -> None:
-    """Run a model on pictures, .npy files or text.
+    """Run a model on pictures, sounds, .npy files or text.
 
     Give one INPUT for each of the .tflite MODEL's inputs, or none to run on made-up data. With no MODEL, a small
     bundled one reads a digit: the one in a sample picture, or in the INPUT.
