@@ -32,7 +32,7 @@ def int8(*shape, scales=0.5, zero_point=0, axis=0, block_size=0):
 def concrete(name, inputs, **fields):
     family = next(module for module in (convolution, detection, matmul, pooling, resize) if hasattr(module, name))
     kind, descriptor = getattr(family, name), getattr(family, f"{name}Descriptor")(**fields)
-    if kind.layout_inputs:
+    if kind.layout_inputs and "m_DataLayout" not in fields:
         descriptor.m_DataLayout = DataLayout.NHWC
     outputs = [Value(UNKNOWN_SHAPE, UNKNOWN_TYPE) for _ in range(kind.slot_counts(descriptor)[1])]
     (layer,), _ = specialize_layer(kind(descriptor, inputs, outputs), inputs)
@@ -50,6 +50,7 @@ REFUSALS = [
     ("Convolution2d", [real(5, 5, 4), FILTERS], {}, "input must have rank 4"),
     ("Convolution2d", [IMAGE, real(3, 3, 4)], {}, "weights must have rank 4"),
     ("Convolution2d", [IMAGE, real(6, 3, 3, 3)], {}, "has 4 channels, and each filter takes 3"),
+    ("Convolution2d", [IMAGE, FILTERS], {"m_DataLayout": DataLayout.NCHW}, "m_DataLayout is NCHW"),
     ("Convolution2d", [IMAGE, real(5, 3, 3, 2)], {}, "5 output channels do not divide among 2 groups"),
     ("Convolution2d", [IMAGE, real(6, 0, 3, 4)], {}, "window size is"),
     ("Convolution2d", [IMAGE, real(6, 9, 3, 4)], {}, "longer than the padded input"),

@@ -38,6 +38,12 @@ def channels_last(layer: AnyLayer) -> Iterator[AnyLayer]:
         yield Transpose(TransposeDescriptor(order), [result], [output], layer.name)
 
 
+def layout_note(layer: AnyLayer) -> str:
+    """For an error, because channels-first is Arm NN's default and is easily left in place by mistake."""
+    layout = getattr(layer.descriptor, "m_DataLayout", None)
+    return "".join(f" (m_DataLayout is {first.name})" for first in _CHANNELS_LAST if first == layout)
+
+
 def _reordered(value: Value, order: tuple[int, ...]) -> Value:
     moved = value.like(UNKNOWN_SHAPE)
     if (old := value.quantization) and not old.per_tensor:

@@ -12,7 +12,7 @@ from armpy.layers.base import require
 from armpy.layers.descriptor import LateDescriptor
 from armpy.limits import FOLDING_ALLOWANCE, MAX_RANK, MAX_TENSOR_BYTES
 from armpy.network.graph import AnyLayer, Graph
-from armpy.rewrites.layout import channels_last
+from armpy.rewrites.layout import channels_last, layout_note
 from armpy.rewrites.rescaling import rescaled
 from armpy.value import UNKNOWN_TYPE, Shape, Value, all_constant, fits, is_concrete
 
@@ -55,7 +55,7 @@ def specialize_layer(generic: AnyLayer, inputs: Sequence[Value]) -> tuple[list[A
                 unfolded.append(part)
     except _MALFORMED as error:
         layer.inputs = list(inputs)
-        raise LayerValidationException(f"{layer}: {error}") from error
+        raise LayerValidationException(f"{layer}: {error}{layout_note(generic)}") from error
     return unfolded, outputs
 
 
