@@ -1,6 +1,6 @@
 """Laying out weights for the register tiles, once, when a network is loaded."""
 
-from libc.stdint cimport int8_t, int16_t, int64_t, uint16_t, uint32_t, uint64_t
+from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memset
 
 ctypedef fused word:
@@ -12,12 +12,17 @@ ctypedef fused number:
     float
     int16_t
 
+ctypedef fused weight:
+    int8_t
+    int16_t
+
 cdef enum:  # the columns of a table of panels
     COLUMN
     COLUMNS
     WEIGHTS
     OFFSETS
     STEPS
+    QUAD_STEPS
 
 
 def find_live_steps(const word[:, ::1] words, const int64_t[:, ::1] panels, unsigned char[:, ::1] live):
@@ -75,6 +80,63 @@ def take_bytes(int16_t[::1] weights, int8_t[::1] taken, bint saturates):
             source[2 * pair + 1] -= second
             left |= source[2 * pair] | source[2 * pair + 1]
     return left != 0
+
+
+def find_excess(
+    const weight[:, ::1] weights, const int64_t[:, ::1] panels, bint saturates, unsigned char[:, ::1] marks
+):
+    """Mark, for each panel, the pairs of inputs in which `take_bytes` would leave something of some column."""
+    cdef Py_ssize_t panel, column, pair, pairs = weights.shape[1] // 2
+    cdef int16_t first, second, most = 128 if saturates else 256
+    cdef const weight* row
+    cdef unsigned char* marked
+    with nogil:
+        for panel in range(panels.shape[0]):
+            marked = &marks[panel, 0]
+            memset(marked, 0, pairs)
+            for column in range(panels[panel, COLUMN], panels[panel, COLUMN] + panels[panel, COLUMNS]):
+                row = &weights[column, 0]
+                for pair in range(pairs):
+                    first, second = row[2 * pair], row[2 * pair + 1]
+                    marked[pair] |= (
+                        (<uint16_t>(first + second + most) > <uint16_t>(2 * most))
+                        | (first != <int8_t>first) | (second != <int8_t>second)
+                    )
+
+
+def pack_mixed_panels(
+    const weight[:, ::1] weights, int64_t[:, ::1] panels, const uint16_t[:, ::1] excess, Py_ssize_t lanes,
+    unsigned char[::1] packed, int32_t[::1] steps
+):
+    """Write each panel's quads that have no excess as bytes, then the others as two pairs each, and fill in its row.
+
+    `steps` gets each one's number: a filter's quads count first, and then its pairs. `packed` must be zeros.
+    """
+    cdef Py_ssize_t panel, quad, half, column, columns, size, depth = weights.shape[1], count = depth // 4
+    cdef Py_ssize_t used = 0, listed = 0
+    cdef const weight* source
+    cdef char* target
+    cdef int index
+    with nogil:
+        for panel in range(panels.shape[0]):
+            columns, panels[panel, WEIGHTS], panels[panel, OFFSETS] = panels[panel, COLUMNS], used, listed
+            size = 4 * ((columns + lanes - 1) // lanes * lanes)
+            for quad in range(count):
+                if not excess[panel, quad]:
+                    source, target = &weights[panels[panel, COLUMN], 4 * quad], <char*>&packed[used]
+                    for column in range(columns):
+                        for index in range(4):
+                            target[4 * column + index] = <int8_t>source[column * depth + index]
+                    steps[listed], used, listed = quad, used + size, listed + 1
+            panels[panel, QUAD_STEPS] = listed - panels[panel, OFFSETS]
+            for half in range(2 * count):
+                if excess[panel, half // 2]:
+                    source, target = &weights[panels[panel, COLUMN], 2 * half], <char*>&packed[used]
+                    for column in range(columns):
+                        for index in range(2):
+                            (<int16_t*>target)[2 * column + index] = source[column * depth + index]
+                    steps[listed], used, listed = count + half, used + size, listed + 1
+            panels[panel, STEPS] = listed - panels[panel, OFFSETS]
 
 
 def transform_filters(const number[:, :, :, ::1] filters, const number[:, ::1] matrix, number[:, :, :, ::1] result):

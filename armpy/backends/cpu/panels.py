@@ -120,21 +120,22 @@ def _lay_out(words: Array, live: Array, table: Array, variant: Variant, store: W
     return weights
 
 
+def _excess(filters: Array, table: Array, variant: Variant) -> tuple[Array, Array]:
+    """The filters as [column][input], and for each panel and quad whether a byte product cannot take it whole."""
+    weights = _in_whole_words(filters, 4, filters.dtype, copy=False).reshape(len(filters), -1)
+    marks = np.empty((len(table), weights.shape[1] // 2), np.uint8)
+    packing.find_excess(weights, table, not variant.exact_quads, marks)
+    return weights, marks.view(np.uint16)
+
+
 def pack_mixed(filters: Array, table: Array, variant: Variant, store: WeightStore) -> Panels:
     """For MIXED, with one group. The steps number a filter's quads, and after them its pairs."""
-    columns, pairs = len(filters), _in_whole_words(filters, 4, np.int16, copy=True)
-    count = pairs.size // columns // 4
-    words = temporary((columns, 3 * count), np.uint32)
-    words[:, count:] = pairs.reshape(columns, -1).view(np.uint32)
-    quads = np.empty(pairs.size, np.int8)
-    packing.take_bytes(pairs.ravel(), quads, True)
-    words[:, :count] = quads.view(np.uint32).reshape(columns, count)
-    saturating = np.empty((len(table), count), np.uint8)
-    packing.find_live_steps(pairs.reshape(columns, -1).view(np.uint64), table, saturating)
-    live = np.concatenate([1 - saturating, saturating.repeat(2, 1)], 1)
-    weights = _lay_out(words, live, table, variant, store)
-    table[:, QUAD_STEPS], table[:, OFFSETS] = live[:, :count].sum(1), table[:, STEPS].cumsum() - table[:, STEPS]
-    return Panels(table, _marked(np.arange(3 * count, dtype=np.int32)[np.newaxis].repeat(len(live), 0), live), weights)
+    weights, excess = _excess(filters, table, variant)
+    counts = excess.shape[1] + (excess != 0).sum(1)
+    packed = store.take(int(counts @ -(-table[:, COLUMNS] // variant.lanes)) * variant.vector_bytes)
+    steps = np.empty(counts.sum(), np.int32)
+    packing.pack_mixed_panels(weights, table, excess, variant.lanes, packed, steps)
+    return Panels(table, steps, packed)
 
 
 def _marked(numbers: Array, live: Array) -> Array:
@@ -168,15 +169,13 @@ def integer_arithmetic(filters: Array, rows: int, variant: Variant, wide_inputs:
         return int(Arithmetic.QUADS)
     sample = filters[:_SAMPLED_COLUMNS]
     table = panel_table(panel_widths(len(sample), rows, variant))
-    rounds = as_words(sample, Arithmetic.QUADS, variant)
-    live, count = _live_steps(rounds, table)[1], rounds[0].shape[1]
-    quad_steps, first_steps = np.count_nonzero(live), np.count_nonzero(live[:, :count])
-    pair_steps = first_steps * -(-filters.shape[2] // 2) / -(-filters.shape[2] // variant.quad_step)
+    excess = _excess(sample, table, variant)[1]
+    quads, again = excess.size, int(np.count_nonzero(excess))
+    pair_steps = len(table) * filters.shape[1] * -(-filters.shape[2] // 2)
     if variant.exact_quads:
-        return int(Arithmetic.QUADS) if quad_steps < pair_steps else pairs
-    costs = {pairs: 2 * pair_steps, int(Arithmetic.QUADS): 3.15 * quad_steps}
-    if may_mix and rows > 2:
+        return int(Arithmetic.QUADS) if quads + again < pair_steps * variant.quad_step // 4 else pairs
+    costs = {pairs: 2.0 * pair_steps, int(Arithmetic.QUADS): 3.15 * (quads + again)}
+    if may_mix and rows > 2 and sample.size < 4 * np.count_nonzero(sample):  # it leaves out no steps of zeros
         staging = _MIXED_STAGING * variant.lanes / len(filters)
-        saturating = np.count_nonzero(live[:, count : 2 * count])
-        costs[int(Arithmetic.MIXED)] = len(table) * (count * (3.1 + staging) + _MIXED_OVERHEAD) + saturating
+        costs[int(Arithmetic.MIXED)] = quads * (3.1 + staging) + len(table) * _MIXED_OVERHEAD + again
     return min(costs, key=costs.__getitem__)
