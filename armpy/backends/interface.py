@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from armpy.backends.handles import HostTensorHandleFactory, IMemoryManager, ITensorHandleFactory
 from armpy.backends.workloads import IWorkloadFactory
@@ -53,6 +53,9 @@ class IBackendInternal(ABC):
 
     The constructor raises BackendUnavailableException where the backend cannot work.
     """
+
+    runs_natively: ClassVar[bool] = False
+    """Whether its workloads have a `native` runner, so that callers may bind one only to take that."""
 
     @abstractmethod
     def GetId(self) -> str: ...

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from armpy._kernels import engine
-from armpy.backends.handles import HostTensorHandleFactory, allocated
+from armpy.backends.handles import allocated
 from armpy.optimizer.program import Planner, Program
 from armpy.value import Shape, Value
 
@@ -54,17 +53,15 @@ def stage_call(
     if len(plan.steps) != 1:
         return None
     ((backend, layer),) = plan.steps
+    if not backend.runs_natively:
+        return None
     concrete = dict(zip(stage.graph.inputs + stage.graph.outputs, plan.graph.inputs + plan.graph.outputs, strict=True))
     results = [concrete.get(value, value) for value in outputs]
     tensor = {value: number for number, value in enumerate(layer.inputs + layer.outputs)}
     if any(value.is_constant for value in layer.inputs) or not all(v.is_constant or v in tensor for v in results):
         return None
     memory = backend.CreateTensorHandleFactory()
-    if not isinstance(memory, HostTensorHandleFactory):
-        return None
     handles = ([allocated(memory.CreateTensorHandle, v) for v in side] for side in (layer.inputs, layer.outputs))
     runner = backend.CreateWorkloadFactory().CreateLayerWorkload(layer, *handles).native
-    if not isinstance(runner, engine.Runner):
-        return None
     source = dict(zip(plan.graph.inputs, fed, strict=True))
     return DirectCall(runner, results, [source[value] for value in layer.inputs], list(map(tensor.get, results)))

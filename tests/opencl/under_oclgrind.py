@@ -12,7 +12,7 @@ from unittest import mock
 
 import pytest
 
-from armpy.backends.opencl import schedule, workload
+from armpy.backends.opencl import programs, workload
 from armpy.backends.opencl.device import Device, chosen_device
 from armpy.conformance.builder import ModelBuilder
 from armpy.conformance.cases import operator_cases
@@ -37,12 +37,12 @@ def overrun():
 
 
 def main(stride):
-    schedule.program = mock.Mock(side_effect=schedule.program)
+    programs.program = mock.Mock(side_effect=programs.program)
     for case in operator_cases()[::stride]:
         if is_small(model := case.model()):
             check(model, "GpuAcc")
     assert not pytest.main([str(Path(__file__).with_name("test_kernels.py")), "--seeds=1", "-qpno:cacheprovider"])
-    print(*{call.args[1] for call in schedule.program.call_args_list})
+    print(*{call.args[1] for call in programs.program.call_args_list})
 
 
 if __name__ == "__main__":

@@ -41,6 +41,7 @@ class CpuWorkload(IWorkload):
 
 class CpuBackend(CompilingBackend[Table]):
     lowerings = LOWERINGS
+    runs_natively = True
 
     def __init__(self) -> None:
         self._variant = chosen_variant()

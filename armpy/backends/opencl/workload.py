@@ -15,6 +15,7 @@ from armpy.backends.handles import ITensorHandle
 from armpy.backends.opencl.abi import packed
 from armpy.backends.opencl.device import Device, as_bytes
 from armpy.backends.opencl.schedule import Fault, Schedule, Step, Tensor
+from armpy.backends.opencl.shutdown import holding_off_exit
 from armpy.backends.opencl.tuning import Group, Tuner, launch_sizes
 from armpy.backends.places import Buffer, Place
 from armpy.backends.workloads import Event, IWorkload
@@ -94,9 +95,11 @@ class GpuWorkload(IWorkload):
         queue.finish()
         return min(map(_duration, events))
 
+    @holding_off_exit()
     def Execute(self) -> None:
         self._run(self._device.queue)
 
+    @holding_off_exit()
     def ExecuteTimed(self) -> Sequence[Event]:
         uploads, launches, downloads = self._run(self._device.timed_queue)
         steps = [
