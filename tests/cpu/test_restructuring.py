@@ -29,7 +29,7 @@ def tiny_cache():
 
 
 def inverted_residual(model, type):
-    narrow, wide, size = edge(model, 9), 7 + edge(model, 33), pick(model, 3, 5)
+    narrow, wide, size = edge(model, 9), 15 + edge(model, 25), pick(model, 3, 5)
     x = model.input((1, *model.shape(1, 9, 40), *model.shape(1, 9, 20), narrow), type)
     window = pick(model, {}, {"stride": (2, 2)}, {"stride": (3, 1)}, {"dilation": (2, 2)}, {"padding": "VALID"})
     expanded = convolve(model, x, narrow, wide, activation="RELU6")
