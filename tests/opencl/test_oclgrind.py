@@ -24,7 +24,8 @@ def simulate(folder, stride, *options):
 def test_no_kernel_leaves_its_tensors_or_races(tmp_path):
     printed, reported = simulate(tmp_path, 7)
     assert reported == ""
-    sources = "".join(path.read_text() for path in Path(armpy.backends.opencl.__path__[0], "kernels").iterdir())
+    folder = Path(armpy.backends.opencl.__file__).with_name("kernels")
+    sources = "".join(path.read_text() for path in folder.iterdir())
     assert set(printed.splitlines()[-1].split()) == set(re.findall(r"kernel void (\w+)", sources))
 
 
