@@ -1,5 +1,5 @@
 baseline_modules = ['bands', 'calls', 'codes', 'engine', 'host', 'integers', 'movement', 'packing', 'ranking', 'scalars']
-vector_modules = ['convolution', 'depthwise', 'elementwise', 'reductions', 'tiles', 'windows', 'winograd']
+vector_modules = ['convolution', 'depthwise', 'elementwise', 'reductions', 'strips', 'tiles', 'windows', 'winograd']
 vector_modules += ['cells', 'dots', 'fourier', 'integer_cells', 'nibbles', 'wide']
 
 foreach name : baseline_modules

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from numpy.typing import DTypeLike
+
 from armpy.network.graph import Graph
 from armpy.rewrites import channels, context, epilogues, padding, patterns
 from armpy.rewrites.driver import rewrite
+from armpy.rewrites.signedness import with_bytes_as
 from armpy.rewrites.tables import with_tables
 
 _PATTERNS = (
@@ -21,6 +24,7 @@ _PATTERNS = (
 _EPILOGUES = (epilogues.function_into_epilogue, epilogues.addition_into_epilogue)
 
 
-def fuse(graph: Graph) -> Graph:
-    """The same graph with the layers of `fused` in it."""
-    return rewrite(rewrite(with_tables(graph), _PATTERNS), _EPILOGUES)
+def fuse(graph: Graph, byte_type: DTypeLike | None = None) -> Graph:
+    """The same graph with the layers of `fused` in it, and its inner 8-bit tensors as `byte_type` where they can be."""
+    graph = rewrite(with_tables(graph), _PATTERNS)
+    return rewrite(with_bytes_as(graph, byte_type) if byte_type else graph, _EPILOGUES)

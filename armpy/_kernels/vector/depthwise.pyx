@@ -189,11 +189,6 @@ cdef void sweep_pairs(const Strip* strip, Py_ssize_t channel, const char* weight
     sweep_vector(PAIRS, strip, channel, weights, lanes)
 
 
-cdef void sweep_quads(const Strip* strip, Py_ssize_t channel, const char* weights, const Lanes* lanes) noexcept nogil:
-    if EXACT_QUADS:
-        sweep_vector(QUADS, strip, channel, weights, lanes)
-
-
 cdef inline void sweep(Arithmetic arithmetic, const Depthwise* d, const Strip* strip) noexcept nogil:
     cdef Lanes lanes = make_lanes(arithmetic, d, strip.padding)
     cdef const char* weights = strip.weights
@@ -343,4 +338,4 @@ def depthwise(Depthwise parameters):
 
 
 def sweeper(Arithmetic arithmetic):
-    return (<size_t>sweep_floats, <size_t>sweep_pairs, <size_t>sweep_quads)[<int>arithmetic]
+    return (<size_t>sweep_floats, <size_t>sweep_pairs)[<int>arithmetic]

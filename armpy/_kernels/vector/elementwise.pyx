@@ -165,7 +165,7 @@ cdef inline vi32 apply_terms(const Encoder* encoder, vi32 x, const vf32* slopes,
     cdef int part
     for part in range(4):
         steps[part] = multiply_add(to_f32(byte_of_lanes(x, part)), slopes[part], starts[part])
-    return encode(encoder, steps, True)
+    return interleaved(encode(encoder, steps))
 
 
 cdef inline void combine_with_column(const Bilinear* shared, Patch patch) noexcept nogil:

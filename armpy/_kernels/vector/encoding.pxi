@@ -6,6 +6,7 @@ cdef struct Encoding:
 cdef struct Encoder:
     vi16 zero_point
     vi32 low, high, flip
+    bint only_saturates  # to an unsigned byte, as after a ReLU
 
 cdef struct Bilinear:
     # product * a * b + first * a + second * b + constant, of two unsigned bytes: a quantized add, subtract or multiply.
@@ -18,20 +19,20 @@ cdef inline Encoder make_encoder(const Encoding* encoding) noexcept nogil:
     cdef Encoder encoder
     encoder.zero_point, encoder.flip = splat_i16(encoding.zero_point), splat_byte(encoding.flip)
     encoder.low, encoder.high = splat_byte(encoding.low), splat_byte(encoding.high)
+    encoder.only_saturates = encoding.zero_point == encoding.low == -128 and encoding.high == 127 and encoding.flip
     return encoder
 
 
-cdef inline vi32 encode(const Encoder* encoder, const vf32* steps, bint interleaved) noexcept nogil:
-    """Round four vectors of multiples of the scale, which are less than 2**31, to one of bytes."""
+cdef inline vi32 encode(const Encoder* encoder, const vf32* steps) noexcept nogil:
+    """Round four vectors of multiples of the scale, which are less than 2**31, to one of grouped bytes."""
     cdef vi32 whole[4]
     cdef vi32 narrow
     cdef int part
     for part in range(4):
         whole[part] = round_to_i32(steps[part])
-    if interleaved:
-        narrow = narrow_interleaved(whole[0], whole[1], whole[2], whole[3], encoder.zero_point)
-    else:
-        narrow = narrow_in_order(whole[0], whole[1], whole[2], whole[3], encoder.zero_point)
+    if encoder.only_saturates:
+        return narrow_unsigned(whole[0], whole[1], whole[2], whole[3])
+    narrow = narrow_signed(whole[0], whole[1], whole[2], whole[3], encoder.zero_point)
     return minimum_i8(maximum_i8(narrow, encoder.low), encoder.high) ^ encoder.flip
 
 
@@ -49,4 +50,4 @@ cdef inline vi32 combine(const Bilinear* form, const Encoder* encoder, vi32 a, v
     for part in range(4):
         slope, start = linear_terms(form, to_f32(byte_of_lanes(b, part)), multiplies)
         steps[part] = multiply_add(to_f32(byte_of_lanes(a, part)), slope, start)
-    return encode(encoder, steps, True)
+    return interleaved(encode(encoder, steps))

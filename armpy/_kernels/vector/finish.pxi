@@ -2,7 +2,6 @@
 # Every kernel that includes this has the same first operands.
 
 include "functions.pxi"
-include "encoding.pxi"
 
 cdef enum:
     TARGET = 0
@@ -22,54 +21,66 @@ cdef struct Finish:
     Bilinear addition  # of the result, after the table, and the residual
 
 
-cdef inline void requantize_rows(
-    const Finish* finish, char* target, Py_ssize_t pitch, const int32_t* sums, Py_ssize_t sums_pitch, Py_ssize_t rows,
-    Py_ssize_t columns, const float* scales, const char* table, const char* residual
+cdef inline void finish_byte_rows(
+    const Finish* finish, char* target, Py_ssize_t pitch, Py_ssize_t rows, Py_ssize_t columns, const char* table,
+    const char* residual
 ) noexcept nogil:
-    """It reads up to VECTOR_BYTES sums past the end of a row."""
-    cdef Encoder encoder = make_encoder(&finish.encoding), sum_encoder = make_encoder(&finish.addition.encoding)
+    cdef Encoder encoder = make_encoder(&finish.addition.encoding)
     cdef Bilinear addition = finish.addition
-    cdef Py_ssize_t row, done, place, period = finish.period
-    cdef const float* phase
-    cdef const int32_t* source
-    cdef vf32 steps[4]
+    cdef Py_ssize_t row, place, end
     cdef vi32 result
-    cdef int part
     for row in range(rows):
-        place, source, phase, done = row * pitch, sums + row * sums_pitch, scales, 0
-        while done < columns:
-            for part in range(4):
-                steps[part] = to_f32(load(source + part * LANES)) * load_f32(phase + part * LANES, LANES)
-            result = encode(&encoder, steps, False)
+        place, end = row * pitch, row * pitch + columns
+        while place < end:
+            result = load_bytes(target + place, end - place)
             if table:
                 result = look_up(table, result)
             if residual:
-                result = combine(&addition, &sum_encoder, result, load_bytes(residual + place, columns - done), False)
-            store_bytes(target + place, result, columns - done)
-            done, place, source = done + VECTOR_BYTES, place + VECTOR_BYTES, source + VECTOR_BYTES
-            phase += VECTOR_BYTES
-            if phase >= scales + period:
-                phase -= period
+                result = combine(&addition, &encoder, result, load_bytes(residual + place, end - place), False)
+            store_bytes(target + place, result, end - place)
+            place += VECTOR_BYTES
+
+
+cdef void finish_bytes(
+    const Finish* finish, char** operands, Py_ssize_t place, Py_ssize_t pitch, Py_ssize_t rows, Py_ssize_t columns
+) noexcept nogil:
+    """The table and the residual, on a block of bytes at offset `place` of the target."""
+    cdef char* target = operands[TARGET] + place
+    cdef char table[256]  # a copy, which no store can change, stays in registers
+    if pitch == columns:
+        rows, columns = 1, rows * columns
+    if operands[RESIDUAL]:
+        finish_byte_rows(finish, target, pitch, rows, columns, operands[TABLE], operands[RESIDUAL] + place)
+    elif operands[TABLE]:
+        memcpy(table, operands[TABLE], sizeof(table))
+        finish_byte_rows(finish, target, pitch, rows, columns, table, NULL)
 
 
 cdef void requantize(
     const Finish* finish, char** operands, Py_ssize_t place, Py_ssize_t pitch, const int32_t* sums,
     Py_ssize_t sums_pitch, Py_ssize_t rows, Py_ssize_t column, Py_ssize_t columns
 ) noexcept nogil:
-    """Turn a block of sums into bytes at offset `place` of the target. Whole dense rows make one run."""
+    """Turn a block of sums into finished bytes. It reads up to VECTOR_BYTES sums past the end of a row."""
+    cdef Encoder encoder = make_encoder(&finish.encoding)
     cdef const float* scales = <const float*>operands[SCALES] + column
-    cdef const char* table = operands[TABLE]
+    cdef const float* phase
+    cdef const int32_t* source
     cdef char* target = operands[TARGET] + place
+    cdef Py_ssize_t row, done, period = finish.period
+    cdef vf32 steps[4]
+    cdef int part
     if pitch == columns and sums_pitch == columns:
         rows, columns = 1, rows * columns
-    if operands[RESIDUAL]:
-        requantize_rows(
-            finish, target, pitch, sums, sums_pitch, rows, columns, scales, table, operands[RESIDUAL] + place
-        )
-    elif table:
-        requantize_rows(finish, target, pitch, sums, sums_pitch, rows, columns, scales, table, NULL)
-    else:
-        requantize_rows(finish, target, pitch, sums, sums_pitch, rows, columns, scales, NULL, NULL)
+    for row in range(rows):
+        source, phase, done = sums + row * sums_pitch, scales, 0
+        while done < columns:
+            for part in range(4):
+                steps[part] = to_f32(load(source + part * LANES)) * load_f32(phase + part * LANES, LANES)
+            store_bytes(target + row * pitch + done, in_order(encode(&encoder, steps)), columns - done)
+            done, source, phase = done + VECTOR_BYTES, source + VECTOR_BYTES, phase + VECTOR_BYTES
+            if phase >= scales + period:
+                phase -= period
+    finish_bytes(finish, operands, place, pitch, rows, columns)
 
 
 cdef inline void activate_block(

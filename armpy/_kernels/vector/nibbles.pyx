@@ -11,7 +11,7 @@ include "simd.pxi"
 cdef enum:
     TARGET
     SOURCE  # signed bytes
-    ROW_ENCODINGS  # each row's scale and zero point
+    ROW_ENCODINGS  # each row's scale, and its zero point as int32
     WEIGHTS
     COLUMN_TERMS  # for each panel, the real sum of each column's weights and then each column's bias
 
@@ -60,7 +60,7 @@ cdef inline void multiply_tile(
     for index in range(rows * VECTORS):
         row, vector = index // VECTORS, index % VECTORS
         column = (panel * VECTORS + vector) * LANES
-        value = totals[index] - splat(encoding[2 * row + 1]) * load_f32(terms + vector * LANES, LANES)
+        value = totals[index] - to_f32(splat_word(encoding + 2 * row + 1)) * load_f32(terms + vector * LANES, LANES)
         value = value * splat(encoding[2 * row]) + load_f32(terms + (VECTORS + vector) * LANES, LANES)
         if column < job.columns:
             store_f32(<float*>operands[TARGET] + (first_row + row) * job.columns + column, value, job.columns - column)

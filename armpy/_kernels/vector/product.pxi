@@ -5,6 +5,8 @@
 # so a convolution needs no copy of its windows, and steps whose weights are all zero can be left out.
 # A *panel* holds the weights of up to four vectors of columns (eight for a single row) as [step][column][word].
 
+include "encoding.pxi"
+
 cdef struct Panel:
     int64_t column, columns, weights, offsets, steps, quad_steps
 
@@ -21,6 +23,13 @@ cdef struct Product:
     Py_ssize_t pitch
     bint clamps
     float low, high
+    Result result  # what integer sums are stored as
+    const float* scales  # of the columns
+    const Encoder* encoder  # for REQUANTIZED
+    # For DEQUANTIZED:
+    const float* row_encodings  # each row's scale, and its zero point as int32
+    const int32_t* weight_sums
+    const float* real_bias
 
 ctypedef void (*multiply_function)(const Product* product) noexcept nogil
 

@@ -14,6 +14,7 @@ cdef struct Reduction:
     Py_ssize_t count, inner, source_bytes
     Fold fold
     Element source
+    int zero  # what a sum takes from each byte
     Affine target
 
 cdef struct Search:
@@ -92,19 +93,19 @@ cdef inline void fold_columns(
 
 
 cdef inline void sum_byte_columns(
-    bint is_signed, int vectors, float* target, const char* source, Py_ssize_t count, Py_ssize_t pitch, const char* end
+    bint is_signed, int vectors, const Reduction* job, float* target, const char* source, const char* end
 ) noexcept nogil:
     cdef vi16 totals[STRIP_VECTORS]
     cdef int16_t partial[STRIP_VECTORS * LANES]
     cdef vi32 short_row
     cdef const char* place
-    cdef Py_ssize_t _row, rows
+    cdef Py_ssize_t _row, rows, count = job.count, pitch = job.inner
     cdef int part
     memset(target, 0, 2 * vectors * VECTOR_BYTES)
     while count:
         rows = min(count, <Py_ssize_t>ROWS_IN_INT16)
         for part in range(vectors):
-            totals[part] = splat_i16(0)
+            totals[part] = splat_i16(-job.zero * rows)
         for _row in range(rows):
             for part in range(vectors):
                 place = source + part * 2 * LANES
@@ -146,7 +147,7 @@ cdef inline void fold_byte_rows(
     cdef int level, flipped = byte_flip(job.fold, job.source)
     cdef vi32 total, other, flip = splat_byte(flipped), nothing = splat_byte(0 if sums else -128), ones = splat_byte(-1)
     cdef vi32 kept = load_bytes(&ones, count - last)
-    cdef int excess = 0 if not (sums and flipped) else (128 if job.source == INT8 else -128) * count
+    cdef int excess = (job.zero + (flipped if job.source == INT8 else -flipped)) * count if sums else 0
     for row in range(rows):
         other = (load_bytes(source + last, end - source - last) ^ flip) & kept | nothing & ~kept
         total, other, done = fold_bytes(sums, nothing, other), nothing, 0
@@ -200,14 +201,14 @@ cdef inline void fold_strip(
     elif width == STRIP_VECTORS * LANES and element == FLOAT32:
         fold_columns(fold, STRIP_VECTORS, strip, <const float*>source, count, pitch, LANES)
     elif width == STRIP_VECTORS * LANES:
-        sum_byte_columns(element == INT8, STRIP_VECTORS // 2, strip, source, count, pitch, end)
+        sum_byte_columns(element == INT8, STRIP_VECTORS // 2, job, strip, source, end)
     else:
         while done < width:
             if element == FLOAT32:
                 fold_columns(fold, 1, strip + done, <const float*>source + done, count, pitch, width - done)
                 done += LANES
             else:
-                sum_byte_columns(element == INT8, 1, strip + done, source + done, count, pitch, end)
+                sum_byte_columns(element == INT8, 1, job, strip + done, source + done, end)
                 done += 2 * LANES
 
 
@@ -420,7 +421,7 @@ cdef int run_row_quantization(
         zero_point = (<int>(<float>0.5 - low / scale) if scale < INFINITY else 0) - (128 if job.element == INT8 else 0)
         affine = Affine(job.element, 1 / scale, zero_point)
         write_run(&affine, operands[0] + row * count, source, count)
-        encodings[2 * row], encodings[2 * row + 1] = scale, zero_point
+        encodings[2 * row], (<int32_t*>encodings)[2 * row + 1] = scale, <int32_t>zero_point
     return 0
 
 

@@ -66,9 +66,9 @@ cdef void write_run(const Affine* affine, char* target, const float* source, Py_
         while count >= VECTOR_BYTES:
             for part in range(4):
                 steps[part] = rescaled(source + part * LANES, LANES, scale, offset)
-            store(target, encode(&encoder, steps, False))
+            store(target, in_order(encode(&encoder, steps)))
             target, source, count = target + VECTOR_BYTES, source + VECTOR_BYTES, count - VECTOR_BYTES
         if count:
             for part in range(4):
                 steps[part] = rescaled(source + part * LANES, max(count - part * LANES, 0), scale, offset)
-            store_bytes(target, encode(&encoder, steps, False), count)
+            store_bytes(target, in_order(encode(&encoder, steps)), count)

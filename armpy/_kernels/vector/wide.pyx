@@ -138,8 +138,8 @@ def lookup():
 
 cdef struct Addition:
     double first_scale, second_scale, target_scale
-    int first_zero, second_zero, target_zero  # of the bytes as unsigned, which XOR with `flip` makes them
-    int flip
+    int first_zero, second_zero, target_zero  # of the bytes as unsigned, which XOR with their flips makes them
+    int first_flip, second_flip, target_flip
 
 
 cdef int run_addition(
@@ -152,9 +152,9 @@ cdef int run_addition(
     cdef Py_ssize_t index
     cdef double steps
     for index in range(begin, end):
-        steps = ((first[index] ^ job.flip) - job.first_zero) * job.first_scale
-        steps = (steps + ((second[index] ^ job.flip) - job.second_zero) * job.second_scale) / job.target_scale
-        target[index] = min(max(<int32_t>(steps + copysign(0.5, steps)) + job.target_zero, 0), 255) ^ job.flip
+        steps = ((first[index] ^ job.first_flip) - job.first_zero) * job.first_scale
+        steps = (steps + ((second[index] ^ job.second_flip) - job.second_zero) * job.second_scale) / job.target_scale
+        target[index] = min(max(<int32_t>(steps + copysign(0.5, steps)) + job.target_zero, 0), 255) ^ job.target_flip
     return 0
 
 

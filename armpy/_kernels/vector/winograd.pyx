@@ -218,6 +218,7 @@ cdef inline void convolve_block(
     cdef Py_ssize_t column, columns, index
     cdef Product product
     memset(zeros, 0, sizeof(zeros))
+    product.result = REAL
     product.pixels, product.rows = <const int32_t*>operands[PATCH_ROWS], block.rows * block.columns
     product.bias, product.residual, product.clamps = <const char*>zeros, NULL, False
     if winograd.integer:

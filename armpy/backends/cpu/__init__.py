@@ -64,6 +64,6 @@ class CpuBackend(CompilingBackend[Table]):
 
     def compile(self, graph: Graph) -> Table:
         builder = Builder(graph, self._variant, self._threads or thread_count(0), self._weights)
-        for builder.layer in fuse(graph).layers:
+        for builder.layer in fuse(graph, np.int8 if self._variant.signed_quad_inputs else np.uint8).layers:
             emit(builder, builder.layer)
         return Table(graph, builder)

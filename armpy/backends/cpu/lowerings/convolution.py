@@ -110,11 +110,11 @@ class _Direct:
             source, encodings = quantized_rows(builder, source, geometry.channels, variant.signed_quad_inputs)
         form, length = Form.of(source, arithmetic, variant), panels.word_length(arithmetic, variant)
         in_place = form.staging == Staging.AS_IT_IS and not geometry.reads_padding and self.run % length == 0
-        mixed = arithmetic == Arithmetic.MIXED
+        mixed, target_pitch = arithmetic == Arithmetic.MIXED, self.channels * layer.output.dtype.itemsize
         pixel_bytes = (
             geometry.channels * (3 if mixed else form.itemsize) * geometry.window.stride[0] * geometry.window.stride[1]
         )
-        most_pixels = block_pixels(pixel_bytes, 4 * self.channels, packed.weights.nbytes, variant)
+        most_pixels = block_pixels(pixel_bytes, target_pitch, packed.weights.nbytes, variant)
         blocks = Blocks(geometry, form, most_pixels, in_place and not mixed)
         offsets, widened = self._offsets(blocks, form.itemsize, length), None
         if mixed:
@@ -130,7 +130,6 @@ class _Direct:
             sums = weighted.weight_sums(builder, layer)
             bias, scales = sums * np.int64(-form.zero), layer.weight_scales
             terms = padded(np.concatenate([sums, real_bias(layer).view(np.int32)]), np.int32, variant)
-        target_pitch = self.channels * layer.output.dtype.itemsize
         image_strides = source.nbytes // geometry.images, geometry.rows * geometry.columns * target_pitch, 0
         operands = [
             *weighted.finish_operands(builder, self.epilogue, builder.operand(source), packed.weights, bias, scales),
@@ -185,7 +184,8 @@ def product_step(
     work = (pixels + 2) * vectors * (int(table[0, panels.STEPS]) * (1 if floats or variant.exact_quads else 1.3) + 4)
     threads = builder.threads_for(work)
     shares = min(threads, len(table)) if pixels < _PIXELS_WORTH_A_THREAD * threads else 1
-    chunk_columns = max(2 * _FIRST_CACHE_SHARE // (4 * blocks.pixels), widest, 4 * variant.vector_bytes)
+    element_bytes = 1 if result == Result.REQUANTIZED else 4
+    chunk_columns = max(2 * _FIRST_CACHE_SHARE // (element_bytes * blocks.pixels), widest, 4 * variant.vector_bytes)
     layout = blocks.layout()
     parameters = {
         "layout": layout,
@@ -199,14 +199,13 @@ def product_step(
         "shares": shares,
         "chunk_columns": chunk_columns,
     }
-    sums_bytes = 0 if result == Result.REAL else 4 * blocks.pixels * min(chunk_columns, channels)
     return Step(
         f"product {Arithmetic(arithmetic).name.lower()}",
         variant.convolution.convolution(parameters),
         operands,
         shares * blocks.units,
         work,
-        blocks.staged_bytes + (widened.staged_bytes if widened else 0) + sums_bytes,
+        blocks.staged_bytes + (widened.staged_bytes if widened else 0),
         most_tasks=max(pixels // blocks.pixels, 1) if shares == 1 else 1,
         arithmetic=arithmetic,
     )

@@ -15,6 +15,7 @@ from armpy.backends.cpu.lowering import Lowered, lowers, need
 from armpy.backends.cpu.lowerings import weighted
 from armpy.backends.cpu.lowerings.convolution import emit_convolution
 from armpy.backends.cpu.lowerings.movement import copy_step
+from armpy.backends.cpu.lowerings.strips import emit_strips, fits_strips
 from armpy.backends.cpu.machine import Variant, load_variant, runnable_instruction_sets
 from armpy.backends.cpu.memory import round_up
 from armpy.backends.cpu.step import Rows, Step
@@ -136,6 +137,9 @@ def _can_sweep(geometry: Geometry, columns: int) -> bool:
 def _emit(builder: Builder, epilogue: Epilogue) -> None:
     layer, target = epilogue.core, epilogue.output
     geometry, source, channels = Geometry.of(layer), _repeated_channels(builder, layer), layer.output_channels
+    if fits_strips(layer, geometry, builder.variant):
+        emit_strips(builder, epilogue, source, geometry)
+        return
     bundle = 1 if epilogue.residual else _bundle_size(geometry, channels, _variant_for(channels, builder.variant))
     if bundle == 1:
         _convolve(builder, epilogue, source, target, geometry, 1)
@@ -161,7 +165,7 @@ def _convolve(
     unscales = False
     if layer.is_quantized:
         filters = centered_filters(layer)
-        quads = variant.exact_quads and filters.min() >= -128 and filters.max() <= 127
+        quads = variant.exact_quads and not sweeps and filters.min() >= -128 and filters.max() <= 127
         arithmetic = Arithmetic.QUADS if quads else Arithmetic.PAIRS
         zero = layer.input.zero_point + 128 * quads * (signed - variant.signed_quad_inputs)
         bias, scales = weighted.integer_bias(builder, layer, zero), layer.multipliers

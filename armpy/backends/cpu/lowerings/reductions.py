@@ -61,13 +61,13 @@ def emit_reduction(
     builder: Builder, source: Value, target: Value, axes: tuple[int, ...], fold: int, divisor: int
 ) -> None:
     passes = list(_passes(source.shape, axes))
-    scale, terms = source.scale / divisor, source.size // target.size if fold == Fold.SUM else 1
-    last = formats.affine(target, scale, -source.zero_point * scale * terms)
+    scale = source.scale / divisor
+    last = formats.affine(target, scale, 0 if fold == Fold.SUM else -source.zero_point * scale)
     for number, (count, inner) in enumerate(passes, 1):
         result = target if number == len(passes) else Value((source.size // count,), np.float32)
         stored = last if result is target else formats.affine(result)
         parameters = {"count": count, "inner": inner, "fold": fold, "source": element(source), "target": stored}
-        parameters["source_bytes"] = source.nbytes
+        parameters |= {"source_bytes": source.nbytes, "zero": source.zero_point}
         kernel, operands = (
             builder.variant.reductions.reduction(parameters),
             [builder.place(result), builder.operand(source)],

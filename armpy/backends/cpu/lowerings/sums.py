@@ -193,10 +193,11 @@ def lower_short_addition(layer: ElementwiseBinary) -> Lowered:
     On so few elements the exact sum costs next to nothing.
     """
     need(not isinstance(layer, WithEpilogue), "the exact sum has no epilogue")
-    values, flip = (layer.output, *layer.inputs), 128 * (layer.output.dtype == np.int8)
-    parameters: dict[str, float] = {"flip": flip}
+    values = layer.output, *layer.inputs
+    parameters: dict[str, float] = {}
     for name, value in zip(("target", "first", "second"), values, strict=True):
-        parameters |= {f"{name}_scale": value.scale, f"{name}_zero": value.zero_point + flip}
+        flip = 128 * (value.dtype == np.int8)
+        parameters |= {f"{name}_scale": value.scale, f"{name}_zero": value.zero_point + flip, f"{name}_flip": flip}
 
     def emit(builder: Builder) -> None:
         kernel, size = builder.variant.wide.addition(parameters), layer.output.size

@@ -100,55 +100,95 @@ SIMD_INLINE vi32 byte_of_lanes(vi32 v, int which) {
     return (vi32)((vu32)v >> 8 * which) & 255;
 }
 
-#if defined(X86)
-/* The packs work inside each 128 bits: those hold four lanes of a, then four of b, c and d. */
-SIMD_INLINE x86_int x86_pack(vi32 a, vi32 b, vi32 c, vi32 d, vi16 offset) {
-    return X86(packs_epi16)(X86(adds_epi16)(X86(packs_epi32)((x86_int)a, (x86_int)b), (x86_int)offset),
-                            X86(adds_epi16)(X86(packs_epi32)((x86_int)c, (x86_int)d), (x86_int)offset));
-}
-#elif !SIMD_NEON
-SIMD_INLINE vi32 portable_saturate(vi32 v, vi16 offset) {
-    return truncate_to_i32(minimum(splat(127), maximum(splat(-128), to_f32(v) + (float)offset[0]))) & 255;
-}
-#endif
-
-/* Adds `offset` and saturates to signed bytes: all the lanes of a, then those of b, c and d. */
-SIMD_INLINE vi32 narrow_in_order(vi32 a, vi32 b, vi32 c, vi32 d, vi16 offset) {
-#if defined(X86)
-    vi32 order = lane_numbers() % (LANES / 4) * 4 + lane_numbers() / (LANES / 4);
-#if SIMD_AVX512
-    return (vi32)_mm512_permutexvar_epi32((x86_int)order, x86_pack(a, b, c, d, offset));
-#else
-    return (vi32)_mm256_permutevar8x32_epi32(x86_pack(a, b, c, d, offset), (x86_int)order);
-#endif
-#elif SIMD_NEON
-    return (vi32)vqmovn_high_s16(vqmovn_s16(vqaddq_s16(vqmovn_high_s32(vqmovn_s32(a), b), offset)),
-                                 vqaddq_s16(vqmovn_high_s32(vqmovn_s32(c), d), offset));
-#elif SIMD_SSE2
-    return (vi32)_mm_packs_epi16(_mm_adds_epi16(_mm_packs_epi32((__m128i)a, (__m128i)b), (__m128i)offset),
-                                 _mm_adds_epi16(_mm_packs_epi32((__m128i)c, (__m128i)d), (__m128i)offset));
-#else
+#if !defined(X86) && !SIMD_NEON && !SIMD_SSE2
+SIMD_INLINE vi32 portable_narrow(vi32 a, vi32 b, vi32 c, vi32 d, int offset, int low, int high) {
     vi32 parts[4] = {a, b, c, d};
     vi8 bytes;
     EACH(part, 4) {
-        vi32 saturated = portable_saturate(parts[part], offset);
-        EACH(i, LANES) bytes[part * LANES + i] = saturated[i];
+        vf32 saturated = minimum(splat(high), maximum(splat(low), to_f32(parts[part]) + (float)offset));
+        EACH(i, LANES) bytes[i / 4 * 16 + part * 4 + i % 4] = (int)saturated[i];
     }
     return (vi32)bytes;
+}
+#endif
+
+/* Adds `offset` and saturates to signed bytes, *grouped*: each 16 bytes hold four lanes of a, then of b, c and d. */
+SIMD_INLINE vi32 narrow_signed(vi32 a, vi32 b, vi32 c, vi32 d, vi16 offset) {
+#if defined(SSE)
+    return (vi32)SSE(packs_epi16)(SSE(adds_epi16)(SSE(packs_epi32)((x86_int)a, (x86_int)b), (x86_int)offset),
+                                  SSE(adds_epi16)(SSE(packs_epi32)((x86_int)c, (x86_int)d), (x86_int)offset));
+#elif SIMD_NEON
+    return (vi32)vqmovn_high_s16(vqmovn_s16(vqaddq_s16(vqmovn_high_s32(vqmovn_s32(a), b), offset)),
+                                 vqaddq_s16(vqmovn_high_s32(vqmovn_s32(c), d), offset));
+#else
+    return portable_narrow(a, b, c, d, offset[0], -128, 127);
 #endif
 }
 
-/* The same, but undoing `byte_of_lanes`: a goes to byte 0 of each lane, b to byte 1, and so on. */
-SIMD_INLINE vi32 narrow_interleaved(vi32 a, vi32 b, vi32 c, vi32 d, vi16 offset) {
+SIMD_INLINE vi32 narrow_unsigned(vi32 a, vi32 b, vi32 c, vi32 d) {
+#if defined(SSE)
+    return (vi32)SSE(packus_epi16)(SSE(packs_epi32)((x86_int)a, (x86_int)b), SSE(packs_epi32)((x86_int)c, (x86_int)d));
+#elif SIMD_NEON
+    return (vi32)vqmovun_high_s16(vqmovun_s16(vqmovn_high_s32(vqmovn_s32(a), b)), vqmovn_high_s32(vqmovn_s32(c), d));
+#else
+    return portable_narrow(a, b, c, d, 0, 0, 255);
+#endif
+}
+
+/* From grouped bytes to all the lanes of a, then those of b, c and d. */
+SIMD_INLINE vi32 in_order(vi32 grouped) {
+    vi32 order = lane_numbers() % (LANES / 4) * 4 + lane_numbers() / (LANES / 4);
+#if SIMD_AVX512
+    return (vi32)_mm512_permutexvar_epi32((x86_int)order, (x86_int)grouped);
+#elif SIMD_AVX2
+    return (vi32)_mm256_permutevar8x32_epi32((x86_int)grouped, (x86_int)order);
+#else
+    EACH(i, LANES) order[i] = grouped[order[i]];
+    return LANES == 4 ? grouped : order;
+#endif
+}
+
+/* Inside each 16 bytes, alternate the `size`-byte elements of the lower or upper halves of a and b. */
+SIMD_INLINE vi32 zip(vi32 a, vi32 b, int size, int upper) {
+#if defined(SSE)
+    x86_int x = (x86_int)a, y = (x86_int)b;
+    if (size == 1) return (vi32)(upper ? SSE(unpackhi_epi8)(x, y) : SSE(unpacklo_epi8)(x, y));
+    return (vi32)(upper ? SSE(unpackhi_epi16)(x, y) : SSE(unpacklo_epi16)(x, y));
+#elif SIMD_NEON
+    if (size == 1) return (vi32)(upper ? vzip2q_s8((vi8)a, (vi8)b) : vzip1q_s8((vi8)a, (vi8)b));
+    return (vi32)(upper ? vzip2q_s16((vi16)a, (vi16)b) : vzip1q_s16((vi16)a, (vi16)b));
+#else
+    char zipped[VECTOR_BYTES];
+    for (int i = 0; i < VECTOR_BYTES; i += size)
+        memcpy(zipped + i, (char *)(i / size % 2 ? &b : &a) + i / 16 * 16 + 8 * upper + i % 16 / size / 2 * size, size);
+    return load(zipped);
+#endif
+}
+
+/* From grouped bytes to the reverse of `byte_of_lanes`: a goes to byte 0 of each lane, b to byte 1, and so on. */
+SIMD_INLINE vi32 interleaved(vi32 grouped) {
     vi32 transpose __attribute__((unused)) = (lane_numbers() & 3) * 0x01010101 + 0x0c080400;
 #if defined(X86)
-    return (vi32)X86(shuffle_epi8)(x86_pack(a, b, c, d, offset), (x86_int)transpose);
+    return (vi32)X86(shuffle_epi8)((x86_int)grouped, (x86_int)transpose);
 #elif SIMD_NEON
-    return (vi32)vqtbl1q_u8((uint8x16_t)narrow_in_order(a, b, c, d, offset), (uint8x16_t)transpose);
+    return (vi32)vqtbl1q_u8((uint8x16_t)grouped, (uint8x16_t)transpose);
 #else
-    return portable_saturate(a, offset) | portable_saturate(b, offset) << 8 | portable_saturate(c, offset) << 16 |
-           portable_saturate(d, offset) << 24;
+    EACH(round, 2) grouped = zip(grouped, (vi32)swap_lanes((vf32)grouped, 2), 1, 0);
+    return grouped;
 #endif
+}
+
+/* `count` bytes of v, from byte `first` on. */
+SIMD_INLINE void store_piece(void *p, vi32 v, int first, ptrdiff_t count) {
+#if SIMD_AVX512
+    if (!__builtin_constant_p(count) || count & (count - 1)) {
+        _mm512_mask_storeu_epi8((char *)p - first, ~0ULL >> (VECTOR_BYTES - count) << first, (x86_int)v);
+        return;
+    }
+#endif
+    vi32 bytes[2] = {v};
+    if (__builtin_constant_p(count)) memcpy(p, (char *)&v + first, count);
+    else store_bytes(p, load((char *)bytes + first), count);
 }
 
 #if SIMD_AVX512
@@ -181,6 +221,17 @@ SIMD_INLINE x86_int avx2_look_up_quarter(const char *table, x86_int low, x86_int
 /* Each unsigned byte of `v` through a table of 256. */
 SIMD_INLINE vi32 look_up(const char *table, vi32 v) {
 #if SIMD_AVX512
+#if defined(__AVX512VNNI__) && !defined(SIMD_INSTRUCTIONS_IN_C)
+    /* Every CPU with VNNI but the first has byte permutes, so a branch saves a whole variant. */
+    if (__builtin_expect(!!__builtin_cpu_supports("avx512vbmi"), 1)) {
+        vi32 halves[2];
+        EACH(i, 2) {
+            halves[i] = load(table + 128 * i);
+            __asm__ volatile("vpermt2b %2, %1, %0" : "+v"(halves[i]) : "v"(v), "v"(load(table + 128 * i + 64)));
+        }
+        return (vi32)_mm512_mask_blend_epi8(_mm512_movepi8_mask((x86_int)v), (x86_int)halves[0], (x86_int)halves[1]);
+    }
+#endif
     vu16 words = (vu16)v;
     vu16 even = (vu16)avx512_look_up_words(table, words >> 1) >> ((words & 1) << 3);
     vu16 odd = (vu16)avx512_look_up_words(table, words >> 9) << ((~words & 256) >> 5);

@@ -7,7 +7,6 @@
 
 #define as_f32(vector) ((vf32)(vector))
 #define as_i32(vector) ((vi32)(vector))
-#define as_i16(vector) ((vi16)(vector))
 
 SIMD_INLINE vi32 splat_i32(int32_t x) { return x - (vi32){0}; }
 SIMD_INLINE vi16 splat_i16(int16_t x) { return x - (vi16){0}; }
@@ -148,7 +147,6 @@ SIMD_INLINE vf32 round_down(vf32 v) {
 }
 
 SIMD_INLINE vf32 to_f32(vi32 v) { return __builtin_convertvector(v, vf32); }
-SIMD_INLINE vi32 truncate_to_i32(vf32 v) { return __builtin_convertvector(v, vi32); }
 
 /* To nearest, ties to even. Exact to 2**22 either way; up to 2**31 it gives some integer beyond that. */
 SIMD_INLINE vi32 round_to_i32(vf32 v) {

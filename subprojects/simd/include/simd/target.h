@@ -14,6 +14,8 @@
 #if defined(__SSE2__) /* every x86-64 CPU has it, and compilers do not find its byte instructions by themselves */
 #include <emmintrin.h>
 #define SIMD_SSE2 1
+#define SSE(name) _mm_##name
+typedef __m128i x86_int;
 #endif
 #elif defined(__AVX512BW__)
 #include <immintrin.h>
@@ -36,6 +38,10 @@ typedef __m256i x86_int;
 #define VECTOR_REGISTERS 32
 #else
 #error "no supported instruction set is enabled; define SIMD_PORTABLE"
+#endif
+
+#if defined(X86) /* SSE names the instructions that every x86-64 CPU has, at any width */
+#define SSE X86
 #endif
 
 #define LANES (VECTOR_BYTES / 4)

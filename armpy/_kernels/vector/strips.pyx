@@ -1,0 +1,267 @@
+"""8-bit 3x3 and 5x5 depthwise convolution, for CPUs with exact byte products.
+
+A *strip* is one vector of an output row's bytes, and goes down a band of rows. The taps of each input row are zipped
+into lanes once, for all the outputs that meet the row. Narrowing the sums undoes the zip's order.
+
+A *bundle* is a run of pixels that strips cover with little overlap, and a *phase* is a strip's place in it.
+Each phase has its `Terms`, then its weights as [round][row][four taps][part].
+"""
+
+include "simd.pxi"
+include "product.pxi"
+include "finish.pxi"
+
+cdef enum:
+    PADDING = OWN_OPERANDS  # an input row of it, with `overreach` on each side
+    SECOND_ROUNDS  # for each phase, whether it has weights too large for one byte
+
+cdef enum:
+    WIDEST = 5
+
+cdef struct Strips:
+    Finish finish
+    size_t sweep
+    int flip, padding  # what is XORed into the inputs, and the zero point after that
+    Py_ssize_t height, width, channels, rows, columns
+    Py_ssize_t size, stride_y, stride_x, dilation_y, dilation_x, top, left
+    Py_ssize_t inside[WIDEST][2]  # for each tap, the bytes of an output row for which it is not in the padding
+    Py_ssize_t bundle, phases, phase_bytes, band_rows
+    Py_ssize_t overreach  # how far a strip may read past either end of a row. It is less than a row.
+    Py_ssize_t copies_offset
+
+cdef struct Terms:
+    vi32 bias[4]
+    vf32 scales[4]
+
+cdef struct Band:
+    const char** lines  # the input rows
+    Py_ssize_t outputs, target_pitch
+    char* target
+    Encoder encoder
+    vi32 ramp[2]  # zeros, then ones
+
+cdef struct Taps:
+    Py_ssize_t offsets[WIDEST]
+    bint masked
+    vi32 kept[WIDEST]
+    vi32 added[WIDEST]
+    # With a stride, each further pixel in the strip lies `gap` further on. The first of them starts at `boundary`.
+    Py_ssize_t boundary, channels, gap
+
+cdef struct Sweep:
+    const char** lines
+    char* target
+    Py_ssize_t offsets[WIDEST]
+    bint mends
+    const vi32* second_round
+
+ctypedef void (*sweep_function)(const Band*, const Taps*, const Terms*, bint again, char* target) noexcept nogil
+
+
+cdef inline vi32 bytes_from(const Band* band, Py_ssize_t first) noexcept nogil:
+    return load(<const char*>band.ramp + VECTOR_BYTES - first)
+
+
+cdef inline void find_taps(
+    int size, const Strips* s, const Band* band, Py_ssize_t column, Py_ssize_t start, Taps* taps
+) noexcept nogil:
+    cdef Py_ssize_t first, end, place = column * s.channels + start
+    cdef Py_ssize_t pixel = <int>start // <int>s.channels if s.bundle > 1 and s.stride_x > 1 else 0
+    cdef Py_ssize_t offset
+    cdef int tap
+    taps.channels, taps.gap = s.channels, (s.stride_x - 1) * s.channels
+    taps.boundary = (pixel + 1) * s.channels - start if taps.gap else VECTOR_BYTES
+    taps.masked = s.flip or place < s.inside[0][0] or place + VECTOR_BYTES > s.inside[size - 1][1]
+    offset = place + (column + pixel) * taps.gap - s.left * s.channels
+    for tap in range(size):
+        taps.offsets[tap] = offset + tap * s.dilation_x * s.channels
+    if not taps.masked:
+        return
+    for tap in range(size):
+        first = min(max(s.inside[tap][0] - place, 0), <Py_ssize_t>VECTOR_BYTES)
+        end = min(max(s.inside[tap][1] - place, 0), <Py_ssize_t>VECTOR_BYTES)
+        taps.kept[tap] = bytes_from(band, first) & ~bytes_from(band, end)
+        taps.added[tap] = taps.kept[tap] & splat_byte(s.flip) | ~taps.kept[tap] & splat_byte(s.padding)
+        if first >= end:
+            taps.offsets[tap] = 0
+
+
+cdef inline void mend_taps(int size, const Band* band, const Taps* taps, const char* line, vi32* row) noexcept nogil:
+    cdef Py_ssize_t boundary = taps.boundary
+    cdef vi32 later
+    cdef int tap
+    while boundary < VECTOR_BYTES:
+        later, line, boundary = bytes_from(band, boundary), line + taps.gap, boundary + taps.channels
+        for tap in range(size):
+            row[tap] = load(line + taps.offsets[tap]) & later | row[tap] & ~later
+    if taps.masked:
+        for tap in range(size):
+            row[tap] = row[tap] & taps.kept[tap] ^ taps.added[tap]
+
+
+cdef inline void zip_taps(const vi32* row, int count, vi32* quads) noexcept nogil:
+    """Each lane gets one byte of up to four taps."""
+    cdef vi32 first, second
+    cdef int half
+    for half in range(2):
+        first = zip_elements(row[0], row[min(1, count - 1)], 1, half)
+        second = zip_elements(row[2], row[min(3, count - 1)], 1, half) if count > 2 else first
+        quads[2 * half], quads[2 * half + 1] = zip_elements(first, second, 2, 0), zip_elements(first, second, 2, 1)
+
+
+cdef inline void add_row(
+    int size, int stride, int phase, const vi32* quads, const vi32* weights, int youngest, int oldest, vi32* sums
+) noexcept nogil:
+    """To the outputs in flight. The one that started `age` turns ago has the sums from 4 * age on."""
+    cdef int age, part
+    for age in range(WIDEST - 1, -1, -1):
+        if youngest <= age <= oldest and age * stride + phase < size:
+            for part in range(4):
+                sums[4 * age + part] = accumulate(
+                    QUADS, sums[4 * age + part], quads[part],
+                    weights[(age * stride + phase) * divide_up(size, 4) * 4 + part]
+                )
+
+
+cdef inline void take_turn(
+    int size, int stride, int youngest, int oldest, const Band* band, const Taps* taps, const Terms* terms,
+    const vi32* weights, Sweep* at, vi32* sums
+) noexcept nogil:
+    """Take in a stride of input rows, and finish the oldest output."""
+    cdef vi32 row[WIDEST]
+    cdef vi32 quads[4]
+    cdef vf32 steps[4]
+    cdef int index, phase, group, groups = divide_up(size, 4), last = (size - 1) // stride
+    for index in range(4):
+        sums[index] = terms.bias[index]
+    for phase in range(stride):
+        if youngest * stride + phase >= size:
+            break
+        for index in range(size):
+            row[index] = load(at.lines[phase] + at.offsets[index])
+        if unlikely(at.mends):
+            mend_taps(size, band, taps, at.lines[phase], row)
+        for group in range(groups):
+            zip_taps(row + 4 * group, size - 4 * group, quads)
+            add_row(size, stride, phase, quads, weights + 4 * group, youngest, oldest, sums)
+            if unlikely(at.second_round != NULL):
+                add_row(size, stride, phase, quads, at.second_round + 4 * group, youngest, oldest, sums)
+    if oldest >= last:
+        for index in range(4):
+            steps[index] = to_f32(sums[4 * last + index]) * terms.scales[index]
+        store(at.target, encode(&band.encoder, steps))
+        at.target += band.target_pitch
+    for index in range(4 * last + 3, 3, -1):
+        sums[index] = sums[index - 4]
+    at.lines += stride
+
+
+cdef inline void sweep(
+    int size, int stride, const Band* band, const Taps* taps, const Terms* terms, bint second_round, char* target
+) noexcept nogil:
+    """The first and last turns skip the outputs that do not exist."""
+    cdef vi32 sums[4 * WIDEST]
+    cdef vi32 held[12]
+    cdef const vi32* weights = <const vi32*>(terms + 1)
+    cdef Py_ssize_t _turn, outputs = band.outputs
+    cdef int index, last = (size - 1) // stride
+    cdef Sweep at
+    if not EXACT_QUADS:
+        return
+    at.lines, at.target, at.mends = band.lines, target, taps.masked or taps.boundary < VECTOR_BYTES
+    at.second_round = weights + 4 * size * divide_up(size, 4) if second_round else NULL
+    for index in range(size):
+        at.offsets[index] = taps.offsets[index]
+    if size == 3 and VECTOR_REGISTERS > 16:
+        for index in range(12):
+            held[index] = weights[index]
+        weights = held
+    for index in range(4 * (last + 1)):
+        sums[index] = splat_i32(0)
+    for index in range(last):
+        take_turn(size, stride, 0, index, band, taps, terms, weights, &at, sums)
+    for _turn in range(last, outputs):
+        take_turn(size, stride, 0, last, band, taps, terms, weights, &at, sums)
+    for index in range(1, last + 1):
+        if index > last - outputs:
+            take_turn(size, stride, index, last, band, taps, terms, weights, &at, sums)
+
+
+cdef void sweep_3(const Band* band, const Taps* taps, const Terms* terms, bint again, char* target) noexcept nogil:
+    sweep(3, 1, band, taps, terms, again, target)
+
+
+cdef void sweep_3_by_2(const Band* band, const Taps* taps, const Terms* terms, bint again, char* target) noexcept nogil:
+    sweep(3, 2, band, taps, terms, again, target)
+
+
+cdef void sweep_5(const Band* band, const Taps* taps, const Terms* terms, bint again, char* target) noexcept nogil:
+    sweep(5, 1, band, taps, terms, again, target)
+
+
+cdef void sweep_5_by_2(const Band* band, const Taps* taps, const Terms* terms, bint again, char* target) noexcept nogil:
+    sweep(5, 2, band, taps, terms, again, target)
+
+
+cdef inline void sweep_band(int size, const Strips* s, char** operands, const Band* band) noexcept nogil:
+    cdef Taps taps
+    cdef Py_ssize_t phase, start, column, covered = 0
+    while covered < s.columns:
+        column = min(covered, s.columns - s.bundle)
+        covered += s.bundle
+        for phase in range(s.phases):
+            start = min(phase * VECTOR_BYTES, s.bundle * s.channels - VECTOR_BYTES)
+            find_taps(size, s, band, column, start, &taps)
+            (<sweep_function>s.sweep)(
+                band, &taps, <const Terms*>(operands[WEIGHTS] + phase * s.phase_bytes), operands[SECOND_ROUNDS][phase],
+                band.target + column * s.channels + start
+            )
+
+
+cdef inline void find_lines(
+    const Strips* s, const char* image, const char* padding, Py_ssize_t row, Band* band, char* copies
+) noexcept nogil:
+    """The first and last rows may have no neighbour in memory, so strips that overreach get copies of them."""
+    cdef Py_ssize_t index, y = row * s.stride_y - s.top, size = s.width * s.channels
+    cdef Py_ssize_t count = (band.outputs - 1) * s.stride_y + s.size
+    for index in range(count):
+        band.lines[index] = image + y * size if 0 <= y < s.height else padding
+        if s.overreach and 0 <= y < s.height:
+            if index == 0 or index == count - 1 or y < s.dilation_y or y + s.dilation_y >= s.height:
+                band.lines[index] = <const char*>memcpy(copies + s.overreach, image + y * size, size)
+                copies += size
+        y += s.dilation_y
+
+
+cdef int run(const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* scratch) noexcept nogil:
+    cdef const Strips* s = <const Strips*>parameters
+    cdef Py_ssize_t image, row, rows, skipped, row_bytes = s.columns * s.channels
+    cdef Band band
+    band.lines, band.target_pitch = <const char**>scratch, s.dilation_y * row_bytes
+    band.encoder, band.ramp[0], band.ramp[1] = make_encoder(&s.finish.encoding), splat_i32(0), splat_i32(-1)
+    while begin < end:
+        image, row = begin // s.rows, begin % s.rows
+        rows = even_share(min(end - begin, s.rows - row), s.band_rows)
+        for skipped in range(min(s.dilation_y, rows)):  # rows a dilation apart read only rows a dilation apart
+            band.outputs = divide_up(rows - skipped, s.dilation_y)
+            band.target = operands[TARGET] + (begin + skipped) * row_bytes
+            find_lines(
+                s, operands[SOURCE] + image * s.height * s.width * s.channels, operands[PADDING] + s.overreach,
+                row + skipped, &band, scratch + s.copies_offset
+            )
+            if s.size == 3:
+                sweep_band(3, s, operands, &band)
+            else:
+                sweep_band(5, s, operands, &band)
+        finish_bytes(&s.finish, operands, begin * row_bytes, row_bytes, rows, row_bytes)
+        begin += rows
+    return 0
+
+
+def strips(Strips parameters):
+    """A unit is an output row."""
+    return kernel(run, &parameters, sizeof(parameters))
+
+
+def sweeper(int size, int stride):
+    return ((<size_t>sweep_3, <size_t>sweep_3_by_2), (<size_t>sweep_5, <size_t>sweep_5_by_2))[size == 5][stride == 2]
