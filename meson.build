@@ -58,9 +58,11 @@ kernel_args = [
 
 # Tiles are inline functions with constant sizes, whose loops must be unrolled whole to stay in registers.
 if cc.get_id() == 'gcc'
-  unrolling = ['--param=max-completely-peel-times=32', '--param=max-completely-peeled-insns=4000']
+  unrolling = ['--param=max-completely-peel-times=32', '--param=max-completely-peeled-insns=8000']
+  unrolling += ['--param=max-peel-branches=256']
   # On Arm, GCC's early scheduler moves a tile's products away from their loads, and then spills.
   unrolling += ['-fno-schedule-insns']
+  unrolling += ['-fno-inline-functions-called-once']
   unrolling += ['-fno-unswitch-loops', '-fno-split-loops', '-fno-tree-loop-distribute-patterns']
 else
   unrolling = ['-mllvm', '-unroll-threshold=4000']

@@ -56,7 +56,7 @@ def test_three_by_three_convolution(drawn, scheme, spare):
 @schemes
 def test_wide_three_by_three_convolutions_use_winograd_unless_byte_products_are_faster(model, scheme):
     weighted(model, "CONV_2D", scheme, (1, 24, 24, 48), (64, 3, 3, 48), **window_options())
-    direct = scheme != "float32" and chosen_variant().exact_quads
+    direct = scheme != "float32" and chosen_variant().exact_quads and chosen_variant().signed_quad_inputs
     assert check(model) == ["product" if direct else "winograd"]
 
 

@@ -14,6 +14,7 @@ cdef extern from "simd/simd.h" nogil:
         VECTOR_BYTES
         VECTOR_REGISTERS
         LANES
+        HAS_MASKS
         HAS_QUADS
         EXACT_QUADS
         SIGNED_QUAD_INPUTS
@@ -21,6 +22,7 @@ cdef extern from "simd/simd.h" nogil:
 
     bint unlikely(bint)
     void KEEP_IN_REGISTER(vi32)
+    void KEEP_IN_MEMORY(void*)
     vf32 as_f32(vi32)
     vi32 as_i32(vf32)
     vi32 pairs_as_i32 "as_i32"(vi16)

@@ -21,6 +21,55 @@ cdef enum:
     MOST_SUMS = 32
     STREAM_DISTANCE = 2048  # how far ahead a tile of few rows, which waits on memory, fetches its own weights
 
+# Counts as types, whose sizes are the numbers. Cython makes a function for each combination, and the compiler finds
+# registers for each tile on its own: in one large function it spills.
+cdef extern from *:
+    """
+    typedef char One[1], Two[2], Three[3], Four[4], Five[5], Six[6], Seven[7], Eight[8];
+    """
+    ctypedef struct One:
+        pass
+    ctypedef struct Two:
+        pass
+    ctypedef struct Three:
+        pass
+    ctypedef struct Four:
+        pass
+    ctypedef struct Five:
+        pass
+    ctypedef struct Six:
+        pass
+    ctypedef struct Seven:
+        pass
+    ctypedef struct Eight:
+        pass
+
+ctypedef fused Height:
+    One
+    Two
+    Three
+    Four
+    Five
+    Six
+    Seven
+    Eight
+
+ctypedef fused Width:  # in vectors
+    One
+    Two
+    Three
+    Four
+    Six
+    Eight
+
+ctypedef fused Kind:  # one more than an Arithmetic
+    One
+    Two
+    Three
+    Four
+    Five
+    Six
+
 
 cdef inline bint is_narrow(Arithmetic arithmetic) noexcept nogil:
     return arithmetic == HALF_WEIGHTS or arithmetic == BYTE_WEIGHTS
@@ -49,6 +98,7 @@ cdef inline void add_step(
 ) noexcept nogil:
     cdef vi32 weights[MOST_VECTORS]
     cdef vf32 float_weights[MOST_VECTORS]
+    cdef vi32 total
     cdef int row, vector, index
     for vector in range(vectors):
         if arithmetic == FLOATS:
@@ -68,10 +118,11 @@ cdef inline void add_step(
                 )
             else:
                 if arithmetic == QUADS:
-                    sums[index] = dot_quad_at(sums[index], sources[row] + offset, weights[vector])
+                    total = dot_quad_at(sums[index], sources[row] + offset, weights[vector])
                 else:
-                    sums[index] = dot_pair_at(sums[index], sources[row] + offset, weights[vector])
-                KEEP_IN_REGISTER(sums[index])
+                    total = dot_pair_at(sums[index], sources[row] + offset, weights[vector])
+                KEEP_IN_REGISTER(total)
+                sums[index] = total
 
 
 cdef inline const char* add_steps(
@@ -99,8 +150,9 @@ cdef inline const char* add_steps(
 
 cdef inline void sum_words(
     Arithmetic arithmetic, int rows, int vectors, const Product* product, Py_ssize_t first_row, const char** sources,
-    vi32* sums, const char* ahead, Py_ssize_t ahead_step
+    vi32* totals, const char* ahead, Py_ssize_t ahead_step
 ) noexcept nogil:
+    cdef vi32 sums[MOST_SUMS]  # apart from the totals, which the compiler may keep in memory
     cdef vf32 float_sums[MOST_SUMS]
     cdef Py_ssize_t done = product.quad_steps if arithmetic == MIXED else 0
     cdef int index
@@ -117,9 +169,8 @@ cdef inline void sum_words(
         PAIRS if arithmetic == MIXED else arithmetic, rows, vectors, sources, product.offsets + done,
         product.steps - done, product.weights + done * vectors * VECTOR_BYTES, sums, float_sums, ahead, ahead_step
     )
-    if is_float(arithmetic):
-        for index in range(rows * vectors):
-            sums[index] = as_i32(float_sums[index])
+    for index in range(rows * vectors):
+        totals[index] = as_i32(float_sums[index]) if is_float(arithmetic) else sums[index]
 
 
 cdef inline void sum_matrices(
@@ -173,10 +224,14 @@ cdef inline void store_requantized(
             store(target, encoded)
         elif slots > 4:
             store_piece(target + VECTOR_BYTES, encoded, 0, columns - VECTOR_BYTES)
+        elif slots < 4 and pitch == columns == slots * LANES and 4 * (group + 1) <= rows * slots:
+            store(target, encoded)
+            target += VECTOR_BYTES
         else:
-            for part in range(min(4 // slots, rows - 4 * group // slots)):
-                store_piece(target, encoded, part * slots * LANES, columns)
-                target += pitch
+            for part in range(4 // slots):
+                if 4 * group // slots + part < rows:
+                    store_piece(target, encoded, part * slots * LANES, columns)
+                    target += pitch
 
 
 cdef inline void dequantize(
@@ -222,12 +277,25 @@ cdef inline void store_words(
             )
 
 
+cdef inline void store_tile(
+    Arithmetic arithmetic, int rows, int vectors, const Product* product, Py_ssize_t first_row, vi32* sums,
+    Py_ssize_t last_lanes
+) noexcept nogil:
+    if not is_float(arithmetic) and product.result == REQUANTIZED:
+        store_requantized(rows, vectors, product, first_row, sums, (vectors - 1) * LANES + last_lanes)
+        return
+    if not is_float(arithmetic) and product.result == DEQUANTIZED:
+        dequantize(rows, vectors, product, first_row, sums)
+    store_words(rows, vectors, product, first_row, sums, last_lanes)
+
+
 cdef inline void multiply_tiles(
     Arithmetic arithmetic, int rows, int vectors, const Product* product, Py_ssize_t first_row, Py_ssize_t tiles
 ) noexcept nogil:
     if rows > tile_rows(arithmetic, vectors):
         return
     cdef vi32 sums[MOST_SUMS]
+    cdef vi32 parked[MOST_SUMS]
     cdef const char* sources[MOST_ROWS]
     cdef Py_ssize_t _tile, last_lanes = product.columns - (vectors - 1) * LANES
     cdef int row
@@ -243,88 +311,92 @@ cdef inline void multiply_tiles(
             sum_matrices(rows, vectors, product, sources, sums)
         else:
             sum_words(arithmetic, rows, vectors, product, first_row, sources, sums, ahead, ahead_step)
-        if not is_float(arithmetic) and product.result == REQUANTIZED:
-            if last_lanes == LANES:
-                store_requantized(rows, vectors, product, first_row, sums, vectors * LANES)
-            else:
-                store_requantized(rows, vectors, product, first_row, sums, product.columns)
-        else:
-            if not is_float(arithmetic) and product.result == DEQUANTIZED:
-                dequantize(rows, vectors, product, first_row, sums)
-            if is_float(arithmetic) and last_lanes == LANES:
-                store_words(rows, vectors, product, first_row, sums, LANES)
-            else:
-                store_words(rows, vectors, product, first_row, sums, last_lanes)
+        if last_lanes == LANES:
+            store_tile(arithmetic, rows, vectors, product, first_row, sums, LANES)
+        elif HAS_MASKS:
+            store_tile(arithmetic, rows, vectors, product, first_row, sums, last_lanes)
+        else:  # partial stores are calls, and sums that lived across those would never get registers
+            for row in range(rows * vectors):
+                parked[row] = sums[row]
+            KEEP_IN_MEMORY(parked)
+            store_tile(arithmetic, rows, vectors, product, first_row, parked, last_lanes)
         first_row += rows
         ahead += product.steps // 2 * ahead_step
 
 
-cdef inline void multiply_rows(Arithmetic arithmetic, int vectors, const Product* product) noexcept nogil:
+cdef void multiply_shape(
+    Kind* kind, Width* width, Height* height, const Product* product, Py_ssize_t first_row, Py_ssize_t tiles
+) noexcept nogil:
+    multiply_tiles(<Arithmetic>(sizeof(Kind) - 1), sizeof(Height), sizeof(Width), product, first_row, tiles)
+
+
+cdef inline void multiply_rows(Kind* kind, Width* width, const Product* product) noexcept nogil:
     """Cut the rows into tiles of at most two heights, so that no thin one is left over."""
-    cdef int remaining = product.rows, tiles = divide_up(remaining, tile_rows(arithmetic, vectors)), rows, count
+    cdef int tallest = tile_rows(<Arithmetic>(sizeof(Kind) - 1), sizeof(Width))
+    cdef int remaining = product.rows, tiles = divide_up(remaining, tallest), rows, count
     cdef Py_ssize_t first_row = 0
     while remaining:
         rows = (remaining + tiles - 1) // tiles
         count = remaining - tiles * (rows - 1)
         if rows == 1:
-            multiply_tiles(arithmetic, 1, vectors, product, first_row, count)
+            multiply_shape(kind, width, <One*>NULL, product, first_row, count)
         elif rows == 2:
-            multiply_tiles(arithmetic, 2, vectors, product, first_row, count)
+            multiply_shape(kind, width, <Two*>NULL, product, first_row, count)
         elif rows == 3:
-            multiply_tiles(arithmetic, 3, vectors, product, first_row, count)
+            multiply_shape(kind, width, <Three*>NULL, product, first_row, count)
         elif rows == 4:
-            multiply_tiles(arithmetic, 4, vectors, product, first_row, count)
+            multiply_shape(kind, width, <Four*>NULL, product, first_row, count)
         elif rows == 5:
-            multiply_tiles(arithmetic, 5, vectors, product, first_row, count)
+            multiply_shape(kind, width, <Five*>NULL, product, first_row, count)
         elif rows == 6:
-            multiply_tiles(arithmetic, 6, vectors, product, first_row, count)
+            multiply_shape(kind, width, <Six*>NULL, product, first_row, count)
         elif rows == 7:
-            multiply_tiles(arithmetic, 7, vectors, product, first_row, count)
+            multiply_shape(kind, width, <Seven*>NULL, product, first_row, count)
         else:
-            multiply_tiles(arithmetic, 8, vectors, product, first_row, count)
+            multiply_shape(kind, width, <Eight*>NULL, product, first_row, count)
         first_row, remaining, tiles = first_row + count * rows, remaining - count * rows, tiles - count
 
 
-cdef inline void multiply_panel(Arithmetic arithmetic, const Product* product) noexcept nogil:
+cdef inline void multiply_panel(Kind* kind, const Product* product) noexcept nogil:
     cdef int vectors = divide_up(product.columns, LANES)
     if vectors == 1:
-        multiply_rows(arithmetic, 1, product)
+        multiply_rows(kind, <One*>NULL, product)
     elif vectors == 2:
-        multiply_rows(arithmetic, 2, product)
+        multiply_rows(kind, <Two*>NULL, product)
     elif vectors == 3:
-        multiply_rows(arithmetic, 3, product)
+        multiply_rows(kind, <Three*>NULL, product)
     elif vectors == 4:
-        multiply_rows(arithmetic, 4, product)
+        multiply_rows(kind, <Four*>NULL, product)
     elif vectors == 6:
-        multiply_rows(arithmetic, 6, product)
+        multiply_rows(kind, <Six*>NULL, product)
     else:
-        multiply_rows(arithmetic, 8, product)
+        multiply_rows(kind, <Eight*>NULL, product)
 
 
 cdef void multiply_floats(const Product* product) noexcept nogil:
-    multiply_panel(FLOATS, product)
+    multiply_panel(<One*>NULL, product)
 
 
 cdef void multiply_pairs(const Product* product) noexcept nogil:
-    multiply_panel(PAIRS, product)
+    multiply_panel(<Two*>NULL, product)
 
 
 cdef void multiply_quads(const Product* product) noexcept nogil:
     if HAS_QUADS:
-        multiply_panel(QUADS, product)
+        multiply_panel(<Three*>NULL, product)
+
+
+cdef void multiply_half_weights(const Product* product) noexcept nogil:
+    multiply_panel(<Four*>NULL, product)
+
+
+cdef void multiply_byte_weights(const Product* product) noexcept nogil:
+    multiply_panel(<Five*>NULL, product)
 
 
 cdef void multiply_mixed(const Product* product) noexcept nogil:
     if HAS_QUADS and not EXACT_QUADS:
-        multiply_panel(MIXED, product)
-
-
-cdef void multiply_half_weights(const Product* product) noexcept nogil:
-    multiply_panel(HALF_WEIGHTS, product)
-
-
-cdef void multiply_byte_weights(const Product* product) noexcept nogil:
-    multiply_panel(BYTE_WEIGHTS, product)
+        multiply_panel(<Six*>NULL, product)
 
 
 def multiplier(Arithmetic arithmetic):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from typing import Any
 
 import numpy as np
@@ -53,16 +54,25 @@ def emit_convolution(builder: Builder, epilogue: Epilogue) -> None:
         _Direct(builder, epilogue, geometry, groups).emit()
 
 
+def _bundled(geometry: Geometry, size: int) -> Geometry:
+    window = geometry.window
+    wide = (window.size[0], window.size[1] + (size - 1) * window.stride[1])
+    window = window._replace(size=wide, stride=(window.stride[0], size * window.stride[1]))
+    return geometry._replace(columns=geometry.columns // size, window=window)
+
+
 class _Direct:
     def __init__(self, builder: Builder, epilogue: Epilogue, geometry: Geometry, groups: int) -> None:
-        self.builder, self.epilogue, self.geometry, self.groups = builder, epilogue, geometry, groups
+        self.builder, self.epilogue, self.unbundled, self.groups = builder, epilogue, geometry, groups
         self.layer: Any = epilogue.core
         self.variant = builder.variant
-        self.channels: int = self.layer.output_channels
+        self.bundle = self._bundle_size()
+        self.geometry = geometry = _bundled(geometry, self.bundle)
+        self.channels: int = self.layer.output_channels * self.bundle
         size_y, size_x = geometry.window.size
         # A run is the inputs that lie side by side: a row of the window, or a single pixel's.
         self.runs = size_y if groups == 1 and geometry.window.dilation[1] == 1 else size_y * size_x
-        self.run = self.layer.depth // self.runs
+        self.run = size_y * size_x * (geometry.channels // groups) // self.runs
         self.tile_rows = min(geometry.rows * geometry.columns, 5)
         weights = self.layer.weights
         dynamic = is_bytes(weights) and not weights.quantization.block_size and groups == 1 and self.run < 1 << 15
@@ -72,14 +82,36 @@ class _Direct:
         if self.layer.output.dtype == np.int32:  # the sums are stored as they are
             self.result = Result.REAL
 
+    def _bundle_size(self) -> int:
+        """How many neighbouring pixels pass for one, where a pixel's outputs would leave most of a vector idle.
+
+        Floats cannot: the zero weights between the pixels would pass on a NaN.
+        """
+        window, most = self.unbundled.window, self.variant.lanes // self.layer.output_channels
+        if not self.layer.is_quantized or self.groups > 1 or window.dilation[1] > 1 or window.stride[1] > window.size[1]:
+            return 1
+        shape = self.layer.output.shape
+        columns = math.gcd(self.unbundled.columns, shape[-2] if len(shape) > 3 and shape[-2] > 1 else 0)
+        return next((size for size in range(most, 1, -1) if columns % size == 0), 1)
+
+    def _integer_filters(self) -> Array:
+        """For a bundle, each pixel's filters at its own place in the wider window."""
+        filters, (size_y, size_x) = centered_filters(self.layer), self.geometry.window.size
+        if self.bundle > 1:
+            own = filters.reshape(len(filters), size_y, -1)
+            filters = np.zeros((self.bundle, *own.shape[:2], size_x * self.geometry.channels), own.dtype)
+            shift = self.geometry.window.stride[1] // self.bundle * self.geometry.channels
+            for pixel, wide in enumerate(filters):
+                wide[..., pixel * shift :][..., : own.shape[2]] = own
+        return filters.reshape(self.channels, self.runs, self.run)
+
     def _pack(self) -> tuple[int, panels.Panels]:
         if self.result == Result.REAL and not self.layer.is_quantized:
             filters = real_filters(self.layer).reshape(self.channels, self.runs, self.run)
             narrow = filters.dtype == np.float16 and self.tile_rows <= 2
             arithmetic = int(Arithmetic.HALF_WEIGHTS if narrow else Arithmetic.FLOATS)
         else:
-            filters = centered_filters(self.layer).reshape(self.channels, self.runs, self.run)
-            wide_inputs = self.layer.input.dtype == np.int16
+            filters, wide_inputs = self._integer_filters(), self.layer.input.dtype == np.int16
             arithmetic = panels.integer_arithmetic(filters, self.tile_rows, self.variant, wide_inputs, self.groups == 1)
         widths = panels.panel_widths(self.channels // self.groups, self.tile_rows, self.variant) * self.groups
         table, store = panels.panel_table(widths), self.builder.weights
@@ -103,7 +135,7 @@ class _Direct:
     def emit(self) -> None:
         builder, layer, geometry, variant = self.builder, self.layer, self.geometry, self.variant
         key = "direct", layer.type, layer.output_axis, self.result, self.runs, self.groups, self.tile_rows
-        types = layer.input.dtype.itemsize, layer.weights.quantization
+        types = layer.input.dtype.itemsize, layer.weights.quantization, self.bundle, self.run
         arithmetic, packed = builder.shared(layer.weights.stored, (key, types), self._pack)
         source, encodings = layer.input, None
         if self.result == Result.DEQUANTIZED:
@@ -124,6 +156,8 @@ class _Direct:
         terms = None
         if layer.is_quantized:
             bias, scales = weighted.integer_bias(builder, layer, form.zero), layer.multipliers
+            if self.bundle > 1:
+                bias, scales = np.tile(bias, self.bundle), np.tile(scales, self.bundle)
         elif self.result == Result.REAL:
             bias, scales = real_bias(layer), None
         else:
@@ -148,9 +182,10 @@ class _Direct:
         builder.add(step._replace(multiply_adds=layer.output.size * layer.depth, rows=rows))
 
     def _rows(self, weight_bytes: int) -> Rows | None:
-        source, target, geometry = self.layer.input, self.layer.output, self.geometry
+        source, target, geometry = self.layer.input, self.layer.output, self.unbundled
         if geometry == Geometry.pointwise(geometry.pixels, geometry.channels):
-            return Rows.aligned(target, {1: source}, weight_bytes)
+            rows = Rows.aligned(target, {1: source}, weight_bytes)
+            return rows if rows and rows.pixels % self.bundle == 0 else None
         upright = (geometry.rows, geometry.columns) == target.shape[1:3]
         return Rows.windowed(target, source, geometry.window, weight_bytes) if upright else None
 

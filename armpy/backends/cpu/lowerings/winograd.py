@@ -42,16 +42,18 @@ def best_patch_size(epilogue: Epilogue, geometry: Geometry, variant: Variant) ->
     layer, window = epilogue.core, geometry.window
     if window.size != (3, 3) or window.stride != (1, 1) or window.dilation != (1, 1):
         return 0
-    if layer.is_quantized and variant.exact_quads:
-        return 0
+    if layer.is_quantized and variant.exact_quads and variant.signed_quad_inputs:
+        return 0  # on Arm a product of pairs costs four of bytes
     inputs, outputs = geometry.channels, -(-layer.output_channels // variant.lanes)
-    steps, cycles = (-(-inputs // 2), 0.64) if layer.is_quantized else (inputs, 0.5)
+    steps = -(-inputs // 2) if layer.is_quantized else inputs
+    direct_steps = -(-inputs // 4) if layer.is_quantized and variant.exact_quads else steps
+    cycles = 0.64 if layer.is_quantized and not variant.exact_quads else 0.5
 
     def estimate(rows: int, positions: int, depth: int, overhead: float) -> float:
         streaming = geometry.images * positions * depth * outputs * variant.vector_bytes * _CYCLES_TO_STREAM_A_BYTE
         return max(rows * positions * outputs * (depth + 4) * cycles, streaming) + rows * positions * overhead
 
-    costs = {0: estimate(geometry.pixels, 1, 9 * steps, 0)}
+    costs = {0: estimate(geometry.pixels, 1, 9 * direct_steps, 0)}
     for size in _FILTER_TRANSFORMS:
         overhead = _TRANSFORM_CYCLES * (-(-steps // variant.lanes) + outputs) + 1
         costs[size] = 1.1 * estimate(_patches(geometry, size).pixels, (size + 2) ** 2, steps, overhead)

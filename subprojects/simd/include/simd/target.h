@@ -44,6 +44,7 @@ typedef __m256i x86_int;
 #define SSE X86
 #endif
 
+#define HAS_MASKS (VECTOR_BYTES == 64) /* for loading and storing part of a vector */
 #define LANES (VECTOR_BYTES / 4)
 #define SIMD_INLINE static inline __attribute__((always_inline))
 #define EACH(i, count) for (int i = 0; i < (count); i++)
@@ -63,3 +64,6 @@ typedef int8_t vi8 __attribute__((vector_size(VECTOR_BYTES)));
 #else
 #define KEEP_IN_REGISTER(vector) (void)0
 #endif
+
+/* Makes the compiler write what the pointer reaches before this point, and read it again after. */
+#define KEEP_IN_MEMORY(pointer) __asm__ volatile("" : : "r"(pointer) : "memory")
