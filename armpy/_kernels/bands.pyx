@@ -9,7 +9,7 @@ from libc.string cimport memcpy, memmove
 include "kernel.pxi"
 
 cdef enum:
-    MOST_LINKS = 8
+    MOST_LINKS = 16
     MOST_OPERANDS = 16
 
 LONGEST_CHAIN = MOST_LINKS

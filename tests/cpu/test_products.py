@@ -254,3 +254,50 @@ def test_weights_that_would_saturate_in_some_steps_only(drawn, scheme, size):
     data[..., drawn.rng.random(inputs) < 0.25] = limits.max
     given.weights.data = data.clip(limits.min, limits.max).astype(given.weights.dtype)
     check(drawn, portable=True)
+
+
+def after_relu(model, given):
+    product = model.operators.pop()
+    product.inputs[0] = model.op("RELU", [given.x])
+    model.operators.append(product)
+
+
+@pytest.mark.parametrize("kind", ["dense", "pointwise", "window", "dilated"])
+def test_products_after_a_relu_skip_its_zeros(drawn, kind):
+    inputs, outputs = 63 + edge(drawn, 129), 32 + edge(drawn, 257)
+    if kind == "dense":
+        given = weighted(drawn, "FULLY_CONNECTED", "float32", (15 + edge(drawn), inputs), (outputs, inputs))
+    else:
+        size, dilation = (1, 1) if kind == "pointwise" else (pick(drawn, 1, 2), 3), 1 + (kind == "dilated")
+        options = window_options("SAME", drawn.shape(2, 1, 2), (dilation, dilation))
+        x = (pick(drawn, 1, 2), *drawn.shape(2, 7, 20), inputs)
+        given = weighted(drawn, "CONV_2D", "float32", x, (outputs, *size, inputs), **options)
+    after_relu(drawn, given)
+    assert check(drawn)[-1] == ("sparse" if chosen_variant().lanes >= 8 else "product")
+
+
+@pytest.mark.parametrize("level", [-1, 1, np.nan, np.inf])
+def test_skipping_zeros_takes_inputs_that_are_all_alike(model, level):
+    given = weighted(model, "FULLY_CONNECTED", "float32", (20, 70), (50, 70))
+    given.x.samples = [np.full(given.x.shape, level, np.float32)]
+    after_relu(model, given)
+    check(model)
+
+
+@pytest.mark.parametrize("scheme", ["uint8", "int8_per_channel"])
+@pytest.mark.parametrize("outputs", [1, 2, 3, 8])
+def test_convolutions_with_few_outputs(drawn, scheme, outputs):
+    size, stride, inputs = drawn.shape(2, 1, 4), pick(drawn, 1, 2), edge(drawn, 17)
+    x = (pick(drawn, 1, 2), pick(drawn, 1, 5), stride * pick(drawn, 6, 16, 48, 1000), inputs)
+    options = window_options("SAME", (stride, stride))
+    check_product(drawn, weighted(drawn, "CONV_2D", scheme, x, (outputs, *size, inputs), **options))
+
+
+@pytest.mark.parametrize("scheme", ["uint8", "int8_per_channel"])
+@pytest.mark.parametrize("size", [3, 5])
+@pytest.mark.parametrize("channels", [1, 3, 8, 24, 63, 72])
+def test_square_depthwise_windows_whose_pixels_share_vectors(drawn, scheme, size, channels):
+    stride, dilation = pick(drawn, ((1, 1), (1, 1)), (drawn.shape(2, 1, 3), (1, 1)), ((1, 1), drawn.shape(2, 1, 3)))
+    image, options = random_window(drawn, (size, size), stride, dilation, (pick(drawn, 3, 70), 600 // channels))
+    x, weights = (pick(drawn, 1, 2), *image, channels), (1, size, size, channels)
+    check_product(drawn, weighted(drawn, "DEPTHWISE_CONV_2D", scheme, x, weights, **options))

@@ -51,6 +51,7 @@ cdef extern from "simd/simd.h" nogil:
     vi32 less(vf32, vf32)
     vi32 equal(vf32, vf32)
     vi32 first_lanes(Py_ssize_t count)
+    unsigned nonzero_lanes(vf32)
     vf32 choose(vi32 mask, vf32 yes, vf32 no)
     vf32 maximum(vf32, vf32)
     vf32 keep_highest(vf32 candidate, vf32 best)

@@ -148,28 +148,6 @@ cdef inline void restore_row(
             done += LANES
 
 
-cdef void finish_floats(
-    const Finish* finish, char** operands, Py_ssize_t place, Py_ssize_t pitch, const float* sums,
-    Py_ssize_t sums_pitch, Py_ssize_t rows, Py_ssize_t columns
-) noexcept nogil:
-    cdef char* target = operands[TARGET] + place
-    cdef const char* residual = operands[RESIDUAL] + place if operands[RESIDUAL] else NULL
-    cdef float low = finish.low, high = finish.high
-    cdef Py_ssize_t row, done
-    cdef vf32 value
-    if pitch == 4 * columns and sums_pitch == columns:
-        rows, columns = 1, rows * columns
-    for row in range(rows):
-        done = 0
-        while done < columns:
-            value = load_f32(sums + row * sums_pitch + done, LANES)
-            if residual:
-                value = value + load_f32(residual + row * pitch + 4 * done, columns - done)
-            store_f32(target + row * pitch + 4 * done, clamp(value, low, high), columns - done)
-            done += LANES
-    activate_block(finish, target, pitch, rows, columns)
-
-
 cdef inline void finish_block(
     int size, const Winograd* winograd, char** operands, const Block* block, Py_ssize_t column, Py_ssize_t columns,
     char* scratch

@@ -63,7 +63,8 @@ class CpuBackend(CompilingBackend[Table]):
         return CpuWorkload(compiled, inputs, outputs)
 
     def compile(self, graph: Graph) -> Table:
+        graph = fuse(graph, np.int8 if self._variant.signed_quad_inputs else np.uint8)
         builder = Builder(graph, self._variant, self._threads or thread_count(0), self._weights)
-        for builder.layer in fuse(graph, np.int8 if self._variant.signed_quad_inputs else np.uint8).layers:
+        for builder.layer in graph.layers:
             emit(builder, builder.layer)
         return Table(graph, builder)

@@ -1,4 +1,4 @@
-"""Join consecutive steps whose intermediate tensors would leave the cache, so that they run depth first."""
+"""Join consecutive steps to run depth first, where their tensors would leave the cache or pass between cores."""
 
 from __future__ import annotations
 
@@ -11,28 +11,30 @@ from armpy.backends.cpu.step import Rows, Step
 from armpy.backends.places import ARENA, Buffer, Place
 
 _FEWEST_BAND_PIXELS = 96  # with fewer, a product spends its time fetching weights
-_MOST_RECOMPUTED = 0.12  # of a thread's rows, where its share meets another's
+_CACHE_GAIN = 0.12  # the share of its work that a step saves when its large tensor stays in the cache
+_MEETING_WORK = 2500  # what each thread loses between two steps, in vector operations
 _LARGE_TENSOR = 0.5  # of the second cache, as is the next
 _BAND_MEMORY = 0.6
 
 
 def depth_first(steps: Sequence[Step], cache_bytes: int, threads: int) -> list[Step]:
     large = _LARGE_TENSOR * cache_bytes * threads
-    if not any(step.rows and _buffer(step.operands[0]).size > large for step in steps):
+    if threads == 1 and not any(step.rows and _buffer(step.operands[0]).size > large for step in steps):
         return list(steps)
     uses = Counter(buffer for step in steps for buffer in {_buffer(o) for o in step.operands if isinstance(o, Place)})
     chains: list[list[Step]] = []
     for step in steps:
         chain = chains[-1] if chains else []
-        if chain and _feeds(chain[-1], step, uses) and _buffer(chain[-1].operands[0]).size > large:
+        if chain and len(chain) < bands.LONGEST_CHAIN and _feeds(chain[-1], step, uses):
             longer = [*chain, step]
-            if len(longer) <= bands.LONGEST_CHAIN and _band_rows(longer, cache_bytes, threads):
+            gain = _MEETING_WORK * threads * (threads > 1)
+            if _buffer(chain[-1].operands[0]).size > large:
+                gain += _CACHE_GAIN * (chain[-1].work + step.work)
+            if gain > _wasted(longer, threads) - _wasted(chain, threads) and _band_rows(longer, cache_bytes):
                 chain.append(step)
                 continue
         chains.append([step])
-    return [
-        chain[0] if len(chain) == 1 else _joined(chain, _band_rows(chain, cache_bytes, threads)) for chain in chains
-    ]
+    return [chain[0] if len(chain) == 1 else _joined(chain, _band_rows(chain, cache_bytes)) for chain in chains]
 
 
 def _buffer(place: object) -> Buffer:
@@ -72,14 +74,18 @@ def _held_rows(chain: Sequence[Step], band_rows: int) -> list[int]:
     return held
 
 
-def _band_rows(chain: Sequence[Step], cache_bytes: int, threads: int) -> int:
+def _wasted(chain: Sequence[Step], threads: int) -> float:
+    """The work lost to rows that two threads both make, and to whole rows that do not share out evenly."""
+    if threads == 1 or len(chain) == 1:
+        return 0
+    height = _rows(chain[-1]).height
+    repeated = sum((held - 1) / _rows(s).height * s.work for s, held in zip(chain, _held_rows(chain, 1), strict=True))
+    return (threads - 1) * repeated + -height % threads / height * sum(step.work for step in chain)
+
+
+def _band_rows(chain: Sequence[Step], cache_bytes: int) -> int:
     """The tallest band that fits the cache, or 0 if the chain would not pay."""
     last, weights = _rows(chain[-1]), sum(_rows(step).weight_bytes for step in chain)
-    halos = [
-        (held - 1) / _rows(step).height * step.work for step, held in zip(chain, _held_rows(chain, 1), strict=True)
-    ]
-    if (threads - 1) * sum(halos) > _MOST_RECOMPUTED * sum(step.work for step in chain):
-        return 0
     rows = min(last.height, 64)
     while rows and _buffer_bytes(chain, rows) + min(weights, cache_bytes // 4) > _BAND_MEMORY * cache_bytes:
         rows = rows * 3 // 4

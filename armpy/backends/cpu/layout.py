@@ -48,6 +48,11 @@ class Geometry(NamedTuple):
         window = self.window
         return (outputs - 1) * window.stride[axis] + (window.size[axis] - 1) * window.dilation[axis] + 1
 
+    def runs(self, groups: int = 1) -> int:
+        """A run is the inputs of a window that lie side by side: one of its rows, or a single pixel's."""
+        size_y, size_x = self.window.size
+        return size_y if groups == 1 and self.window.dilation[1] == 1 else size_y * size_x
+
     @property
     def reads_padding(self) -> bool:
         return (
@@ -104,6 +109,21 @@ class Blocks:
         if self.rows > 1:
             across = np.add.outer(np.arange(self.rows) * (stride_y * self.row_bytes), across)
         return across.astype(np.int32).ravel()
+
+    def word_offsets(self, groups: int, length: int) -> Array:
+        """Where each `length` inputs of each run of each group's window lie, from the start of the window."""
+        geometry, itemsize = self.geometry, self._form.itemsize
+        (size_y, size_x), (dilation_y, dilation_x) = geometry.window.size, geometry.window.dilation
+        runs = geometry.runs(groups)
+        run_bytes = size_y * size_x * (geometry.channels // groups) // runs * itemsize
+        offsets = np.arange(0, run_bytes, length * itemsize)
+        if runs > size_y:
+            offsets = np.add.outer(np.arange(size_x) * (dilation_x * self.pixel_bytes), offsets)
+        if size_y > 1:
+            offsets = np.add.outer(np.arange(size_y) * (dilation_y * self.row_bytes), offsets)
+        if groups > 1:
+            offsets = np.add.outer(np.arange(groups) * run_bytes, offsets)
+        return offsets.astype(np.int32).ravel()
 
     def layout(self) -> dict[str, Any]:
         geometry, window = self.geometry, self.geometry.window

@@ -110,13 +110,13 @@ def _live_steps(rounds: list[Array], table: Array) -> tuple[Array, Array]:
     return words, live
 
 
-def _lay_out(words: Array, live: Array, table: Array, variant: Variant, store: WeightStore) -> Array:
+def lay_out(words: Array, live: Array, table: Array, lanes: int, store: WeightStore) -> Array:
     table[:, STEPS] = live.sum(1)
-    sizes = [row[STEPS] * round_up(row[COLUMNS], variant.lanes) * words.itemsize for row in table.tolist()]
+    sizes = [row[STEPS] * round_up(row[COLUMNS], lanes) * words.itemsize for row in table.tolist()]
     *starts, size = itertools.accumulate(sizes, initial=0)
     table[:, WEIGHTS] = starts
     weights = store.take(size)
-    packing.pack_panels(words, table, live, variant.lanes, weights)
+    packing.pack_panels(words, table, live, lanes, weights)
     return weights
 
 
@@ -146,7 +146,7 @@ def pack(rounds: list[Array], table: Array, groups: int, variant: Variant, store
     """Fill in the table, and lay the panels out in its order without the steps that are all zero."""
     words, live = _live_steps(rounds, table)
     filter_steps = rounds[0].shape[1]
-    weights = _lay_out(words, live, table, variant, store)
+    weights = lay_out(words, live, table, variant.lanes, store)
     # Panels with every step share the start of the list.
     if groups > 1:
         table[:, OFFSETS] = table[:, COLUMN] // (len(words) // groups) * filter_steps

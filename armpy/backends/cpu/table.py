@@ -18,12 +18,13 @@ from armpy.backends.places import Buffer, Place, Places, lifetimes
 from armpy.backends.strided import address
 from armpy.errors import InvalidArgumentException
 from armpy.network.graph import AnyLayer, Graph
+from armpy.rewrites.zeros import rectified_values
 from armpy.value import Array, Value
 
 T = TypeVar("T")
 
 # In vector operations, of which a core does about five thousand in a microsecond.
-_WORTH_A_THREAD = 6_000
+_WORTH_A_THREAD = 3_000
 _WORTH_A_TASK = 600_000
 _BETWEEN_SIGNAL_CHECKS = 300_000_000
 
@@ -34,6 +35,7 @@ class Builder(Places):
     def __init__(self, graph: Graph, variant: Variant, threads: int, weights: WeightStore) -> None:
         super().__init__([*graph.inputs, *graph.outputs])
         self.variant, self.threads, self.weights = variant, threads, weights
+        self.rectified = rectified_values(graph)
         self.steps: list[Step] = []
         self.layer: AnyLayer | None = None
         self.kept: list[object] = []

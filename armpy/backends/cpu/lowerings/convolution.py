@@ -15,8 +15,9 @@ from armpy.backends.cpu.formats import element
 from armpy.backends.cpu.layout import Blocks, Form, Geometry
 from armpy.backends.cpu.lowering import Lowered, lowers
 from armpy.backends.cpu.lowerings import weighted, winograd
+from armpy.backends.cpu.lowerings.sparse import emit_sparse, sparse_cost
 from armpy.backends.cpu.machine import Variant
-from armpy.backends.cpu.step import Operand, Rows, Step
+from armpy.backends.cpu.step import Operand, Step
 from armpy.backends.cpu.table import Builder
 from armpy.backends.places import Buffer, Place
 from armpy.backends.weights import centered_filters, real_bias, real_filters
@@ -27,9 +28,8 @@ from armpy.value import Array, Value, is_bytes
 
 _FIRST_CACHE_SHARE = 24 << 10
 _FEWEST_BLOCK_PIXELS = 36
-_MOST_BLOCK_PIXELS = 132
+_MOST_BLOCK_PIXELS = 396
 _WORTH_QUANTIZING = 1 << 14  # multiply-adds, below which floats are as fast and more exact
-_PIXELS_WORTH_A_THREAD = 40
 
 
 @lowers(Convolution2d, FullyConnected)
@@ -47,9 +47,12 @@ def emit_convolution(builder: Builder, epilogue: Epilogue) -> None:
         geometry, groups = Geometry.pointwise(layer.rows, layer.depth), 1
     else:
         geometry, groups = Geometry.of(layer), layer.groups
-    finishes = layer.output.dtype != np.int32
-    if finishes and groups == 1 and (size := winograd.best_patch_size(epilogue, geometry, builder.variant)):
+    plain = groups == 1 and layer.output.dtype != np.int32
+    sparse = sparse_cost(builder, layer, geometry) if plain else None
+    if plain and (size := winograd.best_patch_size(epilogue, geometry, builder.variant, sparse or 1)):
         winograd.emit_winograd(builder, epilogue, geometry, size)
+    elif sparse:
+        emit_sparse(builder, epilogue, geometry)
     else:
         _Direct(builder, epilogue, geometry, groups).emit()
 
@@ -70,8 +73,7 @@ class _Direct:
         self.geometry = geometry = _bundled(geometry, self.bundle)
         self.channels: int = self.layer.output_channels * self.bundle
         size_y, size_x = geometry.window.size
-        # A run is the inputs that lie side by side: a row of the window, or a single pixel's.
-        self.runs = size_y if groups == 1 and geometry.window.dilation[1] == 1 else size_y * size_x
+        self.runs = geometry.runs(groups)
         self.run = size_y * size_x * (geometry.channels // groups) // self.runs
         self.tile_rows = min(geometry.rows * geometry.columns, 5)
         weights = self.layer.weights
@@ -88,7 +90,12 @@ class _Direct:
         Floats cannot: the zero weights between the pixels would pass on a NaN.
         """
         window, most = self.unbundled.window, self.variant.lanes // self.layer.output_channels
-        if not self.layer.is_quantized or self.groups > 1 or window.dilation[1] > 1 or window.stride[1] > window.size[1]:
+        if (
+            not self.layer.is_quantized
+            or self.groups > 1
+            or window.dilation[1] > 1
+            or window.stride[1] > window.size[1]
+        ):
             return 1
         shape = self.layer.output.shape
         columns = math.gcd(self.unbundled.columns, shape[-2] if len(shape) > 3 and shape[-2] > 1 else 0)
@@ -120,18 +127,6 @@ class _Direct:
         words = panels.as_words(filters, arithmetic, self.variant)
         return arithmetic, panels.pack(words, table, self.groups, self.variant, store)
 
-    def _offsets(self, blocks: Blocks, itemsize: int, length: int) -> Array:
-        """Where each word of each group's filter lies, from the start of the window."""
-        (size_y, size_x), (dilation_y, dilation_x) = self.geometry.window.size, self.geometry.window.dilation
-        offsets = np.arange(0, self.run * itemsize, length * itemsize)
-        if self.runs > size_y:
-            offsets = np.add.outer(np.arange(size_x) * (dilation_x * blocks.pixel_bytes), offsets)
-        if size_y > 1:
-            offsets = np.add.outer(np.arange(size_y) * (dilation_y * blocks.row_bytes), offsets)
-        if self.groups > 1:
-            offsets = np.add.outer(np.arange(self.groups) * (self.run * itemsize), offsets)
-        return offsets.astype(np.int32).ravel()
-
     def emit(self) -> None:
         builder, layer, geometry, variant = self.builder, self.layer, self.geometry, self.variant
         key = "direct", layer.type, layer.output_axis, self.result, self.runs, self.groups, self.tile_rows
@@ -148,7 +143,7 @@ class _Direct:
         )
         most_pixels = block_pixels(pixel_bytes, target_pitch, packed.weights.nbytes, variant)
         blocks = Blocks(geometry, form, most_pixels, in_place and not mixed)
-        offsets, widened = self._offsets(blocks, form.itemsize, length), None
+        offsets, widened = blocks.word_offsets(self.groups, length), None
         if mixed:
             widened = Blocks(geometry, Form.of(source, Arithmetic.PAIRS, variant), most_pixels, in_place=False)
             pairs = np.add.outer(2 * offsets, np.array([0, 4], np.int32) + blocks.staged_bytes)
@@ -178,16 +173,9 @@ class _Direct:
         step = product_step(
             builder, blocks, packed.table, arithmetic, self.result, finish, target_pitch, operands, widened
         )
-        rows = self._rows(packed.weights.nbytes) if step.units == blocks.units and not encodings else None
-        builder.add(step._replace(multiply_adds=layer.output.size * layer.depth, rows=rows))
-
-    def _rows(self, weight_bytes: int) -> Rows | None:
-        source, target, geometry = self.layer.input, self.layer.output, self.unbundled
-        if geometry == Geometry.pointwise(geometry.pixels, geometry.channels):
-            rows = Rows.aligned(target, {1: source}, weight_bytes)
-            return rows if rows and rows.pixels % self.bundle == 0 else None
-        upright = (geometry.rows, geometry.columns) == target.shape[1:3]
-        return Rows.windowed(target, source, geometry.window, weight_bytes) if upright else None
+        rows = weighted.rows_of(layer, self.unbundled, packed.weights.nbytes)
+        by_rows = rows and rows.pixels % self.bundle == 0 and step.units == blocks.units and not encodings
+        builder.add(step._replace(multiply_adds=layer.output.size * layer.depth, rows=rows if by_rows else None))
 
 
 def block_pixels(input_bytes: int, output_bytes: int, weight_bytes: int, variant: Variant) -> int:
@@ -210,15 +198,15 @@ def product_step(
     operands: list[Operand],
     widened: Blocks | None = None,
 ) -> Step:
-    """The call of the convolution kernel. Threads share out the pixels or, where those are few, the panels."""
+    """The call of the convolution kernel."""
     variant, pixels = builder.variant, blocks.geometry.pixels
     widths = table[:, panels.COLUMNS].tolist()
     channels, widest = sum(widths), max(widths)
     vectors = -(-channels // variant.lanes)
     floats = arithmetic in (Arithmetic.FLOATS, Arithmetic.HALF_WEIGHTS)
-    work = (pixels + 2) * vectors * (int(table[0, panels.STEPS]) * (1 if floats or variant.exact_quads else 1.3) + 4)
-    threads = builder.threads_for(work)
-    shares = min(threads, len(table)) if pixels < _PIXELS_WORTH_A_THREAD * threads else 1
+    steps = int(table[0, panels.STEPS])
+    work = (pixels + 2) * vectors * (steps * (1 if floats or variant.exact_quads else 1.3) + 4)
+    shares = weighted.panel_shares(builder, work, pixels, len(table), steps * vectors * variant.vector_bytes)
     element_bytes = 1 if result == Result.REQUANTIZED else 4
     chunk_columns = max(2 * _FIRST_CACHE_SHARE // (element_bytes * blocks.pixels), widest, 4 * variant.vector_bytes)
     layout = blocks.layout()

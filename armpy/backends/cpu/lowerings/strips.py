@@ -18,7 +18,7 @@ from armpy.backends.cpu.table import Builder
 from armpy.backends.weights import centered_filters
 from armpy.value import Array, Value
 
-_BAND_ROWS = 16
+_BAND_ROWS = 32
 _MOST_PHASES = 24  # of a bundle of several pixels
 _PHASE_COST = 0.3  # fetching one more phase's weights, in strips
 _WIDEST = 5

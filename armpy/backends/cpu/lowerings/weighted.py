@@ -7,13 +7,15 @@ from typing import Any
 import numpy as np
 
 from armpy.backends.cpu.epilogue import Epilogue, padded, repeating
+from armpy.backends.cpu.layout import Geometry
 from armpy.backends.cpu.lowering import need
-from armpy.backends.cpu.step import Operand
+from armpy.backends.cpu.step import Operand, Rows
 from armpy.backends.cpu.table import Builder
 from armpy.backends.weights import LONGEST_EXACT_SUM, centered_filters
 from armpy.value import Array, is_bytes, is_float32
 
 _WIDEST_PADDING = 1 << 12
+_PIXELS_WORTH_A_THREAD = 20
 
 
 def check_weighted(layer: Any) -> None:
@@ -66,3 +68,17 @@ def finish_operands(
         None if scales is None else repeating(scales, builder.variant),
         epilogue.table,
     ]
+
+
+def panel_shares(builder: Builder, work: float, pixels: int, panels: int, weight_bytes: int) -> int:
+    """Threads share out the pixels or, where those are too few to pay for fetching all the weights, the panels."""
+    threads, fewest = builder.threads_for(work), _PIXELS_WORTH_A_THREAD
+    fewest *= 2 if weight_bytes > builder.variant.cache_bytes // 2 else 1
+    return min(threads, panels) if pixels < fewest * threads else 1
+
+
+def rows_of(layer: Any, geometry: Geometry, weight_bytes: int) -> Rows | None:
+    if geometry == Geometry.pointwise(geometry.pixels, geometry.channels):
+        return Rows.aligned(layer.output, {1: layer.input}, weight_bytes)
+    upright = (geometry.rows, geometry.columns) == layer.output.shape[1:3]
+    return Rows.windowed(layer.output, layer.input, geometry.window, weight_bytes) if upright else None

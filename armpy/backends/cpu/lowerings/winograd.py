@@ -37,8 +37,8 @@ def _patches(geometry: Geometry, size: int) -> Geometry:
     return geometry._replace(rows=-(-geometry.rows // size), columns=-(-geometry.columns // size), window=window)
 
 
-def best_patch_size(epilogue: Epilogue, geometry: Geometry, variant: Variant) -> int:
-    """The size with the lowest estimate of cycles, or 0 if the direct kernel has it."""
+def best_patch_size(epilogue: Epilogue, geometry: Geometry, variant: Variant, rival: float) -> int:
+    """The size with the lowest estimate of cycles, or 0 if none beats `rival` times the direct kernel's."""
     layer, window = epilogue.core, geometry.window
     if window.size != (3, 3) or window.stride != (1, 1) or window.dilation != (1, 1):
         return 0
@@ -50,10 +50,11 @@ def best_patch_size(epilogue: Epilogue, geometry: Geometry, variant: Variant) ->
     cycles = 0.64 if layer.is_quantized and not variant.exact_quads else 0.5
 
     def estimate(rows: int, positions: int, depth: int, overhead: float) -> float:
-        streaming = geometry.images * positions * depth * outputs * variant.vector_bytes * _CYCLES_TO_STREAM_A_BYTE
+        weight_bytes = positions * depth * outputs * variant.vector_bytes
+        streaming = geometry.images * weight_bytes * _CYCLES_TO_STREAM_A_BYTE * (weight_bytes > variant.cache_bytes)
         return max(rows * positions * outputs * (depth + 4) * cycles, streaming) + rows * positions * overhead
 
-    costs = {0: estimate(geometry.pixels, 1, 9 * direct_steps, 0)}
+    costs = {0: rival * estimate(geometry.pixels, 1, 9 * direct_steps, 0)}
     for size in _FILTER_TRANSFORMS:
         overhead = _TRANSFORM_CYCLES * (-(-steps // variant.lanes) + outputs) + 1
         costs[size] = 1.1 * estimate(_patches(geometry, size).pixels, (size + 2) ** 2, steps, overhead)

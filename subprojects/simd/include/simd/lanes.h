@@ -64,6 +64,19 @@ SIMD_INLINE vi32 less(vf32 a, vf32 b) { return a < b; }
 SIMD_INLINE vi32 equal(vf32 a, vf32 b) { return a == b; }
 SIMD_INLINE vi32 first_lanes(ptrdiff_t count) { return lane_numbers() < splat_i32(count < LANES ? count : LANES); }
 
+/* A bit for each lane that is not zero. */
+SIMD_INLINE unsigned nonzero_lanes(vf32 v) {
+#if SIMD_AVX512
+    return _mm512_cmp_ps_mask(v, splat(0), _CMP_NEQ_UQ);
+#elif SIMD_AVX2
+    return _mm256_movemask_ps((vf32)(v != 0));
+#else
+    unsigned bits = 0;
+    EACH(i, LANES) bits |= (v[i] != 0) << i;
+    return bits;
+#endif
+}
+
 SIMD_INLINE vf32 choose(vi32 mask, vf32 yes, vf32 no) {
 #if SIMD_AVX2
     return _mm256_blendv_ps(no, yes, (vf32)mask);
