@@ -7,34 +7,52 @@ include "kernel.pxi"
 include "walk.pxi"
 
 cdef extern from "simd/transpose.h" nogil:
-    void transpose_bytes(char* target, Py_ssize_t target_pitch, const char* source, Py_ssize_t source_pitch)
-    void transpose_halves(char* target, Py_ssize_t target_pitch, const char* source, Py_ssize_t source_pitch)
-    void transpose_words(char* target, Py_ssize_t target_pitch, const char* source, Py_ssize_t source_pitch)
+    void transpose_bytes(char* target, Py_ssize_t pitch, int rows, const char* source, Py_ssize_t step, int columns)
+    void transpose_halves(char* target, Py_ssize_t pitch, int rows, const char* source, Py_ssize_t step, int columns)
+    void transpose_words(char* target, Py_ssize_t pitch, int rows, const char* source, Py_ssize_t step, int columns)
 
 cdef struct Copy:
     Walk walk  # over the target and the source
     Py_ssize_t element_bytes
 
 
-cdef inline void copy_short_run(char* target, const char* source, Py_ssize_t size) noexcept nogil:
-    """Two overlapping moves are faster than a call to memcpy."""
-    if size > 32:
+cdef enum:
+    LONGEST_INLINE = 256
+    STRING_MOVE_BYTES = 2048  # from here memcpy uses an instruction that some CPUs run slowly at most alignments
+    STREAMING_BYTES = 1 << 20
+
+
+cdef inline void copy_ends(char* target, const char* source, Py_ssize_t size, int piece) noexcept nogil:
+    """`size` is one to two pieces, which may overlap."""
+    memcpy(target, source, piece)
+    memcpy(target + size - piece, source + size - piece, piece)
+
+
+cdef inline void copy_run(char* target, const char* source, Py_ssize_t size) noexcept nogil:
+    cdef Py_ssize_t piece
+    if size > LONGEST_INLINE:
+        while STRING_MOVE_BYTES < size < STREAMING_BYTES:
+            piece = even_share(size, STRING_MOVE_BYTES)
+            memcpy(target, source, piece)
+            target, source, size = target + piece, source + piece, size - piece
         memcpy(target, source, size)
+    elif size > 32:
+        while size > 64:
+            memcpy(target, source, 32)
+            target, source, size = target + 32, source + 32, size - 32
+        copy_ends(target, source, size, 32)
     elif size >= 16:
-        memcpy(target, source, 16)
-        memcpy(target + size - 16, source + size - 16, 16)
+        copy_ends(target, source, size, 16)
     elif size >= 8:
-        memcpy(target, source, 8)
-        memcpy(target + size - 8, source + size - 8, 8)
+        copy_ends(target, source, size, 8)
     elif size >= 4:
-        memcpy(target, source, 4)
-        memcpy(target + size - 4, source + size - 4, 4)
+        copy_ends(target, source, size, 4)
     else:
         target[0], target[size // 2], target[size - 1] = source[0], source[size // 2], source[size - 1]
 
 
 cdef inline void copy_strided(
-    const Patch* patch, Py_ssize_t target_step, Py_ssize_t source_step, Py_ssize_t size
+    Patch patch, Py_ssize_t target_step, Py_ssize_t source_step, Py_ssize_t size, int piece
 ) noexcept nogil:
     # In strips of columns, so that a transpose uses each cache line that it loads.
     cdef Py_ssize_t row, _column, first = 0, count
@@ -47,78 +65,129 @@ cdef inline void copy_strided(
             target = patch.places[0] + row * patch.pitches[0] + first * target_step
             source = patch.places[1] + row * patch.pitches[1] + first * source_step
             for _column in range(count):
-                memcpy(target, source, size)
+                if piece == size:
+                    memcpy(target, source, piece)
+                elif piece:
+                    copy_ends(target, source, size, piece)
+                else:
+                    copy_run(target, source, size)
                 target += target_step
                 source += source_step
         first += count
 
 
-cdef inline void transpose(const Patch* patch, Py_ssize_t source_step, Py_ssize_t size) noexcept nogil:
+cdef inline void transpose_square(
+    Py_ssize_t size, char* target, Py_ssize_t pitch, Py_ssize_t rows, const char* source, Py_ssize_t step,
+    Py_ssize_t columns
+) noexcept nogil:
+    if size == 1:
+        transpose_bytes(target, pitch, rows, source, step, columns)
+    elif size == 2:
+        transpose_halves(target, pitch, rows, source, step, columns)
+    else:
+        transpose_words(target, pitch, rows, source, step, columns)
+
+
+cdef inline void transpose(Patch patch, Py_ssize_t step, Py_ssize_t size) noexcept nogil:
     """In squares, of which the last ones overlap their neighbours, and in strips that use whole cache lines."""
     cdef Py_ssize_t side = 16 // size, pitch = patch.pitches[0], first = 0, row, column, y, x
     cdef Py_ssize_t rows = patch.rows, columns = patch.columns
-    cdef char* target = patch.places[0]
-    cdef const char* source = patch.places[1]
-    cdef Py_ssize_t strip = 4 * side if source_step % 256 == 0 else 128  # such rows compete for a few cache sets
+    cdef Py_ssize_t strip = 4 * side if step % 256 == 0 else 128  # such rows compete for a few cache sets
     while first < columns:
         row = 0
         while row < rows:
             y, column = min(row, rows - side), first
             while column < min(first + strip, columns):
                 x = min(column, columns - side)
-                if size == 1:
-                    transpose_bytes(target + y * pitch + x, pitch, source + x * source_step + y, source_step)
-                elif size == 2:
-                    transpose_halves(target + y * pitch + 2 * x, pitch, source + x * source_step + 2 * y, source_step)
-                else:
-                    transpose_words(target + y * pitch + 4 * x, pitch, source + x * source_step + 4 * y, source_step)
+                transpose_square(
+                    size, patch.places[0] + y * pitch + x * size, pitch, side, patch.places[1] + x * step + y * size,
+                    step, side
+                )
                 column += side
             row += side
         first += strip
 
 
-cdef inline void fill_rows(const Patch* patch, Py_ssize_t size) noexcept nogil:
+cdef inline void transpose_narrow(Patch* patch, Py_ssize_t step, Py_ssize_t size) noexcept nogil:
+    """One side is shorter than a square's, and lies dense, so a square may run on into what follows.
+
+    It leaves in the patch the end of the long side, where nothing follows.
+    """
+    cdef Py_ssize_t side = 16 // size, pitch = patch.pitches[0], rows = patch.rows, columns = patch.columns
+    cdef char* target = patch.places[0]
+    cdef char* source = patch.places[1]
+    if columns < side and pitch == columns * size:
+        while (rows - side) * columns >= side:
+            transpose_square(size, target, pitch, side, source, step, columns)
+            target, source, rows = target + side * pitch, source + 16, rows - side
+    elif rows < side and step == rows * size:
+        while (columns - side) * rows >= side:
+            transpose_square(size, target, pitch, rows, source, step, side)
+            target, source, columns = target + 16, source + side * step, columns - side
+    patch.places[0], patch.places[1], patch.rows, patch.columns = target, source, rows, columns
+
+
+cdef inline void fill_rows(Patch patch, Py_ssize_t size) noexcept nogil:
+    """Short rows that lie side by side take 16 bytes each, whose excess the next rows overwrite."""
     cdef char element[8]
     cdef char* target
-    cdef Py_ssize_t row, column, columns = patch.columns
+    cdef Py_ssize_t row, column, run = patch.columns * size
+    cdef Py_ssize_t roomy = patch.rows - 15 // run if run <= 16 and patch.pitches[0] == run else 0
     for row in range(patch.rows):
         memcpy(element, patch.places[1] + row * patch.pitches[1], size)
         target = patch.places[0] + row * patch.pitches[0]
-        for column in range(columns):
-            memcpy(target + column * size, element, size)
+        if row < roomy:
+            for column in range(16 // size):
+                memcpy(target + column * size, element, size)
+        else:
+            for column in range(patch.columns):
+                memcpy(target + column * size, element, size)
 
 
-cdef inline void copy_patch(const Copy* copy, const Patch* patch, Py_ssize_t size) noexcept nogil:
+cdef inline void copy_patch(const Copy* copy, Patch patch, Py_ssize_t size, int piece) noexcept nogil:
+    """An element is one to two pieces long. Where `piece` is 0, it has any length."""
     cdef Py_ssize_t row, last = copy.walk.rank - 1
     cdef Py_ssize_t target_step = copy.walk.strides[0][last], source_step = copy.walk.strides[1][last]
+    cdef bint transposes = piece == size <= 4 and target_step == size == patch.pitches[1]
     if target_step == size and source_step == size:
         for row in range(patch.rows):
-            copy_short_run(
+            copy_run(
                 patch.places[0] + row * patch.pitches[0], patch.places[1] + row * patch.pitches[1], patch.columns * size
             )
-    elif target_step == size and source_step == 0 and size <= 8:
+    elif target_step == size and source_step == 0 and piece == size <= 8:
         fill_rows(patch, size)
-    elif size in (1, 2, 4) and target_step == size == patch.pitches[1] and min(patch.rows, patch.columns) * size >= 16:
+    elif transposes and min(patch.rows, patch.columns) * size >= 16:
         transpose(patch, source_step, size)
     else:
-        copy_strided(patch, target_step, source_step, size)
+        if transposes:
+            transpose_narrow(&patch, source_step, size)
+        copy_strided(patch, target_step, source_step, size, piece)
 
 
 cdef int run_copy(const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* _) noexcept nogil:
     cdef const Copy* copy = <const Copy*>parameters
+    cdef Py_ssize_t size = copy.element_bytes
     cdef Patch patch
     while begin < end:
         patch = patch_at(&copy.walk, operands, 2, begin, end)
-        if copy.element_bytes == 1:
-            copy_patch(copy, &patch, 1)
-        elif copy.element_bytes == 2:
-            copy_patch(copy, &patch, 2)
-        elif copy.element_bytes == 4:
-            copy_patch(copy, &patch, 4)
-        elif copy.element_bytes == 8:
-            copy_patch(copy, &patch, 8)
+        if size == 1:
+            copy_patch(copy, patch, 1, 1)
+        elif size == 2:
+            copy_patch(copy, patch, 2, 2)
+        elif size == 4:
+            copy_patch(copy, patch, 4, 4)
+        elif size == 8:
+            copy_patch(copy, patch, 8, 8)
+        elif size == 3:
+            copy_patch(copy, patch, 3, 2)
+        elif size < 8:
+            copy_patch(copy, patch, size, 4)
+        elif size <= 16:
+            copy_patch(copy, patch, size, 8)
+        elif size <= 32:
+            copy_patch(copy, patch, size, 16)
         else:
-            copy_patch(copy, &patch, copy.element_bytes)
+            copy_patch(copy, patch, size, 0)
         begin += patch.rows * patch.columns
     return 0
 
@@ -165,7 +234,7 @@ cdef int run_gather(const void* parameters, char** operands, Py_ssize_t begin, P
         if place < 0:
             return 1
         if size:
-            copy_short_run(operands[0] + unit * size, operands[1] + place * size, size)
+            copy_run(operands[0] + unit * size, operands[1] + place * size, size)
         pick += 1
         if pick == job.picks:
             plane, pick, batch = plane + 1, 0, (plane + 1) // job.outer

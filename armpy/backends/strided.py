@@ -8,9 +8,12 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from armpy.layers.base import Movement
 from armpy.value import Array, Shape, Value
+
+ALIGNMENT = 64
 
 
 class View(NamedTuple):
@@ -67,6 +70,13 @@ def address(array: Array) -> int:
     if array.flags.carray and array.size and array.dtype.kind != "V":  # much the faster way
         return ctypes.addressof(ctypes.c_char.from_buffer(array.data))
     return int(array.__array_interface__["data"][0])
+
+
+def aligned_zeros(shape: Shape, dtype: DTypeLike) -> Array:
+    """They start on a cache line, so that no whole vector straddles two."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    memory = np.zeros(size + ALIGNMENT, np.uint8)
+    return np.ndarray(shape, dtype, memory, -address(memory) % ALIGNMENT)
 
 
 def dense_strides(shape: Shape, itemsize: int) -> Shape:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from armpy.backends.strided import aligned_zeros
 from armpy.errors import ArmnnException, RuntimeException, allocates
 from armpy.limits import MAX_STRINGS
 from armpy.optimizer.placement import Preferences
@@ -217,7 +218,7 @@ class EntryPoint:
 def _blank(value: Value) -> Array:
     """Zeros take no memory until they are written. Empty strings do."""
     if value.dtype != object:
-        return np.zeros(value.shape, value.dtype)
+        return aligned_zeros(value.shape, value.dtype)
     if value.size > MAX_STRINGS:
         raise RuntimeException(f"{value.name!r} has {value.size} strings, and the limit is {MAX_STRINGS}")
     return np.full(value.shape, b"", object)

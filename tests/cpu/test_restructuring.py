@@ -24,7 +24,7 @@ def events(model):
 def tiny_cache():
     """So that small tensors count as large, and bands are a few rows tall."""
     settings = {"_LARGE_TENSOR": 0, "_BAND_MEMORY": 30_000 / chosen_variant().cache_bytes, "_FEWEST_BAND_PIXELS": 1}
-    with mock.patch.multiple("armpy.backends.cpu.bands", _MOST_RECOMPUTED=1e9, **settings):
+    with mock.patch.multiple("armpy.backends.cpu.bands", _CACHE_GAIN=1e9, **settings):
         yield
 
 

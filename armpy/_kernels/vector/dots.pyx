@@ -1,6 +1,9 @@
-"""Float products of a few rows with a computed matrix, read where it lies: packing it would cost more than they do."""
+"""Products of a few rows with a computed matrix, read where it lies: packing it would cost more than they do."""
 
 include "simd.pxi"
+include "functions.pxi"
+include "folds.pxi"
+include "product.pxi"
 
 cdef enum:
     TOGETHER = 4
@@ -9,30 +12,61 @@ cdef struct Dots:
     Py_ssize_t rows, columns, depth
     Py_ssize_t x_pitch, y_pitch, target_pitch  # in bytes. Along the other axis each is dense.
     bint along_depth  # whether that axis of Y is the depth, and not the columns
+    Element element  # bytes lie along the depth, and give int32
+    int x_zero, y_zero
 
 cdef struct Image:
     int64_t x, y, target
 
 
-cdef inline void dot_columns(const Dots* job, int columns, float* target, const char* x, const char* y) noexcept nogil:
-    cdef vf32 totals[TOGETHER]
-    cdef vf32 inputs
-    cdef Py_ssize_t done = 0
-    cdef int column, level
+cdef inline vi32 load_along(Element element, const char* place, Py_ssize_t count, int zero) noexcept nogil:
+    """Floats, or twice as many bytes as 16-bit distances from their zero point. Those past `count` are zero."""
+    cdef vi32 short_run, kept = splat_i32(-1)
+    if element == FLOAT32:
+        return as_i32(load_f32(place, count))
+    if count < 2 * LANES:
+        short_run, kept = load_bytes(place, count), load_bytes(&kept, 2 * count)
+        place = <const char*>&short_run
+    return pairs_as_i32((load_i8_as_i16(place) if element == INT8 else load_u8_as_i16(place)) - splat_i16(zero)) & kept
+
+
+cdef inline void dot_columns(
+    Element element, const Dots* job, int columns, vi32* results, const char* x, const char* y
+) noexcept nogil:
+    """Each column's sum, still spread over the lanes of a vector."""
+    cdef vi32 totals[TOGETHER]
+    cdef vi32 inputs, weights
+    cdef Py_ssize_t done = 0, size = 4 if element == FLOAT32 else 1
+    cdef int column
     for column in range(columns):
-        totals[column] = splat(0)
+        totals[column] = splat_i32(0)
     while done < job.depth:
-        inputs = load_f32(x + 4 * done, job.depth - done)
+        inputs = load_along(element, x + size * done, job.depth - done, job.x_zero)
         for column in range(columns):
-            totals[column] = multiply_add(
-                inputs, load_f32(y + column * job.y_pitch + 4 * done, job.depth - done), totals[column]
-            )
-        done += LANES
+            weights = load_along(element, y + column * job.y_pitch + size * done, job.depth - done, job.y_zero)
+            totals[column] = accumulate(FLOATS if element == FLOAT32 else PAIRS, totals[column], inputs, weights)
+        done += LANES if element == FLOAT32 else 2 * LANES
     for column in range(columns):
-        for level in range(4):
-            if 1 << level < LANES:
-                totals[column] = totals[column] + swap_lanes(totals[column], 1 << level)
-        target[column] = first_lane(totals[column])
+        results[column] = totals[column]
+
+
+cdef inline void dot_strip(
+    Element element, const Dots* job, float* target, const char* x, const char* y, Py_ssize_t columns
+) noexcept nogil:
+    cdef Combining how = FLOAT_SUM if element == FLOAT32 else INTEGER_SUM
+    cdef vi32 totals[LANES]
+    cdef Py_ssize_t column, count
+    while columns > 0:
+        column, count = 0, min(columns, <Py_ssize_t>LANES)
+        while column + TOGETHER <= count:
+            dot_columns(element, job, TOGETHER, totals + column, x, y + column * job.y_pitch)
+            column += TOGETHER
+        for column in range(column, count):
+            dot_columns(element, job, 1, totals + column, x, y + column * job.y_pitch)
+        for column in range(count, LANES):
+            totals[column] = splat_i32(0)
+        store_bytes(target, fold_each(how, totals), 4 * count)
+        target, y, columns = target + LANES, y + LANES * job.y_pitch, columns - LANES
 
 
 cdef inline void sum_rows(
@@ -56,13 +90,12 @@ cdef inline void sum_rows(
 cdef inline void multiply_strip(
     const Dots* job, float* target, const char* x, const char* y, Py_ssize_t column, Py_ssize_t end
 ) noexcept nogil:
-    if job.along_depth:
-        while column + TOGETHER <= end:
-            dot_columns(job, TOGETHER, target + column, x, y + column * job.y_pitch)
-            column += TOGETHER
-        while column < end:
-            dot_columns(job, 1, target + column, x, y + column * job.y_pitch)
-            column += 1
+    if job.element == INT8:
+        dot_strip(INT8, job, target + column, x, y + column * job.y_pitch, end - column)
+    elif job.element == UINT8:
+        dot_strip(UINT8, job, target + column, x, y + column * job.y_pitch, end - column)
+    elif job.along_depth:
+        dot_strip(FLOAT32, job, target + column, x, y + column * job.y_pitch, end - column)
     elif end - column == TOGETHER * LANES:
         sum_rows(job, TOGETHER, target + column, x, y + 4 * column, LANES)
     else:

@@ -11,6 +11,7 @@ include "../walk.pxi"
 cdef enum:
     STRIP = 1024
     ROW_GROUP_BYTES = 8192
+    REPEATED_BYTES = 2048
 
 cdef struct Binary:
     Walk walk  # a source's last stride is an element or zero
@@ -49,10 +50,8 @@ cdef inline vf32 operate(Operation operation, vf32 a, vf32 b) noexcept nogil:
         return a * b
     if operation == DIVIDE:
         return a / b
-    if operation == MAXIMUM:
-        return choose(equal(a, a), maximum(a, b), a)
-    if operation == MINIMUM:
-        return choose(equal(a, a), minimum(a, b), a)
+    if operation == MAXIMUM or operation == MINIMUM:
+        return extreme(operation == MAXIMUM, a, b)
     if operation == SQUARED_DIFFERENCE:
         return (a - b) * (a - b)
     return choose(less(a, splat(0)), a * b, a)
@@ -215,6 +214,27 @@ cdef inline void combine_with_row(const Bilinear* shared, Patch patch) noexcept 
         done = min(done + VECTOR_BYTES, count - VECTOR_BYTES)
 
 
+cdef inline Py_ssize_t combine_with_long_row(const Bilinear* form, Patch patch) noexcept nogil:
+    """Repeats the second operand until it fills whole vectors. Returns how many rows that took care of."""
+    cdef char repeated[REPEATED_BYTES]
+    cdef Py_ssize_t row, together = VECTOR_BYTES // min(patch.columns & -patch.columns, <Py_ssize_t>VECTOR_BYTES)
+    if patch.pitches[1] != patch.columns or together * patch.columns > REPEATED_BYTES or patch.rows < 8 * together:
+        together = 1
+    if together > 1:
+        for row in range(together):
+            memcpy(repeated + row * patch.columns, patch.places[2], patch.columns)
+        patch.places[2], patch.rows, patch.columns = repeated, patch.rows // together, together * patch.columns
+        patch.pitches[0] = patch.pitches[1] = patch.columns
+    cdef Py_ssize_t rows = patch.rows, remaining = rows
+    while remaining:
+        patch.rows = min(remaining, max(ROW_GROUP_BYTES // patch.columns, 16))
+        combine_with_row(form, patch)
+        patch.places[0] += patch.rows * patch.pitches[0]
+        patch.places[1] += patch.rows * patch.pitches[1]
+        remaining -= patch.rows
+    return rows * together
+
+
 cdef int run_byte_binary(
     const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* _
 ) noexcept nogil:
@@ -225,8 +245,7 @@ cdef int run_byte_binary(
     while begin < end:
         patch = patch_at(&binary.walk, operands, 3, begin, end)
         if both_run and patch.pitches[2] == 0 and patch.rows > 2:
-            patch.rows = min(patch.rows, max(ROW_GROUP_BYTES // patch.columns, 16))
-            combine_with_row(&binary.form, patch)
+            patch.rows = combine_with_long_row(&binary.form, patch)
         elif binary.walk.strides[1][last] and not both_run:
             combine_with_column(&binary.form, patch)
         elif binary.form.product:
@@ -260,11 +279,7 @@ def byte_extreme(int flip, extents, strides):
 
 
 cdef int run_lookup(const void* table, char** operands, Py_ssize_t begin, Py_ssize_t end, char* _) noexcept nogil:
-    cdef char* target = operands[0]
-    cdef const char* source = operands[1]
-    while begin < end:
-        store_bytes(target + begin, look_up(<const char*>table, load_bytes(source + begin, end - begin)), end - begin)
-        begin += VECTOR_BYTES
+    look_up_run(<const char*>table, operands[0] + begin, operands[1] + begin, end - begin)
     return 0
 
 

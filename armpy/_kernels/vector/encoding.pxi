@@ -51,3 +51,15 @@ cdef inline vi32 combine(const Bilinear* form, const Encoder* encoder, vi32 a, v
         slope, start = linear_terms(form, to_f32(byte_of_lanes(b, part)), multiplies)
         steps[part] = multiply_add(to_f32(byte_of_lanes(a, part)), slope, start)
     return interleaved(encode(encoder, steps))
+
+
+cdef inline void look_up_run(const char* shared, char* target, const char* source, Py_ssize_t count) noexcept nogil:
+    cdef vi32 table[TABLE_VECTORS]  # a copy, which no store can change, stays in registers
+    cdef int part
+    for part in range(TABLE_VECTORS):
+        table[part] = load(shared + part * VECTOR_BYTES)
+    while count >= VECTOR_BYTES:
+        store(target, look_up(<const char*>table, load(source)))
+        target, source, count = target + VECTOR_BYTES, source + VECTOR_BYTES, count - VECTOR_BYTES
+    if count:
+        store_bytes(target, look_up(<const char*>table, load_bytes(source, count)), count)

@@ -21,39 +21,29 @@ cdef struct Finish:
     Bilinear addition  # of the result, after the table, and the residual
 
 
-cdef inline void finish_byte_rows(
-    const Finish* finish, char* target, Py_ssize_t pitch, Py_ssize_t rows, Py_ssize_t columns, const char* table,
-    const char* residual
-) noexcept nogil:
-    cdef Encoder encoder = make_encoder(&finish.addition.encoding)
-    cdef Bilinear addition = finish.addition
-    cdef Py_ssize_t row, place, end
-    cdef vi32 result
-    for row in range(rows):
-        place, end = row * pitch, row * pitch + columns
-        while place < end:
-            result = load_bytes(target + place, end - place)
-            if table:
-                result = look_up(table, result)
-            if residual:
-                result = combine(&addition, &encoder, result, load_bytes(residual + place, end - place), False)
-            store_bytes(target + place, result, end - place)
-            place += VECTOR_BYTES
+cdef inline void add_residual(const Bilinear* shared, char* target, const char* other, Py_ssize_t count) noexcept nogil:
+    cdef Bilinear form = shared[0]
+    cdef Encoder encoder = make_encoder(&form.encoding)
+    while count > 0:
+        store_bytes(target, combine(&form, &encoder, load_bytes(target, count), load_bytes(other, count), False), count)
+        target, other, count = target + VECTOR_BYTES, other + VECTOR_BYTES, count - VECTOR_BYTES
 
 
 cdef void finish_bytes(
     const Finish* finish, char** operands, Py_ssize_t place, Py_ssize_t pitch, Py_ssize_t rows, Py_ssize_t columns
 ) noexcept nogil:
     """The table and the residual, on a block of bytes at offset `place` of the target."""
-    cdef char* target = operands[TARGET] + place
-    cdef char table[256]  # a copy, which no store can change, stays in registers
+    cdef Py_ssize_t _row
+    if not (operands[TABLE] or operands[RESIDUAL]):
+        return
     if pitch == columns:
         rows, columns = 1, rows * columns
-    if operands[RESIDUAL]:
-        finish_byte_rows(finish, target, pitch, rows, columns, operands[TABLE], operands[RESIDUAL] + place)
-    elif operands[TABLE]:
-        memcpy(table, operands[TABLE], sizeof(table))
-        finish_byte_rows(finish, target, pitch, rows, columns, table, NULL)
+    for _row in range(rows):
+        if operands[TABLE]:
+            look_up_run(operands[TABLE], operands[TARGET] + place, operands[TARGET] + place, columns)
+        if operands[RESIDUAL]:
+            add_residual(&finish.addition, operands[TARGET] + place, operands[RESIDUAL] + place, columns)
+        place += pitch
 
 
 cdef void requantize(

@@ -15,6 +15,13 @@ cdef inline vf32 clamp(vf32 x, float low, float high) noexcept nogil:
     return minimum(splat(high), maximum(splat(low), x))
 
 
+cdef inline vf32 extreme(bint highest, vf32 a, vf32 b) noexcept nogil:
+    """A NaN in either comes through: the two orders then give both operands, and OR keeps it."""
+    if highest:
+        return as_f32(as_i32(maximum(a, b)) | as_i32(maximum(b, a)))
+    return as_f32(as_i32(minimum(a, b)) | as_i32(minimum(b, a)))
+
+
 cdef inline vf32 power_of_two(vi32 exponent) noexcept nogil:
     return as_f32((exponent + 127) << 23)
 

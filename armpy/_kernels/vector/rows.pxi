@@ -16,7 +16,7 @@ cdef inline vf32 load_real(Element element, const char* place, Py_ssize_t count)
     if element == UINT8:
         return to_f32(load_u8(place, count))
     if element == INT8:
-        return to_f32(load_u8(place, count) << 24 >> 24)
+        return to_f32(load_i8(place, count))
     if element == INT16:
         return to_f32(load_i16(place, count))
     return to_f32(load_bytes(place, 4 * count)) if element == INT32 else load_f32(place, count)
@@ -49,9 +49,13 @@ cdef inline vf32 rescaled(const float* source, Py_ssize_t count, float scale, fl
     return minimum(splat(32767), as_f32(as_i32(real) & equal(real, real)) * splat(scale) + splat(offset))
 
 
+cdef inline Encoder byte_encoder(Element element) noexcept nogil:
+    cdef Encoding encoding = Encoding(-128, -128, 127, 128) if element == UINT8 else Encoding(0, -128, 127, 0)
+    return make_encoder(&encoding)
+
+
 cdef void write_run(const Affine* affine, char* target, const float* source, Py_ssize_t count) noexcept nogil:
-    cdef Encoding encoding = Encoding(-128, -128, 127, 128) if affine.element == UINT8 else Encoding(0, -128, 127, 0)
-    cdef Encoder encoder = make_encoder(&encoding)
+    cdef Encoder encoder = byte_encoder(affine.element)
     cdef float scale = affine.scale, offset = affine.offset
     cdef vf32 steps[4]
     cdef int part

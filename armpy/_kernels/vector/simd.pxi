@@ -14,6 +14,7 @@ cdef extern from "simd/simd.h" nogil:
         VECTOR_BYTES
         VECTOR_REGISTERS
         LANES
+        TABLE_VECTORS
         HAS_MASKS
         HAS_QUADS
         EXACT_QUADS
@@ -39,6 +40,7 @@ cdef extern from "simd/simd.h" nogil:
     vf32 load_f32(const void*, Py_ssize_t count)
     vf32 load_f16(const void*)
     vi32 load_u8(const void*, Py_ssize_t count)
+    vi32 load_i8(const void*, Py_ssize_t count)
     vi32 load_i16(const void*, Py_ssize_t count)
     vi16 load_i8_as_i16(const void*)
     vi16 load_u8_as_i16(const void*)

@@ -112,7 +112,11 @@ cdef inline void add_step(
     for row in range(rows):
         for vector in range(vectors):
             index = row * vectors + vector
-            if is_float(arithmetic):
+            if is_float(arithmetic) and vectors == 1:  # the broadcast becomes part of the instruction
+                float_sums[index] = multiply_add(
+                    splat((<const float*>(sources[row] + offset))[0]), float_weights[vector], float_sums[index]
+                )
+            elif is_float(arithmetic):
                 float_sums[index] = add_in_place(
                     float_sums[index], splat((<const float*>(sources[row] + offset))[0]), float_weights[vector]
                 )

@@ -5,6 +5,9 @@ from libc.math cimport INFINITY
 include "simd.pxi"
 include "rows.pxi"
 
+cdef enum:
+    LONGEST_COPY = 1 << 14  # of a row as floats, which should stay in the cache
+
 cdef struct Pool:
     Pooling pooling
     Element source
@@ -194,6 +197,26 @@ cdef inline void blend(
         done += LANES
 
 
+cdef inline void blend_to_bytes(
+    const Affine* affine, char* target, const float* lower, const float* upper, float weight, Py_ssize_t count
+) noexcept nogil:
+    """It reads up to four vectors too far."""
+    cdef Encoder encoder = byte_encoder(affine.element)
+    cdef vf32 steps[4]
+    cdef vf32 scale = splat(affine.scale), offset = splat(affine.offset)
+    cdef int part
+    while count > 0:
+        for part in range(4):
+            steps[part] = (
+                load_f32(lower + part * LANES, LANES) * splat(1 - weight)
+                + load_f32(upper + part * LANES, LANES) * splat(weight)
+            )
+            steps[part] = minimum(splat(32767), steps[part] * scale + offset)
+        store_bytes(target, in_order(encode(&encoder, steps)), count)
+        target, count = target + VECTOR_BYTES, count - VECTOR_BYTES
+        lower, upper = lower + VECTOR_BYTES, upper + VECTOR_BYTES
+
+
 cdef inline void stretch_in_place(
     Element element, const Resize* resize, const Sample* samples, const char* source, float* target
 ) noexcept nogil:
@@ -221,7 +244,7 @@ cdef void stretch_row(const Resize* resize, char** operands, Py_ssize_t row, flo
     cdef Py_ssize_t column, channels = resize.channels, run = resize.width * channels
     cdef Py_ssize_t whole_vectors = divide_up(channels, LANES) * LANES  # the next pixel overwrites the excess
     cdef const char* source = operands[1] + row * run * element_bytes(resize.source)
-    if channels >= LANES and resize.columns < resize.width and resize.source != INT16:
+    if channels >= LANES and (resize.columns <= resize.width or run > LONGEST_COPY) and resize.source != INT16:
         if resize.source == FLOAT32:
             stretch_in_place(FLOAT32, resize, samples, source, target)
         elif resize.source == INT8:
@@ -248,6 +271,8 @@ cdef int run_resize(
     cdef Py_ssize_t[2] needed
     cdef Py_ssize_t unit, row
     cdef Sample sample
+    cdef float* lower
+    cdef float* upper
     cdef char* target
     for unit in range(begin, end):
         sample = (<const Sample*>operands[2])[unit % resize.rows]
@@ -258,11 +283,13 @@ cdef int run_resize(
                 held[row % 2] = row
                 stretch_row(resize, operands, row, stretched + row % 2 * pitch, blended + pitch)
         target = operands[0] + unit * run * element_bytes(resize.source)
-        blend(
-            <float*>target if resize.source == FLOAT32 else blended, stretched + needed[0] % 2 * pitch,
-            stretched + needed[1] % 2 * pitch, sample.weight, run
-        )
-        if resize.source != FLOAT32:
+        lower, upper = stretched + needed[0] % 2 * pitch, stretched + needed[1] % 2 * pitch
+        if resize.source == FLOAT32:
+            blend(<float*>target, lower, upper, sample.weight, run)
+        elif resize.source != INT16:
+            blend_to_bytes(&resize.target, target, lower, upper, sample.weight, run)
+        else:
+            blend(blended, lower, upper, sample.weight, run)
             write_run(&resize.target, target, blended, run)
     return 0
 

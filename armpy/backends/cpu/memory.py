@@ -9,11 +9,10 @@ import mmap
 import numpy as np
 from numpy.typing import DTypeLike
 
-from armpy.backends.strided import address
+from armpy.backends.strided import ALIGNMENT, address, aligned_zeros
 from armpy.backends.weights import SharedConstants
 from armpy.value import Array, Shape
 
-ALIGNMENT = 64
 _HUGE_PAGE = 2 << 20
 _LARGE = _HUGE_PAGE // 2
 _CHUNK = 16 << 20
@@ -26,13 +25,12 @@ def round_up(size: int, multiple: int = ALIGNMENT) -> int:
 def allocate(size: int) -> Array:
     """Zeroed bytes. Large blocks ask for huge pages, which fault in faster and spread evenly over the caches."""
     if size < _LARGE:
-        memory, alignment = np.zeros(size + ALIGNMENT, np.uint8), ALIGNMENT
-    else:
-        mapping = mmap.mmap(-1, round_up(size, _HUGE_PAGE) + _HUGE_PAGE, mmap.MAP_PRIVATE)
-        with contextlib.suppress(OSError):  # the kernel may have none
-            mapping.madvise(mmap.MADV_HUGEPAGE)
-        memory, alignment = np.frombuffer(mapping, np.uint8), _HUGE_PAGE
-    start = -address(memory) % alignment
+        return aligned_zeros((size,), np.uint8)
+    mapping = mmap.mmap(-1, round_up(size, _HUGE_PAGE) + _HUGE_PAGE, mmap.MAP_PRIVATE)
+    with contextlib.suppress(OSError):  # the kernel may have none
+        mapping.madvise(mmap.MADV_HUGEPAGE)
+    memory = np.frombuffer(mapping, np.uint8)
+    start = -address(memory) % _HUGE_PAGE
     return memory[start : start + size]
 
 

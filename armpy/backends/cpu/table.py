@@ -12,10 +12,10 @@ from armpy._kernels import engine
 from armpy.backends.arena import plan_arena
 from armpy.backends.cpu.bands import depth_first
 from armpy.backends.cpu.machine import Variant
-from armpy.backends.cpu.memory import ALIGNMENT, WeightStore, allocate, round_up
+from armpy.backends.cpu.memory import WeightStore, allocate, round_up
 from armpy.backends.cpu.step import Operand, Step
 from armpy.backends.places import Buffer, Place, Places, lifetimes
-from armpy.backends.strided import address
+from armpy.backends.strided import ALIGNMENT, address
 from armpy.errors import InvalidArgumentException
 from armpy.network.graph import AnyLayer, Graph
 from armpy.rewrites.zeros import rectified_values

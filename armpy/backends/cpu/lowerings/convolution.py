@@ -27,6 +27,7 @@ from armpy.network.graph import AnyLayer
 from armpy.value import Array, Value, is_bytes
 
 _FIRST_CACHE_SHARE = 24 << 10
+_WRITE_BOUND = 24  # output bytes for each input byte
 _FEWEST_BLOCK_PIXELS = 36
 _MOST_BLOCK_PIXELS = 396
 _WORTH_QUANTIZING = 1 << 14  # multiply-adds, below which floats are as fast and more exact
@@ -182,6 +183,8 @@ def block_pixels(input_bytes: int, output_bytes: int, weight_bytes: int, variant
     """Where the weights fit the first cache a block does too. Otherwise it is as large as the second allows."""
     if weight_bytes <= _FIRST_CACHE_SHARE:
         pixels = _FIRST_CACHE_SHARE // (input_bytes + output_bytes)
+    elif output_bytes > _WRITE_BOUND * input_bytes and weight_bytes <= variant.cache_bytes // 2:
+        return 6  # each row is a stream of writes, and memory takes few at once
     else:
         pixels = variant.cache_bytes // 4 // input_bytes
     return min(max(pixels, _FEWEST_BLOCK_PIXELS), _MOST_BLOCK_PIXELS) // 12 * 12
@@ -241,7 +244,7 @@ def quantized_rows(builder: Builder, source: Value, depth: int, signed: bool) ->
         rows = source.size // depth
         quantized = Value(source.shape, np.int8 if signed else np.uint8)
         encodings = Place(Buffer(8 * rows))
-        kernel = builder.variant.reductions.row_quantization({"count": depth, "element": element(quantized)})
+        kernel = builder.variant.normalization.row_quantization({"count": depth, "element": element(quantized)})
         operands = [builder.place(quantized), builder.operand(source), encodings]
         builder.add(Step("quantize rows", kernel, operands, rows, 8 * source.size / builder.variant.lanes))
         builder.derived[key] = quantized, encodings

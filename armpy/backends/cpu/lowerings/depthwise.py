@@ -40,10 +40,17 @@ def lower_depthwise(layer: AnyLayer) -> Lowered:
     core = epilogue.core
     weighted.check_weighted(core)
     weighted.check_window(core)
-    if core.output_channels >= 8 * core.groups or (core.is_quantized and core.depth > _MOST_INTEGER_TAPS):
+    if _is_better_in_groups(core) or (core.is_quantized and core.depth > _MOST_INTEGER_TAPS):
         return functools.partial(emit_convolution, epilogue=epilogue)
     need(core.is_quantized or not epilogue.residual, "the float kernel adds no residual")
     return functools.partial(_emit, epilogue=epilogue)
+
+
+def _is_better_in_groups(layer: Any) -> bool:
+    """This kernel needs a copy of the input for each multiple, while the direct one leaves most lanes idle."""
+    multiplier = layer.output_channels // layer.groups
+    copying = layer.input.size * (3 + multiplier * layer.input.dtype.itemsize / 8)
+    return multiplier >= 8 or (multiplier > 1 and copying > layer.output.size / multiplier * (layer.depth + 4))
 
 
 def _variant_for(channels: int, variant: Variant) -> Variant:

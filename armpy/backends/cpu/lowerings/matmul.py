@@ -11,6 +11,7 @@ import numpy as np
 from armpy._kernels.codes import Arithmetic, Result, Staging
 from armpy.backends.cpu import panels
 from armpy.backends.cpu.epilogue import Epilogue
+from armpy.backends.cpu.formats import element
 from armpy.backends.cpu.layout import Blocks, Form, Geometry
 from armpy.backends.cpu.lowering import Lowered, lowers
 from armpy.backends.cpu.lowerings.convolution import block_pixels, product_step
@@ -27,6 +28,7 @@ from armpy.rewrites.fused import TransposedMatMul
 from armpy.value import Value, is_float32
 
 _FEW_ROWS = 4
+_DEEP = 48
 
 
 @lowers(BatchMatMul, TransposedMatMul)
@@ -39,11 +41,17 @@ def lower_matmul(layer: AnyLayer) -> Lowered:
     return functools.partial(emit_product, product=product, transposes=transposes)
 
 
-def _step_without_packing(builder: Builder, product: BatchMatMul, x: View, y: View, target: View) -> Step:
+def in_place_product(builder: Builder, product: BatchMatMul, x: View, y: View, target: View) -> Step:
+    """Of floats or, into int32, of one type of bytes that lie along the depth."""
     dots, batch, (rows, columns) = builder.variant.dots, product.output.shape[:-2], product.output.shape[-2:]
-    along_depth = y.strides[-2] == 4 and (y.strides[-1] != 4 or product.depth > columns)
+    size, target_pitch = x.value.dtype.itemsize, target.strides[-2]
+    along_depth = size == 1 or (y.strides[-2] == 4 and (y.strides[-1] != 4 or product.depth > columns))
+    x_pitch, y_pitch = x.strides[-2], y.strides[along_depth - 2]
+    if along_depth and columns == 1 and target_pitch == 4:  # the kernel works along the target's rows
+        x, y, x_pitch, y_pitch, rows, columns = y, x, y_pitch, x_pitch, columns, rows
     parameters = {"rows": rows, "columns": columns, "depth": product.depth, "along_depth": along_depth}
-    parameters.update(x_pitch=x.strides[-2], y_pitch=y.strides[along_depth - 2], target_pitch=target.strides[-2])
+    parameters.update(x_pitch=x_pitch, y_pitch=y_pitch, target_pitch=target_pitch, element=element(x.value))
+    parameters.update(x_zero=x.value.zero_point, y_zero=y.value.zero_point)
     images = np.stack([batch_offsets(batch, view.strides) for view in (x, y, target)], 1)
     operands = [builder.place(target.value), builder.operand(x.value), builder.operand(y.value), images]
     units, multiply_adds = len(images) * -(-columns // dots.STRIP_COLUMNS), product.output.size * product.depth
@@ -51,13 +59,23 @@ def _step_without_packing(builder: Builder, product: BatchMatMul, x: View, y: Vi
     return Step("product in place", dots.product(parameters), operands, units, work, multiply_adds=multiply_adds)
 
 
+def is_thin(product: BatchMatMul, x: View, y: View) -> bool:
+    """Whether packing Y would cost more than it saves, and the operands lie so that it is not needed."""
+    (rows, columns), size = product.output.shape[-2:], x.value.dtype.itemsize
+    if x.strides[-1] != size:
+        return False
+    if y.strides[-2] == size:
+        return rows <= _FEW_ROWS or (columns <= _FEW_ROWS * (1 + (size == 1)) and product.depth >= _DEEP)
+    return rows <= _FEW_ROWS and y.strides[-1] == size == 4
+
+
 def emit_product(builder: Builder, product: BatchMatMul, transposes: list[Any]) -> None:
     """Of floats or, into int32, of words that each hold two int16 along the depth."""
     variant, depth = builder.variant, product.depth
     batch, (rows, columns) = product.output.shape[:-2], product.output.shape[-2:]
     x, y, target = matrix_views(product, transposes)
-    if is_float32(product.output) and rows <= _FEW_ROWS and x.strides[-1] == 4 and 4 in y.strides[-2:]:
-        builder.add(_step_without_packing(builder, product, x, y, target))
+    if is_float32(product.output) and is_thin(product, x, y):
+        builder.add(in_place_product(builder, product, x, y, target))
         return
 
     # Y is copied into panels of one width, with the last one's spare lanes left as they are.

@@ -18,6 +18,7 @@ from armpy.layers.base import Movement
 from armpy.layers.shape import Reshape
 from armpy.value import Value
 
+_LONGEST_ELEMENT = 256
 _SQUARE_BYTES = 16  # the side of what the kernel transposes at once
 
 
@@ -32,7 +33,7 @@ def copy_step(builder: Builder, move: StridedCopy) -> Step:
     extents, strides = move.extents, [move.target.strides, move.source.strides]
     runs = extents and strides[0][-1] == strides[1][-1] == size
     work = elements * (size / 16 + 6 / extents[-1] if runs else 2)
-    if runs and len(extents) > 2 and extents[-1] * size in (2, 4, 8):  # a short run moves faster as one element
+    if runs and len(extents) > 2 and extents[-1] * size <= _LONGEST_ELEMENT:  # it moves faster as one
         size, extents, strides = extents[-1] * size, extents[:-1], [steps[:-1] for steps in strides]
     if size in strides[1][:-2] and strides[1][-1] != size:
         # A transposition goes square by square if the source's dense axis comes next to last.

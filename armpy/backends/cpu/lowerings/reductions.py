@@ -13,6 +13,7 @@ from armpy._kernels.codes import Fold
 from armpy.backends.cpu import formats
 from armpy.backends.cpu.formats import element
 from armpy.backends.cpu.lowering import Emitter, Lowered, lowers, need
+from armpy.backends.cpu.memory import round_up
 from armpy.backends.cpu.step import Step
 from armpy.backends.cpu.table import Builder
 from armpy.backends.simpler import in_float32, reduction_passes
@@ -20,6 +21,7 @@ from armpy.backends.strided import broadcast_strides, merge_axes
 from armpy.layers.normalization import L2Normalization
 from armpy.layers.permutation import Transpose, TransposeDescriptor
 from armpy.layers.reduction import ArgMinMax, ArgMinMaxFunction, Reduce, ReduceOperation
+from armpy.layers.shape import BroadcastTo, BroadcastToDescriptor
 from armpy.layers.softmax import LogSoftmax, Softmax
 from armpy.network.graph import AnyLayer
 from armpy.rewrites.fused import MaskedSoftmax, Standardization
@@ -28,18 +30,14 @@ from armpy.value import ABSENT, Shape, Value, is_bytes, is_float32, is_scaled
 _R = ReduceOperation
 FOLDS = {_R.Sum: Fold.SUM, _R.Mean: Fold.SUM, _R.Max: Fold.MAX, _R.Min: Fold.MIN, _R.Prod: Fold.PRODUCT}
 _LONG_REDUCTION = 512
-_WIDE_ROW = 256
+_SOFTMAX_BYTES = 12 << 10  # of the rows that go through it together
 _LONGEST_BYTE_ROW = 1 << 23  # whose sum fits 32 bits
 
 
 def _split_long_pass(count: int, inner: int) -> list[tuple[int, int]]:
-    """A long pass over narrow rows as two, of which the first has wide rows and parts that threads can share."""
-    if count < _LONG_REDUCTION or inner == 1:
-        return [(count, inner)]
-    across = next((n for n in range(1, 65) if count % n == 0 and n * inner % _WIDE_ROW == 0), 0)
-    across = across or max(n for n in range(1, max(4 * _WIDE_ROW // inner, 1) + 1) if count % n == 0)
-    parts = max(n for n in (1, 2, 4) if count // across % n == 0)
-    return [(count // across // parts, across * inner), (parts * across, inner)]
+    """A long pass down columns as two, of which the first has parts that threads can share."""
+    parts = math.gcd(count, 4) if count >= _LONG_REDUCTION and inner > 1 else 1
+    return [(count // parts, inner), (parts, inner)] if parts > 1 else [(count, inner)]
 
 
 def _passes(shape: Shape, axes: tuple[int, ...]) -> Iterator[tuple[int, int]]:
@@ -63,16 +61,23 @@ def emit_reduction(
     passes = list(_passes(source.shape, axes))
     scale = source.scale / divisor
     last = formats.affine(target, scale, 0 if fold == Fold.SUM else -source.zero_point * scale)
+    extreme_bytes, module = is_bytes(source) and fold != Fold.SUM, builder.variant.reductions
     for number, (count, inner) in enumerate(passes, 1):
-        result = target if number == len(passes) else Value((source.size // count,), np.float32)
-        stored = last if result is target else formats.affine(result)
+        shape = (source.size // count,)
+        if number == len(passes):
+            result, stored = target, last
+        elif extreme_bytes:
+            result = source.like(shape)
+            stored = {"element": element(source), "scale": 1, "offset": 0}
+        else:
+            result = Value(shape, np.float32)
+            stored = formats.affine(result)
         parameters = {"count": count, "inner": inner, "fold": fold, "source": element(source), "target": stored}
         parameters |= {"source_bytes": source.nbytes, "zero": source.zero_point}
-        kernel, operands = (
-            builder.variant.reductions.reduction(parameters),
-            [builder.place(result), builder.operand(source)],
-        )
-        builder.add(Step("reduce", kernel, operands, result.size, 2 * source.nbytes / builder.variant.vector_bytes))
+        parameters["keeps_bytes"] = (source.dtype, source.quantization) == (result.dtype, result.quantization)
+        operands, work = [builder.place(result), builder.operand(source)], source.nbytes / builder.variant.lanes / 2
+        tasks = result.size // inner if module.takes_whole_rows(parameters) else result.size
+        builder.add(Step("reduce", module.reduction(parameters), operands, result.size, work, most_tasks=tasks))
         source = result
 
 
@@ -129,6 +134,10 @@ def lower_softmax(fused: Any) -> Lowered:
     )
     if layer.axis != source.rank - 1:
         return _along_last_axis(layer)
+    if source.shape[-1] == 1 and is_scaled(source):  # nothing competes, and nothing is NaN
+        certainty = layer.output.encode(np.array(not isinstance(layer, LogSoftmax), np.float32))
+        inputs = [layer.output.like((), certainty)]
+        return [BroadcastTo(BroadcastToDescriptor(source.shape), inputs, layer.outputs, layer.name)]
     if not is_float32(source):
         return in_float32(layer)
     beta, count = layer.descriptor.m_Beta, source.shape[-1]
@@ -138,10 +147,13 @@ def lower_softmax(fused: Any) -> Lowered:
         strides = [broadcast_strides(value, source.shape)[:-1] for value in (source, source, mask or source)]
         rows, strides = merge_axes(source.shape[:-1], strides)
         walk = formats.padded_walk((*rows, count), [(*steps, 4) for steps in strides])
-        kernel = builder.variant.reductions.softmax(*walk, scale, beta, bool(mask), isinstance(layer, LogSoftmax))
+        row_bytes = round_up(4 * count, builder.variant.vector_bytes)
+        together = min(max(_SOFTMAX_BYTES // row_bytes, 1), builder.variant.lanes)
+        options = scale, beta, bool(mask), isinstance(layer, LogSoftmax), together
+        kernel = builder.variant.normalization.softmax(*walk, *options)
         operands = [builder.place(layer.output), builder.operand(source), builder.operand(mask)]
-        work = source.size * (14 / builder.variant.lanes + 40 / count)
-        builder.add(Step("softmax", kernel, operands, source.size // count, work, 4 * count))
+        work = source.size * (14 / builder.variant.lanes + 20 / count)
+        builder.add(Step("softmax", kernel, operands, source.size // count, work, together * row_bytes))
 
     return emit
 
@@ -152,7 +164,7 @@ def _normalization(layer: AnyLayer, centers: bool, scale: float, epsilon: float,
 
     def emit(builder: Builder) -> None:
         kernel, operands = (
-            builder.variant.reductions.normalization(parameters),
+            builder.variant.normalization.normalization(parameters),
             [builder.place(layer.output), builder.operand(source)],
         )
         builder.add(Step("normalize", kernel, operands, source.size // count, 6 * source.size / builder.variant.lanes))

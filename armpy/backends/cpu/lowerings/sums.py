@@ -13,11 +13,12 @@ from armpy.backends.cpu.layout import Geometry
 from armpy.backends.cpu.lowering import Lowered, lowers, need
 from armpy.backends.cpu.lowerings import weighted
 from armpy.backends.cpu.lowerings.convolution import emit_convolution
-from armpy.backends.cpu.lowerings.matmul import emit_product
+from armpy.backends.cpu.lowerings.matmul import emit_product, in_place_product, is_thin
 from armpy.backends.cpu.lowerings.movement import copy_step
 from armpy.backends.cpu.recipe import Recipe
 from armpy.backends.cpu.step import Step
 from armpy.backends.cpu.table import Builder
+from armpy.backends.matrices import matrix_views
 from armpy.backends.strided import StridedCopy, View
 from armpy.backends.weights import centered_filters
 from armpy.fixed_point import quantize_multiplier
@@ -138,9 +139,15 @@ def _byte_product(recipe: Recipe, layer: Any, x: Value, x_depth_last: bool, y_de
     sums = Value(
         layer.output.shape if isinstance(layer, BatchMatMul) else (layer.rows, layer.output_channels), np.int32
     )
-    operands = [_pairs(recipe, x, x_depth_last), _pairs(recipe, layer.weights, y_depth_last)]
-    product = BatchMatMul(BatchMatMulDescriptor(m_TransposeY=True), operands, [sums], layer.name)
-    recipe.append(functools.partial(emit_product, product=product, transposes=[]))
+    descriptor = BatchMatMulDescriptor(m_TransposeX=not x_depth_last, m_TransposeY=y_depth_last)
+    direct = BatchMatMul(descriptor, [x, layer.weights], [sums], layer.name)
+    views = matrix_views(direct, [])
+    if x.dtype == layer.weights.dtype and is_thin(direct, *views[:2]):
+        recipe.append(lambda builder: builder.add(in_place_product(builder, direct, *views)))
+    else:
+        operands = [_pairs(recipe, x, x_depth_last), _pairs(recipe, layer.weights, y_depth_last)]
+        product = BatchMatMul(BatchMatMulDescriptor(m_TransposeY=True), operands, [sums], layer.name)
+        recipe.append(functools.partial(emit_product, product=product, transposes=[]))
     if not layer.bias.is_constant:
         need(layer.bias.dtype == np.int32, "a computed bias must be int32")
         sums = recipe.binary(BinaryOperation.Add, sums, recipe.viewed(layer.bias, (layer.bias.size,), np.int32))

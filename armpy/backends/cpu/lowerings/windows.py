@@ -54,6 +54,9 @@ def lower_pool(layer: Pooling2d) -> Lowered:
     parameters = _blending(layer, pooling == Pooling.L2 or any(window.counted_before + window.counted_after))
     whole_image = window.size == source.shape[1:3] and not any(window.before + window.after)
     averages = pooling == Pooling.AVERAGE
+    unchanged = source.shape == target.shape and source.quantization == target.quantization and window.size == (1, 1)
+    if unchanged and window.stride == (1, 1) and (averages or (pooling == Pooling.HIGHEST and not is_float32(source))):
+        return functools.partial(emit_identity, source=source, target=target)
     # A reduction keeps NaN, which a pool's maximum passes over.
     if whole_image and pooling != Pooling.L2 and (reduces_bytes(source, target) or (averages and is_float32(source))):
         fold, count = (Fold.SUM, source.size // target.size) if averages else (Fold.MAX, 1)

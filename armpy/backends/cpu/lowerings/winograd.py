@@ -29,6 +29,7 @@ _FILTER_TRANSFORMS = {
 }
 _EXACT_SUM_BITS = {2: 29, 4: 25}  # what the output transform's scaling leaves of 31
 _CYCLES_TO_STREAM_A_BYTE = 0.19  # from memory: the transformed weights of a network rarely fit the last cache
+_USUAL_PATCHES = 24  # in a block
 _TRANSFORM_CYCLES = 2.2  # for one vector at one position, in or out
 
 
@@ -57,6 +58,8 @@ def best_patch_size(epilogue: Epilogue, geometry: Geometry, variant: Variant, ri
     costs = {0: rival * estimate(geometry.pixels, 1, 9 * direct_steps, 0)}
     for size in _FILTER_TRANSFORMS:
         overhead = _TRANSFORM_CYCLES * (-(-steps // variant.lanes) + outputs) + 1
+        if _USUAL_PATCHES * (size + 2) ** 2 * outputs * variant.vector_bytes > variant.cache_bytes:
+            overhead *= 3  # a block's products leave the second cache
         costs[size] = 1.1 * estimate(_patches(geometry, size).pixels, (size + 2) ** 2, steps, overhead)
     if not layer.is_quantized and _clamp_magnifies_rounding(epilogue):
         del costs[4]
@@ -115,7 +118,7 @@ def emit_winograd(builder: Builder, epilogue: Epilogue, geometry: Geometry, size
     padded_channels = round_up(channels, variant.lanes)
     fitting = variant.cache_bytes // 2 // (positions * (position_bytes + 4 * padded_channels))
     small_weights = packed.weights.nbytes < variant.cache_bytes // 4
-    blocks = Blocks(patches, form, min(max(fitting, 16), 24) if small_weights else 49, in_place=False)
+    blocks = Blocks(patches, form, min(max(fitting, 16), _USUAL_PATCHES) if small_weights else 49, in_place=False)
     panel_count = len(packed.table) // positions
     work = patches.pixels * positions * (padded_channels // variant.lanes) * (position_bytes / 4 + 12)
     threads = builder.threads_for(work)

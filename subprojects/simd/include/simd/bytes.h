@@ -46,6 +46,15 @@ SIMD_INLINE vi32 load_u8(const void *p, ptrdiff_t count) {
 #endif
 }
 
+SIMD_INLINE vi32 load_i8(const void *p, ptrdiff_t count) {
+#if SIMD_AVX512
+    if (count >= LANES) return (vi32)_mm512_cvtepi8_epi32(_mm_loadu_si128(p));
+#elif SIMD_AVX2
+    if (count >= LANES) return (vi32)_mm256_cvtepi8_epi32(_mm_loadl_epi64(p));
+#endif
+    return load_u8(p, count) << 24 >> 24;
+}
+
 /* LANES signed 16-bit integers, one to a lane. */
 SIMD_INLINE vi32 load_i16(const void *p, ptrdiff_t count) {
     int16_t __attribute__((vector_size(VECTOR_BYTES / 2))) narrow;
@@ -217,6 +226,8 @@ SIMD_INLINE x86_int avx2_look_up_quarter(const char *table, x86_int low, x86_int
     return avx2_blend(first, second, low, 5);
 }
 #endif
+
+#define TABLE_VECTORS (256 / VECTOR_BYTES)
 
 /* Each unsigned byte of `v` through a table of 256. */
 SIMD_INLINE vi32 look_up(const char *table, vi32 v) {

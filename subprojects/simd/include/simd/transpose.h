@@ -12,13 +12,14 @@
 #define SHUFFLE_TWO(result, a, b, picks, count) result = __builtin_shuffle(a, b, picks)
 #endif
 
-/* Interleaving row i with row i + count / 2, once for each bit of the count, transposes the square. */
+/* Interleaving row i with row i + count / 2, once for each bit of the count, transposes the square.
+ * It reads only the first `source_rows`, and writes only the first `target_rows`. */
 #define DEFINE_TRANSPOSE(name, type, count) \
-    static inline __attribute__((always_inline)) void name(char *target, ptrdiff_t target_pitch, const char *source, \
-                                                           ptrdiff_t source_pitch) { \
+    static inline __attribute__((always_inline)) void name(char *target, ptrdiff_t target_pitch, int target_rows, \
+        const char *source, ptrdiff_t source_pitch, int source_rows) { \
         type __attribute__((vector_size(16))) rows[count], mixed[count], low = {0}, high = {0}; \
         _Pragma("GCC unroll 16") for (int i = 0; i < count; i++) { \
-            memcpy(&rows[i], source + i * source_pitch, 16); \
+            memcpy(&rows[i], source + (i < source_rows ? i : 0) * source_pitch, 16); \
             low[i] = i / 2 + i % 2 * count; \
             high[i] = i / 2 + i % 2 * count + count / 2; \
         } \
@@ -29,7 +30,8 @@
             } \
             _Pragma("GCC unroll 16") for (int i = 0; i < count; i++) rows[i] = mixed[i]; \
         } \
-        _Pragma("GCC unroll 16") for (int i = 0; i < count; i++) memcpy(target + i * target_pitch, &rows[i], 16); \
+        _Pragma("GCC unroll 16") for (int i = 0; i < count; i++) \
+            if (i < target_rows) memcpy(target + i * target_pitch, &rows[i], 16); \
     }
 
 DEFINE_TRANSPOSE(transpose_bytes, uint8_t, 16)

@@ -1,0 +1,177 @@
+"""Kernels that rescale each row by its own statistics. The operands are the target, then the sources."""
+
+include "simd.pxi"
+include "functions.pxi"
+include "rows.pxi"
+include "folds.pxi"
+include "../walk.pxi"
+
+cdef struct Softmax:
+    Walk walk  # over the target, the source and a mask to add
+    float scale, beta
+    bint masked, logarithm
+    Py_ssize_t together  # up to LANES rows go through each pass, so that none waits for its own statistics
+
+cdef struct Normalization:
+    Py_ssize_t count
+    bint centers  # subtract the mean first
+    float scale, epsilon, least  # divide by sqrt(max(scale * sum of squares + epsilon, least))
+
+
+cdef inline void shift_and_scale(
+    float* target, const float* source, Py_ssize_t count, vf32 shift, vf32 scale
+) noexcept nogil:
+    while count > 0:
+        store_f32(target, (load_f32(source, count) - shift) * scale, count)
+        target, source, count = target + LANES, source + LANES, count - LANES
+
+
+cdef inline vf32 gather_logits(
+    float* row, const float* source, const float* mask, Py_ssize_t count, vf32 scale
+) noexcept nogil:
+    """Into whole vectors. Returns each lane's highest."""
+    cdef vf32 x, highest = splat(-INFINITY)
+    cdef Py_ssize_t done = 0
+    while done < count:
+        x = load_f32(source + done, count - done) * scale
+        if mask:
+            x = x + load_f32(mask + done, count - done)
+        if count - done < LANES:
+            x = choose(first_lanes(count - done), x, splat(-INFINITY))
+        store_f32(row + done, x, LANES)
+        highest = maximum(x, highest)
+        done += LANES
+    return highest
+
+
+cdef inline vf32 exponentiate(float* row, Py_ssize_t count, vf32 highest, vf32 beta, bint keeps) noexcept nogil:
+    cdef vf32 x, total = splat(0)
+    cdef Py_ssize_t done = 0
+    while done < count:
+        x = exp2((load_f32(row + done, LANES) - highest) * beta)
+        if keeps:
+            store_f32(row + done, x, LANES)
+        total = total + x
+        done += LANES
+    return total
+
+
+cdef inline void softmax_rows(const Softmax* shared, Patch patch, Py_ssize_t count, float* rows) noexcept nogil:
+    cdef vi32 partial[LANES]
+    cdef float highest[LANES]
+    cdef float factors[LANES]
+    cdef vf32 totals, scale = splat(shared.scale), beta = splat(shared.beta) * splat(1.44269504)
+    cdef bint masked = shared.masked, in_logarithms = shared.logarithm
+    cdef Py_ssize_t row, pitch = divide_up(count, LANES) * LANES
+    cdef float* target
+    for row in range(patch.rows, LANES):
+        partial[row] = as_i32(splat(1))
+    for row in range(patch.rows):
+        partial[row] = as_i32(gather_logits(
+            rows + row * pitch, <float*>(patch.places[1] + row * patch.pitches[1]),
+            <float*>(patch.places[2] + row * patch.pitches[2]) if masked else NULL, count, scale
+        ))
+    store(highest, fold_each(FLOAT_MAX, partial))
+    for row in range(patch.rows):
+        partial[row] = as_i32(exponentiate(rows + row * pitch, count, splat(highest[row]), beta, not in_logarithms))
+    totals = as_f32(fold_each(FLOAT_SUM, partial))
+    store_f32(factors, logarithm(totals) if in_logarithms else splat(1) / totals, LANES)
+    for row in range(patch.rows):
+        target = <float*>(patch.places[0] + row * patch.pitches[0])
+        if in_logarithms:
+            shift_and_scale(rows + row * pitch, rows + row * pitch, count, splat(highest[row]), splat(shared.beta))
+            shift_and_scale(target, rows + row * pitch, count, splat(factors[row]), splat(1))
+        else:
+            shift_and_scale(target, rows + row * pitch, count, splat(0), splat(factors[row]))
+
+
+cdef int run_softmax(
+    const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* scratch
+) noexcept nogil:
+    cdef const Softmax* job = <const Softmax*>parameters
+    cdef Py_ssize_t remaining, count = job.walk.extents[job.walk.rank - 1]
+    cdef Patch patch
+    cdef int array
+    while begin < end:
+        patch = patch_at(&job.walk, operands, 3, begin * count, end * count)
+        begin, remaining = begin + patch.rows, patch.rows
+        while remaining:
+            patch.rows = min(remaining, job.together)
+            if count < LANES:
+                softmax_rows(job, patch, count & (LANES - 1), <float*>scratch)  # the compiler drops the loops
+            else:
+                softmax_rows(job, patch, count, <float*>scratch)
+            remaining -= patch.rows
+            for array in range(3):
+                patch.places[array] += patch.rows * patch.pitches[array]
+    return 0
+
+
+def softmax(extents, strides, float scale, float beta, bint masked, bint logarithm, Py_ssize_t together):
+    """Of beta * (scale * source + mask), with beta positive. A unit is a row, and scratch holds `together`."""
+    cdef Softmax parameters = Softmax(make_walk(extents, strides), scale, beta, masked, logarithm, together)
+    return kernel(run_softmax, &parameters, sizeof(parameters))
+
+
+cdef inline vf32 row_sum(const float* row, Py_ssize_t count, bint squares, vf32 center) noexcept nogil:
+    return fold_lanes(FLOAT_SUM, as_f32(fold_row(FLOAT_SUM, row, count, squares, center)))
+
+
+cdef int run_normalization(
+    const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* _
+) noexcept nogil:
+    cdef Normalization job = (<const Normalization*>parameters)[0]
+    cdef Py_ssize_t row
+    cdef const float* source
+    cdef vf32 mean = splat(0), spread
+    for row in range(begin, end):
+        source = <const float*>operands[1] + row * job.count
+        if job.centers:
+            mean = row_sum(source, job.count, False, mean) / splat(job.count)
+        spread = row_sum(source, job.count, True, mean) * splat(job.scale) + splat(job.epsilon)
+        spread = square_root(maximum(splat(job.least), spread))
+        shift_and_scale(<float*>operands[0] + row * job.count, source, job.count, mean, splat(1) / spread)
+    return 0
+
+
+def normalization(Normalization parameters):
+    """A unit is a row."""
+    return kernel(run_normalization, &parameters, sizeof(parameters))
+
+
+cdef struct RowQuantization:
+    Py_ssize_t count
+    Element element
+
+
+cdef int run_row_quantization(
+    const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* _
+) noexcept nogil:
+    cdef const RowQuantization* job = <const RowQuantization*>parameters
+    cdef Py_ssize_t row, done, count = job.count
+    cdef const float* source
+    cdef float* encodings = <float*>operands[2]
+    cdef float low, scale, zero_point
+    cdef vf32 x, y, lowest, highest, poison
+    cdef Affine affine
+    for row in range(begin, end):
+        source, poison, done = <const float*>operands[1] + row * count, splat(0), 0
+        lowest = highest = splat(0)
+        while done < count:
+            x = load_f32(source + done, count - done)
+            y = load_f32(source + done + LANES, max(count - done - LANES, 0))
+            lowest, highest = minimum(minimum(x, y), lowest), maximum(maximum(x, y), highest)
+            poison = as_f32(as_i32(poison) | ~equal(x + y, x + y))  # all bits set is a NaN
+            done += 2 * LANES
+        low = first_lane(fold_lanes(FLOAT_MIN, lowest))
+        scale = (first_lane(fold_lanes(FLOAT_MAX, highest + poison)) - low) / 255 + <float>1e-37
+        zero_point = (<int>(<float>0.5 - low / scale) if scale < INFINITY else 0) - (128 if job.element == INT8 else 0)
+        affine = Affine(job.element, 1 / scale, zero_point)
+        write_run(&affine, operands[0] + row * count, source, count)
+        encodings[2 * row], (<int32_t*>encodings)[2 * row + 1] = scale, <int32_t>zero_point
+    return 0
+
+
+def row_quantization(RowQuantization parameters):
+    """Bytes that span each row's own range. The third operand gets each row's scale and zero point. A unit is a row."""
+    return kernel(run_row_quantization, &parameters, sizeof(parameters))
