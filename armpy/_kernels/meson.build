@@ -1,6 +1,6 @@
-baseline_modules = ['bands', 'calls', 'codes', 'engine', 'host', 'integers', 'movement', 'packing', 'ranking', 'scalars']
+baseline_modules = ['bands', 'calls', 'codes', 'engine', 'host', 'integers', 'packing', 'ranking', 'scalars']
 vector_modules = ['tiles', 'convolution', 'depthwise', 'sparse', 'strips', 'winograd', 'dots', 'nibbles', 'wide']
-vector_modules += ['elementwise', 'normalization', 'reductions', 'windows', 'cells', 'integer_cells', 'fourier']
+vector_modules += ['elementwise', 'movement', 'normalization', 'reductions', 'windows', 'cells', 'integer_cells', 'fourier']
 
 foreach name : baseline_modules
   py.extension_module(

@@ -230,16 +230,25 @@ cdef inline void gather_outputs(
             )
 
 
-cdef inline void convolve(Arithmetic arithmetic, const Depthwise* d, const Strip* strip) noexcept nogil:
+cdef inline void gather(
+    Arithmetic arithmetic, int outputs, const Depthwise* d, const Strip* strip, Py_ssize_t count
+) noexcept nogil:
+    """The last group of outputs overlaps the one before it."""
     cdef Py_ssize_t first = 0
-    if not d.sweep:
-        while d.channels >= LANES and first + GATHERED_OUTPUTS <= strip.outputs:
-            gather_outputs(arithmetic, GATHERED_OUTPUTS, d, strip, first, LANES)
-            first += GATHERED_OUTPUTS
-        for first in range(first, strip.outputs):
-            gather_outputs(arithmetic, 1, d, strip, first, min(d.channels, <Py_ssize_t>LANES))
-    else:
+    while first < strip.outputs:
+        gather_outputs(arithmetic, outputs, d, strip, min(first, strip.outputs - outputs), count)
+        first += outputs
+
+
+cdef inline void convolve(Arithmetic arithmetic, const Depthwise* d, const Strip* strip) noexcept nogil:
+    if d.sweep:
         sweep(arithmetic, d, strip)
+    elif d.channels >= LANES and strip.outputs >= 2 * GATHERED_OUTPUTS:
+        gather(arithmetic, GATHERED_OUTPUTS, d, strip, LANES)
+    elif strip.outputs >= 3:
+        gather(arithmetic, 3, d, strip, min(d.channels, <Py_ssize_t>LANES))
+    else:
+        gather(arithmetic, 1, d, strip, min(d.channels, <Py_ssize_t>LANES))
 
 
 cdef void convolve_floats(const Depthwise* d, const Strip* strip) noexcept nogil:

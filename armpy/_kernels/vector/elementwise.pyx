@@ -122,8 +122,12 @@ cdef int run_binary(const void* parameters, char** operands, Py_ssize_t begin, P
             operate_on_patch(PRELU, binary, patch)
         elif binary.operation == SQUARED_DIFFERENCE:
             operate_on_patch(SQUARED_DIFFERENCE, binary, patch)
+        elif binary.operation == MAXIMUM:
+            operate_on_patch(MAXIMUM, binary, patch)
+        elif binary.operation == MINIMUM:
+            operate_on_patch(MINIMUM, binary, patch)
         else:
-            operate_on_patch(binary.operation, binary, patch)
+            operate_on_patch(DIVIDE, binary, patch)
         begin += patch.rows * patch.columns
     return 0
 

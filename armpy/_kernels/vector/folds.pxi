@@ -27,33 +27,27 @@ cdef inline vi32 neutral(Combining how) noexcept nogil:
     return as_i32(splat(1 if how == FLOAT_PRODUCT else 0))
 
 
-cdef inline vi32 swapped(vi32 x, int distance) noexcept nogil:
-    return as_i32(swap_lanes(as_f32(x), distance))
-
-
 cdef inline vf32 fold_lanes(Combining how, vf32 x) noexcept nogil:
     """Every lane gets the result."""
     cdef int level
     for level in range(4):
         if 1 << level < LANES:
-            x = as_f32(fold_with(how, as_i32(x), swapped(as_i32(x), 1 << level)))
+            x = as_f32(fold_with(how, as_i32(x), as_i32(swap_lanes(x, 1 << level))))
     return x
 
 
 cdef inline vi32 fold_each(Combining how, const vi32* vectors) noexcept nogil:
     """Lane i gets the fold of vector i's lanes. Doing all of them together shares the shuffles."""
     cdef vi32 merged[LANES]
-    cdef vi32 odd, first, second
+    cdef vi32 first, second
     cdef int level, index
     for index in range(LANES):
         merged[index] = vectors[index]
     for level in range(4):
-        odd = -(lane_numbers() >> level & 1)
         for index in range(LANES >> (level + 1)):
             first, second = merged[2 * index], merged[2 * index + 1]
-            merged[index] = fold_with(
-                how, first & ~odd | second & odd, swapped(second & ~odd | first & odd, 1 << level)
-            )
+            trade_lanes(&first, &second, 1 << level)
+            merged[index] = fold_with(how, first, second)
     return merged[0]
 
 

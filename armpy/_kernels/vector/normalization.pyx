@@ -85,6 +85,30 @@ cdef inline void softmax_rows(const Softmax* shared, Patch patch, Py_ssize_t cou
             shift_and_scale(target, rows + row * pitch, count, splat(0), splat(factors[row]))
 
 
+cdef inline vf32 fold_groups(Combining how, vf32 x, vi32 first, Py_ssize_t count) noexcept nogil:
+    """Each lane gets the fold of the `count` lanes from its `first` on."""
+    cdef vi32 total = as_i32(pick_lanes(x, x, first))
+    cdef int index
+    for index in range(1, count):
+        total = fold_with(how, total, as_i32(pick_lanes(x, x, first + index)))
+    return as_f32(total)
+
+
+cdef inline void softmax_short_rows(
+    const Softmax* job, float* target, const float* source, Py_ssize_t rows, int count
+) noexcept nogil:
+    """Several rows share a vector."""
+    cdef vf32 x, total, scale = splat(job.scale), beta = splat(job.beta) * splat(1.44269504)
+    cdef vi32 first = round_to_i32(round_down((to_f32(lane_numbers()) + splat(0.5)) / splat(count))) * count
+    cdef Py_ssize_t remaining = rows * count, taken = LANES // count * count
+    while remaining > 0:
+        x = load_f32(source, remaining) * scale
+        x = exp2((x - fold_groups(FLOAT_MAX, x, first, count)) * beta)
+        total = fold_groups(FLOAT_SUM, x, first, count)
+        store_f32(target, x / total, remaining)  # the next rows overwrite the spare lanes
+        target, source, remaining = target + taken, source + taken, remaining - taken
+
+
 cdef int run_softmax(
     const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* scratch
 ) noexcept nogil:
@@ -92,6 +116,11 @@ cdef int run_softmax(
     cdef Py_ssize_t remaining, count = job.walk.extents[job.walk.rank - 1]
     cdef Patch patch
     cdef int array
+    if count <= LANES // 3 and not (job.masked or job.logarithm):
+        softmax_short_rows(
+            job, <float*>operands[0] + begin * count, <float*>operands[1] + begin * count, end - begin, count
+        )
+        return 0
     while begin < end:
         patch = patch_at(&job.walk, operands, 3, begin * count, end * count)
         begin, remaining = begin + patch.rows, patch.rows

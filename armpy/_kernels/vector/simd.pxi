@@ -64,7 +64,9 @@ cdef extern from "simd/simd.h" nogil:
     vf32 round_down(vf32)
     vf32 to_f32(vi32)
     vi32 round_to_i32(vf32)
+    vf32 pick_lanes(vf32, vf32, vi32 picks)
     vf32 swap_lanes(vf32, int distance)
+    void trade_lanes(vi32*, vi32*, int distance)
     float first_lane(vf32)
 
     vi32 maximum_i8(vi32, vi32)

@@ -5,9 +5,6 @@ from libc.math cimport INFINITY
 include "simd.pxi"
 include "rows.pxi"
 
-cdef enum:
-    LONGEST_COPY = 1 << 14  # of a row as floats, which should stay in the cache
-
 cdef struct Pool:
     Pooling pooling
     Element source
@@ -23,9 +20,8 @@ cdef struct Window:
 
 cdef struct Resize:
     Element source
-    float zero
     Affine target
-    Py_ssize_t height, width, channels, rows, columns
+    Py_ssize_t height, width, channels, rows, columns, source_bytes
 
 cdef struct Sample:
     int32_t lower, upper
@@ -217,11 +213,12 @@ cdef inline void blend_to_bytes(
         lower, upper = lower + VECTOR_BYTES, upper + VECTOR_BYTES
 
 
-cdef inline void stretch_in_place(
-    Element element, const Resize* resize, const Sample* samples, const char* source, float* target
+cdef inline void stretch(
+    Element element, const Resize* resize, const Sample* samples, const char* source, float* target, bint whole
 ) noexcept nogil:
-    """For at least a vector of channels. It converts only the pixels that it needs, each time that it needs them."""
+    """It converts only the pixels that it needs. The next pixel overwrites the excess of a `whole` vector."""
     cdef Py_ssize_t column, done, place, channels = resize.channels, size = element_bytes(element)
+    cdef Py_ssize_t count = LANES if whole else channels
     cdef const char* lower
     cdef const char* upper
     cdef vf32 weight, rest
@@ -230,34 +227,29 @@ cdef inline void stretch_in_place(
         upper = source + samples[column].upper * channels * size
         weight, rest, done = splat(samples[column].weight), splat(1 - samples[column].weight), 0
         while done < channels:
-            place, done = min(done, channels - LANES), done + LANES
+            place, done = max(min(done, channels - LANES), 0), done + LANES
             store_f32(
                 target + place,
-                load_real(element, lower + place * size, LANES) * rest
-                + load_real(element, upper + place * size, LANES) * weight, LANES
+                load_real(element, lower + place * size, count) * rest
+                + load_real(element, upper + place * size, count) * weight, LANES
             )
         target += channels
 
 
-cdef void stretch_row(const Resize* resize, char** operands, Py_ssize_t row, float* target, float* real) noexcept nogil:
+cdef void stretch_row(const Resize* resize, char** operands, Py_ssize_t row, float* target) noexcept nogil:
     cdef const Sample* samples = <const Sample*>operands[3]
-    cdef Py_ssize_t column, channels = resize.channels, run = resize.width * channels
-    cdef Py_ssize_t whole_vectors = divide_up(channels, LANES) * LANES  # the next pixel overwrites the excess
-    cdef const char* source = operands[1] + row * run * element_bytes(resize.source)
-    if channels >= LANES and (resize.columns <= resize.width or run > LONGEST_COPY) and resize.source != INT16:
-        if resize.source == FLOAT32:
-            stretch_in_place(FLOAT32, resize, samples, source, target)
-        elif resize.source == INT8:
-            stretch_in_place(INT8, resize, samples, source, target)
-        else:
-            stretch_in_place(UINT8, resize, samples, source, target)
-        return
-    read_run(resize.source, real, source, run, resize.zero, 1)
-    for column in range(resize.columns):
-        blend(
-            target + column * channels, real + samples[column].lower * channels,
-            real + samples[column].upper * channels, samples[column].weight, whole_vectors
-        )
+    cdef Py_ssize_t size = element_bytes(resize.source), row_bytes = resize.width * resize.channels * size
+    cdef const char* source = operands[1] + row * row_bytes
+    if resize.channels < LANES and resize.source_bytes - (row + 1) * row_bytes < LANES * size:
+        stretch(resize.source, resize, samples, source, target, False)
+    elif resize.source == FLOAT32:
+        stretch(FLOAT32, resize, samples, source, target, True)
+    elif resize.source == INT8:
+        stretch(INT8, resize, samples, source, target, True)
+    elif resize.source == UINT8:
+        stretch(UINT8, resize, samples, source, target, True)
+    else:
+        stretch(INT16, resize, samples, source, target, True)
 
 
 cdef int run_resize(
@@ -269,19 +261,21 @@ cdef int run_resize(
     cdef float* blended = stretched + 2 * pitch
     cdef Py_ssize_t[2] held = [-1, -1]
     cdef Py_ssize_t[2] needed
-    cdef Py_ssize_t unit, row
+    cdef Py_ssize_t unit, row, image = begin // resize.rows
     cdef Sample sample
     cdef float* lower
     cdef float* upper
     cdef char* target
     for unit in range(begin, end):
-        sample = (<const Sample*>operands[2])[unit % resize.rows]
-        needed[0] = unit // resize.rows * resize.height + sample.lower
+        if unit == (image + 1) * resize.rows:
+            image += 1
+        sample = (<const Sample*>operands[2])[unit - image * resize.rows]
+        needed[0] = image * resize.height + sample.lower
         needed[1] = needed[0] + sample.upper - sample.lower
         for row in needed:
             if held[row % 2] != row:
                 held[row % 2] = row
-                stretch_row(resize, operands, row, stretched + row % 2 * pitch, blended + pitch)
+                stretch_row(resize, operands, row, stretched + row % 2 * pitch)
         target = operands[0] + unit * run * element_bytes(resize.source)
         lower, upper = stretched + needed[0] % 2 * pitch, stretched + needed[1] % 2 * pitch
         if resize.source == FLOAT32:
@@ -295,5 +289,5 @@ cdef int run_resize(
 
 
 def resize(Resize parameters):
-    """Then come the Samples of the rows and of the columns. Scratch holds three output rows and an input row."""
+    """Then come the Samples of the rows and of the columns. Scratch holds three output rows."""
     return kernel(run_resize, &parameters, sizeof(parameters))

@@ -6,7 +6,6 @@ import math
 
 import numpy as np
 
-from armpy._kernels import movement
 from armpy.backends.cpu.lowering import Lowered, emit, lowers, need
 from armpy.backends.cpu.lowerings.movement import copy_step
 from armpy.backends.cpu.step import Step
@@ -38,7 +37,7 @@ def lower_gather(layer: Gather | GatherNd) -> Lowered:
 
     def emit_gather(builder: Builder) -> None:
         if slices:
-            kernel = movement.gather(outer, picks, bounds, target.nbytes // slices, indices.dtype)
+            kernel = builder.variant.movement.gather(outer, picks, bounds, target.nbytes // slices, indices.dtype)
             operands = [builder.place(target), builder.operand(table), builder.operand(indices)]
             builder.add(
                 Step("gather", kernel, operands, slices, 10 * slices + target.nbytes / 16, fault=_out_of_range(bounds))
@@ -52,7 +51,7 @@ def _check_shape(builder: Builder, given: Value, shape: Shape) -> None:
     differences, expected = Value(given.shape, given.dtype), Value.constant(np.array(shape, given.dtype))
     emit(builder, Subtraction(ElementwiseBinaryDescriptor(), [given, expected], [differences]))
     kernel, fault = (
-        movement.gather(1, given.size, (1,), 0, given.dtype),
+        builder.variant.movement.gather(1, given.size, (1,), 0, given.dtype),
         f"the shape differs from the output's, {list(shape)}",
     )
     builder.add(Step("check", kernel, [None, None, builder.place(differences)], given.size, given.size, fault=fault))
@@ -79,7 +78,7 @@ def lower_scatter(layer: ScatterNd) -> Lowered:
         if counts:
             emit(builder, Cast(Descriptor(), [updates], [added]))
         builder.add(copy_step(builder, StridedCopy((table.size,), View(table, 0, (table.dtype.itemsize,)), start)))
-        kernel = movement.scatter(picks, bounds, added.nbytes // picks, indices.dtype, table.dtype if adds else None)
+        kernel = builder.variant.movement.scatter(picks, bounds, added.nbytes // picks, indices.dtype, table.dtype if adds else None)
         operands = [builder.place(table), builder.operand(added), builder.operand(indices)]
         builder.add(Step("scatter", kernel, operands, 1, added.size, fault=_out_of_range(bounds)))
         if counts:

@@ -6,7 +6,6 @@ import functools
 import math
 from typing import Any
 
-from armpy._kernels import movement
 from armpy.backends.cpu.formats import padded_walk
 from armpy.backends.cpu.lowering import Lowered, lowers
 from armpy.backends.cpu.step import Operand, Step
@@ -41,7 +40,7 @@ def copy_step(builder: Builder, move: StridedCopy) -> Step:
         if extents[-1] * size >= _SQUARE_BYTES or extents[dense] > extents[-2]:
             order = [*range(dense), *range(dense + 1, len(extents) - 1), dense, -1]
             extents, *strides = (tuple(each[axis] for axis in order) for each in (extents, *strides))
-    kernel = movement.copy(*padded_walk(extents, strides), size)
+    kernel = builder.variant.movement.copy(*padded_walk(extents, strides), size)
     return Step("copy", kernel, [_at(builder, move.target), _at(builder, move.source)], math.prod(extents), work)
 
 

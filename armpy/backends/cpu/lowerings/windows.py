@@ -95,13 +95,13 @@ def lower_resize(layer: Resize) -> Lowered:
         return functools.partial(emit_identity, source=source, target=target)
     if simpler := resize_as_copies(layer):
         return simpler
-    parameters = _blending(layer)
+    parameters = _blending(layer) | {"source_bytes": source.nbytes}
     order = -1 if _turn_column(parameters) else 1
 
     def emit(builder: Builder) -> None:
         variant, rows = builder.variant, target.shape[0] * parameters["rows"]
         operands = [builder.place(target), builder.operand(source), *map(sample_table, layer.samples[::order])]
-        scratch = 4 * (3 * target.size // rows + parameters["width"] * source.shape[3]) + 8 * variant.vector_bytes
+        scratch = 12 * target.size // rows + 8 * variant.vector_bytes
         work = 5 * target.size / variant.lanes
         builder.add(Step("resize", variant.windows.resize(parameters), operands, rows, work, scratch))
 

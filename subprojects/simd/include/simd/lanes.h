@@ -190,15 +190,26 @@ SIMD_INLINE vf32 load_f16(const void *p) {
 #endif
 }
 
-/* Lane i takes lane i ^ distance: the step of a reduction across lanes. */
-SIMD_INLINE vf32 swap_lanes(vf32 v, int distance) {
+/* Lane i takes lane picks[i] of a, counted on through b. */
+SIMD_INLINE vf32 pick_lanes(vf32 a, vf32 b, vi32 picks) {
 #if defined(__clang__)
-    vf32 swapped;
-    EACH(i, LANES) swapped[i] = v[i ^ distance];
-    return swapped;
+    vf32 picked;
+    EACH(i, LANES) picked[i] = picks[i] < LANES ? a[picks[i]] : b[picks[i] - LANES];
+    return picked;
 #else
-    return __builtin_shuffle(v, lane_numbers() ^ distance);
+    return __builtin_shuffle(a, b, picks);
 #endif
+}
+
+/* Lane i takes lane i ^ distance: the step of a reduction across lanes. */
+SIMD_INLINE vf32 swap_lanes(vf32 v, int distance) { return pick_lanes(v, v, lane_numbers() ^ distance); }
+
+/* Lane i + distance of a trades places with lane i of b, where i lacks that bit: the step of a transposition. */
+SIMD_INLINE void trade_lanes(vi32 *a, vi32 *b, int distance) {
+    vi32 picks = lane_numbers() + (((lane_numbers() & distance) != 0) & (LANES - distance));
+    vf32 first = (vf32)*a, second = (vf32)*b;
+    *a = (vi32)pick_lanes(first, second, picks);
+    *b = (vi32)pick_lanes(first, second, picks + distance);
 }
 
 SIMD_INLINE float first_lane(vf32 v) { return v[0]; }

@@ -1,10 +1,7 @@
-"""Kernels that copy elements. They need no instruction-set variants."""
+"""Kernels that copy elements."""
 
-from libc.stdint cimport int16_t, int32_t, int64_t
-from libc.string cimport memcpy, memset
-
-include "kernel.pxi"
-include "walk.pxi"
+include "simd.pxi"
+include "../walk.pxi"
 
 cdef extern from "simd/transpose.h" nogil:
     void transpose_bytes(char* target, Py_ssize_t pitch, int rows, const char* source, Py_ssize_t step, int columns)
@@ -15,11 +12,8 @@ cdef struct Copy:
     Walk walk  # over the target and the source
     Py_ssize_t element_bytes
 
-
 cdef enum:
-    LONGEST_INLINE = 256
-    STRING_MOVE_BYTES = 2048  # from here memcpy uses an instruction that some CPUs run slowly at most alignments
-    STREAMING_BYTES = 1 << 20
+    STREAMING_BYTES = 1 << 18  # from here the C library, which can bypass the caches, is the better
 
 
 cdef inline void copy_ends(char* target, const char* source, Py_ssize_t size, int piece) noexcept nogil:
@@ -29,17 +23,16 @@ cdef inline void copy_ends(char* target, const char* source, Py_ssize_t size, in
 
 
 cdef inline void copy_run(char* target, const char* source, Py_ssize_t size) noexcept nogil:
-    cdef Py_ssize_t piece
-    if size > LONGEST_INLINE:
-        while STRING_MOVE_BYTES < size < STREAMING_BYTES:
-            piece = even_share(size, STRING_MOVE_BYTES)
-            memcpy(target, source, piece)
-            target, source, size = target + piece, source + piece, size - piece
+    cdef Py_ssize_t done = -<size_t>target & (VECTOR_BYTES - 1)
+    if size >= STREAMING_BYTES:
         memcpy(target, source, size)
-    elif size > 32:
-        while size > 64:
-            memcpy(target, source, 32)
-            target, source, size = target + 32, source + 32, size - 32
+    elif size >= VECTOR_BYTES:
+        if size > 2 * VECTOR_BYTES:
+            while done < size - VECTOR_BYTES:
+                store(target + done, load(source + done))
+                done += VECTOR_BYTES
+        copy_ends(target, source, size, VECTOR_BYTES)
+    elif size >= 32:
         copy_ends(target, source, size, 32)
     elif size >= 16:
         copy_ends(target, source, size, 16)
@@ -88,21 +81,44 @@ cdef inline void transpose_square(
         transpose_words(target, pitch, rows, source, step, columns)
 
 
-cdef inline void transpose(Patch patch, Py_ssize_t step, Py_ssize_t size) noexcept nogil:
+cdef inline void transpose_vectors(
+    int size, char* target, Py_ssize_t pitch, Py_ssize_t rows, const char* source, Py_ssize_t step, Py_ssize_t columns
+) noexcept nogil:
+    """A square of whole vectors, or with masks a part of one. An element is one or two lanes."""
+    cdef vi32 square[LANES]
+    cdef int index, level, apart, side = VECTOR_BYTES // size
+    for index in range(side):
+        square[index] = load_bytes(source + min(index, columns - 1) * step, rows * size)
+    for level in range(4):
+        apart = 1 << level
+        for index in range(side):
+            if apart < side and not index & apart:
+                trade_lanes(&square[index], &square[index + apart], apart * size // 4)
+    for index in range(side):
+        if index < rows:
+            store_bytes(target + index * pitch, square[index], columns * size)
+
+
+cdef inline void transpose(Patch patch, Py_ssize_t step, Py_ssize_t size, bint in_vectors) noexcept nogil:
     """In squares, of which the last ones overlap their neighbours, and in strips that use whole cache lines."""
-    cdef Py_ssize_t side = 16 // size, pitch = patch.pitches[0], first = 0, row, column, y, x
-    cdef Py_ssize_t rows = patch.rows, columns = patch.columns
-    cdef Py_ssize_t strip = 4 * side if step % 256 == 0 else 128  # such rows compete for a few cache sets
+    cdef Py_ssize_t side = (VECTOR_BYTES if in_vectors else 16) // size, first = 0, row, column, y, x
+    cdef Py_ssize_t rows = patch.rows, columns = patch.columns, pitch = patch.pitches[0]
+    cdef Py_ssize_t strip = 64 // size if step % 256 == 0 else 128  # such rows compete for a few cache sets
+    cdef char* target
+    cdef const char* source
     while first < columns:
         row = 0
         while row < rows:
-            y, column = min(row, rows - side), first
+            y, column = max(min(row, rows - side), 0), first
             while column < min(first + strip, columns):
-                x = min(column, columns - side)
-                transpose_square(
-                    size, patch.places[0] + y * pitch + x * size, pitch, side, patch.places[1] + x * step + y * size,
-                    step, side
-                )
+                x = max(min(column, columns - side), 0)
+                target, source = patch.places[0] + y * pitch + x * size, patch.places[1] + x * step + y * size
+                if not in_vectors:
+                    transpose_square(size, target, pitch, side, source, step, side)
+                elif HAS_MASKS and min(rows, columns) < side:
+                    transpose_vectors(size, target, pitch, min(rows, side), source, step, min(columns, side))
+                else:
+                    transpose_vectors(size, target, pitch, side, source, step, side)
                 column += side
             row += side
         first += strip
@@ -148,7 +164,8 @@ cdef inline void copy_patch(const Copy* copy, Patch patch, Py_ssize_t size, int 
     """An element is one to two pieces long. Where `piece` is 0, it has any length."""
     cdef Py_ssize_t row, last = copy.walk.rank - 1
     cdef Py_ssize_t target_step = copy.walk.strides[0][last], source_step = copy.walk.strides[1][last]
-    cdef bint transposes = piece == size <= 4 and target_step == size == patch.pitches[1]
+    cdef bint transposes = piece == size <= 8 and target_step == size == patch.pitches[1]
+    cdef Py_ssize_t narrowest = min(patch.rows, patch.columns) * size
     if target_step == size and source_step == size:
         for row in range(patch.rows):
             copy_run(
@@ -156,10 +173,12 @@ cdef inline void copy_patch(const Copy* copy, Patch patch, Py_ssize_t size, int 
             )
     elif target_step == size and source_step == 0 and piece == size <= 8:
         fill_rows(patch, size)
-    elif transposes and min(patch.rows, patch.columns) * size >= 16:
-        transpose(patch, source_step, size)
+    elif transposes and size >= 4 and narrowest >= (VECTOR_BYTES // 2 if HAS_MASKS else VECTOR_BYTES):
+        transpose(patch, source_step, size, True)
+    elif transposes and size <= 4 and narrowest >= 16:
+        transpose(patch, source_step, size, False)
     else:
-        if transposes:
+        if transposes and size <= 4:
             transpose_narrow(&patch, source_step, size)
         copy_strided(patch, target_step, source_step, size, piece)
 
