@@ -1,4 +1,4 @@
-baseline_modules = ['bands', 'calls', 'codes', 'engine', 'host', 'integers', 'packing', 'ranking', 'scalars']
+baseline_modules = ['bands', 'calls', 'codes', 'detection', 'engine', 'host', 'integers', 'packing', 'ranking', 'scalars']
 vector_modules = ['tiles', 'convolution', 'depthwise', 'sparse', 'strips', 'winograd', 'dots', 'nibbles', 'wide']
 vector_modules += ['elementwise', 'movement', 'normalization', 'reductions', 'windows', 'cells', 'integer_cells', 'fourier']
 

@@ -139,23 +139,30 @@ def pack_mixed_panels(
             panels[panel, STEPS] = listed - panels[panel, OFFSETS]
 
 
-def transform_filters(const number[:, :, :, ::1] filters, const number[:, ::1] matrix, number[:, :, :, ::1] result):
-    """Winograd's filter transform, from [output][y][x][input] to [x][y][output][input]."""
-    cdef Py_ssize_t output, x, y, tap, index, inputs = filters.shape[3]
-    cdef number[9] factors
+cdef inline void combine_taps(
+    int taps, const number* factors, const number* source, number* target, Py_ssize_t inputs
+) noexcept nogil:
+    cdef Py_ssize_t index, tap
     cdef number total
-    cdef const number* source
-    cdef number* target
+    for index in range(inputs):
+        total = 0
+        for tap in range(taps):
+            total += factors[tap] * source[tap * inputs + index]
+        target[index] = total
+
+
+def transform_filters(const number[:, :, :, ::1] filters, const number[:, ::1] matrix, number[:, :, :, ::1] result):
+    """Winograd's transform of 3x3 or 4x4 filters, from [output][y][x][input] to [x][y][output][input]."""
+    cdef Py_ssize_t output, x, y, row, column, side = matrix.shape[1], inputs = filters.shape[3]
+    cdef number[16] factors
     with nogil:
         for output in range(filters.shape[0]):
-            source = &filters[output, 0, 0, 0]
             for x in range(matrix.shape[0]):
                 for y in range(matrix.shape[0]):
-                    for tap in range(9):
-                        factors[tap] = matrix[y, tap // 3] * matrix[x, tap % 3]
-                    target = &result[x, y, output, 0]
-                    for index in range(inputs):
-                        total = 0
-                        for tap in range(9):
-                            total += factors[tap] * source[tap * inputs + index]
-                        target[index] = total
+                    for row in range(side):
+                        for column in range(side):
+                            factors[row * side + column] = matrix[y, row] * matrix[x, column]
+                    if side == 3:
+                        combine_taps(9, &factors[0], &filters[output, 0, 0, 0], &result[x, y, output, 0], inputs)
+                    else:
+                        combine_taps(16, &factors[0], &filters[output, 0, 0, 0], &result[x, y, output, 0], inputs)

@@ -1,8 +1,7 @@
 """Kernels that find the largest elements and say where they were, and one that puts them back."""
 
-from libc.stdint cimport int32_t, uint32_t, uint64_t
-
 include "kernel.pxi"
+include "heap.pxi"
 
 cdef struct Ranking:
     Py_ssize_t width, count
@@ -11,25 +10,6 @@ cdef struct Ranking:
 cdef struct Tiling:
     Py_ssize_t rows, columns, channels  # of the pooled image, with its batch among the rows
     Py_ssize_t size_y, size_x
-
-
-cdef inline uint64_t rank_of(int32_t bits, bint real, Py_ssize_t index) noexcept nogil:
-    """A number that is higher for a higher element and, among equals, for an earlier one. NaN is the lowest."""
-    cdef int32_t size = bits & 0x7fffffff
-    if real:
-        bits = -0x7fffffff if size > 0x7f800000 else -size if bits < 0 else size
-    return <uint64_t>(<uint32_t>bits ^ 0x80000000U) << 32 | <uint32_t>~index
-
-
-cdef inline void sink(uint64_t* heap, Py_ssize_t count, uint64_t rank) noexcept nogil:
-    """Put a rank in the place of a heap's lowest."""
-    cdef Py_ssize_t place = 0, child = 1
-    while child < count:
-        child += child + 1 < count and heap[child + 1] < heap[child]
-        if rank <= heap[child]:
-            break
-        heap[place], place, child = heap[child], child, 2 * child + 1
-    heap[place] = rank
 
 
 cdef int run_top(
@@ -47,10 +27,10 @@ cdef int run_top(
         for index in range(job.width):
             rank = rank_of(source[index], job.real, index)
             if rank > heap[0]:
-                sink(heap, job.count, rank)
+                sink(heap, job.count, 0, rank)
         for index in range(job.count - 1, -1, -1):
             (<int32_t*>operands[0])[row * job.count + index] = ~<uint32_t>heap[0]
-            sink(heap, index, heap[index])
+            sink(heap, index, 0, heap[index])
     return 0
 
 

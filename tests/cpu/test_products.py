@@ -301,3 +301,30 @@ def test_square_depthwise_windows_whose_pixels_share_vectors(drawn, scheme, size
     image, options = random_window(drawn, (size, size), stride, dilation, (pick(drawn, 3, 70), 600 // channels))
     x, weights = (pick(drawn, 1, 2), *image, channels), (1, size, size, channels)
     check_product(drawn, weighted(drawn, "DEPTHWISE_CONV_2D", scheme, x, weights, **options))
+
+
+@pytest.mark.parametrize("size", [7, 8])
+def test_a_large_strided_window_over_a_picture(drawn, size):
+    channels, padding = pick(drawn, 1, 3, 3, 4), pick(drawn, "SAME", "VALID")
+    options = window_options(padding, (2, 2), activation=pick(drawn, "NONE", "RELU", "RELU_N1_TO_1"))
+    x, weights = (pick(drawn, 1, 2), *drawn.shape(2, 38, 60), channels), (31 + edge(drawn, 65), size, size, channels)
+    weighted(drawn, "CONV_2D", "float32", x, weights, **options)
+    check(drawn)
+
+
+@pytest.mark.parametrize("size, stride, channels", [(4, 1, 24), (7, 2, 3)])
+def test_windows_that_are_or_become_4x4_use_winograd(model, size, stride, channels):
+    options = window_options(stride=(stride, stride))
+    weighted(model, "CONV_2D", "float32", (1, 48, 48, channels), (64, size, size, channels), **options)
+    assert check(model)[-1] == "winograd"
+
+
+def test_a_deep_8_bit_layer_after_a_relu_skips_its_zeros(drawn):
+    x = drawn.input((1, *drawn.shape(2, 4, 7), 512 + 4 * edge(drawn, 9)), "qint8", scale=0.05, zero_point=0)
+    rectified = drawn.op("RELU", [x], drawn.tensor("qint8", scale=0.02, zero_point=-128))
+    channels = 32 + edge(drawn, 97)
+    weights = drawn.constant((channels, 3, 3, x.shape[3]), "qint8", scale=0.01, zero_point=0)
+    bias, output = drawn.constant(range(channels), "int32", scale=2e-4), drawn.tensor("qint8", scale=1, zero_point=3)
+    drawn.op("CONV_2D", [rectified, weights, bias], output, **window_options())
+    variant = chosen_variant()
+    assert (check(drawn, portable=True)[-1] == "sparse") == (variant.exact_quads and variant.lanes >= 8)

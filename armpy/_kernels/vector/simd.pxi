@@ -53,7 +53,7 @@ cdef extern from "simd/simd.h" nogil:
     vi32 less(vf32, vf32)
     vi32 equal(vf32, vf32)
     vi32 first_lanes(Py_ssize_t count)
-    unsigned nonzero_lanes(vf32)
+    unsigned nonzero_lanes(vi32)
     vf32 choose(vi32 mask, vf32 yes, vf32 no)
     vf32 maximum(vf32, vf32)
     vf32 keep_highest(vf32 candidate, vf32 best)
@@ -66,6 +66,8 @@ cdef extern from "simd/simd.h" nogil:
     vi32 round_to_i32(vf32)
     vf32 pick_lanes(vf32, vf32, vi32 picks)
     vf32 swap_lanes(vf32, int distance)
+    vi32 join_halves(vi32, vi32)
+    vi32 load_half_twice(const void*)
     void trade_lanes(vi32*, vi32*, int distance)
     float first_lane(vf32)
 

@@ -4,7 +4,8 @@ A *strip* is one vector of an output row's bytes, and goes down a band of rows. 
 into lanes once, for all the outputs that meet the row. Narrowing the sums undoes the zip's order.
 
 A *bundle* is a run of pixels that strips cover with little overlap, and a *phase* is a strip's place in it.
-Each phase has its `Terms`, then its weights as [round][row][four taps][part].
+Each phase has its `Terms`, then its weights as [round][row][group][part]. The first group is a row's first four
+taps. The second is the fifth taps of rows 3 to 0 in row 3, and that of row 4 in row 4.
 """
 
 include "simd.pxi"
@@ -54,6 +55,7 @@ cdef struct Sweep:
     Py_ssize_t offsets[WIDEST]
     bint mends
     const vi32* second_round
+    vi32 fifths[4]  # the fifth taps of the latest rows, newest first
 
 ctypedef void (*sweep_function)(const Band*, const Taps*, const Terms*, bint again, char* target) noexcept nogil
 
@@ -110,12 +112,13 @@ cdef inline void zip_taps(const vi32* row, int count, vi32* quads) noexcept nogi
 
 
 cdef inline void add_row(
-    int size, int stride, int phase, const vi32* quads, const vi32* weights, int youngest, int oldest, vi32* sums
+    int size, int stride, int phase, int first_row, const vi32* quads, const vi32* weights, int youngest, int oldest,
+    vi32* sums
 ) noexcept nogil:
     """To the outputs in flight. The one that started `age` turns ago has the sums from 4 * age on."""
     cdef int age, part
     for age in range(WIDEST - 1, -1, -1):
-        if youngest <= age <= oldest and age * stride + phase < size:
+        if youngest <= age <= oldest and first_row <= age * stride + phase < size:
             for part in range(4):
                 sums[4 * age + part] = accumulate(
                     QUADS, sums[4 * age + part], quads[part],
@@ -142,10 +145,16 @@ cdef inline void take_turn(
         if unlikely(at.mends):
             mend_taps(size, band, taps, at.lines[phase], row)
         for group in range(groups):
-            zip_taps(row + 4 * group, size - 4 * group, quads)
-            add_row(size, stride, phase, quads, weights + 4 * group, youngest, oldest, sums)
+            if group:
+                for index in range(3, 0, -1):
+                    at.fifths[index] = at.fifths[index - 1]
+                at.fifths[0] = row[4]
+                zip_taps(at.fifths, 4, quads)
+            else:
+                zip_taps(row, size, quads)
+            add_row(size, stride, phase, 3 * group, quads, weights + 4 * group, youngest, oldest, sums)
             if unlikely(at.second_round != NULL):
-                add_row(size, stride, phase, quads, at.second_round + 4 * group, youngest, oldest, sums)
+                add_row(size, stride, phase, 3 * group, quads, at.second_round + 4 * group, youngest, oldest, sums)
     if oldest >= last:
         for index in range(4):
             steps[index] = to_f32(sums[4 * last + index]) * terms.scales[index]
@@ -177,7 +186,7 @@ cdef inline void sweep(
             held[index] = weights[index]
         weights = held
     for index in range(4 * (last + 1)):
-        sums[index] = splat_i32(0)
+        sums[index] = at.fifths[index % 4] = splat_i32(0)
     for index in range(last):
         take_turn(size, stride, 0, index, band, taps, terms, weights, &at, sums)
     for _turn in range(last, outputs):

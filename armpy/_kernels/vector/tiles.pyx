@@ -92,14 +92,44 @@ cdef inline int tile_rows(Arithmetic arithmetic, int vectors) noexcept nogil:
     return min(<int>MOST_ROWS, (VECTOR_REGISTERS - vectors - (1 if fused else 3)) // vectors)
 
 
-cdef inline void add_step(
+cdef inline void add_halved_step(
     Arithmetic arithmetic, int rows, int vectors, const char** sources, Py_ssize_t offset, const char* place,
     vi32* sums, vf32* float_sums
+) noexcept nogil:
+    """The last vector is at most half full, so each even row's holds the next row's too."""
+    cdef vi32 weights[MOST_VECTORS]
+    cdef vi32 word, inputs, even = splat_i32(0)
+    cdef int row, vector, index
+    for vector in range(vectors - 1):
+        weights[vector] = load(place + vector * VECTOR_BYTES)
+    weights[vectors - 1] = load_half_twice(place + (vectors - 1) * VECTOR_BYTES)
+    for row in range(rows):
+        word = splat_word(sources[row] + offset)
+        KEEP_IN_REGISTER(word)
+        for vector in range(vectors):
+            index, inputs = row * vectors + vector, word
+            if vector == vectors - 1 and row % 2:
+                index, inputs = index - vectors, join_halves(even, word)
+            elif vector == vectors - 1 and row < rows - 1:
+                even = word
+                continue
+            if is_float(arithmetic):
+                float_sums[index] = add_in_place(float_sums[index], as_f32(inputs), as_f32(weights[vector]))
+            else:
+                sums[index] = accumulate(arithmetic, sums[index], inputs, weights[vector])
+
+
+cdef inline void add_step(
+    Arithmetic arithmetic, int rows, int vectors, bint halved, const char** sources, Py_ssize_t offset,
+    const char* place, vi32* sums, vf32* float_sums
 ) noexcept nogil:
     cdef vi32 weights[MOST_VECTORS]
     cdef vf32 float_weights[MOST_VECTORS]
     cdef vi32 total
     cdef int row, vector, index
+    if halved:
+        add_halved_step(arithmetic, rows, vectors, sources, offset, place, sums, float_sums)
+        return
     for vector in range(vectors):
         if arithmetic == FLOATS:
             float_weights[vector] = load_f32(place + vector * VECTOR_BYTES, LANES)
@@ -130,18 +160,18 @@ cdef inline void add_step(
 
 
 cdef inline const char* add_steps(
-    Arithmetic arithmetic, int rows, int vectors, const char** sources, const int32_t* offsets, Py_ssize_t steps,
-    const char* place, vi32* sums, vf32* float_sums, const char* ahead, Py_ssize_t ahead_step
+    Arithmetic arithmetic, int rows, int vectors, bint halved, const char** sources, const int32_t* offsets,
+    Py_ssize_t steps, const char* place, vi32* sums, vf32* float_sums, const char* ahead, Py_ssize_t ahead_step
 ) noexcept nogil:
     """Two steps a turn, since the loop's own instructions compete with the arithmetic for the decoder."""
     cdef const int32_t* last = offsets + steps
     cdef int line, size = vectors * step_bytes(arithmetic)
     if steps & 1:
-        add_step(arithmetic, rows, vectors, sources, offsets[0], place, sums, float_sums)
+        add_step(arithmetic, rows, vectors, halved, sources, offsets[0], place, sums, float_sums)
         place, offsets = place + size, offsets + 1
     while offsets != last:
-        add_step(arithmetic, rows, vectors, sources, offsets[0], place, sums, float_sums)
-        add_step(arithmetic, rows, vectors, sources, offsets[1], place + size, sums, float_sums)
+        add_step(arithmetic, rows, vectors, halved, sources, offsets[0], place, sums, float_sums)
+        add_step(arithmetic, rows, vectors, halved, sources, offsets[1], place + size, sums, float_sums)
         if rows > 2:
             prefetch(ahead)
             ahead += ahead_step
@@ -153,8 +183,8 @@ cdef inline const char* add_steps(
 
 
 cdef inline void sum_words(
-    Arithmetic arithmetic, int rows, int vectors, const Product* product, Py_ssize_t first_row, const char** sources,
-    vi32* totals, const char* ahead, Py_ssize_t ahead_step
+    Arithmetic arithmetic, int rows, int vectors, bint halved, const Product* product, Py_ssize_t first_row,
+    const char** sources, vi32* totals, const char* ahead, Py_ssize_t ahead_step
 ) noexcept nogil:
     cdef vi32 sums[MOST_SUMS]  # apart from the totals, which the compiler may keep in memory
     cdef vf32 float_sums[MOST_SUMS]
@@ -162,19 +192,24 @@ cdef inline void sum_words(
     cdef int index
     for index in range(rows * vectors):
         sums[index] = load(product.bias + index % vectors * VECTOR_BYTES)
-        float_sums[index] = load_f32(product.bias + index % vectors * VECTOR_BYTES, LANES)
+        if halved and index % vectors == vectors - 1:
+            sums[index] = load_half_twice(product.bias + index % vectors * VECTOR_BYTES)
+        float_sums[index] = as_f32(sums[index])
     if arithmetic == MIXED:
         ahead = add_steps(
-            QUADS, rows, vectors, sources, product.offsets, done, product.weights, sums, float_sums, ahead, ahead_step
+            QUADS, rows, vectors, halved, sources, product.offsets, done, product.weights, sums, float_sums, ahead,
+            ahead_step
         )
         for index in range(rows):  # widened pixels lie twice as far apart
             sources[index] += product.pixels[first_row + index]
     add_steps(
-        PAIRS if arithmetic == MIXED else arithmetic, rows, vectors, sources, product.offsets + done,
+        PAIRS if arithmetic == MIXED else arithmetic, rows, vectors, halved, sources, product.offsets + done,
         product.steps - done, product.weights + done * vectors * VECTOR_BYTES, sums, float_sums, ahead, ahead_step
     )
     for index in range(rows * vectors):
         totals[index] = as_i32(float_sums[index]) if is_float(arithmetic) else sums[index]
+        if halved and index % (2 * vectors) == 2 * vectors - 1:
+            totals[index] = as_i32(swap_lanes(as_f32(totals[index - vectors]), LANES // 2))
 
 
 cdef inline void sum_matrices(
@@ -313,8 +348,10 @@ cdef inline void multiply_tiles(
             sources[row] = product.source + product.pixels[first_row + row]
         if arithmetic == QUADS and HAS_MATRIX_DOT:
             sum_matrices(rows, vectors, product, sources, sums)
+        elif LANES > 8 and 2 <= vectors <= 3 and rows > 5 and last_lanes <= LANES // 2:
+            sum_words(arithmetic, rows, vectors, True, product, first_row, sources, sums, ahead, ahead_step)
         else:
-            sum_words(arithmetic, rows, vectors, product, first_row, sources, sums, ahead, ahead_step)
+            sum_words(arithmetic, rows, vectors, False, product, first_row, sources, sums, ahead, ahead_step)
         if last_lanes == LANES:
             store_tile(arithmetic, rows, vectors, product, first_row, sums, LANES)
         elif HAS_MASKS:

@@ -1,6 +1,6 @@
-"""3x3 convolutions by Winograd's F(2, 3) and F(4, 3), in floats or in exact integers.
+"""Winograd's F(2, 3) and F(4, 3), in floats or in exact integers, and F(3, 4) in floats.
 
-A *patch* is the 2x2 or 4x4 outputs that are computed together; the layout counts patches as its pixels. For a block of
+A *patch* is the square of outputs that are computed together; the layout counts patches as its pixels. For a block of
 them: transform each input window, do one matrix product for each of the 16 or 36 positions, and transform back.
 The filter transform has whole coefficients, and the fractions are left to the output transform. In integers that is
 scaled to whole numbers too, wraps at 32 bits, and is divided exactly at the end.
@@ -41,6 +41,10 @@ cdef struct Winograd:
     Py_ssize_t products_offset, product_bytes, sums_offset
 
 
+cdef inline int span_of(int size) noexcept nogil:
+    return 4 if size == 2 else 6
+
+
 cdef inline void transform_line(int size, input_vector* d, int step) noexcept nogil:
     cdef input_vector a, b, c, e
     if size == 2:
@@ -58,7 +62,7 @@ cdef inline void transform_window(
     int size, input_vector* window, const char* source, Py_ssize_t pixel_bytes, Py_ssize_t row_bytes, char* target,
     Py_ssize_t position_bytes
 ) noexcept nogil:
-    cdef int span = size + 2, y, x
+    cdef int span = span_of(size), y, x
     cdef input_vector line[6]
     for y in range(span):
         for x in range(span):
@@ -102,14 +106,17 @@ cdef inline void restore_line(int size, sum_vector* m) noexcept nogil:
     if sum_vector is vi32:
         plus, minus, m[0], m[5] = -(plus << 2), -(minus << 2), 6 * m[0], 24 * m[5]
     m[0], m[1] = m[0] + plus + far_plus, minus + 2 * far_minus
-    m[2], m[3] = plus + 4 * far_plus, minus + 8 * far_minus + m[5]
+    if size == 3:
+        m[2] = plus + 4 * far_plus + m[5]
+    else:
+        m[2], m[3] = plus + 4 * far_plus, minus + 8 * far_minus + m[5]
 
 
 cdef inline void restore_patch(
     int size, sum_vector* window, const char* source, Py_ssize_t position_bytes, const char* bias, char* target,
     Py_ssize_t pixel_bytes, Py_ssize_t row_bytes
 ) noexcept nogil:
-    cdef int span = size + 2, y, x
+    cdef int span = span_of(size), y, x
     cdef sum_vector line[6]
     cdef vi32 result, start = load(bias)
     for x in range(span):
@@ -163,7 +170,7 @@ cdef inline void finish_block(
     cdef const int32_t* line
     for patch_row in range(block.rows):
         products = scratch + winograd.products_offset + patch_row * block.columns * winograd.product_bytes
-        if winograd.integer:
+        if winograd.integer and size != 3:
             restore_row(size, integers, winograd, products, block.columns, bias, columns, sums)
         else:
             restore_row(size, floats, winograd, products, block.columns, bias, columns, sums)
@@ -190,7 +197,7 @@ cdef inline void convolve_block(
         &winograd.layout, block, operands[SOURCE] + block.image * winograd.image_bytes, scratch
     )
     cdef char* transformed = scratch + winograd.layout.staged_bytes
-    cdef int positions = (size + 2) * (size + 2), position
+    cdef int positions = span_of(size) * span_of(size), position
     cdef const Panel* panels = <const Panel*>operands[PANELS]
     cdef const Panel* panel
     cdef Py_ssize_t column, columns, index
@@ -199,7 +206,7 @@ cdef inline void convolve_block(
     product.result = REAL
     product.pixels, product.rows = <const int32_t*>operands[PATCH_ROWS], block.rows * block.columns
     product.bias, product.residual, product.clamps = <const char*>zeros, NULL, False
-    if winograd.integer:
+    if winograd.integer and size != 3:
         transform_inputs(size, integers, winograd, source, pixels, product.rows, transformed)
     else:
         transform_inputs(size, floats, winograd, source, pixels, product.rows, transformed)
@@ -233,6 +240,8 @@ cdef int run(const void* parameters, char** operands, Py_ssize_t begin, Py_ssize
             block = block_at(&winograd.layout, stretch.pixel, stretch.end)
             if winograd.size == 2:
                 convolve_block(2, winograd, operands, &block, first, last, scratch)
+            elif winograd.size == 3:
+                convolve_block(3, winograd, operands, &block, first, last, scratch)
             else:
                 convolve_block(4, winograd, operands, &block, first, last, scratch)
             stretch.pixel += block.rows * block.columns

@@ -15,6 +15,7 @@ from armpy.backends.cpu.lowerings import (  # noqa: F401
     recurrent,
     reductions,
     scalars,
+    stems,
     sums,
     transposed,
     volumes,

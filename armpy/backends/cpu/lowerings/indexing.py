@@ -78,7 +78,9 @@ def lower_scatter(layer: ScatterNd) -> Lowered:
         if counts:
             emit(builder, Cast(Descriptor(), [updates], [added]))
         builder.add(copy_step(builder, StridedCopy((table.size,), View(table, 0, (table.dtype.itemsize,)), start)))
-        kernel = builder.variant.movement.scatter(picks, bounds, added.nbytes // picks, indices.dtype, table.dtype if adds else None)
+        kernel = builder.variant.movement.scatter(
+            picks, bounds, added.nbytes // picks, indices.dtype, table.dtype if adds else None
+        )
         operands = [builder.place(table), builder.operand(added), builder.operand(indices)]
         builder.add(Step("scatter", kernel, operands, 1, added.size, fault=_out_of_range(bounds)))
         if counts:

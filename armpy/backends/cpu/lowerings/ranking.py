@@ -1,4 +1,4 @@
-"""The largest elements of rows and of tiles, with their places."""
+"""The largest elements of rows and of tiles, and the best boxes, with their places."""
 
 from __future__ import annotations
 
@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from armpy._kernels import ranking
+from armpy._kernels import detection, ranking
+from armpy.backends.cpu.formats import element
 from armpy.backends.cpu.lowering import Lowered, lowers, need
 from armpy.backends.cpu.recipe import Recipe
+from armpy.layers.detection import DetectionPostProcess
 from armpy.layers.gather import Gather, GatherDescriptor
 from armpy.layers.search import TopK
 from armpy.layers.unpooling import MaxPoolWithIndices, MaxUnpool
@@ -25,6 +27,28 @@ def lower_top(layer: TopK) -> Lowered:
     recipe.step("top", kernel, [found, keys], source.size // width, 6 * source.size, scratch=8 * count)
     recipe.finish(recipe.add(Gather, GatherDescriptor(-1, source.rank - 1), source, found), values)
     return recipe.finish(recipe.cast(found, indices.dtype), indices)
+
+
+@lowers(DetectionPostProcess)
+def lower_detection(layer: DetectionPostProcess) -> Lowered:
+    d, recipe, (encodings, scores, anchors) = layer.descriptor, Recipe(layer), layer.inputs
+    need(not d.m_UseRegularNms and d.m_MaxClassesPerDetection == 1, "the kernel ranks each box by its best class alone")
+    need(is_float32(*layer.outputs) and d.m_MaxDetections, "the outputs must be float32, and not empty")
+    parameters = {
+        "anchors": anchors.shape[0],
+        "encoding_width": encodings.shape[2],
+        "score_width": scores.shape[2],
+        "classes": d.m_NumClasses,
+        "most": d.m_MaxDetections,
+        "element": element(scores),
+        "zero": scores.zero_point,
+        "scale": scores.scale,
+        "least_score": d.m_NmsScoreThreshold,
+        "most_overlap": d.m_NmsIouThreshold,
+        "scales": [d.m_ScaleY, d.m_ScaleX, d.m_ScaleH, d.m_ScaleW],
+    }
+    operands = [*layer.outputs, recipe.real(encodings), scores, recipe.real(anchors)]
+    return recipe.step("detect", detection.detection(parameters), operands, 1, scores.size, 8 * anchors.shape[0])
 
 
 def _tiling(layer: Any, pooled: Value) -> dict[str, int]:

@@ -73,6 +73,8 @@ def _pack(builder: Builder, layer: Any, zero: int, bundle: int) -> tuple[Array, 
     taps = np.zeros((len(rounds), size, channels, round_up(size, 4)), np.int8)
     for part, weights in zip(taps, rounds, strict=True):
         part[..., :size] = weights.transpose(1, 0, 2)
+        if size == _WIDEST:
+            part[3, :, 4:] = weights[:, 3::-1, 4]
     quads = taps.view(np.int32).transpose(0, 1, 3, 2)
     words = np.empty((2 + quads.size // channels, channels), np.int32)
     words[0], words[1].view(np.float32)[:] = weighted.integer_bias(builder, layer, zero), layer.multipliers

@@ -11,7 +11,7 @@ from armpy.backends.cpu.layout import Geometry
 from armpy.backends.cpu.lowering import need
 from armpy.backends.cpu.step import Operand, Rows
 from armpy.backends.cpu.table import Builder
-from armpy.backends.weights import LONGEST_EXACT_SUM, centered_filters
+from armpy.backends.weights import LONGEST_EXACT_SUM, centered_filters, real_bias
 from armpy.value import Array, is_bytes, is_float32
 
 _WIDEST_PADDING = 1 << 12
@@ -53,6 +53,11 @@ def integer_bias(builder: Builder, layer: Any, zero: int) -> Array:
     """The start of each sum, which takes out the inputs' zero point. After a ReLU there is usually none."""
     bias: Array = layer.bias.data.ravel().astype(np.int64) if layer.bias else np.zeros(layer.output_channels, np.int64)
     return bias - np.int64(zero) * weight_sums(builder, layer) if zero else bias
+
+
+def column_terms(builder: Builder, layer: Any, zero: int) -> tuple[Array, Array | None]:
+    """What each column's sum starts from, and what an integer one is then multiplied by."""
+    return (integer_bias(builder, layer, zero), layer.multipliers) if layer.is_quantized else (real_bias(layer), None)
 
 
 def finish_operands(

@@ -1,7 +1,8 @@
-"""3x3 convolutions with fewer multiplications."""
+"""3x3 and 4x4 convolutions with fewer multiplications."""
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -16,34 +17,38 @@ from armpy.backends.cpu.machine import Variant
 from armpy.backends.cpu.memory import round_up, temporary
 from armpy.backends.cpu.step import Step
 from armpy.backends.cpu.table import Builder
-from armpy.backends.weights import centered_filters, real_bias, real_filters
+from armpy.backends.weights import centered_filters, real_filters
 from armpy.layers.window import Window
 
+_POINTS, _FRACTIONS = (0, 1, -1, 2, -2), [1 / 4, -1 / 6, -1 / 6, 1 / 24, 1 / 24, 1]
 # For each patch size: the filter transform in whole numbers, and the fraction that each of its rows leaves out.
 _FILTER_TRANSFORMS = {
     2: ([[2, 0, 0], [1, 1, 1], [1, -1, 1], [0, 0, 2]], [1 / 2] * 4),
-    4: (
-        [[1, 0, 0], [1, 1, 1], [1, -1, 1], [1, 2, 4], [1, -2, 4], [0, 0, 1]],
-        [1 / 4, -1 / 6, -1 / 6, 1 / 24, 1 / 24, 1],
-    ),
+    3: ([*([1, p, p**2, p**3] for p in _POINTS), [0, 0, 0, 1]], _FRACTIONS),
+    4: ([*([1, p, p**2] for p in _POINTS), [0, 0, 1]], _FRACTIONS),
 }
+_PATCH_SIZES = {(3, 3): (2, 4), (4, 4): (3,)}  # for each window
 _EXACT_SUM_BITS = {2: 29, 4: 25}  # what the output transform's scaling leaves of 31
 _CYCLES_TO_STREAM_A_BYTE = 0.19  # from memory: the transformed weights of a network rarely fit the last cache
 _USUAL_PATCHES = 24  # in a block
 _TRANSFORM_CYCLES = 2.2  # for one vector at one position, in or out
 
 
+def _span(size: int) -> int:
+    return len(_FILTER_TRANSFORMS[size][0])
+
+
 def _patches(geometry: Geometry, size: int) -> Geometry:
-    window = Window((size + 2,) * 2, (size,) * 2, (1, 1), geometry.window.before, (0, 0))
+    window = Window((_span(size),) * 2, (size,) * 2, (1, 1), geometry.window.before, (0, 0))
     return geometry._replace(rows=-(-geometry.rows // size), columns=-(-geometry.columns // size), window=window)
 
 
 def best_patch_size(epilogue: Epilogue, geometry: Geometry, variant: Variant, rival: float) -> int:
     """The size with the lowest estimate of cycles, or 0 if none beats `rival` times the direct kernel's."""
     layer, window = epilogue.core, geometry.window
-    if window.size != (3, 3) or window.stride != (1, 1) or window.dilation != (1, 1):
+    if window.size not in _PATCH_SIZES or window.stride != (1, 1) or window.dilation != (1, 1):
         return 0
-    if layer.is_quantized and variant.exact_quads and variant.signed_quad_inputs:
+    if layer.is_quantized and (window.size != (3, 3) or (variant.exact_quads and variant.signed_quad_inputs)):
         return 0  # on Arm a product of pairs costs four of bytes
     inputs, outputs = geometry.channels, -(-layer.output_channels // variant.lanes)
     steps = -(-inputs // 2) if layer.is_quantized else inputs
@@ -55,18 +60,18 @@ def best_patch_size(epilogue: Epilogue, geometry: Geometry, variant: Variant, ri
         streaming = geometry.images * weight_bytes * _CYCLES_TO_STREAM_A_BYTE * (weight_bytes > variant.cache_bytes)
         return max(rows * positions * outputs * (depth + 4) * cycles, streaming) + rows * positions * overhead
 
-    costs = {0: rival * estimate(geometry.pixels, 1, 9 * direct_steps, 0)}
-    for size in _FILTER_TRANSFORMS:
+    costs = {0: rival * estimate(geometry.pixels, 1, math.prod(window.size) * direct_steps, 0)}
+    for size in _PATCH_SIZES[window.size]:
         overhead = _TRANSFORM_CYCLES * (-(-steps // variant.lanes) + outputs) + 1
-        if _USUAL_PATCHES * (size + 2) ** 2 * outputs * variant.vector_bytes > variant.cache_bytes:
+        if _USUAL_PATCHES * _span(size) ** 2 * outputs * variant.vector_bytes > variant.cache_bytes:
             overhead *= 3  # a block's products leave the second cache
-        costs[size] = 1.1 * estimate(_patches(geometry, size).pixels, (size + 2) ** 2, steps, overhead)
-    if not layer.is_quantized and _clamp_magnifies_rounding(epilogue):
-        del costs[4]
+        costs[size] = 1.1 * estimate(_patches(geometry, size).pixels, _span(size) ** 2, steps, overhead)
+    if not layer.is_quantized and clamp_magnifies_rounding(epilogue):
+        costs = {size: cost for size, cost in costs.items() if size <= 2}
     return next(size for size in sorted(costs, key=costs.__getitem__) if not size or _is_exact(layer, size))
 
 
-def _clamp_magnifies_rounding(epilogue: Epilogue) -> bool:
+def clamp_magnifies_rounding(epilogue: Epilogue) -> bool:
     """Large patches err by about 1e-5 of a typical sum, which is too much beside results clamped far below that."""
     reach = max(-epilogue.low, epilogue.high)
     if reach == np.inf:
@@ -95,7 +100,7 @@ def _pack(builder: Builder, layer: Any, size: int, tile_rows: int) -> panels.Pan
         matrix = (np.array(whole) * np.array(fractions)[:, np.newaxis]).astype(np.float32)
     filters = temporary(stored.shape, matrix.dtype)
     filters[...] = stored
-    outputs, inputs, span = len(filters), filters.shape[3], size + 2
+    outputs, inputs, span = len(filters), filters.shape[3], _span(size)
     transformed = temporary((span, span, outputs, inputs), filters.dtype)
     packing.transform_filters(filters, matrix, transformed)
     arithmetic = Arithmetic.PAIRS if layer.is_quantized else Arithmetic.FLOATS
@@ -109,7 +114,7 @@ def _pack(builder: Builder, layer: Any, size: int, tile_rows: int) -> panels.Pan
 def emit_winograd(builder: Builder, epilogue: Epilogue, geometry: Geometry, size: int) -> None:
     layer, variant, patches = epilogue.core, builder.variant, _patches(geometry, size)
     arithmetic = Arithmetic.PAIRS if layer.is_quantized else Arithmetic.FLOATS
-    tile_rows, positions, channels = min(patches.rows * patches.columns, 5), (size + 2) ** 2, layer.output_channels
+    tile_rows, positions, channels = min(patches.rows * patches.columns, 5), _span(size) ** 2, layer.output_channels
     tile_rows = max(tile_rows, 2)
     key = "winograd", layer.type, size, tile_rows, layer.is_quantized, layer.weights.quantization
     packed = builder.shared(layer.weights.stored, key, lambda: _pack(builder, layer, size, tile_rows))
@@ -146,10 +151,7 @@ def emit_winograd(builder: Builder, epilogue: Epilogue, geometry: Geometry, size
         "product_bytes": product_bytes,
         "sums_offset": sums_offset,
     }
-    if layer.is_quantized:
-        bias, scales = weighted.integer_bias(builder, layer, form.zero), layer.multipliers
-    else:
-        bias, scales = real_bias(layer), None
+    bias, scales = weighted.column_terms(builder, layer, form.zero)
     operands = [
         *weighted.finish_operands(builder, epilogue, builder.operand(layer.input), packed.weights, bias, scales),
         packed.table,

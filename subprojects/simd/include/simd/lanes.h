@@ -65,9 +65,9 @@ SIMD_INLINE vi32 equal(vf32 a, vf32 b) { return a == b; }
 SIMD_INLINE vi32 first_lanes(ptrdiff_t count) { return lane_numbers() < splat_i32(count < LANES ? count : LANES); }
 
 /* A bit for each lane that is not zero. */
-SIMD_INLINE unsigned nonzero_lanes(vf32 v) {
+SIMD_INLINE unsigned nonzero_lanes(vi32 v) {
 #if SIMD_AVX512
-    return _mm512_cmp_ps_mask(v, splat(0), _CMP_NEQ_UQ);
+    return _mm512_test_epi32_mask((x86_int)v, (x86_int)v);
 #elif SIMD_AVX2
     return _mm256_movemask_ps((vf32)(v != 0));
 #else
@@ -203,6 +203,23 @@ SIMD_INLINE vf32 pick_lanes(vf32 a, vf32 b, vi32 picks) {
 
 /* Lane i takes lane i ^ distance: the step of a reduction across lanes. */
 SIMD_INLINE vf32 swap_lanes(vf32 v, int distance) { return pick_lanes(v, v, lane_numbers() ^ distance); }
+
+/* The lower half of a, and the upper half of b. */
+SIMD_INLINE vi32 join_halves(vi32 a, vi32 b) {
+#if SIMD_AVX512
+    return (vi32)_mm512_mask_blend_epi32(0xff00, (x86_int)a, (x86_int)b);
+#else
+    return (vi32)choose(first_lanes(LANES / 2), (vf32)a, (vf32)b);
+#endif
+}
+
+SIMD_INLINE vi32 load_half_twice(const void *p) {
+#if SIMD_AVX512 && !defined(SIMD_INSTRUCTIONS_IN_C)
+    return (vi32)_mm512_broadcast_i64x4(_mm256_loadu_si256(p));
+#else
+    return (vi32)pick_lanes((vf32)load(p), splat(0), lane_numbers() % (LANES / 2));
+#endif
+}
 
 /* Lane i + distance of a trades places with lane i of b, where i lacks that bit: the step of a transposition. */
 SIMD_INLINE void trade_lanes(vi32 *a, vi32 *b, int distance) {

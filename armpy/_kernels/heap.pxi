@@ -1,0 +1,22 @@
+# Binary heaps of elements with their indices.
+
+from libc.stdint cimport int32_t, uint32_t, uint64_t
+
+
+cdef inline uint64_t rank_of(int32_t bits, bint real, Py_ssize_t index) noexcept nogil:
+    """A number that is higher for a higher element and, among equals, for an earlier one. NaN is the lowest."""
+    cdef int32_t size = bits & 0x7fffffff
+    if real:
+        bits = -0x7fffffff if size > 0x7f800000 else -size if bits < 0 else size
+    return <uint64_t>(<uint32_t>bits ^ 0x80000000U) << 32 | <uint32_t>~index
+
+
+cdef inline void sink(uint64_t* heap, Py_ssize_t count, Py_ssize_t place, uint64_t rank) noexcept nogil:
+    """Put a rank at a place, and let it sink past those that are lower."""
+    cdef Py_ssize_t child = 2 * place + 1
+    while child < count:
+        child += child + 1 < count and heap[child + 1] < heap[child]
+        if rank <= heap[child]:
+            break
+        heap[place], place, child = heap[child], child, 2 * child + 1
+    heap[place] = rank
