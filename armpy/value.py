@@ -109,6 +109,10 @@ UNKNOWN_SHAPE: Shape = (-2,)
 UNKNOWN_TYPE = np.dtype(np.void)
 
 
+def divide_up(amount: int, size: int) -> int:
+    return (amount + size - 1) // size
+
+
 @allocates
 def owned_copy(array: Array) -> Array:
     return np.array(array, order="C")

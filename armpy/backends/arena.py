@@ -7,6 +7,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from armpy.value import divide_up
+
 
 class Lifetime(NamedTuple):
     """A buffer's size, and the first and last steps that use it."""
@@ -22,7 +24,7 @@ def plan_arena(buffers: Sequence[Lifetime], alignment: int) -> tuple[list[int], 
     for index, buffer in enumerate(buffers):
         born[buffer.first].append(index)
         dying[buffer.last].append(index)
-    sizes = [-(-max(buffer.size, 1) // alignment) * alignment for buffer in buffers]
+    sizes = [divide_up(max(buffer.size, 1), alignment) * alignment for buffer in buffers]
     offsets, gaps, top = [0] * len(buffers), _Gaps(), 0
     for step in sorted(born.keys() | dying.keys()):
         for index in born[step]:

@@ -16,7 +16,7 @@ from armpy.errors import InvalidArgumentException
 from armpy.layers.base import Context, HostLayer, Layer, require
 from armpy.layers.descriptor import Descriptor
 from armpy.limits import MAX_RANK, MAX_TENSOR_BYTES
-from armpy.value import UNKNOWN_SHAPE, Array, Shape, Value
+from armpy.value import UNKNOWN_SHAPE, Array, Shape, Value, divide_up
 
 _LOW_32 = (1 << 32) - 1
 _LOW_64 = (1 << 64) - 1
@@ -99,7 +99,7 @@ class RandomUniform(_Random):
             raise InvalidArgumentException(f"the shape has {dimensions.size} axes, and the limit is {MAX_RANK}")
         shape = self.checked(tuple(map(int, dimensions.flat)))
         size = math.prod(shape)
-        blocks = -(-size // 4)
+        blocks = divide_up(size, 4)
         return [self.distribute(_unit_floats(self.draw(context, blocks, blocks)))[:size].reshape(shape)]
 
     def distribute(self, uniform: Array) -> Array:
@@ -132,7 +132,7 @@ class Multinomial(_Random):
             raise InvalidArgumentException("it takes a matrix of logits with at least one class, and one count")
         rows, samples = self.checked((len(logits), int(count.item(0))))
         # TensorFlow reserves this much of the stream for a call, whatever it uses.
-        words = self.draw(context, -(-rows * samples // 2), rows * -(-samples // 4) * 2048).astype(np.uint64)
+        words = self.draw(context, divide_up(rows * samples, 2), rows * divide_up(samples, 4) * 2048).astype(np.uint64)
         uniform = ((words[0::2] & 0xFFFFF) << 32 | words[1::2])[: rows * samples].reshape(rows, samples) / (1 << 52)
         finite = np.where(np.isfinite(logits), logits, -np.inf).astype(np.float64)
         totals = np.exp(finite - finite.max(axis=1, keepdims=True, initial=np.finfo(np.float32).min)).cumsum(axis=1)
@@ -172,9 +172,9 @@ class RngBitGenerator(Layer[RngBitGeneratorDescriptor]):
         key, counter, *stream = state.tolist()
         bits = self.outputs[1]
         if self.descriptor.m_Algorithm == RngAlgorithm.Threefry:
-            blocks = -(-bits.nbytes // 8)
+            blocks = divide_up(bits.nbytes, 8)
             words = threefry(key, counter, blocks)
         else:
-            blocks = -(-bits.nbytes // 16)
+            blocks = divide_up(bits.nbytes, 16)
             words = philox(key, stream[0] if stream else key, counter, blocks)
         return np.array([key, (counter + blocks) & _LOW_64, *stream], np.uint64), words.view(bits.dtype)[: bits.size]

@@ -13,7 +13,7 @@ import numpy as np
 from armpy.layers.base import Layer, require
 from armpy.layers.descriptor import Descriptor
 from armpy.layers.regions import check_range
-from armpy.value import Array, Shape, Value
+from armpy.value import Array, Shape, Value, divide_up
 
 
 class TiledPoolDescriptor(Descriptor):
@@ -46,7 +46,7 @@ class MaxPoolWithIndices(Layer[TiledPoolDescriptor]):
         axes = (height, d.m_PoolHeight), (width, d.m_PoolWidth)
         require(self.output.dtype == np.float32, "the maxima must be float32")
         require(all(size <= 2 * extent for extent, size in axes), "the window is more than twice the image")
-        rows, columns = (-(-extent // size) if d.m_SamePadding else extent // size for extent, size in axes)
+        rows, columns = (divide_up(extent, size) if d.m_SamePadding else extent // size for extent, size in axes)
         return [(batch, rows, columns, channels)] * 2
 
     def reference(self, x: Array) -> Sequence[Array]:

@@ -15,7 +15,7 @@ from armpy.layers.convolution import Convolution2d, DepthwiseConvolution2d
 from armpy.quantization import Quantization
 from armpy.rewrites.driver import Replacement, Uses, rule
 from armpy.rewrites.fused import Lookup
-from armpy.value import Array, Value
+from armpy.value import Array, Value, divide_up
 
 _CHANNEL_MULTIPLE = 8  # kernels work on whole vectors, so fewer save nothing
 
@@ -36,7 +36,7 @@ def _live_channels(layer: Convolution2d) -> Array | None:
     if layer.weights.quantization and (layer.weights.quantization.zero_points != zero).any():
         return None
     dead = (filters == zero).all((0, 1, 2))
-    count = -(-max(channels - int(dead.sum()), 1) // _CHANNEL_MULTIPLE) * _CHANNEL_MULTIPLE
+    count = divide_up(max(channels - int(dead.sum()), 1), _CHANNEL_MULTIPLE) * _CHANNEL_MULTIPLE
     return np.sort(np.argsort(dead, kind="stable")[:count]) if count < channels else None
 
 

@@ -19,7 +19,7 @@ from armpy.network.graph import AnyLayer, Graph
 from armpy.quantization import Quantization
 from armpy.rewrites.fused import Lookup
 from armpy.rewrites.tables import EVERY_BYTE, clamp_of
-from armpy.value import Value, is_bytes, is_scaled
+from armpy.value import Array, Value, is_bytes, is_scaled
 
 _PRODUCTS = (Convolution2d, DepthwiseConvolution2d, FullyConnected)
 _ARITHMETIC = (BinaryOperation.Add, BinaryOperation.Sub, BinaryOperation.Mul)
@@ -60,7 +60,7 @@ def _with_values(layer: AnyLayer, changed: dict[Value, Value]) -> AnyLayer:
     if inputs == layer.inputs and outputs == layer.outputs:
         return layer
     if isinstance(layer, Lookup):
-        table = layer.table.view(np.uint8)
+        table: Array = layer.table.view(np.uint8)
         table = table.take(EVERY_BYTE ^ 128) if layer.input in changed else table
         table = table ^ 128 if layer.output in changed else table
         return Lookup(table.view(outputs[0].dtype), inputs[0], outputs[0], layer.name)

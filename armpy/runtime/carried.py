@@ -12,7 +12,7 @@ from armpy.layers.control_flow import CallOnce
 from armpy.layers.variables import AssignVariable, ReadVariable
 from armpy.optimizer.program import Program
 from armpy.runtime.direct import stage_call
-from armpy.value import Array, Value
+from armpy.value import Array, Value, divide_up
 
 _MOST_BYTES = 1 << 18  # every tensor at the boundary is copied once, which must cost less than it saves
 
@@ -53,7 +53,7 @@ class CarriedCall:
 
 def _side_by_side(arrays: Sequence[Array]) -> tuple[Array, list[Array]]:
     """One block of memory, and an array in it like each of these."""
-    starts = [0, *itertools.accumulate(-(-array.nbytes // 64) * 64 for array in arrays)]
+    starts = [0, *itertools.accumulate(divide_up(array.nbytes, 64) * 64 for array in arrays)]
     block = np.zeros(starts[-1], np.uint8)
     return block, [np.ndarray(array.shape, array.dtype, block, at) for array, at in zip(arrays, starts, strict=False)]
 

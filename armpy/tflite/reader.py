@@ -20,6 +20,7 @@ from armpy.tflite.options import BUILTINS, OPTION_TABLES
 from armpy.tflite.output_types import settle_output_types
 from armpy.tflite.tensors import Buffers, TensorRecords, check_numbers
 from armpy.tflite.view import OperatorView, TensorView
+from armpy.value import divide_up
 
 _MODEL = "version:I operator_codes:[t] subgraphs:[t] - buffers:[t] - - signature_defs:[t]"
 _OPERATOR_CODE = "deprecated_builtin_code:b custom_code:s - builtin_code:i"
@@ -62,7 +63,7 @@ def read_file(path: str | bytes | os.PathLike[Any]) -> memoryview:
             if status.st_size < _HUGE_PAGE // 2:
                 return memoryview(file.read())
             # Page faults are most of the cost of reading, and huge pages cut it to a third.
-            memory = mmap.mmap(-1, -(-status.st_size // _HUGE_PAGE) * _HUGE_PAGE, mmap.MAP_PRIVATE)
+            memory = mmap.mmap(-1, divide_up(status.st_size, _HUGE_PAGE) * _HUGE_PAGE, mmap.MAP_PRIVATE)
             with contextlib.suppress(OSError):
                 memory.madvise(mmap.MADV_HUGEPAGE)
             return memoryview(memory)[: file.readinto(memory)]

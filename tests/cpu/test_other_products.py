@@ -135,3 +135,12 @@ def test_short_additions_round_near_ties_as_the_reference_does(drawn, type):
     drawn.op("ADD", [first, second], drawn.tensor(type, scale=24 / 255, zero_point=zero_point))
     drawn.steps = 0
     check(drawn, portable=True)
+
+
+@pytest.mark.parametrize("thin", ["rows", "columns"])
+def test_thin_products_of_two_8_bit_inputs_run_in_place(drawn, thin):
+    few, many, depth = pick(drawn, 1, 1, 2, 4), edge(drawn, 129), 47 + edge(drawn)
+    rows, columns = (few, many) if thin == "rows" else (many, few)
+    x, y = (drawn.input((2, count, depth), "qint8", low=-1, high=2) for count in (rows, columns))
+    drawn.op("BATCH_MATMUL", [x, y], drawn.tensor("qint8", low=-depth, high=depth), adj_y=True)
+    assert check(drawn, portable=True) == ["product", "rescale"]

@@ -112,3 +112,19 @@ def test_attention(drawn, length):
     inputs = map(drawn.input, ((2, length, 4, depth), keys, keys, (1, 1, length, positions)))
     drawn.op("odml.scaled_dot_product_attention", list(inputs))
     check(drawn)
+
+
+@pytest.mark.parametrize("type", ["float32", "quint8", "qint8", "qint16"])
+def test_detection_with_any_number_of_boxes_left(drawn, type):
+    anchors, classes = edge(drawn), edge(drawn, 97)
+    scores = drawn.input((1, anchors, classes + pick(drawn, 0, 1)), type, low=-1, high=1)
+    if type == "float32":
+        scores.samples = [
+            np.where(drawn.rng.random(scores.shape) < 0.002, np.float32("nan"), drawn.random(scores.shape))
+        ]
+    inputs = [drawn.input((1, anchors, 4), type), scores, drawn.constant((anchors, 4), type, low=0.1, high=1)]
+    options = {"max_detections": edge(drawn, 65), "max_classes_per_detection": 1, "num_classes": classes}
+    options |= {"nms_score_threshold": pick(drawn, -5.0, 0.9, 5.0), "nms_iou_threshold": pick(drawn, 0.05, 0.5, 1.0)}
+    scales = {"y_scale": 10.0, "x_scale": 9.0, "h_scale": 5.0, "w_scale": 4.0}
+    drawn.op("TFLite_Detection_PostProcess", inputs, ["float32"] * 4, **options, **scales)
+    assert check(drawn)[-1] == "detect"

@@ -101,3 +101,20 @@ def test_l2_normalization(drawn, type):
     x.samples[0][0, 0] = x.zero_point
     drawn.op("L2_NORMALIZATION", [x], None if type == "float32" else drawn.tensor(type, scale=1 / 128, zero_point=0))
     check(drawn)
+
+
+@pytest.mark.parametrize("type", ["float32", "quint8", "qint8"])
+@pytest.mark.parametrize("code", ["MEAN", "REDUCE_MAX", "REDUCE_MIN"])
+@pytest.mark.parametrize("widths", [(2, 9), (2000, 2200)], ids=str)
+def test_columns_of_very_short_and_very_long_rows(drawn, code, type, widths):
+    (width,) = drawn.shape(1, *widths)
+    drawn.op(code, [drawn.input((pick(drawn, 1, 3), *drawn.shape(1, 2, 40_000 // width), width), type), [1]])
+    check(drawn)
+
+
+@pytest.mark.parametrize("type", ["float32", "qint8"])
+@pytest.mark.parametrize("classes", [1, 2, 3, 5, 6])
+def test_softmax_over_a_few_classes(drawn, type, classes):
+    output = drawn.tensor(type, scale=1 / 256, zero_point=-128) if type == "qint8" else None
+    drawn.op("SOFTMAX", [drawn.input((edge(drawn), classes), type)], output, beta=1.0)
+    check(drawn)

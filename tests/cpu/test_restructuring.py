@@ -1,4 +1,4 @@
-"""Depth-first chains, dead channels and global features fire where they pay, and not where they would be wrong."""
+"""Chains, signedness, dead channels and global features fire where they pay, and not where they would be wrong."""
 
 from unittest import mock
 
@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from armpy.backends.cpu.machine import chosen_variant
+from armpy.rewrites.fusion import fuse
 
 from .harness import Loaded, check
 from .models import convolve, edge, pick, window_options
@@ -45,6 +46,27 @@ def inverted_residual(model, type):
 def test_an_inverted_residual_runs_depth_first(drawn, tiny_cache, type):
     inverted_residual(drawn, type)
     assert len(check(drawn)) == 1
+
+
+@pytest.mark.parametrize("threads, steps", [(1, 3), (2, 1)])
+def test_small_steps_are_chained_only_to_spare_threads_their_meetings(model, threads, steps):
+    convolve(model, convolve(model, convolve(model, model.input((1, 24, 6, 16)), 16, 16), 16, None, 3), 16, 16)
+    assert len(Loaded(model.build(), threads=threads).labels(model.feeds()[0])) == steps
+
+
+@pytest.mark.parametrize("type, wanted", [("qint8", np.uint8), ("quint8", np.int8)])
+@pytest.mark.parametrize("use", [None, "output", "pool"])
+def test_inner_bytes_change_their_sign_unless_something_needs_it(model, type, wanted, use):
+    inner = convolve(model, model.input((1, 4, 4, 8), type), 8, 8)
+    convolve(model, inner, 8, 8)
+    if use == "pool":
+        inner = model.op("MAX_POOL_2D", [inner], filter_height=2, filter_width=2, **window_options())
+    if use:
+        model.output(*dict.fromkeys([*model.outputs, inner]))
+    model.steps, fused = 2, []
+    with mock.patch("armpy.backends.cpu.fuse", lambda graph, _: fused.append(fuse(graph, wanted)) or fused[-1]):
+        check(model)
+    assert (fused[0].layers[0].output.dtype == wanted) == (use is None)
 
 
 @types

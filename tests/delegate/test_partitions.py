@@ -127,7 +127,7 @@ def test_each_bench_model_is_one_partition_that_needs_no_python(shared, caplog):
         with delegate_runs(natively=True):
             run(interpreter, zeros_for(interpreter))
         assert partition_count(interpreter) == 1, path.name
-    assert {record.getMessage().split()[3] for record in caplog.records} <= {"TFLite_Detection_PostProcess"}
+    assert not caplog.records
 
 
 def test_zoo_models_need_no_fallback_but_for_control_flow_and_resources(shared):

@@ -6,6 +6,7 @@ cdef struct Encoding:
 cdef struct Encoder:
     vi16 zero_point
     vi32 low, high, flip
+    bint clamps
     bint only_saturates  # to an unsigned byte, as after a ReLU
 
 cdef struct Bilinear:
@@ -19,7 +20,8 @@ cdef inline Encoder make_encoder(const Encoding* encoding) noexcept nogil:
     cdef Encoder encoder
     encoder.zero_point, encoder.flip = splat_i16(encoding.zero_point), splat_byte(encoding.flip)
     encoder.low, encoder.high = splat_byte(encoding.low), splat_byte(encoding.high)
-    encoder.only_saturates = encoding.zero_point == encoding.low == -128 and encoding.high == 127 and encoding.flip
+    encoder.clamps = encoding.low > -128 or encoding.high < 127
+    encoder.only_saturates = encoding.zero_point == -128 and encoding.flip and not encoder.clamps
     return encoder
 
 
@@ -33,7 +35,9 @@ cdef inline vi32 encode(const Encoder* encoder, const vf32* steps) noexcept nogi
     if encoder.only_saturates:
         return narrow_unsigned(whole[0], whole[1], whole[2], whole[3])
     narrow = narrow_signed(whole[0], whole[1], whole[2], whole[3], encoder.zero_point)
-    return minimum_i8(maximum_i8(narrow, encoder.low), encoder.high) ^ encoder.flip
+    if unlikely(encoder.clamps):
+        narrow = minimum_i8(maximum_i8(narrow, encoder.low), encoder.high)
+    return narrow ^ encoder.flip
 
 
 cdef inline (vf32, vf32) linear_terms(const Bilinear* form, vf32 b, bint multiplies) noexcept nogil:

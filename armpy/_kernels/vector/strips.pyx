@@ -40,6 +40,8 @@ cdef struct Band:
     char* target
     Encoder encoder
     vi32 ramp[2]  # zeros, then ones
+    bint alternates  # the strips take every other pixel of two vectors: these lanes
+    vi32 picks
 
 cdef struct Taps:
     Py_ssize_t offsets[WIDEST]
@@ -92,7 +94,12 @@ cdef inline void mend_taps(int size, const Band* band, const Taps* taps, const c
     cdef Py_ssize_t boundary = taps.boundary
     cdef vi32 later
     cdef int tap
-    while boundary < VECTOR_BYTES:
+    if band.alternates:
+        for tap in range(size):
+            row[tap] = as_i32(pick_lanes(
+                as_f32(row[tap]), load_f32(line + taps.offsets[tap] + VECTOR_BYTES, LANES), band.picks
+            ))
+    while boundary < VECTOR_BYTES and not band.alternates:
         later, line, boundary = bytes_from(band, boundary), line + taps.gap, boundary + taps.channels
         for tap in range(size):
             row[tap] = load(line + taps.offsets[tap]) & later | row[tap] & ~later
@@ -248,6 +255,8 @@ cdef int run(const void* parameters, char** operands, Py_ssize_t begin, Py_ssize
     cdef Band band
     band.lines, band.target_pitch = <const char**>scratch, s.dilation_y * row_bytes
     band.encoder, band.ramp[0], band.ramp[1] = make_encoder(&s.finish.encoding), splat_i32(0), splat_i32(-1)
+    band.alternates = s.stride_x == 2 and s.channels % 4 == 0 and VECTOR_BYTES % (2 * s.channels) == 0
+    band.picks = lane_numbers() + (lane_numbers() & -<int>(s.channels // 4))
     while begin < end:
         image, row = begin // s.rows, begin % s.rows
         rows = even_share(min(end - begin, s.rows - row), s.band_rows)

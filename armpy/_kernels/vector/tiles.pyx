@@ -449,19 +449,20 @@ def multiplier(Arithmetic arithmetic):
 
 
 def measure_rate(Arithmetic arithmetic):
-    """Multiply-adds a second of the usual tile, on operands that stay in the first cache."""
+    """Multiply-adds a second of the usual tile, on operands that stay in the caches."""
     cdef int vectors = 2 if VECTOR_REGISTERS == 16 else 4, _repeat
     cdef multiply_function multiply = <multiply_function><size_t>multiplier(arithmetic)
     cdef Product product
     memset(&product, 0, sizeof(product))
-    product.rows, product.columns = tile_rows(arithmetic, vectors), vectors * LANES
-    product.steps = 16384 // (vectors * step_bytes(arithmetic))
-    zeros, results = bytearray(16384), bytearray(4 * product.columns)
-    product.source = product.weights = product.bias = zeros
+    product.rows, product.columns = 10 * tile_rows(arithmetic, vectors), vectors * LANES
+    product.steps = 65536 // (vectors * step_bytes(arithmetic))
+    zeros, results = bytearray(3 * 65536), bytearray(4 * product.columns)
+    product.source = zeros
+    product.weights = product.bias = product.source + (-<size_t>product.source & 63)
     product.pixels = product.offsets = <const int32_t*>product.source
     product.target = results
     start = time.perf_counter()
-    for _repeat in range(200):
+    for _repeat in range(5):
         multiply(&product)
     inputs = 1 if is_float(arithmetic) else SHAPE["quad_step"] if arithmetic == QUADS else 2
-    return 200 * product.rows * product.columns * product.steps * inputs / (time.perf_counter() - start)
+    return 5 * product.rows * product.columns * product.steps * inputs / (time.perf_counter() - start)

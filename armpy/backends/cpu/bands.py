@@ -27,7 +27,7 @@ def depth_first(steps: Sequence[Step], cache_bytes: int, threads: int) -> list[S
         chain = chains[-1] if chains else []
         if chain and len(chain) < bands.LONGEST_CHAIN and _feeds(chain[-1], step, uses):
             longer = [*chain, step]
-            gain = _MEETING_WORK * threads * (threads > 1)
+            gain = _MEETING_WORK * threads if threads > 1 else 0.0
             if _buffer(chain[-1].operands[0]).size > large:
                 gain += _CACHE_GAIN * (chain[-1].work + step.work)
             if gain > _wasted(longer, threads) - _wasted(chain, threads) and _band_rows(longer, cache_bytes):

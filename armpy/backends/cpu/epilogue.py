@@ -17,7 +17,7 @@ from armpy.layers.elementwise import BinaryOperation, ElementwiseBinary
 from armpy.network.graph import AnyLayer
 from armpy.rewrites.fused import Lookup, Swish, WithEpilogue
 from armpy.rewrites.tables import clamp_of
-from armpy.value import ABSENT, Array, Value, is_bytes
+from armpy.value import ABSENT, Array, Value, divide_up, is_bytes
 
 _A = ActivationFunction
 _FUNCTIONS = {
@@ -119,14 +119,14 @@ class Epilogue:
 
 
 def _period(channels: int, variant: Variant) -> int:
-    return channels * -(-variant.vector_bytes // channels)
+    return channels * divide_up(variant.vector_bytes, channels)
 
 
 def repeating(scales: Array, variant: Variant) -> Array:
     """Each channel's scale, repeated as the kernels read them."""
     count = _period(len(scales), variant) + variant.vector_bytes
     result = allocate(4 * count).view(np.float32)
-    result[:] = np.concatenate([scales] * -(-count // len(scales)))[:count]
+    result[:] = np.concatenate([scales] * divide_up(count, len(scales)))[:count]
     return result
 
 

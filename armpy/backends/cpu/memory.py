@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 
 from armpy.backends.strided import ALIGNMENT, address, aligned_zeros
 from armpy.backends.weights import SharedConstants
-from armpy.value import Array, Shape
+from armpy.value import Array, Shape, divide_up
 
 _HUGE_PAGE = 2 << 20
 _LARGE = _HUGE_PAGE // 2
@@ -19,7 +19,7 @@ _CHUNK = 16 << 20
 
 
 def round_up(size: int, multiple: int = ALIGNMENT) -> int:
-    return -(-size // multiple) * multiple
+    return divide_up(size, multiple) * multiple
 
 
 def allocate(size: int) -> Array:

@@ -14,7 +14,7 @@ from armpy._kernels import packing
 from armpy._kernels.codes import Arithmetic
 from armpy.backends.cpu.machine import Variant
 from armpy.backends.cpu.memory import WeightStore, round_up, temporary
-from armpy.value import Array
+from armpy.value import Array, divide_up
 
 COLUMN, COLUMNS, WEIGHTS, OFFSETS, STEPS, QUAD_STEPS = range(6)
 _SAMPLED_COLUMNS = 64
@@ -50,14 +50,14 @@ def word_length(arithmetic: int, variant: Variant) -> int:
 @functools.lru_cache(256)
 def panel_widths(columns: int, rows: int, variant: Variant) -> tuple[int, ...]:
     """Each panel's columns. Few rows take wide panels, so that enough sums are in flight."""
-    vectors = -(-columns // variant.lanes)
+    vectors = divide_up(columns, variant.lanes)
     if rows == 1:
         widths = [8] * (vectors // 8) + {0: [], 5: [3, 2], 7: [4, 3]}.get(vectors % 8, [vectors % 8])
     else:
         if variant.registers > 16 or rows == 2:
-            count = -(-vectors // 4)
+            count = divide_up(vectors, 4)
         else:
-            count = -(-vectors // 3) if rows <= 4 else max(vectors // 2, 1)
+            count = divide_up(vectors, 3) if rows <= 4 else max(vectors // 2, 1)
         widths = [vectors // count + (index < vectors % count) for index in range(count)]
     return (*[width * variant.lanes for width in widths[:-1]], columns - sum(widths[:-1]) * variant.lanes)
 
@@ -171,7 +171,7 @@ def integer_arithmetic(filters: Array, rows: int, variant: Variant, wide_inputs:
     table = panel_table(panel_widths(len(sample), rows, variant))
     excess = _excess(sample, table, variant)[1]
     quads, again = excess.size, int(np.count_nonzero(excess))
-    pair_steps = len(table) * filters.shape[1] * -(-filters.shape[2] // 2)
+    pair_steps = len(table) * filters.shape[1] * divide_up(filters.shape[2], 2)
     if variant.exact_quads:
         return int(Arithmetic.QUADS) if quads + again < pair_steps * variant.quad_step // 4 else pairs
     costs = {pairs: 2.0 * pair_steps, int(Arithmetic.QUADS): 3.15 * (quads + again)}

@@ -19,6 +19,6 @@ def step_event(step: Step, seconds: float, variant: Variant) -> Event:
 
 @functools.cache
 def peak_rate(variant: Variant, arithmetic: int) -> float:
-    """Multiply-adds a second on one core, measured on a tile whose operands stay in the first cache."""
+    """Multiply-adds a second on one core, measured on a tile whose operands stay in the caches."""
     arithmetic = Arithmetic.QUADS if arithmetic == Arithmetic.MIXED else arithmetic
     return float(max(variant.tiles.measure_rate(arithmetic) for _ in range(20)))

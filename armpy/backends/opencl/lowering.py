@@ -34,10 +34,6 @@ def need_real(*values: Value) -> None:
         need(abs(value.zero_point) <= 0xFFFF, "a zero point is far outside its type")
 
 
-def ceil_div(size: int, divisor: int) -> int:
-    return -(-size // divisor)
-
-
 def element_strides(value: Value, shape: Shape) -> Shape:
     """How the value broadcasts to the shape."""
     return tuple([stride // value.dtype.itemsize for stride in broadcast_strides(value, shape)])

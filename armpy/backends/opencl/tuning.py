@@ -12,6 +12,7 @@ from armpy.backends.opencl.files import write_whole
 from armpy.backends.opencl.schedule import Step
 from armpy.errors import InvalidArgumentException, RuntimeException
 from armpy.log import LogSeverity, log
+from armpy.value import divide_up
 
 Group: TypeAlias = tuple[int, int]
 
@@ -37,7 +38,7 @@ def default_group(step: Step) -> Group:
 def launch_sizes(step: Step, group: Group) -> tuple[tuple[int, ...], tuple[int, ...]]:
     """The global and local sizes. An axis whose work-items share one job is a single group long."""
     local = (*group, 1)[: len(step.extents)]
-    return tuple([-(-(n or 1) // size) * size for n, size in zip(step.extents, local, strict=True)]), local
+    return tuple([divide_up(n or 1, size) * size for n, size in zip(step.extents, local, strict=True)]), local
 
 
 class Tuner:

@@ -9,7 +9,7 @@ from armpy.conformance.builder import ModelBuilder
 from armpy.conformance.cases import case
 from armpy.conformance.products import ACTIVATIONS
 from armpy.conformance.tensors import Tensor
-from armpy.value import Array, Shape
+from armpy.value import Array, Shape, divide_up
 
 _CODES = ("MAX_POOL_2D", "AVERAGE_POOL_2D")
 _TYPES = ("float32", "qint8", "quint8", "qint16")
@@ -80,7 +80,7 @@ def pool_3d(model: ModelBuilder, code: str, type: str, padding: str) -> None:
     """LiteRT's wheel does not register these operators."""
     size, stride, image = model.shape(3, 1, 3), model.shape(3, 1, 3), model.shape(3, 3, 6)
     same = padding == "SAME"
-    counts = [-(-(n if same else n - k + 1) // s) for n, k, s in zip(image, size, stride, strict=True)]
+    counts = [divide_up(n if same else n - k + 1, s) for n, k, s in zip(image, size, stride, strict=True)]
     before = [max((c - 1) * s + k - n, 0) // 2 for c, s, k, n in zip(counts, stride, size, image, strict=True)]
 
     def oracle(x: Array) -> Array:

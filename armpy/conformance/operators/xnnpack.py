@@ -7,6 +7,7 @@ from flatbuffers import flexbuffers
 
 from armpy.conformance.builder import ModelBuilder
 from armpy.conformance.cases import case
+from armpy.value import divide_up
 
 _SAME, _VALID = 1, 2
 
@@ -25,7 +26,7 @@ def _pool_options(padding: int, height: int, width: int) -> bytes:
 )
 def pool_and_unpool(m: ModelBuilder, window: tuple[int, int], padding: int) -> None:
     image = m.shape(2, 4, 9)
-    rows, columns = (-(-n // k) if padding == _SAME else n // k for n, k in zip(image, window, strict=True))
+    rows, columns = (divide_up(n, k) if padding == _SAME else n // k for n, k in zip(image, window, strict=True))
     pooled = [m.tensor("float32", (2, rows, columns, 3)) for _ in range(2)]
     m.op("MaxPoolingWithArgmax2D", [m.input((2, *image, 3))], pooled, custom_options=_pool_options(padding, *window))
     restored = m.tensor("float32", (2, rows * window[0], columns * window[1], 3))

@@ -24,7 +24,7 @@ from armpy.backends.weights import centered_filters, real_bias, real_filters
 from armpy.layers.convolution import Convolution2d
 from armpy.layers.matmul import FullyConnected
 from armpy.network.graph import AnyLayer
-from armpy.value import Array, Value, is_bytes
+from armpy.value import Array, Value, divide_up, is_bytes
 
 _FIRST_CACHE_SHARE = 24 << 10
 _WRITE_BOUND = 24  # output bytes for each input byte
@@ -205,7 +205,7 @@ def product_step(
     variant, pixels = builder.variant, blocks.geometry.pixels
     widths = table[:, panels.COLUMNS].tolist()
     channels, widest = sum(widths), max(widths)
-    vectors = -(-channels // variant.lanes)
+    vectors = divide_up(channels, variant.lanes)
     floats = arithmetic in (Arithmetic.FLOATS, Arithmetic.HALF_WEIGHTS)
     steps = int(table[0, panels.STEPS])
     work = (pixels + 2) * vectors * (steps * (1 if floats or variant.exact_quads else 1.3) + 4)

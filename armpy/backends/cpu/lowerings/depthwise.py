@@ -24,7 +24,7 @@ from armpy.backends.strided import View, dense_strides, merged_copy
 from armpy.backends.weights import centered_filters, real_bias, real_filters
 from armpy.layers.convolution import DepthwiseConvolution2d
 from armpy.network.graph import AnyLayer
-from armpy.value import Array, Shape, Value
+from armpy.value import Array, Shape, Value, divide_up
 
 _SUMS_BYTES = 32 << 10
 _MANY_CHANNELS = 128  # more are cut into blocks, in preference to narrower strips
@@ -95,9 +95,9 @@ def _bundle_size(geometry: Geometry, channels: int, variant: Variant) -> int:
         if not (slow and channels <= 2 * variant.lanes <= geometry.columns // 2):
             return 1
     span = (geometry.columns - 1) * geometry.window.stride[1] + 1
-    bundles = -(-span * channels // (8 * variant.lanes))
+    bundles = divide_up(span * channels, 8 * variant.lanes)
     step = variant.lanes // math.gcd(variant.lanes, channels)
-    return round_up(-(-span // bundles), step)
+    return round_up(divide_up(span, bundles), step)
 
 
 def _bundled(builder: Builder, source: Value, geometry: Geometry, channels: int, bundle: int) -> tuple[Value, Geometry]:
@@ -194,11 +194,11 @@ def _convolve(
         ("depthwise", variant.name, arithmetic, taps, bundle, layer.weights.quantization),
         lambda: _pack(builder, filters.reshape(channels, -1, taps), arithmetic, variant.lanes),
     )
-    block_columns = -(-geometry.columns // blocks)
+    block_columns = divide_up(geometry.columns, blocks)
     table_bytes = round_up(8 * (size_y if sweeps else block_columns * round_up(size_y * size_x, 4)))
     if layer.is_quantized:
-        parts = -(-4 * block_columns * channels // (2 * _SUMS_BYTES if channels <= _MANY_CHANNELS else _SUMS_BYTES))
-        block_channels = round_up(-(-channels // parts), variant.vector_bytes)
+        parts = divide_up(4 * block_columns * channels, 2 * _SUMS_BYTES if channels <= _MANY_CHANNELS else _SUMS_BYTES)
+        block_channels = round_up(divide_up(channels, parts), variant.vector_bytes)
     else:
         block_channels = channels
     parameters = {

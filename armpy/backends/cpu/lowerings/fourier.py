@@ -11,7 +11,7 @@ from armpy.backends.cpu.lowering import Lowered, lowers, need
 from armpy.backends.cpu.step import Step
 from armpy.backends.cpu.table import Builder
 from armpy.layers.signal import Rfft2d
-from armpy.value import Value
+from armpy.value import Value, divide_up
 
 _LONGEST = 1 << 16  # scratch holds two vectors for each point
 
@@ -23,7 +23,7 @@ def _emit(builder: Builder, source: Value, target: Value, axis: int, length: int
     lines = target.size // target.shape[axis]
     parameters = {"lines": lines, "inner": math.prod(target.shape[axis:][1:]), "length": length}
     parameters.update(held=source.shape[axis], kept=target.shape[axis], real_source=source.dtype == np.float32)
-    operands, units = [builder.place(target), builder.operand(source), roots, reversal], -(-lines // variant.lanes)
+    operands, units = [builder.place(target), builder.operand(source), roots, reversal], divide_up(lines, variant.lanes)
     work, scratch = length * (8 * bits * units + 6 * lines), 2 * length * variant.vector_bytes
     builder.add(Step("fourier", variant.fourier.transform(parameters), operands, units, work, scratch))
 

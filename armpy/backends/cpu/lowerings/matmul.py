@@ -25,7 +25,7 @@ from armpy.backends.strided import View, dense_strides, merged_copy
 from armpy.layers.matmul import BatchMatMul
 from armpy.network.graph import AnyLayer
 from armpy.rewrites.fused import TransposedMatMul
-from armpy.value import Value, is_float32
+from armpy.value import Value, divide_up, is_float32
 
 _FEW_ROWS = 4
 _DEEP = 48
@@ -54,7 +54,7 @@ def in_place_product(builder: Builder, product: BatchMatMul, x: View, y: View, t
     parameters.update(x_zero=x.value.zero_point, y_zero=y.value.zero_point)
     images = np.stack([batch_offsets(batch, view.strides) for view in (x, y, target)], 1)
     operands = [builder.place(target.value), builder.operand(x.value), builder.operand(y.value), images]
-    units, multiply_adds = len(images) * -(-columns // dots.STRIP_COLUMNS), product.output.size * product.depth
+    units, multiply_adds = len(images) * divide_up(columns, dots.STRIP_COLUMNS), product.output.size * product.depth
     work = 2 * multiply_adds / builder.variant.lanes
     return Step("product in place", dots.product(parameters), operands, units, work, multiply_adds=multiply_adds)
 
@@ -79,19 +79,19 @@ def emit_product(builder: Builder, product: BatchMatMul, transposes: list[Any]) 
         return
 
     # Y is copied into panels of one width, with the last one's spare lanes left as they are.
-    width = -(-panels.panel_widths(columns, min(rows, 5), variant)[0] // variant.lanes) * variant.lanes
+    width = divide_up(panels.panel_widths(columns, min(rows, 5), variant)[0], variant.lanes) * variant.lanes
     whole, rest = divmod(columns, width)
     widths = [width] * whole + list(panels.panel_widths(rest, min(rows, 5), variant) if rest else ())
     table = panels.panel_table(widths)
     table[:, panels.WEIGHTS], table[:, panels.STEPS] = 4 * depth * table[:, panels.COLUMN], depth
     own_batch = tuple(size if stride else 1 for size, stride in zip(batch, y.strides, strict=False))
-    packed = Value((*own_batch, -(-columns // variant.lanes) * variant.lanes * depth), np.float32)
+    packed = Value((*own_batch, divide_up(columns, variant.lanes) * variant.lanes * depth), np.float32)
     packed_strides = tuple(s * (n > 1) for n, s in zip(own_batch, dense_strides(packed.shape, 4), strict=False))
     runs = [(0, whole, width)] * (whole > 0) + [
         (int(row[panels.COLUMN]), 1, int(row[panels.COLUMNS])) for row in table[whole:]
     ]
     for column, count, size in runs:
-        pitch = 4 * -(-size // variant.lanes) * variant.lanes
+        pitch = 4 * divide_up(size, variant.lanes) * variant.lanes
         to = View(packed, 4 * depth * column, (*packed_strides, depth * pitch, pitch, 4))
         origin = View(y.value, column * y.strides[-1], (*y.strides[:-2], size * y.strides[-1], *y.strides[-2:]))
         builder.add(copy_step(builder, merged_copy((*own_batch, count, depth, size), to, origin)))

@@ -16,6 +16,8 @@ from armpy.layers.search import TopK
 from armpy.layers.unpooling import MaxPoolWithIndices, MaxUnpool
 from armpy.value import Value, is_float32
 
+_MOST_COMPARISONS = 1 << 26
+
 
 @lowers(TopK)
 def lower_top(layer: TopK) -> Lowered:
@@ -34,6 +36,7 @@ def lower_detection(layer: DetectionPostProcess) -> Lowered:
     d, recipe, (encodings, scores, anchors) = layer.descriptor, Recipe(layer), layer.inputs
     need(not d.m_UseRegularNms and d.m_MaxClassesPerDetection == 1, "the kernel ranks each box by its best class alone")
     need(is_float32(*layer.outputs) and d.m_MaxDetections, "the outputs must be float32, and not empty")
+    need(anchors.shape[0] * d.m_MaxDetections <= _MOST_COMPARISONS, "so many boxes could not be interrupted")
     parameters = {
         "anchors": anchors.shape[0],
         "encoding_width": encodings.shape[2],

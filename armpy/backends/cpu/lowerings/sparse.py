@@ -15,7 +15,7 @@ from armpy.backends.cpu.memory import round_up
 from armpy.backends.cpu.step import Step
 from armpy.backends.cpu.table import Builder
 from armpy.backends.weights import real_filters
-from armpy.value import Array, is_float32
+from armpy.value import Array, divide_up, is_float32
 
 _LINE_COLUMNS = 16
 _FEWEST_LINES, _MOST_LINES = 3, 6  # of a panel: enough sums in flight, and few enough for the registers
@@ -49,8 +49,8 @@ def sparse_cost(builder: Builder, layer: Any, geometry: Geometry) -> float | Non
 
 
 def _panel_widths(columns: int) -> list[int]:
-    lines = -(-columns // _LINE_COLUMNS)
-    count = -(-lines // _MOST_LINES)
+    lines = divide_up(columns, _LINE_COLUMNS)
+    count = divide_up(lines, _MOST_LINES)
     count += count % 2 and lines >= 4 * (count + 1)  # so that two threads can share them
     widths = [(lines // count + (index < lines % count)) * _LINE_COLUMNS for index in range(count)]
     return [*widths[:-1], columns - sum(widths[:-1])]
@@ -77,7 +77,7 @@ def emit_sparse(builder: Builder, epilogue: Epilogue, geometry: Geometry) -> Non
     row_bytes, run = round_up(4 * widths[0]), layer.depth * itemsize // 4 // geometry.runs()
     longest = min(_CHUNK_BYTES // row_bytes // _LINE_COLUMNS * _LINE_COLUMNS, _LONGEST_CHUNK)
     offsets = blocks.word_offsets(1, longest * 4 // itemsize)
-    counts = np.tile(np.minimum(run - np.arange(0, run, longest, np.int32), longest), geometry.runs())
+    counts = np.tile(np.minimum(run - np.arange(0, run, longest, dtype=np.int32), longest), geometry.runs())
     work = geometry.pixels * layer.depth * itemsize * channels / variant.lanes / 8
     shares = weighted.panel_shares(builder, work, geometry.pixels, len(table), weights.nbytes)
     sums_offset = blocks.staged_bytes + round_up(8 * len(offsets) * blocks.pixels)

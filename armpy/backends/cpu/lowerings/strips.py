@@ -16,7 +16,7 @@ from armpy.backends.cpu.memory import round_up
 from armpy.backends.cpu.step import Rows, Step
 from armpy.backends.cpu.table import Builder
 from armpy.backends.weights import centered_filters
-from armpy.value import Array, Value
+from armpy.value import Array, Value, divide_up
 
 _BAND_ROWS = 32
 _MOST_PHASES = 24  # of a bundle of several pixels
@@ -43,11 +43,11 @@ def _bundle(columns: int, channels: int, stride: int, vector_bytes: int) -> int:
     """The number of pixels whose strips cover a row most cheaply."""
 
     def cost(bundle: int) -> float:
-        phases = -(-bundle * channels // vector_bytes)
+        phases = divide_up(bundle * channels, vector_bytes)
         joins = 0 if stride == 1 or bundle == 1 else 0.3 * bundle
-        return -(-columns // bundle) * (phases + joins) + _PHASE_COST * phases + (bundle > 1)
+        return divide_up(columns, bundle) * (phases + joins) + _PHASE_COST * phases + (bundle > 1)
 
-    fewest = -(-vector_bytes // channels)
+    fewest = divide_up(vector_bytes, channels)
     return min(range(fewest, max(min(columns, _MOST_PHASES * vector_bytes // channels), fewest) + 1), key=cost)
 
 
@@ -82,14 +82,14 @@ def _pack(builder: Builder, layer: Any, zero: int, bundle: int) -> tuple[Array, 
     by_phase = words.take(_lane_channels(channels, bundle, builder.variant.lanes), 1).transpose(1, 0, 2)
     packed = builder.weights.take(by_phase.nbytes)[: by_phase.nbytes].view(np.int32).reshape(by_phase.shape)
     packed[...] = by_phase
-    return packed, packed[:, 2 + quads[0].size // channels :].any((1, 2))
+    return packed, np.asarray(packed[:, 2 + quads[0].size // channels :].any((1, 2)))
 
 
 def _inside(geometry: Geometry, tap: int) -> tuple[int, int]:
     """The range of output columns for which a tap is not in the padding."""
     window = geometry.window
     start = window.before[1] - tap * window.dilation[1]
-    return -(-start // window.stride[1]), -(-(start + geometry.width) // window.stride[1])
+    return divide_up(start, window.stride[1]), divide_up(start + geometry.width, window.stride[1])
 
 
 def emit_strips(builder: Builder, epilogue: Epilogue, source: Value, geometry: Geometry) -> None:

@@ -28,7 +28,7 @@ from armpy.layers.matmul import BatchMatMul, BatchMatMulDescriptor, FullyConnect
 from armpy.layers.padding import Pad, PadDescriptor
 from armpy.quantization import Quantization
 from armpy.rewrites.fused import WithEpilogue
-from armpy.value import ABSENT, Array, Value, is_bytes, is_scaled
+from armpy.value import ABSENT, Array, Value, divide_up, is_bytes, is_scaled
 
 LONGEST_BYTE_SUM = (1 << 31) // (255 * 255)
 _HEAVIEST_FILTER = (1 << 16) - 1  # the sum of its weights' magnitudes, for which 16-bit inputs cannot overflow
@@ -46,7 +46,7 @@ def emit_sums(builder: Builder, layer: Any, source: Value, bias: Value = ABSENT)
 
 
 def _emit_rescaling(builder: Builder, target: Value, sums: Value, high: Value, bias: Array, multipliers: Array) -> None:
-    copies, limits = -(-_SHORTEST_PERIOD // len(multipliers)), np.iinfo(target.dtype)
+    copies, limits = divide_up(_SHORTEST_PERIOD, len(multipliers)), np.iinfo(target.dtype)
     terms = [
         np.tile(np.broadcast_to(term, len(multipliers)).astype(np.float64), copies) for term in (bias, multipliers)
     ]

@@ -19,6 +19,7 @@ from armpy.backends.cpu.step import Step
 from armpy.backends.cpu.table import Builder
 from armpy.backends.weights import centered_filters, real_filters
 from armpy.layers.window import Window
+from armpy.value import divide_up
 
 _POINTS, _FRACTIONS = (0, 1, -1, 2, -2), [1 / 4, -1 / 6, -1 / 6, 1 / 24, 1 / 24, 1]
 # For each patch size: the filter transform in whole numbers, and the fraction that each of its rows leaves out.
@@ -30,7 +31,7 @@ _FILTER_TRANSFORMS = {
 _PATCH_SIZES = {(3, 3): (2, 4), (4, 4): (3,)}  # for each window
 _EXACT_SUM_BITS = {2: 29, 4: 25}  # what the output transform's scaling leaves of 31
 _CYCLES_TO_STREAM_A_BYTE = 0.19  # from memory: the transformed weights of a network rarely fit the last cache
-_USUAL_PATCHES = 24  # in a block
+_USUAL_PATCHES, _MOST_PATCHES = 24, 64  # in a block
 _TRANSFORM_CYCLES = 2.2  # for one vector at one position, in or out
 
 
@@ -40,7 +41,9 @@ def _span(size: int) -> int:
 
 def _patches(geometry: Geometry, size: int) -> Geometry:
     window = Window((_span(size),) * 2, (size,) * 2, (1, 1), geometry.window.before, (0, 0))
-    return geometry._replace(rows=-(-geometry.rows // size), columns=-(-geometry.columns // size), window=window)
+    return geometry._replace(
+        rows=divide_up(geometry.rows, size), columns=divide_up(geometry.columns, size), window=window
+    )
 
 
 def best_patch_size(epilogue: Epilogue, geometry: Geometry, variant: Variant, rival: float) -> int:
@@ -50,9 +53,9 @@ def best_patch_size(epilogue: Epilogue, geometry: Geometry, variant: Variant, ri
         return 0
     if layer.is_quantized and (window.size != (3, 3) or (variant.exact_quads and variant.signed_quad_inputs)):
         return 0  # on Arm a product of pairs costs four of bytes
-    inputs, outputs = geometry.channels, -(-layer.output_channels // variant.lanes)
-    steps = -(-inputs // 2) if layer.is_quantized else inputs
-    direct_steps = -(-inputs // 4) if layer.is_quantized and variant.exact_quads else steps
+    inputs, outputs = geometry.channels, divide_up(layer.output_channels, variant.lanes)
+    steps = divide_up(inputs, 2) if layer.is_quantized else inputs
+    direct_steps = divide_up(inputs, 4) if layer.is_quantized and variant.exact_quads else steps
     cycles = 0.64 if layer.is_quantized and not variant.exact_quads else 0.5
 
     def estimate(rows: int, positions: int, depth: int, overhead: float) -> float:
@@ -62,7 +65,7 @@ def best_patch_size(epilogue: Epilogue, geometry: Geometry, variant: Variant, ri
 
     costs = {0: rival * estimate(geometry.pixels, 1, math.prod(window.size) * direct_steps, 0)}
     for size in _PATCH_SIZES[window.size]:
-        overhead = _TRANSFORM_CYCLES * (-(-steps // variant.lanes) + outputs) + 1
+        overhead = _TRANSFORM_CYCLES * (divide_up(steps, variant.lanes) + outputs) + 1
         if _USUAL_PATCHES * _span(size) ** 2 * outputs * variant.vector_bytes > variant.cache_bytes:
             overhead *= 3  # a block's products leave the second cache
         costs[size] = 1.1 * estimate(_patches(geometry, size).pixels, _span(size) ** 2, steps, overhead)
@@ -123,7 +126,7 @@ def emit_winograd(builder: Builder, epilogue: Epilogue, geometry: Geometry, size
     padded_channels = round_up(channels, variant.lanes)
     fitting = variant.cache_bytes // 2 // (positions * (position_bytes + 4 * padded_channels))
     small_weights = packed.weights.nbytes < variant.cache_bytes // 4
-    blocks = Blocks(patches, form, min(max(fitting, 16), _USUAL_PATCHES) if small_weights else 49, in_place=False)
+    blocks = Blocks(patches, form, min(max(fitting, 16), _MOST_PATCHES) if small_weights else 49, in_place=False)
     panel_count = len(packed.table) // positions
     work = patches.pixels * positions * (padded_channels // variant.lanes) * (position_bytes / 4 + 12)
     threads = builder.threads_for(work)

@@ -12,7 +12,7 @@ import numpy as np
 from armpy.backends.lowering import need
 from armpy.backends.opencl.abi import OP, Link, packed
 from armpy.backends.opencl.chains import LINKS, MOST_TENSORS, Chain, is_number, links_of
-from armpy.backends.opencl.lowering import Lowered, ceil_div, element_strides, is_float, is_integer, lowers, need_real
+from armpy.backends.opencl.lowering import Lowered, element_strides, is_float, is_integer, lowers, need_real
 from armpy.backends.opencl.lowerings.integers import lower_integers
 from armpy.backends.opencl.lowerings.movement import emit_identity
 from armpy.backends.opencl.schedule import Builder, Tensor
@@ -24,7 +24,7 @@ from armpy.layers.operands import BOOLEAN, INTEGER, kind_of
 from armpy.network.graph import AnyLayer
 from armpy.rewrites.fused import Lookup, Swish
 from armpy.rewrites.tables import EVERY_BYTE, clamp_of
-from armpy.value import Array, Shape, Value, is_bytes
+from armpy.value import Array, Shape, Value, divide_up, is_bytes
 
 _HEAVY = {OP[name] for name in ("Log", "Sin", "Cos", "Elu", "SoftReLu", "Power", "Atan2", "FloorDiv", "FloorMod")}
 _NOT_BELOW_ZERO = {OP[name] for name in ("Log", "Rsqrt", "Sqrt")}
@@ -43,7 +43,7 @@ def emit_chain(
     along = tuple(sum(steps[-1:]) for steps in strides)
     tensors = [target, *(tensor for tensor, _ in padded)]
     heavy = any(link.op in _HEAVY for link in links)
-    builder.launch("chain", [rows * ceil_div(length, 4)], *tensors, *program, *walk, along, rows, length, HEAVY=heavy)
+    builder.launch("chain", [rows * divide_up(length, 4)], *tensors, *program, *walk, along, rows, length, HEAVY=heavy)
 
 
 def convert(builder: Builder, target: Tensor, source: Tensor, size: int) -> None:
@@ -149,4 +149,4 @@ def _emit_table(builder: Builder, layer: AnyLayer, table: Array) -> None:
         emit_identity(builder, source, target)
     else:
         operands = builder.raw(target), builder.raw(source), builder.table(table.view(np.uint8), np.uint8)
-        builder.launch("lookup", [ceil_div(target.size, 4)], *operands, target.size)
+        builder.launch("lookup", [divide_up(target.size, 4)], *operands, target.size)

@@ -10,7 +10,7 @@ import numpy as np
 from armpy.backends.lowering import need
 from armpy.backends.matrices import as_fully_connected, batch_offsets, matmul_parts, matrix_views
 from armpy.backends.opencl.abi import Pitches, Window
-from armpy.backends.opencl.lowering import Lowered, ceil_div, is_float, lowers
+from armpy.backends.opencl.lowering import Lowered, is_float, lowers
 from armpy.backends.opencl.lowerings.epilogue import Epilogue
 from armpy.backends.opencl.lowerings.movement import staged
 from armpy.backends.opencl.lowerings.products import launch_product
@@ -20,7 +20,7 @@ from armpy.backends.strided import View, broadcast_strides, dense_strides
 from armpy.layers.matmul import BatchMatMul
 from armpy.network.graph import AnyLayer
 from armpy.rewrites.fused import TransposedMatMul
-from armpy.value import Array, Shape
+from armpy.value import Array, Shape, divide_up
 
 
 @lowers(BatchMatMul, TransposedMatMul)
@@ -44,7 +44,7 @@ def _packed(builder: Builder, view: View, batch: Shape, matrix: Shape, padded: S
 
 def _emit(builder: Builder, product: BatchMatMul, transposes: list[Any]) -> None:
     batch, (rows, columns), depth = product.output.shape[:-2], product.output.shape[-2:], product.depth
-    quads, blocks = ceil_div(depth, 4), ceil_div(columns, 8)
+    quads, blocks = divide_up(depth, 4), divide_up(columns, 8)
     x, y, target = matrix_views(product, transposes)
     if depth % 4 or x.strides[-1] != x.value.dtype.itemsize:
         x = _packed(builder, x, batch, (rows, depth), (rows, 4 * quads))

@@ -12,7 +12,7 @@ import numpy as np
 
 from armpy.backends.lowering import need
 from armpy.backends.opencl.abi import TYPES, Pitches, Type, Window
-from armpy.backends.opencl.lowering import Lowered, ceil_div, is_float, lowers
+from armpy.backends.opencl.lowering import Lowered, is_float, lowers
 from armpy.backends.opencl.lowerings.epilogue import Epilogue
 from armpy.backends.opencl.lowerings.movement import staged
 from armpy.backends.opencl.lowerings.windows import check_window, window_of
@@ -22,7 +22,7 @@ from armpy.backends.weights import LONGEST_EXACT_SUM, centered_filters, real_bia
 from armpy.layers.convolution import Convolution2d, DepthwiseConvolution2d, TransposeConvolution2d
 from armpy.layers.matmul import FullyConnected
 from armpy.network.graph import AnyLayer
-from armpy.value import Array, Value, is_bytes
+from armpy.value import Array, Value, divide_up, is_bytes
 
 _TILE_ROWS = 4
 
@@ -58,11 +58,11 @@ def launch_product(
     pitches: Pitches,
 ) -> None:
     """`slices` has a row of offsets for each group or matrix: source and weights in quads, target, terms in quads."""
-    blocks, rows = ceil_div(window.channels, 8), _TILE_ROWS if window.pixels > 1 else 1
+    blocks, rows = divide_up(window.channels, 8), _TILE_ROWS if window.pixels > 1 else 1
     depth = window.size_y * window.size_x * 4 * pitches.depth_quads
     builder.launch(
         "product",
-        (blocks, ceil_div(window.pixels, rows) if rows > 1 else None, len(slices)),
+        (blocks, divide_up(window.pixels, rows) if rows > 1 else None, len(slices)),
         *(*finish, source, weights, builder.table(slices), window, pitches),
         width=8 if blocks >= 6 else 2,
         multiply_adds=len(slices) * window.pixels * window.channels * depth,
@@ -127,10 +127,10 @@ def _emit_depthwise(builder: Builder, epilogue: Epilogue) -> None:
     source = _in_quads(builder, layer.input, layer.groups, window.channels // layer.groups)
     weights = _Weights(builder, layer, 1)
     filters = weights.tensor((), lambda filters: filters.reshape(window.channels, -1).T, 4)
-    tiles = window.pixels // window.columns * ceil_div(window.columns, 4)
+    tiles = window.pixels // window.columns * divide_up(window.columns, 4)
     builder.launch(
         "depthwise",
-        [tiles * ceil_div(window.channels, 4)],
+        [tiles * divide_up(window.channels, 4)],
         *(*epilogue.arguments(builder, *weights.terms), source, filters, window),
         multiply_adds=layer.output.size * layer.depth,
         **_operand_types(source, filters),
@@ -156,7 +156,7 @@ def _phases(count: int, size: int, stride: int, dilation: int, before: int) -> I
         first = next((tap for tap in range(min(period, size)) if (start + before - tap * dilation) % stride == 0), size)
         reach = (start + before - first * dilation) // stride
         taps = range(first, size, period)
-        yield _Axis(start, stride, ceil_div(count - start, stride), taps, 1, -period * dilation // stride, -reach)
+        yield _Axis(start, stride, divide_up(count - start, stride), taps, 1, -period * dilation // stride, -reach)
 
 
 def _axes(layer: Any, axis: int) -> list[_Axis]:
@@ -175,7 +175,7 @@ def _emit_convolution(builder: Builder, epilogue: Epilogue) -> None:
     else:
         (images, height, width), (rows, columns), groups = layer.input.shape[:3], layer.output.shape[1:3], layer.groups
     depth, outputs = layer.input.size // (images * height * width * groups), layer.output_channels
-    source, quads, channels = _in_quads(builder, layer.input, depth), ceil_div(depth, 4), outputs // groups
+    source, quads, channels = _in_quads(builder, layer.input, depth), divide_up(depth, 4), outputs // groups
     weights = _Weights(builder, layer, groups)
     finish = epilogue.arguments(builder, *weights.terms)
 
@@ -190,7 +190,7 @@ def _emit_convolution(builder: Builder, epilogue: Epilogue) -> None:
         sizes = height, width, y.outputs, x.outputs, images * y.outputs * x.outputs, channels, len(y.taps), len(x.taps)
         window = Window(*sizes, y.stride, x.stride, y.dilation, x.dilation, y.before, x.before)
         pitches = Pitches(groups * quads, quads, rows * columns * outputs, y.step * columns * outputs, x.step * outputs)
-        group_weights = len(y.taps) * len(x.taps) * 4 * quads * 2 * ceil_div(channels, 8)
-        slices = np.outer(np.arange(groups), (quads, group_weights, channels, ceil_div(channels, 4)))
+        group_weights = len(y.taps) * len(x.taps) * 4 * quads * 2 * divide_up(channels, 8)
+        slices = np.outer(np.arange(groups), (quads, group_weights, channels, divide_up(channels, 4)))
         slices[:, 2] += (y.start * columns + x.start) * outputs
         launch_product(builder, finish, source, filters, slices, window, pitches)

@@ -8,13 +8,14 @@ import numpy as np
 
 from armpy.backends.lowering import need
 from armpy.backends.opencl.abi import OP, Window
-from armpy.backends.opencl.lowering import Lowered, ceil_div, lowers
+from armpy.backends.opencl.lowering import Lowered, lowers
 from armpy.backends.opencl.lowerings.reductions import emit_reduction
 from armpy.backends.opencl.schedule import Builder
 from armpy.backends.simpler import resize_as_copies, sample_table
 from armpy.layers.pooling import Pooling2d, PoolingAlgorithm
 from armpy.layers.resize import Resize
 from armpy.network.graph import AnyLayer
+from armpy.value import divide_up
 
 _POOLINGS = {PoolingAlgorithm.Max: "Maximum", PoolingAlgorithm.Average: "Add", PoolingAlgorithm.L2: "Square"}
 _LONGEST_REACH = 1 << 24
@@ -44,7 +45,7 @@ def _launch_blend(builder: Builder, kernel: str, layer: AnyLayer, tables: list[A
     source, target, window = layer.input, layer.output, window_of(layer)
     tensors = builder.raw(target), builder.real(source)._replace(scale=1.0)
     stored = source.scale / target.scale, target.zero_point
-    extents = [window.pixels * ceil_div(window.channels, 4)]
+    extents = [window.pixels * divide_up(window.channels, 4)]
     builder.launch(kernel, extents, *tensors, *tables, window, *arguments, *stored)
 
 
