@@ -29,6 +29,7 @@
 
 CONVERSION(widen_u8_to_16, __m512i, int16_t, __m256i, uint8_t, +)
 CONVERSION(widen_u8_to_32, __m512i, int32_t, __m128i, uint8_t, +)
+CONVERSION(widen_i8_to_32, __m512i, int32_t, __m128i, int8_t, +)
 CONVERSION(widen_halves, __m512, float, __m256i, uint16_t, _cvtsh_ss)
 CONVERSION(round_floats, __m512i, int32_t, __m512, float, ROUNDED)
 
@@ -39,6 +40,7 @@ STAND_IN void copy_masked(void *to, const void *from, uint64_t mask) {
 
 #define _mm512_cvtepu8_epi16 widen_u8_to_16
 #define _mm512_cvtepu8_epi32 widen_u8_to_32
+#define _mm512_cvtepi8_epi32 widen_i8_to_32
 #define _mm512_cvtph_ps widen_halves
 #define _mm512_cvtps_epi32 round_floats
 #define _mm_maskz_loadu_epi8(mask, p) ({ __m128i loaded = {0}; copy_masked(&loaded, p, (uint16_t)(mask)); loaded; })

@@ -38,14 +38,14 @@ def sparse_cost(builder: Builder, layer: Any, geometry: Geometry) -> float | Non
         return None
     if is_float32(layer.weights):
         return (0.45 if geometry.channels >= _DEEP_CHANNELS else 0.7) if layer.input in builder.rectified else None
-    # Four bytes are seldom all zero, so those gain only in the deepest layers, where padding is a large part too.
+    # Four bytes are seldom all zero, so those gain only in the deep layers, where padding is a large part too.
     source, weights = layer.input, layer.weights
     exact = builder.variant.exact_quads and weights.dtype == np.int8 and not weights.quantization.zero_points.any()
     if not (exact and source.dtype == np.uint8 and source.zero_point == 0 and geometry.channels % 4 == 0):
         return None
     padded = geometry.extent(0, geometry.rows) * geometry.extent(1, geometry.columns)
     small = padded > _PADDED_ENOUGH * geometry.height * geometry.width
-    return 0.8 if small and geometry.channels >= 2 * _DEEP_CHANNELS else None
+    return 0.8 if small and geometry.channels >= _DEEP_CHANNELS else None
 
 
 def _panel_widths(columns: int) -> list[int]:
