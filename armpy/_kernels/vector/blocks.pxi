@@ -19,17 +19,26 @@ cdef struct Layout:
 cdef struct Block:
     Py_ssize_t image, row, column, rows, columns
 
-cdef struct Stretch:
-    Py_ssize_t pixel, end, first_share, end_share
+cdef struct Cursor:
+    # Goes through a range of units. Those run through the output pixels once for each share of the panels.
+    Py_ssize_t unit, end_unit, panels, shares
+    Py_ssize_t pixel, end_pixel
+    Py_ssize_t first_panel, end_panel
+    Block block
 
 
-cdef inline Stretch next_stretch(const Layout* layout, Py_ssize_t* begin, Py_ssize_t end) noexcept nogil:
-    """Take units from `begin` on: some pixels of one share of the channels, or all pixels of several shares."""
-    cdef Py_ssize_t share = begin[0] // layout.units, first = begin[0] - share * layout.units
-    cdef Py_ssize_t count = min(end - begin[0], layout.units - first)
-    cdef Py_ssize_t shares = (end - begin[0]) // count if count == layout.units else 1
-    begin[0] += count * shares
-    return Stretch(first * layout.grain, (first + count) * layout.grain, share, share + shares)
+cdef inline Cursor start_at(Py_ssize_t begin, Py_ssize_t end, Py_ssize_t panels, Py_ssize_t shares) noexcept nogil:
+    return Cursor(begin, end, panels, shares, 0, 0, 0, 0, Block(0, 0, 0, 0, 0))
+
+
+cdef inline void next_stretch(const Layout* layout, Cursor* at) noexcept nogil:
+    """Take some pixels of one share of the panels, or all pixels of several shares."""
+    cdef Py_ssize_t share = at.unit // layout.units, first = at.unit - share * layout.units
+    cdef Py_ssize_t count = min(at.end_unit - at.unit, layout.units - first)
+    cdef Py_ssize_t shares = (at.end_unit - at.unit) // count if count == layout.units else 1
+    at.unit += count * shares
+    at.pixel, at.end_pixel = first * layout.grain, (first + count) * layout.grain
+    at.first_panel, at.end_panel = at.panels * share // at.shares, at.panels * (share + shares) // at.shares
 
 
 cdef inline Block block_at(const Layout* layout, Py_ssize_t pixel, Py_ssize_t end) noexcept nogil:
@@ -43,6 +52,16 @@ cdef inline Block block_at(const Layout* layout, Py_ssize_t pixel, Py_ssize_t en
         block.rows = 1
         block.columns = even_share(min(end - pixel, layout.columns - block.column), layout.block_columns)
     return block
+
+
+cdef inline bint next_block(const Layout* layout, Cursor* at) noexcept nogil:
+    if at.pixel == at.end_pixel:
+        if at.unit == at.end_unit:
+            return False
+        next_stretch(layout, at)
+    at.block = block_at(layout, at.pixel, at.end_pixel)
+    at.pixel += at.block.rows * at.block.columns
+    return True
 
 
 cdef inline void pad_run(char* target, Py_ssize_t size, vi32 padding) noexcept nogil:

@@ -76,20 +76,11 @@ cdef inline void convolve_block(
 cdef int run(const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* scratch) noexcept nogil:
     cdef const Convolution* convolution = <const Convolution*>parameters
     cdef const Panel* panels = <const Panel*>operands[PANELS]
-    cdef Stretch stretch
-    cdef Block block
-    while begin < end:
-        stretch = next_stretch(&convolution.layout, &begin, end)
-        while stretch.pixel < stretch.end:
-            block = block_at(&convolution.layout, stretch.pixel, stretch.end)
-            convolve_block(
-                convolution, operands, &block, panels + convolution.panels * stretch.first_share // convolution.shares,
-                panels + convolution.panels * stretch.end_share // convolution.shares, scratch
-            )
-            stretch.pixel += block.rows * block.columns
+    cdef Cursor at = start_at(begin, end, convolution.panels, convolution.shares)
+    while next_block(&convolution.layout, &at):
+        convolve_block(convolution, operands, &at.block, panels + at.first_panel, panels + at.end_panel, scratch)
     return 0
 
 
 def convolution(Convolution parameters):
-    """The units run through the output pixels once for each share of the panels."""
     return kernel(run, &parameters, sizeof(parameters))

@@ -5,6 +5,7 @@ Bytes from two or four kernel rows share a lane, so that one dot product does th
 
 Square 3x3 and 5x5 windows *sweep* along a row with their weights in registers, loading each input column once. Any
 other window is *gathered*: each tap counts as a row, and a table holds a pointer for each tap of each output.
+Where the CPU has exact byte products, `strips` takes most of the square 8-bit windows.
 """
 
 include "simd.pxi"

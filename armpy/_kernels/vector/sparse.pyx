@@ -140,20 +140,11 @@ cdef void convolve_block(
 cdef int run(const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* scratch) noexcept nogil:
     cdef const Sparse* sparse = <const Sparse*>parameters
     cdef const Panel* panels = <const Panel*>operands[PANELS]
-    cdef Stretch stretch
-    cdef Block block
-    while begin < end:
-        stretch = next_stretch(&sparse.layout, &begin, end)
-        while stretch.pixel < stretch.end:
-            block = block_at(&sparse.layout, stretch.pixel, stretch.end)
-            convolve_block(
-                sparse, operands, &block, panels + sparse.panels * stretch.first_share // sparse.shares,
-                panels + sparse.panels * stretch.end_share // sparse.shares, scratch
-            )
-            stretch.pixel += block.rows * block.columns
+    cdef Cursor at = start_at(begin, end, sparse.panels, sparse.shares)
+    while next_block(&sparse.layout, &at):
+        convolve_block(sparse, operands, &at.block, panels + at.first_panel, panels + at.end_panel, scratch)
     return 0
 
 
 def sparse(Sparse parameters):
-    """The units run through the output pixels once for each share of the panels."""
     return kernel(run, &parameters, sizeof(parameters))

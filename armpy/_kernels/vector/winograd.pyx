@@ -229,25 +229,16 @@ cdef inline void convolve_block(
 
 cdef int run(const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* scratch) noexcept nogil:
     cdef const Winograd* winograd = <const Winograd*>parameters
-    cdef Py_ssize_t first, last
-    cdef Stretch stretch
-    cdef Block block
-    while begin < end:
-        stretch = next_stretch(&winograd.layout, &begin, end)
-        first = winograd.panels * stretch.first_share // winograd.shares
-        last = winograd.panels * stretch.end_share // winograd.shares
-        while stretch.pixel < stretch.end:
-            block = block_at(&winograd.layout, stretch.pixel, stretch.end)
-            if winograd.size == 2:
-                convolve_block(2, winograd, operands, &block, first, last, scratch)
-            elif winograd.size == 3:
-                convolve_block(3, winograd, operands, &block, first, last, scratch)
-            else:
-                convolve_block(4, winograd, operands, &block, first, last, scratch)
-            stretch.pixel += block.rows * block.columns
+    cdef Cursor at = start_at(begin, end, winograd.panels, winograd.shares)
+    while next_block(&winograd.layout, &at):
+        if winograd.size == 2:
+            convolve_block(2, winograd, operands, &at.block, at.first_panel, at.end_panel, scratch)
+        elif winograd.size == 3:
+            convolve_block(3, winograd, operands, &at.block, at.first_panel, at.end_panel, scratch)
+        else:
+            convolve_block(4, winograd, operands, &at.block, at.first_panel, at.end_panel, scratch)
     return 0
 
 
 def winograd(Winograd parameters):
-    """The units run through the patches once for each share of the panels."""
     return kernel(run, &parameters, sizeof(parameters))

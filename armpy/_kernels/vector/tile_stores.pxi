@@ -1,0 +1,88 @@
+# From a register tile's sums to the target.
+
+
+cdef inline void store_requantized(
+    int rows, int vectors, const Product* product, Py_ssize_t first_row, const vi32* sums, Py_ssize_t columns
+) noexcept nogil:
+    """Four vectors of sums make one of bytes: a row, half of a very wide one, or several narrow ones."""
+    cdef vf32 scales[MOST_VECTORS]
+    cdef vf32 steps[4]
+    cdef vi32 encoded
+    cdef const Encoder* encoder = product.encoder
+    cdef Py_ssize_t pitch = product.pitch
+    cdef char* target = product.target + first_row * pitch
+    cdef int group, part, row, vector, slots = vectors if vectors <= 2 else divide_up(vectors, 4) * 4
+    for vector in range(vectors):
+        scales[vector] = load_f32(product.scales + vector * LANES, LANES)
+    for group in range(divide_up(rows * slots, 4)):
+        for part in range(4):
+            row, vector = min((4 * group + part) // slots, rows - 1), min((4 * group + part) % slots, vectors - 1)
+            steps[part] = to_f32(sums[row * vectors + vector]) * scales[vector]
+        encoded = in_order(encode(encoder, steps))
+        if slots > 4 and not group:
+            store(target, encoded)
+        elif slots > 4:
+            store_piece(target + VECTOR_BYTES, encoded, 0, columns - VECTOR_BYTES)
+        elif slots < 4 and pitch == columns == slots * LANES and 4 * (group + 1) <= rows * slots:
+            store(target, encoded)
+            target += VECTOR_BYTES
+        else:
+            for part in range(4 // slots):
+                if 4 * group // slots + part < rows:
+                    store_piece(target, encoded, part * slots * LANES, columns)
+                    target += pitch
+
+
+cdef inline void dequantize(
+    int rows, int vectors, const Product* product, Py_ssize_t first_row, vi32* sums
+) noexcept nogil:
+    cdef const float* encodings = product.row_encodings + 2 * first_row
+    cdef vi32 exact
+    cdef int row, vector
+    for vector in range(vectors):
+        for row in range(rows):
+            exact = sums[row * vectors + vector] - splat_word(encodings + 2 * row + 1) * load(
+                product.weight_sums + vector * LANES
+            )
+            sums[row * vectors + vector] = as_i32(
+                to_f32(exact) * load_f32(product.scales + vector * LANES, LANES) * splat(encodings[2 * row])
+                + load_f32(product.real_bias + vector * LANES, LANES)
+            )
+
+
+cdef inline void store_words(
+    int rows, int vectors, const Product* product, Py_ssize_t first_row, vi32* sums, Py_ssize_t last_lanes
+) noexcept nogil:
+    cdef Py_ssize_t pitch = product.pitch
+    cdef char* target = product.target + first_row * pitch
+    cdef const char* residual = product.residual
+    cdef int row, vector, index
+    if residual:
+        for row in range(rows):
+            for vector in range(vectors):
+                index = row * vectors + vector
+                sums[index] = as_i32(as_f32(sums[index]) + load_f32(
+                    residual + (first_row + row) * pitch + vector * VECTOR_BYTES,
+                    last_lanes if vector == vectors - 1 else LANES
+                ))
+    if product.clamps:
+        for index in range(rows * vectors):
+            sums[index] = as_i32(clamp(as_f32(sums[index]), product.low, product.high))
+    for row in range(rows):
+        for vector in range(vectors):
+            store_bytes(
+                target + row * pitch + vector * VECTOR_BYTES, sums[row * vectors + vector],
+                4 * last_lanes if vector == vectors - 1 else VECTOR_BYTES
+            )
+
+
+cdef inline void store_tile(
+    Arithmetic arithmetic, int rows, int vectors, const Product* product, Py_ssize_t first_row, vi32* sums,
+    Py_ssize_t last_lanes
+) noexcept nogil:
+    if not is_float(arithmetic) and product.result == REQUANTIZED:
+        store_requantized(rows, vectors, product, first_row, sums, (vectors - 1) * LANES + last_lanes)
+        return
+    if not is_float(arithmetic) and product.result == DEQUANTIZED:
+        dequantize(rows, vectors, product, first_row, sums)
+    store_words(rows, vectors, product, first_row, sums, last_lanes)

@@ -1,0 +1,150 @@
+# The inner loops of a register tile.
+
+
+cdef inline void add_halved_step(
+    Arithmetic arithmetic, int rows, int vectors, const char** sources, Py_ssize_t offset, const char* place,
+    vi32* sums, vf32* float_sums
+) noexcept nogil:
+    """The last vector is at most half full, so each even row's holds the next row's too."""
+    cdef vi32 weights[MOST_VECTORS]
+    cdef vi32 word, inputs, even = splat_i32(0)
+    cdef int row, vector, index
+    for vector in range(vectors - 1):
+        weights[vector] = load(place + vector * VECTOR_BYTES)
+    weights[vectors - 1] = load_half_twice(place + (vectors - 1) * VECTOR_BYTES)
+    for row in range(rows):
+        word = splat_word(sources[row] + offset)
+        KEEP_IN_REGISTER(word)
+        for vector in range(vectors):
+            index, inputs = row * vectors + vector, word
+            if vector == vectors - 1 and row % 2:
+                index, inputs = index - vectors, join_halves(even, word)
+            elif vector == vectors - 1 and row < rows - 1:
+                even = word
+                continue
+            if is_float(arithmetic):
+                float_sums[index] = add_in_place(float_sums[index], as_f32(inputs), as_f32(weights[vector]))
+            else:
+                sums[index] = accumulate(arithmetic, sums[index], inputs, weights[vector])
+
+
+cdef inline void add_step(
+    Arithmetic arithmetic, int rows, int vectors, bint halved, const char** sources, Py_ssize_t offset,
+    const char* place, vi32* sums, vf32* float_sums
+) noexcept nogil:
+    cdef vi32 weights[MOST_VECTORS]
+    cdef vf32 float_weights[MOST_VECTORS]
+    cdef vi32 total
+    cdef int row, vector, index
+    if halved:
+        add_halved_step(arithmetic, rows, vectors, sources, offset, place, sums, float_sums)
+        return
+    for vector in range(vectors):
+        if arithmetic == FLOATS:
+            float_weights[vector] = load_f32(place + vector * VECTOR_BYTES, LANES)
+        elif arithmetic == HALF_WEIGHTS:
+            float_weights[vector] = load_f16(place + vector * step_bytes(arithmetic))
+        elif arithmetic == BYTE_WEIGHTS:
+            weights[vector] = pairs_as_i32(load_i8_as_i16(place + vector * step_bytes(arithmetic)))
+        else:
+            weights[vector] = load(place + vector * VECTOR_BYTES)
+    for row in range(rows):
+        for vector in range(vectors):
+            index = row * vectors + vector
+            if is_float(arithmetic) and vectors == 1:  # the broadcast becomes part of the instruction
+                float_sums[index] = multiply_add(
+                    splat((<const float*>(sources[row] + offset))[0]), float_weights[vector], float_sums[index]
+                )
+            elif is_float(arithmetic):
+                float_sums[index] = add_in_place(
+                    float_sums[index], splat((<const float*>(sources[row] + offset))[0]), float_weights[vector]
+                )
+            else:
+                if arithmetic == QUADS:
+                    total = dot_quad_at(sums[index], sources[row] + offset, weights[vector])
+                else:
+                    total = dot_pair_at(sums[index], sources[row] + offset, weights[vector])
+                KEEP_IN_REGISTER(total)
+                sums[index] = total
+
+
+cdef inline const char* add_steps(
+    Arithmetic arithmetic, int rows, int vectors, bint halved, const char** sources, const int32_t* offsets,
+    Py_ssize_t steps, const char* place, vi32* sums, vf32* float_sums, const char* ahead, Py_ssize_t ahead_step
+) noexcept nogil:
+    """Two steps a turn, since the loop's own instructions compete with the arithmetic for the decoder."""
+    cdef const int32_t* last = offsets + steps
+    cdef int line, size = vectors * step_bytes(arithmetic)
+    if steps & 1:
+        add_step(arithmetic, rows, vectors, halved, sources, offsets[0], place, sums, float_sums)
+        place, offsets = place + size, offsets + 1
+    while offsets != last:
+        add_step(arithmetic, rows, vectors, halved, sources, offsets[0], place, sums, float_sums)
+        add_step(arithmetic, rows, vectors, halved, sources, offsets[1], place + size, sums, float_sums)
+        if rows > 2:
+            prefetch(ahead)
+            ahead += ahead_step
+        else:
+            for line in range(divide_up(2 * size, 64)):
+                prefetch(place + STREAM_DISTANCE + 64 * line)
+        place, offsets = place + 2 * size, offsets + 2
+    return ahead
+
+
+cdef inline void sum_words(
+    Arithmetic arithmetic, int rows, int vectors, bint halved, const Product* product, Py_ssize_t first_row,
+    const char** sources, vi32* totals, const char* ahead, Py_ssize_t ahead_step
+) noexcept nogil:
+    cdef vi32 sums[MOST_SUMS]  # apart from the totals, which the compiler may keep in memory
+    cdef vf32 float_sums[MOST_SUMS]
+    cdef Py_ssize_t done = product.quad_steps if arithmetic == MIXED else 0
+    cdef int index
+    for index in range(rows * vectors):
+        sums[index] = load(product.bias + index % vectors * VECTOR_BYTES)
+        if halved and index % vectors == vectors - 1:
+            sums[index] = load_half_twice(product.bias + index % vectors * VECTOR_BYTES)
+        float_sums[index] = as_f32(sums[index])
+    if arithmetic == MIXED:
+        ahead = add_steps(
+            QUADS, rows, vectors, halved, sources, product.offsets, done, product.weights, sums, float_sums, ahead,
+            ahead_step
+        )
+        for index in range(rows):  # widened pixels lie twice as far apart
+            sources[index] += product.pixels[first_row + index]
+    add_steps(
+        PAIRS if arithmetic == MIXED else arithmetic, rows, vectors, halved, sources, product.offsets + done,
+        product.steps - done, product.weights + done * vectors * VECTOR_BYTES, sums, float_sums, ahead, ahead_step
+    )
+    for index in range(rows * vectors):
+        totals[index] = as_i32(float_sums[index]) if is_float(arithmetic) else sums[index]
+        if halved and index % (2 * vectors) == 2 * vectors - 1:
+            totals[index] = as_i32(swap_lanes(as_f32(totals[index - vectors]), LANES // 2))
+
+
+cdef inline void sum_matrices(
+    int rows, int vectors, const Product* product, const char** sources, vi32* sums
+) noexcept nogil:
+    """Each accumulator holds two rows by two columns until the end."""
+    cdef vi32 squares[MOST_SUMS]
+    cdef vi32 inputs[MOST_ROWS]
+    cdef vi32 weights, left, right
+    cdef const char* place = product.weights
+    cdef Py_ssize_t step, offset
+    cdef int pair, row, half, vector, pairs = (rows + 1) // 2
+    for half in range(pairs * 2 * vectors):
+        squares[half] = splat_i32(0)
+    for step in range(product.steps):
+        offset = product.offsets[step]
+        for pair in range(pairs):
+            inputs[pair] = load_two_rows(sources[2 * pair] + offset, sources[min(2 * pair + 1, rows - 1)] + offset)
+        for half in range(2 * vectors):
+            weights = load(place + half * VECTOR_BYTES)
+            for pair in range(pairs):
+                squares[half * pairs + pair] = dot_matrix(squares[half * pairs + pair], inputs[pair], weights)
+        place += 2 * vectors * VECTOR_BYTES
+    for row in range(rows):
+        for vector in range(vectors):
+            left, right = squares[2 * vector * pairs + row // 2], squares[(2 * vector + 1) * pairs + row // 2]
+            sums[row * vectors + vector] = load(product.bias + vector * VECTOR_BYTES) + (
+                high_halves(left, right) if row % 2 else low_halves(left, right)
+            )
