@@ -25,6 +25,17 @@ cdef enum:  # the columns of a table of panels
     QUAD_STEPS
 
 
+def sum_rows(const weight[:, ::1] weights, int32_t[::1] sums):
+    cdef Py_ssize_t row, index
+    cdef int32_t total
+    with nogil:
+        for row in range(weights.shape[0]):
+            total = 0
+            for index in range(weights.shape[1]):
+                total += weights[row, index]
+            sums[row] = total
+
+
 def find_live_steps(const word[:, ::1] words, const int64_t[:, ::1] panels, unsigned char[:, ::1] live):
     """Mark, for each panel, the steps in which some column has a weight. `words` is [column][step]."""
     cdef Py_ssize_t panel, column, step, steps = words.shape[1]

@@ -22,14 +22,20 @@ class Grower:
         side = pick(model, 1, 2, 5, 8)
         shape = pick(model, (1, side, side, edge(model, 33)), (1, side, side, side), (2, 3, side, edge(model, 17)))
         self.tensors = [model.input(shape, type) for _ in range(2)]
+        self.roots = {}
 
     def grow(self, name, back):
         x = self.tensors[-1 - back % len(self.tensors)]
         y, y.shape = getattr(self, name)(self.model, x, *x.shape)
         self.tensors.append(y)
+        if name in ("add_function", "add_arithmetic"):
+            self.roots[y] = self.roots.get(x, x)
 
-    def partner(self, fits):
-        return pick(self.model, *[y for y in self.tensors if fits(y.shape)])
+    def partner(self, fits, unrelated_to=None):
+        """Two functions of one tensor would join in one table, whose ties round as the reference's do."""
+        root = self.roots.get(unrelated_to, unrelated_to)
+        allowed = [y for y in self.tensors if y is unrelated_to or self.roots.get(y, y) is not root]
+        return pick(self.model, *[y for y in allowed if fits(y.shape)])
 
     def add_convolution(self, model, x, n, h, w, c):
         outputs, stride = pick(model, None, c, c, edge(model, 33)), pick(model, 1, 1, 2)
@@ -41,10 +47,11 @@ class Grower:
         return model.op(pick(model, "RELU", "RELU6", "HARD_SWISH", "GELU", "ABS"), [x]), shape
 
     def add_arithmetic(self, model, x, *shape):
-        y = self.partner(lambda other: all(m in (1, n) for m, n in zip(other, shape, strict=True)))
+        y = self.partner(lambda other: all(m in (1, n) for m, n in zip(other, shape, strict=True)), x)
         y = pick(model, y, y, y, model.constant(pick(model, (), shape[-1:]), x.type))
         operands, code = pick(model, [x, y], [y, x]), pick(model, "ADD", "ADD", "SUB", "MUL")
-        return model.op(code, operands, model.tensor(x.type, low=-8, high=8)), shape
+        reach = max(8, *(64 * each.scale for each in operands)) if x.quantization else 8
+        return model.op(code, operands, model.tensor(x.type, low=-reach, high=reach)), shape
 
     def add_pad(self, model, x, n, h, w, c):
         return model.op("PAD", [x, [[0, 0], [1, 1], [0, 2], [0, 0]]]), (n, h + 2, w + 2, c)

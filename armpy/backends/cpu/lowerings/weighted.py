@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from armpy._kernels import packing
 from armpy.backends.cpu.epilogue import Epilogue, padded, repeating
 from armpy.backends.cpu.layout import Geometry
 from armpy.backends.cpu.lowering import need
@@ -41,7 +42,9 @@ def check_window(layer: Any) -> None:
 
 
 def column_sums(filters: Array) -> Array:
-    return np.asarray(filters.sum(tuple(range(1, filters.ndim)), np.int32))
+    sums = np.empty(len(filters), np.int32)
+    packing.sum_rows(np.require(filters.reshape(len(filters), -1), requirements=["C", "A"]), sums)
+    return sums
 
 
 def weight_sums(builder: Builder, layer: Any) -> Array:
