@@ -143,3 +143,11 @@ def test_short_axes_are_joined_to_make_squares(drawn, type):
     shape = pick(drawn, 2, 3), pick(drawn, 1, 5), 7 + edge(drawn, 17), 15 + edge(drawn, 257)
     drawn.op("TRANSPOSE", [drawn.input(shape, type), [1, 3, 2, 0]])
     assert check(drawn) == ["copy", "copy"]
+
+
+@pytest.mark.parametrize("type", ["int8", "int16", "float32", "int64"])
+def test_transposing_a_short_last_axis(drawn, type):
+    order = pick(drawn, [2, 1, 0], [2, 0, 1], [1, 2, 0], [0, 2, 1])
+    shape = pick(drawn, (edge(drawn, 33), edge(drawn, 65), edge(drawn, 17)), (edge(drawn, 17), 3, edge(drawn, 65)))
+    drawn.op("TRANSPOSE", [drawn.input(shape, type), order])
+    check(drawn)

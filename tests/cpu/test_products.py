@@ -328,3 +328,10 @@ def test_a_deep_8_bit_layer_after_a_relu_skips_its_zeros(drawn):
     drawn.op("CONV_2D", [rectified, weights, bias], output, **window_options())
     variant = chosen_variant()
     assert (check(drawn, portable=True)[-1] == "sparse") == (variant.exact_quads and variant.lanes >= 8)
+
+
+@schemes
+def test_a_convolution_with_a_group_for_each_channel_is_depthwise(drawn, scheme):
+    size, channels = pick(drawn, 1, 2, 3, 5), 1 + edge(drawn, 65)
+    x, weights = (2, *drawn.shape(2, 5, 12), channels), (channels, size, size, 1)
+    assert "depthwise" in check_product(drawn, weighted(drawn, "CONV_2D", scheme, x, weights, **window_options()))

@@ -125,7 +125,7 @@ cdef inline void transpose(Patch patch, Py_ssize_t step, Py_ssize_t size, bint i
 
 
 cdef inline void transpose_narrow(Patch* patch, Py_ssize_t step, Py_ssize_t size) noexcept nogil:
-    """One side is shorter than a square's, and lies dense, so a square may run on into what follows.
+    """One side is shorter than a square's, so a square runs on into the elements that follow.
 
     It leaves in the patch the end of the long side, where nothing follows.
     """
@@ -136,8 +136,8 @@ cdef inline void transpose_narrow(Patch* patch, Py_ssize_t step, Py_ssize_t size
         while (rows - side) * columns >= side:
             transpose_square(size, target, pitch, side, source, step, columns)
             target, source, rows = target + side * pitch, source + 16, rows - side
-    elif rows < side and step == rows * size:
-        while (columns - side) * rows >= side:
+    elif rows < side:
+        while (columns - side) * step >= 16 and step > 0:
             transpose_square(size, target, pitch, rows, source, step, side)
             target, source, columns = target + 16, source + side * step, columns - side
     patch.places[0], patch.places[1], patch.rows, patch.columns = target, source, rows, columns

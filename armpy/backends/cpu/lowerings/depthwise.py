@@ -22,9 +22,9 @@ from armpy.backends.cpu.step import Rows, Step
 from armpy.backends.cpu.table import Builder
 from armpy.backends.strided import View, dense_strides, merged_copy
 from armpy.backends.weights import centered_filters, real_bias, real_filters
-from armpy.layers.convolution import DepthwiseConvolution2d
+from armpy.layers.convolution import Convolution2d, DepthwiseConvolution2d
 from armpy.network.graph import AnyLayer
-from armpy.value import Array, Shape, Value, divide_up
+from armpy.value import Array, Shape, Value, divide_up, is_bytes, is_float32
 
 _SUMS_BYTES = 32 << 10
 _MANY_CHANNELS = 128  # more are cut into blocks, in preference to narrower strips
@@ -34,7 +34,12 @@ _MOST_INTEGER_TAPS = _SCALED_SUM_LIMIT // (128 * 255)
 _ROWS_PER_LANE = {Arithmetic.FLOATS: 1, Arithmetic.PAIRS: 2, Arithmetic.QUADS: 4}
 
 
+def _has_a_group_for_each_channel(layer: Convolution2d) -> bool:
+    return layer.groups == layer.input.shape[3] > 1 and (is_float32(layer.output) or is_bytes(layer.output))
+
+
 @lowers(DepthwiseConvolution2d)
+@lowers(Convolution2d, when=_has_a_group_for_each_channel)
 def lower_depthwise(layer: AnyLayer) -> Lowered:
     epilogue = Epilogue(layer)
     core = epilogue.core
