@@ -186,8 +186,11 @@ def test_exit_is_clean_with_interpreters_in_cycles_and_on_daemon_threads(in_a_ne
         import threading, time
         interpreter.itself = interpreter
         def forever(interpreter):
-            while True:
-                interpreter.invoke()
+            try:
+                while True:
+                    interpreter.invoke()
+            except RuntimeError as refusal:  # GpuAcc's answer, if the thread gets a turn during the exit
+                assert "Python is exiting" in str(refusal)
         threading.Thread(target=forever, args=[opened(delegate)], daemon=True).start()
         time.sleep(0.02)
     """
