@@ -6,6 +6,7 @@ import pytest
 from armpy.backends.cpu.machine import chosen_variant
 from armpy.conformance import compare
 from armpy.conformance.serialize import serialize
+from armpy.quantization import Quantization
 
 from .harness import Loaded, check
 from .models import edge, pick, random_window, weighted, window_options, with_special_values
@@ -335,3 +336,12 @@ def test_a_convolution_with_a_group_for_each_channel_is_depthwise(drawn, scheme)
     size, channels = pick(drawn, 1, 2, 3, 5), 1 + edge(drawn, 65)
     x, weights = (2, *drawn.shape(2, 5, 12), channels), (channels, size, size, 1)
     assert "depthwise" in check_product(drawn, weighted(drawn, "CONV_2D", scheme, x, weights, **window_options()))
+
+
+def test_a_later_channels_zero_point_can_put_a_depthwise_weight_out_of_two_bytes_reach(model):
+    x = model.input(np.ones((1, 3, 3, 64)), "qint8", scale=1, zero_point=0)
+    weights = model.constant(np.full((1, 3, 3, 64), 127), "qint8", scale=1, zero_point=0)
+    weights.quantization = Quantization([1] * 64, [0] + [-128] * 63, 3)
+    operands = [x, weights, model.constant([0] * 64, scale=1)]
+    model.op("DEPTHWISE_CONV_2D", operands, model.tensor("qint8", scale=27, zero_point=0), **window_options("VALID"))
+    check(model, expected=[np.int8([42] + [85] * 63).reshape(1, 1, 1, 64)])

@@ -35,7 +35,7 @@ def fits_strips(layer: Any, geometry: Geometry, variant: Variant) -> bool:
     bundle = _bundle(geometry.columns, channels, window.stride[1], variant.vector_bytes)
     if _overreach(geometry, channels, bundle, variant) > geometry.width * channels:
         return False
-    return bool(layer.weights.dtype == np.int8 and not layer.weights.zero_point) or centered_filters(layer).max() < 255
+    return int(centered_filters(layer).max()) < 255  # two rounds of bytes reach 254
 
 
 @functools.lru_cache(256)
