@@ -16,6 +16,7 @@ from armpy.backends.cpu.layout import Blocks, Form, Geometry
 from armpy.backends.cpu.lowering import Lowered, lowers
 from armpy.backends.cpu.lowerings.convolution import block_pixels, product_step
 from armpy.backends.cpu.lowerings.movement import copy_step
+from armpy.backends.cpu.memory import round_up
 from armpy.backends.cpu.recipe import Recipe
 from armpy.backends.cpu.step import Step
 from armpy.backends.cpu.table import Builder
@@ -79,19 +80,19 @@ def emit_product(builder: Builder, product: BatchMatMul, transposes: list[Any]) 
         return
 
     # Y is copied into panels of one width, with the last one's spare lanes left as they are.
-    width = divide_up(panels.panel_widths(columns, min(rows, 5), variant)[0], variant.lanes) * variant.lanes
+    width = round_up(panels.panel_widths(columns, min(rows, 5), variant)[0], variant.lanes)
     whole, rest = divmod(columns, width)
     widths = [width] * whole + list(panels.panel_widths(rest, min(rows, 5), variant) if rest else ())
     table = panels.panel_table(widths)
     table[:, panels.WEIGHTS], table[:, panels.STEPS] = 4 * depth * table[:, panels.COLUMN], depth
     own_batch = tuple(size if stride else 1 for size, stride in zip(batch, y.strides, strict=False))
-    packed = Value((*own_batch, divide_up(columns, variant.lanes) * variant.lanes * depth), np.float32)
+    packed = Value((*own_batch, round_up(columns, variant.lanes) * depth), np.float32)
     packed_strides = tuple(s * (n > 1) for n, s in zip(own_batch, dense_strides(packed.shape, 4), strict=False))
     runs = [(0, whole, width)] * (whole > 0) + [
         (int(row[panels.COLUMN]), 1, int(row[panels.COLUMNS])) for row in table[whole:]
     ]
     for column, count, size in runs:
-        pitch = 4 * divide_up(size, variant.lanes) * variant.lanes
+        pitch = 4 * round_up(size, variant.lanes)
         to = View(packed, 4 * depth * column, (*packed_strides, depth * pitch, pitch, 4))
         origin = View(y.value, column * y.strides[-1], (*y.strides[:-2], size * y.strides[-1], *y.strides[-2:]))
         builder.add(copy_step(builder, merged_copy((*own_batch, count, depth, size), to, origin)))
