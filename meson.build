@@ -10,7 +10,7 @@ project(
 py = import('python').find_installation(pure: false)
 cc = meson.get_compiler('c')
 cython = find_program('cython')
-openmp = dependency('openmp', required: get_option('openmp'))
+openmp = dependency('openmp', required: get_option('openmp').disable_auto_if(true))
 
 simd = subproject('simd')
 simd_dep = simd.get_variable('simd_dep')
@@ -46,7 +46,6 @@ cythonize = generator(
 )
 
 kernel_args = [
-  '-DWITH_OPENMP=@0@'.format(openmp.found().to_int()),
   '-fwrapv',
   '-fno-strict-aliasing',
   '-fno-math-errno',

@@ -11,7 +11,7 @@ on_x86() { [ "$(uname -m)" = x86_64 ]; }
 # The host's builds share one folder, so that Cython runs once. Each starts from the default options.
 configure_host() {
   make -s .venv/.test
-  meson setup --reconfigure "$HOST_BUILD" --werror -Dinstruction_sets=native -Dopenmp=enabled -Doptimization=3 \
+  meson setup --reconfigure "$HOST_BUILD" --werror -Dinstruction_sets=native -Dopenmp=auto -Doptimization=3 \
     -Db_sanitize=none -Dc_args= "$@" >"$WORK/setup.log" || { cat "$WORK/setup.log" && false; }
 }
 
@@ -59,7 +59,7 @@ fetch_arm_root() {
   local options=(-qq -o "Dir::State::Lists=$apt/lists" -o "Dir::State::status=$apt/status" -o "Dir::Cache=$apt")
   options+=(-o APT::Architecture=arm64 -o APT::Architectures=arm64 -o APT::Sandbox::User="$(id -un)")
   apt-get "${options[@]}" update
-  apt-get "${options[@]}" install -y --download-only --no-install-recommends python3 libpython3-dev libstdc++6 libgomp1
+  apt-get "${options[@]}" install -y --download-only --no-install-recommends python3 libpython3-dev libstdc++6
   for package in "$apt"/archives/*.deb; do dpkg-deb -x "$package" "$ARM_ROOT"; done
   version=$(readlink "$ARM_ROOT/usr/bin/python3")
   python -c 'import sys, tomllib; print(*tomllib.load(sys.stdin.buffer)["project"]["dependencies"], sep="\n")' \
@@ -86,7 +86,7 @@ END
 cross_build() {
   make -s .venv/.test
   [ "$ARM_ROOT/python" -nt pyproject.toml ] || fetch_arm_root
-  [ -d "$ARM_BUILD" ] || meson setup "$ARM_BUILD" --werror --cross-file "$ARM_ROOT/cross.ini" -Dopenmp=enabled
+  [ -d "$ARM_BUILD" ] || meson setup "$ARM_BUILD" --werror --cross-file "$ARM_ROOT/cross.ini"
   stage "$ARM_STAGE"
   build_into "$ARM_BUILD" "$ARM_STAGE" '.*'
 }

@@ -25,7 +25,7 @@ oldest_wheel() (
   enter_environment wheel
   python "$source/.ci/oldest.py" >oldest.txt
   pip install --quiet --no-compile -r oldest.txt ninja build auditwheel patchelf
-  python -m build --no-isolation --outdir dist "${QUICK_BUILD[@]}" -Csetup-args=-Dopenmp=enabled "$source" \
+  python -m build --no-isolation --outdir dist "${QUICK_BUILD[@]}" "$source" \
     >build.log 2>&1 || { tail -n 50 build.log && false; }
   auditwheel repair dist/*.whl
   pip install --quiet --no-index wheelhouse/*.whl
@@ -33,7 +33,7 @@ oldest_wheel() (
   # Beside the compiled modules, the wheel holds the package's files, but for the compiler's inputs.
   diff <(git -C "$source" ls-tree -r --name-only HEAD armpy | grep -vE '\.(pyx|pxd|pxi)$|/meson\.build$' | sort) \
     <(python -m zipfile -l wheelhouse/*.whl | awk 'NR > 1 { print $1 }' | grep -vE '/$|\.so$|^armpy[-.]' | sort)
-  ldd lib/*/site-packages/armpy/_kernels/engine.*.so | grep armpy.libs/libgomp
+  [ ! -e lib/*/site-packages/armpy.libs ] # no library had to be bundled
   reads_the_sample_digit
   cd "$source/tests"
   pytest -q -k 'not (ctrl_c or concurrent or bench_model or zoo_models)' --backend CpuAcc \
@@ -43,10 +43,9 @@ oldest_wheel() (
 )
 
 # With the newest dependencies, and no extras.
-git_without_openmp() (
+from_git() (
   local source=$PWD
   enter_environment git
-  pip install --quiet --no-compile "${QUICK_BUILD[@]}" -Csetup-args=-Dopenmp=disabled "git+file://$source"
-  python -c 'from armpy._kernels import engine; assert not engine.THREADED'
+  pip install --quiet --no-compile "${QUICK_BUILD[@]}" "git+file://$source"
   reads_the_sample_digit
 )

@@ -7,7 +7,7 @@ from cpython.mem cimport PyMem_Calloc, PyMem_Free
 include "kernel.pxi"
 include "team.pxi"
 
-THREADED = bool(WITH_OPENMP)
+USES_OPENMP = bool(WITH_OPENMP)
 THREAD_LIMIT = MAX_THREADS
 ARENA = -1
 

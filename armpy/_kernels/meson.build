@@ -6,7 +6,7 @@ foreach name : baseline_modules
   py.extension_module(
     name,
     cythonize.process(name + '.pyx'),
-    c_args: kernel_args,
+    c_args: [kernel_args, name == 'engine' ? '-DWITH_OPENMP=@0@'.format(openmp.found().to_int()) : []],
     dependencies: name == 'engine' ? [simd_dep, openmp, dependency('threads')] : simd_dep,
     install: true,
     subdir: 'armpy/_kernels',

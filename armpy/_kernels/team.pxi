@@ -1,13 +1,13 @@
-# Long-lived OpenMP teams that help a caller with one step at a time.
+# Long-lived teams of threads that help a caller with one step at a time.
 #
-# Each team is one parallel region, entered once by a thread of its own, because libgomp's barriers spin and would
-# starve other processes. The caller deals a step's tasks to the seats. Everyone claims from their own seat and then
-# from the others', so the caller finishes alone where a helper is asleep or descheduled.
+# The caller deals a step's tasks to the seats. Everyone claims from their own seat and then from the others', so the
+# step finishes where a helper is asleep, descheduled or could not be started.
 
 from cython.parallel cimport parallel
+from libc.signal cimport SIGBUS, SIGFPE, SIGILL, SIGSEGV
 from libc.stdint cimport int64_t, uint64_t
-from libc.stdlib cimport free
 from libc.string cimport memset
+from posix.signal cimport SIG_SETMASK, sigdelset, sigfillset, sigset_t
 from posix.stdlib cimport posix_memalign
 from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 
@@ -19,7 +19,13 @@ cdef extern from "simd/host.h" nogil:
 
 cdef extern from "<pthread.h>" nogil:
     ctypedef unsigned long pthread_t
-    int pthread_create(pthread_t*, const void*, void* (*)(void*) noexcept nogil, void*)
+    ctypedef struct pthread_attr_t:
+        pass
+    int pthread_attr_init(pthread_attr_t*)
+    int pthread_attr_setstacksize(pthread_attr_t*, size_t)
+    int pthread_attr_destroy(pthread_attr_t*)
+    int pthread_sigmask(int, const sigset_t*, sigset_t*)
+    int pthread_create(pthread_t*, const pthread_attr_t*, void* (*)(void*) noexcept nogil, void*)
     int pthread_detach(pthread_t)
     int pthread_atfork(void*, void*, void (*)() noexcept nogil)
     int sched_yield()
@@ -56,6 +62,7 @@ cdef enum:
     MAX_TEAMS = 16
     SPINS_BEFORE_YIELDING = 400
     MICROSECONDS_BEFORE_SLEEPING = 500
+    STACK_BYTES = 1 << 19  # kernels keep their data in scratch, and the usual 8 MiB would use up an address space limit
 
 cdef struct Job:
     kernel_function function
@@ -132,7 +139,8 @@ cdef void leave_cpu(int cpu) noexcept nogil:
             sched_setaffinity(0, sizeof(allowed), &allowed)
 
 
-cdef void serve(Team* team) noexcept nogil:
+cdef void* serve(void* members) noexcept nogil:
+    cdef Team* team = <Team*>members
     cdef int worker = atomic_add(&team.seated, 1) + 1, other, idle = 0
     cdef double idle_since = 0
     set_float_mode(float_mode() | FLUSH_DENORMALS)
@@ -161,28 +169,45 @@ cdef void serve(Team* team) noexcept nogil:
             idle = 0
 
 
-cdef void* host_team(void* team) noexcept nogil:
-    cdef int helpers = (<Team*>team).size - 1
-    with parallel(num_threads=helpers):
-        serve(<Team*>team)
+cdef void* serve_in_openmp(void* team) noexcept nogil:
+    """One parallel region that never ends, because libgomp's barriers spin and would starve other processes."""
+    with parallel(num_threads=(<Team*>team).size - 1):
+        serve(team)
     return NULL
+
+
+cdef void start_helpers(Team* team) noexcept nogil:
+    """As many as the system allows. They block all signals but their own faults, which leaves those to the host."""
+    cdef pthread_t thread
+    cdef pthread_attr_t attributes
+    cdef sigset_t blocked, callers_mask
+    cdef int _helper
+    sigfillset(&blocked)
+    sigdelset(&blocked, SIGBUS)
+    sigdelset(&blocked, SIGFPE)
+    sigdelset(&blocked, SIGILL)
+    sigdelset(&blocked, SIGSEGV)
+    pthread_sigmask(SIG_SETMASK, &blocked, &callers_mask)
+    pthread_attr_init(&attributes)
+    pthread_attr_setstacksize(&attributes, STACK_BYTES)
+    for _helper in range(1 if WITH_OPENMP else team.size - 1):
+        if pthread_create(&thread, &attributes, serve_in_openmp if WITH_OPENMP else serve, team) != 0:
+            break
+        pthread_detach(thread)
+    pthread_attr_destroy(&attributes)
+    pthread_sigmask(SIG_SETMASK, &callers_mask, NULL)
 
 
 cdef Team* found_team(int size) noexcept nogil:
     cdef Team* team = NULL
-    cdef pthread_t thread
     if not atomic_replace(&founding, 0, 1):
         return NULL
     if team_count < MAX_TEAMS and posix_memalign(<void**>&team, 128, sizeof(Team)) == 0:
         memset(team, 0, sizeof(Team))
         team.size, team.busy, team.callers_cpu = size, 1, sched_getcpu()
-        if pthread_create(&thread, NULL, host_team, team) == 0:
-            pthread_detach(thread)
-            teams[team_count] = team
-            atomic_add(&team_count, 1)
-        else:
-            free(team)
-            team = NULL
+        start_helpers(team)
+        teams[team_count] = team
+        atomic_add(&team_count, 1)
     atomic_write(&founding, 0)
     return team
 
@@ -190,7 +215,7 @@ cdef Team* found_team(int size) noexcept nogil:
 cdef Team* borrow_team(int size) noexcept nogil:
     """An idle team with this many seats, the caller's included, or NULL if the caller has to work alone."""
     cdef Py_ssize_t index
-    if size < 2 or not WITH_OPENMP:
+    if size < 2:
         return NULL
     for index in range(atomic_read(&team_count)):
         if teams[index].size == size and atomic_replace(&teams[index].busy, 0, 1):

@@ -20,7 +20,7 @@ from armpy.backends.cpu import machine
 from .harness import Loaded, assert_same_bits
 from .models import convolve
 
-needs_threads = pytest.mark.skipif(not engine.THREADED, reason="this build has no OpenMP")
+needs_pthreads = pytest.mark.skipif(engine.USES_OPENMP, reason="OpenMP's runtime acts on the process")
 
 
 def deep_model(model, layers=3, side=24, channels=32):
@@ -30,7 +30,6 @@ def deep_model(model, layers=3, side=24, channels=32):
     return model.build(), model.feeds()[0]
 
 
-@needs_threads
 @pytest.mark.parametrize(
     "cpus, quota, variable, expected",
     [
@@ -64,6 +63,8 @@ def version_1(folder, quota):
         ("0::/a/b:c", {"a/cpu.max": "300000 100000", "a/b:c/cpu.max": "800000 100000"}, 3),
         ("0::/not/mounted/here", {"cpu.max": "400000 100000"}, 4),
         ("5:memory:/x\n4:cpu,cpuacct:/x", version_1("cpu,cpuacct/x", "300000"), 3),
+        ("4:cpuacct,cpu:/x", version_1("cpu/x", "300000"), 3),
+        ("4:cpuacct,cpu:/x", version_1("cpuacct,cpu", "200000"), 2),
         ("4:cpu:/docker/abc", version_1("cpu", "200000"), 2),
         ("4:cpu:/", version_1("cpu", "-1"), math.inf),
         ("3:cpuset:/", version_1("cpuset", "100000"), math.inf),
@@ -111,7 +112,7 @@ def load(threads):
     interpreter.allocate_tensors()
     (x,), (y,) = interpreter.get_input_details(), interpreter.get_output_details()
     interpreter.set_tensor(x["index"], np.ones(x["shape"], np.float32))
-    return lambda: interpreter.invoke() or interpreter.get_tensor(y["index"]).tobytes()
+    return lambda read=True: interpreter.invoke() or read and interpreter.get_tensor(y["index"]).tobytes()
 """
     command = [sys.executable, "-c", prelude + script, tmp_path / "model.tflite"]
     environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"} | environment
@@ -131,7 +132,6 @@ assert os.wait()[1] == 0 and call() == expected
     run_script(script, deep_model(model)[0], tmp_path)
 
 
-@needs_threads
 def test_helpers_take_work_and_then_use_no_cpu(model, tmp_path):
     script = """
 helpers_time = lambda: time.process_time() - time.thread_time()
@@ -154,6 +154,44 @@ os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
 before = os.listdir("/proc/self/task")
 load(None)()
 assert os.listdir("/proc/self/task") == before
+"""
+    run_script(script, deep_model(model)[0], tmp_path)
+
+
+@needs_pthreads
+def test_openmp_variables_leave_the_hosts_affinity_alone(model, tmp_path):
+    script = f"""
+load(2)()
+assert os.sched_getaffinity(0) == {os.sched_getaffinity(0)}
+assert "libgomp" not in open("/proc/self/maps").read()
+"""
+    run_script(script, deep_model(model)[0], tmp_path, OMP_PROC_BIND="true")
+
+
+@needs_pthreads
+@pytest.mark.parametrize("spare_kib", [6144, 16384])
+def test_threads_that_cannot_be_started_are_done_without(model, tmp_path, spare_kib):
+    script = f"""
+import resource
+expected, call = load(1)(), load(64)
+used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+resource.setrlimit(resource.RLIMIT_AS, (used + 1024 * {spare_kib}, resource.RLIM_INFINITY))
+call(read=False)
+time.sleep(0.1)
+resource.setrlimit(resource.RLIMIT_AS, (resource.RLIM_INFINITY,) * 2)
+assert len(os.listdir("/proc/self/task")) < 64 and call() == expected
+"""
+    run_script(script, deep_model(model, side=8)[0], tmp_path)
+
+
+def test_a_signal_that_the_host_blocks_waits_for_it(model, tmp_path):
+    script = """
+import signal
+load(2)()
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+os.kill(os.getpid(), signal.SIGTERM)
+time.sleep(0.1)
+assert signal.sigwait([signal.SIGTERM]) == signal.SIGTERM
 """
     run_script(script, deep_model(model)[0], tmp_path)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import importlib
 import importlib.util
+import itertools
 import math
 import os
 from typing import Any
@@ -63,8 +64,6 @@ def thread_count(requested: int) -> int:
     """0 asks for as many as the process may really use."""
     if not 0 <= requested <= engine.THREAD_LIMIT:
         raise InvalidArgumentException(f"the number of threads is {requested}, and must be 0 to {engine.THREAD_LIMIT}")
-    if not engine.THREADED:
-        return 1
     if requested:
         return requested
     from_environment = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
@@ -80,11 +79,10 @@ def container_quota(root: str | os.PathLike[str] = "/") -> float:
         if controllers and "cpu" not in controllers.split(","):
             continue
         levels = group.strip("/").split("/")
-        for depth in range(len(levels) + 1):
-            files = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)
-            numbers = " ".join(
-                _read(root, "sys/fs/cgroup", controllers, *levels[:depth], name) for name in files
-            ).split()
+        # Version 1's folder need not list the controllers in the kernel's order, and then `cpu` is a link to it.
+        mount, files = ("cpu", ("cpu.cfs_quota_us", "cpu.cfs_period_us")) if controllers else ("", ("cpu.max",))
+        for folder, depth in itertools.product({mount, controllers}, range(len(levels) + 1)):
+            numbers = " ".join(_read(root, "sys/fs/cgroup", folder, *levels[:depth], name) for name in files).split()
             if len(numbers) == 2 and numbers[0].isdecimal():
                 quota = min(quota, max(int(numbers[0]) // int(numbers[1]), 1))
     return quota
