@@ -5,23 +5,36 @@ from __future__ import annotations
 import os
 import threading
 import weakref
-from typing import Any
+from contextlib import AbstractContextManager
+from operator import attrgetter
+from typing import cast
 
-_LOCKS: weakref.WeakSet[Any] = weakref.WeakSet()
+
+class _ReplaceableLock:
+    # Properties, so that `with` calls the inner lock itself, and Ctrl-C cannot land in a wrapper that holds it.
+    __enter__ = property(attrgetter("inner.__enter__"))
+    __exit__ = property(attrgetter("inner.__exit__"))
+
+    def __init__(self) -> None:
+        self.inner = threading.RLock()
 
 
-def new_lock() -> threading.RLock:
-    lock = threading.RLock()
+_LOCKS: weakref.WeakSet[_ReplaceableLock] = weakref.WeakSet()
+
+
+def new_lock() -> AbstractContextManager[bool]:
+    """A reentrant lock, for `with` statements."""
+    lock = _ReplaceableLock()
     _LOCKS.add(lock)
-    return lock
+    return cast("AbstractContextManager[bool]", lock)
 
 
-def _free_orphans() -> None:
+def _replace_orphans() -> None:
     for lock in _LOCKS:
-        if lock.acquire(blocking=False):
-            lock.release()
-        else:
-            lock._at_fork_reinit()  # as `logging` does: only its owner could release it
+        if lock.inner.acquire(blocking=False):
+            lock.inner.release()
+        else:  # only its owner could release it, and that thread is gone
+            lock.inner = threading.RLock()
 
 
-os.register_at_fork(after_in_child=_free_orphans)
+os.register_at_fork(after_in_child=_replace_orphans)
