@@ -1,4 +1,5 @@
 baseline_modules = ['bands', 'calls', 'codes', 'detection', 'engine', 'host', 'integers', 'packing', 'ranking', 'scalars']
+baseline_modules += ['copies', 'guards']
 vector_modules = ['tiles', 'convolution', 'depthwise', 'sparse', 'strips', 'winograd', 'dots', 'nibbles', 'wide']
 vector_modules += ['elementwise', 'movement', 'normalization', 'reductions', 'windows', 'cells', 'integer_cells', 'fourier']
 

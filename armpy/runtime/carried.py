@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from armpy._kernels.copies import copy_into, copy_of
 from armpy.layers.control_flow import CallOnce
 from armpy.layers.variables import AssignVariable, ReadVariable
 from armpy.optimizer.program import Program
@@ -45,10 +46,10 @@ class CarriedCall:
                 held[...] = found
                 state[key] = held
         for own, given in zip(self.inputs, inputs, strict=True):
-            own[...] = given
+            copy_into(own, given)
         self._runner.rerun()
-        self._present[...] = self._next
-        return [output.copy() for output in self.outputs]
+        copy_into(self._present, self._next)
+        return [copy_of(output) for output in self.outputs]
 
 
 def _side_by_side(arrays: Sequence[Array]) -> tuple[Array, list[Array]]:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from armpy._kernels import calls
+from armpy._kernels.copies import copy_into, copy_of
 from armpy.errors import WrongSizeException
 from armpy.optimizer.optimize import IOptimizedNetwork
 from armpy.runtime.bindings import InputBindings, OutputBindings
@@ -15,7 +16,7 @@ from armpy.runtime.debugger import Debugger
 from armpy.runtime.profiler import IProfiler
 from armpy.runtime.session import Session
 from armpy.tensor import BaseTensor, Tensor
-from armpy.value import UNKNOWN_SHAPE, Array, is_concrete, owned_copy
+from armpy.value import UNKNOWN_SHAPE, Array, is_concrete
 
 
 class LoadedNetwork:
@@ -76,14 +77,14 @@ class LoadedNetwork:
 
     def _deliver(self, results: Sequence[Array], outputs: Sequence[Tensor]) -> None:
         if len(results) > 1:  # a result may be an input, whose memory may be another output's
-            results = [r if r is t.array else owned_copy(r) for r, t in zip(results, outputs, strict=True)]
+            results = [r if r is t.array else copy_of(r) for r, t in zip(results, outputs, strict=True)]
         for binding_id, result, tensor in zip(self.outputs.values, results, outputs, strict=True):
             if result is tensor.array:
                 continue
             if tensor.has_shape and (tensor.array.shape, tensor.array.dtype) == (result.shape, result.dtype):
-                tensor.array[...] = result
+                copy_into(tensor.array, result)
             elif tensor.array.flags.owndata:
-                tensor.array = owned_copy(result)
+                tensor.array = copy_of(result)
             else:
                 came = f"{result.dtype}{list(result.shape)}"
                 raise WrongSizeException(f"output {binding_id} came out as {came}, and its tensor is {tensor.info}")

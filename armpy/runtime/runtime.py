@@ -5,8 +5,9 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterable
 
+from armpy._kernels.guards import MemoryClaim
 from armpy.backends.registry import IDeviceSpec
-from armpy.errors import InvalidArgumentException, MemoryImportException
+from armpy.errors import InvalidArgumentException, MemoryImportException, RuntimeException
 from armpy.log import LogSeverity, log
 from armpy.optimizer.optimize import IOptimizedNetwork
 from armpy.runtime.bindings import InputTensors, OutputTensors
@@ -68,10 +69,14 @@ class IRuntime:
         """Run on (binding id, tensor) pairs and fill the output tensors. An array serves as an input tensor."""
         loaded = self._loaded(networkId)
         plain = not (loaded.profiler.enabled or preImportedInputIds or preImportedOutputIds)
-        if plain and loaded.quick and loaded.quick.run(inputTensors, outputTensors):
-            return
+        if plain and loaded.quick:
+            with MemoryClaim(inputTensors, outputTensors, RuntimeException):
+                if loaded.quick.run(inputTensors, outputTensors):
+                    return
         inputs = loaded.inputs.in_order(inputTensors, preImportedInputIds)
-        loaded.run(inputs, loaded.outputs.in_order(outputTensors, preImportedOutputIds))
+        outputs = loaded.outputs.in_order(outputTensors, preImportedOutputIds)
+        with MemoryClaim(inputs, outputs, RuntimeException):
+            loaded.run(inputs, outputs)
 
     def GetInputTensorInfo(self, networkId: int, layerId: int) -> TensorInfo:
         return self._loaded(networkId).inputs.info(layerId)

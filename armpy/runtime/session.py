@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from armpy.errors import InvalidArgumentException, RuntimeException, allocates, raise_if_out_of_memory
-from armpy.layers.control_flow import Switch
+from armpy.layers.base import HostLayer
+from armpy.layers.control_flow import Case, Switch, While
 from armpy.limits import MAX_SUBGRAPH_NESTING, PLANS_PER_STAGE
 from armpy.locks import new_lock
 from armpy.network.network import INetwork
@@ -26,6 +27,23 @@ _LOCK = ("lock",)
 def state_contents(state: dict[Hashable, Any]) -> dict[Hashable, Any]:
     """What is left of a state without its lock, which can be neither copied nor pickled."""
     return {key: contents for key, contents in state.items() if key != _LOCK}
+
+
+def is_repeatable(program: Program) -> bool:
+    """Whether a second run on the same inputs is sure to give the same results, and to change nothing."""
+    pending: list[tuple[type, Any]] = [
+        (type(layer), layer.descriptor) for planner in program.planners if (layer := planner.stage.host_layer)
+    ]
+    seen: set[INetwork] = set()
+    while pending:
+        kind, descriptor = pending.pop()
+        if issubclass(kind, (Case, While)):
+            called = {*descriptor.m_Branches} if issubclass(kind, Case) else {descriptor.m_Condition, descriptor.m_Body}
+            pending += [(layer.kind, layer.descriptor) for network in called - seen for layer in network.layers]
+            seen |= called
+        elif issubclass(kind, HostLayer):
+            return False
+    return True
 
 
 class Session:

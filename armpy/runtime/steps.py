@@ -9,6 +9,7 @@ from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
+from armpy._kernels.copies import copy_of
 from armpy.errors import InvalidArgumentException, RuntimeException
 from armpy.layers.base import Context, HostLayer
 from armpy.layers.control_flow import Merge, Switch
@@ -138,7 +139,7 @@ class _Assignments(Step):
     def run(self, caller: Caller, frame: Frame) -> None:
         state = caller.state
         for slot, key, fresh in self._accesses:
-            state[key] = frame[slot] if fresh else frame[slot].copy()
+            state[key] = frame[slot] if fresh else copy_of(frame[slot])
 
 
 class _Guarded(Step):

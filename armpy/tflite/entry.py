@@ -3,31 +3,45 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
 
+from armpy._kernels.copies import copy_if_alike, copy_into, copy_of
 from armpy.backends.strided import aligned_zeros
 from armpy.errors import ArmnnException, RuntimeException, allocates
 from armpy.limits import MAX_STRINGS
 from armpy.optimizer.placement import Preferences
+from armpy.optimizer.program import Program
 from armpy.rewrites.specialize import check_size
-from armpy.runtime.session import Session
+from armpy.runtime.session import Session, is_repeatable
 from armpy.tflite.networks import Networks
 from armpy.tflite.translation import initial_state, variable_key
 from armpy.tflite.view import TensorView
 from armpy.value import Array, Shape, Value, is_concrete, owned_copy
+
+_FIRST_INPUTS_BYTES = 16 << 20
+_SINGLE_RECOMPUTATIONS = 4  # after one run; a script that asks for more is probably reading every tensor
 
 
 class EntryPoint:
     """`arrays` holds the inputs and outputs by tensor number. Each stays the same array for as long as its shape does.
 
     `fed` and `fetched` are the tensors that the program takes and gives. A constant joins `fed` once the user
-    changes it, and with `preserve_all` every operator's outputs are in `fetched`.
+    changes it, and an inner tensor joins `fetched` once the user reads it, or from the start with `preserve_all`.
+
+    One thread uses it at a time, but any may call `shape`. `planning_lock` is the same for all of a model's.
     """
 
     def __init__(
-        self, networks: Networks, number: int, preferences: Preferences, state: dict[Hashable, Any], preserve_all: bool
+        self,
+        networks: Networks,
+        number: int,
+        preferences: Preferences,
+        state: dict[Hashable, Any],
+        planning_lock: AbstractContextManager[bool],
+        preserve_all: bool,
     ) -> None:
         self.subgraph = subgraph = networks.model.subgraph(number)
         self.arrays: dict[int, Array] = {}
@@ -41,20 +55,31 @@ class EntryPoint:
         self._session: Session | None = None
         self._inner_shapes: dict[int, Shape] | None = None
         self._connected = False
-        self.rerun: Callable[[], None] | None = None
-        """All that `invoke` has to do, while the arrays stay as they are."""
+        self._rerun: Callable[[], None] | None = None
+        self._planning_lock = planning_lock
+        self._is_new, self._has_run = True, False
+        self.written = False
+        """Whether the inputs may have changed since the latest run."""
+        self._first_inputs: dict[int, Array] | None = None
+        self._recomputed: dict[int, Array] = {}
 
     @property
     def session(self) -> Session:
         if self._session is None:
-            program = self._networks.program(self.subgraph, self.fed, self.fetched, self._preferences)
-            self._session = Session(program, self._state)
+            self._session = Session(self._program(self.fetched, self._preferences), self._state)
         return self._session
 
-    @allocates
+    def _program(self, fetched: list[int], preferences: Preferences) -> Program:
+        with self._planning_lock:
+            return self._networks.program(self.subgraph, self.fed, fetched, preferences)
+
     def allocate(self) -> None:
-        if self.allocated:
-            return
+        if not self.allocated:
+            with self._planning_lock:
+                self._allocate()
+
+    @allocates
+    def _allocate(self) -> None:
         shapes = self._fed_shapes()
         for number, shape in zip(self.fed, shapes, strict=True):
             check_size(self._value(number).like(shape))
@@ -67,38 +92,52 @@ class EntryPoint:
                 if output.is_constant:
                     self.arrays[number][...] = output.data
         self.reset_variables()
-        self.allocated, self._inner_shapes = True, None
+        self._inner_shapes, self._has_run, self.allocated = None, False, True
 
     def invoke(self) -> None:
+        self.written, self._first_inputs = False, None
+        (self._rerun or self._run_in_python)()
+
+    def _run_in_python(self) -> None:
         if not self.allocated:
             raise RuntimeException("Invoke called on model that is not ready. Call allocate_tensors() first")
         if not self._connected:
             self._connect()
-        if self.rerun is not None:
-            self.rerun()
+        if self._rerun is not None:
+            self._rerun()
             return
         arrays = self.arrays
         results = self.session.run([arrays[number] for number in self.fed])
         for number, result in zip(self.fetched, results, strict=True):
             if arrays[number].shape == result.shape:
-                arrays[number][...] = result
+                copy_into(arrays[number], result)
             else:
-                arrays[number] = owned_copy(result)
+                arrays[number] = copy_of(result)
 
     @allocates
     def _connect(self) -> None:
         """Attach the arrays to a native call of the whole program, if there is one."""
-        self._connected = True
+        if self._is_new:  # a script finds its inner tensors after the first run, perhaps with the next inputs set
+            self._is_new = False
+            if sum(self.arrays[number].nbytes for number in self.fed) <= _FIRST_INPUTS_BYTES:
+                self._first_inputs = {number: copy_of(self.arrays[number]) for number in self.fed}
+        self._has_run, self._recomputed = True, {}
         call = self.session.direct_call(tuple(self.arrays[number].shape for number in self.fed))
         if call and call.output_order:
+            for number, result in zip(self.fetched, call.results, strict=True):
+                self._reserve(number, result.shape)
             outputs = [self.arrays[self.fetched[position]] for position in call.output_order]
             call.runner.attach([self.arrays[self.fed[position]] for position in call.inputs], outputs)
-            self.rerun = call.runner.rerun
+            self._rerun = call.runner.rerun
+        self._connected = True
 
     def _disconnect(self) -> None:
-        self.rerun, self._connected = None, False
+        self._rerun, self._connected = None, False
 
     def write(self, number: int, given: Any) -> None:
+        if copy_if_alike(self.arrays.get(number), given):
+            self.written = True
+            return
         tensor = self.tensor(number)
         array = _checked(tensor, given, self.shape(number))
         if tensor.value.is_constant and number not in self.fed:
@@ -106,7 +145,8 @@ class EntryPoint:
                 return
             self._feed_constant(number)
         if number in self.arrays or tensor.is_variable or not self.allocated:
-            self.memory(number)[...] = array
+            copy_into(self.memory(number), array)
+            self.written = True
 
     def memory(self, number: int) -> Array:
         """The array behind a tensor. A constant's is read-only."""
@@ -128,22 +168,53 @@ class EntryPoint:
                 self._state[key] = owned_copy(initial_state(tensor.value).data)
             variable: Array = self._state[key]
             return variable
-        raise ValueError(f"Tensor data is null. To keep tensor {number}, pass experimental_preserve_all_tensors=True")
+        return self._keep(number)
+
+    @allocates
+    def _keep(self, number: int) -> Array:
+        """Give an inner tensor the contents that the latest run dropped, and make it a result of those to come."""
+        if number not in self._computed:
+            raise ValueError(f"Tensor data is null. No operator gives tensor {number}")
+        if self._has_run:
+            array = self._recomputed[number] if number in self._recomputed else self._recompute(number)
+        else:
+            array = _blank(self._value(number).like(self.shape(number)))
+        self.arrays[number] = _blank(self._value(number).like(array.shape))
+        copy_into(self.arrays[number], array)
+        self.fetched.append(number)
+        self._disconnect()
+        self._session = None
+        return self.arrays[number]
+
+    def _recompute(self, number: int) -> Array:
+        wanted = [number] if len(self._recomputed) < _SINGLE_RECOMPUTATIONS else self._computed
+        program = self._program(wanted, self._preferences)
+        inputs = self._first_inputs or (None if self.written else self.arrays)
+        if not (repeatable := is_repeatable(program)) or inputs is None:
+            why = "the inputs have changed since" if repeatable else "the model has state or a custom operator"
+            raise ValueError(
+                f"Tensor data is null. The run did not keep tensor {number}, and {why}. "
+                "Read it once before invoke(), or pass experimental_preserve_all_tensors=True"
+            )
+        self._recomputed.update(zip(wanted, Session(program).run([inputs[fed] for fed in self.fed]), strict=True))
+        return self._recomputed[number]
 
     def view(self, number: int) -> Array:
         """The memory, for the user to write to."""
         if self.tensor(number).value.is_constant and number in self.subgraph.inputs and number not in self.fed:
             self._feed_constant(number)
+        self.written = self.written or number in self.fed
         return self.memory(number).view()
 
-    def resize(self, number: int, shape: Shape, strict: bool) -> None:
+    def resize(self, number: int, shape: Shape, strict: bool) -> bool:
+        """Returns whether that is a change."""
         if not 0 <= number < len(self.subgraph.tensors):
             raise RuntimeException(f"Cannot resize tensor {number}: there are {len(self.subgraph.tensors)} tensors")
         current = self.shape(number)
         if strict:
             _check_only_unknowns_change(self.subgraph.records.shape_signature(number) or current, shape)
         if shape == current:
-            return
+            return False
         if self._value(number).is_constant and number not in self.fed:
             raise RuntimeException(f"Attempting to resize a fixed-size tensor: {number} is a constant")
         check_size(self._value(number).like(shape))
@@ -155,6 +226,7 @@ class EntryPoint:
         elif self.tensor(number).is_variable:
             self.resized[number] = self._value(number).shape = shape
             self._session = None
+        return True
 
     def reset_variables(self) -> None:
         for tensor in self.subgraph.tensors:
@@ -163,15 +235,26 @@ class EntryPoint:
 
     def saved(self) -> tuple[Any, ...]:
         """All that the user has changed, for `restore` on an entry point of the same model."""
-        return self.fed, self.resized, self.arrays, self.allocated
+        arrays = {number: copy_of(array) for number, array in self.arrays.items()}
+        return list(self.fed), dict(self.resized), arrays, self.allocated, self._has_run, self.written
 
-    def restore(self, fed: list[int], resized: dict[int, Shape], arrays: dict[int, Array], allocated: bool) -> None:
+    def restore(
+        self,
+        fed: list[int],
+        resized: dict[int, Shape],
+        arrays: dict[int, Array],
+        allocated: bool,
+        has_run: bool = True,
+        written: bool = True,
+    ) -> None:
         self.fed = list(fed)
+        self.fetched = list(dict.fromkeys([*self.fetched, *(number for number in arrays if number not in fed)]))
         for number, shape in resized.items():
             self.resize(number, shape, strict=False)
         if allocated:
             self.allocate()
         self.arrays.update({number: array.copy() for number, array in arrays.items()})
+        self._has_run, self.written = has_run, written
         self._disconnect()
 
     def tensor(self, number: int) -> TensorView:
@@ -181,19 +264,19 @@ class EntryPoint:
 
     def shape(self, number: int) -> Shape:
         """The tensor's present shape: as recorded until it is resized or inferred."""
-        if number in self.arrays:
-            return self.arrays[number].shape
+        if (array := self.arrays.get(number)) is not None:
+            return array.shape
         value = self._value(number)
         if number in self.resized or value.is_constant or not self.allocated:
             return self.resized.get(number, value.shape)
-        if self._inner_shapes is None:
-            self._inner_shapes = self._infer_inner_shapes()
-        return self._inner_shapes.get(number, value.shape)
+        with self._planning_lock:
+            if self._inner_shapes is None:
+                self._inner_shapes = self._infer_inner_shapes()
+            return self._inner_shapes.get(number, value.shape)
 
     def _infer_inner_shapes(self) -> dict[int, Shape]:
         try:
-            program = self._networks.program(self.subgraph, self.fed, self._computed, Preferences(["CpuRef"], {}))
-            values = program.prepare_outputs(self._fed_shapes())
+            values = self._program(self._computed, Preferences(["CpuRef"], {})).prepare_outputs(self._fed_shapes())
         except ArmnnException:  # in an operator that no output needs, or that only another backend runs
             return {}
         return {n: value.shape for n, value in zip(self._computed, values, strict=True) if is_concrete(value.shape)}
@@ -210,7 +293,10 @@ class EntryPoint:
 
     def _feed_constant(self, number: int) -> None:
         self.arrays[number] = self._value(number).data.copy()
-        self.fed.append(number)
+        with self._planning_lock:
+            self.fed.append(number)
+        if self._first_inputs is not None:
+            self._first_inputs[number] = self._value(number).data
         self._disconnect()
         self._session = None
 

@@ -4,23 +4,28 @@ from __future__ import annotations
 
 import copy
 import enum
+import functools
 import os
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import Any, NoReturn
+from operator import index
+from typing import Any, NoReturn, SupportsIndex
 
 import numpy as np
 
 import armpy.backends.cpu  # noqa: F401 - the default backend loads with the module, not with the first model
+from armpy._kernels.copies import copy_of
 from armpy._kernels.engine import THREAD_LIMIT
+from armpy._kernels.guards import CallGuard
 from armpy.backends.registry import DEFAULT_BACKENDS
-from armpy.errors import FileNotFoundException, ParseException
+from armpy.errors import FileNotFoundException, ParseException, RuntimeException
+from armpy.locks import new_lock
 from armpy.optimizer.placement import Placement, Preferences
 from armpy.runtime.session import state_contents
 from armpy.tflite.details import operator_details, tensor_details
 from armpy.tflite.entry import EntryPoint
 from armpy.tflite.networks import Networks, describe_unsupported, unsupported_operators
 from armpy.tflite.options import BUILTINS
-from armpy.tflite.reader import Model, Signature, read_file, unchanging
+from armpy.tflite.reader import Model, read_file, unchanging
 from armpy.value import Array
 
 _NO_DELEGATES = "armpy runs no delegates; choose its backends with Interpreter(..., backends=[...])"
@@ -40,7 +45,10 @@ class ModelError(ParseException, ValueError):
 
 
 class Interpreter:
-    """Runs a .tflite model. `backends` lists the preferred backends in order. Use one from one thread at a time."""
+    """Runs a .tflite model. `backends` lists the preferred backends in order.
+
+    A call that touches the tensors raises RuntimeError while another is under way. Details may be read at any time.
+    """
 
     def __init__(
         self,
@@ -74,6 +82,8 @@ class Interpreter:
         self._num_threads, self._preserve_all = num_threads, experimental_preserve_all_tensors
         self._state: dict[Hashable, Any] = {}
         self._entries: dict[int, EntryPoint] = {}
+        self._guard = CallGuard("Interpreter", RuntimeException)
+        self._planning_lock, self._signature_lock = new_lock(), new_lock()
         self._main = self._entry(0)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -84,48 +94,60 @@ class Interpreter:
             "experimental_preserve_all_tensors": self._preserve_all,
             "backends": self._preferences.order,
         }
-        entries = {number: entry.saved() for number, entry in self._entries.items()}
-        return _restored, (type(self), arguments, entries, state_contents(self._state), self._networks.variable_ids)
+        with self._guard:
+            entries = {number: entry.saved() for number, entry in self._entries.copy().items()}
+            state = copy.deepcopy(state_contents(self._state))
+        return _restored, (type(self), arguments, entries, state, self._networks.variable_ids)
 
     def allocate_tensors(self) -> None:
-        _allocate(self._main)
+        with self._guard:
+            _allocate(self._main)
 
-    def set_tensor(self, tensor_index: int, value: Any) -> None:
-        array = self._main.arrays.get(tensor_index)
-        if (
-            array is not None
-            and type(value) is np.ndarray
-            and value.dtype == array.dtype
-            and value.shape == array.shape
-            and not value.dtype.hasobject
-        ):
-            array[...] = value
-        else:
-            self._main.write(tensor_index, value)
+    def set_tensor(self, tensor_index: SupportsIndex, value: Any) -> None:
+        main = self._main
+        main.written = True
+        if not self._guard.write(main.arrays, tensor_index, value):
+            with self._guard:
+                main.write(index(tensor_index), value)
+                self._guard.writing(index(tensor_index))
 
     def invoke(self) -> None:
-        (self._main.rerun or self._main.invoke)()
+        self._guard.run(self._main.invoke)
 
-    def get_tensor(self, tensor_index: int, subgraph_index: int = 0) -> Any:
-        array = None if subgraph_index else self._main.arrays.get(tensor_index)
+    def get_tensor(self, tensor_index: SupportsIndex, subgraph_index: SupportsIndex = 0) -> Any:
+        array = None if subgraph_index else self._guard.copy(self._main.arrays, tensor_index)
         if array is not None and array.ndim and array.dtype.isbuiltin == 1:
-            return array.copy()
-        return _copy(self._entry(subgraph_index).memory(tensor_index))
+            return array
+        with self._guard:
+            if not subgraph_index:
+                self._guard.reading(index(tensor_index))
+            return _copy(self._entry(subgraph_index).memory(index(tensor_index)))
 
-    def tensor(self, tensor_index: int) -> Callable[[], Array]:
+    def tensor(self, tensor_index: SupportsIndex) -> Callable[[], Array]:
         """A function that gives a view of the tensor's own memory."""
-        return lambda: self._main.view(tensor_index)
+        return functools.partial(self._view, index(tensor_index))
 
-    def resize_tensor_input(self, input_index: int, tensor_size: Sequence[int] | Array, strict: bool = False) -> None:
-        shape = np.array(tensor_size, np.int32)
+    def _view(self, number: int) -> Array:
+        with self._guard:
+            view = self._main.view(number)
+            (self._guard.writing if number in self._main.fed else self._guard.reading)(number)
+            return view
+
+    def resize_tensor_input(
+        self, input_index: SupportsIndex, tensor_size: Sequence[int] | Array, strict: bool = False
+    ) -> None:
+        number, shape = index(input_index), np.array(tensor_size, np.int32)
         if shape.ndim != 1:
             raise ValueError(f"Shape should be 1D instead of {shape.ndim}.")
-        self._main.resize(input_index, tuple(shape.tolist()), strict)
+        with self._guard:
+            if self._main.resize(number, tuple(shape.tolist()), strict):
+                self._guard.writing(number)
 
     def reset_all_variables(self) -> None:
         """Reset the variable tensors. As in LiteRT, resource variables and tables keep their contents."""
-        for number in range(self._model.subgraph_count):
-            self._entry(number).reset_variables()
+        with self._guard:
+            for number in range(self._model.subgraph_count):
+                self._entry(number).reset_variables()
 
     def get_input_details(self) -> list[dict[str, Any]]:
         return [_details(self._main, number) for number in self._main.subgraph.inputs]
@@ -133,16 +155,22 @@ class Interpreter:
     def get_output_details(self) -> list[dict[str, Any]]:
         return [_details(self._main, number) for number in self._main.subgraph.outputs]
 
-    def get_tensor_details(self, subgraph_index: int = 0) -> list[dict[str, Any]]:
+    def get_tensor_details(self, subgraph_index: SupportsIndex = 0) -> list[dict[str, Any]]:
         entry = self._entry(subgraph_index)
         return [_details(entry, tensor.number) for tensor in entry.subgraph.tensors]
 
-    def _get_tensor_details(self, tensor_index: int, subgraph_index: int) -> dict[str, Any]:
+    def _get_tensor_details(self, tensor_index: SupportsIndex, subgraph_index: SupportsIndex) -> dict[str, Any]:
         entry = self._entry(subgraph_index)
-        return _details(entry, entry.tensor(tensor_index).number)
+        return _details(entry, entry.tensor(index(tensor_index)).number)
 
     def _get_ops_details(self) -> list[dict[str, Any]]:
         return [operator_details(op) for op in self._main.subgraph.operators]
+
+    def _get_op_details(self, op_index: SupportsIndex) -> dict[str, Any]:
+        operators = self._main.subgraph.operators
+        if not 0 <= (number := index(op_index)) < len(operators):
+            raise ValueError(f"Invalid node index {number}: there are {len(operators)} operators")
+        return operator_details(operators[number])
 
     def num_subgraphs(self) -> int:
         return self._model.subgraph_count
@@ -164,33 +192,50 @@ class Interpreter:
                     "None is only allowed when the model has 1 SignatureDef"
                 )
             (signature_key,) = signatures
-        if signature_key not in signatures:
-            raise ValueError(f'Invalid signature_key provided: "{signature_key}".')
-        return SignatureRunner(self._entry(signatures[signature_key].subgraph), signatures[signature_key])
+        return SignatureRunner(self, signature_key)
 
     def placement(self) -> list[Placement]:
         """Where each layer runs, and why not on a backend that was preferred. It allocates the main subgraph."""
-        self.allocate_tensors()
-        entries = [entry for entry in self._entries.values() if entry.allocated]
-        return [record for entry in entries for record in entry.session.program.placement()]
+        with self._guard:
+            _allocate(self._main)
+            entries = [entry for entry in self._entries.copy().values() if entry.allocated]
+            return [record for entry in entries for record in entry.session.program.placement()]
 
-    def _entry(self, number: int) -> EntryPoint:
-        if number not in self._entries:
+    def _entry(self, subgraph_index: SupportsIndex) -> EntryPoint:
+        if (number := index(subgraph_index)) not in self._entries:
             if not 0 <= number < (count := self._model.subgraph_count):
                 raise ValueError(
                     f"subgraph_index is out of range: {number} for the model, which has {count} subgraphs."
                 )
-            self._entries[number] = EntryPoint(
-                self._networks, number, self._preferences, self._state, self._preserve_all
+            entry = EntryPoint(
+                self._networks, number, self._preferences, self._state, self._planning_lock, self._preserve_all
             )
+            self._entries.setdefault(number, entry)  # another thread may have been first
         return self._entries[number]
 
 
-class SignatureRunner:
-    """Runs one signature on arrays given by name, resizing its inputs to fit them."""
+class InterpreterWithCustomOps(Interpreter):
+    """The registerers add kernels to LiteRT, so they are not called. armpy has `register_custom_operator`."""
 
-    def __init__(self, entry: EntryPoint, signature: Signature) -> None:
-        self._entry = entry
+    def __init__(self, custom_op_registerers: Sequence[object] | None = None, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+
+
+class SignatureRunner:
+    """Runs one signature on arrays given by name, resizing its inputs to fit them.
+
+    Calls of one interpreter's signatures from several threads wait for each other.
+    """
+
+    def __init__(self, interpreter: Interpreter | None = None, signature_key: str | None = None) -> None:
+        if interpreter is None:
+            raise ValueError("None interpreter provided.")
+        if signature_key is None:
+            raise ValueError("None signature_key provided.")
+        if signature_key not in interpreter._model.signatures:
+            raise ValueError(f'Invalid signature_key provided: "{signature_key}".')
+        signature = interpreter._model.signatures[signature_key]
+        self._interpreter, self._entry = interpreter, interpreter._entry(signature.subgraph)
         self._inputs, self._outputs = signature.inputs, signature.outputs
 
     def __call__(self, /, **inputs: Any) -> dict[str, Any]:
@@ -199,21 +244,39 @@ class SignatureRunner:
                 "Invalid number of inputs provided for running a SignatureDef, "
                 f"expected {len(self._inputs)} vs provided {len(inputs)}"
             )
+        given = {}
         for name, value in inputs.items():
             if name not in self._inputs:
                 raise ValueError(f"Invalid Input name ({name}) for SignatureDef")
-            self._entry.resize(self._inputs[name], np.shape(value), strict=False)
-        _allocate(self._entry)
-        for name, value in inputs.items():
-            self._entry.write(self._inputs[name], value)
-        self._entry.invoke()
-        return {name: _copy(self._entry.memory(number)) for name, number in self._outputs.items()}
+            given[self._inputs[name]] = np.asarray(value)
+        entry, guard = self._entry, self._interpreter._guard
+        with self._interpreter._signature_lock, guard:
+            if entry is self._interpreter._main:  # whose tensors are also those of set_tensor and get_tensor
+                for number in given:
+                    guard.writing(number)
+                guard.running()
+            for number, array in given.items():
+                if entry.shape(number) != array.shape:
+                    entry.resize(number, array.shape, strict=False)
+            if not entry.allocated:
+                _allocate(entry)
+            for number, array in given.items():
+                entry.write(number, array)
+            entry.invoke()
+            return {name: _copy(entry.memory(number)) for name, number in self._outputs.items()}
 
     def get_input_details(self) -> dict[str, dict[str, Any]]:
         return {name: _details(self._entry, number) for name, number in self._inputs.items()}
 
     def get_output_details(self) -> dict[str, dict[str, Any]]:
         return {name: _details(self._entry, number) for name, number in self._outputs.items()}
+
+
+class Delegate:
+    """LiteRT's wrapper of a delegate's library. None can be made."""
+
+    def __init__(self, library: str, options: object = None) -> None:
+        load_delegate(library, options)
 
 
 def load_delegate(library: str, options: object = None) -> NoReturn:
@@ -267,4 +330,4 @@ def _details(entry: EntryPoint, number: int) -> dict[str, Any]:
 
 def _copy(array: Array) -> Any:
     """LiteRT gives a NumPy scalar for a number of rank 0."""
-    return array.copy() if array.ndim or array.dtype == object else array[()]
+    return copy_of(array) if array.ndim or array.dtype == object else array[()]

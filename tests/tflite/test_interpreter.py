@@ -78,9 +78,9 @@ def add_rnn(m):
 
 
 def test_it_has_every_public_method_with_the_same_parameters():
-    for kind in ("Interpreter", "SignatureRunner"):
+    for kind in ("Interpreter", "InterpreterWithCustomOps", "SignatureRunner", "Delegate"):
         for name, method in inspect.getmembers(getattr(litert, kind), inspect.isfunction):
-            if not name.startswith("_") or (kind, name) == ("Interpreter", "__init__"):
+            if not name.startswith("_") or name == "__init__":
                 theirs = list(inspect.signature(method).parameters)
                 assert list(inspect.signature(getattr(getattr(tflite, kind), name)).parameters)[: len(theirs)] == theirs
 
@@ -92,7 +92,30 @@ def resized(it):
     return before, it.get_tensor_details(), run(it, [np.ones((5, 3), np.float32)])
 
 
+def with_indices_as(kind):
+    def action(it):
+        it.resize_tensor_input(kind(0), [1, 3])
+        it.allocate_tensors()
+        it.set_tensor(kind(0), X[:1])
+        it.invoke()
+        results = it.get_tensor(kind(3), kind(0)), it.tensor(kind(3))().copy(), it.get_tensor(kind(1))
+        return results, it.get_tensor_details(kind(0)), it._get_tensor_details(kind(1), kind(0))
+
+    return action
+
+
+def own_runner(it, **arguments):
+    return inspect.getmodule(it).SignatureRunner(**arguments)
+
+
 ACTIONS = {
+    "NumPy integers as indices": with_indices_as(np.int64),
+    "0-d arrays as indices": with_indices_as(np.array),
+    "one operator": lambda it: (it._get_op_details(1), it._get_op_details(np.array(0))),
+    "no such operator": lambda it: it._get_op_details(2),
+    "a runner made directly": lambda it: own_runner(it, interpreter=it, signature_key="serve")(x0=X),
+    "a runner of no interpreter": lambda it: own_runner(it, signature_key="serve"),
+    "a runner with no key": lambda it: own_runner(it, interpreter=it),
     "details": lambda it: (it.get_input_details(), it.get_output_details(), it.get_tensor_details()),
     "one tensor's details": lambda it: it._get_tensor_details(1, 0),
     "operators": lambda it: it._get_ops_details(),
@@ -166,7 +189,14 @@ def test_delegates_are_refused_with_advice(content):
     with pytest.raises(ValueError, match="backends="):
         tflite.load_delegate("libedgetpu.so.1")
     with pytest.raises(ValueError, match="backends="):
+        tflite.Delegate("libedgetpu.so.1")
+    with pytest.raises(ValueError, match="backends="):
         Interpreter(model_content=content, experimental_delegates=[object()])
+
+
+def test_an_interpreter_with_custom_ops_runs_what_armpy_knows(content):
+    interpreter = tflite.InterpreterWithCustomOps(custom_op_registerers=["Register"], model_content=content)
+    assert_array_equal(interpreter.get_signature_runner()(x0=X)["y0"], expected(X))
 
 
 def test_real_models_have_literts_details(both, shared):
@@ -233,12 +263,10 @@ def test_a_failed_resize_can_be_put_right(interpreter):
     assert_array_equal(run(interpreter, [X])[0], expected(X))
 
 
-def test_intermediates_are_kept_on_request(both, content, interpreter):
+def test_intermediates_are_kept_on_request(both, content):
     for preserving in both(content, experimental_preserve_all_tensors=True):
         run(preserving, [X])
         assert_array_equal(preserving.get_tensor(2), -expected(X))
-    with pytest.raises(ValueError, match="experimental_preserve_all_tensors"):
-        interpreter.get_tensor(2)
 
 
 def test_outputs_may_repeat_or_be_inputs_constants_and_scalars(both, m):

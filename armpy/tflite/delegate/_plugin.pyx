@@ -10,6 +10,8 @@ from libc.string cimport memcpy, memset
 from armpy._kernels.engine cimport Runner
 from armpy.tflite.delegate cimport abi
 
+import os
+
 from armpy.backends.registry import failure_text
 from armpy.errors import RuntimeException
 from armpy.tflite.delegate.partition import Partition
@@ -46,10 +48,21 @@ cdef extern from * nogil:
     """
     bint Py_IsInitialized()
     size_t atomic_add "__sync_fetch_and_add"(size_t*, size_t)
+    size_t atomic_exchange "__atomic_exchange_n"(size_t*, size_t, int)
+    const int ACQUIRE_RELEASE "__ATOMIC_ACQ_REL"
 
 cdef size_t native_count = 0, python_count = 0
 cdef dict delegates = {}
 cdef dict selections = {}  # by context, from a delegate's Prepare to the kernels' init inside it
+cdef size_t generation = 1  # grows in a forked child, where the threads that were inside kernels are gone
+
+
+def _count_fork():
+    global generation
+    generation += 1
+
+
+os.register_at_fork(after_in_child=_count_fork)
 
 
 cdef tuple integers(const abi.IntArray* array):
@@ -196,6 +209,8 @@ cdef class Kernel:
     cdef Runner runner
     cdef abi.IntArray* tensors
     cdef abi.IntArray* copies
+    cdef char** copy_targets
+    cdef size_t entered  # the generation of the call that is inside, or 0
 
     def __dealloc__(self):
         self.unbind()
@@ -203,7 +218,15 @@ cdef class Kernel:
     cdef void unbind(self) noexcept:
         free(self.tensors)
         free(self.copies)
-        self.is_bound, self.tensors, self.copies = False, NULL, NULL
+        free(self.copy_targets)
+        self.is_bound, self.tensors, self.copies, self.copy_targets = False, NULL, NULL, NULL
+
+    cdef bint enter(self) noexcept nogil:
+        """False while another call is inside. LiteRT's signature runners do not keep threads apart."""
+        return atomic_exchange(&self.entered, generation, ACQUIRE_RELEASE) != generation
+
+    cdef void leave(self) noexcept nogil:
+        atomic_exchange(&self.entered, 0, ACQUIRE_RELEASE)
 
     cdef int prepare(self) except -1:
         self.unbind()
@@ -214,6 +237,9 @@ cdef class Kernel:
                 self.runner.bind(number, array)
             self.tensors = new_array(binding.tensors)
             self.copies = new_array([number for pair in binding.copies for number in pair])
+            self.copy_targets = <char**>calloc(len(binding.copies) + 1, sizeof(char*))
+            if self.copy_targets == NULL:
+                raise MemoryError
             self.is_bound = True
         return 0
 
@@ -230,6 +256,7 @@ cdef class Kernel:
         for index in range(self.copies.size // 2):
             if not holds(context.tensors + pairs[2 * index + 1], self.runner.tensor_bytes[pairs[2 * index]]):
                 return False
+            self.copy_targets[index] = context.tensors[pairs[2 * index + 1]].data
         return True
 
     cdef int invoke(self, abi.Context* context) noexcept nogil:
@@ -239,11 +266,10 @@ cdef class Kernel:
         if outcome:
             return self.invoke_in_python(context, outcome)
         cdef int* pairs = self.copies.data
-        cdef abi.TensorRecord* target
-        cdef int index
+        cdef int index, source
         for index in range(self.copies.size // 2):
-            target = context.tensors + pairs[2 * index + 1]
-            memcpy(target.data, self.runner.tensors[pairs[2 * index]], target.bytes)
+            source = pairs[2 * index]  # not from LiteRT's records, which another thread may have changed by now
+            memcpy(self.copy_targets[index], self.runner.tensors[source], self.runner.tensor_bytes[source])
         atomic_add(&native_count, 1)
         return abi.OK
 
@@ -293,18 +319,31 @@ cdef void release(void* kernel) noexcept with gil:
     Py_DECREF(<object>kernel)
 
 
+cdef int report_busy(abi.Context* context) noexcept with gil:
+    return report(context, RuntimeException("the interpreter is in use on another thread. Give each thread its own"))
+
+
 cdef int prepare_kernel(abi.Context* context, abi.Node* node) noexcept with gil:
+    if node.user_data == NULL:
+        return report(context, RuntimeException("the partition could not be built"))
+    cdef Kernel kernel = <Kernel>node.user_data
+    if not kernel.enter():  # failing here also stops LiteRT from moving its arena under the run
+        return report_busy(context)
     try:
-        if node.user_data == NULL:
-            raise RuntimeException("the partition could not be built")
-        (<Kernel>node.user_data).prepare()
+        kernel.prepare()
     except BaseException as error:
         return report(context, error)
+    finally:
+        kernel.leave()
     return abi.OK
 
 
 cdef int invoke_kernel(abi.Context* context, abi.Node* node) noexcept nogil:
-    return (<Kernel>node.user_data).invoke(context)
+    if not (<Kernel>node.user_data).enter():
+        return report_busy(context)
+    cdef int status = (<Kernel>node.user_data).invoke(context)
+    (<Kernel>node.user_data).leave()
+    return status
 
 
 cdef int prepare_delegate(abi.Context* context, abi.Delegate* delegate) noexcept with gil:

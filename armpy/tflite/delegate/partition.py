@@ -41,7 +41,7 @@ class Binding(NamedTuple):
 
 
 class Partition:
-    """One of LiteRT's delegate nodes. LiteRT calls it from one thread at a time, and frees it before the model."""
+    """One of LiteRT's delegate nodes. It gets one call at a time, and LiteRT frees it before the model."""
 
     def __init__(self, selection: Selection, nodes: Sequence[int], outputs: Sequence[int]) -> None:
         self._settings = settings = selection.settings

@@ -1,0 +1,43 @@
+"""Copies that keep the GIL. NumPy's give it up, and beside a busy thread it then takes 5 ms to get it back."""
+
+from cpython.buffer cimport PyBUF_STRIDES, PyBUF_WRITABLE, PyBuffer_IsContiguous, PyBuffer_Release, PyObject_GetBuffer
+from libc.string cimport memcmp, memmove
+
+import numpy as np
+
+cdef object ndarray = np.ndarray, empty = np.empty
+
+
+cpdef bint copy_if_alike(target, source) except -1:
+    """Copy if both are C-contiguous arrays of numbers, of one shape and type. Returns whether they were."""
+    if type(source) is not ndarray or type(target) is not ndarray:
+        return False
+    dtype = target.dtype
+    if source.dtype is not dtype and source.dtype != dtype or dtype.hasobject:
+        return False
+    cdef Py_buffer to, of
+    cdef bint alike = False
+    PyObject_GetBuffer(target, &to, PyBUF_STRIDES | PyBUF_WRITABLE)
+    try:
+        PyObject_GetBuffer(source, &of, PyBUF_STRIDES)
+        if to.ndim == of.ndim and PyBuffer_IsContiguous(&to, b"C") and PyBuffer_IsContiguous(&of, b"C"):
+            alike = to.ndim == 0 or memcmp(to.shape, of.shape, to.ndim * sizeof(Py_ssize_t)) == 0
+        if alike:
+            memmove(to.buf, of.buf, to.len)
+        PyBuffer_Release(&of)
+    finally:
+        PyBuffer_Release(&to)
+    return alike
+
+
+cpdef copy_into(target, source):
+    """As `target[...] = source`."""
+    if not copy_if_alike(target, source):
+        target[...] = source
+
+
+cpdef copy_of(source):
+    """A new C-contiguous array."""
+    target = empty(source.shape, source.dtype)
+    copy_into(target, source)
+    return target
