@@ -43,5 +43,11 @@ def guarded_bytes(size):
     return Guarded((size + -size % 64,), np.uint8, at_end=True).array[:size]
 
 
+def guarded_copy(array):
+    """A read-only copy that ends at a page with no access."""
+    assert array.flags.c_contiguous
+    return Guarded.read_only(array, at_end=True).array
+
+
 def _protect(pages, access):
     assert _mprotect(pages.ctypes.data, pages.nbytes, access) == 0

@@ -1,16 +1,18 @@
 """Run a model on CpuAcc in every way that must not change its result, and hold that result against CpuRef's."""
 
+import contextlib
 import os
 from unittest import mock
 
 import numpy as np
 
 import armpy as ann
+from armpy.backends.cpu import memory, table
 from armpy.backends.cpu.machine import chosen_variant, runnable_instruction_sets
 from armpy.backends.cpu.table import Builder
 from armpy.conformance.compare import compare
 
-from .guards import Guarded, guarded_bytes
+from .guards import Guarded, guarded_bytes, guarded_copy
 
 
 class Loaded:
@@ -46,8 +48,30 @@ class Loaded:
         return [step.events[0].kernel for step in profiler.steps()]
 
 
-@mock.patch("armpy.backends.cpu.table.allocate", guarded_bytes)
-@mock.patch("armpy.backends.cpu.memory.allocate", guarded_bytes)
+@contextlib.contextmanager
+def guard_pages():
+    """After the arena, the room for packing, and every constant that a step takes, however it was allocated."""
+    add = Builder.add
+
+    def add_guarded(builder, step):
+        operands = [guarded_copy(each) if isinstance(each, np.ndarray) else each for each in step.operands]
+        add(builder, step._replace(operands=operands))
+
+    with (
+        mock.patch.object(Builder, "add", add_guarded),
+        mock.patch.object(table, "allocate", guarded_bytes),
+        mock.patch.object(memory, "allocate", guarded_bytes),
+    ):
+        yield
+
+
+def on_threads(content, threads):
+    """Every step is split, however small."""
+    with mock.patch.object(Builder, "threads_for", lambda builder, work: builder.threads):
+        return Loaded(content, threads=threads)
+
+
+@guard_pages()
 def check(model, *, portable=False, expected=None):
     """Returns the first word of each step's label. With `portable`, every instruction set must give the same bits."""
     content, (feed,) = model.build(), model.feeds()
@@ -59,8 +83,7 @@ def check(model, *, portable=False, expected=None):
         compare(model, got, want, bool(tensor.quantization), "the output")
 
     threads = int(model.rng.choice([2, 3, 5]))
-    with mock.patch.object(Builder, "threads_for", lambda builder, work: builder.threads):  # however small the step
-        assert_same_bits(Loaded(content, threads=threads).run_guarded(feed, at_end=False), results)
+    assert_same_bits(on_threads(content, threads).run_guarded(feed, at_end=False), results)
     if portable:
         for name in {"portable", runnable_instruction_sets()[0]} - {chosen_variant().name}:
             with mock.patch.dict(os.environ, ARMPY_ISA=name):
