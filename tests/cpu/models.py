@@ -60,6 +60,12 @@ def weighted(model, code, scheme, x_shape, weights_shape, **options):
     return given
 
 
+def after_relu(model, given):
+    product = model.operators.pop()
+    product.inputs[0] = model.op("RELU", [given.x])
+    model.operators.append(product)
+
+
 def shift_zero_point(model, tensor):
     """Now and then, move the zero point to an end of the range or anywhere in it."""
     if model.rng.random() < 0.3:

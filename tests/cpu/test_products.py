@@ -9,7 +9,7 @@ from armpy.conformance.serialize import serialize
 from armpy.quantization import Quantization
 
 from .harness import Loaded, check
-from .models import edge, pick, random_window, weighted, window_options, with_special_values
+from .models import after_relu, edge, pick, random_window, weighted, window_options, with_special_values
 
 pytestmark = pytest.mark.kernels
 schemes = pytest.mark.parametrize("scheme", ["float32", "uint8", "int8_per_channel"])
@@ -255,12 +255,6 @@ def test_weights_that_would_saturate_in_some_steps_only(drawn, scheme, size):
     data[..., drawn.rng.random(inputs) < 0.25] = limits.max
     given.weights.data = data.clip(limits.min, limits.max).astype(given.weights.dtype)
     check(drawn, portable=True)
-
-
-def after_relu(model, given):
-    product = model.operators.pop()
-    product.inputs[0] = model.op("RELU", [given.x])
-    model.operators.append(product)
 
 
 @pytest.mark.parametrize("kind", ["dense", "pointwise", "window", "dilated"])

@@ -4,6 +4,8 @@ include "simd.pxi"
 include "product.pxi"
 include "finish.pxi"
 include "blocks.pxi"
+include "folds.pxi"
+include "outliers.pxi"
 
 cdef enum:
     PANELS = OWN_OPERANDS
@@ -12,6 +14,7 @@ cdef enum:
     IMAGES  # an Image for each
     ROW_ENCODINGS  # for DEQUANTIZED: each input row's scale, and its zero point as int32
     COLUMN_TERMS  # for DEQUANTIZED: each column's sum of weights as int32, then each column's bias
+    PLAIN_FILTERS  # if they are zero-filled
 
 cdef struct Image:
     int64_t source, target, weights
@@ -20,11 +23,40 @@ cdef struct Convolution:
     Layout layout
     Layout widened  # for MIXED: a second staging, after the first
     Finish finish
+    PlainFilters plain
     Result result
     size_t multiply
     Py_ssize_t channels, target_pitch
     Py_ssize_t panels, shares
     Py_ssize_t chunk_columns  # how many are summed before they are finished
+
+
+cdef bint is_finite(const char* source, Py_ssize_t rows, Py_ssize_t row_bytes, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t row
+    for row in range(rows):
+        if peak_bits(source + row * row_bytes, count) >= INFINITY_BITS:
+            return False
+    return True
+
+
+cdef void redo_non_finite(
+    const Convolution* convolution, char** operands, const Block* block, const char* source, Py_ssize_t place,
+    Py_ssize_t column, Py_ssize_t columns, float* sums
+) noexcept nogil:
+    """Zero-filled weights have turned a NaN or an infinity into NaN in all columns. The stride and dilation are 1."""
+    cdef const Layout* layout = &convolution.layout
+    cdef const PlainFilters* plain = &convolution.plain
+    cdef const float* filters = <const float*>operands[PLAIN_FILTERS] + column * plain.runs * plain.run
+    cdef const char* window
+    cdef Py_ssize_t pixel, row_bytes = layout.staged_row_bytes, pitch = convolution.target_pitch
+    cdef Py_ssize_t width = (block.columns - 1) * layout.pixel_bytes // 4 + plain.run
+    if is_finite(source, block.rows - 1 + plain.runs, row_bytes, width):
+        return
+    for pixel in range(block.rows * block.columns):
+        window = source + (<const int32_t*>operands[PIXELS])[pixel]
+        if not is_finite(window, plain.runs, row_bytes, plain.run):
+            sum_plainly(plain, filters, <const float*>operands[BIAS] + column, columns, &window, row_bytes, &sums, 1)
+            finish_floats(&convolution.finish, operands, place + pixel * pitch, pitch, sums, columns, 1, columns)
 
 
 cdef inline void convolve_block(
@@ -71,6 +103,11 @@ cdef inline void convolve_block(
             finish_bytes(finish, operands, place, pitch, product.rows, columns)
         else:
             activate_block(finish, operands[TARGET] + place, pitch, product.rows, columns)
+        if convolution.plain.zero_filled:
+            redo_non_finite(
+                convolution, operands, block, product.source, place, column, columns,
+                <float*>(scratch + layout.staged_bytes)
+            )
 
 
 cdef int run(const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* scratch) noexcept nogil:

@@ -4,21 +4,31 @@ A *patch* is the square of outputs that are computed together; the layout counts
 them: transform each input window, do one matrix product for each of the 16 or 36 positions, and transform back.
 The filter transform has whole coefficients, and the fractions are left to the output transform. In integers that is
 scaled to whole numbers too, wraps at 32 bits, and is divided exactly at the end.
+
+The transforms mix all of a window into each output, so a float patch whose window holds an outlier is summed again.
 """
 
 include "simd.pxi"
 include "product.pxi"
 include "finish.pxi"
 include "blocks.pxi"
+include "folds.pxi"
+include "outliers.pxi"
 
 cdef enum:
     PANELS = OWN_OPERANDS  # for each position of each panel
     OFFSETS
     PIXELS  # where each patch's window starts in the staged block
     PATCH_ROWS  # where each patch's channels start in one position of the transformed block
+    PLAIN_FILTERS  # for floats
 
 cdef enum:
     INVERSE_OF_NINE = 954437177  # modulo 2**32
+    # An outlier is above HUGE, or above LARGE and 2**CONTRAST_BITS times the peak of the window's weakest pixel.
+    LARGE = 4096
+    LARGE_BITS = 0x45800000
+    HUGE_BITS = 0x4e800000  # 2**30
+    CONTRAST_BITS = 8
 
 ctypedef fused input_vector:
     vf32
@@ -31,6 +41,7 @@ ctypedef fused sum_vector:
 cdef struct Winograd:
     Layout layout
     Finish finish
+    PlainFilters plain
     size_t multiply
     bint integer
     int size  # of a patch
@@ -58,15 +69,22 @@ cdef inline void transform_line(int size, input_vector* d, int step) noexcept no
     d[step], d[2 * step], d[3 * step], d[4 * step] = a + b, a - b, c + 2 * e, c - 2 * e
 
 
-cdef inline void transform_window(
+cdef inline vf32 transform_window(
     int size, input_vector* window, const char* source, Py_ssize_t pixel_bytes, Py_ssize_t row_bytes, char* target,
     Py_ssize_t position_bytes
 ) noexcept nogil:
+    """Returns each lane's sum of squares, for floats."""
     cdef int span = span_of(size), y, x
     cdef input_vector line[6]
+    cdef vf32 row_squares, squares = splat(0)
     for y in range(span):
         for x in range(span):
             line[x] = <input_vector>load(source + x * pixel_bytes)
+        if input_vector is vf32:
+            row_squares = line[0] * line[0]
+            for x in range(1, span):
+                row_squares = multiply_add(line[x], line[x], row_squares)
+            squares = squares + row_squares
         transform_line(size, line, 1)
         for x in range(span):
             window[x * span + y] = line[x]
@@ -78,22 +96,69 @@ cdef inline void transform_window(
         for y in range(span):
             store(target, <vi32>line[y])
             target += position_bytes
+    return squares
 
 
-cdef inline void transform_inputs(
+cdef inline bint transform_inputs(
     int size, input_vector* window, const Winograd* winograd, const char* source, const int32_t* pixels,
     Py_ssize_t patches, char* target
 ) noexcept nogil:
+    """Returns whether there may be an outlier."""
+    cdef vf32 squares
+    cdef vi32 ordinary = splat_i32(-1)
     cdef Py_ssize_t patch, done, row_bytes = winograd.layout.staged_row_bytes, position_bytes = winograd.position_bytes
     cdef Py_ssize_t pixel_bytes = winograd.layout.pixel_bytes * (2 if winograd.integer else 1)
     for patch in range(patches):
         done = 0
         while done < pixel_bytes:
-            transform_window(
+            squares = transform_window(
                 size, window, source + pixels[patch] + done, pixel_bytes, row_bytes,
                 target + patch * winograd.patch_bytes + done, position_bytes
             )
+            ordinary &= less(squares, splat(LARGE * LARGE))
             done += VECTOR_BYTES
+    return nonzero_lanes(~ordinary) != 0
+
+
+cdef bint needs_plain_sums(
+    const Winograd* winograd, const char* window, Py_ssize_t row, Py_ssize_t column
+) noexcept nogil:
+    """It depends on this patch's window alone, so that no split among threads changes a bit."""
+    cdef const Layout* layout = &winograd.layout
+    cdef Py_ssize_t y, x, top = row * winograd.size - layout.top, left = column * winograd.size - layout.left
+    cdef int32_t own, peak = 0, weakest = 0x7fffffff, span = span_of(winograd.size)
+    cdef bint padded = min(top, left) < 0 or top + span > layout.height or left + span > layout.width
+    for y in range(max(-top, 0), min(span, layout.height - top)):
+        for x in range(max(-left, 0), min(span, layout.width - left)):
+            own = peak_bits(window + y * layout.staged_row_bytes + x * layout.pixel_bytes, layout.pixel_bytes // 4)
+            peak, weakest = max(peak, own), min(weakest, own)
+    if weakest > INFINITY_BITS and not (padded or winograd.plain.zero_filled):
+        return False  # every output is rightly NaN
+    return peak > HUGE_BITS or (peak > LARGE_BITS and peak - weakest > CONTRAST_BITS << 23)
+
+
+cdef void redo_outliers(
+    const Winograd* winograd, char** operands, const Block* block, Py_ssize_t patch_row, const char* source,
+    Py_ssize_t column, Py_ssize_t columns, float* sums
+) noexcept nogil:
+    """In a row of patches, whose sums lie as `restore_row` leaves them."""
+    cdef const char* windows[PLAIN_PIXELS]
+    cdef float* targets[PLAIN_PIXELS]
+    cdef const char* window
+    cdef const PlainFilters* plain = &winograd.plain
+    cdef const float* filters = <const float*>operands[PLAIN_FILTERS] + column * plain.runs * plain.run
+    cdef const float* bias = <const float*>operands[BIAS] + column
+    cdef Py_ssize_t patch, y, x, size = winograd.size, padded = divide_up(columns, LANES) * LANES
+    cdef Py_ssize_t row_bytes = winograd.layout.staged_row_bytes
+    for patch in range(block.columns):
+        window = source + (<const int32_t*>operands[PIXELS])[patch_row * block.columns + patch]
+        if not needs_plain_sums(winograd, window, block.row + patch_row, block.column + patch):
+            continue
+        for y in range(size):
+            for x in range(size):
+                windows[y * size + x] = window + y * row_bytes + x * winograd.layout.pixel_bytes
+                targets[y * size + x] = sums + ((y * block.columns + patch) * size + x) * padded
+        sum_plainly(plain, filters, bias, columns, windows, row_bytes, targets, size * size)
 
 
 cdef inline void restore_line(int size, sum_vector* m) noexcept nogil:
@@ -157,8 +222,9 @@ cdef inline void restore_row(
 
 cdef inline void finish_block(
     int size, const Winograd* winograd, char** operands, const Block* block, Py_ssize_t column, Py_ssize_t columns,
-    char* scratch
+    const char* suspect, char* scratch
 ) noexcept nogil:
+    """`suspect` is the staged input if that may hold an outlier, and otherwise NULL."""
     cdef vf32 floats[24]
     cdef vi32 integers[24]
     cdef Py_ssize_t padded = divide_up(columns, LANES) * LANES, element = 1 if winograd.integer else 4
@@ -174,6 +240,8 @@ cdef inline void finish_block(
             restore_row(size, integers, winograd, products, block.columns, bias, columns, sums)
         else:
             restore_row(size, floats, winograd, products, block.columns, bias, columns, sums)
+        if suspect:
+            redo_outliers(winograd, operands, block, patch_row, suspect, column, columns, <float*>sums)
         top = (block.row + patch_row) * size
         for y in range(min(size, winograd.height - top)):
             place = ((block.image * winograd.height + top + y) * winograd.width + block.column * size) * pitch
@@ -196,6 +264,7 @@ cdef inline void convolve_block(
     cdef const char* source = stage(
         &winograd.layout, block, operands[SOURCE] + block.image * winograd.image_bytes, scratch
     )
+    cdef const char* suspect = NULL
     cdef char* transformed = scratch + winograd.layout.staged_bytes
     cdef int positions = span_of(size) * span_of(size), position
     cdef const Panel* panels = <const Panel*>operands[PANELS]
@@ -208,8 +277,8 @@ cdef inline void convolve_block(
     product.bias, product.residual, product.clamps = <const char*>zeros, NULL, False
     if winograd.integer and size != 3:
         transform_inputs(size, integers, winograd, source, pixels, product.rows, transformed)
-    else:
-        transform_inputs(size, floats, winograd, source, pixels, product.rows, transformed)
+    elif transform_inputs(size, floats, winograd, source, pixels, product.rows, transformed):
+        suspect = source
     if first == last:
         return
     column = panels[first].column
@@ -224,7 +293,7 @@ cdef inline void convolve_block(
             product.columns = divide_up(panel.columns, LANES) * LANES
             (<multiply_function>winograd.multiply)(&product)
             product.target += 4 * product.columns
-    finish_block(size, winograd, operands, block, column, columns, scratch)
+    finish_block(size, winograd, operands, block, column, columns, suspect, scratch)
 
 
 cdef int run(const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* scratch) noexcept nogil:

@@ -110,7 +110,8 @@ class Recipe(list[AnyLayer | Emitter]):
         """A constant that `make` derives from another. It is made when the steps are, and once for all plans."""
         origin = source.stored
         assert origin is not None
-        value = like.like(stored=np.broadcast_to(np.zeros((), like.dtype), like.shape))
+        value = copy.copy(like)
+        value.stored = np.broadcast_to(np.zeros((), like.dtype), like.shape)
 
         def fill(builder: Builder) -> None:
             value.stored = builder.shared(origin, key, make)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,7 @@ _FIRST_CACHE_SHARE = 24 << 10
 _WRITE_BOUND = 24  # output bytes for each input byte
 _FEWEST_BLOCK_PIXELS = 36
 _MOST_BLOCK_PIXELS = 396
+_NO_PLAIN_FILTERS = {"runs": 0, "run": 0, "zero_filled": False}
 _WORTH_QUANTIZING = 1 << 14  # multiply-adds, below which floats are as fast and more exact
 
 
@@ -49,8 +51,11 @@ def emit_convolution(builder: Builder, epilogue: Epilogue) -> None:
     else:
         geometry, groups = Geometry.of(layer), layer.groups
     plain = groups == 1 and layer.output.dtype != np.int32
-    sparse = sparse_cost(builder, layer, geometry) if plain else None
-    if plain and (size := winograd.best_patch_size(epilogue, geometry, builder.variant, sparse or 1)):
+    sparse = sparse_cost(builder, layer, geometry) if plain and not weighted.is_zero_filled(layer) else None
+    size = plain and winograd.best_patch_size(epilogue, geometry, builder.variant, sparse or 1)
+    if (size or sparse) and weighted.has_outlying_weights(builder, layer):
+        size = sparse = 0
+    if size:
         winograd.emit_winograd(builder, epilogue, geometry, size)
     elif sparse:
         emit_sparse(builder, epilogue, geometry)
@@ -81,6 +86,7 @@ class _Direct:
         dynamic = is_bytes(weights) and not weights.quantization.block_size and groups == 1 and self.run < 1 << 15
         dynamic = dynamic and geometry == Geometry.pointwise(geometry.pixels, geometry.channels)
         dynamic = dynamic and geometry.pixels * weights.size >= _WORTH_QUANTIZING
+        dynamic = dynamic and not weighted.is_zero_filled(self.layer)  # a row's scale would carry a NaN to every column
         self.result = Result.REQUANTIZED if self.layer.is_quantized else Result.DEQUANTIZED if dynamic else Result.REAL
         if self.layer.output.dtype == np.int32:  # the sums are stored as they are
             self.result = Result.REAL
@@ -169,10 +175,12 @@ class _Direct:
             np.arange(geometry.images)[:, np.newaxis] * image_strides,
             encodings,
             terms,
+            weighted.plain_filters(builder, layer) if weighted.is_zero_filled(layer) else None,
         ]
         finish = self.epilogue.finish(self.channels, variant)
+        plain = weighted.plain_shape(layer, self.runs)
         step = product_step(
-            builder, blocks, packed.table, arithmetic, self.result, finish, target_pitch, operands, widened
+            builder, blocks, packed.table, arithmetic, self.result, finish, target_pitch, operands, widened, plain
         )
         rows = weighted.rows_of(layer, self.unbundled, packed.weights.nbytes)
         by_rows = rows and rows.pixels % self.bundle == 0 and step.units == blocks.units and not encodings
@@ -200,6 +208,7 @@ def product_step(
     target_pitch: int,
     operands: list[Operand],
     widened: Blocks | None = None,
+    plain: Mapping[str, int] = _NO_PLAIN_FILTERS,
 ) -> Step:
     """The call of the convolution kernel."""
     variant, pixels = builder.variant, blocks.geometry.pixels
@@ -217,6 +226,7 @@ def product_step(
         "layout": layout,
         "widened": widened.layout() if widened else layout | {"staged_bytes": 0},
         "finish": finish,
+        "plain": plain,
         "result": result,
         "multiply": variant.tiles.multiplier(arithmetic),
         "channels": channels,
@@ -231,7 +241,7 @@ def product_step(
         operands,
         shares * blocks.units,
         work,
-        blocks.staged_bytes + (widened.staged_bytes if widened else 0),
+        blocks.staged_bytes + (widened.staged_bytes if widened else 4 * channels * plain["zero_filled"]),
         most_tasks=max(pixels // blocks.pixels, 1) if shares == 1 else 1,
         arithmetic=arithmetic,
     )

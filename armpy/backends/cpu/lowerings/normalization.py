@@ -6,6 +6,7 @@ import numpy as np
 
 from armpy.backends.cpu.lowering import Lowered, lowers, need
 from armpy.backends.cpu.lowerings.scalars import through_table
+from armpy.backends.cpu.lowerings.weighted import ZeroFilled
 from armpy.backends.cpu.recipe import Recipe, floats
 from armpy.layers.activation import ActivationFunction
 from armpy.layers.attention import Attention
@@ -53,7 +54,8 @@ def _window_sums(recipe: Recipe, layer: Normalization, squares: Value) -> tuple[
     if layer.axes == (squares.rank - 1,):  # a banded matrix, whose zeros the panels skip
         need(channels <= _MOST_BANDED_CHANNELS, f"there are more than {_MOST_BANDED_CHANNELS} channels")
         band = np.tri(channels, k=radius, dtype=np.float32) - np.tri(channels, k=-radius - 1, dtype=np.float32)
-        return recipe.add(FullyConnected, FullyConnectedDescriptor(m_KeepNumDims=True), squares, floats(band)), 1
+        weights = ZeroFilled.constant(band)
+        return recipe.add(FullyConnected, FullyConnectedDescriptor(m_KeepNumDims=True), squares, weights), 1
     size = 2 * radius + 1
     descriptor = Pooling2dDescriptor(PoolingAlgorithm.Average, radius, radius, radius, radius, size, size, 1, 1)
     descriptor = descriptor.replace(m_PaddingMethod=PaddingMethod.IgnoreValue, m_DataLayout=DataLayout.NHWC)

@@ -12,6 +12,7 @@ import numpy as np
 from armpy.backends.cpu.epilogue import Epilogue
 from armpy.backends.cpu.lowering import Lowered, lowers
 from armpy.backends.cpu.lowerings.convolution import lower_convolution
+from armpy.backends.cpu.lowerings.weighted import ZeroFilled
 from armpy.backends.cpu.lowerings.winograd import clamp_magnifies_rounding
 from armpy.backends.cpu.recipe import Recipe, core_of
 from armpy.layers.convolution import Convolution2d, Convolution2dDescriptor
@@ -56,7 +57,8 @@ def lower_stem(fused: AnyLayer) -> Lowered:
     images, height, width, channels = padded.shape
     pairs = recipe.viewed(padded, (images * height // 2, 2, width // 2, 2 * channels))
     squares = recipe.viewed(recipe.transposed(pairs, (0, 2, 1, 3)), (images, height // 2, width // 2, 4 * channels))
-    like = Value((layer.output_channels, 4, 4, 4 * channels), np.float32)
+    kind = Value if layer.window.size == (8, 8) else ZeroFilled
+    like = kind((layer.output_channels, 4, 4, 4 * channels), np.float32)
     weights = recipe.derived(layer.weights, "stem", like, lambda: _regrouped_filters(layer))
     descriptor = Convolution2dDescriptor(
         m_StrideX=1, m_StrideY=1, m_BiasEnabled=bool(layer.bias), m_DataLayout=DataLayout.NHWC

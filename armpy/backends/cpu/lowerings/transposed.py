@@ -1,7 +1,7 @@
 """Transposed convolution, as one plain convolution with a set of output channels for each phase of the stride.
 
 Along an axis, position q of that convolution gives the outputs q * stride + phase - before. Taps that a phase lacks
-are zeros, which the panels skip. A copy then interleaves the phases.
+are zeros, which take no NaN and which the panels skip where they can. A copy then interleaves the phases.
 """
 
 from __future__ import annotations
@@ -56,7 +56,8 @@ def _phase_weights(recipe: Recipe, layer: Any, size: Shape, axes: Shape) -> Valu
     if scaling and not scaling.per_tensor:
         need(not scaling.block_size, "the weights are blockwise")
         scaling = Quantization(np.tile(layer.weight_scales, phases), np.tile(layer.weight_zero_points, phases), axes[0])
-    like = Value(tuple(shape[axis] for axis in order), layer.weights.dtype, scaling)
+    kind = weighted.ZeroFilled if math.prod(shape) > layer.weights.size else Value
+    like = kind(tuple(shape[axis] for axis in order), layer.weights.dtype, scaling)
     key = "phases", layer.window.stride, layer.window.dilation, layer.weights.quantization
     return recipe.derived(layer.weights, key, like, lambda: _phase_filters(layer, size).reshape(shape).transpose(order))
 

@@ -46,7 +46,7 @@ def lower_convolution_3d(fused: AnyLayer) -> Lowered:
     if scaling := layer.weights.quantization:
         need(not scaling.block_size, "the weights are blockwise")
         scaling = Quantization(scaling.scales, scaling.zero_points)
-    like = Value((outputs, size_y, size_x, taps * inputs), layer.weights.dtype, scaling)
+    like = type(layer.weights)((outputs, size_y, size_x, taps * inputs), layer.weights.dtype, scaling)
     weights = recipe.derived(
         layer.weights, "planar", like, lambda: layer.filters.transpose(0, 2, 3, 1, 4).reshape(like.shape)
     )

@@ -12,11 +12,44 @@ from armpy.backends.cpu.layout import Geometry
 from armpy.backends.cpu.lowering import need
 from armpy.backends.cpu.step import Operand, Rows
 from armpy.backends.cpu.table import Builder
-from armpy.backends.weights import LONGEST_EXACT_SUM, centered_filters, real_bias
-from armpy.value import Array, is_bytes, is_float32
+from armpy.backends.weights import LONGEST_EXACT_SUM, centered_filters, real_bias, real_filters
+from armpy.value import Array, Value, is_bytes, is_float32
 
+_LARGEST_ORDINARY_WEIGHT = 1 << 15
 _WIDEST_PADDING = 1 << 12
 _PIXELS_WORTH_A_THREAD = 20
+
+
+class ZeroFilled(Value):
+    """Weights in which a lowering has put zeros for taps that do not exist, and which must not pass on a NaN."""
+
+    __slots__ = ()
+
+
+def is_zero_filled(layer: Any) -> bool:
+    return isinstance(layer.weights, ZeroFilled) and not layer.is_quantized
+
+
+def plain_shape(layer: Any, runs: int) -> dict[str, int]:
+    return {"runs": runs, "run": layer.depth // runs, "zero_filled": is_zero_filled(layer)}
+
+
+def plain_filters(builder: Builder, layer: Any) -> Array:
+    """For the sums that are done again beside an outlier. Float32 weights are used where they lie."""
+    key = "plain", layer.output_axis, layer.weights.quantization
+    return builder.shared(layer.weights.stored, key, lambda: np.require(real_filters(layer), np.float32, ["C", "A"]))
+
+
+def has_outlying_weights(builder: Builder, layer: Any) -> bool:
+    """Winograd would spread such a weight over a patch, and a kernel that skips zero inputs would lose a NaN."""
+    if layer.is_quantized:
+        return False
+
+    def look() -> bool:
+        filters = np.asarray(real_filters(layer), np.float32)
+        return not (filters.min() > -_LARGEST_ORDINARY_WEIGHT and filters.max() < _LARGEST_ORDINARY_WEIGHT)
+
+    return builder.shared(layer.weights.stored, ("outlying", layer.weights.quantization), look)
 
 
 def check_weighted(layer: Any) -> None:

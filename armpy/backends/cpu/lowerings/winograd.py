@@ -97,12 +97,11 @@ def _pack(builder: Builder, layer: Any, size: int, tile_rows: int) -> panels.Pan
     """The panels lie position by position, and so does their table."""
     variant, (whole, fractions) = builder.variant, _FILTER_TRANSFORMS[size]
     if layer.is_quantized:
-        stored, matrix = centered_filters(layer), np.array(whole, np.int16)
+        filters, matrix = temporary(layer.filter_shape, np.int16), np.array(whole, np.int16)
+        filters[...] = centered_filters(layer)
     else:
-        stored = real_filters(layer)
+        filters = weighted.plain_filters(builder, layer)
         matrix = (np.array(whole) * np.array(fractions)[:, np.newaxis]).astype(np.float32)
-    filters = temporary(stored.shape, matrix.dtype)
-    filters[...] = stored
     outputs, inputs, span = len(filters), filters.shape[3], _span(size)
     transformed = temporary((span, span, outputs, inputs), filters.dtype)
     packing.transform_filters(filters, matrix, transformed)
@@ -139,6 +138,7 @@ def emit_winograd(builder: Builder, epilogue: Epilogue, geometry: Geometry, size
     parameters = {
         "layout": blocks.layout(),
         "finish": epilogue.finish(channels, variant),
+        "plain": weighted.plain_shape(layer, geometry.runs()),
         "multiply": variant.tiles.multiplier(arithmetic),
         "integer": layer.is_quantized,
         "size": size,
@@ -161,6 +161,7 @@ def emit_winograd(builder: Builder, epilogue: Epilogue, geometry: Geometry, size
         4 * packed.steps,
         blocks.pixel_offsets(),
         np.arange(blocks.pixels, dtype=np.int32) * patch_bytes,
+        None if layer.is_quantized else weighted.plain_filters(builder, layer),
     ]
     builder.add(
         Step(
