@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 from armpy.value import divide_up
 
+_MOST_TRIED = 16  # gaps of a buffer's own size class, which may be too small
+
 
 class Lifetime(NamedTuple):
     """A buffer's size, and the first and last steps that use it."""
@@ -36,26 +38,42 @@ def plan_arena(buffers: Sequence[Lifetime], alignment: int) -> tuple[list[int], 
 
 
 class _Gaps:
-    """Free ranges in address order. The last has no end."""
+    """Free ranges, listed by power of two so that a search passes over the small ones. The last has no end."""
 
     def __init__(self) -> None:
-        self._starts, self._ends = [0], [1 << 62]
+        self._end_of: dict[int, int] = {}
+        self._start_of: dict[int, int] = {}
+        self._starts_by_class: dict[int, list[int]] = {}
+        self._add(0, 1 << 62)
 
     def take(self, size: int) -> int:
-        index = next(i for i, start in enumerate(self._starts) if start + size <= self._ends[i])
-        start = self._starts[index]
-        self._starts[index] += size
-        if self._starts[index] == self._ends[index]:
-            del self._starts[index], self._ends[index]
+        own = size.bit_length()
+        larger = [starts[0] for size_class, starts in self._starts_by_class.items() if size_class > own]
+        similar = self._starts_by_class.get(own, [])[:_MOST_TRIED]
+        start = min(larger + [start for start in similar if start + size <= self._end_of[start]])
+        if start + size < (end := self._remove(start)):
+            self._add(start + size, end)
         return start
 
     def give_back(self, start: int, size: int) -> None:
-        index, end = bisect.bisect(self._starts, start), start + size
-        if self._starts[index] == end:
-            del self._starts[index]
-            end = self._ends.pop(index)
-        if index and self._ends[index - 1] == start:
-            self._ends[index - 1] = end
-        else:
-            self._starts.insert(index, start)
-            self._ends.insert(index, end)
+        end = start + size
+        if end in self._end_of:
+            end = self._remove(end)
+        if start in self._start_of:
+            start = self._start_of[start]
+            self._remove(start)
+        self._add(start, end)
+
+    def _add(self, start: int, end: int) -> None:
+        self._end_of[start], self._start_of[end] = end, start
+        bisect.insort(self._starts_by_class.setdefault((end - start).bit_length(), []), start)
+
+    def _remove(self, start: int) -> int:
+        """Returns the gap's end."""
+        end = self._end_of.pop(start)
+        size_class = (end - self._start_of.pop(end)).bit_length()
+        starts = self._starts_by_class[size_class]
+        del starts[bisect.bisect_left(starts, start)]
+        if not starts:
+            del self._starts_by_class[size_class]
+        return end

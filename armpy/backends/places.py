@@ -28,10 +28,17 @@ class Place(NamedTuple):
         return Place(self.buffer, self.offset + distance)
 
     def resolved(self) -> Place:
-        place = self
-        while place.buffer.inside:
-            place = place.buffer.inside.moved(place.offset)
-        return place
+        """In the outermost buffer. Those on the way are pointed straight at it, so no chain is walked twice."""
+        if not self.buffer.inside:
+            return self
+        path, buffer = [], self.buffer
+        while buffer.inside:
+            path.append((buffer, buffer.inside.offset))
+            buffer = buffer.inside.buffer
+        place = Place(buffer)
+        for buffer, offset in reversed(path):
+            place = buffer.inside = place.moved(offset)
+        return place.moved(self.offset)
 
 
 class Places:

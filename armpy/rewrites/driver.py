@@ -48,7 +48,7 @@ class Uses:
         while released:
             value = released.pop()
             self.counts[value] -= 1
-            maker = self.makers.get(value)
+            maker = None if self.counts[value] else self.makers.get(value)
             if maker is not None and not any(self.counts[output] for output in maker.outputs):
                 released += maker.inputs
                 for output in maker.outputs:
