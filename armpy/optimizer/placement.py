@@ -52,12 +52,20 @@ class Preferences:
             manager.Acquire()
             weakref.finalize(owner, manager.Release)
 
+    def pass_over(self, backend_id: str, error: BackendUnavailableException) -> None:
+        """Give no more layers to a backend that has turned out not to work. With no other left, raise its error."""
+        others = {other: support for other, support in self._supports.items() if other != backend_id}
+        if not others:
+            raise error
+        self.unavailable[backend_id] = str(error)
+        self._supports = others
+
     def place(self, layer: AnyLayer) -> Placement:
-        refusals = {}
+        refusals, supports = {}, self._supports
         for backend_id in self._candidates(layer):
-            if backend_id not in self._supports:
+            if backend_id not in supports:
                 refusals[backend_id] = self.unavailable.get(backend_id, "it is not among the preferred backends")
-            elif support := self._supports[backend_id].IsLayerSupported(layer):
+            elif support := supports[backend_id].IsLayerSupported(layer):
                 return Placement(layer.name, layer.type, backend_id, refusals)
             else:
                 refusals[backend_id] = support.reason

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from armpy.backends.interface import IBackendInternal, OptimizationViews
-from armpy.errors import GraphValidationException
+from armpy.errors import BackendUnavailableException, GraphValidationException
 from armpy.network.graph import AnyLayer, Graph, cut
 from armpy.optimizer.partition import partition
 from armpy.optimizer.placement import Preferences
@@ -17,6 +17,11 @@ class Plan:
 
     def __init__(self, graph: Graph, preferences: Preferences, separate_layers: bool = False) -> None:
         self.graph = graph
+        while not self._compile(graph, preferences, separate_layers):
+            pass
+
+    def _compile(self, graph: Graph, preferences: Preferences, separate_layers: bool) -> bool:
+        """False if a backend turned out not to work, so that the layers need placing again."""
         self.placements = preferences.place_all(graph.layers)
         backend_ids = [str(placement.backend) for placement in self.placements]
         if separate_layers:
@@ -26,11 +31,16 @@ class Plan:
         self.steps: list[tuple[IBackendInternal, AnyLayer]] = []
         for (backend_id, _), subgraph in zip(runs, cut([run for _, run in runs], graph.outputs), strict=True):
             backend = preferences.backends[backend_id]
-            layers = _substituted(subgraph, backend.OptimizeSubgraphView(subgraph), backend_id)
+            try:
+                layers = _substituted(subgraph, backend.OptimizeSubgraphView(subgraph), backend_id)
+            except BackendUnavailableException as error:
+                preferences.pass_over(backend_id, error)
+                return False
             _check_complete(Graph(layers, subgraph.inputs, subgraph.outputs), backend_id)
             if separate_layers and layers:
                 layers[-1].guid = subgraph.layers[0].guid
             self.steps += [(backend, layer) for layer in layers]
+        return True
 
 
 def _substituted(subgraph: Graph, views: OptimizationViews, backend_id: str) -> list[AnyLayer]:

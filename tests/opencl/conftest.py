@@ -10,6 +10,6 @@ def gpu(request):
     """The device, for a test that needs one."""
     if "GpuAcc" not in request.config.option.backend:
         pytest.skip("GpuAcc is unavailable, or is not under test")
-    from armpy.backends.opencl.device import chosen_device
+    from armpy.backends.opencl.choice import chosen_device
 
     return chosen_device()

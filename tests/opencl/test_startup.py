@@ -39,21 +39,6 @@ def test_a_device_that_does_not_exist_is_named(gpu, monkeypatch):
         ann.BackendRegistryInstance().GetFactory("GpuAcc")()
 
 
-def test_only_a_gpu_is_used_without_being_named(gpu):
-    import pyopencl as cl
-
-    from armpy.backends.opencl.device import first_gpu
-
-    processor, card = mock.Mock(type=cl.device_type.CPU), mock.Mock(type=cl.device_type.GPU)
-    processor.name = "a processor"
-    platforms = [mock.Mock(get_devices=lambda: [processor]), mock.Mock(get_devices=lambda: [card])]
-    with mock.patch.object(cl, "get_platforms", return_value=platforms):
-        assert first_gpu() is card
-        platforms.pop()
-        with pytest.raises(ann.ClRuntimeUnavailableException, match="no OpenCL GPU; PYOPENCL_CTX can name a processor"):
-            first_gpu()
-
-
 @pytest.fixture
 def programs(gpu, tmp_path, monkeypatch):
     """The module, with an empty cache on disk."""

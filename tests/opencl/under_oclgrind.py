@@ -13,7 +13,8 @@ from unittest import mock
 import pytest
 
 from armpy.backends.opencl import programs, workload
-from armpy.backends.opencl.device import Device, chosen_device
+from armpy.backends.opencl.choice import chosen_device
+from armpy.backends.opencl.device import Device
 from armpy.conformance.builder import ModelBuilder
 from armpy.conformance.cases import operator_cases
 from armpy.conformance.compare import check

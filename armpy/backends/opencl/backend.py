@@ -10,7 +10,7 @@ from armpy.backends.interface import Support
 from armpy.backends.lowering import CompilingBackend
 from armpy.backends.opencl import lowerings  # noqa: F401 - importing registers them
 from armpy.backends.opencl.chains import with_chains
-from armpy.backends.opencl.device import chosen_device
+from armpy.backends.opencl.choice import chosen_device
 from armpy.backends.opencl.lowering import LOWERINGS, emit
 from armpy.backends.opencl.lowerings.elementwise import convert
 from armpy.backends.opencl.schedule import Builder, Schedule

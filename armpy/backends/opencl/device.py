@@ -1,11 +1,9 @@
-"""The OpenCL device: which one, its limits, and its memory."""
+"""An OpenCL device: its limits and its memory."""
 
 from __future__ import annotations
 
 import contextlib
-import functools
 import os
-import threading
 from collections.abc import Iterator
 from typing import Any
 
@@ -17,7 +15,6 @@ from armpy.errors import ClRuntimeUnavailableException, RuntimeException
 from armpy.value import Array
 
 _LARGEST_OFFSET = (1 << 31) - 1
-_CHOOSING = threading.Lock()
 
 
 class Device:
@@ -39,13 +36,13 @@ class Device:
             raise ClRuntimeUnavailableException("OpenCL was in use before this process forked; start it with spawn")
 
     @contextlib.contextmanager
-    def doing(self, what: str) -> Iterator[None]:
+    def doing(self, what: str, failure: type[RuntimeException] = RuntimeException) -> Iterator[None]:
         """Turn pyopencl's errors into one that names the device and the task."""
         self.check_process()
         try:
             yield
         except cl.Error as error:
-            raise RuntimeException(f"GpuAcc failed to {what} on {self.name}: {error}") from error
+            raise failure(f"GpuAcc failed to {what} on {self.name}: {error}") from error
 
     def allocate(self, size: int) -> Any:
         return self._buffer(size, cl.mem_flags.READ_WRITE)
@@ -65,34 +62,3 @@ class Device:
 def as_bytes(array: Array) -> Array:
     """A view, if the array is contiguous."""
     return np.ascontiguousarray(array).reshape(-1).view(np.uint8)
-
-
-def chosen_device() -> Device:
-    """The device that PYOPENCL_CTX names, or else the first GPU."""
-    with _CHOOSING:
-        device = _open(os.environ.get("PYOPENCL_CTX", ""))
-    device.check_process()
-    return device
-
-
-@functools.cache
-def _open(choice: str) -> Device:
-    try:
-        handle = cl.choose_devices(interactive=False, answers=choice.split(":"))[0] if choice else first_gpu()
-        if not (handle.compiler_available and handle.endian_little and handle.opencl_c_version >= "OpenCL C 1.2"):
-            raise ClRuntimeUnavailableException(f"{handle.name} has no OpenCL C 1.2 compiler, or is big-endian")
-        return Device(handle)
-    except ClRuntimeUnavailableException:
-        raise
-    except (cl.Error, RuntimeError) as error:
-        wanted = f"the device of PYOPENCL_CTX={choice}" if choice else "an OpenCL GPU"
-        raise ClRuntimeUnavailableException(f"it cannot open {wanted}: {error}") from error
-
-
-def first_gpu() -> Any:
-    devices = [device for platform in cl.get_platforms() for device in platform.get_devices()]
-    for device in devices:
-        if device.type & cl.device_type.GPU:
-            return device
-    others = f"; PYOPENCL_CTX can name {' or '.join(device.name for device in devices)}" if devices else ""
-    raise ClRuntimeUnavailableException(f"there is no OpenCL GPU{others}")

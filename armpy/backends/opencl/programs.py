@@ -16,10 +16,15 @@ import pyopencl as cl
 from armpy.backends.opencl.abi import LARGEST_GROUP, declarations
 from armpy.backends.opencl.device import Device
 from armpy.backends.opencl.files import write_whole
+from armpy.errors import ClRuntimeUnavailableException, RuntimeException
 from armpy.log import LogSeverity, log
 
 _KERNELS = Path(__file__).parent / "kernels"
 _DIGEST_BYTES = 32
+
+
+class BuildException(ClRuntimeUnavailableException, RuntimeException):
+    """The driver cannot build a kernel, so the next backend takes over, if there is one."""
 
 
 class Program(NamedTuple):
@@ -56,7 +61,7 @@ def program(device: Device, name: str, options: str) -> Program:
     source = source_of(name)
     key = hashlib.sha256("\0".join([device.identity, *flags, source]).encode())
     path = cache_folder() / f"{name}-{key.hexdigest()[:32]}.bin"
-    with device.doing(f"build the kernel {name}"), warnings.catch_warnings():
+    with device.doing(f"build the kernel {name}", BuildException), warnings.catch_warnings():
         warnings.simplefilter("ignore", cl.CompilerWarning)  # some drivers always have something to say
         handle = _from_cache(device, path, flags) or _from_source(device, source, path, flags)
         limit, info = cl.Kernel(handle, name).get_work_group_info, cl.kernel_work_group_info
