@@ -9,6 +9,9 @@ from typing import Any, NamedTuple, TypeAlias
 class BackendId(str):
     """A plain string serves in its place."""
 
+    def __new__(cls, id: object = "") -> BackendId:
+        return super().__new__(cls, id)
+
     def Get(self) -> str:
         return str(self)
 

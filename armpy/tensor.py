@@ -67,6 +67,9 @@ _zeros: Callable[..., Array] = allocates(np.zeros)
 class TensorShape(list[int]):
     """Dimensions, with -1 for one that is unknown. Any sequence of integers serves in its place."""
 
+    def __init__(self, dimensions: Iterable[Any] = ()) -> None:
+        super().__init__(map(int, dimensions))
+
     def GetNumDimensions(self) -> int:
         return len(self)
 
@@ -201,12 +204,13 @@ class MemorySource(IntEnum):
 class BaseTensor:
     """An info with memory. `array` has the info's shape and type, and is aligned and C-contiguous."""
 
-    __slots__ = ("array", "has_shape", "info")
+    __slots__ = ("_area_shape", "array", "has_shape", "info")
 
     def __init__(self, info: TensorInfo | Self | None = None, data: ArrayLike | None = None) -> None:
         self.info: TensorInfo
         self.array: Array
         self.has_shape: bool
+        self._area_shape: Shape = info._area_shape if isinstance(info, BaseTensor) else (-1,)
         if isinstance(info, BaseTensor):
             self.info, self.array, self.has_shape = TensorInfo(info.info), info.array, info.has_shape
             return
@@ -266,6 +270,7 @@ class ConstTensor(BaseTensor):
 
     def _adopt(self, data: ArrayLike) -> Array:
         array = np.asarray(data, None if isinstance(data, (np.ndarray, np.generic)) else self.info._type.dtype, "C")
+        self._area_shape = array.shape
         array = self._shaped(array if array.flags.aligned else array.copy())
         array.flags.writeable = False
         return array
@@ -281,7 +286,8 @@ class ConstTensor(BaseTensor):
         return self.info.to_value(name, self.array.copy())
 
     def get_memory_area(self) -> Array:
-        return self.array
+        """As in PyArmNN, it has the shape of the array that was given, and is flat in a copy of a Tensor."""
+        return self.array.reshape(self._area_shape)
 
 
 class Tensor(BaseTensor):

@@ -9,7 +9,10 @@ from typing import Any, ClassVar, NamedTuple, Self, dataclass_transform
 
 import numpy as np
 
+from armpy.tensor import TensorShape
 from armpy.value import Value
+
+_SHAPE_FIELDS = ("m_TargetShape", "m_InputShape", "m_BroadcastToShape")  # those that Arm NN declares as TensorShape
 
 
 class DataLayout(IntEnum):
@@ -23,24 +26,27 @@ class DataLayout(IntEnum):
 class Descriptor:
     """A layer's parameters: annotated `m_` fields with defaults, given by keyword, in order, or set later.
 
+    As in PyArmNN, a field that holds a list or a shape takes a copy of any list or tuple.
+
     It does a dataclass's job without generating code, which would add half a millisecond to import for each class.
     """
 
     _defaults: ClassVar[dict[str, Any]] = {}
-    _list_fields: ClassVar[tuple[str, ...]] = ()
+    _list_types: ClassVar[dict[str, type[list[Any]]]] = {}
 
     def __init_subclass__(cls) -> None:
         own = {name: getattr(cls, name) for name in cls.__annotations__ if name.startswith("m_")}
         cls._defaults = cls._defaults | own
-        cls._list_fields = tuple(name for name, default in cls._defaults.items() if isinstance(default, list))
+        cls._list_types = {name: list for name, default in cls._defaults.items() if isinstance(default, list)}
+        cls._list_types |= {name: TensorShape for name in _SHAPE_FIELDS if name in cls._defaults}
 
     def __init__(self, *values: Any, **fields: Any) -> None:
         if len(values) > len(self._defaults):
             raise TypeError(f"{type(self).__name__} has only {len(self._defaults)} fields")
-        for name in self._list_fields:
-            self.__dict__[name] = list(self._defaults[name])
+        for name, list_type in self._list_types.items():
+            self.__dict__[name] = list_type(self._defaults[name])
         if values:
-            self.__dict__.update(zip(self._defaults, values, strict=False))
+            self._update(dict(zip(self._defaults, values, strict=False)))
         if fields:
             self._update(fields)
 
@@ -49,6 +55,10 @@ class Descriptor:
             name = next(name for name in fields if name not in self._defaults)
             raise AttributeError(f"{type(self).__name__} has no field {name}; it has {', '.join(self._defaults)}")
         self.__dict__.update(fields)
+        for name, list_type in self._list_types.items():
+            if isinstance(given := fields.get(name), (list, tuple)):
+                self.__dict__[name] = held = list_type()
+                held.extend(given)  # as they are: the layer checks them, and names itself in the error
 
     def __setattr__(self, name: str, value: Any) -> None:
         self._update({name: value})

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any, Protocol, TypeVar
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol, TypeVar, cast
 
 from armpy.errors import InvalidArgumentException
 from armpy.layers.base import D
@@ -14,6 +15,7 @@ from armpy.tensor import ConstTensor
 from armpy.value import ABSENT, Value
 
 Taken = TypeVar("Taken", bound=Descriptor, contravariant=True)
+Method = TypeVar("Method", bound=Callable[..., IConnectableLayer])
 
 
 class Builder:
@@ -62,7 +64,7 @@ class PlainCall(Protocol):
 
 
 class DescribedCall(Protocol[Taken]):
-    def __call__(self, descriptor: Taken, name: str | None = None) -> IConnectableLayer: ...
+    def __call__(self, descriptor: Taken = ..., name: str | None = None, **by_keyword: Taken) -> IConnectableLayer: ...
 
 
 def plain(kind: type[AnyLayer]) -> PlainCall:
@@ -74,13 +76,29 @@ def plain(kind: type[AnyLayer]) -> PlainCall:
     return _method(add, kind)
 
 
-def described(kind: type[AnyLayer], wanted: type[D]) -> DescribedCall[D]:
-    """The method that adds a layer from its descriptor."""
+def described(kind: type[AnyLayer], wanted: type[D], keyword: str = "") -> DescribedCall[D]:
+    """The method that adds a layer from its descriptor. Arm NN's `keyword` for that is usually as in padDescriptor."""
 
     def add(self: Builder, descriptor: D, name: str | None = None) -> IConnectableLayer:
         return self.AddLayer(kind, checked(descriptor, wanted), name)
 
-    return _method(add, kind)
+    keyword = keyword or f"{kind.__name__[0].lower()}{kind.__name__[1:]}Descriptor"
+    return descriptor_keyword(keyword)(_method(add, kind))
+
+
+def descriptor_keyword(keyword: str) -> Callable[[Method], Method]:
+    """Lets a method's `descriptor` also be given by Arm NN's name for it."""
+
+    def decorate(method: Method) -> Method:
+        @functools.wraps(method)
+        def call(*arguments: Any, **keywords: Any) -> IConnectableLayer:
+            if keyword in keywords and "descriptor" not in keywords:
+                keywords["descriptor"] = keywords.pop(keyword)
+            return method(*arguments, **keywords)
+
+        return cast(Method, call)
+
+    return decorate
 
 
 def _method(function: Any, kind: type[AnyLayer]) -> Any:

@@ -107,7 +107,7 @@ class INetwork(WeightCalls, LstmCalls, LayerList):
     AddTransposeLayer = described(permutation.Transpose, permutation.TransposeDescriptor)
 
     AddActivationLayer = described(activation.Activation, activation.ActivationDescriptor)
-    AddArgMinMaxLayer = described(reduction.ArgMinMax, reduction.ArgMinMaxDescriptor)
+    AddArgMinMaxLayer = described(reduction.ArgMinMax, reduction.ArgMinMaxDescriptor, "desc")
     AddCastLayer = plain(conversion.Cast)
     AddComparisonLayer = described(elementwise.Comparison, elementwise.ComparisonDescriptor)
     AddDequantizeLayer = plain(conversion.Dequantize)
@@ -115,9 +115,9 @@ class INetwork(WeightCalls, LstmCalls, LayerList):
     AddElementwiseUnaryLayer = described(elementwise.ElementwiseUnary, elementwise.ElementwiseUnaryDescriptor)
     AddFloorLayer = plain(elementwise.Floor)
     AddInstanceNormalizationLayer = described(
-        normalization.InstanceNormalization, normalization.InstanceNormalizationDescriptor
+        normalization.InstanceNormalization, normalization.InstanceNormalizationDescriptor, "desc"
     )
-    AddL2NormalizationLayer = described(normalization.L2Normalization, normalization.L2NormalizationDescriptor)
+    AddL2NormalizationLayer = described(normalization.L2Normalization, normalization.L2NormalizationDescriptor, "desc")
     AddLogicalBinaryLayer = described(elementwise.LogicalBinary, elementwise.LogicalBinaryDescriptor)
     AddLogSoftmaxLayer = described(softmax.LogSoftmax, softmax.LogSoftmaxDescriptor)
     AddMeanLayer = described(reduction.Mean, reduction.MeanDescriptor)

@@ -9,7 +9,7 @@ import numpy as np
 from armpy.errors import InvalidArgumentException, LayerValidationException
 from armpy.layers import convolution, detection, matmul, normalization
 from armpy.layers.descriptor import DataLayout
-from armpy.network.builder import Builder, checked
+from armpy.network.builder import Builder, checked, descriptor_keyword
 from armpy.network.graph import AnyLayer
 from armpy.network.inference import accepts
 from armpy.network.slots import IConnectableLayer
@@ -21,6 +21,7 @@ from armpy.value import Value
 class WeightCalls(Builder):
     """Without `weights`, a convolution or fully connected layer takes them through slot 1, and its bias through 2."""
 
+    @descriptor_keyword("convolution2dDescriptor")
     def AddConvolution2dLayer(
         self,
         descriptor: convolution.Convolution2dDescriptor,
@@ -32,6 +33,7 @@ class WeightCalls(Builder):
         checked(descriptor, convolution.Convolution2dDescriptor)
         return self._add_weighted(convolution.Convolution2d, descriptor, weights, biases, name)
 
+    @descriptor_keyword("convolution3dDescriptor")
     def AddConvolution3dLayer(
         self,
         descriptor: convolution.Convolution3dDescriptor,
@@ -43,6 +45,7 @@ class WeightCalls(Builder):
         checked(descriptor, convolution.Convolution3dDescriptor)
         return self._add_weighted(convolution.Convolution3d, descriptor, weights, biases, name)
 
+    @descriptor_keyword("convolution2dDescriptor")
     def AddDepthwiseConvolution2dLayer(
         self,
         descriptor: convolution.DepthwiseConvolution2dDescriptor,
@@ -68,6 +71,7 @@ class WeightCalls(Builder):
         checked(descriptor, convolution.TransposeConvolution2dDescriptor)
         return self._add_weighted(convolution.TransposeConvolution2d, descriptor, weights, biases, name)
 
+    @descriptor_keyword("fullyConnectedDescriptor")
     def AddFullyConnectedLayer(
         self,
         descriptor: matmul.FullyConnectedDescriptor,
@@ -79,6 +83,7 @@ class WeightCalls(Builder):
         checked(descriptor, matmul.FullyConnectedDescriptor)
         return self._add_weighted(matmul.FullyConnected, descriptor, weights, biases, name)
 
+    @descriptor_keyword("desc")
     def AddBatchNormalizationLayer(
         self,
         descriptor: normalization.BatchNormalizationDescriptor,
@@ -111,7 +116,15 @@ class WeightCalls(Builder):
         if weights is None or (descriptor.m_BiasEnabled and biases is None):
             raise InvalidArgumentException("give the weights, and with m_BiasEnabled the biases too, or give neither")
         tensors = [weights, biases] if descriptor.m_BiasEnabled else [weights]
+        if any(isinstance(tensor, ConstTensor) and not tensor.has_shape for tensor in tensors):
+            layer = self.add_with_constants(kind, descriptor, [None] * len(tensors), name)
+            layer.adapt = _refuse_empty_tensors  # PyArmNN adds such a layer, so the error waits for Optimize
+            return layer
         return self.add_with_constants(kind, descriptor, tensors, name)
+
+
+def _refuse_empty_tensors(layer: AnyLayer) -> None:
+    raise LayerValidationException(f"{layer} was given an empty ConstTensor; make it from a TensorInfo and an array")
 
 
 class _DepthwiseLayouts:

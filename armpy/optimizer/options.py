@@ -33,6 +33,11 @@ class OptimizerOptions(Descriptor):
     m_AllowExpandedDims: bool = False
     """Replaces the shapes declared for outputs by the inferred ones."""
 
+    def __init__(self, *values: Any, **fields: Any) -> None:
+        if len(values) == 4 and isinstance(values[3], bool):  # PyArmNN 20.08 has importEnabled in fourth place
+            values = (*values[:3], ShapeInferenceMethod.ValidateOnly, values[3])
+        super().__init__(*values, **fields)
+
 
 def _accessors(field: str) -> tuple[Callable[[OptimizerOptions], Any], Callable[[OptimizerOptions, Any], None]]:
     return (lambda self: getattr(self, field)), (lambda self, value: setattr(self, field, value))

@@ -16,6 +16,8 @@ from armpy.backends.workloads import Event
 from armpy.network.graph import AnyLayer
 from armpy.terminal import printable
 
+_ARM_NN_PREFIXES = {"Ref": "CpuRef", "Neon": "CpuAcc", "Cl": "GpuAcc", "EthosN": "EthosNAcc"}
+
 
 class Run(NamedTuple):
     """One inference: when it began by `time.perf_counter`, how long it took, and each step with its backend's id."""
@@ -119,14 +121,24 @@ class ProfilerData(NamedTuple):
 
 
 def get_profiling_data(profiler: IProfiler) -> ProfilerData:
-    def timed(seconds: list[float]) -> dict[str, Any]:
-        return {"time_unit": "us", "execution_time": _microseconds(seconds)}
+    """As in PyArmNN it reads only `as_json()`, so any object that gives a saved profile serves."""
+    import json
 
+    def timed(event: dict[str, Any]) -> dict[str, Any]:
+        clocks = (found for name, found in event.items() if name.startswith("Wall clock time"))
+        clock = next(clocks, {"unit": "us", "raw": []})
+        return {"time_unit": clock["unit"], "execution_time": clock["raw"]}
+
+    def backend(name: str) -> str:
+        return next((found for prefix, found in _ARM_NN_PREFIXES.items() if name.startswith(prefix)), "Unknown")
+
+    execute = json.loads(profiler.as_json())["ArmNN"].get("inference_measurements_#1", {}).get("Execute_#2", {})
     workloads = {
-        f"{_workload_name(step)}_#{number}": timed([e.seconds for e in step.events]) | {"backend": step.backend}
-        for number, step in enumerate(profiler.steps(), 3)
+        name: timed(event) | {"backend": event.get("backend") or backend(name)}
+        for name, event in execute.items()
+        if isinstance(event, dict) and event.get("type") == "Event"
     }
-    return ProfilerData(timed([run.seconds for run in profiler.runs]), workloads)
+    return ProfilerData(timed(execute), workloads)
 
 
 def _workload_name(step: Step) -> str:

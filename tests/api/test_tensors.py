@@ -15,7 +15,7 @@ def test_a_const_tensor_shares_the_callers_array_and_leaves_it_writable(x):
 
 
 def test_a_const_tensor_takes_a_list_or_any_shape_with_the_right_count(x):
-    np.testing.assert_array_equal(ann.ConstTensor(INFO, x.ravel()).get_memory_area(), x)
+    np.testing.assert_array_equal(ann.ConstTensor(INFO, x.ravel()).array, x)
     np.testing.assert_array_equal(ann.ConstTensor(INFO, x.tolist()).get_memory_area(), x)
 
 
