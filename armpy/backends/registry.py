@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import pkgutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from armpy.backends.interface import IBackendInternal
 from armpy.errors import ArmnnException, BackendUnavailableException, InvalidArgumentException
@@ -44,6 +45,17 @@ class BackendRegistry:
     def register_once(self, backend_id: str, factory: Callable[[], IBackendInternal]) -> None:
         if self._factories.get(backend_id) is not factory:
             self.Register(backend_id, factory)
+
+    @contextlib.contextmanager
+    def replaced(self, backend_id: str, factory: Callable[[], IBackendInternal]) -> Iterator[None]:
+        """Registered for a while, in place of any other backend of this id."""
+        previous, self._factories[backend_id] = self._factories.get(backend_id), factory
+        try:
+            yield
+        finally:
+            del self._factories[backend_id]
+            if previous:
+                self._factories[backend_id] = previous
 
     def Deregister(self, backend_id: str) -> None:
         if self.IsBackendRegistered(backend_id):

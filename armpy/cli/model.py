@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import time
 from collections.abc import Callable, Sequence
@@ -26,6 +27,7 @@ class Engine(NamedTuple):
     threads: int | None
     options: dict[str, Any]
     shapes: dict[str, Shape]
+    dynamic_backends: dict[str, Path]
 
     def by_backend(self) -> dict[str, dict[str, Any]]:
         found: dict[str, dict[str, Any]] = {"CpuAcc": {"NumberOfThreads": self.threads}} if self.threads else {}
@@ -44,13 +46,15 @@ def _option_value(text: str) -> Any:
         return text
 
 
-dynamic_backends_option = click.option(
+_loads_backends = functools.partial(
+    click.option,
     "--dynamic-backends-path",
+    "dynamic_backends",
     type=click.Path(exists=True, file_okay=False),
-    expose_value=False,
     callback=lambda context, parameter, folder: load_dynamic_backends(folder),
     help="Also load the backends in this folder's *_backend.py files.",
 )
+dynamic_backends_option = _loads_backends(expose_value=False)
 engine_options = grouped(
     "engine",
     Engine,
@@ -70,7 +74,7 @@ engine_options = grouped(
         callback=lambda context, parameter, text: words(text),
         help="Backends in order of preference.",
     ),
-    dynamic_backends_option,
+    _loads_backends(),
     click.option("--threads", type=click.IntRange(1, THREAD_LIMIT), help="CpuAcc's threads. By default, one a core."),
     click.option(
         "--option",

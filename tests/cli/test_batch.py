@@ -3,13 +3,17 @@ import json
 import os
 import signal
 import socket
+import subprocess
+import sys
 import time
 
+import click
 import dask
 import numpy as np
 import pytest
 from distributed import LocalCluster
 
+from armpy import BackendRegistryInstance
 from armpy.cli import jobs
 from armpy.cli.commands import batch as command
 
@@ -109,8 +113,9 @@ def test_a_scheduler_that_cannot_be_reached_is_one_line(batch):
 
 
 def cluster(**options):
+    options.setdefault("n_workers", 2)
     local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0"}
-    return LocalCluster(n_workers=2, protocol="tcp://", scheduler_kwargs={"dashboard": False}, **local, **options)
+    return LocalCluster(protocol="tcp://", scheduler_kwargs={"dashboard": False}, **local, **options)
 
 
 def test_each_worker_of_a_cluster_loads_the_model_once(batch, write, monkeypatch):
@@ -134,3 +139,76 @@ def test_a_worker_that_is_killed_midway_loses_and_doubles_no_result(batch, monke
             time.sleep(0.1)
         assert running.workers[0].pid != victim
     assert results() == EXPECTED
+
+
+# Its answers differ from CpuAcc's, which shows where a file ran.
+SCALING_BACKEND = """
+from armpy.backends.ref import RefBackend
+from armpy.backends.workloads import IWorkload
+from .factor import FACTOR
+
+class Scale(IWorkload):
+    def __init__(self, inputs, outputs):
+        self.x, self.y = inputs[0], outputs[0]
+    def Execute(self):
+        self.y.Map()[...] = FACTOR * self.x.Map()
+
+class BackendFactory(RefBackend):
+    def GetId(self):
+        return "Scaling"
+    def CreateLayerWorkload(self, layer, inputs, outputs):
+        return Scale(inputs, outputs)
+
+def GetBackendId():
+    return "Scaling"
+"""
+
+
+def test_each_job_brings_its_own_dynamic_backend_to_the_workers(batch, write):
+    with cluster(n_workers=1, processes=True, threads_per_worker=2) as running:
+
+        def run(folder, factor):
+            write(f"{folder}/scaling_backend/__init__.py", SCALING_BACKEND)
+            write(f"{folder}/scaling_backend/factor.py", factor)
+            options = "--dynamic-backends-path", folder, "--backends", "Scaling,CpuAcc", "--restart"
+            try:
+                return batch("--scheduler", running.scheduler_address, *options)
+            finally:
+                BackendRegistryInstance().Deregister("Scaling")
+
+        for factor in (3, 5):
+            assert run(factor, f"FACTOR = {factor}").json["done"] == COUNT
+            assert results() == [(name, [-factor * x for x in values]) for name, values in EXPECTED]
+        only_here = f"import os\nassert os.getpid() == {os.getpid()}, 'no driver'\nFACTOR = 1"
+        assert "cannot load the job: AssertionError: no driver" in run("broken", only_here).failure()
+
+
+def test_it_says_that_it_waits_for_a_worker_and_goes_on_when_one_joins(batch, monkeypatch):
+    with cluster(n_workers=0, processes=False) as running:
+
+        def echo_and_add_a_worker(text, echo=click.echo, **where):
+            echo(text, **where)
+            if "waiting" in text:
+                running.scale(1)
+
+        monkeypatch.setattr(click, "echo", echo_and_add_a_worker)
+        result = batch("--scheduler", running.scheduler_address)
+    assert result.err.count("waiting for a worker") == 1
+    assert (result.status, results()) == (0, EXPECTED)
+
+
+def test_sigterm_leaves_no_model_on_the_cluster(batch):
+    with cluster(n_workers=0, processes=False) as running:
+        arguments = ["-m", "armpy", "batch", "m.tflite", "in", "--scheduler", running.scheduler_address]
+        with subprocess.Popen([sys.executable, *arguments], stderr=subprocess.PIPE, text=True) as process:
+            try:
+                deadline = time.monotonic() + 60
+                while not running.scheduler.tasks and time.monotonic() < deadline:
+                    time.sleep(0.02)
+                assert any(name.startswith("armpy") for name in running.scheduler.worker_plugins)
+                process.terminate()
+                assert process.communicate(timeout=60)[1].endswith("armpy: stopped by SIGTERM\n")
+            finally:
+                process.kill()
+        assert process.returncode == 128 + signal.SIGTERM
+        assert not any(name.startswith("armpy") for name in running.scheduler.worker_plugins)
