@@ -3,11 +3,13 @@ baseline_modules += ['copies', 'guards']
 vector_modules = ['tiles', 'convolution', 'depthwise', 'sparse', 'strips', 'winograd', 'dots', 'nibbles', 'wide']
 vector_modules += ['elementwise', 'movement', 'normalization', 'reductions', 'windows', 'cells', 'integer_cells', 'fourier']
 
+engine_args = openmp.found() ? ['-DWITH_OPENMP=1'] : ['-DWITH_OPENMP=0', '-Wno-unused-but-set-variable'] # the team's size
+
 foreach name : baseline_modules
   py.extension_module(
     name,
     cythonize.process(name + '.pyx'),
-    c_args: [kernel_args, name == 'engine' ? '-DWITH_OPENMP=@0@'.format(openmp.found().to_int()) : []],
+    c_args: [kernel_args, name == 'engine' ? engine_args : []],
     dependencies: name == 'engine' ? [simd_dep, openmp, dependency('threads')] : simd_dep,
     install: true,
     subdir: 'armpy/_kernels',
