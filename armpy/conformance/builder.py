@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from armpy.conformance.patterns import PATTERNS
 from armpy.conformance.serialize import serialize
 from armpy.conformance.tensors import Tensor
 from armpy.value import Array, Shape
@@ -139,6 +140,8 @@ class ModelBuilder(GraphBuilder):
         self.tolerance = "type"
         self.steps: int | None = None
         self.runs = 1
+        self.patterns: Sequence[str] = PATTERNS
+        """The structured inputs that follow the random ones."""
         self.accelerated: bool | str = False
         self.kernels = "reference"
         self.oracle: Callable[..., Any] | None = None
@@ -158,6 +161,12 @@ class ModelBuilder(GraphBuilder):
             [x.samples[min(run, len(x.samples) - 1)] if x.samples else x.random() for x in self.inputs]
             for run in range(runs)
         ]
+
+    def structured_feeds(self) -> list[list[Array]]:
+        """The input arrays for a run with each pattern. An input with given contents keeps its last ones."""
+        if all(x.samples for x in self.inputs):
+            return []
+        return [[x.samples[-1] if x.samples else x.structured(each) for x in self.inputs] for each in self.patterns]
 
 
 def _as_data(given: Any) -> Any:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import zlib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, NamedTuple, TypeVar
 
 from armpy.conformance import operators
 from armpy.conformance.builder import ModelBuilder
 from armpy.conformance.compare import check
 from armpy.conformance.families import combinations, import_families
+from armpy.conformance.patterns import PATTERNS
 
 Function = TypeVar("Function", bound=Callable[..., object])
 
@@ -42,6 +43,7 @@ def case(
     runs: int = 1,
     accelerated: bool | str = False,
     kernels: str = "reference",
+    skip_patterns: Collection[str] = (),
     **choices: Iterable[Any],
 ) -> Callable[[Function], Function]:
     """Register `function(model, **parameters)` for each combination of `choices`, `seeds` times. Decorators stack.
@@ -56,8 +58,11 @@ def case(
     runs: how many consecutive calls to compare.
     accelerated: a built-in backend must take every layer, with no fallback. A backend's id binds only that one.
     kernels: which of LiteRT's kernel sets is the oracle: "reference", "builtin" or "xnnpack".
+    skip_patterns: the structured inputs to leave out, because LiteRT has no right answer for them.
     """
-    settings = {"tolerance": tolerance, "steps": steps, "runs": runs, "accelerated": accelerated, "kernels": kernels}
+    patterns = [pattern for pattern in PATTERNS if pattern not in skip_patterns]
+    settings: dict[str, Any] = {"tolerance": tolerance, "steps": steps, "runs": runs}
+    settings |= {"accelerated": accelerated, "kernels": kernels, "patterns": patterns}
 
     def register(function: Function) -> Function:
         _CASES.extend(Case(name, function, chosen, settings) for name, chosen in combinations(function, seeds, choices))

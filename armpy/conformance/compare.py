@@ -84,7 +84,7 @@ def check_interpreter(model: ModelBuilder, content: bytes, ours: Any) -> None:
     assert model.tolerance in TOLERANCES, f"the tolerance must be one of {TOLERANCES}"
     assert model.outputs, "the model has no output to compare"
     check_runs = _check_dynamic_range if model.tolerance == "dynamic-range" else _check_each_run
-    check_runs(model, content, model.feeds(), ours)
+    check_runs(model, content, model.feeds() + model.structured_feeds(), ours)
 
 
 def _check_each_run(model: ModelBuilder, content: bytes, feeds: list[list[Array]], ours: Any) -> None:
@@ -104,7 +104,10 @@ def _check_each_run(model: ModelBuilder, content: bytes, feeds: list[list[Array]
 
 
 def _check_dynamic_range(model: ModelBuilder, content: bytes, feeds: list[list[Array]], ours: Any) -> None:
-    """No further from the result with dequantized weights than LiteRT's worst kernel set, plus a tenth."""
+    """No further from the result with dequantized weights than LiteRT's worst kernel set, plus a tenth.
+
+    Each engine is judged by its worst run so far: a pattern has too few distinct values to be judged alone.
+    """
     exact: Any = None if model.oracle else open_in_litert(serialize(model.subgraphs, dequantized=True))
     ideal = [model.oracle(*feed) if model.oracle else run(exact, feed) for feed in feeds]
     ideal = [list(outputs) if isinstance(outputs, (list, tuple)) else [outputs] for outputs in ideal]
@@ -115,7 +118,7 @@ def _check_dynamic_range(model: ModelBuilder, content: bytes, feeds: list[list[A
             for position, (got, want) in enumerate(zip(run(interpreter, feed), ideal[number], strict=True)):
                 assert_same_kind(got, np.asarray(want, got.dtype), f"output {position} of run {number}")
                 found[number, position] = np.abs(got - want).max(initial=0) - float_tolerance(want)
-        return found.max(axis=0)
+        return np.maximum.accumulate(found)[model.runs - 1 :]
 
     peers, refusal = [], None
     for kernels in KERNEL_SETS:

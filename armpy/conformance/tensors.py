@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from armpy.conformance.patterns import patterned
 from armpy.quantization import Quantization
 from armpy.tflite.storage import PACKED_BITS, dtype_of, encoded
 from armpy.value import Array, Shape, Value
@@ -85,6 +86,15 @@ class Tensor:
             return np.asarray(rng.integers(*self._stored_range(), shape, self.dtype, endpoint=True))
         real, imaginary = rng.uniform(*self._real_range(2), (2, *shape))
         return np.asarray(real + 1j * imaginary if self.dtype.kind == "c" else real).astype(self.dtype)
+
+    def structured(self, pattern: str) -> Array:
+        """New contents, as stored. Only real numbers take a pattern: the others are indices, counts and flags."""
+        if self.quantization and self.dtype.kind in "iu":
+            zero, (least, most) = self.zero_point, self._stored_range()
+            return np.asarray(patterned(pattern, self.shape, least - zero, most - zero).round() + zero, self.dtype)
+        if self.dtype.kind in "iubO":
+            return self.random()
+        return patterned(pattern, self.shape, *self._real_range(2)).astype(self.dtype)
 
     def encoded(self) -> bytes:
         """A constant's buffer."""

@@ -1,63 +1,220 @@
-"""Fourier transforms whose length is a power of two. Each lane takes a line of its own, so nothing is shuffled."""
+"""FFTs whose length is a power of two: radix 4, with a line of its own in each lane.
+
+The arithmetic is float64, as LiteRT's is. In float32 the rounding of a loud bin buries the quiet ones, which a
+logarithm then magnifies. For the same reason the rows of a 2D transform reach the columns as two complex64 tensors:
+the rounded values, and what rounding left over.
+"""
 
 include "simd.pxi"
 
+cdef extern from "simd/doubles.h" nogil:
+    ctypedef double vf64
+    vf64 splat_f64(double)
+    vf64 widen_from_pairs(vi32 pairs, int which)
+    vi32 narrow_to_pairs(vf64, vf64)
+
+cdef enum:
+    LINES = LANES // 2
+
 cdef struct Fourier:
-    # The source is [line / inner][held][inner] and the target [line / inner][kept][inner], of complex numbers.
-    Py_ssize_t lines, inner, length, held, kept
-    bint real_source
+    Py_ssize_t lines, length
+    Py_ssize_t held, kept  # the elements of a source line and of a target line
+
+cdef struct Point:
+    vf64 real, imaginary
+
+cdef struct Root:
+    double cosine, sine
 
 
-cdef inline void butterflies(float* points, const float* roots, Py_ssize_t length) noexcept nogil:
-    """A point is a vector of real parts, then one of imaginary parts. They start in bit-reversed order."""
-    cdef Py_ssize_t half = 1, turn, group, groups
-    cdef vf32 cosine, sine, real, imaginary, turned_real, turned_imaginary
-    cdef float* a
-    cdef float* b
-    while half < length:
-        groups = length // (2 * half)
-        for turn in range(half):
-            cosine, sine = splat(roots[2 * turn * groups]), splat(roots[2 * turn * groups + 1])
-            for group in range(groups):
-                a = points + (2 * half * group + turn) * 2 * LANES
-                b = a + half * 2 * LANES
-                real, imaginary = load_f32(b, LANES), load_f32(b + LANES, LANES)
-                turned_real, turned_imaginary = real * cosine - imaginary * sine, real * sine + imaginary * cosine
-                real, imaginary = load_f32(a, LANES), load_f32(a + LANES, LANES)
-                store_f32(a, real + turned_real, LANES)
-                store_f32(a + LANES, imaginary + turned_imaginary, LANES)
-                store_f32(b, real - turned_real, LANES)
-                store_f32(b + LANES, imaginary - turned_imaginary, LANES)
-        half *= 2
+cdef inline Point point(vf64 real, vf64 imaginary) noexcept nogil:
+    cdef Point made
+    made.real, made.imaginary = real, imaginary
+    return made
 
 
-cdef int run(const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* scratch) noexcept nogil:
+cdef inline Point widened(vi32 pairs) noexcept nogil:
+    return point(widen_from_pairs(pairs, 0), widen_from_pairs(pairs, 1))
+
+
+cdef inline Point plus(Point a, Point b) noexcept nogil:
+    return point(a.real + b.real, a.imaginary + b.imaginary)
+
+
+cdef inline Point minus(Point a, Point b) noexcept nogil:
+    return point(a.real - b.real, a.imaginary - b.imaginary)
+
+
+cdef inline Point over_i(Point a) noexcept nogil:
+    return point(a.imaginary, -a.real)
+
+
+cdef inline Point times(Point a, Root root) noexcept nogil:
+    cdef vf64 cosine = splat_f64(root.cosine), sine = splat_f64(root.sine)
+    return point(a.real * cosine - a.imaginary * sine, a.real * sine + a.imaginary * cosine)
+
+
+cdef inline void butterfly(Point* points, Py_ssize_t quarter, Point a, Point b, Point c, Point d) noexcept nogil:
+    points[0], points[2 * quarter] = plus(plus(a, b), plus(c, d)), minus(plus(a, b), plus(c, d))
+    points[quarter] = plus(minus(a, b), over_i(minus(c, d)))
+    points[3 * quarter] = minus(minus(a, b), over_i(minus(c, d)))
+
+
+cdef void transform(Point* points, Py_ssize_t length, const Root* roots, Py_ssize_t stride) noexcept nogil:
+    """In place, from bit-reversed order. Depth first, so that most passes stay in L1."""
+    cdef Py_ssize_t index, quarter = length // 4
+    cdef Point* first
+    if length == 2:
+        points[0], points[1] = plus(points[0], points[1]), minus(points[0], points[1])
+    if length < 4:
+        return
+    for index in range(4 if quarter > 1 else 0):
+        first = points + index * quarter
+        if quarter == 2:
+            first[0], first[1] = plus(first[0], first[1]), minus(first[0], first[1])
+        elif quarter == 4:
+            butterfly(first, 1, first[0], first[1], first[2], first[3])
+        else:
+            transform(first, quarter, roots, 4 * stride)
+    butterfly(points, quarter, points[0], points[quarter], points[2 * quarter], points[3 * quarter])
+    for index in range(1, quarter):
+        first = points + index
+        butterfly(
+            first, quarter, first[0], times(first[quarter], roots[2 * index * stride]),
+            times(first[2 * quarter], roots[index * stride]), times(first[3 * quarter], roots[3 * index * stride])
+        )
+
+
+cdef inline void transpose_pairs(vi32* square) noexcept nogil:
+    cdef int level, index
+    for level in range(3):
+        for index in range(LINES):
+            if 1 << level < LINES and not index & 1 << level:
+                trade_lanes(&square[index], &square[index + (1 << level)], 2 << level)
+
+
+cdef inline void load_rows(
+    Point* points, const int32_t* reversal, Py_ssize_t count, const float* source, Py_ssize_t pitch, Py_ssize_t lines,
+    Py_ssize_t floats
+) noexcept nogil:
+    """`count` points of two neighbouring reals each. Past `floats` they are zeros."""
+    cdef vi32 square[LINES]
+    cdef int index
+    for index in range(LINES):
+        square[index] = load_bytes(source + min(index, lines - 1) * pitch, 4 * floats)
+    transpose_pairs(square)
+    for index in range(LINES):
+        if index < count:
+            points[reversal[index]] = widened(square[index])
+
+
+cdef inline void untangle(Point* points, Py_ssize_t half, const Root* roots) noexcept nogil:
+    """From the transform of even + i * odd to bins 0 to `half` of the real line."""
+    cdef Py_ssize_t index
+    cdef Point a, b, even, odd
+    cdef vf64 one_half = splat_f64(0.5)
+    points[half] = points[0]
+    for index in range(half // 2 + 1):
+        a, b = points[index], points[half - index]
+        even = point((a.real + b.real) * one_half, (a.imaginary - b.imaginary) * one_half)
+        odd = times(point((a.imaginary + b.imaginary) * one_half, (b.real - a.real) * one_half), roots[index])
+        points[half - index] = point(even.real - odd.real, odd.imaginary - even.imaginary)
+        points[index] = plus(even, odd)
+
+
+cdef inline void store_rows(
+    float* target, Py_ssize_t pitch, Py_ssize_t lines, const Point* points, Py_ssize_t count, bint remainders
+) noexcept nogil:
+    cdef vi32 square[LINES]
+    cdef Point value
+    cdef int index
+    for index in range(LINES):
+        value = points[min(index, count - 1)]
+        if remainders:
+            value = minus(value, widened(narrow_to_pairs(value.real, value.imaginary)))
+        square[index] = narrow_to_pairs(value.real, value.imaginary)
+    transpose_pairs(square)
+    for index in range(LINES):
+        if index < lines:
+            store_bytes(target + index * pitch, square[index], 8 * count)
+
+
+cdef void store_bins(
+    float* target, Py_ssize_t lines, const Point* points, Py_ssize_t kept, bint remainders
+) noexcept nogil:
+    cdef Py_ssize_t done = 0
+    while done + LINES <= kept:
+        store_rows(target + 2 * done, 2 * kept, lines, points + done, LINES, remainders)
+        done += LINES
+    if done < kept:
+        store_rows(target + 2 * done, 2 * kept, lines, points + done, kept - done, remainders)
+
+
+cdef int run_rows(
+    const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* scratch
+) noexcept nogil:
     cdef Fourier job = (<const Fourier*>parameters)[0]
-    cdef const int32_t* reversal = <const int32_t*>operands[3]
-    cdef float* points = <float*>scratch
+    cdef const Root* roots = <const Root*>operands[3]
+    cdef const int32_t* reversal = <const int32_t*>operands[4]
+    cdef Point* points = <Point*>scratch
     cdef const float* source
-    cdef float* target
-    cdef Py_ssize_t unit, lane, lanes, line, index, parts = 1 if job.real_source else 2
+    cdef Py_ssize_t unit, lines, done, index, half = max(job.length // 2, 1), used = min(job.held, job.length)
     for unit in range(begin, end):
-        lanes = min(job.lines - unit * LANES, <Py_ssize_t>LANES)
-        memset(points, 0, 2 * VECTOR_BYTES * job.length)
-        for lane in range(lanes):
-            line = unit * LANES + lane
-            source = <const float*>operands[1] + parts * (line // job.inner * job.held * job.inner + line % job.inner)
-            for index in range(min(job.held, job.length)):
-                points[reversal[index] * 2 * LANES + lane] = source[parts * index * job.inner]
-                if not job.real_source:
-                    points[(reversal[index] * 2 + 1) * LANES + lane] = source[2 * index * job.inner + 1]
-        butterflies(points, <const float*>operands[2], job.length)
-        for lane in range(lanes):
-            line = unit * LANES + lane
-            target = <float*>operands[0] + 2 * (line // job.inner * job.kept * job.inner + line % job.inner)
-            for index in range(job.kept):
-                target[2 * index * job.inner] = points[index * 2 * LANES + lane]
-                target[2 * index * job.inner + 1] = points[(index * 2 + 1) * LANES + lane]
+        lines, done = min(job.lines - unit * LINES, <Py_ssize_t>LINES), 0
+        source = <const float*>operands[1] + unit * LINES * job.held
+        while 2 * done + LANES <= used:
+            load_rows(points, reversal + done, LINES, source + 2 * done, job.held, lines, LANES)
+            done += LINES
+        if 2 * done < used:
+            load_rows(points, reversal + done, half - done, source + 2 * done, job.held, lines, used - 2 * done)
+            done += LINES
+        for index in range(done, half):
+            points[reversal[index]] = point(splat_f64(0), splat_f64(0))
+        transform(points, half, roots, 2)
+        untangle(points, half, roots)
+        store_bins(<float*>operands[0] + 2 * unit * LINES * job.kept, lines, points, job.kept, False)
+        if operands[2]:
+            store_bins(<float*>operands[2] + 2 * unit * LINES * job.kept, lines, points, job.kept, True)
     return 0
 
 
-def transform(Fourier parameters):
-    """Operands: target, source, the roots of unity, the bit reversal. A unit is a vector of lines."""
-    return kernel(run, &parameters, sizeof(parameters))
+def rows(Fourier parameters):
+    """Of float32 [lines][held], to complex64 [lines][kept]. A unit is half a vector of lines.
+
+    Operands: target, source, the target's remainders or None, the roots of unity, the bit reversal of half the length.
+    Scratch holds two vectors for each of half the length's points, and one more.
+    """
+    return kernel(run_rows, &parameters, sizeof(parameters))
+
+
+cdef int run_columns(
+    const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* scratch
+) noexcept nogil:
+    cdef Fourier job = (<const Fourier*>parameters)[0]
+    cdef const int32_t* reversal = <const int32_t*>operands[4]
+    cdef Point* points = <Point*>scratch
+    cdef Py_ssize_t unit, matrix, column, size, place, index, across = divide_up(job.lines, LINES)
+    for unit in range(begin, end):
+        matrix, column = unit // across, unit % across * LINES
+        size = 8 * (job.lines - column)
+        for index in range(min(job.held, job.length)):
+            place = 8 * ((matrix * job.held + index) * job.lines + column)
+            points[reversal[index]] = plus(
+                widened(load_bytes(operands[1] + place, size)), widened(load_bytes(operands[2] + place, size))
+            )
+        for index in range(job.held, job.length):
+            points[reversal[index]] = point(splat_f64(0), splat_f64(0))
+        transform(points, job.length, <const Root*>operands[3], 1)
+        for index in range(job.kept):
+            place = 8 * ((matrix * job.kept + index) * job.lines + column)
+            store_bytes(operands[0] + place, narrow_to_pairs(points[index].real, points[index].imaginary), size)
+    return 0
+
+
+def columns(Fourier parameters):
+    """Of complex64 [matrices][held][lines], to [matrices][kept][lines]. A unit is half a vector of a matrix's lines.
+
+    Operands: target, source, the source's remainders, the roots of unity, the bit reversal.
+    Scratch holds two vectors for each point.
+    """
+    return kernel(run_columns, &parameters, sizeof(parameters))

@@ -8,6 +8,7 @@ from armpy.conformance.builder import ModelBuilder
 from armpy.conformance.cases import case
 
 _TYPES = ("float32", "quint8")
+_FEW_DETECTIONS = ("silence", "spike")
 
 
 def _post_process(model: ModelBuilder, type: str, anchors: int, width: int, **options: Any) -> None:
@@ -27,7 +28,7 @@ def _post_process(model: ModelBuilder, type: str, anchors: int, width: int, **op
 
 
 # LiteRT's fast suppression leaves unused places as they were, so these cases fill them all.
-@case(type=_TYPES, num_classes=(5, 6), classes=(1, 2, 4), detections=(3, 25), runs=2)
+@case(type=_TYPES, num_classes=(5, 6), classes=(1, 2, 4), detections=(3, 25), runs=2, skip_patterns=_FEW_DETECTIONS)
 def fast_suppression(model: ModelBuilder, type: str, num_classes: int, classes: int, detections: int) -> None:
     options: dict[str, Any] = {
         "num_classes": num_classes,
@@ -37,7 +38,7 @@ def fast_suppression(model: ModelBuilder, type: str, num_classes: int, classes: 
     _post_process(model, type, 400, 4, **options)
 
 
-@case(type=_TYPES)
+@case(type=_TYPES, skip_patterns=_FEW_DETECTIONS)
 def encodings_with_key_points(model: ModelBuilder, type: str) -> None:
     _post_process(model, type, 50, 8, max_detections=4)
 

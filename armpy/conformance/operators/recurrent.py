@@ -118,6 +118,8 @@ def lstm(m: ModelBuilder, order: str, variant: str) -> None:
 
 @case(activation=ACTIVATIONS, **STATEFUL, accelerated="CpuAcc")
 def lstm_activations(m: ModelBuilder, activation: str) -> None:
+    if activation == "NONE":  # on a step of zeros, LiteRT then leaves the recurrent product out of the cell gate
+        m.patterns = ("tone", "ramp", "constant")
     sizes = draw_sizes(m)
     add_lstm(m, m.input(sizes.sequence("time-major")), sizes, "time-major", "", fused_activation_function=activation)
 

@@ -14,6 +14,13 @@ def rfft2d_with_computed_lengths(m: ModelBuilder) -> None:
     m.op("RFFT2D", [m.input((2, 4, 6)), m.input([4, 8], later=[[2, 4]])], "complex64")
 
 
+@case(shape=[(9, 1, 512), (3, 1, 400), (2, 16, 32), (2, 12, 50)], accelerated="CpuAcc")
+def rfft2d_keeps_quiet_bins(m: ModelBuilder, shape: tuple[int, ...]) -> None:
+    """The logarithm of a spectrum, as audio models take it."""
+    spectrum = m.op("RFFT2D", [m.input(shape), [1 << (size - 1).bit_length() for size in shape[1:]]], "complex64")
+    m.op("LOG", [m.op("ADD", [m.op("COMPLEX_ABS", [spectrum], "float32"), [1e-6]])])
+
+
 @case(window=[2, 16, 25, 200], stride=[3, 40], squared=[False, True])
 def audio_spectrogram(m: ModelBuilder, window: int, stride: int, squared: bool) -> None:
     m.op("AudioSpectrogram", [m.input((100, 2))], window_size=window, stride=stride, magnitude_squared=squared)
