@@ -135,10 +135,7 @@ class Reduce(Layer[ReduceDescriptor]):
 def _extremes(dtype: np.dtype[Any]) -> tuple[Any, Any]:
     if dtype.kind == "b":
         return False, True
-    import ml_dtypes  # its limits cover bfloat16 too, and it is slow to import
-
-    limits = ml_dtypes.iinfo(dtype) if dtype.kind in "iu" else ml_dtypes.finfo(dtype)
-    return limits.min, limits.max
+    return (np.iinfo(dtype).min, np.iinfo(dtype).max) if dtype.kind in "iu" else (-np.inf, np.inf)
 
 
 class Mean(Reduce):

@@ -30,7 +30,7 @@ class ResizeDescriptor(Descriptor):
     m_AlignCorners: bool = False
     m_HalfPixelCenters: bool = False
     m_FixedPointStep: bool = False
-    """Whether the bilinear step between samples has only ten fraction bits, as in LiteRT's signed integer kernels."""
+    """Whether the bilinear step between samples has only ten fraction bits, as in LiteRT's only int16 kernel."""
 
 
 class Samples(NamedTuple):

@@ -21,6 +21,8 @@ def _reduce(m: ModelBuilder, code: str, type: str, shape: tuple[int, ...], axes:
 @case(code=["SUM"], type=_QUANTIZED, keep=[False, True], kernels="builtin")  # the reference reads all as uint8
 @case(code=["REDUCE_ANY", "REDUCE_ALL", "REDUCE_MAX"], type=["bool"], keep=[False, True])
 def random_axes(m: ModelBuilder, code: str, type: str, keep: bool) -> None:
+    if (code, type) == ("SUM", "float32"):  # a tone's sum is nothing but rounding
+        m.patterns = ("silence", "ramp", "constant", "spike")
     for rank in (1, 3, 4, 6):
         axes = m.rng.integers(-rank, rank, m.rng.integers(1, 4)).tolist()
         _reduce(m, code, type, m.shape(rank, high=4), axes, keep)
@@ -41,6 +43,8 @@ def no_axes(m: ModelBuilder, code: str) -> None:
 @case(code=_NUMERIC, type=["float32", "int32"], axis=[0, 1])
 def empty_input(m: ModelBuilder, code: str, type: str, axis: int) -> None:
     _reduce(m, code, type, (3, 0), [axis], False)
+    if type == "float32" and code in ("REDUCE_MAX", "REDUCE_MIN"):  # LiteRT's reference stops short of infinity
+        m.outputs[0].shape, m.kernels = (3 * axis,), "xnnpack"
 
 
 @case(type=["qint8", "qint16"], axes=[[1], [0, 2]])

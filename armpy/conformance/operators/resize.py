@@ -4,6 +4,7 @@ from typing import Any
 
 from armpy.conformance.builder import ModelBuilder
 from armpy.conformance.cases import case
+from armpy.conformance.tensors import Tensor
 from armpy.value import Shape
 
 _CODES = ("RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR")
@@ -16,12 +17,19 @@ _ALIGNMENTS: dict[str, dict[str, Any]] = {
 }
 
 
+def _resize(model: ModelBuilder, code: str, x: Tensor, size: Shape, alignment: str) -> None:
+    """LiteRT's reference kernel drifts on bilinear int8. Its default one does not, and needs the output's shape."""
+    if (code, x.type) == ("RESIZE_BILINEAR", "qint8"):
+        model.kernels = "xnnpack"
+    model.op(code, [x, size], x.like((x.shape[0], *size, x.shape[3])), **_ALIGNMENTS[alignment])
+
+
 @case(code=_CODES, type=_TYPES, alignment=("origin", "corners", "centres"), seeds=3, accelerated=True)
 @case(code=_CODES[1:], type=["float32"], alignment=["both"], seeds=3, accelerated=True)
 def resize(model: ModelBuilder, code: str, type: str, alignment: str) -> None:
     model.tolerance = "approximated" if code == "RESIZE_BILINEAR" else "exact"
     x = model.input((*model.shape(1, 1, 2), *model.shape(2, 1, 12), *model.shape(1, 1, 35)), type)
-    model.op(code, [x, model.shape(2, 1, 25)], **_ALIGNMENTS[alignment])
+    _resize(model, code, x, model.shape(2, 1, 25), alignment)
 
 
 @case(
@@ -32,7 +40,12 @@ def resize(model: ModelBuilder, code: str, type: str, alignment: str) -> None:
     accelerated=True,
 )
 def resize_to(model: ModelBuilder, code: str, type: str, alignment: str, size: Shape) -> None:
-    model.op(code, [model.input((1, 9, 6, 3), type), size], **_ALIGNMENTS[alignment])
+    _resize(model, code, model.input((1, 9, 6, 3), type), size, alignment)
+
+
+@case(type=_TYPES[1:3], alignment=("origin", "corners", "centres"), accelerated=True)
+def bilinear_bytes_do_not_drift_along_a_row(model: ModelBuilder, type: str, alignment: str) -> None:
+    _resize(model, "RESIZE_BILINEAR", model.input((1, 2, 200, 3), type), (6, 600), alignment)
 
 
 @case(code=_CODES)

@@ -1,5 +1,7 @@
 """Resizing."""
 
+import numpy as np
+
 from armpy.layers.base import require
 from armpy.layers.descriptor import DataLayout
 from armpy.layers.resize import Resize, ResizeDescriptor, ResizeMethod
@@ -20,7 +22,7 @@ def _describe(op: OperatorView, x: Value, size: Array) -> ResizeDescriptor:
         m_DataLayout=DataLayout.NHWC,
         m_AlignCorners=bool(op.options["align_corners"]),
         m_HalfPixelCenters=bool(op.options["half_pixel_centers"]),
-        m_FixedPointStep=bilinear and x.dtype.kind == "i",
+        m_FixedPointStep=bilinear and x.dtype == np.int16,
     )
 
 
