@@ -29,6 +29,8 @@ class Layer(Generic[D]):
     """False where only the inputs' shapes matter, so that the result is known when planning."""
     layout_inputs: ClassVar[tuple[int, ...]] = ()
     """The inputs whose axes follow `m_DataLayout`, as the outputs do. The layer sees them channels-last."""
+    layout_rank: ClassVar[int] = 0
+    """The rank that `m_DataLayout` describes, where an input of a lower rank counts as having leading axes of 1."""
     layout_fields: ClassVar[tuple[str, ...]] = ()
     """The descriptor fields that list something for each of those axes. They are reordered too."""
     adapt: Callable[[Layer[Any]], None] | None = None

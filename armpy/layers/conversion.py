@@ -14,11 +14,19 @@ from armpy.quantization import round_half_away
 from armpy.value import Array, Shape, Value
 
 
-class Cast(Layer[Descriptor]):
+class CastDescriptor(Descriptor):
+    m_Saturate: bool = True
+    """Whether a value past the range of an integer type or of float16 gives that range's end, as in Arm NN."""
+
+
+NO_SATURATION = CastDescriptor(m_Saturate=False)
+
+
+class Cast(Layer[CastDescriptor]):
     """Convert stored values, whatever their scales.
 
-    Integers wrap. Floats become integers by rounding towards zero and saturating, and NaN gives the highest.
-    A complex number gives its real part.
+    Floats become integers by rounding towards zero and saturating, and NaN gives the highest. A complex number gives
+    its real part. Without `m_Saturate`, integers wrap and float16 overflows to infinity. Backends see only that form.
     """
 
     converts = True

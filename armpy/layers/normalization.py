@@ -72,6 +72,10 @@ class L2NormalizationDescriptor(Descriptor):
 
 
 class L2Normalization(_Normalizing[L2NormalizationDescriptor]):
+    """Divide by the length across the channels. In NCHW, those are axis 0 at rank 3, and a lower rank has only one."""
+
+    layout_rank = 4
+
     def reference(self, x: Array) -> Array:
         real = self.input.decode(x)
         squares = np.square(real).sum(-1, keepdims=True)

@@ -62,6 +62,10 @@ class INetwork(WeightCalls, LstmCalls, LayerList):
         layer.output_slots[0].declared = value
         return layer
 
+    def AddCastLayer(self, name: str | None = None) -> IConnectableLayer:
+        """Convert stored values, whatever their scales. One that the output's type cannot hold saturates."""
+        return self.AddLayer(conversion.Cast, conversion.CastDescriptor(), name)
+
     def AddPrecompiledLayer(
         self, descriptor: opaque.PreCompiledDescriptor, blob: Any, backend: str | None = None, name: str | None = None
     ) -> IConnectableLayer:
@@ -108,7 +112,6 @@ class INetwork(WeightCalls, LstmCalls, LayerList):
 
     AddActivationLayer = described(activation.Activation, activation.ActivationDescriptor)
     AddArgMinMaxLayer = described(reduction.ArgMinMax, reduction.ArgMinMaxDescriptor, "desc")
-    AddCastLayer = plain(conversion.Cast)
     AddComparisonLayer = described(elementwise.Comparison, elementwise.ComparisonDescriptor)
     AddDequantizeLayer = plain(conversion.Dequantize)
     AddElementwiseBinaryLayer = described(elementwise.ElementwiseBinary, elementwise.ElementwiseBinaryDescriptor)

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from armpy.layers.base import require
 from armpy.layers.descriptor import DataLayout
 from armpy.layers.permutation import Transpose, TransposeDescriptor
+from armpy.layers.shape import Reshape, ReshapeDescriptor
 from armpy.network.graph import AnyLayer
 from armpy.quantization import Quantization
 from armpy.value import UNKNOWN_SHAPE, Value
@@ -18,6 +19,9 @@ def channels_last(layer: AnyLayer) -> Iterator[AnyLayer]:
     """Yield the layer, between transposes if it is channels-first. Each must be inferred before the next is made."""
     if not layer.layout_inputs or DataLayout(layer.descriptor.m_DataLayout) not in _CHANNELS_LAST:
         yield layer
+        return
+    if 0 < layer.input.rank < layer.layout_rank:
+        yield from _with_leading_axes(layer)
         return
     layout = DataLayout(layer.descriptor.m_DataLayout)
     layer.descriptor = layer.descriptor.replace(m_DataLayout=_CHANNELS_LAST[layout])
@@ -36,6 +40,16 @@ def channels_last(layer: AnyLayer) -> Iterator[AnyLayer]:
     for result, output in zip(layer.outputs, declared, strict=True):
         order = (0, result.rank - 1, *range(1, result.rank - 1))
         yield Transpose(TransposeDescriptor(order), [result], [output], layer.name)
+
+
+def _with_leading_axes(layer: AnyLayer) -> Iterator[AnyLayer]:
+    """For a layer with one input, whose shape the output has too."""
+    source, declared = layer.input, layer.output
+    layer.inputs[0], layer.outputs[0] = source.like(UNKNOWN_SHAPE), declared.like(UNKNOWN_SHAPE)
+    padded, result = (1,) * (layer.layout_rank - source.rank) + source.shape, layer.output
+    yield Reshape(ReshapeDescriptor(padded), [source], [layer.input], layer.name)
+    yield from channels_last(layer)
+    yield Reshape(ReshapeDescriptor(source.shape), [result], [declared], layer.name)
 
 
 def layout_note(layer: AnyLayer) -> str:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Sequence
 
 import numpy as np
@@ -14,6 +13,7 @@ from armpy.limits import FOLDING_ALLOWANCE, MAX_RANK, MAX_TENSOR_BYTES
 from armpy.network.graph import AnyLayer, Graph
 from armpy.rewrites.layout import channels_last, layout_note
 from armpy.rewrites.rescaling import rescaled
+from armpy.rewrites.saturation import saturated
 from armpy.value import UNKNOWN_TYPE, Shape, Value, all_constant, fits, is_concrete
 
 # What arithmetic on a damaged model's parameters ends in, before a rule of the layer's own can object.
@@ -47,7 +47,7 @@ def specialize_layer(generic: AnyLayer, inputs: Sequence[Value]) -> tuple[list[A
         unfolded = []
         # A late descriptor is a TFLite operator's, and LiteRT copies stored values whatever their scales.
         wholes = [layer] if isinstance(late, LateDescriptor) else rescaled(layer)
-        for part in itertools.chain.from_iterable(map(channels_last, wholes)):
+        for part in (part for whole in wholes for each in saturated(whole) for part in channels_last(each)):
             part.guid = generic.guid if not outputs or part.output is outputs[0] else 0
             part.backend_hint, part.backend_promise = generic.backend_hint, generic.backend_promise
             _infer(part)

@@ -14,7 +14,7 @@ from armpy.backends.cpu.step import Kernel, Step
 from armpy.backends.cpu.table import Builder
 from armpy.errors import LayerValidationException, UnimplementedException
 from armpy.layers.activation import Activation, ActivationDescriptor, ActivationFunction
-from armpy.layers.conversion import Cast, Dequantize, Quantize
+from armpy.layers.conversion import NO_SATURATION, Cast, Dequantize, Quantize
 from armpy.layers.descriptor import Descriptor
 from armpy.layers.elementwise import (
     BinaryOperation,
@@ -78,7 +78,7 @@ class Recipe(list[AnyLayer | Emitter]):
         return self.add(Transpose, TransposeDescriptor(order), value)
 
     def cast(self, value: Value, dtype: DTypeLike) -> Value:
-        return value if value.dtype == dtype else self.add(Cast, Descriptor(), value, like=Value((), dtype))
+        return value if value.dtype == dtype else self.add(Cast, NO_SATURATION, value, like=Value((), dtype))
 
     def real(self, value: Value) -> Value:
         """As float32."""

@@ -21,6 +21,23 @@ def cast_ignores_quantization(rng: Rng, source: str, target: str) -> Call:
     return Call("AddCastLayer", inputs=[x], expected=[stored.astype(target)], tolerance="exact")
 
 
+@layer_case(source=[*_QUANTIZED, "int32", "int64"], target=[*_QUANTIZED, "int32"])
+def cast_between_integers_saturates(rng: Rng, source: str, target: str) -> Call:
+    have, room = np.iinfo(source), np.iinfo(target)
+    numbers = [n for n in (have.min, -40000, -129, -1, 0, 127, 128, 256, 40000, have.max) if have.min <= n <= have.max]
+    x, y = np.array(numbers, source), np.array([min(max(n, room.min), room.max) for n in numbers], target)
+    scaled = [tensor(each, 0.25, 3) if each.itemsize <= 2 else each for each in (x, y)]
+    return Call("AddCastLayer", inputs=scaled[:1], expected=scaled[1:], tolerance="exact")
+
+
+@layer_case(source=["float32", "bfloat16", "int32", "int64"])
+def cast_to_float16_saturates(rng: Rng, source: str) -> Call:
+    count = 4 if source.startswith("int") else 7
+    x = fitted([70000, -70000, 65520, 3, np.inf, -np.inf, np.nan][:count], source)
+    y = fitted([65504, -65504, 65504, 3, 65504, -65504, np.nan][:count], "float16")
+    return Call("AddCastLayer", inputs=[x], expected=[y], tolerance="exact")
+
+
 @layer_case(source=["float32", "float16"], target=_QUANTIZED)
 def quantize_rounds_and_saturates(rng: Rng, source: str, target: str) -> Call:
     x, limits = fitted([-60000, -1.2, 0, 0.3, 7, 60000], source), np.iinfo(target)

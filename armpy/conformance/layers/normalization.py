@@ -60,6 +60,16 @@ def l2_normalization(rng: Rng, type: str, layout: str, eps: float) -> Call:
     return _call(rng, type, formula, "AddL2NormalizationLayer", descriptor)
 
 
+@layer_case(type=["float32", "int8"], layout=_LAYOUTS, shape=[(4,), (2, 2), (2, 1, 2)], accelerated=True)
+def l2_normalization_below_rank_four(rng: Rng, type: str, layout: str, shape: tuple[int, ...]) -> Call:
+    """Arm NN puts axes of 1 in front, so in NCHW there is a single channel below rank 3."""
+    x = fitted(np.reshape([3, -6, 4, 8], shape), type)
+    lengths = np.linalg.norm(real(x).reshape((1,) * (4 - len(shape)) + shape), axis=layout.index("C"), keepdims=True)
+    descriptor = ann.L2NormalizationDescriptor(m_DataLayout=ann.DataLayout[layout])
+    y = fitted((real(x) / lengths).reshape(shape), type)
+    return Call("AddL2NormalizationLayer", descriptor, inputs=[x], expected=[y])
+
+
 @layer_case(type=ARMNN_TYPES, layout=_LAYOUTS, channel=["Across", "Within"], size=[3], accelerated="CpuAcc")
 @layer_case(type=["float32"], layout=["NHWC"], channel=["Across", "Within"], size=[1, 4, 15], accelerated="CpuAcc")
 def local_response_normalization(rng: Rng, type: str, layout: str, channel: str, size: int) -> Call:

@@ -5,18 +5,27 @@ from collections.abc import Sequence
 import numpy as np
 
 from armpy.layers.activation import Activation, ActivationDescriptor, ActivationFunction
-from armpy.layers.conversion import Cast, Dequantize, FakeQuantization, FakeQuantizationDescriptor, Quantize
+from armpy.layers.conversion import (
+    NO_SATURATION,
+    Cast,
+    Dequantize,
+    FakeQuantization,
+    FakeQuantizationDescriptor,
+    Quantize,
+)
+from armpy.network.graph import AnyLayer
 from armpy.network.slots import IOutputSlot
 from armpy.tflite.storage import PACKED_BITS
 from armpy.tflite.translation import Translator, translates
 from armpy.tflite.view import OperatorView
 
-_LAYERS = {"CAST": Cast, "DEQUANTIZE": Dequantize, "QUANTIZE": Quantize}
+_LAYERS: dict[str, type[AnyLayer]] = {"CAST": Cast, "DEQUANTIZE": Dequantize, "QUANTIZE": Quantize}
 
 
 @translates(*_LAYERS)
 def convert(net: Translator, op: OperatorView) -> Sequence[IOutputSlot]:
-    output, converted = op.outputs[0], net.add(_LAYERS[op.code], None, op.inputs, op.outputs)
+    descriptor = NO_SATURATION if op.code == "CAST" else None
+    output, converted = op.outputs[0], net.add(_LAYERS[op.code], descriptor, op.inputs, op.outputs)
     if output.type_name not in PACKED_BITS:
         return converted
     # A 4-bit or 2-bit tensor is held in bytes, so it saturates later than it should.

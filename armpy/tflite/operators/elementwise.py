@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from armpy.errors import ParseException
-from armpy.layers.conversion import Cast, Quantize
+from armpy.layers.conversion import NO_SATURATION, Cast, Quantize
 from armpy.layers.descriptor import Descriptor
 from armpy.layers.elementwise import (
     Addition,
@@ -88,11 +88,13 @@ def _on_stored_values(
     tensors = [tensor.value for tensor in (*op.inputs, *op.outputs) if tensor and tensor.value.dtype.kind != "b"]
     if QUANTIZED not in map(kind_of, tensors) or (keeps_order and len({t.quantization for t in tensors}) == 1):
         return net.add(kind, descriptor, op.inputs, op.outputs)
-    operands = [x and net.add(Cast, None, [x], [Value(UNKNOWN_SHAPE, x.value.dtype)])[0] for x in op.inputs]
+    operands = [x and net.add(Cast, NO_SATURATION, [x], [Value(UNKNOWN_SHAPE, x.value.dtype)])[0] for x in op.inputs]
     output = op.outputs[0].value
     if not output.quantization:
         return net.add(kind, descriptor, operands, op.outputs)
-    return net.add(Cast, None, net.add(kind, descriptor, operands, [Value(UNKNOWN_SHAPE, output.dtype)]), op.outputs)
+    return net.add(
+        Cast, NO_SATURATION, net.add(kind, descriptor, operands, [Value(UNKNOWN_SHAPE, output.dtype)]), op.outputs
+    )
 
 
 @translates(*_UNARY)

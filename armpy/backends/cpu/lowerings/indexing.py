@@ -12,8 +12,7 @@ from armpy.backends.cpu.step import Step
 from armpy.backends.cpu.table import Builder
 from armpy.backends.simpler import gather_geometry
 from armpy.backends.strided import StridedCopy, View
-from armpy.layers.conversion import Cast
-from armpy.layers.descriptor import Descriptor
+from armpy.layers.conversion import NO_SATURATION, Cast
 from armpy.layers.elementwise import ElementwiseBinaryDescriptor, Subtraction
 from armpy.layers.gather import Gather, GatherNd
 from armpy.layers.scatter import ScatterNd, ScatterNdFunction
@@ -76,7 +75,7 @@ def lower_scatter(layer: ScatterNd) -> Lowered:
             View(first, 0, (size,)) if d.m_InputEnabled else View(Value.constant(np.zeros((), table.dtype)), 0, (0,))
         )
         if counts:
-            emit(builder, Cast(Descriptor(), [updates], [added]))
+            emit(builder, Cast(NO_SATURATION, [updates], [added]))
         builder.add(copy_step(builder, StridedCopy((table.size,), View(table, 0, (table.dtype.itemsize,)), start)))
         kernel = builder.variant.movement.scatter(
             picks, bounds, added.nbytes // picks, indices.dtype, table.dtype if adds else None
@@ -84,7 +83,7 @@ def lower_scatter(layer: ScatterNd) -> Lowered:
         operands = [builder.place(table), builder.operand(added), builder.operand(indices)]
         builder.add(Step("scatter", kernel, operands, 1, added.size, fault=_out_of_range(bounds)))
         if counts:
-            emit(builder, Cast(Descriptor(), [table], [target]))
+            emit(builder, Cast(NO_SATURATION, [table], [target]))
 
     need(not (adds and d.m_InputEnabled and target.dtype == np.bool_), "booleans are added only to a blank tensor")
     return emit_scatter
