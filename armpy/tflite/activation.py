@@ -14,7 +14,7 @@ _CLAMPS = {
     2: ActivationDescriptor(ActivationFunction.BoundedReLu, 1.0, -1.0),
     3: ActivationDescriptor(ActivationFunction.BoundedReLu, 6.0, 0.0),
 }
-_TANH = 4
+_NONE, _TANH, _SIGN_BIT = 0, 4, 5
 
 
 def activated(net: Translator, op: OperatorView, slots: list[IOutputSlot], clamps: bool = True) -> list[IOutputSlot]:
@@ -25,7 +25,7 @@ def activated(net: Translator, op: OperatorView, slots: list[IOutputSlot], clamp
     code = op.options.get("fused_activation_function", 0)
     if code in _CLAMPS:
         descriptor = _CLAMPS[code]
-    elif clamps or not code:
+    elif code == _NONE or (clamps and code in (_TANH, _SIGN_BIT)):
         return slots
     elif code == _TANH:
         descriptor = ActivationDescriptor(ActivationFunction.TanH, 1.0, 1.0)

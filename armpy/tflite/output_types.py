@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 from armpy.tflite.storage import TYPE_NAMES
 
@@ -19,16 +20,24 @@ _FIXED = {
     "INT32": "BUCKETIZE RANK",
     "INT64": "WHERE",
 }
+_OPTIONS = {"ARG_MAX": "output_type", "ARG_MIN": "output_type", "SHAPE": "out_type"}
+_INDEX_TYPES = TYPE_NAMES.index("INT32"), TYPE_NAMES.index("INT64")
 _SOURCES = {code: position for position, codes in _LIKE_INPUT.items() for code in codes.split()}
 _TYPES = {code: TYPE_NAMES.index(name) for name, codes in _FIXED.items() for code in codes.split()}
 
 
 def settle_output_types(
-    types: list[int], codes: Sequence[str], inputs: Sequence[Sequence[int]], outputs: Sequence[Sequence[int]]
+    types: list[int],
+    codes: Sequence[str],
+    inputs: Sequence[Sequence[int]],
+    outputs: Sequence[Sequence[int]],
+    options: Callable[[int], Mapping[str, Any]],
 ) -> None:
-    """Correct `types`, the type code of each tensor, for each operator's first output."""
-    for code, reads, writes in zip(codes, inputs, outputs, strict=True):
+    """Correct `types`, the type code of each tensor, for each operator's first output. `options` goes by position."""
+    for number, (code, reads, writes) in enumerate(zip(codes, inputs, outputs, strict=True)):
         if writes and code in _TYPES:
             types[writes[0]] = _TYPES[code]
+        elif writes and code in _OPTIONS and (chosen := options(number)[_OPTIONS[code]]) in _INDEX_TYPES:
+            types[writes[0]] = chosen
         elif writes and (position := _SOURCES.get(code, len(reads))) < len(reads) and reads[position] >= 0:
             types[writes[0]] = types[reads[position]]

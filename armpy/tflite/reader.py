@@ -140,25 +140,26 @@ class Model:
         if (last := max(operators["code"], default=-1)) >= len(self._codes):
             raise ParseException(f"an operator names operator code {last}, and there are {len(self._codes)}")
         codes = [self._codes[index] for index in operators["code"]]
-        settle_output_types(records.types, codes, operators["inputs"], operators["outputs"])
+        custom = self._custom_options(operators)
+        options = self._options(operators, codes, custom)
+        settle_output_types(records.types, codes, operators["inputs"], operators["outputs"], options.__getitem__)
         tensors = records.views(written)
-        views = self._operators(operators, codes, tensors)
+        tensor: Any = [*tensors, None].__getitem__  # -1 is an absent input
+        inputs, outputs, intermediates = (
+            [list(map(tensor, numbers)) for numbers in operators[part]]
+            for part in ("inputs", "outputs", "intermediates")
+        )
+        views = list(map(OperatorView, range(len(codes)), codes, options, inputs, outputs, intermediates, custom))
         return Subgraph(number, header["name"], tensors, records, header["inputs"], header["outputs"], views)
 
-    def _operators(self, operators: Columns, codes: list[str], tensors: list[TensorView]) -> list[OperatorView]:
+    def _custom_options(self, operators: Columns) -> list[bytes]:
         custom = list(operators["custom_options"])
         for number, offset in enumerate(operators["large_options_offset"]):
             if offset > 1:
                 span = self._file.span(offset, operators["large_options_size"][number])
                 self._file.spend(span.size)
                 custom[number] = span.tobytes()
-        options = self._options(operators, codes, custom)
-        tensor: Any = [*tensors, None].__getitem__  # -1 is an absent input
-        inputs, outputs, intermediates = (
-            [list(map(tensor, numbers)) for numbers in operators[part]]
-            for part in ("inputs", "outputs", "intermediates")
-        )
-        return list(map(OperatorView, range(len(codes)), codes, options, inputs, outputs, intermediates, custom))
+        return custom
 
     def _options(self, operators: Columns, codes: list[str], custom: list[bytes]) -> list[Mapping[str, Any]]:
         """A table of the wrong kind counts as absent, as in LiteRT."""

@@ -1,5 +1,7 @@
 """Operators that join tensors into one, or split one into several."""
 
+import numpy as np
+
 from armpy.conformance.builder import ModelBuilder
 from armpy.conformance.cases import case
 from armpy.conformance.operators.shape import TYPES, copies, exact
@@ -81,3 +83,10 @@ def split_by_sizes(m: ModelBuilder, type: str, sizes: list[int]) -> None:
 def split_by_computed_sizes(m: ModelBuilder) -> None:
     x = m.input((4, 6))
     m.op("SPLIT_V", [x, m.input([1, 3], later=[[-1, 2]]), m.input(0, later=[1])], [x, x], num_splits=2)
+
+
+@case(accelerated=True)
+def concatenation_applies_its_fused_activation(m: ModelBuilder) -> None:
+    """LiteRT's own kernel refuses one."""
+    m.oracle = lambda *parts: np.concatenate(parts).clip(-1, 1)
+    m.op("CONCATENATION", [m.input((2, 3)), m.input((4, 3))], fused_activation_function="RELU_N1_TO_1")

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from flatbuffers import flexbuffers
 
 from armpy.conformance.builder import ModelBuilder
 from armpy.conformance.cases import case
@@ -33,6 +34,35 @@ def fully_connected_reads_any_shape_as_rows(model: ModelBuilder, scheme: str, x:
 def fully_connected_with_weights_given_at_run_time(model: ModelBuilder, scheme: str) -> None:
     given = operands(model, scheme, (3, 21), (10, 21), constant=False)
     model.op("FULLY_CONNECTED", [given.x, given.weights, model.input((10,), given.bias, low=-1, high=1)], given.output)
+
+
+@case(
+    spec=("cint2_fp32_int4_e8m0_drq", "int2_fp32_int4_e8m0_drq"),
+    dilation=(0, 1.5),
+    x=((1, 512), (2, 5, 512), (4, 256), (0, 512)),
+    accelerated="CpuAcc",
+)
+def fully_connected_with_a_quant_spec(model: ModelBuilder, spec: str, dilation: float, x: Shape) -> None:
+    source, weights = model.input(x), model.constant((70, 512), "qint2", axis=0)
+    options: dict[str, Any] = {
+        "quant_spec": flexbuffers.Dumps({"spec": spec, "act_dilation": dilation}),
+        "keep_num_dims": len(x) == 3,
+        "fused_activation_function": "RELU" if dilation else "NONE",
+    }
+    model.op("FULLY_CONNECTED", [source, weights, model.constant((70,)) if dilation else None], **options)
+
+
+@case(accelerated="CpuAcc")
+def a_quant_spec_scales_each_block_apart(model: ModelBuilder) -> None:
+    """Loud and quiet blocks alternate, and only the quiet ones have weights. Some steps are ties."""
+    x = model.rng.integers(-17, 18, (6, 4, 2, 32)) * np.array([[2.0**-4], [2.0**9]])
+    weights = model.random((300, 4, 2, 32), "qint2") * np.array([[1], [0]])
+    inputs = [model.input(x.reshape(6, -1), "float32"), model.constant(weights.reshape(300, -1), "qint2", axis=0), None]
+    model.op(
+        "FULLY_CONNECTED",
+        inputs,
+        quant_spec=flexbuffers.Dumps({"spec": "int2_fp32_int4_e8m0_drq", "act_dilation": 1.5}),
+    )
 
 
 @case(type=("int8", "uint8"), depth=(258, 259, 4099), accelerated=True)

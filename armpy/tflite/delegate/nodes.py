@@ -46,7 +46,10 @@ class Decoder:
         self.views: dict[int, TensorView] = {}
         self._types = [_SCHEMA_CODES.get(type_name_of(tensor.type), -1) for tensor in self.tensors]
         typed = [node for node in self.nodes if -1 not in node.outputs]
-        settle_output_types(self._types, *([getattr(n, part) for n in typed] for part in ("code", "inputs", "outputs")))
+        codes, inputs, outputs = ([getattr(node, part) for node in typed] for part in ("code", "inputs", "outputs"))
+        settle_output_types(
+            self._types, codes, inputs, outputs, lambda at: read_options(codes[at], typed[at].options_address, 0)
+        )
 
     def operator(self, node: Node) -> OperatorView:
         if -1 in node.outputs or -1 in node.intermediates:

@@ -12,6 +12,7 @@ A struct's fields are one string of `name:type`, in C's order and with the schem
 | `*f` | a count, then a pointer to that many floats |
 
 Last fields that old runtimes lack and no translation needs, such as `quantized_bias_type`, are not read.
+FULLY_CONNECTED's `quant_spec` is read where the runtime's struct has it.
 """
 
 from __future__ import annotations
@@ -19,7 +20,9 @@ from __future__ import annotations
 import ctypes
 import functools
 import itertools
+import os
 import struct
+import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -94,6 +97,12 @@ _STRUCTS = {
 }
 STRUCTS = {code: fields for codes, fields in _STRUCTS.items() for code in codes.split()}
 
+_WITH_QUANT_SPEC = struct.Struct("16xPi")
+_PIPE_BYTES = 4096  # what any pipe holds
+_allocated_bytes = ctypes.CFUNCTYPE(ctypes.c_size_t, ctypes.c_void_p)(
+    ("malloc_size" if sys.platform == "darwin" else "malloc_usable_size", ctypes.CDLL(None))
+)
+
 
 def read_options(code: str, address: int, input_rank: int) -> dict[str, Any]:
     """A builtin's options, as the file reader gives them. The address is that of its struct, or 0."""
@@ -106,7 +115,32 @@ def read_options(code: str, address: int, input_rank: int) -> dict[str, Any]:
         fields, layout = _parsed(STRUCTS[code])
         numbers = iter(layout.unpack(ctypes.string_at(address, layout.size)))
         options.update({name: _option(kind, numbers, input_rank) for name, kind in fields})
+        if code == "FULLY_CONNECTED":
+            options["quant_spec"] = _quant_spec(address)
     return options
+
+
+def _quant_spec(address: int) -> bytes:
+    """No runtime says how long its struct is, so ask malloc. Its slack could pass for the field, with a stale pointer.
+
+    The bytes therefore come through a pipe, which fails on a bad address where a copy would crash. A node that fails
+    so stays with LiteRT.
+    """
+    if _allocated_bytes(address) < _WITH_QUANT_SPEC.size:
+        return b""
+    pointer, size = _WITH_QUANT_SPEC.unpack(ctypes.string_at(address, _WITH_QUANT_SPEC.size))
+    if not pointer or size <= 0:
+        return b""
+    if size > _PIPE_BYTES:
+        raise UnimplementedException(f"its quant_spec is longer than {_PIPE_BYTES} bytes")
+    reading, writing = os.pipe()
+    try:
+        return os.read(reading, os.write(writing, (ctypes.c_char * size).from_address(pointer)))
+    except OSError as error:
+        raise UnimplementedException(f"its quant_spec cannot be read: {error.strerror}") from None
+    finally:
+        os.close(reading)
+        os.close(writing)
 
 
 @functools.cache

@@ -11,16 +11,22 @@ from armpy.layers.joining import (
     StackDescriptor,
     ViewsDescriptor,
 )
-from armpy.tflite.translation import describes
+from armpy.network.slots import IOutputSlot
+from armpy.tflite.activation import activated
+from armpy.tflite.translation import Translator, describes, late_layer, translates
 from armpy.tflite.view import OperatorView
 from armpy.value import Array, Value
 
 
-@describes(Concat, "CONCATENATION")
-def concatenation(op: OperatorView, *parts: Value) -> OriginsDescriptor:
+def _describe_concatenation(op: OperatorView, *parts: Value) -> OriginsDescriptor:
     descriptor = CreateDescriptorForConcatenation([part.shape or (1,) for part in parts], op.options["axis"])
     descriptor.m_Rescale = parts[0].dtype != "int16"  # LiteRT copies those whatever their scales.
     return descriptor
+
+
+@translates("CONCATENATION")
+def concatenation(net: Translator, op: OperatorView) -> list[IOutputSlot]:
+    return activated(net, op, late_layer(net, op, Concat, _describe_concatenation), clamps=False)
 
 
 @describes(Stack, "PACK")

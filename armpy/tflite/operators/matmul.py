@@ -6,16 +6,22 @@ from armpy.errors import ParseException
 from armpy.layers.matmul import BatchMatMul, BatchMatMulDescriptor, FullyConnected, FullyConnectedDescriptor
 from armpy.network.slots import IOutputSlot
 from armpy.tflite.activation import activated
+from armpy.tflite.quant_spec import specified_operands
 from armpy.tflite.spatial import with_signed_weights, with_weights
 from armpy.tflite.translation import Translator, translates
 from armpy.tflite.view import OperatorView
 from armpy.value import Value
 
+_SHUFFLED = 1
+
 
 @translates("FULLY_CONNECTED")
 def fully_connected(net: Translator, op: OperatorView) -> list[IOutputSlot]:
-    op = _unshuffled(op) if op.options["weights_format"] else with_signed_weights(op)
+    if (weights_format := op.options["weights_format"]) not in (0, _SHUFFLED):
+        raise ParseException(f"the weights format {weights_format} is unknown")
+    op = _unshuffled(op) if weights_format else with_signed_weights(op)
     x, weights, *bias = op.inputs
+    inputs = [*specified_operands(net, op), *bias] if op.options["quant_spec"] else op.inputs
     descriptor = FullyConnectedDescriptor(
         m_BiasEnabled=any(bias),
         m_TransposeWeightMatrix=True,
@@ -23,7 +29,7 @@ def fully_connected(net: Translator, op: OperatorView) -> list[IOutputSlot]:
         m_KeepNumDims=bool(op.options["keep_num_dims"]),
     )
     dynamic_range = x and weights and x.value.dtype.kind == "f" and weights.value.dtype.kind == "i"
-    slots = activated(net, op, net.add(FullyConnected, descriptor, op.inputs, op.outputs[:1]), not dynamic_range)
+    slots = activated(net, op, net.add(FullyConnected, descriptor, inputs, op.outputs[:1]), not dynamic_range)
     # With shuffled weights, LiteRT's scratch space is a second output.
     scratch = [tensor.value for tensor in op.outputs[1:]]
     return slots + [net.slot(value.like(stored=np.broadcast_to(value.dtype.type(), value.shape))) for value in scratch]
