@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from armpy.conformance import layers
 from armpy.conformance.families import combinations, import_families
+from armpy.conformance.patterns import patterned
 from armpy.tensor import ConstTensor, DataType, TensorInfo
 from armpy.value import Array, Shape
 
@@ -20,6 +21,7 @@ Function = TypeVar("Function", bound=Callable[..., "Call"])
 
 ARMNN_TYPES = ("float32", "float16", "uint8", "int8", "int16")
 """The types of most Arm NN layers. In `sample` and `fitted`, the three integer types are quantized."""
+_REAL_TYPES = (*ARMNN_TYPES, "bfloat16")
 
 
 class Call:
@@ -45,15 +47,25 @@ class Call:
         self.expected = [each if isinstance(each, ConstTensor) else tensor(each) for each in expected]
 
 
+class _CaseRng(np.random.Generator):
+    pattern: str | None = None
+
+
 class LayerCase(NamedTuple):
     name: str
     function: Callable[..., Call]
     parameters: Mapping[str, Any]
     accelerated: bool | str
 
-    def call(self) -> Call:
-        """The same on every call: the name is the seed."""
-        return self.function(np.random.default_rng(zlib.crc32(self.name.encode())), **self.parameters)
+    @property
+    def seed(self) -> int:
+        return zlib.crc32(self.name.encode())
+
+    def call(self, pattern: str | None = None) -> Call:
+        """The same on every call. With a pattern, `sample` gives that in place of noise."""
+        rng = _CaseRng(np.random.PCG64(self.seed))
+        rng.pattern = pattern
+        return self.function(rng, **self.parameters)
 
 
 _CASES: list[LayerCase] = []
@@ -111,7 +123,7 @@ def fitted(
     array = np.asarray(numbers)
     if type not in ("uint8", "int8", "int16"):
         return tensor(array.astype(DataType.BFloat16.dtype if type == "bfloat16" else type), constant=constant)
-    limits, low, high = np.iinfo(type), array.min(initial=0), array.max(initial=1e-3)
+    limits, low, high = np.iinfo(type), array.min(initial=0), max(array.max(initial=0), 1e-3)
     if symmetric or type == "int16":
         scale, offset = max(high, -low) / ((limits.max - limits.min) // 2), (limits.max + limits.min + 1) // 2
     else:
@@ -124,5 +136,8 @@ def fitted(
 def sample(
     rng: Rng, shape: Shape, type: str = "float32", low: float = -2, high: float = 2, **options: bool
 ) -> ConstTensor:
-    """Uniform random numbers, `fitted` to a type."""
+    """Uniform random numbers, `fitted` to a type. Real ones that are not constant take the case's pattern, if any."""
+    if isinstance(rng, _CaseRng) and rng.pattern and type in _REAL_TYPES and not options.get("constant"):
+        whole_range = fitted([low, high], type, **options)
+        return encoded(patterned(rng.pattern, shape, low, high), whole_range)
     return fitted(rng.random(shape) < 0.5 if type == "bool" else rng.uniform(low, high, shape), type, **options)

@@ -12,6 +12,7 @@ from armpy.backends.single import held_tensors
 from armpy.backends.workloads import IWorkloadFactory
 from armpy.conformance.calls import Call, LayerCase
 from armpy.conformance.contract import compare
+from armpy.conformance.patterns import PATTERNS
 from armpy.layers.base import HostLayer
 from armpy.value import Array, Value
 
@@ -22,13 +23,9 @@ def check(case: LayerCase, backend: str) -> bool:
     Returns whether the backend took any layer.
     """
     call = case.call()
-    network, layer = build(call)
-    runtime = ann.IRuntime()
-    optimized, _ = ann.Optimize(network, [backend, "CpuRef"], runtime.GetDeviceSpec())
-    network_id, _ = runtime.LoadNetwork(optimized)
-    outputs = ann.make_output_tensors(enumerate(expected.GetInfo() for expected in call.expected))
-    runtime.EnqueueWorkload(network_id, [pair for pair in enumerate(call.inputs) if not _is_constant(pair[1])], outputs)
-    _compare_all(call, ann.workload_tensors_to_ndarray(outputs), "the network")
+    layer, optimized = _check_network(call, backend, "the network")
+    pattern = PATTERNS[case.seed % len(PATTERNS)]  # each needs a network of its own, so a layer's cases share them out
+    _check_network(case.call(pattern), backend, f"the network, given the {pattern}")
 
     inferred = layer.InferOutputShapes([given.GetShape() for given in call.inputs])
     wanted = [expected.GetShape() for expected in call.expected]
@@ -43,6 +40,17 @@ def check(case: LayerCase, backend: str) -> bool:
     if support:
         _compare_all(call, run_workload(call, layer, backend), "the workload")
     return len(refused) < len(optimized.GetPlacement())
+
+
+def _check_network(call: Call, backend: str, route: str) -> tuple[ann.IConnectableLayer, ann.IOptimizedNetwork]:
+    network, layer = build(call)
+    runtime = ann.IRuntime()
+    optimized, _ = ann.Optimize(network, [backend, "CpuRef"], runtime.GetDeviceSpec())
+    network_id, _ = runtime.LoadNetwork(optimized)
+    outputs = ann.make_output_tensors(enumerate(expected.GetInfo() for expected in call.expected))
+    runtime.EnqueueWorkload(network_id, [pair for pair in enumerate(call.inputs) if not _is_constant(pair[1])], outputs)
+    _compare_all(call, ann.workload_tensors_to_ndarray(outputs), route)
+    return layer, optimized
 
 
 def build(call: Call) -> tuple[ann.INetwork, ann.IConnectableLayer]:

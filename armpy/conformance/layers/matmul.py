@@ -40,7 +40,7 @@ def batch_matmul(rng: Rng, type: str, layout: str, transpose_x: bool, transpose_
 
 @layer_case(type=("float32", "int8"), adjoint=("X", "Y", "XY"), size=(1, 2, 4))
 def adjoint_is_the_determinant_times_the_inverse(rng: Rng, type: str, adjoint: str, size: int) -> Call:
-    x, y = sample(rng, (2, size, size), type), sample(rng, (2, size, size), type)
+    x, y = (fitted(rng.uniform(-2, 2, (2, size, size)), type) for _ in "xy")  # a pattern would be singular
     left, right = (
         np.linalg.det(matrices)[:, None, None] * np.linalg.inv(matrices) if name in adjoint else matrices
         for name, matrices in (("X", real(x)), ("Y", real(y)))

@@ -52,7 +52,8 @@ def draw_params(rng: Rng, d: LstmDescriptor, matrices: str, peepholes: str, rest
         kinds[f"m_CellTo{gate}Weights"] = (UNITS,), peepholes
         kinds[f"m_{gate}LayerNormWeights"] = kinds[BIASES[gate]] = (UNITS,), rest
     del kinds["m_CellToCellWeights"]
-    return LstmInputParams(**{name: sample(rng, *kind, -0.5, 0.5, symmetric=True) for name, kind in kinds.items()})
+    drawn = {name: sample(rng, *kind, -0.5, 0.5, symmetric=True, constant=True) for name, kind in kinds.items()}
+    return LstmInputParams(**drawn)
 
 
 def draw_bias(rng: Rng, count: int, scale: float) -> ConstTensor:
@@ -68,7 +69,8 @@ def oracle_step(d: LstmDescriptor, w: dict[str, Array], x: Array, h: Array, c: A
         if d.m_PeepholeEnabled and name != "Cell":
             sums = [sums[u] + w[f"m_CellTo{name}Weights"][u] * cell[u] for u in range(UNITS)]
         if d.m_LayerNormEnabled:
-            sums = [(sums[u] - np.mean(sums)) / np.std(sums) * w[f"m_{name}LayerNormWeights"][u] for u in range(UNITS)]
+            deviation = np.std(sums) or 1
+            sums = [(sums[u] - np.mean(sums)) / deviation * w[f"m_{name}LayerNormWeights"][u] for u in range(UNITS)]
         return [function(sums[u] + w[BIASES[name]][u]) for u in range(UNITS)]
 
     def clipped(values: list[float], limit: float) -> list[float]:

@@ -74,6 +74,14 @@ def largest_sums_do_not_saturate(model: ModelBuilder, type: str, depth: int) -> 
     model.op("FULLY_CONNECTED", [x, weights, None], model.tensor(type, scale=depth * 300, zero_point=0))
 
 
+@case(accelerated="CpuAcc")
+def output_steps_finer_than_the_products_need_no_bias(model: ModelBuilder) -> None:
+    x, weights = (
+        make((3, 8), "qint8", scale=1, zero_point=0, low=-2, high=2) for make in (model.input, model.constant)
+    )
+    model.op("FULLY_CONNECTED", [x, weights, None], model.tensor("qint8", scale=0.25, zero_point=0))
+
+
 @case(asymmetric=(False, True), accelerated=True)
 def dynamic_range_applies_a_fused_tanh(model: ModelBuilder, asymmetric: bool) -> None:
     x, weights, *_ = operands(model, "dynamic", (3, 16), (9, 16))

@@ -63,7 +63,7 @@ def check_weighted(layer: Any) -> None:
         scales = weights.quantization.scales
         largest = scales.item(scales.argmax()) * source.scale / target.scale
         if largest >= 1:
-            start = np.abs(bias.data, dtype=np.int64).max(initial=0)
+            start = np.abs(bias.data, dtype=np.int64).max(initial=0) if bias else 0
             need(largest * (start + 255 * 255 * layer.depth) < 1 << 31, "a rescaled sum could overflow 32 bits")
     else:
         need(is_float32(source, target), "the only float type is float32")
