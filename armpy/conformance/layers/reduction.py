@@ -34,7 +34,7 @@ def _reduced(function: Callable[[list[float]], Any], x: Array, axes: Sequence[in
 @layer_case(operation=_ORACLES, type=[*ARMNN_TYPES, "int32"], axes=[[1]], keep=[False])
 @layer_case(operation=_ORACLES, type=["float32"], axes=[[], [2, 0]], keep=[False, True])
 def reduce(rng: Rng, operation: str, type: str, axes: list[int], keep: bool) -> Call:
-    x = sample(rng, (2, 3, 4), type, -5, 5)
+    x = sample(rng, (2, 3, 4), type, -4, 5)  # lopsided, or a ramp would sum to nothing but rounding
     y = fitted(_reduced(_ORACLES[operation], real(x), axes, keep), type)
     descriptor = ann.ReduceDescriptor(keep, axes, ann.ReduceOperation[operation])
     return Call("AddReduceLayer", descriptor, inputs=[x], expected=[y])
