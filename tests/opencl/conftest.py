@@ -13,3 +13,9 @@ def gpu(request):
     from armpy.backends.opencl.choice import chosen_device
 
     return chosen_device()
+
+
+@pytest.fixture
+def plain_tiles(gpu, monkeypatch):
+    """The choices that a CPU gets, whatever the device: no local tiles, and no split depth."""
+    monkeypatch.setattr(gpu, "capacity", gpu.capacity._replace(is_gpu=False))

@@ -26,7 +26,7 @@ def test_no_kernel_leaves_its_tensors_or_races(tmp_path):
     assert reported == ""
     folder = Path(armpy.backends.opencl.__file__).with_name("kernels")
     sources = "".join(path.read_text() for path in folder.iterdir())
-    assert set(printed.splitlines()[-1].split()) == set(re.findall(r"kernel void (\w+)", sources))
+    assert set(printed.splitlines()[-1].split()) == set(re.findall(r"(?m)^kernel.* void (\w+)", sources))
 
 
 def test_a_device_with_small_work_groups_gives_the_same_results(tmp_path):

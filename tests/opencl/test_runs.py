@@ -112,7 +112,7 @@ def test_a_forked_child_gets_an_error_and_no_hang(stack):
     assert process.exitcode == 0
 
 
-def test_the_profiler_has_the_device_time_of_each_launch(stack):
+def test_the_profiler_has_the_device_time_of_each_launch(stack, plain_tiles):
     loaded = Loaded(stack.build())
     assert loaded.labels(stack.feeds()[0]) == ["upload", *["product"] * 6, "download"]
     (timed,) = loaded.runtime.GetProfiler(loaded.id).runs

@@ -86,7 +86,7 @@ def test_a_failed_build_has_the_log_of_the_compiler(programs, gpu, monkeypatch):
         compiles(programs, gpu)
 
 
-def test_sizes_and_activations_need_no_new_programs(gpu, model):
+def test_sizes_and_activations_need_no_new_programs(plain_tiles, model):
     from armpy.backends.opencl import programs
 
     y, inputs = model.input((1, 9, 9, 8)), 8
@@ -98,7 +98,7 @@ def test_sizes_and_activations_need_no_new_programs(gpu, model):
 
 
 @pytest.fixture
-def tunable(gpu, model):
+def tunable(plain_tiles, model):
     """It has each kind of work-group: tiles, a flat range, and each way of sharing a job."""
     y = model.op("MEAN", [convolve(model, convolve(model, model.input((1, 6, 7, 8)), 8, 36), 36, size=3), [1, 2]])
     y = model.op("FULLY_CONNECTED", [y, model.constant((21, 36)), None])

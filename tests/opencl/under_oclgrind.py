@@ -42,7 +42,8 @@ def main(stride):
     for case in operator_cases()[::stride]:
         if is_small(model := case.model()):
             check(model, "GpuAcc")
-    assert not pytest.main([str(Path(__file__).with_name("test_kernels.py")), "--seeds=1", "-qpno:cacheprovider"])
+    files = [str(Path(__file__).with_name(name)) for name in ("test_kernels.py", "test_tiles.py")]
+    assert not pytest.main([*files, "--seeds=1", "-qpno:cacheprovider", "-k", "test_kernels or an_infinity or one_row"])
     print(*{call.args[1] for call in programs.program.call_args_list})
 
 

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
-from armpy.backends.opencl.abi import ALIGNMENT
+from armpy.backends.opencl.abi import ALIGNMENT, LARGEST_GROUP
+from armpy.backends.opencl.tiles import Capacity
 from armpy.errors import ClRuntimeUnavailableException, RuntimeException
 from armpy.value import Array
 
@@ -25,6 +26,10 @@ class Device:
         self.name: str = handle.name.strip()
         self.identity = " | ".join([self.name, handle.version, handle.driver_version, handle.platform.version])
         self.largest_buffer: int = min(handle.max_mem_alloc_size, _LARGEST_OFFSET)
+        self.largest_group: int = min(handle.max_work_group_size, *handle.max_work_item_sizes[:2], LARGEST_GROUP)
+        self.deepest_group: int = handle.max_work_item_sizes[2]
+        is_gpu, local = bool(handle.type & cl.device_type.GPU), handle.local_mem_type == cl.device_local_mem_type.LOCAL
+        self.capacity = Capacity(handle.max_compute_units, is_gpu, handle.local_mem_size, local)
         self.context = cl.Context([handle])
         self.queue = cl.CommandQueue(self.context)
         self.timed_queue = cl.CommandQueue(self.context, properties=cl.command_queue_properties.PROFILING_ENABLE)

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import pyopencl as cl
 
-from armpy.backends.opencl.abi import LARGEST_GROUP, declarations
+from armpy.backends.opencl.abi import declarations
 from armpy.backends.opencl.device import Device
 from armpy.backends.opencl.files import write_whole
 from armpy.errors import ClRuntimeUnavailableException, RuntimeException
@@ -65,7 +65,7 @@ def program(device: Device, name: str, options: str) -> Program:
         warnings.simplefilter("ignore", cl.CompilerWarning)  # some drivers always have something to say
         handle = _from_cache(device, path, flags) or _from_source(device, source, path, flags)
         limit, info = cl.Kernel(handle, name).get_work_group_info, cl.kernel_work_group_info
-        largest = min(limit(info.WORK_GROUP_SIZE, device.handle), *device.handle.max_work_item_sizes[:2], LARGEST_GROUP)
+        largest = min(limit(info.WORK_GROUP_SIZE, device.handle), device.largest_group)
         return Program(name, options, handle, largest, limit(info.PREFERRED_WORK_GROUP_SIZE_MULTIPLE, device.handle))
 
 

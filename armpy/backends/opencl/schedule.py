@@ -47,6 +47,8 @@ class Step(NamedTuple):
     width: int
     """How wide a work-group should be along axis 0, if there are more axes."""
     multiply_adds: int
+    group: Shape | None
+    """The work-group, if the kernel depends on it. The extents then count work-groups."""
 
     @property
     def tensors(self) -> list[Tensor]:
@@ -123,6 +125,10 @@ class Builder:
         to, origin, size = (n * target.dtype.itemsize for n in (target_start, source_start, count))
         return to % ALIGNMENT == origin % ALIGNMENT == 0 and self._places.share_memory(target, to, source, origin, size)
 
+    def program(self, kernel: str, **defines: int) -> Program:
+        """Each distinct set of `defines` is another program to build, so most sizes and types are arguments."""
+        return self._program(kernel, " ".join(f"-D{name}={int(value)}" for name, value in defines.items()))
+
     def launch(
         self,
         kernel: str,
@@ -130,13 +136,12 @@ class Builder:
         *arguments: Any,
         width: int = 0,
         multiply_adds: int = 0,
+        group: Shape | None = None,
         **defines: int,
     ) -> None:
-        """Each distinct set of `defines` is another program to build, so sizes and types are arguments."""
         if 0 not in extents:
-            options = " ".join(f"-D{name}={int(value)}" for name, value in defines.items())
-            built = self._program(kernel, options)
-            self.steps.append(Step(self.layer, built, extents, arguments, width, multiply_adds))
+            built = self.program(kernel, **defines)
+            self.steps.append(Step(self.layer, built, extents, arguments, width, multiply_adds, group))
 
 
 class Schedule(NamedTuple):

@@ -32,11 +32,13 @@ def _shaped(step: Step, size: int, width: int) -> Group:
 
 
 def default_group(step: Step) -> Group:
-    return _shaped(step, max(_USUAL_GROUP, step.program.group_multiple), step.width)
+    return _shaped(step, max(_USUAL_GROUP, step.program.group_multiple), step.width or 1)
 
 
 def launch_sizes(step: Step, group: Group) -> tuple[tuple[int, ...], tuple[int, ...]]:
     """The global and local sizes. An axis whose work-items share one job is a single group long."""
+    if step.group:
+        return tuple([(n or 1) * size for n, size in zip(step.extents, step.group, strict=True)]), step.group
     local = (*group, 1)[: len(step.extents)]
     return tuple([divide_up(n or 1, size) * size for n, size in zip(step.extents, local, strict=True)]), local
 
@@ -53,7 +55,7 @@ class Tuner:
         self._unsaved = False
 
     def group(self, step: Step, seconds: Callable[[Group], float]) -> Group:
-        if not (self._level or self._groups):
+        if step.group or not (self._level or self._groups):
             return default_group(step)
         key = f"{step.program.name} {step.program.options} {list(step.extents)} {step.multiply_adds} {step.bytes_moved}"
         if key in self._groups and self._groups[key] in _candidates(step, max(_SEARCHES)):

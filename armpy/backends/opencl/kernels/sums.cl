@@ -5,35 +5,59 @@
 
 #if SOURCE == Type_UInt8
 typedef int4 Sums;
+typedef uchar4 SourceQuad;
 #define TO_SUMS convert_int4
 #define MULTIPLY_ADD mad24
 #else
 typedef float4 Sums;
+#if SOURCE == Type_Half
+typedef ushort4 SourceQuad;
+#else
+typedef float4 SourceQuad;
+#endif
 #define TO_SUMS convert_float4
 #define MULTIPLY_ADD(a, b, c) ((a) * (b) + (c))
 #endif
 
-Sums source_quad(Tensor t, int quad) {
+#if WEIGHTS == Type_Int8
+typedef char4 WeightQuad;
+#elif WEIGHTS == Type_Int16
+typedef short4 WeightQuad;
+#elif WEIGHTS == Type_Half
+typedef ushort4 WeightQuad;
+#else
+typedef float4 WeightQuad;
+#endif
+
+// Loading and widening are apart, so that a kernel can have many loads under way before it needs the first.
+// Nothing is read where `inside` is false, and the result is then zero.
+SourceQuad load_source(Tensor t, int quad, bool inside) {
+    return inside ? ELEMENTS(SourceQuad, t)[quad] : (SourceQuad)0;
+}
+
+Sums widen_source(Tensor t, SourceQuad stored, bool inside) {
 #if SOURCE == Type_UInt8
     const uchar flip = t.type == Type_Int8 ? 128 : 0;
-    return convert_int4(ELEMENTS(uchar4, t)[quad] ^ flip) - (t.zero + flip);
+    return convert_int4(stored ^ (uchar)(inside ? flip : 0)) - (inside ? t.zero + flip : 0);
 #elif SOURCE == Type_Half
-    return vloada_half4(quad, ELEMENTS(half, t));
+    return vloada_half4(0, (const half *)&stored);
 #else
-    return ELEMENTS(float4, t)[quad];
+    return stored;
 #endif
 }
 
+Sums source_quad(Tensor t, int quad, bool inside) { return widen_source(t, load_source(t, quad, inside), inside); }
+
+WeightQuad load_weights(Tensor t, int quad, bool inside) {
+    return inside ? ELEMENTS(WeightQuad, t)[quad] : (WeightQuad)0;
+}
+
 // Integer weights have had their zero points taken out.
-Sums weight_quad(Tensor t, int quad) {
-#if WEIGHTS == Type_Int8
-    return TO_SUMS(ELEMENTS(char4, t)[quad]);
-#elif WEIGHTS == Type_Int16
-    return TO_SUMS(ELEMENTS(short4, t)[quad]);
-#elif WEIGHTS == Type_Half
-    return vloada_half4(quad, ELEMENTS(half, t));
+Sums widen_weights(WeightQuad stored) {
+#if WEIGHTS == Type_Half
+    return vloada_half4(0, (const half *)&stored);
 #else
-    return ELEMENTS(float4, t)[quad];
+    return TO_SUMS(stored);
 #endif
 }
 
@@ -61,10 +85,7 @@ void finish(Sums sums, int quad, int at, int count, Tensor target, Tensor residu
 
 #define UNROLLED(i, count) _Pragma("unroll") for (int i = 0; i < (count); i++)
 
-// Runs a statement on each of a tile's sums in turn, as sums[0]. Shifting the rest down keeps every index constant,
-// so the tile stays in registers although the long epilogue is compiled only once.
-#define DRAIN(sums, count, i, statement)                 \
-    _Pragma("unroll 1") for (int i = 0; i < (count); i++) { \
-        statement;                                       \
-        UNROLLED(k, (count) - 1) sums[k] = sums[k + 1];  \
-    }
+// Drops the first few of a tile's sums. Taking them from the front keeps every index constant, so the tile stays in
+// registers although the long epilogue is compiled only once.
+#define SHIFT(sums, count, few) UNROLLED(k, (count) - (few)) sums[k] = sums[k + (few)]
+#define ROLLED(i, count) _Pragma("unroll 1") for (int i = 0; i < (count); i++)

@@ -12,8 +12,8 @@ from armpy.backends.matrices import as_fully_connected, batch_offsets, matmul_pa
 from armpy.backends.opencl.abi import Pitches, Window
 from armpy.backends.opencl.lowering import Lowered, is_float, lowers
 from armpy.backends.opencl.lowerings.epilogue import Epilogue
+from armpy.backends.opencl.lowerings.gemm import launch_product
 from armpy.backends.opencl.lowerings.movement import staged
-from armpy.backends.opencl.lowerings.products import launch_product
 from armpy.backends.opencl.schedule import Builder
 from armpy.backends.simpler import in_float32
 from armpy.backends.strided import View, broadcast_strides, dense_strides

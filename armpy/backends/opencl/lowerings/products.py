@@ -11,20 +11,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from armpy.backends.lowering import need
-from armpy.backends.opencl.abi import TYPES, Pitches, Type, Window
+from armpy.backends.opencl.abi import TYPES, Pitches, Window
 from armpy.backends.opencl.lowering import Lowered, is_float, lowers
 from armpy.backends.opencl.lowerings.epilogue import Epilogue
+from armpy.backends.opencl.lowerings.gemm import launch_product, operand_types
 from armpy.backends.opencl.lowerings.movement import staged
 from armpy.backends.opencl.lowerings.windows import check_window, window_of
 from armpy.backends.opencl.schedule import Builder, Tensor
+from armpy.backends.opencl.tiles import depthwise_columns
 from armpy.backends.strided import View
 from armpy.backends.weights import LONGEST_EXACT_SUM, centered_filters, real_bias, real_filters
 from armpy.layers.convolution import Convolution2d, DepthwiseConvolution2d, TransposeConvolution2d
 from armpy.layers.matmul import FullyConnected
 from armpy.network.graph import AnyLayer
 from armpy.value import Array, Value, divide_up, is_bytes
-
-_TILE_ROWS = 4
 
 
 @lowers(Convolution2d, DepthwiseConvolution2d, TransposeConvolution2d, FullyConnected)
@@ -42,33 +42,6 @@ def lower_weighted(fused: AnyLayer) -> Lowered:
         check_window(layer)
     depthwise = isinstance(layer, DepthwiseConvolution2d)
     return functools.partial(_emit_depthwise if depthwise else _emit_convolution, epilogue=epilogue)
-
-
-def _operand_types(source: Tensor, weights: Tensor) -> dict[str, Type]:
-    return {"SOURCE": Type.UInt8 if source.type == Type.Int8 else source.type, "WEIGHTS": weights.type}
-
-
-def launch_product(
-    builder: Builder,
-    finish: list[Any],
-    source: Tensor,
-    weights: Tensor,
-    slices: Array,
-    window: Window,
-    pitches: Pitches,
-) -> None:
-    """`slices` has a row of offsets for each group or matrix: source and weights in quads, target, terms in quads."""
-    blocks, rows = divide_up(window.channels, 8), _TILE_ROWS if window.pixels > 1 else 1
-    depth = window.size_y * window.size_x * 4 * pitches.depth_quads
-    builder.launch(
-        "product",
-        (blocks, divide_up(window.pixels, rows) if rows > 1 else None, len(slices)),
-        *(*finish, source, weights, builder.table(slices), window, pitches),
-        width=8 if blocks >= 6 else 2,
-        multiply_adds=len(slices) * window.pixels * window.channels * depth,
-        ROWS=rows,
-        **_operand_types(source, weights),
-    )
 
 
 class _Weights:
@@ -127,13 +100,15 @@ def _emit_depthwise(builder: Builder, epilogue: Epilogue) -> None:
     source = _in_quads(builder, layer.input, layer.groups, window.channels // layer.groups)
     weights = _Weights(builder, layer, 1)
     filters = weights.tensor((), lambda filters: filters.reshape(window.channels, -1).T, 4)
-    tiles = window.pixels // window.columns * divide_up(window.columns, 4)
+    columns = depthwise_columns(builder.device.capacity, layer.output.size // 4)
+    tiles = window.pixels // window.columns * divide_up(window.columns, columns)
     builder.launch(
         "depthwise",
         [tiles * divide_up(window.channels, 4)],
         *(*epilogue.arguments(builder, *weights.terms), source, filters, window),
         multiply_adds=layer.output.size * layer.depth,
-        **_operand_types(source, filters),
+        COLUMNS=columns,
+        **operand_types(source, filters),
     )
 
 
@@ -189,7 +164,8 @@ def _emit_convolution(builder: Builder, epilogue: Epilogue) -> None:
         filters = weights.tensor((groups, y.taps, x.taps), functools.partial(arrange, (y.taps, x.taps)), 4, 8)
         sizes = height, width, y.outputs, x.outputs, images * y.outputs * x.outputs, channels, len(y.taps), len(x.taps)
         window = Window(*sizes, y.stride, x.stride, y.dilation, x.dilation, y.before, x.before)
-        pitches = Pitches(groups * quads, quads, rows * columns * outputs, y.step * columns * outputs, x.step * outputs)
+        row_pitch = y.step * columns * outputs if y.step * x.step > 1 else 0
+        pitches = Pitches(groups * quads, quads, rows * columns * outputs, row_pitch, x.step * outputs)
         group_weights = len(y.taps) * len(x.taps) * 4 * quads * 2 * divide_up(channels, 8)
         slices = np.outer(np.arange(groups), (quads, group_weights, channels, divide_up(channels, 4)))
         slices[:, 2] += (y.start * columns + x.start) * outputs

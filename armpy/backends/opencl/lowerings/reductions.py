@@ -11,6 +11,7 @@ from armpy.backends.lowering import need
 from armpy.backends.opencl.abi import OP
 from armpy.backends.opencl.lowering import Emitter, Lowered, element_strides, lowers, need_real
 from armpy.backends.opencl.schedule import Builder, Tensor
+from armpy.backends.opencl.tiles import row_lanes
 from armpy.backends.simpler import reduction_passes
 from armpy.layers.normalization import L2Normalization
 from armpy.layers.reduction import ArgMinMax, Reduce
@@ -24,16 +25,13 @@ _FOLDS |= {"Any": "Maximum", "All": "Minimum"}
 _LONG_REDUCTION = 4096
 
 
-def _lanes(count: int) -> int:
-    """How many work-items share a row."""
-    return 16 if count <= 1024 else 64
-
-
 def _launch(
     builder: Builder, target: Tensor, source: Tensor, op: str, factor: float, sizes: Shape, gives_index: bool = False
 ) -> None:
     count, inner, size = sizes
-    extents, width = ((None, size), _lanes(count)) if inner == 1 else ((size, None), 16)
+    extents, width = (
+        ((None, size), row_lanes(builder.device.capacity, size, count)) if inner == 1 else ((size, None), 16)
+    )
     builder.launch("reduce", extents, target, source, OP[op], gives_index, float(factor), *sizes, width=width)
 
 
@@ -90,7 +88,8 @@ def _normalizing(
         walk = builder.walk(source.shape[:-1], [element_strides(mask or source, source.shape)[:-1]])
         tensors = [builder.real(value) for value in (target, source, mask)]
         arguments = OP[op], float(scale), float(parameter), count, inner, rows
-        builder.launch("normalize_rows", (None, rows), *tensors, *walk, *arguments, width=_lanes(count))
+        lanes = row_lanes(builder.device.capacity, rows, count)
+        builder.launch("normalize_rows", (None, rows), *tensors, *walk, *arguments, width=lanes)
 
     return emit
 
