@@ -89,6 +89,11 @@ def test_joining_copies_only_what_would_lose_its_alignment(model, length, copies
     assert check(model).count("copy") == copies
 
 
+def test_a_sum_keeps_what_is_left_when_its_terms_cancel(model):
+    model.op("SUM", [model.input(np.float32([[1e8, 3, -1e8] * 11, [np.inf, 3, 1] * 11])), [1]])
+    check(model, expected=[np.float32([33, np.inf])])
+
+
 def test_64_bit_sums_carry(model):
     model.op(
         "SCATTER_ND", [model.input([[1], [1], [1]]), model.input(np.int64([2**32 - 1, 5, -(2**40)])), [2]], "int64"

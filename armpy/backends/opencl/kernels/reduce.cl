@@ -5,12 +5,19 @@
 
 typedef struct {
     float value;
+    float lost;  // what rounding has taken from a sum, which matters where its terms cancel
     int index;
 } Partial;
 
 Partial fold(int op, Partial x, Partial y) {
-    if (op == Op_Add || op == Op_Mul) {
-        x.value = op == Op_Add ? x.value + y.value : x.value * y.value;
+    if (op == Op_Add) {
+        const float sum = x.value + y.value, taken = sum - x.value;
+        x.lost += y.lost + ((x.value - (sum - taken)) + (y.value - taken));
+        x.value = sum;
+        return x;
+    }
+    if (op == Op_Mul) {
+        x.value *= y.value;
         return x;
     }
     const bool beats = isnan(y.value) || (op == Op_Maximum ? y.value > x.value : y.value < x.value);
@@ -26,10 +33,10 @@ kernel void reduce(TENSOR(target), TENSOR(source), int op, int gives_index, floa
     const int start = item < size ? outer * (count - 1) * inner + item : 0;
 
     const float neutral = op == Op_Add ? 0 : op == Op_Mul ? 1 : op == Op_Maximum ? -INFINITY : INFINITY;
-    Partial own = {neutral, INT_MAX};
+    Partial own = {neutral, 0, INT_MAX};
     for (int i = lane; i < count && item < size; i += lanes) {
         const float x = load(source, start + i * inner);
-        const Partial next = {gives_index && isnan(x) ? neutral : x, i};  // NaN wins a fold, and loses a search
+        const Partial next = {gives_index && isnan(x) ? neutral : x, 0, i};  // NaN wins a fold, and loses a search
         own = fold(op, own, next);
     }
 
@@ -40,5 +47,5 @@ kernel void reduce(TENSOR(target), TENSOR(source), int op, int gives_index, floa
     if (lane || item >= size) return;
     for (int other = 1; other < lanes; other++) own = fold(op, own, shares[slot + other * step]);
     if (gives_index) store_integer(target, item, own.index);
-    else store(target, item, own.value * factor);
+    else store(target, item, (op == Op_Add && isfinite(own.lost) ? own.value + own.lost : own.value) * factor);
 }
