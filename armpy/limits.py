@@ -4,6 +4,8 @@ MAX_RANK = 16
 MAX_TENSOR_BYTES = 1 << 32
 MAX_SUBGRAPH_NESTING = 32
 PLANS_PER_STAGE = 8
+SYMBOLIC_PLANS_PER_STAGE = 32
+"""Each serves a whole class of shapes."""
 FOLDING_ALLOWANCE = 1 << 24
 """A constant that passes 16 times its operands' bytes by more than this is made when the network runs."""
 SUBGRAPH_PLAN_BYTES = 1 << 24

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from armpy._kernels.sizes import minimum
 from armpy.errors import allocates
 from armpy.quantization import Quantization
 
@@ -21,6 +22,7 @@ class Value:
 
     Strings are object arrays of `bytes`. `quantization` is None for floats and plain integers.
     `stored` may be narrower than `dtype` (float16 weights), so that a backend can keep it narrow.
+    While a plan is made, a shape may have symbolic sizes, and so may a constant that follows from shapes.
     """
 
     __slots__ = ("dtype", "name", "quantization", "shape", "stored")
@@ -56,6 +58,16 @@ class Value:
         """A constant's elements. Never write to them."""
         assert self.stored is not None
         return self.stored.astype(self.dtype, copy=False)
+
+    @property
+    def holds_sizes(self) -> bool:
+        """Whether it is a constant with symbolic elements, which `data` would pin."""
+        return self.stored is not None and self.stored.dtype.hasobject and not self.dtype.hasobject
+
+    @property
+    def numbers(self) -> Array:
+        """`data`, or an object array if it holds sizes."""
+        return self.stored if self.stored is not None and self.holds_sizes else self.data
 
     @property
     def rank(self) -> int:
@@ -113,9 +125,18 @@ def divide_up(amount: int, size: int) -> int:
     return (amount + size - 1) // size
 
 
+def round_up(amount: int, multiple: int) -> int:
+    return divide_up(amount, multiple) * multiple
+
+
 @allocates
 def owned_copy(array: Array) -> Array:
     return np.array(array, order="C")
+
+
+def object_array(items: Sequence[object]) -> Array:
+    """A vector. Symbolic sizes stay as they are."""
+    return np.fromiter(items, object, len(items))
 
 
 def is_float32(*values: Value) -> bool:
@@ -139,11 +160,11 @@ def all_constant(values: Iterable[Value]) -> bool:
 
 
 def is_concrete(shape: Shape) -> bool:
-    return not shape or min(shape) >= 0
+    return bool(minimum(0, *shape) == 0)
 
 
 def fits(shape: Shape, declared: Shape) -> bool:
     """Whether a shape is one of those that a declaration with unknown dimensions stands for."""
     if declared in (shape, UNKNOWN_SHAPE):
         return True
-    return len(declared) == len(shape) and all(a in (b, -1) for a, b in zip(declared, shape, strict=True))
+    return len(declared) == len(shape) and all(a in (-1, b) for a, b in zip(declared, shape, strict=True))

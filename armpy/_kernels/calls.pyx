@@ -1,61 +1,567 @@
-"""EnqueueWorkload's usual case, with no Python between the caller's tensors and the kernels."""
+"""A program as one native call, with no Python between the caller's arrays and the kernels. Every door uses it."""
 
+cimport cython
+from cpython.buffer cimport PyBUF_STRIDES, PyBUF_WRITABLE, PyBuffer_IsContiguous, PyBuffer_Release, PyObject_GetBuffer
+from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
+from libc.stdint cimport int32_t
+from libc.stdlib cimport calloc, free, realloc
+from libc.string cimport memcpy, memmove
+
+from armpy._kernels.copies cimport copy_of
 from armpy._kernels.engine cimport Runner
+from armpy._kernels.table cimport MAX_RANK
+
+import numpy as np
+
+cdef object empty = np.empty
 
 
-cdef class TensorCall:
-    """Runs on lists of (binding id, tensor) that are in order, and exactly of the planned shapes and types.
+cdef void* allocate(Py_ssize_t count, size_t size) except NULL:
+    cdef void* memory = calloc(count + 1, size)
+    if memory == NULL:
+        raise MemoryError
+    return memory
 
-    A binding is (id, class of its tensors, dtype, shape, the runner's tensor or -1 for an input that it does not read).
+
+cdef inline bint same_form(const TensorRecord* a, const TensorRecord* b) noexcept nogil:
+    cdef Py_ssize_t axis
+    if a.rank != b.rank or a.nbytes != b.nbytes:
+        return False
+    for axis in range(a.rank):
+        if a.shape[axis] != b.shape[axis]:
+            return False
+    return True
+
+
+cdef inline void copy_form(TensorRecord* target, const TensorRecord* source) noexcept nogil:
+    cdef Py_ssize_t axis
+    target.rank, target.nbytes = source.rank, source.nbytes
+    for axis in range(source.rank):
+        target.shape[axis] = source.shape[axis]
+
+
+cdef inline tuple shape_of(const TensorRecord* form):
+    return tuple([form.shape[axis] for axis in range(form.rank)])
+
+
+cdef bint view_of(array, char** data, TensorRecord* form, int flags) except -1:
+    """Returns whether kernels can use the array as it is."""
+    cdef Py_buffer view
+    PyObject_GetBuffer(array, &view, PyBUF_STRIDES | flags)
+    cdef bint usable = PyBuffer_IsContiguous(&view, b"C") and <size_t>view.buf % min(view.itemsize, 4) == 0
+    data[0], form.rank, form.nbytes = <char*>view.buf, view.ndim, view.len
+    memcpy(form.shape, view.shape, min(view.ndim, <int>MAX_RANK) * sizeof(Py_ssize_t))
+    PyBuffer_Release(&view)
+    if form.rank > MAX_RANK:
+        raise ValueError(f"a tensor has at most {<int>MAX_RANK} axes")
+    return usable
+
+
+cdef inline bint overlap(const char* a, Py_ssize_t a_bytes, const char* b, Py_ssize_t b_bytes) noexcept nogil:
+    return a < b + b_bytes and b < a + a_bytes
+
+
+cdef inline bint extend_key(Stage* stage, Py_ssize_t* count, int64_t number) noexcept nogil:
+    """False if there is no memory. A number that differs from the old key's makes the stage unfitted."""
+    cdef void* grown
+    if count[0] == stage.key_capacity:
+        grown = realloc(stage.key, (2 * count[0] + 16) * sizeof(int64_t))
+        if not grown:
+            return False
+        stage.key, stage.key_capacity = <int64_t*>grown, 2 * count[0] + 16
+    if count[0] >= stage.key_count or stage.key[count[0]] != number:
+        stage.key[count[0]], stage.is_fitted = number, False
+    count[0] += 1
+    return True
+
+
+cdef bint update_key(Stage* stage, const Slot* slots) noexcept nogil:
+    """The inputs of the stage's traces, as `optimizer.planner.key_of` lists them."""
+    cdef Py_ssize_t position, index, size, count = 0
+    cdef const Slot* slot
+    cdef bint fits = True
+    for position in range(stage.input_count):
+        slot = &slots[stage.slots[position]]
+        fits &= extend_key(stage, &count, slot.form.rank)
+        for index in range(slot.form.rank):
+            fits &= extend_key(stage, &count, slot.form.shape[index])
+    for position in range(stage.input_count):
+        slot, size = &slots[stage.slots[position]], stage.roles[position]
+        for index in range(slot.form.nbytes // size if size else 0):
+            fits &= extend_key(
+                stage, &count,
+                (<int64_t*>slot.data)[index] if size == 8 else (<int32_t*>slot.data)[index] if size == 4
+                else (<unsigned char*>slot.data)[index]
+            )
+    stage.is_fitted &= fits and count == stage.key_count
+    stage.key_count = count
+    return fits
+
+
+cdef inline bint own_memory(Slot* slot) noexcept nogil:
+    cdef Py_ssize_t size = max(slot.form.nbytes, slot.capacity + slot.capacity // 2)
+    if slot.form.nbytes > slot.capacity or not slot.memory:
+        PyMem_RawFree(slot.memory)
+        slot.memory = <char*>PyMem_RawMalloc(size + 64)
+        slot.capacity = size if slot.memory else 0
+    slot.data = slot.memory + (-<size_t>slot.memory & 63)
+    return slot.memory != NULL
+
+
+@cython.final
+cdef class Call:
+    """Stages in order, over numbered slots: the inputs, the variables that are read, the constants, and the rest.
+
+    It serves one caller at a time, and follows new shapes by itself for as long as each stage's plan serves them.
+
+    A stage is (planner, input slots, their key sizes, output slots). `planner(shapes, keyed bytes)` gives a Runner, or
+    None if the plan needs Python. With no planner the stage is a copy. An output is (slot, value with its type), and no
+    stage reuses its slot. The last outputs go to the variables in `writes`. `adopt(key, is_read)` gives a variable's
+    array, which is then changed in place. The call is not native until all `prerequisites` are keys of the state.
     """
 
-    cdef Runner runner
+    def __cinit__(
+        self, Py_ssize_t slot_count, Py_ssize_t input_count, list constants, list stages, list outputs, Arena arena,
+        dict state=None, reads=(), writes=(), prerequisites=(), adopt=None
+    ):
+        cdef Py_ssize_t number, position
+        cdef Stage* stage
+        cdef dict output_numbers = {slot: number for number, (slot, _) in enumerate(outputs)}
+        self.slots = <Slot*>allocate(slot_count, sizeof(Slot))
+        self.outputs = <Output*>allocate(len(outputs), sizeof(Output))
+        self.stages = <Stage*>allocate(len(stages), sizeof(Stage))
+        self.slot_count, self.output_count, self.stage_count = slot_count, len(outputs), len(stages)
+        self.input_count, self.fixed_count = input_count + len(reads), input_count + len(reads) + len(constants)
+        self.arena, self.state, self.adopt = arena, state, adopt
+        self.reads, self.writes, self.prerequisites = list(reads), list(writes), list(prerequisites)
+        self.planners, self.runners = [entry[0] for entry in stages], [None] * len(stages)
+        self.output_types = [value for _, value in outputs]
+        self.held = [None] * (self.fixed_count + self.output_count)
+        for number, constant in enumerate(constants, self.input_count):
+            self.bind_input(number, constant)
+        for slot, number in output_numbers.items():
+            self.outputs[number].slot, self.outputs[number].form.rank = slot, -1
+        for number, (planner, sources, key_sizes, targets) in enumerate(stages):
+            stage = &self.stages[number]
+            stage.is_copy, stage.input_count, stage.tensor_count = planner is None, len(sources), len(sources + targets)
+            stage.slots = <Py_ssize_t*>allocate(2 * stage.tensor_count, sizeof(Py_ssize_t))
+            stage.roles = stage.slots + stage.tensor_count
+            roles = [*key_sizes, *[output_numbers.get(slot, -1) for slot in targets]]
+            for position, (slot, role) in enumerate(zip(sources + targets, roles, strict=True)):
+                stage.slots[position], stage.roles[position] = slot, role
+
+    def __dealloc__(self):
+        cdef Py_ssize_t index
+        for index in range(self.slot_count):
+            PyMem_RawFree(self.slots[index].memory)
+        for index in range(self.stage_count):
+            free(self.stages[index].slots)
+            free(self.stages[index].key)
+        free(self.slots)
+        free(self.outputs)
+        free(self.stages)
+
+    def run(self, inputs, into=None):
+        """The results, or None if the program needs Python for these inputs. `into` offers an array for each."""
+        cdef Py_ssize_t number, count = self.output_count - len(self.writes)
+        if len(inputs) != self.input_count - len(self.reads):
+            raise ValueError(f"the call takes {self.input_count - len(self.reads)} inputs")
+        try:
+            for number, array in enumerate(inputs):
+                self.bind_input(number, array)
+            for number in range(count):
+                self.bind_output(number, None if into is None else into[number])
+            return self.held[self.fixed_count : self.fixed_count + count] if self.complete() else None
+        finally:
+            for number in range(len(inputs)):
+                self.held[number] = None
+            for number in range(count):
+                self.held[self.fixed_count + number] = None
+
+    def attach(self, dict arrays, list input_keys, list output_keys):
+        """Name the arrays that `invoke` finds in a dict. It replaces an output's there if the shape changes."""
+        counts = len(input_keys) + len(self.reads), len(output_keys) + len(self.writes)
+        if counts != (self.input_count, self.output_count):
+            raise ValueError("the call has other inputs or outputs")
+        self.arrays, self.input_keys, self.output_keys = arrays, list(input_keys), list(output_keys)
+
+    def invoke(self):
+        """Returns False if the program needs Python."""
+        cdef Py_ssize_t number
+        for number in range(len(self.input_keys)):
+            if (array := self.arrays[self.input_keys[number]]) is not self.held[number]:
+                self.bind_input(number, array)
+        for number in range(len(self.output_keys)):
+            if (array := self.arrays[self.output_keys[number]]) is not self.held[self.fixed_count + number]:
+                self.bind_output(number, array)
+        if not self.complete():
+            return False
+        for number in range(len(self.output_keys)):
+            self.arrays[self.output_keys[number]] = self.held[self.fixed_count + number]
+        return True
+
+    def detach(self):
+        """Let go of the attached arrays, until `invoke` looks for them again."""
+        cdef Py_ssize_t number
+        for number in range(len(self.input_keys)):
+            self.held[number] = None
+        for number in range(len(self.output_keys)):
+            self.held[self.fixed_count + number] = None
+
+    def prepare(self, shapes):
+        """Do what a first run on these shapes would have to. Returns the outputs' shapes if that tells them all."""
+        cdef Py_ssize_t number, axis
+        cdef TensorRecord* form
+        if self.reads or self.is_abandoned or len(shapes) != self.input_count:
+            return None
+        for number, shape in enumerate(shapes):
+            self.held[number], self.has_new_shapes, form = None, True, &self.slots[number].form
+            if len(shape) > MAX_RANK:
+                return None
+            form.rank = len(shape)
+            for axis in range(form.rank):
+                form.shape[axis] = shape[axis]
+        if self.fit_known(False) == FAILED:
+            raise self.take_error()
+        found = []
+        for number in range(self.output_count - len(self.writes)):
+            form = &self.slots[self.outputs[number].slot].form
+            if form.rank < 0:
+                return None
+            found.append(shape_of(form))
+        return found
+
+    cdef void point_input(self, Py_ssize_t number, char* data, const TensorRecord* form) noexcept nogil:
+        cdef Slot* slot = &self.slots[number]
+        if not same_form(&slot.form, form):
+            copy_form(&slot.form, form)
+            self.has_moved = self.has_new_shapes = True
+        if slot.data != data:
+            slot.data, self.has_moved = data, True
+
+    cdef void point_output(self, Py_ssize_t number, char* data, const TensorRecord* form) noexcept nogil:
+        cdef Output* output = &self.outputs[number]
+        if output.data != data or not same_form(&output.form, form):
+            copy_form(&output.form, form)
+            output.data, self.has_moved = data, True
+
+    cdef int bind_input(self, Py_ssize_t number, array) except -1:
+        """One that is strided or unaligned is copied."""
+        cdef TensorRecord form
+        cdef char* data
+        if not view_of(array, &data, &form, 0):
+            array = copy_of(array)
+            view_of(array, &data, &form, 0)
+        self.held[number] = array
+        self.point_input(number, data, &form)
+        return 0
+
+    cdef int bind_output(self, Py_ssize_t number, array) except -1:
+        cdef TensorRecord form
+        cdef char* data = NULL
+        form.rank, form.nbytes = -1, 0
+        if array is None:
+            self.has_new_shapes = True
+        elif not view_of(array, &data, &form, PyBUF_WRITABLE):
+            raise ValueError("an output must be aligned and C-contiguous")
+        self.held[self.fixed_count + number] = array
+        self.point_output(number, data, &form)
+        return 0
+
+    cdef int bind_state(self) except -1:
+        """Returns whether the prerequisites are met."""
+        cdef Py_ssize_t number, first = self.input_count - len(self.reads)
+        for key in self.prerequisites:
+            if key not in self.state:
+                return False
+        for number in range(len(self.reads)):
+            if (array := self.state.get(self.reads[number])) is None or array is not self.held[first + number]:
+                self.bind_input(first + number, self.adopt(self.reads[number], True))
+        first = self.output_count - len(self.writes)
+        for number in range(len(self.writes)):
+            if (array := self.state.get(self.writes[number])) is None or (
+                array is not self.held[self.fixed_count + first + number]
+            ):
+                self.bind_output(first + number, self.adopt(self.writes[number], False))
+        return True
+
+    cdef int complete(self) except -1:
+        """Run on what is bound, and leave an array for each output in `held`. Returns whether that was native."""
+        cdef Py_ssize_t number, first = self.output_count - len(self.writes)
+        cdef Outcome outcome = DONE
+        cdef const TensorRecord* form
+        if self.is_abandoned or self.state is not None and not self.bind_state():
+            return False
+        if self.has_new_shapes:
+            outcome = self.fit_known(True)
+            for number in range(self.output_count if outcome == DONE else 0):
+                form = &self.slots[self.outputs[number].slot].form
+                if form.rank >= 0 and not same_form(form, &self.outputs[number].form):
+                    self.bind_output(number, empty(shape_of(form), self.output_types[number].dtype))
+            self.has_new_shapes = outcome != DONE
+        if outcome == DONE:
+            with nogil:
+                outcome = self.execute()
+        if outcome == FAILED:
+            raise self.take_error()
+        if outcome == NOT_NATIVE:
+            return False
+        for number in range(self.output_count if outcome == RESHAPED else 0):
+            if not self.outputs[number].is_filled:
+                self.bind_output(number, self.result(number))
+        for number in range(len(self.writes)):
+            self.state[self.writes[number]] = self.held[self.fixed_count + first + number]
+        return True
+
+    cdef object result(self, Py_ssize_t number):
+        """A new array with an output that did not fit its memory."""
+        cdef const Slot* slot = &self.slots[self.outputs[number].slot]
+        cdef TensorRecord form
+        cdef char* data
+        array = empty(shape_of(&slot.form), self.output_types[number].dtype)
+        view_of(array, &data, &form, PyBUF_WRITABLE)
+        memcpy(data, slot.data, min(form.nbytes, slot.form.nbytes))
+        return array
+
+    cdef object take_error(self):
+        error, self.error = self.error, None
+        return error
+
+    cdef Outcome out_of_memory(self) noexcept:
+        self.error = MemoryError()
+        return FAILED
+
+    cdef Outcome reserve(self, Py_ssize_t size) noexcept:
+        try:
+            self.arena.reserve(size)
+        except BaseException as error:
+            self.error = error
+            return FAILED
+        return DONE
+
+    cdef Outcome plan(self, Py_ssize_t number) noexcept:
+        """Ask Python for the runner of a stage whose present one does not serve its inputs."""
+        cdef Stage* stage = &self.stages[number]
+        cdef const Slot* slot
+        cdef Runner runner
+        cdef list shapes = [], keyed = []
+        stage.runner = NULL
+        try:
+            self.runners[number] = None
+            for position in range(stage.input_count):
+                slot = &self.slots[stage.slots[position]]
+                shapes.append(shape_of(&slot.form))
+                if stage.roles[position]:
+                    keyed.append(slot.data[: slot.form.nbytes])
+            runner = self.runners[number] = self.planners[number](shapes, keyed)
+            if runner is not None:
+                if runner.table.tensors.count != stage.tensor_count or (
+                    runner.table.trace.run(stage.key, stage.key_count, runner.sizes.registers)
+                ):
+                    raise RuntimeError("a stage was given a plan that does not serve it")
+                stage.runner, runner.arena = <void*>runner, self.arena
+        except BaseException as error:
+            self.error = error
+            return FAILED
+        return DONE
+
+    cdef Outcome fit(self, Py_ssize_t number) noexcept nogil:
+        """Shape a stage's runner for the stage's inputs, and give its output slots their shapes."""
+        cdef Stage* stage = &self.stages[number]
+        cdef Py_ssize_t position
+        cdef Outcome outcome = DONE
+        if stage.is_copy:
+            copy_form(&self.slots[stage.slots[1]].form, &self.slots[stage.slots[0]].form)
+            return DONE
+        if not update_key(stage, self.slots):
+            return with_gil(self, OUT_OF_MEMORY, 0)
+        if not stage.is_fitted:
+            if not stage.runner or (<Runner>stage.runner).table.trace.run(
+                stage.key, stage.key_count, (<Runner>stage.runner).sizes.registers
+            ):
+                outcome = with_gil(self, PLAN, number)
+            if outcome == DONE and stage.runner and (<Runner>stage.runner).reshape():
+                outcome = with_gil(self, OUT_OF_MEMORY, 0)
+            stage.is_fitted = outcome == DONE
+        if outcome != DONE or not stage.runner:
+            return NOT_NATIVE if outcome == DONE else outcome
+        for position in range(stage.input_count, stage.tensor_count):
+            copy_form(&self.slots[stage.slots[position]].form, &(<Runner>stage.runner).records[position])
+        if (<Runner>stage.runner).needed_bytes() > self.arena.size:
+            return with_gil(self, RESERVE, (<Runner>stage.runner).needed_bytes())
+        return DONE
+
+    cdef Outcome fit_known(self, bint has_data) noexcept:
+        """Fit the stages whose shapes do not wait for another's results."""
+        cdef Py_ssize_t number, position, slot
+        cdef const Stage* stage
+        cdef Outcome outcome = DONE
+        cdef bint is_known
+        for number in range(self.stage_count):
+            stage, is_known = &self.stages[number], outcome == DONE
+            for position in range(stage.input_count):
+                slot = stage.slots[position]
+                is_known &= self.slots[slot].form.rank >= 0
+                is_known &= not stage.roles[position] or has_data and slot < self.fixed_count
+            if is_known:
+                outcome = self.fit(number)
+            for position in range(stage.input_count, 0 if is_known and outcome == DONE else stage.tensor_count):
+                self.slots[stage.slots[position]].form.rank = -1
+        return outcome
+
+    cdef void find_overlaps(self) noexcept nogil:
+        cdef Py_ssize_t number, other, count
+        cdef Output* output
+        for number in range(self.output_count):
+            output, count = &self.outputs[number], 0
+            output.replaces = -1
+            for other in range(self.input_count):
+                if overlap(output.data, output.form.nbytes, self.slots[other].data, self.slots[other].form.nbytes):
+                    output.replaces, count = other, count + 1
+            for other in range(self.output_count):
+                if other != number:
+                    count += 2 * overlap(
+                        output.data, output.form.nbytes, self.outputs[other].data, self.outputs[other].form.nbytes
+                    )
+            output.is_apart, output.replaces = count == 0, output.replaces if count == 1 else -1
+        self.has_moved = False
+
+    cdef bint is_direct(self, const Output* output, Py_ssize_t number, Py_ssize_t position) noexcept nogil:
+        """Whether a stage may write straight to the caller's memory. A call that fails leaves its inputs whole."""
+        cdef const Stage* stage = &self.stages[number]
+        cdef Py_ssize_t source
+        if not same_form(&output.form, &self.slots[output.slot].form):
+            return False
+        if output.is_apart:
+            return True
+        if output.replaces >= 0 and number == self.stage_count - 1 and not stage.is_copy:
+            for source in range(stage.input_count):
+                if stage.slots[source] == output.replaces:
+                    return (<Runner>stage.runner).may_overwrite(source, position)
+        return False
+
+    cdef Outcome run_stage(self, Py_ssize_t number) noexcept nogil:
+        cdef const Stage* stage = &self.stages[number]
+        cdef Py_ssize_t position, role
+        cdef Slot* slot
+        cdef int failure
+        for position in range(stage.input_count, stage.tensor_count):
+            slot, role = &self.slots[stage.slots[position]], stage.roles[position]
+            if role >= 0 and self.is_direct(&self.outputs[role], number, position):
+                slot.data = self.outputs[role].data
+            elif not own_memory(slot):
+                return with_gil(self, OUT_OF_MEMORY, 0)
+        if stage.is_copy:
+            memcpy(slot.data, self.slots[stage.slots[0]].data, slot.form.nbytes)
+            return DONE
+        for position in range(stage.tensor_count):
+            slot = &self.slots[stage.slots[position]]
+            if slot.form.nbytes != (<Runner>stage.runner).records[position].nbytes:
+                return with_gil(self, WRONG_TYPE, position)
+            (<Runner>stage.runner).tensors[position] = slot.data
+        if failure := (<Runner>stage.runner).run_steps(NULL):
+            return stopped(self, <Runner>stage.runner, failure)
+        return DONE
+
+    cdef Outcome execute(self) noexcept nogil:
+        """Run on the memory that was pointed at."""
+        cdef Py_ssize_t number
+        cdef Outcome outcome = DONE
+        cdef Output* output
+        cdef const Slot* slot
+        if self.is_abandoned:
+            return NOT_NATIVE
+        if self.has_moved:
+            self.find_overlaps()
+        for number in range(self.stage_count):
+            outcome = self.fit(number)
+            if outcome == DONE:
+                outcome = self.run_stage(number)
+            if outcome != DONE:
+                # Python starts again from the first stage, so do not pay for these twice on every call.
+                self.is_abandoned = outcome == NOT_NATIVE and number > 0
+                return outcome
+        for number in range(self.output_count):
+            output = &self.outputs[number]
+            slot = &self.slots[output.slot]
+            output.is_filled = same_form(&output.form, &slot.form)
+            if not output.is_filled:
+                outcome = RESHAPED
+            elif output.data != slot.data:
+                memmove(output.data, slot.data, slot.form.nbytes)
+        return outcome
+
+
+cdef enum Errand:
+    PLAN
+    RESERVE
+    OUT_OF_MEMORY
+    WRONG_TYPE
+
+
+cdef Outcome with_gil(Call call, Errand errand, Py_ssize_t number) noexcept with gil:
+    if errand == PLAN:
+        return call.plan(number)
+    if errand == RESERVE:
+        return call.reserve(number)
+    if errand == OUT_OF_MEMORY:
+        return call.out_of_memory()
+    call.error = ValueError(f"a stage's tensor {number} has another type than was planned")
+    return FAILED
+
+
+cdef Outcome stopped(Call call, Runner runner, int failure) noexcept with gil:
+    try:
+        call.error = runner.failure(failure)
+    except BaseException as error:
+        call.error = error
+    return FAILED
+
+
+@cython.final
+cdef class TensorCall:
+    """EnqueueWorkload's usual case: lists of (binding id, tensor), in order and of the declared shapes and types.
+
+    A binding is (id, class of its tensors, dtype, shape).
+    """
+
+    cdef Call call
     cdef list inputs, outputs
     cdef bint busy
 
-    def __cinit__(self, Runner runner, list inputs, list outputs):
-        self.runner, self.inputs, self.outputs = runner, inputs, outputs
+    def __cinit__(self, Call call, list inputs, list outputs):
+        self.call, self.inputs, self.outputs = call, inputs, outputs
 
     def run(self, inputs, outputs):
         """Returns False, having done nothing, for any other tensors, and while another thread is in here."""
-        cdef list arrays = []  # keeps them alive while the GIL is released
+        cdef Py_ssize_t number
         if self.busy:
             return False
         self.busy = True
         try:
-            if not (self.bind(inputs, self.inputs, arrays) and self.bind(outputs, self.outputs, arrays)):
-                return False
-            if self.outputs_overlap():
-                return False
-            self.runner.execute(NULL)
-            return True
+            return self.bind(inputs, self.inputs) and self.bind(outputs, self.outputs) and <bint>self.call.complete()
         finally:
             self.busy = False
+            for number in range(len(self.inputs)):
+                self.call.held[number] = None
+            for number in range(len(self.outputs)):
+                self.call.held[self.call.fixed_count + number] = None
 
-    cdef int bind(self, pairs, list bindings, list arrays) except -1:
-        cdef Py_ssize_t index
+    cdef bint bind(self, pairs, list bindings) except -1:
+        cdef Py_ssize_t number
         cdef tuple binding
         if type(pairs) is not list or len(<list>pairs) != len(bindings):
             return False
-        for index in range(len(bindings)):
-            pair, binding = (<list>pairs)[index], bindings[index]
+        for number in range(len(bindings)):
+            pair, binding = (<list>pairs)[number], bindings[number]
             if type(pair) is not tuple or len(<tuple>pair) != 2 or not isinstance((<tuple>pair)[1], binding[1]):
                 return False
             binding_id, tensor = <tuple>pair
             array = tensor.array
             if not (binding_id == binding[0] and array.dtype == binding[2] and array.shape == binding[3]):
                 return False
-            arrays.append(array)
-            if <Py_ssize_t>binding[4] >= 0 and not self.runner.bind(binding[4], array):
-                return False
+            if bindings is self.inputs:
+                self.call.bind_input(number, array)
+            else:
+                self.call.bind_output(number, array)
         return True
-
-    cdef bint outputs_overlap(self) noexcept:
-        cdef char** starts = self.runner.tensors
-        cdef Py_ssize_t* sizes = self.runner.tensor_bytes
-        cdef Py_ssize_t output, other
-        for output in range(self.runner.input_count, self.runner.input_count + self.runner.output_count):
-            for other in range(output):
-                if starts[output] < starts[other] + sizes[other] and starts[other] < starts[output] + sizes[output]:
-                    return True
-        return False

@@ -1,6 +1,8 @@
 """Copies that keep the GIL. NumPy's give it up, and beside a busy thread it then takes 5 ms to get it back."""
 
-from cpython.buffer cimport PyBUF_STRIDES, PyBUF_WRITABLE, PyBuffer_IsContiguous, PyBuffer_Release, PyObject_GetBuffer
+from cpython.buffer cimport (
+    PyBUF_C_CONTIGUOUS, PyBUF_STRIDES, PyBUF_WRITABLE, PyBuffer_IsContiguous, PyBuffer_Release, PyObject_GetBuffer
+)
 from libc.string cimport memcmp, memmove
 
 import numpy as np
@@ -41,3 +43,16 @@ cpdef copy_of(source):
     target = empty(source.shape, source.dtype)
     copy_into(target, source)
     return target
+
+
+def same_bytes(first, second):
+    """Of two C-contiguous buffers."""
+    cdef Py_buffer a, b
+    PyObject_GetBuffer(first, &a, PyBUF_C_CONTIGUOUS)
+    try:
+        PyObject_GetBuffer(second, &b, PyBUF_C_CONTIGUOUS)
+        same = a.len == b.len and (a.buf == b.buf or memcmp(a.buf, b.buf, a.len) == 0)
+        PyBuffer_Release(&b)
+    finally:
+        PyBuffer_Release(&a)
+    return same

@@ -5,29 +5,14 @@ from libc.stdint cimport int8_t, int16_t, uint8_t
 from libc.string cimport memcpy, memset
 
 include "kernel.pxi"
+include "detection.signatures.pxi"
 include "heap.pxi"
-
-cdef enum:
-    BOXES
-    CLASSES
-    BEST_SCORES
-    COUNT
-    ENCODINGS  # floats, as are the anchors
-    SCORES
-    ANCHORS
 
 ctypedef fused score:
     float
     uint8_t
     int8_t
     int16_t
-
-cdef struct Detection:
-    Py_ssize_t anchors, encoding_width, score_width, classes, most
-    Element element  # of the scores
-    float zero, scale, least_score, most_overlap
-    float scales[4]
-
 
 cdef inline score highest(const score* row, Py_ssize_t count) noexcept nogil:
     cdef score best = row[0]
@@ -63,8 +48,8 @@ cdef Py_ssize_t suppress(const Detection* job, char** operands, const score* sco
     cdef const score* row
     cdef score best
     cdef Py_ssize_t anchor, index, waiting = 0, kept = 0
-    for anchor in range(job.anchors):
-        real = (highest(scores + anchor * job.score_width, job.classes) - job.zero) * job.scale
+    for anchor in range(job.anchor_count):
+        real = (highest(scores + anchor * job.score_width, job.class_count) - job.zero) * job.scale
         if real >= job.least_score:
             heap[waiting], waiting = ~rank_of((<int32_t*>&real)[0], True, anchor), waiting + 1
     for index in range(waiting // 2 - 1, -1, -1):
@@ -81,8 +66,8 @@ cdef Py_ssize_t suppress(const Detection* job, char** operands, const score* sco
                 break
         else:
             row = scores + anchor * job.score_width
-            best, index = highest(row, job.classes), 0
-            while index + 1 < job.classes and row[index] != best:
+            best, index = highest(row, job.class_count), 0
+            while index + 1 < job.class_count and row[index] != best:
                 index += 1
             memcpy(boxes + 4 * kept, box, sizeof(box))
             (<float*>operands[CLASSES])[kept] = index
@@ -93,7 +78,7 @@ cdef Py_ssize_t suppress(const Detection* job, char** operands, const score* sco
 
 cdef int run(const void* parameters, char** operands, Py_ssize_t _, Py_ssize_t __, char* scratch) noexcept nogil:
     cdef const Detection* job = <const Detection*>parameters
-    cdef Py_ssize_t kept, first = job.score_width - job.classes
+    cdef Py_ssize_t kept, first = job.score_width - job.class_count
     cdef uint64_t* heap = <uint64_t*>scratch
     memset(operands[BOXES], 0, 16 * job.most)
     memset(operands[CLASSES], 0, 4 * job.most)
@@ -106,10 +91,14 @@ cdef int run(const void* parameters, char** operands, Py_ssize_t _, Py_ssize_t _
         kept = suppress(job, operands, <int8_t*>operands[SCORES] + first, heap)
     else:
         kept = suppress(job, operands, <int16_t*>operands[SCORES] + first, heap)
-    (<float*>operands[COUNT])[0] = kept
+    (<float*>operands[DETECTED])[0] = kept
     return 0
 
 
-def detection(Detection parameters):
-    """All of it is one unit. Scratch holds eight bytes for each anchor."""
-    return kernel(run, &parameters, sizeof(parameters))
+cdef int reshape(void* parameters, char** _, Blocking* blocking) noexcept nogil:
+    """Scratch holds eight bytes for each anchor."""
+    cdef Detection* job = <Detection*>parameters
+    return cut(blocking, 1, job.anchor_count * job.score_width, 8 * job.anchor_count)
+
+
+KERNELS = {"Detection": kernel(reshape, run, sizeof(Detection))}

@@ -1,21 +1,25 @@
-cdef class Runner:
-    cdef void* steps
-    cdef Py_ssize_t step_count
-    cdef char** operands
-    cdef Py_ssize_t* links
-    cdef Py_ssize_t link_count
-    cdef char** tensors
-    cdef Py_ssize_t* tensor_bytes
-    cdef readonly Py_ssize_t input_count, output_count
-    cdef char* scratch
-    cdef Py_ssize_t scratch_bytes
-    cdef int threads
-    cdef object kept
-    cdef list faults
-    cdef list attached
+from libc.stdint cimport int64_t
 
-    cpdef attach(self, inputs, outputs)
-    cdef Py_ssize_t run_steps(self, double* seconds) noexcept nogil
-    cdef int execute(self, double* seconds) except -1
-    cdef int fail(self, Py_ssize_t outcome) except -1
-    cdef int bind(self, Py_ssize_t tensor, array) except -1
+from armpy._kernels.arena cimport Arena
+from armpy._kernels.sizes cimport Sizes
+from armpy._kernels.table cimport Table, TensorRecord
+
+
+cdef class Runner:
+    cdef Table table
+    cdef readonly Sizes sizes
+    cdef public Arena arena
+    cdef object fault
+    cdef void* schedule
+    cdef const TensorRecord* records
+    cdef char** tensors
+    cdef Py_ssize_t* tensor_operands
+    cdef Py_ssize_t tensor_operand_count
+    cdef char* arena_start
+    cdef bint is_shaped
+
+    cdef int reshape(self) noexcept nogil
+    cdef Py_ssize_t needed_bytes(self) noexcept nogil
+    cdef bint may_overwrite(self, Py_ssize_t source, Py_ssize_t target) noexcept nogil
+    cdef int run_steps(self, double* seconds) noexcept nogil
+    cdef object failure(self, int outcome)

@@ -1,22 +1,27 @@
-"""Runs a table of kernels: one call, without the GIL and with no allocation."""
+"""Runs a table of kernels, at any shape that its plan serves."""
+
+import importlib
 
 from cpython.buffer cimport PyBUF_STRIDES, PyBUF_WRITABLE, PyBuffer_IsContiguous, PyBuffer_Release, PyObject_GetBuffer
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
 
+from armpy._kernels.arena cimport Lifetime, place_buffers
+from armpy._kernels.sizes cimport value_of
+from armpy._kernels.table cimport (  # no-cython-lint: the included files use them
+    BUFFER, CONSTANT, TENSOR, BufferRecord, Costs, LoopRecord, OperandRecord, RowsRecord, StepRecord
+)
+
 include "kernel.pxi"
 include "team.pxi"
+include "chains.pxi"
+include "schedule.pxi"
+include "execution.pxi"
 
 USES_OPENMP = bool(WITH_OPENMP)
 THREAD_LIMIT = MAX_THREADS
-ARENA = -1
 
-cdef enum:
-    INTERRUPTED = -1
-
-cdef struct Step:
-    Job job
-    bint checks_signals
+cdef dict implementations = {}
 
 
 cdef void* allocate(Py_ssize_t count, size_t size) except NULL:
@@ -26,160 +31,171 @@ cdef void* allocate(Py_ssize_t count, size_t size) except NULL:
     return memory
 
 
-cdef char* address(const unsigned char[::1] memory):
-    return <char*>&memory[0]
-
-
-cdef list interruptions = []  # only the main thread handles signals, so this holds at most one
-
-
-cdef bint interrupted(uint64_t callers_mode) noexcept with gil:
-    """Run Python's signal handlers, and keep what one of them raises."""
-    set_float_mode(callers_mode)
-    try:
-        PyErr_CheckSignals()
-    except BaseException as interruption:
-        interruptions.append(interruption)
-        return True
-    set_float_mode(callers_mode | FLUSH_DENORMALS)
-    return False
+cdef Implementation implementation_of(tuple key) except *:
+    if key not in implementations:
+        kind, instruction_set = key
+        module = importlib.import_module(f"armpy._kernels.{kind.module}{f'_{instruction_set}' * kind.vector}")
+        reshape, run, size = module.KERNELS[kind.__name__]
+        if size != kind.declaration().size:
+            raise ImportError(f"{module.__name__} was built for another signature of {kind.__name__}")
+        implementations[key] = reshape, run
+    reshape, run = implementations[key]
+    return Implementation(<reshape_function><size_t>reshape, <kernel_function><size_t>run)
 
 
 cdef class Runner:
-    """A table of steps with an arena of its own. It serves one call at a time.
+    """A table, with the blocking and the addresses for one shape at a time. It serves one call at a time.
 
-    A step is (kernel, operands, units, tasks, checks_signals, fault). An operand is None, a constant's address, or
-    (place, offset), where place is ARENA or the number of a tensor: the inputs, then the outputs. `fault` makes the
-    exception for a kernel that objects to its data. `constants` is kept alive. The arena ends with scratch.
+    `fault(step, sizes)` makes the exception for a kernel that objects to its data. Give it an `arena` before it runs.
     """
 
-    def __cinit__(
-        self, list steps, list input_bytes, list output_bytes, unsigned char[::1] arena, Py_ssize_t scratch_bytes,
-        int threads, constants
-    ):
-        cdef Step* step
-        cdef Py_ssize_t operand = 0, operand_count = sum([len(entry[1]) for entry in steps])
-        self.kept = steps, arena, constants
-        self.faults = [entry[5] for entry in steps]
-        self.threads = threads
-        self.scratch, self.scratch_bytes = address(arena) + arena.shape[0] - threads * scratch_bytes, scratch_bytes
-        self.input_count, self.output_count = len(input_bytes), len(output_bytes)
-        self.tensors = <char**>allocate(self.input_count + self.output_count, sizeof(char*))
-        self.tensor_bytes = <Py_ssize_t*>allocate(self.input_count + self.output_count, sizeof(Py_ssize_t))
-        for index, size in enumerate(input_bytes + output_bytes):
-            self.tensor_bytes[index] = size
-        self.steps = allocate(len(steps), sizeof(Step))
-        self.operands = <char**>allocate(operand_count, sizeof(char*))
-        self.links = <Py_ssize_t*>allocate(3 * operand_count, sizeof(Py_ssize_t))
-        cdef char* arena_start = address(arena)
-        for (function, parameters), operands, units, tasks, checks_signals, _ in steps:
-            step = <Step*>self.steps + self.step_count
-            self.step_count += 1
-            step.job = Job(
-                <kernel_function><size_t>function, <const char*><bytes?>parameters, self.operands + operand,
-                self.scratch, scratch_bytes, units, tasks
-            )
-            step.checks_signals = checks_signals
-            for source in operands:
-                if not isinstance(source, tuple):
-                    self.operands[operand] = <char*><size_t>(source or 0)
-                elif source[0] == ARENA:
-                    self.operands[operand] = arena_start + <Py_ssize_t>source[1]
-                else:
-                    self.links[3 * self.link_count] = operand
-                    self.links[3 * self.link_count + 1], self.links[3 * self.link_count + 2] = source
-                    self.link_count += 1
-                operand += 1
+    def __cinit__(self, Table table not None, fault):
+        cdef Py_ssize_t index
+        cdef Py_buffer view
+        self.table, self.sizes, self.fault = table, Sizes(table.trace), fault
+        self.schedule = allocate(1, sizeof(Schedule))
+        cdef Schedule* s = <Schedule*>self.schedule
+        s.step_count, s.operand_count, s.buffer_count = table.steps.count, table.operands.count, table.buffers.count
+        s.tensor_count, s.loop_count = table.tensors.count, table.loops.count
+        s.settings.threads, s.settings.l2_bytes = table.threads, table.l2_bytes
+        s.settings.work_per_thread, s.costs = table.costs.work_per_thread, table.costs
+        s.image = <char*>allocate(table.image_bytes, 1)
+        s.steps = <const StepRecord*>(s.image + table.steps.start)
+        s.records = <const OperandRecord*>(s.image + table.operands.start)
+        s.buffers = <const BufferRecord*>(s.image + table.buffers.start)
+        s.loop_records = <const LoopRecord*>(s.image + table.loops.start)
+        self.records = <const TensorRecord*>(s.image + table.tensors.start)
+        s.kernels = <Implementation*>allocate(len(table.kernels), sizeof(Implementation))
+        s.sections = <char**>allocate(len(table.sections), sizeof(char*))
+        s.blockings = <Blocking*>allocate(s.step_count, sizeof(Blocking))
+        s.operands = <char**>allocate(s.operand_count, sizeof(char*))
+        s.links = <Link*>allocate(s.step_count, sizeof(Link))
+        s.launches = <Launch*>allocate(s.step_count, sizeof(Launch))
+        s.loops = <Loop*>allocate(s.loop_count, sizeof(Loop))
+        s.uses = <Py_ssize_t*>allocate(s.buffer_count, sizeof(Py_ssize_t))
+        s.lifetimes = <Lifetime*>allocate(2 * s.buffer_count, sizeof(Lifetime))
+        s.accesses = <Access*>allocate(s.tensor_count, sizeof(Access))
+        self.tensors = <char**>allocate(s.tensor_count, sizeof(char*))
+        self.tensor_operands = <Py_ssize_t*>allocate(s.operand_count, sizeof(Py_ssize_t))
+        for index, key in enumerate(table.kernels):
+            s.kernels[index] = implementation_of(key)
+        for index, section in enumerate(table.sections):
+            PyObject_GetBuffer(section, &view, PyBUF_STRIDES)
+            s.sections[index] = <char*>view.buf
+            PyBuffer_Release(&view)
+        for index in range(s.operand_count):
+            if (<const OperandRecord*>(table.image + table.operands.start))[index].home == TENSOR:
+                self.tensor_operands[self.tensor_operand_count] = index
+                self.tensor_operand_count += 1
 
     def __dealloc__(self):
-        PyMem_Free(self.steps)
-        PyMem_Free(self.operands)
-        PyMem_Free(self.links)
+        cdef Schedule* s = <Schedule*>self.schedule
+        cdef Py_ssize_t index
+        if s:
+            for index in range(s.step_count if s.blockings else 0):
+                free(s.blockings[index].tables)
+            PyMem_Free(s.image)
+            PyMem_Free(s.kernels)
+            PyMem_Free(s.sections)
+            PyMem_Free(s.blockings)
+            PyMem_Free(s.operands)
+            PyMem_Free(s.links)
+            PyMem_Free(s.launches)
+            PyMem_Free(s.loops)
+            PyMem_Free(s.uses)
+            PyMem_Free(s.lifetimes)
+            PyMem_Free(s.accesses)
+        PyMem_Free(s)
         PyMem_Free(self.tensors)
-        PyMem_Free(self.tensor_bytes)
+        PyMem_Free(self.tensor_operands)
 
-    def run(self, inputs, outputs, double[::1] seconds=None):
-        """Run on arrays of the planned sizes. `seconds` receives each step's time."""
-        if seconds is not None and seconds.shape[0] != self.step_count:
-            raise ValueError(f"the table has {self.step_count} steps")
-        self.attach(inputs, outputs)
-        try:
-            self.execute(NULL if seconds is None else &seconds[0])
-        finally:
-            self.attached = None
+    @property
+    def arena_bytes(self):
+        """Without the threads' scratch."""
+        return (<Schedule*>self.schedule).arena_bytes
 
-    cpdef attach(self, inputs, outputs):
-        """Keep these arrays for `rerun`. An input that is strided or unaligned is copied now."""
+    def take_sizes(self, Sizes sizes not None):
+        if sizes.trace is not self.table.trace:
+            raise ValueError("the sizes belong to another plan")
+        memcpy(self.sizes.registers, sizes.registers, sizes.trace.count * sizeof(int64_t))
+        if self.reshape():
+            raise MemoryError
+
+    def run(self, inputs, outputs, bint timed=False):
+        """Run on arrays of the present sizes. If it is `timed`, return each launch's (steps, bytes moved, seconds)."""
+        cdef Schedule* s = <Schedule*>self.schedule
         cdef list arrays = [*inputs, *outputs]
         cdef Py_ssize_t tensor
-        if len(inputs) != self.input_count or len(outputs) != self.output_count:
-            raise ValueError(f"the table has {self.input_count} inputs and {self.output_count} outputs")
-        self.attached = None
-        for tensor in range(len(arrays)):
-            if not self.bind(tensor, arrays[tensor]):
-                if tensor >= self.input_count:
-                    raise ValueError("an output must be aligned and C-contiguous")
-                arrays[tensor] = arrays[tensor].copy()
-                self.bind(tensor, arrays[tensor])
-        self.attached = arrays
-
-    def rerun(self):
-        """Run on the attached arrays."""
-        if self.attached is None:
-            raise ValueError("no arrays are attached")
-        self.execute(NULL)
-
-    cdef int bind(self, Py_ssize_t tensor, array) except -1:
-        """Point a tensor at an array, which the caller keeps alive. Returns whether kernels can use it as it is."""
         cdef Py_buffer view
-        PyObject_GetBuffer(array, &view, PyBUF_STRIDES | (PyBUF_WRITABLE if tensor >= self.input_count else 0))
-        self.tensors[tensor] = <char*>view.buf
-        cdef Py_ssize_t size = view.len
-        cdef bint usable = PyBuffer_IsContiguous(&view, b"C") and <size_t>view.buf % min(view.itemsize, 4) == 0
-        PyBuffer_Release(&view)
-        if size != self.tensor_bytes[tensor]:
-            raise ValueError(f"tensor {tensor} has {size} bytes, and was planned with {self.tensor_bytes[tensor]}")
-        return usable
+        cdef int outcome
+        if not self.is_shaped or self.arena is None:
+            raise ValueError("the runner has no sizes or no arena")
+        if len(inputs) != self.table.input_count or len(arrays) != s.tensor_count:
+            raise ValueError(f"the table has {self.table.input_count} inputs among {s.tensor_count} tensors")
+        for tensor in range(s.tensor_count):
+            PyObject_GetBuffer(arrays[tensor], &view, PyBUF_STRIDES | PyBUF_WRITABLE * (tensor >= len(inputs)))
+            self.tensors[tensor], size = <char*>view.buf, view.len
+            usable = PyBuffer_IsContiguous(&view, b"C") and <size_t>view.buf % min(view.itemsize, 4) == 0
+            PyBuffer_Release(&view)
+            if not usable or size != self.records[tensor].nbytes:
+                raise ValueError(f"tensor {tensor} must be {self.records[tensor].nbytes} aligned, contiguous bytes")
+        self.arena.reserve(self.needed_bytes())
+        cdef double* seconds = <double*>allocate(s.launch_count, sizeof(double)) if timed else NULL
+        try:
+            with nogil:
+                outcome = self.run_steps(seconds)
+            if outcome:
+                raise self.failure(outcome)
+            return [(*describe(s, &s.launches[n]), seconds[n]) for n in range(s.launch_count)] if timed else None
+        finally:
+            PyMem_Free(seconds)
 
-    cdef int execute(self, double* seconds) except -1:
-        cdef Py_ssize_t outcome
-        with nogil:
-            outcome = self.run_steps(seconds)
-        return self.fail(outcome) if outcome else 0
+    cdef int reshape(self) noexcept nogil:
+        """To the registers of `sizes`. Nonzero if there is no memory."""
+        cdef Schedule* s = <Schedule*>self.schedule
+        cdef Py_ssize_t index
+        memcpy(s.image, self.table.image, self.table.image_bytes)
+        for index in range(self.table.patch_count):
+            (<Py_ssize_t*>(s.image + self.table.patches[index].place))[0] = value_of(
+                self.table.patches[index].form, self.sizes.registers
+            )
+        self.arena_start, self.is_shaped = NULL, not make_schedule(s)
+        return not self.is_shaped
 
-    cdef int fail(self, Py_ssize_t outcome) except -1:
-        """Raise for a nonzero outcome of `run_steps`."""
-        if outcome == INTERRUPTED:
-            raise interruptions.pop()
-        raise self.faults[outcome - 1]()
+    cdef Py_ssize_t needed_bytes(self) noexcept nogil:
+        cdef const Schedule* s = <const Schedule*>self.schedule
+        return s.arena_bytes + s.threads * s.scratch_bytes
 
-    cdef Py_ssize_t run_steps(self, double* seconds) noexcept nogil:
-        """Returns 0, INTERRUPTED, or one more than the number of the step that objected to its data."""
-        cdef Py_ssize_t index, outcome = 0
-        cdef Step* step
-        cdef Job* job
-        cdef int fault
-        cdef double start = 0
-        for index in range(self.link_count):
-            self.operands[self.links[3 * index]] = self.tensors[self.links[3 * index + 1]] + self.links[3 * index + 2]
-        cdef Team* team = borrow_team(self.threads)
-        cdef uint64_t callers_mode = float_mode()
-        set_float_mode(callers_mode | FLUSH_DENORMALS)
-        for index in range(self.step_count):
-            step = <Step*>self.steps + index
-            job = &step.job
-            if seconds:
-                start = now()
-            if team and job.tasks > 1:
-                fault = run_together(team, job)
-            else:
-                fault = job.function(job.parameters, job.operands, 0, job.units, job.scratch)
-            if seconds:
-                seconds[index] = now() - start
-            if fault or step.checks_signals and interrupted(callers_mode):
-                outcome = index + 1 if fault else INTERRUPTED
-                break
-        set_float_mode(callers_mode)
-        if team:
-            atomic_write(&team.busy, 0)
-        return outcome
+    cdef bint may_overwrite(self, Py_ssize_t source, Py_ssize_t target) noexcept nogil:
+        """Whether an output may have an input's memory: a run that starts to write it ends, and reads it no more."""
+        cdef const Schedule* s = <const Schedule*>self.schedule
+        return not s.may_stop and s.accesses[source].last < s.accesses[target].first
+
+    cdef int run_steps(self, double* seconds) noexcept nogil:
+        """On `tensors`, with an arena of the needed bytes, which ends with scratch. `failure` explains a nonzero."""
+        cdef Schedule* s = <Schedule*>self.schedule
+        cdef const OperandRecord* record
+        cdef Py_ssize_t index
+        if self.arena_start != self.arena.start:
+            self.arena_start = self.arena.start
+            point_into_arena(s, self.arena_start)
+        for index in range(self.tensor_operand_count):
+            record = &s.records[self.tensor_operands[index]]
+            s.operands[self.tensor_operands[index]] = self.tensors[record.index] + record.offset
+        return run_schedule(s, self.arena_start + self.arena.size - s.threads * s.scratch_bytes, seconds)
+
+    cdef object failure(self, int outcome):
+        return interruptions.pop() if outcome == INTERRUPTED else self.fault(outcome - 1, self.sizes)
+
+
+cdef tuple describe(const Schedule* schedule, const Launch* launch):
+    cdef Py_ssize_t position, number, moved = 0
+    cdef const Link* link
+    cdef const OperandRecord* record
+    for position in range(launch.chain.count):
+        link = &launch.chain.links[position]
+        for number in range(link.first_operand, link.first_operand + link.operand_count):
+            record = &schedule.records[number]
+            moved += record.size * (record.home != BUFFER or schedule.uses[record.index] > 0)
+    moved *= 1 if launch.loop < 0 else schedule.loops[launch.loop].images
+    return [launch.chain.links[position].step for position in range(launch.chain.count)], moved

@@ -1,31 +1,22 @@
 """Arithmetic on plain integers, comparisons and selection: small tensors, mostly indices and masks."""
 
 from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t
-from libc.string cimport memset
 
 include "kernel.pxi"
+include "integers.signatures.pxi"
 include "walk.pxi"
 
 cdef enum:
     STRIP = 64
-
-cdef struct Type:
-    int size
-    bint is_signed, real  # a real is a float32, and is only compared
-
-cdef struct Integers:
-    Walk walk  # over the target, two operands and, for SELECT, the condition
-    Operation operation
-    Type source
-    int target_size
-
 
 cdef inline int64_t ordered(int32_t bits) noexcept nogil:
     """A float as an integer in the same order."""
     return -(bits & 0x7fffffff) if bits < 0 else bits
 
 
-cdef inline void read(int64_t* values, const char* place, Py_ssize_t step, Py_ssize_t count, Type kind) noexcept nogil:
+cdef inline void read(
+    int64_t* values, const char* place, Py_ssize_t step, Py_ssize_t count, IntegerType kind
+) noexcept nogil:
     cdef Py_ssize_t index
     for index in range(count):
         if kind.size == 1:
@@ -91,28 +82,28 @@ cdef inline int64_t apply(Operation operation, bint real, int64_t a, int64_t b) 
     return a <= b if operation == LESS_OR_EQUAL else (a == b) == (operation == EQUAL)
 
 
-cdef int run_row(const Integers* job, char** places, Py_ssize_t columns) noexcept nogil:
+cdef int run_row(const IntegerBinary* job, char** places, Py_ssize_t columns) noexcept nogil:
     cdef int64_t a[STRIP]
     cdef int64_t b[STRIP]
     cdef Py_ssize_t done = 0, count, index, last = job.walk.rank - 1
     while done < columns:
         count = min(<Py_ssize_t>STRIP, columns - done)
-        read(a, places[1] + done * job.walk.strides[1][last], job.walk.strides[1][last], count, job.source)
-        read(b, places[2] + done * job.walk.strides[2][last], job.walk.strides[2][last], count, job.source)
+        read(a, places[1] + done * job.walk.strides[1][last], job.walk.strides[1][last], count, job.source_type)
+        read(b, places[2] + done * job.walk.strides[2][last], job.walk.strides[2][last], count, job.source_type)
         for index in range(count):
             if job.operation == SELECT:
                 a[index] = a[index] if places[3][(done + index) * job.walk.strides[3][last]] else b[index]
             elif b[index] == 0 and DIVIDE <= job.operation <= FLOOR_MODULO:
                 return 1
             else:
-                a[index] = apply(job.operation, job.source.real, a[index], b[index])
+                a[index] = apply(job.operation, job.source_type.real, a[index], b[index])
         write(places[0] + done * job.target_size, a, count, job.target_size)
         done += count
     return 0
 
 
 cdef int run(const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* _) noexcept nogil:
-    cdef const Integers* job = <const Integers*>parameters
+    cdef const IntegerBinary* job = <const IntegerBinary*>parameters
     cdef int array, arrays = 4 if job.operation == SELECT else 3
     cdef Py_ssize_t _row
     cdef Patch patch
@@ -127,8 +118,9 @@ cdef int run(const void* parameters, char** operands, Py_ssize_t begin, Py_ssize
     return 0
 
 
-def integers(Operation operation, extents, strides, source_type, target_type):
-    """Operands: target, first, second, condition. A unit is an element. It objects to division by zero."""
-    cdef Type source = Type(source_type.itemsize, source_type.kind in "if", source_type.kind == "f")
-    cdef Integers parameters = Integers(make_walk(extents, strides), operation, source, target_type.itemsize)
-    return kernel(run, &parameters, sizeof(parameters))
+cdef int reshape(void* parameters, char** _, Blocking* blocking) noexcept nogil:
+    cdef IntegerBinary* job = <IntegerBinary*>parameters
+    return cut(blocking, walk_length(&job.walk), 5 * walk_length(&job.walk), 0)
+
+
+KERNELS = {"IntegerBinary": kernel(reshape, run, sizeof(IntegerBinary))}

@@ -1,30 +1,48 @@
-baseline_modules = ['bands', 'calls', 'codes', 'detection', 'engine', 'host', 'integers', 'packing', 'ranking', 'scalars']
-baseline_modules += ['copies', 'guards']
-vector_modules = ['tiles', 'convolution', 'depthwise', 'sparse', 'strips', 'winograd', 'dots', 'nibbles', 'wide']
-vector_modules += ['elementwise', 'movement', 'normalization', 'reductions', 'windows', 'cells', 'integer_cells', 'fourier']
+engine_modules = ['arena', 'calls', 'copies', 'engine', 'guards', 'host', 'packing', 'sizes', 'table']
+scalar_modules = ['detection', 'generators', 'integers', 'ranking', 'scalars']
+vector_modules = ['tiles', 'convolution', 'depthwise', 'sparse', 'strips', 'winograd', 'dots', 'int4', 'exact', 'fourier']
+vector_modules += ['elementwise', 'movement', 'normalization', 'reductions', 'windows', 'cells', 'integer_cells']
 
 engine_args = openmp.found() ? ['-DWITH_OPENMP=1'] : ['-DWITH_OPENMP=0', '-Wno-unused-but-set-variable'] # the team's size
 
-foreach name : baseline_modules
-  py.extension_module(
-    name,
-    cythonize.process(name + '.pyx'),
-    c_args: [kernel_args, name == 'engine' ? engine_args : []],
-    dependencies: name == 'engine' ? [simd_dep, openmp, dependency('threads')] : simd_dep,
-    install: true,
-    subdir: 'armpy/_kernels',
-  )
+signatures = []
+foreach name : ['codes', 'common', 'elementwise', 'fields', 'movement', 'products', 'recurrent', 'reductions', 'windows']
+  signatures += files('signatures' / name + '.py')
 endforeach
+py.install_sources(signatures, 'signatures/__init__.py', subdir: 'armpy/_kernels/signatures')
 
-# Each vector module is translated once and compiled for each instruction set, as NAME_SET.
-foreach name : vector_modules
+include_names = ['structs.pxi']
+foreach name : scalar_modules + vector_modules
+  include_names += name == 'tiles' ? [] : name + '.signatures.pxi'
+endforeach
+includes = custom_target(
+  input: 'write_includes.py',
+  output: include_names,
+  depend_files: signatures,
+  command: [py, '-B', '@INPUT@', '@OUTPUT@'],
+)
+
+foreach name : engine_modules + scalar_modules + vector_modules
+  is_vector = name in vector_modules
   source = custom_target(
-    input: 'vector' / name + '.pyx',
+    input: (is_vector ? 'vector' / name : name) + '.pyx',
     output: name + '.c',
     depfile: name + '.c.dep',
-    command: [cython, cython_args, '@INPUT@', '-o', '@OUTPUT@'],
+    depends: name in engine_modules and name != 'engine' ? [] : includes,
+    command: [cython, cython_args, '-I', meson.current_build_dir(), '@INPUT@', '-o', '@OUTPUT@'],
   )
-  foreach set_name, flags : instruction_sets
+  if not is_vector
+    py.extension_module(
+      name,
+      source,
+      c_args: [kernel_args, name == 'engine' ? engine_args : []],
+      dependencies: name == 'engine' ? [simd_dep, openmp, dependency('threads')] : simd_dep,
+      install: true,
+      subdir: 'armpy/_kernels',
+    )
+  endif
+  # A vector module is translated once and compiled for each instruction set, as NAME_SET.
+  foreach set_name, flags : is_vector ? instruction_sets : {}
     py.extension_module(
       name + '_' + set_name,
       source,

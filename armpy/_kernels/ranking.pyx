@@ -1,42 +1,35 @@
 """Kernels that find the largest elements and say where they were, and one that puts them back."""
 
 include "kernel.pxi"
+include "ranking.signatures.pxi"
 include "heap.pxi"
-
-cdef struct Ranking:
-    Py_ssize_t width, count
-    bint real  # float32, and not int32
-
-cdef struct Tiling:
-    Py_ssize_t rows, columns, channels  # of the pooled image, with its batch among the rows
-    Py_ssize_t size_y, size_x
-
 
 cdef int run_top(
     const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* scratch
 ) noexcept nogil:
-    cdef Ranking job = (<const Ranking*>parameters)[0]
+    cdef TopIndices job = (<const TopIndices*>parameters)[0]
     cdef uint64_t* heap = <uint64_t*>scratch
     cdef uint64_t rank
     cdef const int32_t* source
     cdef Py_ssize_t row, index
     for row in range(begin, end):
-        source = <const int32_t*>operands[1] + row * job.width
-        for index in range(job.count):
+        source = <const int32_t*>operands[SOURCE] + row * job.count
+        for index in range(job.kept):
             heap[index] = 0
-        for index in range(job.width):
+        for index in range(job.count):
             rank = rank_of(source[index], job.real, index)
             if rank > heap[0]:
-                sink(heap, job.count, 0, rank)
-        for index in range(job.count - 1, -1, -1):
-            (<int32_t*>operands[0])[row * job.count + index] = ~<uint32_t>heap[0]
+                sink(heap, job.kept, 0, rank)
+        for index in range(job.kept - 1, -1, -1):
+            (<int32_t*>operands[TARGET])[row * job.kept + index] = ~<uint32_t>heap[0]
             sink(heap, index, 0, heap[index])
     return 0
 
 
-def top_indices(Ranking parameters):
-    """Operands: int32 target, source. A unit is a row, and scratch holds eight bytes for each index."""
-    return kernel(run_top, &parameters, sizeof(parameters))
+cdef int reshape_top(void* parameters, char** _, Blocking* blocking) noexcept nogil:
+    """Scratch holds eight bytes for each index."""
+    cdef TopIndices* job = <TopIndices*>parameters
+    return cut(blocking, job.outer, 6 * job.outer * job.count, 8 * job.kept)
 
 
 cdef inline Py_ssize_t tile_place(const Tiling* job, Py_ssize_t row, Py_ssize_t column, int tap) noexcept nogil:
@@ -55,24 +48,19 @@ cdef int run_pool(const void* parameters, char** operands, Py_ssize_t begin, Py_
     cdef float x, held
     for row in range(begin, end):
         for column in range(job.columns):
-            best = <float*>operands[0] + (row * job.columns + column) * job.channels
-            taps = <int32_t*>operands[1] + (row * job.columns + column) * job.channels
-            source = <const float*>operands[2] + tile_place(&job, row, column, 0)
+            best = <float*>operands[TARGET] + (row * job.columns + column) * job.channels
+            taps = <int32_t*>operands[TAPS] + (row * job.columns + column) * job.channels
+            source = <const float*>operands[SOURCE] + tile_place(&job, row, column, 0)
             for channel in range(job.channels):
                 best[channel], taps[channel] = source[channel], 0
             for tap in range(1, job.size_y * job.size_x):
-                source = <const float*>operands[2] + tile_place(&job, row, column, tap)
+                source = <const float*>operands[SOURCE] + tile_place(&job, row, column, tap)
                 for channel in range(job.channels):
                     x, held = source[channel], best[channel]
                     wins = -((held == held) & ((x > held) | (x != x)))  # the first NaN wins
                     taps[channel] ^= (taps[channel] ^ tap) & wins
                     (<int32_t*>best)[channel] ^= ((<int32_t*>best)[channel] ^ (<int32_t*>source)[channel]) & wins
     return 0
-
-
-def pool_with_taps(Tiling parameters):
-    """Operands: maxima, their taps, a source of whole tiles. A unit is a pooled row."""
-    return kernel(run_pool, &parameters, sizeof(parameters))
 
 
 cdef int run_unpool(const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* _) noexcept nogil:
@@ -84,17 +72,24 @@ cdef int run_unpool(const void* parameters, char** operands, Py_ssize_t begin, P
     cdef uint32_t tap, count = job.size_y * job.size_x, strays = 0
     for row in range(begin, end):
         for column in range(job.columns):
-            source = <const uint32_t*>operands[1] + (row * job.columns + column) * job.channels
-            taps = <const uint32_t*>operands[2] + (row * job.columns + column) * job.channels
+            source = <const uint32_t*>operands[SOURCE] + (row * job.columns + column) * job.channels
+            taps = <const uint32_t*>operands[TAPS] + (row * job.columns + column) * job.channels
             for channel in range(job.channels):
                 strays |= taps[channel] >= count
             for tap in range(count):
-                target = <uint32_t*>operands[0] + tile_place(&job, row, column, tap)
+                target = <uint32_t*>operands[TARGET] + tile_place(&job, row, column, tap)
                 for channel in range(job.channels):
                     target[channel] = source[channel] & -<uint32_t>(taps[channel] == tap)
     return strays
 
 
-def unpool(Tiling parameters):
-    """Operands: target, source, taps. A unit is a pooled row. It objects to a tap out of range."""
-    return kernel(run_unpool, &parameters, sizeof(parameters))
+cdef int reshape_tiling(void* parameters, char** _, Blocking* blocking) noexcept nogil:
+    cdef Tiling* job = <Tiling*>parameters
+    return cut(blocking, job.rows, 2 * job.rows * job.columns * job.channels * job.size_y * job.size_x, 0)
+
+
+KERNELS = {
+    "TopIndices": kernel(reshape_top, run_top, sizeof(TopIndices)),
+    "PoolWithTaps": kernel(reshape_tiling, run_pool, sizeof(PoolWithTaps)),
+    "Unpool": kernel(reshape_tiling, run_unpool, sizeof(Unpool)),
+}

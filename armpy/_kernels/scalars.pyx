@@ -2,35 +2,11 @@
 
 from libc.math cimport atan2f, floor, fmodf, powf, rintf, sqrt
 from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint16_t, uint32_t
-from libc.string cimport memcpy, memset
+from libc.string cimport memcpy
 
 include "kernel.pxi"
+include "scalars.signatures.pxi"
 include "walk.pxi"
-
-cpdef enum Unary:
-    ROUND
-    SIGN
-    COMPLEX_ABS
-    TO_HALF
-    FROM_HALF
-    FROM_INT64
-    TO_INTEGER
-
-cpdef enum Binary:
-    POWER
-    ATAN2
-    FLOOR_QUOTIENT
-    FLOOR_REMAINDER
-
-cdef struct Mapping:
-    Unary function
-    int target_bytes
-    double low, limit  # TO_INTEGER: the lowest result, and one more than the highest
-    int64_t highest
-
-cdef struct Pairing:
-    Walk walk
-    Binary function
 
 cdef union Word:
     float real
@@ -56,7 +32,7 @@ cdef inline float from_half(uint32_t bits) noexcept nogil:
 
 
 cdef inline void to_integers(
-    Mapping job, int size, char* target, const float* source, Py_ssize_t begin, Py_ssize_t end
+    ScalarUnary job, int size, char* target, const float* source, Py_ssize_t begin, Py_ssize_t end
 ) noexcept nogil:
     cdef Py_ssize_t index
     cdef int64_t whole
@@ -73,9 +49,9 @@ cdef inline void to_integers(
 
 
 cdef int run_unary(const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* _) noexcept nogil:
-    cdef Mapping job = (<const Mapping*>parameters)[0]
-    cdef float* target = <float*>operands[0]
-    cdef const float* source = <const float*>operands[1]
+    cdef ScalarUnary job = (<const ScalarUnary*>parameters)[0]
+    cdef float* target = <float*>operands[TARGET]
+    cdef const float* source = <const float*>operands[SOURCE]
     cdef Py_ssize_t index
     cdef double real, imaginary
     if job.function == ROUND:
@@ -98,19 +74,16 @@ cdef int run_unary(const void* parameters, char** operands, Py_ssize_t begin, Py
         for index in range(begin, end):
             target[index] = (<const int64_t*>source)[index]
     else:
-        to_integers(job, job.target_bytes, operands[0], source, begin, end)
+        to_integers(job, job.target_bytes, operands[TARGET], source, begin, end)
     return 0
 
 
-def unary(Unary function, limits=None):
-    """Operands: target, source. A unit is an element. `limits` is the iinfo of TO_INTEGER's type."""
-    cdef Mapping job = Mapping(function, 0, 0, 0, 0)
-    if limits is not None:
-        job = Mapping(function, limits.bits // 8, limits.min, limits.max + 1, limits.max)
-    return kernel(run_unary, &job, sizeof(job))
+cdef int reshape_unary(void* parameters, char** _, Blocking* blocking) noexcept nogil:
+    cdef ScalarUnary* job = <ScalarUnary*>parameters
+    return cut(blocking, job.count, 4 * job.count, 0)
 
 
-cdef inline float apply(Binary function, float a, float b) noexcept nogil:
+cdef inline float apply(ScalarOperation function, float a, float b) noexcept nogil:
     if function == POWER:
         return powf(a, b)
     if function == ATAN2:
@@ -122,7 +95,7 @@ cdef inline float apply(Binary function, float a, float b) noexcept nogil:
 
 
 cdef int run_binary(const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* _) noexcept nogil:
-    cdef const Pairing* job = <const Pairing*>parameters
+    cdef const ScalarBinary* job = <const ScalarBinary*>parameters
     cdef Py_ssize_t row, column, last = job.walk.rank - 1
     cdef Patch patch
     while begin < end:
@@ -138,17 +111,9 @@ cdef int run_binary(const void* parameters, char** operands, Py_ssize_t begin, P
     return 0
 
 
-def binary(Binary function, extents, strides):
-    """Operands: target, first, second, all float32. A unit is an element."""
-    cdef Pairing parameters = Pairing(make_walk(extents, strides), function)
-    return kernel(run_binary, &parameters, sizeof(parameters))
-
-
-cdef struct Update:
-    Walk walk  # over the target and the update, whose last axis is its bytes
-    Py_ssize_t rank, index_bytes
-    Py_ssize_t latest[WALK_RANK]  # for each axis of the target: the highest start, and the stride
-    Py_ssize_t strides[WALK_RANK]
+cdef int reshape_binary(void* parameters, char** _, Blocking* blocking) noexcept nogil:
+    cdef ScalarBinary* job = <ScalarBinary*>parameters
+    return cut(blocking, walk_length(&job.walk), 40 * walk_length(&job.walk), 0)
 
 
 cdef int run_update(const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* _) noexcept nogil:
@@ -157,9 +122,9 @@ cdef int run_update(const void* parameters, char** operands, Py_ssize_t begin, P
     cdef Py_ssize_t axis, row
     cdef int64_t start
     cdef Patch patch
-    places[0], places[1] = operands[0], operands[1]
+    places[0], places[1] = operands[TARGET], operands[SOURCE]
     for axis in range(job.rank):
-        start = (<int32_t*>operands[2])[axis] if job.index_bytes == 4 else (<int64_t*>operands[2])[axis]
+        start = (<int32_t*>operands[START])[axis] if job.index_bytes == 4 else (<int64_t*>operands[START])[axis]
         places[0] += min(max(start, 0), job.latest[axis]) * job.strides[axis]
     while begin < end:
         patch = patch_at(&job.walk, places, 2, begin, end)
@@ -169,24 +134,15 @@ cdef int run_update(const void* parameters, char** operands, Py_ssize_t begin, P
     return 0
 
 
-def update(extents, strides, latest, target_strides, Py_ssize_t index_bytes):
-    """Copy to a place that is computed. Operands: target, update, start. A unit is a byte of the update."""
-    cdef Update job
-    spare = [0] * (WALK_RANK - len(latest))
-    job.walk, job.rank, job.index_bytes = make_walk(extents, strides), len(latest), index_bytes
-    job.latest, job.strides = [*latest, *spare], [*target_strides, *spare]
-    return kernel(run_update, &job, sizeof(job))
-
-
-cdef struct Running:
-    Py_ssize_t count, inner  # the tensors are [outer][count][inner]
-    bint real, exclusive, reverse
+cdef int reshape_update(void* parameters, char** _, Blocking* blocking) noexcept nogil:
+    cdef Update* job = <Update*>parameters
+    return cut(blocking, walk_length(&job.walk), walk_length(&job.walk) / 16.0, 0)
 
 
 cdef int run_sums(const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* _) noexcept nogil:
-    cdef Running job = (<const Running*>parameters)[0]
-    cdef Word* target = <Word*>operands[0]
-    cdef const Word* source = <const Word*>operands[1]
+    cdef RunningSums job = (<const RunningSums*>parameters)[0]
+    cdef Word* target = <Word*>operands[TARGET]
+    cdef const Word* source = <const Word*>operands[SOURCE]
     cdef Py_ssize_t line, place, _index, step = -job.inner if job.reverse else job.inner
     cdef Word total, before
     for line in range(begin, end):
@@ -203,38 +159,36 @@ cdef int run_sums(const void* parameters, char** operands, Py_ssize_t begin, Py_
     return 0
 
 
-def running_sums(Running parameters):
-    """Of float32 or int32. Operands: target, source. A unit is a line along the axis."""
-    return kernel(run_sums, &parameters, sizeof(parameters))
-
-
-cdef struct Folding:
-    Py_ssize_t count, inner  # the source is [outer][count][inner]
-    Fold fold
-    bint wide
-
-
 cdef int run_fold(const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* _) noexcept nogil:
-    cdef Folding job = (<const Folding*>parameters)[0]
+    cdef IntegerReduction job = (<const IntegerReduction*>parameters)[0]
     cdef Py_ssize_t line, index, place
     cdef int64_t x, total = 0
     for line in range(begin, end):
         for index in range(job.count):
             place = (line // job.inner * job.count + index) * job.inner + line % job.inner
-            x = (<int64_t*>operands[1])[place] if job.wide else (<int32_t*>operands[1])[place]
+            x = (<int64_t*>operands[SOURCE])[place] if job.is_int64 else (<int32_t*>operands[SOURCE])[place]
             if index == 0:
                 total = x
             elif job.fold == SUM or job.fold == PRODUCT:
                 total = total + x if job.fold == SUM else total * x
             else:
                 total = max(total, x) if job.fold == MAX else min(total, x)
-        if job.wide:
-            (<int64_t*>operands[0])[line] = total
+        if job.is_int64:
+            (<int64_t*>operands[TARGET])[line] = total
         else:
-            (<int32_t*>operands[0])[line] = <int32_t>total
+            (<int32_t*>operands[TARGET])[line] = <int32_t>total
     return 0
 
 
-def integer_fold(Folding parameters):
-    """Of int32 or int64. Operands: target, source. A unit is an element of the target."""
-    return kernel(run_fold, &parameters, sizeof(parameters))
+cdef int reshape_lines(void* parameters, char** _, Blocking* blocking) noexcept nogil:
+    cdef AlongAxis* job = <AlongAxis*>parameters
+    return cut(blocking, job.outer * job.inner, 6 * job.outer * job.count * job.inner, 0)
+
+
+KERNELS = {
+    "ScalarUnary": kernel(reshape_unary, run_unary, sizeof(ScalarUnary)),
+    "ScalarBinary": kernel(reshape_binary, run_binary, sizeof(ScalarBinary)),
+    "Update": kernel(reshape_update, run_update, sizeof(Update)),
+    "RunningSums": kernel(reshape_lines, run_sums, sizeof(RunningSums)),
+    "IntegerReduction": kernel(reshape_lines, run_fold, sizeof(IntegerReduction)),
+}

@@ -1,13 +1,5 @@
 # A walk over up to four strided arrays at once. The kernel's own loops cover the last two axes.
 
-cdef enum:
-    WALK_RANK = 18
-
-cdef struct Walk:
-    int rank  # at least 2
-    Py_ssize_t extents[WALK_RANK]
-    Py_ssize_t strides[4][WALK_RANK]  # in bytes
-
 cdef struct Patch:
     # Some rows of the next-to-last axis, or a part of one row.
     char* places[4]
@@ -15,17 +7,20 @@ cdef struct Patch:
     Py_ssize_t rows, columns
 
 
-cdef Walk make_walk(extents, strides) except *:
-    cdef Walk walk
-    memset(&walk, 0, sizeof(walk))
-    if not 2 <= len(extents) <= WALK_RANK or len(strides) > 4:
-        raise ValueError(f"a walk has 2 to {WALK_RANK} axes and up to four arrays")
-    walk.rank = len(extents)
+cdef inline Py_ssize_t walk_length(const Walk* walk) noexcept nogil:
+    cdef Py_ssize_t axis, count = 1
     for axis in range(walk.rank):
-        walk.extents[axis] = extents[axis]
-        for array in range(len(strides)):
-            walk.strides[array][axis] = strides[array][axis]
-    return walk
+        count *= walk.extents[axis]
+    return count
+
+
+cdef inline Py_ssize_t offset_at(const Walk* walk, int array, Py_ssize_t index) noexcept nogil:
+    """Of the element that is counted in row-major order."""
+    cdef Py_ssize_t axis, offset = 0
+    for axis in range(walk.rank - 1, -1, -1):
+        offset += index % walk.extents[axis] * walk.strides[array][axis]
+        index //= walk.extents[axis]
+    return offset
 
 
 cdef inline Patch patch_at(

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Protocol
 
+from armpy._kernels.sizes import Sizes
 from armpy.backends.handles import HostTensorHandleFactory, IMemoryManager, ITensorHandleFactory
 from armpy.backends.workloads import IWorkloadFactory
 from armpy.layers.opaque import PreCompiled, PreCompiledDescriptor
@@ -48,6 +49,14 @@ class OptimizationViews:
         return views
 
 
+class NativeTable(Protocol):
+    def new_runner(self) -> Any:
+        """A `_kernels.engine.Runner`, whose tensors are the run's inputs and then its outputs."""
+
+    def resolved(self, sizes: Sizes) -> NativeTable:
+        """The same table, for workloads of these sizes."""
+
+
 class IBackendInternal(ABC):
     """Each optimized network gets an instance of its own, so it may keep what that network's plans share.
 
@@ -55,7 +64,9 @@ class IBackendInternal(ABC):
     """
 
     runs_natively: ClassVar[bool] = False
-    """Whether its workloads have a `native` runner, so that callers may bind one only to take that."""
+    """Whether it compiles each run into one PreCompiled layer, which carries a `NativeTable`."""
+    takes_symbolic_sizes: ClassVar[bool] = False
+    """Whether it may be offered layers that have those. Its workloads are made for concrete layers all the same."""
 
     @abstractmethod
     def GetId(self) -> str: ...

@@ -27,8 +27,6 @@ F = TypeVar("F", bound=Callable[[Any], object])
 _Lowering: TypeAlias = Callable[[Any], Any]
 _SpecialCases: TypeAlias = list[tuple[Callable[[Any], object], _Lowering]]
 
-_LARGEST_TENSOR_BYTES = 1 << 30  # kernels use 32-bit offsets
-
 
 def need(condition: object, reason: str) -> None:
     if not condition:
@@ -38,7 +36,9 @@ def need(condition: object, reason: str) -> None:
 class Lowerings(Generic[Builder]):
     """One backend's lowerings. A fused layer that none accepts is taken apart."""
 
-    def __init__(self) -> None:
+    def __init__(self, most_gibibytes: int | None = 1) -> None:
+        """The size of the largest tensor is for kernels that have 32-bit offsets."""
+        self._most_gibibytes = most_gibibytes
         self._by_kind: dict[type, _Lowering] = {}
         self._special_cases: dict[type, _SpecialCases] = {}
         self._choices: dict[type, tuple[_SpecialCases, _Lowering | None]] = {}
@@ -97,10 +97,11 @@ class Lowerings(Generic[Builder]):
         if not (checks_indices or [value for value in layer.outputs if 0 not in value.shape]):
             return []
         for value in (*layer.inputs, *layer.outputs):
-            if value.dtype.kind == "O" or not 0 < value.nbytes <= _LARGEST_TENSOR_BYTES:
+            if value.dtype.kind == "O" or 0 in value.shape:
                 need(value.dtype.kind != "O", "there are no kernels for strings")
-                need(value.nbytes <= _LARGEST_TENSOR_BYTES, "a tensor is larger than 1 GiB")
-                need(value.size or not value or checks_indices or isinstance(layer, Movement), "an input is empty")
+                need(not value or checks_indices or isinstance(layer, Movement), "an input is empty")
+            if (most := self._most_gibibytes) and value.nbytes > most << 30:
+                raise UnimplementedException(f"a tensor is larger than {most} GiB")
         return lowering(layer)
 
 

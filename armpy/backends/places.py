@@ -5,19 +5,45 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from armpy.backends.arena import Lifetime
-from armpy.value import Value
+from armpy._kernels.sizes import holds
+from armpy.value import Array, Value
 
-ARENA = -1  # as the engine numbers it
+ARENA = -1
+_ELSEWHERE = -2
+
+
+class Lifetime(NamedTuple):
+    """A buffer's size, and the first and last steps that use it."""
+
+    size: int
+    first: int
+    last: int
 
 
 class Buffer:
     """Memory for tensors: a part of the arena, one of the call's own arrays, or a part of another buffer."""
 
+    inside: Place | None = None
+    whole: Place | None = None
+    stride = 0
+    constant: Array | None = None
+
     def __init__(self, size: int, tensor: int = ARENA) -> None:
         self.size = size
         self.tensor = tensor
-        self.inside: Place | None = None
+
+    @classmethod
+    def part_of(cls, whole: Place, size: int, stride: int) -> Buffer:
+        """In a loop: the part that starts `stride` bytes further on in each turn."""
+        buffer = cls(size, _ELSEWHERE)
+        buffer.whole, buffer.stride = whole, stride
+        return buffer
+
+    @classmethod
+    def holding(cls, constant: Array) -> Buffer:
+        buffer = cls(constant.nbytes, _ELSEWHERE)
+        buffer.constant = constant
+        return buffer
 
 
 class Place(NamedTuple):
@@ -57,11 +83,11 @@ class Places:
         if source.is_constant:
             return False
         origin = self.place(source).moved(source_offset).resolved()
-        if size == target.nbytes and target not in self._places:
+        if target not in self._places and holds(size == target.nbytes):
             self._places[target] = origin
             return True
         destination = self.place(target).moved(target_offset).resolved()
-        if origin.buffer.tensor == ARENA and origin.buffer.size == size and origin.buffer != destination.buffer:
+        if origin.buffer.tensor == ARENA and origin.buffer != destination.buffer and holds(origin.buffer.size == size):
             origin.buffer.inside = destination
             return True
         return False

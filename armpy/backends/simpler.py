@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from armpy._kernels.sizes import maximum
 from armpy.backends.lowering import need
 from armpy.layers.base import Movement
 from armpy.layers.conversion import Dequantize, Quantize
@@ -86,7 +87,7 @@ def gather_geometry(layer: Gather | GatherNd) -> tuple[int, int, int, Shape]:
     if isinstance(layer, GatherNd):
         return 1, 1, math.prod(indices.shape[:-1]), table.shape[: indices.shape[-1]]
     batches, outer, size, _ = layer.extents
-    outer = max(outer, 1)  # an empty table still has its indices checked
+    outer = maximum(outer, 1)  # an empty table still has its indices checked
     return batches, outer, math.prod(indices.shape[layer.batch_dims :]), (size,)
 
 

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import ctypes
 import math
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from armpy._kernels.sizes import example, holds, is_fixed, same
 from armpy.layers.base import Movement
+from armpy.layers.regions import Progression
 from armpy.value import Array, Shape, Value
 
 ALIGNMENT = 64
+_WHOLE = slice(None)
 
 
 class View(NamedTuple):
@@ -30,36 +33,77 @@ class StridedCopy(NamedTuple):
     source: View
 
 
+class _Blank:
+    """Stands for an array in `Movement.moves`. It takes views as NumPy does, and its sizes may be symbolic."""
+
+    def __init__(self, value: Value, offset: int, shape: Shape, strides: Shape) -> None:
+        self.value, self.offset, self.shape, self.strides, self.ndim = value, offset, shape, strides, len(shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def reshape(self, *sizes: Any) -> _Blank:
+        """Only of all of a value, in its own order."""
+        shape = tuple(sizes[0] if len(sizes) == 1 and isinstance(sizes[0], Iterable) else sizes)
+        if -1 in shape:
+            shape = tuple(self.size // -math.prod(shape) if size == -1 else size for size in shape)
+        return _Blank(self.value, self.offset, shape, dense_strides(shape, self.value.dtype.itemsize))
+
+    def transpose(self, order: Sequence[int]) -> _Blank:
+        shape, strides = (tuple([each[axis] for axis in order]) for each in (self.shape, self.strides))
+        return _Blank(self.value, self.offset, shape, strides)
+
+    def swapaxes(self, first: int, second: int) -> _Blank:
+        order = list(range(self.ndim))
+        order[first], order[second] = order[second], order[first]
+        return self.transpose(order)
+
+    def __getitem__(self, subscript: Any) -> _Blank:
+        items = list(subscript) if isinstance(subscript, tuple) else [subscript]
+        gap = next((at for at, item in enumerate(items) if item is ...), len(items))
+        items[gap : gap + 1] = [_WHOLE] * (self.ndim - sum(item is not None and item is not ... for item in items))
+        axes, offset, kept = zip(self.shape, self.strides, strict=True), self.offset, []
+        for item in items:
+            size, stride = (1, 0) if item is None else next(axes)
+            if item is None or item is _WHOLE:
+                kept.append((size, stride))
+            elif isinstance(item, slice):
+                positions = Progression.of(item, size)
+                offset += positions.start * stride
+                kept.append((positions.length, positions.step * stride))
+            else:
+                offset += item * stride
+        return _Blank(self.value, offset, tuple([size for size, _ in kept]), tuple([stride for _, stride in kept]))
+
+
 def strided_copies(layer: Movement[Any]) -> list[StridedCopy]:
     """The layer's moves, in order, with axes merged. A fill has a one-element constant as its source."""
-    values = [*layer.inputs, *layer.outputs]
-    # Untouched memory costs nothing, and NumPy works out the views.
-    blanks = [np.empty(value.shape, value.dtype) for value in values]
-    owners = {id(blank): (value, address(blank)) for value, blank in zip(values, blanks, strict=True)}
-
-    def view(array: Array, shape: Shape) -> View:
-        strides = _broadcast(array.shape, array.strides, shape)
-        owner = owners.get(id(array if array.base is None else array.base))
-        if owner is None:
-            assert array.ndim == 0, f"{layer.type}.moves made a copy"
-            return View(Value.constant(np.asarray(array, layer.output.dtype)), 0, strides)
-        return View(owner[0], address(array) - owner[1], strides)
-
-    copies = []
-    for target, source in layer.moves(blanks[: len(layer.inputs)], blanks[len(layer.inputs) :]):
-        if target.size:
-            copies.append(merged_copy(target.shape, view(target, target.shape), view(source, target.shape)))
+    inputs, outputs = (
+        [_Blank(value, 0, value.shape, dense_strides(value.shape, value.dtype.itemsize)) for value in side]
+        for side in (layer.inputs, layer.outputs)
+    )
+    copies: list[StridedCopy] = []
+    for target, source in layer.moves(cast("Any", inputs), cast("Any", outputs)):
+        assert isinstance(target, _Blank)
+        if holds(target.size == 0):
+            continue
+        if not isinstance(source, _Blank):
+            assert source.ndim == 0, f"{layer.type}.moves made a copy"
+            source = _Blank(Value.constant(np.asarray(source, layer.output.dtype)), 0, (), ())
+        origin = View(source.value, source.offset, _broadcast(source.shape, source.strides, target.shape))
+        copies.append(merged_copy(target.shape, View(target.value, target.offset, target.strides), origin))
     return copies
 
 
 def written_once(layer: Movement[Any], copies: Sequence[StridedCopy]) -> bool:
     """Whether no copy overwrites another's elements, so that any of them may become a view."""
-    return sum(math.prod(copy.extents) for copy in copies) == sum(value.size for value in layer.outputs)
+    return holds(sum(math.prod(copy.extents) for copy in copies) == sum(value.size for value in layer.outputs))
 
 
 def merged_copy(extents: Shape, target: View, source: View) -> StridedCopy:
     """The copy in the target's order, with as few axes as possible."""
-    order = sorted(range(len(extents)), key=lambda axis: -abs(target.strides[axis]))
+    order = sorted(range(len(extents)), key=lambda axis: -abs(example(target.strides[axis])))
     extents, (to, origin) = merge_axes(
         [extents[axis] for axis in order], [[view.strides[axis] for axis in order] for view in (target, source)]
     )
@@ -88,8 +132,10 @@ def broadcast_strides(value: Value, shape: Shape) -> Shape:
 
 
 def _broadcast(own: Shape, strides: Shape, shape: Shape) -> Shape:
-    aligned = (0,) * len(shape) + tuple([0 if size == 1 else stride for size, stride in zip(own, strides, strict=True)])
-    return aligned[len(own) :]
+    spread = [0] * (len(shape) - len(own))
+    for size, stride, extent in zip(own, strides, shape[len(spread) :], strict=True):
+        spread.append(stride if (not is_fixed(size) and holds(size == extent)) or size != 1 else 0)
+    return tuple(spread)
 
 
 def merge_axes(extents: Sequence[int], strides: Sequence[Sequence[int]]) -> tuple[Shape, list[Shape]]:
@@ -97,9 +143,9 @@ def merge_axes(extents: Sequence[int], strides: Sequence[Sequence[int]]) -> tupl
     kept: list[int] = []
     steps: list[tuple[int, ...]] = []
     for extent, step in zip(extents, zip(*strides, strict=True), strict=True):
-        if extent == 1:
+        if holds(extent == 1):
             continue
-        if kept and steps[-1] == tuple([stride * extent for stride in step]):
+        if kept and same(steps[-1], [stride * extent for stride in step]):
             kept[-1], steps[-1] = kept[-1] * extent, step
         else:
             kept.append(extent)

@@ -1,4 +1,4 @@
-"""Constant weights in the forms that kernels take, made once for all of a network's plans."""
+"""Constant weights in the forms that kernels take, made once for all plans."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ class Shared:
 
 
 class SharedConstants:
-    """What a backend has made from one network's constants. An entry lasts while a plan holds it."""
+    """What a backend has made from constants. An entry lasts while a plan holds it."""
 
     def __init__(self) -> None:
         self._entries: weakref.WeakValueDictionary[Hashable, Shared] = weakref.WeakValueDictionary()
@@ -30,6 +30,9 @@ class SharedConstants:
     def shared(self, source: Array, key: Hashable, make: Callable[[], Any]) -> Shared:
         key = id(source), key
         return self._entries.get(key) or self._entries.setdefault(key, Shared(source, make()))
+
+    def has(self, source: Array | None, key: Hashable) -> bool:
+        return (id(source), key) in self._entries
 
 
 def real_filters(layer: Any) -> Array:

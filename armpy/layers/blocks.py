@@ -6,10 +6,11 @@ import itertools
 import math
 from collections.abc import Sequence
 
+from armpy._kernels.sizes import holds
 from armpy.layers.base import Movement, require, wrap_axis
 from armpy.layers.descriptor import DataLayout, Descriptor
 from armpy.layers.regions import Moves, integers, margins, region, stored_scalar
-from armpy.value import Array, Shape, Value
+from armpy.value import Array, Shape, Value, is_concrete
 
 
 class SpaceToBatchNdDescriptor(Descriptor):
@@ -39,7 +40,7 @@ class SpaceToBatchNd(Movement[SpaceToBatchNdDescriptor]):
         return [(shape[0] * math.prod(block), *[size for size, _ in spatial], *shape[1 + len(block) :])]
 
     def moves(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> Moves:
-        if any(map(any, self.descriptor.m_PadList)):
+        if not holds(sum(map(sum, self.descriptor.m_PadList)) == 0):
             yield outputs[0], stored_scalar(self.output.zero_point, self.output.dtype)
         yield from _phases(outputs[0], inputs[0], self.descriptor.m_BlockShape, self.descriptor.m_PadList)
 
@@ -55,7 +56,7 @@ class BatchToSpaceNd(Movement[BatchToSpaceNdDescriptor]):
         batch, rest = divmod(shape[0], math.prod(block))
         require(not rest, f"a batch of {shape[0]} does not divide into blocks {list(block)}")
         spatial = [size * step - sum(pair) for size, step, pair in zip(shape[1:], block, crops, strict=False)]
-        require(min(spatial) >= 0, f"crops {crops} remove more than there is")
+        require(is_concrete(tuple(spatial)), f"crops {crops} remove more than there is")
         return [(batch, *spatial, *shape[1 + len(block) :])]
 
     def moves(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> Moves:
@@ -74,7 +75,7 @@ def _phases(batches: Array, space: Array, block: Sequence[int], borders: Sequenc
     """For each position within a block: its part of `batches`, and the same elements in `space`."""
     if not space.size:
         return
-    by_phase = batches.reshape(*block, len(space), *batches.shape[1:])
+    by_phase = batches.reshape(*block, space.shape[0], *batches.shape[1:])
     for firsts in itertools.product(*map(range, map(min, block, space.shape[1:]))):
         lattice = space[(slice(None), *[slice(first, None, step) for first, step in zip(firsts, block, strict=True)])]
         places = [divmod(first + before, step) for first, (before, _), step in zip(firsts, borders, block, strict=True)]

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from armpy._kernels.sizes import Size
 from armpy.layers.base import Layer, Movement, require, wrap_axis
 from armpy.layers.descriptor import Descriptor
 from armpy.layers.operands import require_same_type
@@ -29,12 +30,19 @@ class Range(Layer[RangeDescriptor]):
     def default_output(self, index: int) -> Value:
         return Value((), np.int32)
 
+    @property
+    def whole_numbers(self) -> Shape:
+        """(start, limit, delta)"""
+        d = self.descriptor
+        return tuple(n if isinstance(n, Size) else int(n) for n in (d.m_Start, d.m_Limit, d.m_Delta))
+
     def infer(self) -> list[Shape]:
         start, limit, delta = self.descriptor.m_Start, self.descriptor.m_Limit, self.descriptor.m_Delta
         require(self.output.dtype.kind in "iuf", f"there is no range of {self.output.dtype}")
         require(delta and (limit - start) * delta >= 0, f"steps of {delta} never get from {start} to {limit}")
         if self.output.dtype.kind != "f":
-            return [(len(range(int(start), int(limit), int(delta))),)]
+            start, limit, delta = self.whole_numbers
+            return [(-((start - limit) // delta),)]
         number = self.output.dtype.type
         with np.errstate(over="ignore"):
             return [(math.ceil((number(limit) - number(start)) / number(delta)),)]
@@ -43,6 +51,27 @@ class Range(Layer[RangeDescriptor]):
         steps = np.full(self.output.shape, self.descriptor.m_Delta, self.output.dtype)
         steps[:1] = self.descriptor.m_Start
         return np.cumsum(steps, dtype=steps.dtype)
+
+
+class SizeListDescriptor(Descriptor):
+    m_Sizes: Sequence[int] = []
+    m_Shape: Sequence[int] = ()
+
+
+class SizeList(Layer[SizeListDescriptor]):
+    """Integers that follow from shapes, in a plan that serves many. In a plan for one shape they are a constant."""
+
+    required_inputs = 0
+    converts = True
+
+    def default_output(self, index: int) -> Value:
+        return Value((), np.int32)
+
+    def infer(self) -> list[Shape]:
+        return [tuple(self.descriptor.m_Shape)]
+
+    def reference(self) -> Array:
+        return np.reshape(self.descriptor.m_Sizes, self.descriptor.m_Shape)
 
 
 class OneHotDescriptor(Descriptor):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -108,11 +108,15 @@ class CallOnce(HostLayer[CallOnceDescriptor]):
     def slot_counts(cls, descriptor: CallOnceDescriptor) -> tuple[int, int]:
         return 0, 0
 
+    @property
+    def key(self) -> Hashable:
+        """It is in the state once the subgraph has run."""
+        return "called", self.descriptor.m_SubgraphNumber or self.descriptor.m_Subgraph
+
     def run(self, context: Context) -> Sequence[Array]:
-        key = "called", self.descriptor.m_SubgraphNumber or self.descriptor.m_Subgraph
-        if key not in context.state:
+        if self.key not in context.state:
             context.subgraph(self.descriptor.m_Subgraph)(())
-            context.state[key] = True
+            context.state[self.key] = True
         return ()
 
 

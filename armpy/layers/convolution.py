@@ -12,7 +12,7 @@ from armpy.layers.base import require
 from armpy.layers.descriptor import DataLayout, Descriptor
 from armpy.layers.weighted import Weighted
 from armpy.layers.window import Window, check_image
-from armpy.value import Array, Shape
+from armpy.value import Array, Shape, is_concrete
 
 
 class Convolution2dDescriptor(Descriptor):
@@ -181,7 +181,7 @@ class TransposeConvolution(Convolution):
             return shape[1:-1]
         axes = zip(self._uncropped(window), window.before, window.after, strict=True)
         extent = tuple(whole - before - after for whole, before, after in axes)
-        require(min(extent) >= 0, "the padding is larger than the output")
+        require(is_concrete(extent), "the padding is larger than the output")
         return extent
 
     def _taps(self) -> Iterator[tuple[Any, ...]]:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from armpy._kernels.sizes import holds, maximum
 from armpy.errors import InvalidArgumentException, LayerValidationException
 from armpy.layers.base import Movement, require, wrap_axis
 from armpy.layers.descriptor import Descriptor
@@ -120,7 +121,8 @@ def CreateDescriptorForConcatenation(shapes: Iterable[Sequence[int]], concatenat
     if not -rank <= concatenationDimension < rank:
         raise InvalidArgumentException(f"axis {concatenationDimension} is out of range for rank {rank}")
     axis = concatenationDimension % rank
-    if len({(len(shape), shape[:axis], shape[axis + 1 :]) for shape in listed}) > 1:
+    first, *others = [(len(shape), shape[:axis], shape[axis + 1 :]) for shape in listed]
+    if any(other != first for other in others):
         raise InvalidArgumentException(f"shapes {listed} must differ only along axis {axis}")
     origins = _end_to_end([shape[axis] for shape in listed], axis, rank)
     return OriginsDescriptor(0, rank, m_ViewOrigins=origins, m_ConcatAxis=axis)
@@ -146,7 +148,7 @@ def _part_sizes(whole: int, sizes: int | Sequence[int]) -> list[int]:
     if given.count(-1) > 1:
         raise InvalidArgumentException(f"only one size can be inferred, and {given} has {given.count(-1)}")
     parts = [whole - 1 - sum(given) if size == -1 else size for size in given]
-    if sum(parts) != whole or min(parts, default=0) < 0:
+    if sum(parts) != whole or not is_concrete(tuple(parts)):
         raise InvalidArgumentException(f"sizes {given} must be 0 or more and sum to {whole}, the size of the axis")
     return parts
 
@@ -183,7 +185,7 @@ class Concat(Movement[OriginsDescriptor]):
         require(len(set(map(len, starts + shapes))) == 1, "the inputs and their origins must have one rank")
         require(all(map(is_concrete, starts)), "an origin is negative")
         ends = [tuple(map(sum, zip(*box, strict=True))) for box in zip(starts, shapes, strict=True)]
-        whole = tuple(map(max, zip(*ends, strict=True)))
+        whole = tuple(maximum(*sizes) for sizes in zip(*ends, strict=True))
         require(not _overlap(starts, ends), "the inputs overlap at these origins")
         require(sum(map(math.prod, shapes)) == math.prod(whole), "the inputs leave a gap at these origins")
         for value in [self.inputs[index] for index in self.rescaled_inputs]:
@@ -207,7 +209,7 @@ class Concat(Movement[OriginsDescriptor]):
 def _overlap(starts: list[Shape], ends: list[Shape]) -> bool:
     """Whether any two boxes share an element. Boxes that follow each other along an axis take one pass."""
     for axis in range(len(starts[0])):
-        if all(end[axis] <= start[axis] for end, start in zip(ends, starts[1:], strict=False)):
+        if all(holds(end[axis] <= start[axis]) for end, start in zip(ends, starts[1:], strict=False)):
             return False
     return any(
         all(max(a, b) < min(c, d) for a, b, c, d in zip(starts[i], starts[j], ends[i], ends[j], strict=True))

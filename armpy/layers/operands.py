@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Iterable
+from typing import cast
 
 import numpy as np
 
+from armpy._kernels.sizes import holds, same
 from armpy.errors import LayerValidationException
 from armpy.quantization import saturate
 from armpy.value import Array, Shape, Value
@@ -53,12 +55,18 @@ def broadcast_shape(values: Iterable[Value]) -> Shape:
     shapes = [value.shape for value in values]
     result = max(shapes, key=len)
     for shape in shapes:
-        if shape != result:
-            pairs = list(zip(result, (1,) * (len(result) - len(shape)) + shape, strict=True))
-            if any(a != b and a != 1 and b != 1 for a, b in pairs):
+        if not same(shape, result):
+            sizes = list(map(_broadcast_size, result, (1,) * (len(result) - len(shape)) + shape))
+            if None in sizes:
                 raise LayerValidationException(f"shapes {' and '.join(str(list(s)) for s in shapes)} do not broadcast")
-            result = tuple(b if a == 1 else a for a, b in pairs)
+            result = cast("Shape", tuple(sizes))
     return result
+
+
+def _broadcast_size(a: int, b: int) -> int | None:
+    if holds(a == b) or holds(b == 1):
+        return a
+    return b if a == 1 else None
 
 
 def to_real(value: Value, array: Array) -> Array:

@@ -7,6 +7,7 @@ from enum import IntEnum
 
 import numpy as np
 
+from armpy._kernels.sizes import is_fixed, maximum
 from armpy.errors import LayerValidationException
 from armpy.layers.base import Movement, require
 from armpy.layers.descriptor import Descriptor
@@ -46,7 +47,7 @@ class Pad(Movement[PadDescriptor]):
             stored_scalar(self.descriptor.m_PadValue, self.output.dtype)  # It refuses what the type cannot hold.
         if mode is not PaddingMode.Constant:
             for size, pair in axes:
-                if max(pair) > max(size - (mode is PaddingMode.Reflect), 0):
+                if maximum(*pair) > maximum(size - (mode is PaddingMode.Reflect), 0):
                     raise LayerValidationException(f"an axis of size {size} is too short for {mode.name} by {pair}")
         return [tuple(size + sum(pair) for size, pair in axes)]
 
@@ -62,9 +63,11 @@ class Pad(Movement[PadDescriptor]):
             (before, after), end = d.m_PadList[axis], origin[axis] + shape[axis]
             rows, lead = region(padded, origin[:axis], shape[:axis]), (slice(None),) * axis
             for start, amount, mirrored in ((0, before, before + skipped), (end, after, end - skipped - after)):
-                if amount and d.m_PaddingMode == PaddingMode.Constant:
+                if is_fixed(amount) and not amount:
+                    continue
+                if d.m_PaddingMode == PaddingMode.Constant:
                     yield rows[(*lead, slice(start, start + amount))], filler
-                elif amount:
+                else:
                     source = np.flip(rows[(*lead, slice(mirrored, mirrored + amount))], axis)
                     yield rows[(*lead, slice(start, start + amount))], source
 
@@ -88,7 +91,7 @@ class Dilate(Movement[DilateDescriptor]):
         if len(steps) != self.input.rank or min(steps, default=1) < 1:
             raise LayerValidationException(f"it needs a dilation, 1 or more, for each axis, not {list(steps)}")
         _require_filler(*self.inputs)
-        return [tuple(max((size - 1) * step + 1, 0) for size, step in zip(self.input.shape, steps, strict=True))]
+        return [tuple(maximum((size - 1) * step + 1, 0) for size, step in zip(self.input.shape, steps, strict=True))]
 
     def moves(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> Moves:
         yield outputs[0], inputs[1].reshape(())

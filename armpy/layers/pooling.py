@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from armpy._kernels.sizes import maximum, minimum
 from armpy.layers.base import Layer
 from armpy.layers.descriptor import DataLayout, Descriptor
 from armpy.layers.real_types import check_blendable, from_blend, to_blendable
@@ -81,10 +82,10 @@ class Pooling(Layer[Pooling2dDescriptor]):
         axes = zip(
             self.input.shape[1:-1], self.output.shape[1:-1], window.size, window.stride, window.before, strict=True
         )
-        after = tuple(max((count - 1) * stride + size - before - n, 0) for n, count, size, stride, before in axes)
+        after = tuple(maximum((count - 1) * stride + size - before - n, 0) for n, count, size, stride, before in axes)
         if self.descriptor.m_PaddingMethod == PaddingMethod.Exclude:
             return window._replace(after=after, counted_before=nothing, counted_after=nothing)
-        counted_after = tuple(map(min, after, window.after))
+        counted_after = tuple(map(minimum, after, window.after))
         return window._replace(after=after, counted_before=window.before, counted_after=counted_after)
 
     @property

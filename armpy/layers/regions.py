@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Iterable, Sequence
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from armpy._kernels.sizes import as_integers, maximum, minimum
 from armpy.errors import InvalidArgumentException, LayerValidationException
 from armpy.layers.base import require
 from armpy.quantization import round_half_away, saturate
@@ -18,7 +18,7 @@ Moves: TypeAlias = Iterable[tuple[Array, Array]]
 
 def integers(values: Iterable[Any], what: str) -> Shape:
     try:
-        return tuple(map(operator.index, values))
+        return as_integers(values)
     except TypeError:
         raise LayerValidationException(f"{what} must be a list of integers, not {values}") from None
 
@@ -26,9 +26,32 @@ def integers(values: Iterable[Any], what: str) -> Shape:
 def margins(pairs: Sequence[Sequence[int]], count: int, what: str) -> list[Shape]:
     """Checked (before, after) amounts for `count` axes."""
     checked = [integers(pair, f"each pair of {what}") for pair in pairs]
-    if len(checked) != count or any(len(pair) != 2 or min(pair) < 0 for pair in checked):
+    if len(checked) != count or any(len(pair) != 2 or not is_concrete(pair) for pair in checked):
         raise LayerValidationException(f"{what} must be {count} pairs of amounts that are not negative, not {checked}")
     return checked
+
+
+class Progression(NamedTuple):
+    """Positions along an axis. Unlike a range's, its numbers may be symbolic."""
+
+    start: int
+    stop: int
+    step: int
+
+    @classmethod
+    def of(cls, part: slice, size: int) -> Progression:
+        """What NumPy's slice takes from an axis of this size."""
+        step = 1 if part.step is None else part.step
+        low, high = (0, size) if step > 0 else (-1, size - 1)
+        start, stop = (
+            default if end is None else minimum(maximum(end + size if end < 0 else end, low), high)
+            for end, default in zip((part.start, part.stop), (low, high) if step > 0 else (high, low), strict=True)
+        )
+        return cls(start, stop, step)
+
+    @property
+    def length(self) -> int:
+        return maximum(-((self.start - self.stop) // self.step), 0)
 
 
 def view(array: Array, subscript: Iterable[slice | int | None]) -> Array:
@@ -66,7 +89,7 @@ def listed_shape(dimensions: Value, output: Value) -> Shape:
     require_indices(dimensions, "dimensions")
     require(dimensions.rank == 1, "the dimensions must be a vector")
     if dimensions.is_constant:
-        return tuple(dimensions.data.tolist())
+        return tuple(dimensions.numbers.tolist())
     require(is_concrete(output.shape), "the dimensions are not constant, so the output must declare its shape")
     require(output.rank == dimensions.size, f"the output is declared with rank {output.rank}")
     return output.shape

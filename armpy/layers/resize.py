@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from armpy._kernels.sizes import minimum
 from armpy.layers.base import Layer, require
 from armpy.layers.descriptor import DataLayout, Descriptor
 from armpy.layers.real_types import check_blendable, from_blend, to_blendable
@@ -87,7 +88,7 @@ class Resize(Layer[ResizeDescriptor]):
             check_blendable(self.input, self.output)
         batch, height, width, channels = self.input.shape
         target = per_axis(d, ("m_TargetHeight", "m_TargetWidth"), 2)
-        require(min(target) > 0, f"the target size is {list(target)}, and must be positive")
+        require(minimum(*target) > 0, f"the target size is {list(target)}, and must be positive")
         require(height and width, "the input has no pixels")
         return [(batch, *target, channels)]
 

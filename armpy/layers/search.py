@@ -14,17 +14,34 @@ from armpy.layers.regions import require_indices
 from armpy.value import Array, Shape, Value
 
 
-class Where(Layer[Descriptor]):
-    """The coordinates of the elements that are not stored as zero, one row for each."""
-
-    dynamic = True
+class CountNonZero(Layer[Descriptor]):
+    """How many elements are not stored as zero."""
 
     def default_output(self, index: int) -> Value:
         return Value((), np.int64)
 
     def infer(self) -> list[Shape]:
         require_kind(self.inputs, (*NUMBER, BOOLEAN))
-        return [(-1, self.input.rank)]
+        return [()]
+
+    def reference(self, condition: Array) -> Array:
+        return np.array(np.count_nonzero(condition))
+
+
+class WhereDescriptor(Descriptor):
+    m_Count: int = 0
+    """What CountNonZero gives for the input."""
+
+
+class Where(Layer[WhereDescriptor]):
+    """The coordinates of the elements that are not stored as zero, one row for each."""
+
+    def default_output(self, index: int) -> Value:
+        return Value((), np.int64)
+
+    def infer(self) -> list[Shape]:
+        require_kind(self.inputs, (*NUMBER, BOOLEAN))
+        return [(self.descriptor.m_Count, self.input.rank)]
 
     def reference(self, condition: Array) -> Array:
         return np.ascontiguousarray(np.argwhere(condition))

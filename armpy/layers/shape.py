@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from armpy._kernels.sizes import holds
 from armpy.errors import InvalidArgumentException, LayerValidationException
 from armpy.layers.base import Layer, Movement, require
 from armpy.layers.descriptor import Descriptor
@@ -50,7 +51,7 @@ class BroadcastTo(Movement[BroadcastToDescriptor]):
     def infer(self) -> list[Dimensions]:
         target = integers(self.descriptor.m_BroadcastToShape, "the target shape")
         aligned = zip(reversed(self.input.shape), reversed(target), strict=False)
-        if self.input.rank > len(target) or any(size not in (1, wanted) for size, wanted in aligned):
+        if self.input.rank > len(target) or any(not holds(size == wanted) and size != 1 for size, wanted in aligned):
             raise LayerValidationException(f"the input does not broadcast to {list(target)}")
         return [target]
 
@@ -116,16 +117,16 @@ class _Measure(Layer[Descriptor]):
         require(
             self.output.dtype in (np.int32, np.int64), f"the output must be int32 or int64, not {self.output.dtype}"
         )
-        return [np.shape(self.reference(self.input))]
+        return [(self.input.rank,) if isinstance(self, Shape) else ()]
 
 
 class Shape(_Measure):
-    def reference(self, x: Array | Value) -> Array:
+    def reference(self, x: Array) -> Array:
         return np.array(x.shape, self.output.dtype)
 
 
 class Rank(_Measure):
-    def reference(self, x: Array | Value) -> Array:
+    def reference(self, x: Array) -> Array:
         return np.array(len(x.shape), self.output.dtype)
 
 

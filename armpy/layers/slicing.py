@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from armpy._kernels.sizes import maximum, minimum
 from armpy.errors import InvalidArgumentException, LayerValidationException, UnimplementedException
 from armpy.layers.base import Layer, Movement, require, wrap_axis
 from armpy.layers.descriptor import DataLayout, Descriptor
-from armpy.layers.regions import Moves, integers, region, require_indices, require_inside, view
+from armpy.layers.regions import Moves, Progression, integers, region, require_indices, require_inside, view
 from armpy.value import Array, Shape
 
 
@@ -55,14 +56,14 @@ class StridedSliceDescriptor(Descriptor):
     def GetStopForAxis(self, inputShape: Sequence[int], axis: int, startForAxis: int) -> int:
         return startForAxis + 1 if self.m_ShrinkAxisMask >> axis & 1 else self.positions(axis, inputShape[axis]).stop
 
-    def positions(self, entry: int, size: int) -> range:
+    def positions(self, entry: int, size: int) -> Progression:
         """What an entry selects from an axis of this size."""
         begin = None if self.m_BeginMask >> entry & 1 else self.m_Begin[entry]
         end = None if self.m_EndMask >> entry & 1 else self.m_End[entry]
-        start, stop, step = slice(begin, end, self.m_Stride[entry]).indices(size)
+        found = Progression.of(slice(begin, end, self.m_Stride[entry]), size)
         if self.m_Offset and end is not None:
-            stop = max(-1, min(start + end, size))
-        return range(start, stop, step)
+            return found._replace(stop=maximum(-1, minimum(found.start + end, size)))
+        return found
 
 
 class StridedSlice(Movement[StridedSliceDescriptor]):
@@ -71,24 +72,25 @@ class StridedSlice(Movement[StridedSliceDescriptor]):
         begin, end, strides = integers(d.m_Begin, "begin"), integers(d.m_End, "end"), integers(d.m_Stride, "strides")
         require(len(begin) == len(end) == len(strides), "begin, end and strides must have the same length")
         require(0 not in strides, "a stride is 0")
-        return [tuple(1 if item is None else len(item) for item in self._subscript() if not isinstance(item, int))]
+        kept = [item for item in self._subscript() if item is None or isinstance(item, Progression)]
+        return [tuple(1 if item is None else item.length for item in kept)]
 
     def moves(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> Moves:
-        subscript = [_as_slice(item) if isinstance(item, range) else item for item in self._subscript()]
+        subscript = [_as_slice(item) if isinstance(item, Progression) else item for item in self._subscript()]
         yield outputs[0], view(inputs[0], subscript)
 
-    def _subscript(self) -> list[range | int | None]:
-        """A range for each axis that stays, a position for each that goes, and None for each new one."""
+    def _subscript(self) -> list[Progression | int | None]:
+        """The positions for each axis that stays, a position for each that goes, and None for each new one."""
         d, sizes = self.descriptor, list(self.input.shape)
         entries = range(len(d.m_Begin))
         slicing = sum(not (d.m_EllipsisMask | d.m_NewAxisMask) >> entry & 1 for entry in entries)
         require(d.m_EllipsisMask & (d.m_EllipsisMask - 1) == 0, "there is more than one ellipsis")
         if slicing > len(sizes):
             raise LayerValidationException(f"it slices {slicing} axes, and the input has {len(sizes)}")
-        items: list[range | int | None] = []
+        items: list[Progression | int | None] = []
         for entry in entries:
             if d.m_EllipsisMask >> entry & 1:
-                items += [range(sizes.pop(0)) for _ in range(self.input.rank - slicing)]
+                items += [Progression(0, sizes.pop(0), 1) for _ in range(self.input.rank - slicing)]
             elif d.m_NewAxisMask >> entry & 1:
                 items.append(None)
             elif d.m_ShrinkAxisMask >> entry & 1:
@@ -99,11 +101,11 @@ class StridedSlice(Movement[StridedSliceDescriptor]):
                 items.append(position)
             else:
                 items.append(d.positions(entry, sizes.pop(0)))
-        return items + [range(size) for size in sizes]
+        return items + [Progression(0, size, 1) for size in sizes]
 
 
-def _as_slice(positions: range) -> slice:
-    if not positions:
+def _as_slice(positions: Progression) -> slice:
+    if not positions.length:
         return slice(0, 0)
     return slice(positions.start, None if positions.stop < 0 else positions.stop, positions.step)
 

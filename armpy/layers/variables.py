@@ -67,7 +67,7 @@ class ReadVariable(VariableAccess):
 
 
 class AssignVariable(VariableAccess):
-    """A variable's array is replaced and not changed, so a read earlier in the call keeps its contents."""
+    """A read earlier in the call keeps its contents."""
 
     @classmethod
     def slot_counts(cls, descriptor: VariableDescriptor) -> tuple[int, int]:

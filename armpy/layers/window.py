@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import functools
 import itertools
-import operator
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+from armpy._kernels.sizes import as_integers, maximum, minimum
 from armpy.layers.base import require
 from armpy.layers.descriptor import DataLayout
 from armpy.value import Shape, Value
@@ -37,7 +37,7 @@ class Window(NamedTuple):
     def described(cls, descriptor: Any, size: Shape) -> Window:
         """The window in a descriptor's stride, dilation and padding fields."""
         rank = len(size)
-        found = tuple([operator.index(getattr(descriptor, name, 1)) for name in _field_names(rank)])
+        found = as_integers([getattr(descriptor, name, 1) for name in _field_names(rank)])
         return cls(size, found[:rank], found[rank : 2 * rank], found[2 * rank : 3 * rank], found[3 * rank :])
 
     @property
@@ -47,7 +47,7 @@ class Window(NamedTuple):
 
     def check(self) -> None:
         steps, padding = self.size + self.stride + self.dilation, self.before + self.after
-        if min(steps) < 1 or min(padding) < 0 or max(steps + padding) > _INT32_MAX:
+        if minimum(*steps) < 1 or minimum(*padding) < 0 or maximum(*steps, *padding) > _INT32_MAX:
             for name, values in (("window size", self.size), ("stride", self.stride), ("dilation", self.dilation)):
                 require(min(values) >= 1, f"the {name} is {list(values)}, and must be at least 1 on each axis")
             require(min(padding) >= 0, f"the padding {list(self.before)}, {list(self.after)} is negative")
@@ -62,7 +62,7 @@ class Window(NamedTuple):
         for n, before, after, span, stride in zip(extent, self.before, self.after, self.span, self.stride, strict=True):
             spare = n + before + after - span
             require(spare > -2 * stride, "the window is longer than the padded input")
-            counts.append(max(spare // stride + 1, 0))
+            counts.append(maximum(spare // stride + 1, 0))
         return tuple(counts)
 
     def axis_taps(self, axis: int, extent: int, positions: int) -> Iterator[tuple[int, slice, slice]]:
@@ -82,9 +82,8 @@ class Window(NamedTuple):
             yield tuple(zip(*combination, strict=True))
 
 
-@functools.lru_cache(64)
 def window_span(size: Shape, dilation: Shape) -> Shape:
-    return tuple((taps - 1) * step + 1 for taps, step in zip(size, dilation, strict=True))
+    return tuple([(taps - 1) * step + 1 for taps, step in zip(size, dilation, strict=True)])
 
 
 @functools.cache
@@ -94,7 +93,7 @@ def _field_names(rank: int) -> list[str]:
 
 def per_axis(descriptor: Any, names: Sequence[str], rank: int) -> Shape:
     """The fields for the last `rank` axes. One that the descriptor lacks is 1."""
-    return tuple([operator.index(getattr(descriptor, name, 1)) for name in names[-rank:]])
+    return as_integers([getattr(descriptor, name, 1) for name in names[-rank:]])
 
 
 def check_image(image: Value, spatial_rank: int, layout: DataLayout) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any, TypeAlias
 
+from armpy._kernels.sizes import Trace
 from armpy.layers.base import HostLayer, Layer
 from armpy.value import Value
 
@@ -15,8 +16,11 @@ class Graph:
     """Layers in topological order, and the values that enter and leave. Constants are values with data.
 
     A graph is *generic* as built: its values are declarations, and descriptors may be late.
-    `rewrites.specialize` makes a *concrete* one, whose shapes and types are known and valid.
+    `rewrites.specialize` makes a *concrete* one, whose shapes and types are known and valid. Its sizes may be
+    symbolic, if a backend takes those, and are then those of `trace`.
     """
+
+    trace: Trace | None = None
 
     def __init__(self, layers: Sequence[AnyLayer], inputs: Sequence[Value], outputs: Sequence[Value]) -> None:
         self.layers = list(layers)

@@ -19,15 +19,16 @@ class Drawing:
         for binding_id, value in zip(program.input_ids, program.inputs, strict=True):
             self._declare(self.network.AddInputLayer(binding_id, value.name), [value])
         for planner in program.planners:
-            generic, plan = planner.stage.graph, planner.latest()
-            if plan is None:
+            generic, fitted = planner.stage.graph, planner.latest
+            if fitted is None:
                 for layer in generic.layers:
                     self._add(layer, None)
                 continue
-            self._slots.update(zip(plan.graph.inputs, map(self._slot, generic.inputs), strict=True))
-            for layer, placement in zip(plan.graph.layers, plan.placements, strict=True):
+            graph = fitted.graph
+            self._slots.update(zip(graph.inputs, map(self._slot, generic.inputs), strict=True))
+            for layer, placement in zip(graph.layers, fitted.plan.placements, strict=True):
                 self._add(layer, placement.backend)
-            self._slots.update(zip(generic.outputs, map(self._slot, plan.graph.outputs), strict=True))
+            self._slots.update(zip(generic.outputs, map(self._slot, graph.outputs), strict=True))
         for binding_id, value in zip(program.output_ids, program.outputs, strict=True):
             self._slot(value).Connect(self.network.AddOutputLayer(binding_id, value.name).input_slots[0])
 

@@ -26,6 +26,10 @@ class Placement(NamedTuple):
     refusals: dict[str, str]
 
 
+class NeedsConcreteShapes(Exception):
+    """A layer with symbolic sizes has come to a backend that does not take those."""
+
+
 class Preferences:
     """The backends that one network may use, in order. `options` maps a backend id to its options."""
 
@@ -43,6 +47,7 @@ class Preferences:
         if not self.backends:
             reasons = _list_reasons(self.unavailable) or "the list is empty"
             raise BackendUnavailableException(f"none of the preferred backends is available: {reasons}")
+        self.prefers_native = next(iter(self.backends.values())).runs_natively
         self._supports = {backend_id: backend.GetLayerSupport() for backend_id, backend in self.backends.items()}
 
     def hold_memory_for(self, owner: object) -> None:
@@ -60,19 +65,21 @@ class Preferences:
         self.unavailable[backend_id] = str(error)
         self._supports = others
 
-    def place(self, layer: AnyLayer) -> Placement:
+    def place(self, layer: AnyLayer, symbolic: bool = False) -> Placement:
         refusals, supports = {}, self._supports
         for backend_id in self._candidates(layer):
             if backend_id not in supports:
                 refusals[backend_id] = self.unavailable.get(backend_id, "it is not among the preferred backends")
+            elif symbolic and not self.backends[backend_id].takes_symbolic_sizes:
+                raise NeedsConcreteShapes
             elif support := supports[backend_id].IsLayerSupported(layer):
                 return Placement(layer.name, layer.type, backend_id, refusals)
             else:
                 refusals[backend_id] = support.reason
         return Placement(layer.name, layer.type, None, refusals)
 
-    def place_all(self, layers: Sequence[AnyLayer]) -> list[Placement]:
-        placements = [self.place(layer) for layer in layers]
+    def place_all(self, layers: Sequence[AnyLayer], symbolic: bool = False) -> list[Placement]:
+        placements = [self.place(layer, symbolic) for layer in layers]
         refused = [
             f"{layer} ({_list_reasons(placement.refusals)})"
             for layer, placement in zip(layers, placements, strict=True)

@@ -2,89 +2,31 @@
 
 from __future__ import annotations
 
-from collections import OrderedDict
 from collections.abc import Hashable, Sequence
 from typing import Any
 
-import numpy as np
-
-from armpy.errors import LayerValidationException, allocates
+from armpy.errors import LayerValidationException
 from armpy.layers.base import HostLayer, require
-from armpy.limits import MAX_SUBGRAPH_NESTING, PLANS_PER_STAGE, SUBGRAPH_PLAN_BYTES
-from armpy.locks import new_lock
+from armpy.limits import MAX_SUBGRAPH_NESTING
 from armpy.network.network import INetwork
 from armpy.network.verify import snapshot
 from armpy.optimizer.placement import Placement, Preferences
-from armpy.optimizer.plan import Plan
-from armpy.optimizer.stages import Stage, split_into_stages
-from armpy.rewrites.specialize import check_size, specialize
-from armpy.value import UNKNOWN_SHAPE, UNKNOWN_TYPE, Array, Shape, Value, is_concrete
-
-_BOOKKEEPING_BYTES = 4096
-
-
-class Planner:
-    """Plans one stage for the inputs that it meets. It keeps the latest few plans, or as many as fit in `budget`."""
-
-    def __init__(self, stage: Stage, preferences: Preferences, separate_layers: bool, budget: int) -> None:
-        self.stage = stage
-        self._preferences = preferences
-        self._separate_layers = separate_layers
-        self._plans: OrderedDict[Hashable, Plan] = OrderedDict()
-        self._spare_bytes = budget
-        self._lock = new_lock()
-
-    def plan_for_arrays(self, arrays: Sequence[Array]) -> Plan:
-        return self.plan([array.shape for array in arrays], [arrays[index] for index in self.stage.keyed])
-
-    def plan(self, shapes: Sequence[Shape], keyed: Sequence[Array]) -> Plan:
-        key = (*shapes, *[array.tobytes() for array in keyed])
-        with self._lock:
-            if key not in self._plans:
-                self._plans[key] = self._make_plan(shapes, keyed)
-                self._spare_bytes -= _footprint(self._plans[key])
-                while len(self._plans) > PLANS_PER_STAGE and self._spare_bytes < 0:
-                    self._spare_bytes += _footprint(self._plans.popitem(last=False)[1])
-            self._plans.move_to_end(key)
-            return self._plans[key]
-
-    def latest(self) -> Plan | None:
-        with self._lock:
-            return next(reversed(self._plans.values()), None)
-
-    @allocates
-    @np.errstate(all="ignore")  # a model's scales and weights may overflow
-    def _make_plan(self, shapes: Sequence[Shape], keyed: Sequence[Array]) -> Plan:
-        generic = self.stage.graph
-        inputs = [value.like(shape) for value, shape in zip(generic.inputs, shapes, strict=True)]
-        for value in inputs:
-            check_size(value)
-        for index, array in zip(self.stage.keyed, keyed, strict=True):
-            inputs[index].stored = array.copy()
-        graph = specialize(generic, inputs)
-        for declared, inferred in zip(generic.outputs, graph.outputs, strict=True):
-            if declared.dtype == UNKNOWN_TYPE:  # later stages need the type
-                declared.dtype, declared.quantization = inferred.dtype, inferred.quantization
-        return Plan(graph, self._preferences, self._separate_layers)
-
-
-def _footprint(plan: Plan) -> int:
-    """About how many bytes a plan and an execution of it hold, apart from the weights that plans share."""
-    graph = plan.graph
-    values = {*graph.inputs, *graph.outputs, *(value for layer in graph.layers for value in layer.outputs)}
-    return sum(value.nbytes + _BOOKKEEPING_BYTES for value in values if is_concrete(value.shape)) + _BOOKKEEPING_BYTES
+from armpy.optimizer.planner import Planner
+from armpy.optimizer.stages import split_into_stages
+from armpy.rewrites.specialize import check_size
+from armpy.value import UNKNOWN_SHAPE, Shape, Value, is_concrete
 
 
 class Program:
     """What `Optimize` makes. It holds no state of a run, so any number of sessions and threads may share it."""
 
     def __init__(
-        self, network: INetwork, preferences: Preferences, separate_layers: bool = False, plan_budget: int = 0
+        self, network: INetwork, preferences: Preferences, separate_layers: bool = False, is_subgraph: bool = False
     ) -> None:
         graph, self.input_ids, self.output_ids = snapshot(network)
         self.inputs = graph.inputs
         stages, self.outputs = split_into_stages(graph)
-        self.planners = [Planner(stage, preferences, separate_layers, plan_budget) for stage in stages]
+        self.planners = [Planner(stage, preferences, separate_layers, is_subgraph) for stage in stages]
         self.preferences = preferences
         self._separate_layers = separate_layers
         self._subprograms: dict[INetwork, Program] = {}
@@ -92,7 +34,7 @@ class Program:
     def subprogram(self, network: INetwork) -> Program:
         """The program for a network that this one calls, directly or through others."""
         if network not in self._subprograms:
-            program = Program(network, self.preferences, self._separate_layers, SUBGRAPH_PLAN_BYTES)
+            program = Program(network, self.preferences, self._separate_layers, is_subgraph=True)
             self._subprograms.setdefault(network, program)
         return self._subprograms[network]
 
@@ -108,8 +50,8 @@ class Program:
         """A record for each layer that a backend runs, as last planned, with those of the subgraphs met so far."""
         records = []
         for planner in self.planners:
-            if plan := planner.latest():
-                records += plan.placements
+            if fitted := planner.latest:
+                records += fitted.plan.placements
             elif not planner.stage.host_layer:
                 records += [Placement(layer.name, layer.type, None, {}) for layer in planner.stage.graph.layers]
         return records + [record for program in list(self._subprograms.values()) for record in program.placement()]
@@ -133,8 +75,8 @@ class _Preparation:
             if layer := planner.stage.host_layer:
                 pairs = zip(layer.outputs, self._forecast(layer, known), strict=True)
             elif all(inputs[index].is_constant for index in keyed):
-                plan = planner.plan([value.shape for value in inputs], [inputs[index].data for index in keyed])
-                pairs = zip(graph.outputs, plan.graph.outputs, strict=True)
+                fitted = planner.plan([value.shape for value in inputs], [inputs[index].data for index in keyed])
+                pairs = zip(graph.outputs, fitted.results, strict=True)
             else:
                 continue
             known.update({generic: concrete for generic, concrete in pairs if is_concrete(concrete.shape)})

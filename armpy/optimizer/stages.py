@@ -8,10 +8,9 @@ from typing import Any, NamedTuple
 from armpy.errors import LayerValidationException
 from armpy.layers.base import HostLayer
 from armpy.layers.control_flow import Merge, Switch
-from armpy.layers.descriptor import LateDescriptor
 from armpy.layers.variables import AssignVariable, VariableAccess
 from armpy.network.graph import AnyLayer, Graph, cut
-from armpy.rewrites.specialize import check_slots, specialize_layer
+from armpy.rewrites.specialize import check_slots, parameter_sources, parameters_of, specialize_layer
 from armpy.value import Value, all_constant
 
 _UNGUARDED: frozenset[Value] = frozenset()
@@ -56,11 +55,6 @@ def _fold_constants(graph: Graph) -> Graph:
     return Graph(kept, graph.inputs, [folded.get(value, value) for value in graph.outputs])
 
 
-def _parameters(layer: AnyLayer) -> list[Value]:
-    late = layer.descriptor
-    return layer.inputs[len(layer.inputs) - late.reads :] if isinstance(late, LateDescriptor) else []
-
-
 class _Schedule:
     """Gathers layers into runs. Reads of named variables go before the open run and assignments after it.
 
@@ -85,7 +79,7 @@ class _Schedule:
         guards = self._note_guards(layer)
         if isinstance(layer, VariableAccess) and layer.static_key is not None and not guards:
             self._add_access(layer)
-        elif layer.dynamic or not all(map(self._known_when_planning, _parameters(layer))):
+        elif layer.dynamic or not all(map(self._known_when_planning, parameters_of(layer))):
             # Alone, so that a new parameter value replans this layer and nothing else.
             self.close()
             self.runs.append([layer])
@@ -134,9 +128,5 @@ def _check_host_layer(layer: AnyLayer) -> None:
 
 
 def _keyed_inputs(graph: Graph) -> tuple[int, ...]:
-    wanted: set[Value] = set()
-    for layer in reversed(graph.layers):
-        if layer.reads_data and not wanted.isdisjoint(layer.outputs):
-            wanted.update(layer.inputs)
-        wanted.update(_parameters(layer))
+    wanted = parameter_sources(graph)
     return tuple(index for index, value in enumerate(graph.inputs) if value in wanted)

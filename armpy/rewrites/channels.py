@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from armpy.constants import interned
 from armpy.layers.activation import Activation
 from armpy.layers.convolution import Convolution2d, DepthwiseConvolution2d
 from armpy.quantization import Quantization
@@ -42,7 +43,7 @@ def _live_channels(layer: Convolution2d) -> Array | None:
 
 def _taken(constant: Value, axis: int, kept: Array) -> Value:
     assert constant.stored is not None
-    stored, scaling = constant.stored.take(kept, axis), constant.quantization
+    stored, scaling = interned(constant.stored.take(kept, axis)), constant.quantization
     if scaling and not scaling.per_tensor and scaling.axis == axis:
         zero_points = scaling.zero_points[kept] if scaling.zero_points.size > 1 else scaling.zero_points
         scaling = Quantization(scaling.scales[kept], zero_points, axis)

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from armpy.constants import interned
 from armpy.layers.convolution import Convolution2d
 from armpy.layers.elementwise import Addition, ElementwiseBinaryDescriptor
 from armpy.layers.joining import Concat
@@ -42,4 +43,4 @@ def global_features_apart(layer: Convolution2d, uses: Uses) -> Replacement:
 def _columns(weights: Value, start: int, source: Value) -> Value:
     assert weights.stored is not None
     part = weights.stored[..., start : start + source.shape[3]]
-    return weights.like(part.shape, np.ascontiguousarray(part))
+    return weights.like(part.shape, interned(np.ascontiguousarray(part)))

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from armpy._kernels.sizes import maximum
 from armpy.layers.activation import Activation
 from armpy.layers.convolution import Convolution2d, DepthwiseConvolution2d
 from armpy.layers.padding import Pad, PaddingMode
@@ -21,8 +22,8 @@ def _spatial_pad(layer: Any, uses: Uses) -> tuple[Pad, float] | None:
     pad = uses.maker(layer.input, Pad)
     if pad is None or pad.descriptor.m_PaddingMode != PaddingMode.Constant:
         return None
-    batch, rows, columns, channels = pad.descriptor.m_PadList
-    if not pad.input.size or max(*rows, *columns) + max(layer.window.before + layer.window.after) > _WIDEST_ABSORBED:
+    (batch, rows, columns, channels), window = pad.descriptor.m_PadList, layer.window
+    if not pad.input.size or maximum(*rows, *columns) + maximum(*window.before, *window.after) > _WIDEST_ABSORBED:
         return None
     filler = pad.optional_input(1)
     if any((*batch, *channels)) or not filler.is_constant or pad.input.quantization != pad.output.quantization:

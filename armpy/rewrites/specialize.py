@@ -2,37 +2,84 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 
-import numpy as np
-
+from armpy._kernels.sizes import as_integers, is_fixed
 from armpy.errors import InvalidArgumentException, LayerValidationException
 from armpy.layers.base import require
 from armpy.layers.descriptor import LateDescriptor
-from armpy.limits import FOLDING_ALLOWANCE, MAX_RANK, MAX_TENSOR_BYTES
+from armpy.layers.shape import Reshape
+from armpy.limits import MAX_RANK, MAX_TENSOR_BYTES
 from armpy.network.graph import AnyLayer, Graph
+from armpy.rewrites.folding import fold
 from armpy.rewrites.layout import channels_last, layout_note
 from armpy.rewrites.rescaling import rescaled
 from armpy.rewrites.saturation import saturated
+from armpy.rewrites.size_arithmetic import Listings, fold_sizes, may_hold_sizes
 from armpy.value import UNKNOWN_TYPE, Shape, Value, all_constant, fits, is_concrete
 
 # What arithmetic on a damaged model's parameters ends in, before a rule of the layer's own can object.
 _MALFORMED = (LayerValidationException, InvalidArgumentException, ValueError, TypeError, LookupError, ArithmeticError)
-_WIDENING = ("Dequantize", "Cast")
 
 
-def specialize(graph: Graph, inputs: Sequence[Value]) -> Graph:
-    """The concrete graph for these inputs, which may be constants. What can be computed now becomes a constant."""
+def specialize(graph: Graph, inputs: Sequence[Value], folds_all: bool = True) -> Graph:
+    """The concrete graph for these inputs, which may be constants. What can be computed now becomes a constant.
+
+    Without `folds_all`, real numbers that follow from the inputs' shapes are left for the run, unless a parameter needs
+    them. A plan with symbolic sizes has to leave them, and all plans must give the same bits.
+    """
     concrete = dict(zip(graph.inputs, inputs, strict=True))
-    layers = []
+    wanted = parameter_sources(graph)
+    layers: list[AnyLayer] = []
+    listings = Listings()
     for generic in graph.layers:
-        made, outputs = specialize_layer(generic, [concrete.get(value, value) for value in generic.inputs])
-        layers += made
+        operands = [concrete.get(value, value) for value in generic.inputs]
+        derived = not generic.reads_data or any(concrete[v].is_constant for v in generic.inputs if v in concrete)
+        needed = folds_all or not wanted.isdisjoint(generic.outputs) or isinstance(generic, Reshape)
+        folds = functools.partial(_fold_derived, operands=operands, needed=needed) if derived else fold
+        made, outputs = specialize_layer(generic, operands, folds)
+        for layer in made:
+            if derived:
+                layer.inputs = listings.listed(layer.inputs, layers)
+            layers.append(layer)
         concrete.update(zip(generic.outputs, outputs, strict=True))
     return Graph(layers, inputs, [concrete.get(value, value) for value in graph.outputs]).pruned()
 
 
-def specialize_layer(generic: AnyLayer, inputs: Sequence[Value]) -> tuple[list[AnyLayer], list[Value]]:
+def parameters_of(layer: AnyLayer) -> list[Value]:
+    """The inputs of a generic layer whose contents its descriptor needs."""
+    late = layer.descriptor
+    return layer.inputs[len(layer.inputs) - late.reads :] if isinstance(late, LateDescriptor) else []
+
+
+def parameter_sources(graph: Graph) -> set[Value]:
+    """The values of a generic graph whose contents some descriptor depends on."""
+    wanted: set[Value] = set()
+    for layer in reversed(graph.layers):
+        if layer.reads_data and not wanted.isdisjoint(layer.outputs):
+            wanted.update(layer.inputs)
+        wanted.update(parameters_of(layer))
+    return wanted
+
+
+def _fold_derived(layer: AnyLayer, operands: Sequence[Value], needed: bool) -> bool:
+    """For a layer that follows from shapes or parameters. `operands` are those of its generic layer."""
+    if not (needed or all(map(may_hold_sizes, layer.outputs))):
+        return False
+    if any(value.holds_sizes or not is_fixed(value.shape) for value in operands):
+        if fold_sizes(layer):
+            return True
+        if not needed:
+            return False
+        for value in layer.outputs:
+            value.shape = tuple(map(int, value.shape))
+    return fold(layer)
+
+
+def specialize_layer(
+    generic: AnyLayer, inputs: Sequence[Value], folds: Callable[[AnyLayer], bool] = fold
+) -> tuple[list[AnyLayer], list[Value]]:
     """The concrete layers that do one generic layer's work, and its outputs."""
     outputs = [value.like() for value in generic.outputs]
     layer = type(generic)(generic.descriptor, inputs, outputs, generic.name)
@@ -51,7 +98,7 @@ def specialize_layer(generic: AnyLayer, inputs: Sequence[Value]) -> tuple[list[A
             part.guid = generic.guid if not outputs or part.output is outputs[0] else 0
             part.backend_hint, part.backend_promise = generic.backend_hint, generic.backend_promise
             _infer(part)
-            if not _fold(part):
+            if (part.reads_data and not all_constant(part.inputs)) or not folds(part):
                 unfolded.append(part)
     except _MALFORMED as error:
         layer.inputs = list(inputs)
@@ -80,7 +127,7 @@ def _infer(layer: AnyLayer) -> None:
         elif output.dtype != default.dtype and not layer.converts:
             raise LayerValidationException(f"output {index} is declared {output.dtype}, and must be {default.dtype}")
     for index, (output, shape) in enumerate(zip(layer.outputs, layer.infer(), strict=True)):
-        declared, output.shape = output.shape, tuple(map(int, shape))
+        declared, output.shape = output.shape, as_integers(shape)
         if not layer.dynamic:
             check_size(output)
             if not _agrees(declared, output.shape):
@@ -100,26 +147,3 @@ def check_size(value: Value) -> None:
         raise LayerValidationException(f"{value} has a negative dimension")
     if value.rank > MAX_RANK or value.nbytes > MAX_TENSOR_BYTES:
         raise LayerValidationException(f"{value} is past the limit of rank {MAX_RANK} and {MAX_TENSOR_BYTES} bytes")
-
-
-def _bytes(values: Sequence[Value]) -> int:
-    return sum(value.nbytes for value in values)
-
-
-def _fold(layer: AnyLayer) -> bool:
-    """Turn the outputs into constants, if they can be known now."""
-    if not layer.reads_data:
-        arrays = [np.broadcast_to(np.zeros((), value.dtype), value.shape) for value in layer.inputs]
-    elif not all_constant(layer.inputs) or not layer.has_reference:
-        return False
-    elif layer.type in _WIDENING and (layer.input.dtype, layer.output.dtype) == (np.float16, np.float32):
-        layer.output.stored = layer.input.stored
-        return True
-    elif not layer.dynamic and _bytes(layer.outputs) > 16 * _bytes(layer.inputs) + FOLDING_ALLOWANCE:
-        return False
-    else:
-        arrays = [value.data for value in layer.inputs]
-    for output, result in zip(layer.outputs, layer.compute(arrays), strict=True):
-        output.stored = result if layer.dynamic else result.reshape(output.shape)
-        output.shape = output.stored.shape
-    return True

@@ -6,8 +6,6 @@ import time
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
-import numpy as np
-
 from armpy.backends.handles import HostTensorHandleFactory, ITensorHandle, ITensorHandleFactory, allocated, contents
 from armpy.backends.workloads import Event, IWorkload
 from armpy.network.graph import AnyLayer
@@ -45,7 +43,8 @@ class _MemCopy(IWorkload):
 
 
 class Execution:
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, arena: object) -> None:
+        """Its native workloads work in the caller's `arena`."""
         graph = plan.graph
         self._handles: dict[Value, dict[str, ITensorHandle]] = {}
         self._steps: list[_Step] = []
@@ -55,27 +54,15 @@ class Execution:
             inputs = [self._reach(value, memory, backend.GetId()) for value in layer.inputs]
             outputs = [self._create(value, memory) for value in layer.outputs]
             workload = backend.CreateWorkloadFactory().CreateLayerWorkload(layer, inputs, outputs)
+            if workload.native is not None:
+                workload.native.arena = arena
             workload.PostAllocationConfigure()
             self._steps.append(_Step(backend.GetId(), layer, workload, inputs, outputs, []))
-        self._outputs = [self._home(value) for value in graph.outputs]
+        self._outputs = [self._home(value) for value in plan.outputs]
         self._mark_last_reads()
-        only = self._steps[0] if len(self._steps) == 1 and self._steps[0].outputs == self._outputs else None
-        self._runner = only.workload.native if only else None
-        self._read = [self._inputs.index(handle) for handle in only.inputs] if only and self._runner else []
-        self.native = self._runner if only and only.inputs == self._inputs else None
-        self._output_values = graph.outputs
 
-    def run(
-        self, arrays: Sequence[Array], observer: Observer | None = None, into: list[Array] | None = None
-    ) -> list[Array]:
-        """Run on arrays of the planned shapes and types. The results belong to the caller.
-
-        `into` offers memory for them, which is used if that saves a copy.
-        """
-        if self._runner is not None and observer is None:
-            results = into or [np.empty(value.shape, value.dtype) for value in self._output_values]
-            self._runner.run(arrays if self.native else [arrays[index] for index in self._read], results)
-            return results
+    def run(self, arrays: Sequence[Array], observer: Observer | None) -> list[Array]:
+        """Run on arrays of the planned shapes and types. The results belong to the caller."""
         for handle, array in zip(self._inputs, arrays, strict=True):
             handle.Import(array)
         for step in self._steps:

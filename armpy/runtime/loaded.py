@@ -5,11 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from armpy._kernels import calls
 from armpy._kernels.copies import copy_into, copy_of
-from armpy.errors import WrongSizeException
+from armpy.errors import WrongSizeException, allocates
 from armpy.optimizer.optimize import IOptimizedNetwork
 from armpy.runtime.bindings import InputBindings, OutputBindings
 from armpy.runtime.debugger import Debugger
@@ -35,22 +33,21 @@ class LoadedNetwork:
         self.quick = None if debugged else self._tensor_call(network)
         if self.quick is None:
             self.session.load()
-        self._planned_shapes = [value.shape for value in (*program.inputs, *network.outputs)]
 
+    @allocates
     def _tensor_call(self, network: IOptimizedNetwork) -> Any:
         """A way round all the Python below, for the declared shapes of a network that runs natively as a whole."""
         program = network.program
-        shapes = tuple(value.shape for value in program.inputs)
-        call = self.session.direct_call(shapes) if all(map(is_concrete, shapes)) else None
-        if not (call and call.output_order):
+        shapes, call = [value.shape for value in program.inputs], self.session.new_workspace().call
+        declared = call and all(map(is_concrete, shapes)) and not any(p.stage.host_layer for p in program.planners)
+        if not (declared and call.prepare(shapes) == [value.shape for value in network.outputs]):
             return None
-        read = {position: tensor for tensor, position in enumerate(call.inputs)}
-        inputs = enumerate(zip(program.input_ids, program.inputs, strict=True))
-        outputs = zip(program.output_ids, network.outputs, call.outputs, strict=True)
+        inputs = zip(program.input_ids, program.inputs, strict=True)
+        outputs = zip(program.output_ids, network.outputs, strict=True)
         return calls.TensorCall(
-            call.runner,
-            [(key, BaseTensor, value.dtype, value.shape, read.get(position, -1)) for position, (key, value) in inputs],
-            [(key, Tensor, value.dtype, value.shape, tensor) for key, value, tensor in outputs],
+            call,
+            [(key, BaseTensor, value.dtype, value.shape) for key, value in inputs],
+            [(key, Tensor, value.dtype, value.shape) for key, value in outputs],
         )
 
     def run(self, inputs: Sequence[Array], outputs: Sequence[Tensor]) -> None:
@@ -61,19 +58,12 @@ class LoadedNetwork:
                 results = self.session.run(inputs)
         else:
             self.session.observer = self.debugger
-            results = self.session.run(inputs, self._usable_in_place(inputs, outputs))
+            results = self.session.run(inputs, self._memory_of(outputs))
         self._deliver(results, outputs)
 
-    def _usable_in_place(self, inputs: Sequence[Array], outputs: Sequence[Tensor]) -> list[Array] | None:
-        arrays = list(inputs)
-        for tensor in outputs:
-            if not tensor.has_shape:
-                return None
-            for other in arrays:
-                if np.may_share_memory(tensor.array, other):
-                    return None
-            arrays.append(tensor.array)
-        return arrays[len(inputs) :] if [array.shape for array in arrays] == self._planned_shapes else None
+    def _memory_of(self, outputs: Sequence[Tensor]) -> list[Any]:
+        pairs = zip(outputs, self.session.program.outputs, strict=True)
+        return [t.array if t.has_shape and t.array.dtype == value.dtype else None for t, value in pairs]
 
     def _deliver(self, results: Sequence[Array], outputs: Sequence[Tensor]) -> None:
         if len(results) > 1:  # a result may be an input, whose memory may be another output's

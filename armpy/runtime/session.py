@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
@@ -11,15 +10,14 @@ import numpy as np
 from armpy.errors import InvalidArgumentException, RuntimeException, allocates, raise_if_out_of_memory
 from armpy.layers.base import HostLayer
 from armpy.layers.control_flow import Case, Switch, While
-from armpy.limits import MAX_SUBGRAPH_NESTING, PLANS_PER_STAGE
+from armpy.limits import MAX_SUBGRAPH_NESTING
 from armpy.locks import new_lock
 from armpy.network.network import INetwork
 from armpy.optimizer.program import Program
-from armpy.runtime.carried import CarriedCall, carried_call
-from armpy.runtime.direct import direct_call
 from armpy.runtime.execution import Observer
-from armpy.runtime.steps import Layout, make_steps
-from armpy.value import Array, Shape, is_concrete
+from armpy.runtime.native import native_call
+from armpy.runtime.steps import Layout, Workspace, make_steps
+from armpy.value import Array, is_concrete
 
 _LOCK = ("lock",)
 
@@ -64,8 +62,7 @@ class Session:
         if self._depth > MAX_SUBGRAPH_NESTING:
             raise RuntimeException(f"subgraphs call each other more than {MAX_SUBGRAPH_NESTING} deep")
         self._children: dict[INetwork, Session] = {}
-        self._carried: CarriedCall | None = None
-        self._streak: tuple[list[Shape], int] = [], 0
+        self._idle: list[Workspace] = []
         layout = Layout(program.inputs)
         self._steps = make_steps(program, layout)
         self._outputs = layout.slots(program.outputs)
@@ -74,27 +71,39 @@ class Session:
         host_layers = [layer for planner in program.planners if (layer := planner.stage.host_layer)]
         self._lock = self.state.setdefault(_LOCK, new_lock()) if host_layers else None
         self._skips = any(isinstance(layer, Switch) for layer in host_layers)
-        self.direct_call = functools.lru_cache(PLANS_PER_STAGE)(functools.partial(direct_call, program))
-        """The native call for a tuple of input shapes, or None. It serves one caller at a time."""
+
+    def new_workspace(self) -> Workspace:
+        workspace, program = Workspace(), self.program
+        if program.preferences.prefers_native:
+            workspace.call = native_call(program.planners, program.inputs, program.outputs, workspace.arena, self.state)
+        return workspace
+
+    @property
+    def call(self) -> Any:
+        """The native call that `run` tries first, or None. It is for an owner that makes one call at a time."""
+        if not self._idle:
+            self._idle.append(self.new_workspace())
+        return self._idle[-1].call
 
     @allocates
     def load(self) -> None:
         """Allocate and bind the plans made so far, so that the first run does not have to."""
-        for step in self._steps:
-            step.load()
+        call, shapes = self.call, [value.shape for value in self.program.inputs]
+        if not (call and all(map(is_concrete, shapes)) and call.prepare(shapes)):
+            for step in self._steps:
+                step.load(self._idle[-1])
 
     def run(self, inputs: Sequence[Array], into: Sequence[Array] | None = None) -> list[Array]:
         """Run on one array for each input, of its type, which the caller has checked, and of any shape that fits.
 
         A result may be a constant, a variable or an input itself, so copy it before handing it to a user.
-        `into` offers an aligned, C-contiguous array for each result, of its shape, that overlaps no other array.
+        `into` offers an aligned, C-contiguous array for each result, of its type. It is used if the shape is right.
         """
         try:
             if self._lock is None:
-                return self._run(inputs, into if len(self._steps) == 1 else None)
+                return self._run(inputs, into)
             with self._lock:
-                results = self._carried.run(inputs, self.state) if self._carried and not self.observer else None
-                return self._run_and_carry(inputs) if results is None else results
+                return self._run(inputs, into)
         except (MemoryError, OSError) as error:
             raise_if_out_of_memory(error)
             raise
@@ -105,14 +114,6 @@ class Session:
         self._children[network].observer = self.observer
         return self._children[network]._call
 
-    def _run_and_carry(self, inputs: Sequence[Array]) -> list[Array]:
-        """The second run in a row with the same shapes prepares a faster way for those to come."""
-        results, shapes = self._run(inputs), [array.shape for array in inputs]
-        self._streak = shapes, self._streak[1] + 1 if shapes == self._streak[0] else 1
-        if self._streak[1] == 2:
-            self._carried = carried_call(self.program, inputs, self.state)
-        return results
-
     def _call(self, inputs: Sequence[Array]) -> list[Array]:
         types = [None if array is None else array.dtype for array in inputs]
         if types != self._input_types:
@@ -121,12 +122,20 @@ class Session:
         return self._run(inputs)
 
     def _run(self, inputs: Sequence[Array], into: Sequence[Array] | None = None) -> list[Array]:
+        try:
+            workspace = self._idle.pop()
+        except IndexError:
+            workspace = self.new_workspace()
+        try:
+            results = workspace.call.run(inputs, into) if workspace.call and self.observer is None else None
+            return self._run_steps(inputs, workspace) if results is None else results
+        finally:
+            self._idle.append(workspace)
+
+    def _run_steps(self, inputs: Sequence[Array], workspace: Workspace) -> list[Array]:
         frame = [*inputs, *self._blank]
-        for slot, array in zip(self._outputs, into or (), strict=False):
-            if frame[slot] is None:
-                frame[slot] = array
         for step in self._steps:
-            step.run(self, frame)
+            step.run(self, workspace, frame)
             for slot in step.last_reads:
                 frame[slot] = None
         results = [frame[slot] for slot in self._outputs]

@@ -9,21 +9,35 @@ from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
+from armpy._kernels.arena import Arena
 from armpy._kernels.copies import copy_of
+from armpy.backends import memory
 from armpy.errors import InvalidArgumentException, RuntimeException
 from armpy.layers.base import Context, HostLayer
 from armpy.layers.control_flow import Merge, Switch
 from armpy.layers.variables import AssignVariable, ReadVariable, VariableAccess
 from armpy.optimizer.plan import Plan
-from armpy.optimizer.program import Planner, Program
+from armpy.optimizer.planner import Fitted, Planner
+from armpy.optimizer.program import Program
 from armpy.runtime.execution import Execution, Observer
-from armpy.value import Shape, Value
+from armpy.runtime.native import native_call
+from armpy.value import Array, Shape, Value
 
 Frame: TypeAlias = list[Any]
 
 
 class Caller(Context, Protocol):
     observer: Observer | None
+
+
+class Workspace:
+    """What one call at a time uses: an arena, and each stage's bindings to it."""
+
+    def __init__(self) -> None:
+        self.arena = Arena(memory.allocate)
+        self.call: Any = None
+        """All of the program, if it may run natively."""
+        self.stages: dict[Step, _Bindings] = {}
 
 
 class Layout:
@@ -49,46 +63,61 @@ class Step:
         self.writes = writes
         self.last_reads: list[int] = []
 
-    def load(self) -> None:
+    def load(self, workspace: Workspace) -> None:
         """Do now what the first run would have to."""
 
-    def run(self, caller: Caller, frame: Frame) -> None:
+    def run(self, caller: Caller, workspace: Workspace, frame: Frame) -> None:
         raise NotImplementedError
 
 
+class _Bindings:
+    """A stage in one workspace: a native call, and executions for the plans that need Python."""
+
+    def __init__(self, planner: Planner, arena: Any) -> None:
+        graph, self._planner, self._arena = planner.stage.graph, planner, arena
+        self.call = native_call([planner], graph.inputs, graph.outputs, arena)
+        self._executions: weakref.WeakKeyDictionary[Plan, Execution] = weakref.WeakKeyDictionary()
+        self._latest: tuple[list[Shape] | None, Any] = None, None
+
+    def execution(self, fitted: Fitted) -> Execution:
+        if fitted.plan.trace.is_symbolic:
+            return Execution(fitted.concrete, self._arena)
+        if fitted.plan not in self._executions:
+            self._executions[fitted.plan] = Execution(fitted.plan, self._arena)
+        return self._executions[fitted.plan]
+
+    def execution_for(self, arrays: Sequence[Array]) -> Execution:
+        shapes = [array.shape for array in arrays]
+        if shapes != self._latest[0] or self._planner.stage.keyed:
+            self._latest = shapes, self.execution(self._planner.plan_for_arrays(arrays))
+        found: Execution = self._latest[1]
+        return found
+
+
 class _Planned(Step):
-    """Runs a stage on the backends. Each concurrent call takes an execution of its own."""
+    """Runs a stage on the backends."""
 
     def __init__(self, planner: Planner, layout: Layout) -> None:
         graph = planner.stage.graph
         super().__init__(layout.slots(graph.inputs), layout.slots(graph.outputs))
         self._planner = planner
-        self._idle: weakref.WeakKeyDictionary[Plan, list[Execution]] = weakref.WeakKeyDictionary()
-        self._latest: tuple[list[Shape] | None, Any, list[Execution]] = None, None, []
 
-    def load(self) -> None:
-        if plan := self._planner.latest():
-            self._idle.setdefault(plan, []).append(Execution(plan))
+    def _bindings(self, workspace: Workspace) -> _Bindings:
+        if self not in workspace.stages:
+            workspace.stages[self] = _Bindings(self._planner, workspace.arena)
+        return workspace.stages[self]
 
-    def run(self, caller: Caller, frame: Frame) -> None:
-        arrays = [frame[slot] for slot in self.reads]
-        shapes = [array.shape for array in arrays]
-        latest_shapes, plan, idle = self._latest
-        if shapes != latest_shapes:
-            plan = self._planner.plan_for_arrays(arrays)
-            idle = self._idle.setdefault(plan, [])
-            if not self._planner.stage.keyed:
-                self._latest = shapes, plan, idle
-        try:
-            execution = idle.pop()
-        except IndexError:
-            execution = Execution(plan)
-        into = [frame[slot] for slot in self.writes] if self.writes and frame[self.writes[0]] is not None else None
-        try:
-            for slot, result in zip(self.writes, execution.run(arrays, caller.observer, into), strict=True):
-                frame[slot] = result
-        finally:
-            idle.append(execution)
+    def load(self, workspace: Workspace) -> None:
+        if (fitted := self._planner.latest) and not fitted.plan.table:
+            self._bindings(workspace).execution(fitted)
+
+    def run(self, caller: Caller, workspace: Workspace, frame: Frame) -> None:
+        bindings, arrays = workspace.stages.get(self) or self._bindings(workspace), [frame[s] for s in self.reads]
+        results = bindings.call.run(arrays) if bindings.call and caller.observer is None else None
+        if results is None:
+            results = bindings.execution_for(arrays).run(arrays, caller.observer)
+        for slot, result in zip(self.writes, results, strict=True):
+            frame[slot] = result
 
 
 class _Host(Step):
@@ -97,7 +126,7 @@ class _Host(Step):
         self._layer = layer
         self._settled = False
 
-    def run(self, caller: Caller, frame: Frame) -> None:
+    def run(self, caller: Caller, workspace: Workspace, frame: Frame) -> None:
         layer = self._layer
         if not self._settled:
             layer.settle_types()
@@ -123,20 +152,23 @@ class _Reads(Step):
             layer.settle_types()
         self._accesses = [(layout.slot(layer.output), layer.read, layer.static_key) for layer in layers]
 
-    def run(self, caller: Caller, frame: Frame) -> None:
+    def run(self, caller: Caller, workspace: Workspace, frame: Frame) -> None:
         state = caller.state
         for slot, read, key in self._accesses:
             frame[slot] = read(state, key)
 
 
 class _Assignments(Step):
-    """Consecutive assignments to named variables. The slots in `fresh` hold arrays that nobody will change."""
+    """Consecutive assignments to named variables. The slots in `fresh` hold arrays that nothing else keeps."""
 
     def __init__(self, layers: Sequence[AssignVariable], layout: Layout, fresh: set[int]) -> None:
         super().__init__([layout.slot(layer.input) for layer in layers], [])
-        self._accesses = [(s, layer.static_key, s in fresh) for s, layer in zip(self.reads, layers, strict=True)]
+        self._accesses = []
+        for slot, layer in zip(self.reads, layers, strict=True):
+            self._accesses.append((slot, layer.static_key, slot in fresh))
+            fresh.discard(slot)  # no two variables may share an array
 
-    def run(self, caller: Caller, frame: Frame) -> None:
+    def run(self, caller: Caller, workspace: Workspace, frame: Frame) -> None:
         state = caller.state
         for slot, key, fresh in self._accesses:
             state[key] = frame[slot] if fresh else copy_of(frame[slot])
@@ -149,9 +181,9 @@ class _Guarded(Step):
         super().__init__(step.reads, step.writes)
         self._step, self._guards = step, guards
 
-    def run(self, caller: Caller, frame: Frame) -> None:
+    def run(self, caller: Caller, workspace: Workspace, frame: Frame) -> None:
         if all(frame[slot] is not None for slot in self._guards):
-            self._step.run(caller, frame)
+            self._step.run(caller, workspace, frame)
 
 
 def make_steps(program: Program, layout: Layout) -> list[Step]:

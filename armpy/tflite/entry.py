@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -10,7 +10,7 @@ import numpy as np
 
 from armpy._kernels.copies import copy_if_alike, copy_into, copy_of
 from armpy.backends.strided import aligned_zeros
-from armpy.errors import ArmnnException, RuntimeException, allocates
+from armpy.errors import ArmnnException, RuntimeException, allocates, raise_if_out_of_memory
 from armpy.limits import MAX_STRINGS
 from armpy.optimizer.placement import Preferences
 from armpy.optimizer.program import Program
@@ -55,7 +55,7 @@ class EntryPoint:
         self._session: Session | None = None
         self._inner_shapes: dict[int, Shape] | None = None
         self._connected = False
-        self._rerun: Callable[[], None] | None = None
+        self._call: Any = None
         self._planning_lock = planning_lock
         self._is_new, self._has_run = True, False
         self.written = False
@@ -86,8 +86,9 @@ class EntryPoint:
         outputs = self.session.program.prepare_outputs(shapes)
         for number, shape in zip(self.fed, shapes, strict=True):
             self._reserve(number, shape)
+        fed = set(self.fed)
         for number, output in zip(self.fetched, outputs, strict=True):
-            if number not in self.fed:
+            if number not in fed:
                 self._reserve(number, output.shape if is_concrete(output.shape) else self._value(number).shape)
                 if output.is_constant:
                     self.arrays[number][...] = output.data
@@ -96,16 +97,16 @@ class EntryPoint:
 
     def invoke(self) -> None:
         self.written, self._first_inputs = False, None
-        (self._rerun or self._run_in_python)()
-
-    def _run_in_python(self) -> None:
-        if not self.allocated:
-            raise RuntimeException("Invoke called on model that is not ready. Call allocate_tensors() first")
         if not self._connected:
             self._connect()
-        if self._rerun is not None:
-            self._rerun()
-            return
+        try:
+            if not (self._call and self._call.invoke()):
+                self._run_in_python()
+        except (MemoryError, OSError) as error:
+            raise_if_out_of_memory(error)
+            raise
+
+    def _run_in_python(self) -> None:
         arrays = self.arrays
         results = self.session.run([arrays[number] for number in self.fed])
         for number, result in zip(self.fetched, results, strict=True):
@@ -117,22 +118,22 @@ class EntryPoint:
     @allocates
     def _connect(self) -> None:
         """Attach the arrays to a native call of the whole program, if there is one."""
+        if not self.allocated:
+            raise RuntimeException("Invoke called on model that is not ready. Call allocate_tensors() first")
         if self._is_new:  # a script finds its inner tensors after the first run, perhaps with the next inputs set
             self._is_new = False
             if sum(self.arrays[number].nbytes for number in self.fed) <= _FIRST_INPUTS_BYTES:
                 self._first_inputs = {number: copy_of(self.arrays[number]) for number in self.fed}
         self._has_run, self._recomputed = True, {}
-        call = self.session.direct_call(tuple(self.arrays[number].shape for number in self.fed))
-        if call and call.output_order:
-            for number, result in zip(self.fetched, call.results, strict=True):
-                self._reserve(number, result.shape)
-            outputs = [self.arrays[self.fetched[position]] for position in call.output_order]
-            call.runner.attach([self.arrays[self.fed[position]] for position in call.inputs], outputs)
-            self._rerun = call.runner.rerun
+        self._call = self.session.call
+        if self._call:
+            self._call.attach(self.arrays, self.fed, self.fetched)
         self._connected = True
 
     def _disconnect(self) -> None:
-        self._rerun, self._connected = None, False
+        if self._call:
+            self._call.detach()
+        self._call, self._connected = None, False
 
     def write(self, number: int, given: Any) -> None:
         if copy_if_alike(self.arrays.get(number), given):

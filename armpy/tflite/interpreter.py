@@ -296,7 +296,7 @@ def _restored(
     interpreter._networks.variable_ids.update(variable_ids)
     for number, saved in entries.items():
         interpreter._entry(number).restore(*saved)
-    interpreter._state.update(copy.deepcopy(state))
+    interpreter._state.update({key: copy.deepcopy(contents) for key, contents in state.items()})  # none is shared
     return interpreter
 
 

@@ -7,12 +7,16 @@ import itertools
 import mmap
 import os
 import stat
+import weakref
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 from flatbuffers.util import BufferHasIdentifier
 
+from armpy._kernels.copies import same_bytes
+from armpy.constants import sample_of
 from armpy.errors import FileNotFoundException, ParseException, allocates
 from armpy.limits import MAX_OPERATORS, MAX_TENSORS
 from armpy.tflite.flatbuffer import MALFORMED, Columns, FlatBuffer
@@ -33,6 +37,7 @@ _OPERATOR = (
 )
 _BUILTIN_NAMES = frozenset(BUILTINS)
 _HUGE_PAGE = 1 << 21
+_OPENED: weakref.WeakValueDictionary[Hashable, Buffers] = weakref.WeakValueDictionary()
 
 
 class Signature(NamedTuple):
@@ -88,7 +93,7 @@ def _damage_reported() -> Iterator[None]:
 
 
 class Model:
-    """`data` must never change afterwards."""
+    """`data` must never change afterwards. Models of equal bytes share those, and so their packed weights."""
 
     def __init__(self, data: bytes | memoryview) -> None:
         self.data = memoryview(data).toreadonly()
@@ -96,13 +101,17 @@ class Model:
             raise ParseException(f"the model is {'cut short' if self.data else 'empty'}: it has {len(data)} bytes")
         if not BufferHasIdentifier(self.data, 0, b"TFL3"):
             raise ParseException(f"this is not a TFLite model: its identifier is {bytes(self.data[4:8])!r}, not TFL3")
+        key = sample_of(np.frombuffer(self.data, np.uint8))
+        opened = _OPENED.get(key)
+        if opened := opened if opened and same_bytes(opened.data, self.data) else None:
+            self.data = opened.data
         self._file = file = FlatBuffer(self.data)
         self._subgraphs: dict[int, Subgraph] = {}
         with _damage_reported():
             root = file.root(_MODEL)
             if root["version"] != 3:
                 raise ParseException(f"its schema version is {root['version']}, not 3")
-            self._buffers = Buffers(file, root["buffers"])
+            self._buffers = _OPENED[key] = opened or Buffers(self.data, file, root["buffers"])
             self._codes = list(map(_code_name, file.rows(root["operator_codes"], _OPERATOR_CODE)))
             self._headers = file.rows(root["subgraphs"], _SUBGRAPH)
             if not self._headers:

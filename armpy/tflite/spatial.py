@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection
 
 import numpy as np
 
+from armpy._kernels.sizes import maximum
 from armpy.errors import ParseException
 from armpy.layers.base import require
 from armpy.layers.descriptor import Descriptor, LateDescriptor
@@ -30,7 +31,7 @@ def window_fields(padding: int, extent: Shape, span: Shape, stride: Shape) -> di
     require(padding in (SAME, VALID), "the padding must be SAME or VALID")
     fields = {}
     for axis in range(-rank, 0):
-        total = max(span[axis] - 1 - (extent[axis] - 1) % stride[axis], 0) if padding == SAME else 0
+        total = maximum(span[axis] - 1 - (extent[axis] - 1) % stride[axis], 0) if padding == SAME else 0
         fields[STRIDE_FIELDS[axis]] = stride[axis]
         fields[BEFORE_FIELDS[axis]], fields[AFTER_FIELDS[axis]] = total // 2, total - total // 2
     return fields

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from armpy.constants import interned
 from armpy.errors import ParseException
 from armpy.limits import MAX_RANK, MAX_TENSOR_BYTES
 from armpy.tflite.flatbuffer import MALFORMED, FlatBuffer
@@ -29,8 +30,8 @@ _BLOCKWISE_DETAILS, _MULTI_AXIS_DETAILS = 2, 3
 class Buffers:
     """The bytes of a model's constants. Tensors that share a buffer, type and shape share one array."""
 
-    def __init__(self, file: FlatBuffer, positions: Sequence[int]) -> None:
-        self._file = file
+    def __init__(self, data: memoryview, file: FlatBuffer, positions: Sequence[int]) -> None:
+        self.data = data
         self._dense: dict[tuple[int, str, Shape], Array] = {}
         columns = file.columns(positions, _BUFFER)
         self.raw: list[Array | None] = [data if data.size else None for data in columns["data"]]
@@ -39,11 +40,11 @@ class Buffers:
                 self.raw[number] = file.span(offset, columns["size"][number])
         self.raw[:1] = [None]  # the schema reserves it for tensors that have no data
 
-    def dense(self, number: int, raw: Array, type_name: str, shape: Shape) -> Array:
+    def dense(self, file: FlatBuffer, number: int, raw: Array, type_name: str, shape: Shape) -> Array:
         key = (number, type_name, shape)
         if key not in self._dense:
-            self._file.spend(raw.size * (16 if type_name == "STRING" else 4))  # at worst, unpacked or copied
-            self._dense[key] = elements(raw, type_name, math.prod(shape)).reshape(shape)
+            file.spend(raw.size * (16 if type_name == "STRING" else 4))  # at worst, unpacked or copied
+            self._dense.setdefault(key, elements(raw, type_name, math.prod(shape)).reshape(shape))
         return self._dense[key]
 
 
@@ -132,8 +133,8 @@ class TensorRecords:
             raise ParseException(f"a constant cannot have the shape {list(shape)}")
         if sparsity := self.sparsity(number):
             self._file.spend(raw.size + math.prod(shape) * dtype_of(type_name).itemsize)
-            return densified(elements(raw, type_name), shape, sparsity)
-        return self._buffers.dense(buffer, raw, type_name, shape)
+            return interned(densified(elements(raw, type_name), shape, sparsity))
+        return self._buffers.dense(self._file, buffer, raw, type_name, shape)
 
     def _numbers_in(self, number: int) -> Array:
         check_numbers([number], len(self._tensors["shape"]))

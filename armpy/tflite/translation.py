@@ -147,9 +147,9 @@ def late_layer(
 ) -> list[IOutputSlot]:
     """Add one layer for an operator, described by `describe(op, *inputs)` whenever it is planned.
 
-    The inputs at the positions in `reads` hold parameters: they arrive as arrays and are not inputs of the layer.
-    They must be integers, unless they are also in `any_type`. The others arrive as concrete values. An absent one is
-    None.
+    The inputs at the positions in `reads` hold parameters: they are not inputs of the layer, and arrive as arrays, of
+    objects if they hold symbolic sizes. They must be integers, unless they are also in `any_type`. The others arrive as
+    concrete values. An absent one is None.
     """
     order = sorted(range(len(op.inputs)), key=reads.__contains__)
 
@@ -158,7 +158,7 @@ def late_layer(
         for position, value in zip(order, values, strict=True):
             if value and position in reads:
                 _check_parameter(position, value, position in any_type)
-                arguments[position] = value.data
+                arguments[position] = value.numbers
             elif value:
                 arguments[position] = value
         try:

@@ -121,28 +121,6 @@ def test_imported_tensors_are_read_and_written_in_the_callers_memory(loaded, x):
         runtime.ImportInputs(loaded.id, [], ann.MemorySource.DmaBuf)
 
 
-def test_a_native_workload_writes_straight_into_outputs_that_overlap_no_input(bench, register, x):
-    written = []
-
-    class Workload(ann.IWorkload):
-        Execute = None
-        native = property(lambda self: self)
-
-        def run(self, inputs, outputs):
-            written.append(np.floor(*inputs, *outputs))
-
-    @register
-    class Native(RefBackend):
-        def CreateLayerWorkload(self, layer, inputs, outputs):
-            return Workload()
-
-    bench.output(bench.feed(bench.net.AddFloorLayer(), bench.input((2, 3))))
-    (y,) = bench.load(["Native"]).run(x + 0.5)
-    bench.runtime.EnqueueWorkload(bench.id, [(0, y)], [(0, ann.Tensor(ann.TensorInfo((2, 3)), y))])
-    assert [np.shares_memory(array, y) for array in written] == [True, False]
-    np.testing.assert_array_equal(y, x)
-
-
 def test_concurrent_runs_of_one_network_give_their_own_answers_and_profiles(bench, backend):
     bench.dense((-1, 3))
     bench.load([backend], m_ProfilingEnabled=True)

@@ -7,9 +7,11 @@ from unittest import mock
 import numpy as np
 
 import armpy as ann
-from armpy.backends.cpu import memory, table
+from armpy.backends import memory
+from armpy.backends.cpu import table
+from armpy.backends.cpu.builder import Builder
 from armpy.backends.cpu.machine import chosen_variant, runnable_instruction_sets
-from armpy.backends.cpu.table import Builder
+from armpy.backends.places import Place
 from armpy.conformance.compare import compare
 
 from .guards import Guarded, guarded_bytes, guarded_copy
@@ -48,26 +50,29 @@ class Loaded:
         return [step.events[0].kernel for step in profiler.steps()]
 
 
+def _guarded_operand(operand):
+    if isinstance(operand, Place) and operand.buffer.constant is not None:
+        operand.buffer.constant = guarded_copy(operand.buffer.constant)
+    return guarded_copy(operand) if isinstance(operand, np.ndarray) else operand
+
+
 @contextlib.contextmanager
 def guard_pages():
     """After the arena, the room for packing, and every constant that a step takes, however it was allocated."""
     add = Builder.add
 
-    def add_guarded(builder, step):
-        operands = [guarded_copy(each) if isinstance(each, np.ndarray) else each for each in step.operands]
-        add(builder, step._replace(operands=operands))
+    def add_guarded(builder, *arguments, **options):
+        add(builder, *arguments, **options)
+        operands = builder.steps[-1].operands
+        operands[:] = map(_guarded_operand, operands)
 
-    with (
-        mock.patch.object(Builder, "add", add_guarded),
-        mock.patch.object(table, "allocate", guarded_bytes),
-        mock.patch.object(memory, "allocate", guarded_bytes),
-    ):
+    with mock.patch.object(Builder, "add", add_guarded), mock.patch.object(memory, "allocate", guarded_bytes):
         yield
 
 
 def on_threads(content, threads):
     """Every step is split, however small."""
-    with mock.patch.object(Builder, "threads_for", lambda builder, work: builder.threads):
+    with mock.patch.dict(table.COSTS, work_per_thread=1e-9):
         return Loaded(content, threads=threads)
 
 

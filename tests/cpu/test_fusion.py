@@ -143,8 +143,8 @@ def test_attention_reads_and_writes_through_its_transposes(drawn):
     scores = drawn.op("BATCH_MATMUL", [transpose(drawn, query), transpose(drawn, key, (0, 2, 3, 1))])
     transpose(drawn, drawn.op("BATCH_MATMUL", [scores, transpose(drawn, value)]))
     labels = check(drawn)
-    assert labels[-1] == "product"
-    assert labels.count("product") == 2
+    assert labels[-1] == "GEMM"
+    assert labels.count("GEMM") == 2
 
 
 @pytest.mark.parametrize("needed", [None, 0, 1, 2])

@@ -10,7 +10,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from armpy.backends.arena import Lifetime, plan_arena
+from armpy._kernels.arena import plan_arena
+from armpy.backends.places import Lifetime
 from armpy.conformance.builder import ModelBuilder
 from armpy.tflite import Interpreter
 

@@ -205,7 +205,7 @@ def test_the_usual_no_data_mark_leaves_its_neighbours_exact(model):
     content, (x,) = model.build(), model.feeds()[0]
     x[:, :9] = -9999
     loaded, truth = Loaded(content), litert(content, x)[:, 10:]
-    assert loaded.labels([x])[0].startswith("winograd")
+    assert loaded.labels([x])[0].startswith("Winograd")
     np.testing.assert_allclose(loaded.run([x])[0][:, 10:], truth, 0, 1e-4 * np.abs(truth).max())
 
 

@@ -80,7 +80,7 @@ def test_reshaping_and_joining_whole_results_copy_nothing(model):
     x = model.input((1, 3, 5, 7))
     halves = [model.op("RESHAPE", [convolve(model, x, 7, outputs), [-1]]) for outputs in (3, 9)]
     model.op("CONCATENATION", halves, axis=0)
-    assert check(model) == ["product", "product"]
+    assert check(model) == ["GEMM", "GEMM"]
 
 
 def test_a_result_that_lies_in_an_output_can_be_read_again_and_joined_twice(model):

@@ -50,7 +50,7 @@ def test_what_follows_is_fused_or_run_apart(model, code, ending):
         given, shape = operands(model, "float32", (2, 4, 5, 6), (7, 2, 2, 6)), (2, 8, 10, 7)
         y = model.op(code, [shape, given.weights, given.x, given.bias], given.output, **window_options(stride=(2, 2)))
     model.op(*(("MUL", [y, model.op("LOGISTIC", [y])]) if ending == "swish" else ("ADD", [model.input(shape), y])))
-    assert set(check(model)) - {"copy", "product", "winograd"} == (
+    assert set(check(model)) - {"copy", "GEMM", "Winograd"} == (
         {"add"} if (code, ending) == ("TRANSPOSE_CONV", "residual") else set()
     )
 
@@ -98,7 +98,7 @@ def test_four_bit_weights_stay_packed(drawn, block_size):
     x = drawn.input(np.minimum(x, x[:, 1:2]).astype(np.float32))
     drawn.op("FULLY_CONNECTED", [x, weights, drawn.constant((columns,))], fused_activation_function="RELU")
     check(drawn)
-    assert "product nibbles" in Loaded(drawn.build()).labels(drawn.feeds()[0])
+    assert "GEMM int4" in Loaded(drawn.build()).labels(drawn.feeds()[0])
 
 
 def test_weights_that_only_start_small_are_not_cut_to_four_bits(model):
@@ -143,4 +143,4 @@ def test_thin_products_of_two_8_bit_inputs_run_in_place(drawn, thin):
     rows, columns = (few, many) if thin == "rows" else (many, few)
     x, y = (drawn.input((2, count, depth), "qint8", low=-1, high=2) for count in (rows, columns))
     drawn.op("BATCH_MATMUL", [x, y], drawn.tensor("qint8", low=-depth, high=depth), adj_y=True)
-    assert check(drawn, portable=True) == ["product", "rescale"]
+    assert check(drawn, portable=True) == ["thin", "rescale"]

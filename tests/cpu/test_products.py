@@ -58,7 +58,7 @@ def test_three_by_three_convolution(drawn, scheme, spare):
 def test_wide_three_by_three_convolutions_use_winograd_unless_byte_products_are_faster(model, scheme):
     weighted(model, "CONV_2D", scheme, (1, 24, 24, 48), (64, 3, 3, 48), **window_options())
     direct = scheme != "float32" and chosen_variant().exact_quads and chosen_variant().signed_quad_inputs
-    assert check(model) == ["product" if direct else "winograd"]
+    assert check(model) == ["GEMM" if direct else "Winograd"]
 
 
 def test_a_clamp_far_below_the_sums_does_not_expose_winograds_rounding(model):
@@ -202,7 +202,7 @@ def check_dynamic_range(model, given):
 def test_dynamic_range_fully_connected(drawn, scheme, rows):
     depth = 128 + edge(drawn)
     given = weighted(drawn, "FULLY_CONNECTED", scheme, (rows, depth), (256 // rows + edge(drawn), depth))
-    assert check_dynamic_range(drawn, given) == ["quantize", "product"]
+    assert check_dynamic_range(drawn, given) == ["quantize", "GEMM"]
 
 
 @pytest.mark.parametrize("size, stride", [(1, 1), (1, 2), (3, 1)])
@@ -268,7 +268,7 @@ def test_products_after_a_relu_skip_its_zeros(drawn, kind):
         x = (pick(drawn, 1, 2), *drawn.shape(2, 7, 20), inputs)
         given = weighted(drawn, "CONV_2D", "float32", x, (outputs, *size, inputs), **options)
     after_relu(drawn, given)
-    assert check(drawn)[-1] == ("sparse" if chosen_variant().lanes >= 8 else "product")
+    assert check(drawn)[-1] == ("sparse" if chosen_variant().lanes >= 8 else "GEMM")
 
 
 @pytest.mark.parametrize("level", [-1, 1, np.nan, np.inf])
@@ -311,7 +311,7 @@ def test_a_large_strided_window_over_a_picture(drawn, size):
 def test_windows_that_are_or_become_4x4_use_winograd(model, size, stride, channels):
     options = window_options(stride=(stride, stride))
     weighted(model, "CONV_2D", "float32", (1, 48, 48, channels), (64, size, size, channels), **options)
-    assert check(model)[-1] == "winograd"
+    assert check(model)[-1] == "Winograd"
 
 
 def test_a_deep_8_bit_layer_after_a_relu_skips_its_zeros(drawn):

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from armpy.backends.cpu.machine import chosen_variant
+from armpy.backends.cpu.table import COSTS
 from armpy.rewrites.fusion import fuse
 
 from .harness import Loaded, check
@@ -23,9 +24,9 @@ def events(model):
 
 @pytest.fixture
 def tiny_cache():
-    """So that small tensors count as large, and bands are a few rows tall."""
-    settings = {"_LARGE_TENSOR": 0, "_BAND_MEMORY": 30_000 / chosen_variant().cache_bytes, "_FEWEST_BAND_PIXELS": 1}
-    with mock.patch.multiple("armpy.backends.cpu.bands", _CACHE_GAIN=1e9, **settings):
+    """So that small tensors count as large, and tiles are a few rows tall."""
+    costs = {"cache_gain": 1e9, "large_tensor": 0, "tile_memory": 40_000 / chosen_variant().l2_bytes}
+    with mock.patch.dict(COSTS, costs, fewest_tile_pixels=1):
         yield
 
 

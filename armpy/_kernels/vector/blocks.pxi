@@ -4,17 +4,7 @@
 # padding filled in and the bytes in the form that the arithmetic wants. Where neither is needed, the tiles read the
 # input itself.
 
-cdef struct Layout:
-    Py_ssize_t height, width  # of the input
-    Py_ssize_t pixel_bytes, row_bytes
-    Py_ssize_t rows, columns  # of the output
-    Py_ssize_t stride_y, stride_x, reach_y, reach_x, top, left
-    Py_ssize_t block_rows, block_columns
-    Py_ssize_t grain  # output pixels in a unit
-    Py_ssize_t units  # for each share of the output channels
-    Staging staging
-    int padding  # 32 bits of it, as staged
-    Py_ssize_t staged_row_bytes, staged_bytes
+include "blocking.pxi"
 
 cdef struct Block:
     Py_ssize_t image, row, column, rows, columns
@@ -101,7 +91,7 @@ cdef const char* stage(const Layout* layout, const Block* block, const char* ima
         return image + top * layout.row_bytes + left * layout.pixel_bytes
     cdef Py_ssize_t width = (block.columns - 1) * layout.stride_x + layout.reach_x
     cdef Py_ssize_t before = min(max(-left, 0), width), inside = max(min(left + width, layout.width) - left - before, 0)
-    cdef Py_ssize_t staged_pixel = layout.pixel_bytes * (2 if layout.staging >= WIDENED else 1)
+    cdef Py_ssize_t staged_pixel = layout.staged_pixel_bytes
     cdef Py_ssize_t row, size = inside * layout.pixel_bytes
     cdef vi32 padding = splat_i32(layout.padding)
     cdef char* target

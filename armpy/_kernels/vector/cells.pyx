@@ -3,16 +3,9 @@
 from libc.math cimport sqrtf
 
 include "simd.pxi"
+include "cells.signatures.pxi"
 include "functions.pxi"
 include "sequence.pxi"
-
-cdef struct Cell:
-    Sequence sequence
-    Matrix recurrent, projection  # a projection of no panels is left out
-    Activation activation
-    float cell_limit, output_limit
-    Py_ssize_t stride
-
 
 cdef void add_product(
     const Matrix* matrix, char** operands, float* target, const float* row, const float* start, int16_t* whole
@@ -95,7 +88,7 @@ cdef inline void step_lstm(const Cell* cell, char** operands, float* gates, floa
 
 cdef int run(const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* scratch) noexcept nogil:
     cdef const Cell* cell = <const Cell*>parameters
-    cdef Sequence sequence = cell.sequence
+    cdef Order sequence = cell.sequence
     cdef float* output = <float*>scratch
     cdef float* state = output + cell.stride
     cdef float* hidden = state + cell.stride
@@ -111,7 +104,7 @@ cdef int run(const void* parameters, char** operands, Py_ssize_t begin, Py_ssize
         for step in range(sequence.steps):
             row = row_at(&sequence, member, step)
             add_product(
-                &cell.recurrent, operands + RECURRENT, gates, output,
+                &cell.recurrent, operands + RECURRENT_WEIGHTS, gates, output,
                 <const float*>operands[INPUT_SUMS] + row * cell.recurrent.columns, whole
             )
             if sequence.gates == 1:
@@ -120,8 +113,8 @@ cdef int run(const void* parameters, char** operands, Py_ssize_t begin, Py_ssize
                 step_lstm(cell, operands, gates, state, hidden if cell.projection.panels else output)
             if cell.projection.panels:
                 add_product(
-                    &cell.projection, operands + PROJECTION, output, hidden, <const float*>operands[PROJECTION_BIAS],
-                    whole
+                    &cell.projection, operands + PROJECTION_WEIGHTS, output, hidden,
+                    <const float*>operands[PROJECTION_BIAS], whole
                 )
                 activate(&limit, output, output, cell.projection.columns)
             memcpy(operands[RESULT] + row * output_bytes, output, output_bytes)
@@ -131,24 +124,29 @@ cdef int run(const void* parameters, char** operands, Py_ssize_t begin, Py_ssize
     return 0
 
 
-def cell(Cell parameters):
-    """An LSTM or, with one gate, an RNN."""
-    return kernel(run, &parameters, sizeof(parameters))
-
-
 cdef int run_rows(
     const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* scratch
 ) noexcept nogil:
-    cdef const Matrix* matrix = <const Matrix*>parameters
+    cdef const Matrix* matrix = &(<const RowProduct*>parameters).matrix
     cdef Py_ssize_t row
     for row in range(begin, end):
         add_product(
-            matrix, operands + 3, <float*>operands[0] + row * matrix.columns,
-            <const float*>operands[1] + row * matrix.depth, <const float*>operands[2], <int16_t*>scratch
+            matrix, operands + WEIGHTS, <float*>operands[TARGET] + row * matrix.columns,
+            <const float*>operands[SOURCE] + row * matrix.depth, <const float*>operands[BIAS], <int16_t*>scratch
         )
     return 0
 
 
-def row_product(Matrix parameters):
-    """Operands: target, source, bias, then the matrix. A unit is a row, and scratch holds one of int16."""
-    return kernel(run_rows, &parameters, sizeof(parameters))
+cdef int reshape_rows(void* parameters, char** _, Blocking* blocking) noexcept nogil:
+    """Scratch holds a row of int16."""
+    cdef RowProduct* job = <RowProduct*>parameters
+    job.matrix.multiply = multipliers[<int>job.matrix.arithmetic]
+    return cut(
+        blocking, job.rows, <double>job.rows * job.matrix.columns * job.matrix.depth / LANES, 2 * job.matrix.depth
+    )
+
+
+KERNELS = {
+    "Cell": kernel(reshape_recurrence, run, sizeof(Cell)),
+    "RowProduct": kernel(reshape_rows, run_rows, sizeof(RowProduct)),
+}

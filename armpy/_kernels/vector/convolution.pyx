@@ -1,34 +1,23 @@
 """Convolutions and matrix products, directly on the register tiles."""
 
 include "simd.pxi"
+include "convolution.signatures.pxi"
 include "product.pxi"
 include "finish.pxi"
 include "blocks.pxi"
 include "folds.pxi"
 include "outliers.pxi"
+include "multipliers.pxi"
+include "../walk.pxi"
 
 cdef enum:
-    PANELS = OWN_OPERANDS
-    OFFSETS
-    PIXELS  # where each pixel of a block starts, from the first
-    IMAGES  # an Image for each
-    ROW_ENCODINGS  # for DEQUANTIZED: each input row's scale, and its zero point as int32
-    COLUMN_TERMS  # for DEQUANTIZED: each column's sum of weights as int32, then each column's bias
-    PLAIN_FILTERS  # if they are zero-filled
+    L1_SHARE = 24 << 10
+    WRITE_BOUND = 24  # output bytes for each input byte
+    FEWEST_BLOCK_PIXELS = 36
+    MOST_BLOCK_PIXELS = 396
 
 cdef struct Image:
     int64_t source, target, weights
-
-cdef struct Convolution:
-    Layout layout
-    Layout widened  # for MIXED: a second staging, after the first
-    Finish finish
-    PlainFilters plain
-    Result result
-    size_t multiply
-    Py_ssize_t channels, target_pitch
-    Py_ssize_t panels, shares
-    Py_ssize_t chunk_columns  # how many are summed before they are finished
 
 
 cdef bint is_finite(const char* source, Py_ssize_t rows, Py_ssize_t row_bytes, Py_ssize_t count) noexcept nogil:
@@ -40,15 +29,15 @@ cdef bint is_finite(const char* source, Py_ssize_t rows, Py_ssize_t row_bytes, P
 
 
 cdef void redo_non_finite(
-    const Convolution* convolution, char** operands, const Block* block, const char* source, Py_ssize_t place,
+    const Gemm* gemm, char** operands, const Block* block, const char* source, Py_ssize_t place,
     Py_ssize_t column, Py_ssize_t columns, float* sums
 ) noexcept nogil:
     """Zero-filled weights have turned a NaN or an infinity into NaN in all columns. The stride and dilation are 1."""
-    cdef const Layout* layout = &convolution.layout
-    cdef const PlainFilters* plain = &convolution.plain
+    cdef const Layout* layout = &gemm.layout
+    cdef const PlainFilters* plain = &gemm.plain
     cdef const float* filters = <const float*>operands[PLAIN_FILTERS] + column * plain.runs * plain.run
     cdef const char* window
-    cdef Py_ssize_t pixel, row_bytes = layout.staged_row_bytes, pitch = convolution.target_pitch
+    cdef Py_ssize_t pixel, row_bytes = layout.staged_row_bytes, pitch = gemm.target_pitch
     cdef Py_ssize_t width = (block.columns - 1) * layout.pixel_bytes // 4 + plain.run
     if is_finite(source, block.rows - 1 + plain.runs, row_bytes, width):
         return
@@ -56,31 +45,31 @@ cdef void redo_non_finite(
         window = source + (<const int32_t*>operands[PIXELS])[pixel]
         if not is_finite(window, plain.runs, row_bytes, plain.run):
             sum_plainly(plain, filters, <const float*>operands[BIAS] + column, columns, &window, row_bytes, &sums, 1)
-            finish_floats(&convolution.finish, operands, place + pixel * pitch, pitch, sums, columns, 1, columns)
+            finish_floats(&gemm.finish, operands, place + pixel * pitch, pitch, sums, columns, 1, columns)
 
 
 cdef inline void convolve_block(
-    const Convolution* convolution, char** operands, const Block* block, const Panel* panel, const Panel* last,
+    const Gemm* gemm, char** operands, const Block* block, const Panel* panel, const Panel* last,
     char* scratch
 ) noexcept nogil:
-    cdef const Layout* layout = &convolution.layout
-    cdef const Finish* finish = &convolution.finish
-    cdef const Image* image = <const Image*>operands[IMAGES] + block.image
-    cdef Py_ssize_t pixel = block.row * layout.columns + block.column, pitch = convolution.target_pitch
-    cdef Py_ssize_t place, column, columns, element = 1 if convolution.result == REQUANTIZED else 4
+    cdef const Layout* layout = &gemm.layout
+    cdef const Finish* finish = &gemm.finish
+    cdef const Image* image = <const Image*>operands[IMAGE_STARTS] + block.image
+    cdef Py_ssize_t pixel = block.row * layout.columns + block.column, pitch = gemm.target_pitch
+    cdef Py_ssize_t place, column, columns, element = 1 if gemm.result == REQUANTIZED else 4
     cdef Encoder encoder = make_encoder(&finish.encoding)
     cdef const Panel* chunk_end
     cdef Product product
     product.source = stage(layout, block, operands[SOURCE] + image.source, scratch)
-    if convolution.widened.staged_bytes:
-        stage(&convolution.widened, block, operands[SOURCE] + image.source, scratch + layout.staged_bytes)
+    if gemm.widened.staged_bytes:
+        stage(&gemm.widened, block, operands[SOURCE] + image.source, scratch + layout.staged_bytes)
     product.pixels, product.rows = <const int32_t*>operands[PIXELS], block.rows * block.columns
     product.low, product.high, product.residual, product.pitch = finish.low, finish.high, NULL, pitch
     product.clamps = finish.low > -INFINITY or finish.high < INFINITY
-    product.result, product.encoder = convolution.result, &encoder
+    product.result, product.encoder = gemm.result, &encoder
     while panel < last:
         column, columns, chunk_end = panel.column, panel.columns, panel + 1
-        while chunk_end < last and columns + chunk_end.columns <= convolution.chunk_columns:
+        while chunk_end < last and columns + chunk_end.columns <= gemm.chunk_columns:
             columns, chunk_end = columns + chunk_end.columns, chunk_end + 1
         while panel < chunk_end:
             place = image.target + pixel * pitch + panel.column * element
@@ -88,36 +77,127 @@ cdef inline void convolve_block(
             product.weights, product.columns = operands[WEIGHTS] + image.weights + panel.weights, panel.columns
             product.bias, product.quad_steps = operands[BIAS] + 4 * panel.column, panel.quad_steps
             product.target = operands[TARGET] + place
-            if operands[RESIDUAL] and convolution.result != REQUANTIZED:
+            if operands[RESIDUAL] and gemm.result != REQUANTIZED:
                 product.residual = operands[RESIDUAL] + place
-            if convolution.result != REAL:
+            if gemm.result != REAL:
                 product.scales = <const float*>operands[SCALES] + panel.column
-            if convolution.result == DEQUANTIZED:
+            if gemm.result == DEQUANTIZED:
                 product.row_encodings = <const float*>operands[ROW_ENCODINGS] + 2 * pixel
                 product.weight_sums = <const int32_t*>operands[COLUMN_TERMS] + panel.column
-                product.real_bias = <const float*>product.weight_sums + convolution.channels
-            (<multiply_function>convolution.multiply)(&product)
+                product.real_bias = <const float*>product.weight_sums + gemm.outputs
+            (<multiply_function>gemm.multiply)(&product)
             panel += 1
         place = image.target + pixel * pitch + column * element
-        if convolution.result == REQUANTIZED:
+        if gemm.result == REQUANTIZED:
             finish_bytes(finish, operands, place, pitch, product.rows, columns)
         else:
             activate_block(finish, operands[TARGET] + place, pitch, product.rows, columns)
-        if convolution.plain.zero_filled:
+        if gemm.plain.zero_filled:
             redo_non_finite(
-                convolution, operands, block, product.source, place, column, columns,
+                gemm, operands, block, product.source, place, column, columns,
                 <float*>(scratch + layout.staged_bytes)
             )
 
 
 cdef int run(const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* scratch) noexcept nogil:
-    cdef const Convolution* convolution = <const Convolution*>parameters
+    cdef const Gemm* gemm = <const Gemm*>parameters
     cdef const Panel* panels = <const Panel*>operands[PANELS]
-    cdef Cursor at = start_at(begin, end, convolution.panels, convolution.shares)
-    while next_block(&convolution.layout, &at):
-        convolve_block(convolution, operands, &at.block, panels + at.first_panel, panels + at.end_panel, scratch)
+    cdef Cursor at = start_at(begin, end, gemm.panel_count, gemm.shares)
+    while next_block(&gemm.layout, &at):
+        convolve_block(gemm, operands, &at.block, panels + at.first_panel, panels + at.end_panel, scratch)
     return 0
 
 
-def convolution(Convolution parameters):
-    return kernel(run, &parameters, sizeof(parameters))
+cdef Py_ssize_t pixels_that_fit(const Gemm* gemm, Py_ssize_t input_bytes, Py_ssize_t l2_bytes) noexcept nogil:
+    """Where the weights fit L1 a block does too. Otherwise it is as large as L2 allows."""
+    cdef Py_ssize_t output_bytes = gemm.outputs * (1 if gemm.result == REQUANTIZED else 4)
+    cdef Py_ssize_t pixels = l2_bytes // 4 // input_bytes
+    if gemm.weight_bytes <= L1_SHARE:
+        pixels = L1_SHARE // (input_bytes + output_bytes)
+    elif output_bytes > WRITE_BOUND * input_bytes and gemm.weight_bytes <= l2_bytes // 2:
+        return 6  # each row is a stream of writes, and memory takes few at once
+    return min(max(pixels, <Py_ssize_t>FEWEST_BLOCK_PIXELS), <Py_ssize_t>MOST_BLOCK_PIXELS) // 12 * 12
+
+
+cdef char* make_tables(Gemm* gemm, char** operands, Blocking* blocking, Py_ssize_t spare) noexcept nogil:
+    """Room for the images, the offsets and the pixels, of which it lists the last. Returns `spare` bytes more."""
+    cdef Py_ssize_t offsets = gemm.images * sizeof(Image), pixels = offsets + 4 * gemm.step_count
+    cdef Py_ssize_t end = round_up(pixels + 4 * block_pixels(&gemm.layout), 8)
+    cdef char* tables = reserve_tables(blocking, end + spare)
+    if not tables:
+        return NULL
+    operands[IMAGE_STARTS], operands[OFFSETS], operands[PIXELS] = tables, tables + offsets, tables + pixels
+    list_pixels(&gemm.layout, <int32_t*>operands[PIXELS])
+    return tables + end
+
+
+cdef int share_out(Gemm* gemm, const Panel* panels, Blocking* blocking) noexcept nogil:
+    cdef Py_ssize_t index, pixels = output_pixels(<Sliding*>gemm), vectors = divide_up(gemm.outputs, LANES)
+    cdef Py_ssize_t element_bytes = 1 if gemm.result == REQUANTIZED else 4, steps = panels.steps
+    cdef double work = (pixels + 2) * vectors * (steps * (1 if is_float(gemm.arithmetic) or EXACT_QUADS else 1.3) + 4)
+    gemm.multiply = multipliers[<int>gemm.arithmetic]
+    gemm.shares = panel_shares(blocking, work, pixels, gemm.panel_count, steps * vectors * VECTOR_BYTES)
+    gemm.chunk_columns = max(2 * L1_SHARE // (element_bytes * block_pixels(&gemm.layout)), 4 * VECTOR_BYTES)
+    for index in range(gemm.panel_count):
+        gemm.chunk_columns = max(gemm.chunk_columns, panels[index].columns)
+    return cut_shares(
+        blocking, <Blocked*>gemm, work,
+        gemm.layout.staged_bytes + gemm.widened.staged_bytes + 4 * gemm.outputs * gemm.plain.zero_filled
+    )
+
+
+cdef int reshape_gemm(void* parameters, char** operands, Blocking* blocking) noexcept nogil:
+    cdef Gemm* gemm = <Gemm*>parameters
+    cdef const Sliding* window = <const Sliding*>gemm
+    cdef bint mixed = gemm.arithmetic == DOT_MIXED
+    cdef Py_ssize_t index, word_bytes = gemm.word_length * gemm.form.itemsize
+    cdef Py_ssize_t run = run_bytes(<Blocked*>gemm, gemm.groups)
+    cdef Py_ssize_t count = gemm.groups * gemm.runs * divide_up(run, word_bytes)
+    cdef Py_ssize_t most = pixels_that_fit(
+        gemm, gemm.channels * (3 if mixed else gemm.form.itemsize) * gemm.stride_y * gemm.stride_x, blocking.l2_bytes
+    )
+    cdef bint in_place = gemm.form.staging == AS_IT_IS and not (mixed or reads_padding(window) or run % word_bytes)
+    if mixed:
+        gemm.widened = cut_blocks(window, &gemm.widened_form, most, False, 0)
+    gemm.layout = cut_blocks(window, &gemm.form, most, in_place, 0)
+    cdef int32_t* words = <int32_t*>make_tables(gemm, operands, blocking, 4 * count * (3 if mixed else 1))
+    if not words or gemm.layout.staged_bytes + gemm.widened.staged_bytes > FARTHEST_OFFSET:
+        return -1
+    list_words(<Blocked*>gemm, gemm.groups, word_bytes, words, 1)
+    for index in range(2 * count * mixed):  # the steps number a filter's int8 words, and after them its int16 ones
+        words[count + index] = gemm.layout.staged_bytes + 2 * words[index // 2] + index % 2 * 4
+    for index in range(gemm.step_count):
+        (<int32_t*>operands[OFFSETS])[index] = words[(<const int32_t*>operands[STEPS])[index]]
+    for index in range(gemm.images):
+        (<Image*>operands[IMAGE_STARTS])[index] = Image(
+            index * gemm.height * gemm.layout.row_bytes, index * gemm.rows * gemm.columns * gemm.target_pitch, 0
+        )
+    return share_out(gemm, <const Panel*>operands[PANELS], blocking)
+
+
+cdef int reshape_batch(void* parameters, char** operands, Blocking* blocking) noexcept nogil:
+    cdef const BatchGemm* job = <const BatchGemm*>parameters
+    cdef Gemm* gemm = <Gemm*>parameters
+    cdef Py_ssize_t index, column, depth = gemm.channels, bias_bytes = 4 * gemm.outputs + VECTOR_BYTES
+    cdef Py_ssize_t most = pixels_that_fit(gemm, 4 * depth, blocking.l2_bytes)
+    gemm.layout = cut_blocks(<Sliding*>gemm, &gemm.form, most, True, job.row_pitch)
+    cdef Panel* panels = <Panel*>make_tables(gemm, operands, blocking, gemm.panel_count * sizeof(Panel) + bias_bytes)
+    if not panels:
+        return -1
+    operands[PANELS], operands[BIAS] = <char*>panels, <char*>memset(panels + gemm.panel_count, 0, bias_bytes)
+    for index in range(gemm.panel_count):
+        column = index * job.panel_width
+        panels[index] = Panel(column, min(job.panel_width, gemm.outputs - column), 4 * depth * column, 0, depth, 0)
+    for index in range(depth):
+        (<int32_t*>operands[OFFSETS])[index] = index * job.word_pitch
+    for index in range(gemm.images):
+        (<Image*>operands[IMAGE_STARTS])[index] = Image(
+            offset_at(&job.batch, 0, index), offset_at(&job.batch, 1, index), offset_at(&job.batch, 2, index)
+        )
+    return share_out(gemm, panels, blocking)
+
+
+KERNELS = {
+    "Gemm": kernel(reshape_gemm, run, sizeof(Gemm)),
+    "BatchGemm": kernel(reshape_batch, run, sizeof(BatchGemm)),
+}

@@ -9,28 +9,16 @@ Where the CPU has exact byte products, `strips` takes most of the square 8-bit w
 """
 
 include "simd.pxi"
+include "depthwise.signatures.pxi"
 include "product.pxi"
 include "finish.pxi"
 
 cdef enum:
-    PADDING = OWN_OPERANDS  # an input row of it
-
-cdef enum:
     WIDEST = 5
     GATHERED_OUTPUTS = 6
-
-cdef struct Depthwise:
-    Finish finish
-    Arithmetic arithmetic
-    bint signed_input
-    bint unscales  # signed bytes in pairs count 256 times: undo that, where the bias has no room for it
-    size_t sweep  # the function, or 0 to gather
-    Py_ssize_t height, width, channels, rows, columns
-    Py_ssize_t pixel_bytes  # between input pixels, which may overlap
-    Py_ssize_t size_y, size_x, stride_y, stride_x, dilation_y, dilation_x, top, left
-    Py_ssize_t blocks  # of one row
-    Py_ssize_t block_channels  # how many integer sums wait together in the first cache
-    Py_ssize_t sums_offset
+    SUMS_BYTES = 32 << 10
+    MANY_CHANNELS = 128  # more are cut into blocks, in preference to narrower strips
+    FLOAT_COLUMNS = 64
 
 cdef struct Strip:
     # Some outputs of one row, for a range of channels.
@@ -54,7 +42,7 @@ ctypedef void (*sweep_function)(const Strip*, Py_ssize_t channel, const char* we
 
 
 cdef inline int rows_per_lane(Arithmetic arithmetic) noexcept nogil:
-    return 1 if arithmetic == FLOATS else 2 if arithmetic == PAIRS else 4
+    return 1 if arithmetic == FMA_F32 else 2 if arithmetic == DOT_I16 else 4
 
 
 cdef inline vi32 load_rows(
@@ -63,12 +51,12 @@ cdef inline vi32 load_rows(
     """As many of `count` rows as share a lane."""
     cdef const char* places[4]
     cdef int row
-    if arithmetic == FLOATS:
+    if arithmetic == FMA_F32:
         return as_i32(load_f32(rows[0] + offset, lanes))
     count = min(count, rows_per_lane(arithmetic))
     for row in range(4):
         places[row] = rows[min(row, count - 1)] + offset
-    if arithmetic == PAIRS:
+    if arithmetic == DOT_I16:
         return load_pairs(places[0], places[1], count, conversion, lanes)
     return load_quads(places, count, lanes) ^ conversion
 
@@ -77,7 +65,7 @@ cdef inline Lanes make_lanes(Arithmetic arithmetic, const Depthwise* d, const ch
     cdef Lanes lanes
     cdef const char* rows[4]
     lanes.conversion = pair_layout(d.signed_input)
-    if arithmetic == QUADS:
+    if arithmetic == DOT_I8:
         lanes.conversion = splat_byte(128 if d.signed_input != <bint>SIGNED_QUAD_INPUTS else 0)
     rows[0] = rows[1] = rows[2] = rows[3] = padding
     lanes.padding = load_rows(arithmetic, rows, 4, 0, lanes.conversion, LANES)
@@ -86,9 +74,9 @@ cdef inline Lanes make_lanes(Arithmetic arithmetic, const Depthwise* d, const ch
 
 
 cdef inline vi32 finished(Arithmetic arithmetic, const Lanes* lanes, vi32 sums) noexcept nogil:
-    if arithmetic == FLOATS:
+    if arithmetic == FMA_F32:
         return as_i32(minimum(lanes.high, maximum(lanes.low, as_f32(sums))))
-    if arithmetic == PAIRS and unlikely(lanes.unscales):
+    if arithmetic == DOT_I16 and unlikely(lanes.unscales):
         return (sums - lanes.bias >> 8) + lanes.bias
     return sums
 
@@ -100,7 +88,7 @@ cdef inline void add_column(
     """Add an input column to the outputs in flight. The one that started `age` outputs ago is `sums[age]`."""
     cdef int group, age, tap, together = rows_per_lane(arithmetic)
     cdef vi32 inputs
-    if arithmetic == FLOATS and not inside:
+    if arithmetic == FMA_F32 and not inside:
         return
     for group in range(divide_up(size, together)):
         inputs = lanes.padding
@@ -137,7 +125,7 @@ cdef inline void sweep_row(
     cdef Lanes* lanes = &own
     lanes.bias = load(strip.bias + 4 * channel)
     for turn in range(size):
-        rows[turn] = strip.table[turn] + channel * (4 if arithmetic == FLOATS else 1)
+        rows[turn] = strip.table[turn] + channel * (4 if arithmetic == FMA_F32 else 1)
     if count + size + 4 <= VECTOR_REGISTERS:
         for turn in range(count):
             held[turn] = weights[turn]
@@ -183,11 +171,11 @@ cdef inline void sweep_vector(
 
 
 cdef void sweep_floats(const Strip* strip, Py_ssize_t channel, const char* weights, const Lanes* lanes) noexcept nogil:
-    sweep_vector(FLOATS, strip, channel, weights, lanes)
+    sweep_vector(FMA_F32, strip, channel, weights, lanes)
 
 
 cdef void sweep_pairs(const Strip* strip, Py_ssize_t channel, const char* weights, const Lanes* lanes) noexcept nogil:
-    sweep_vector(PAIRS, strip, channel, weights, lanes)
+    sweep_vector(DOT_I16, strip, channel, weights, lanes)
 
 
 cdef inline void sweep(Arithmetic arithmetic, const Depthwise* d, const Strip* strip) noexcept nogil:
@@ -213,7 +201,7 @@ cdef inline void gather_outputs(
     cdef const char** taps
     while next_channel < strip.end_channel:
         channel, next_channel = min(next_channel, d.channels - count), next_channel + LANES
-        lanes.bias, offset = load(strip.bias + 4 * channel), channel * (4 if arithmetic == FLOATS else 1)
+        lanes.bias, offset = load(strip.bias + 4 * channel), channel * (4 if arithmetic == FMA_F32 else 1)
         for output in range(outputs):
             sums[output] = lanes.bias
         for group in range(groups):
@@ -253,14 +241,14 @@ cdef inline void convolve(Arithmetic arithmetic, const Depthwise* d, const Strip
 
 
 cdef void convolve_floats(const Depthwise* d, const Strip* strip) noexcept nogil:
-    convolve(FLOATS, d, strip)
+    convolve(FMA_F32, d, strip)
 
 
 cdef void convolve_bytes(const Depthwise* d, const Strip* strip) noexcept nogil:
-    if EXACT_QUADS and d.arithmetic == QUADS:
-        convolve(QUADS, d, strip)
+    if EXACT_QUADS and d.arithmetic == DOT_I8:
+        convolve(DOT_I8, d, strip)
     else:
-        convolve(PAIRS, d, strip)
+        convolve(DOT_I16, d, strip)
 
 
 cdef inline void aim(
@@ -300,7 +288,7 @@ cdef inline void convolve_block(
     const Depthwise* d, char** operands, Py_ssize_t image, Py_ssize_t row, Py_ssize_t column, Py_ssize_t columns,
     char* scratch
 ) noexcept nogil:
-    cdef bint floats = d.arithmetic == FLOATS
+    cdef bint floats = d.arithmetic == FMA_F32
     cdef Py_ssize_t phase, start, count, phases = d.dilation_x if d.sweep else 1
     cdef Py_ssize_t taps = d.size_x if d.sweep else 1
     cdef Py_ssize_t words = divide_up(d.size_y * d.size_x // taps, rows_per_lane(d.arithmetic)) * taps
@@ -342,10 +330,29 @@ cdef int run(const void* parameters, char** operands, Py_ssize_t begin, Py_ssize
     return 0
 
 
-def depthwise(Depthwise parameters):
-    """A unit is one block of one output row."""
-    return kernel(run, &parameters, sizeof(parameters))
+cdef int reshape(void* parameters, char** operands, Blocking* blocking) noexcept nogil:
+    """Integer sums wait in L1, so they take narrower blocks."""
+    cdef Depthwise* d = <Depthwise*>parameters
+    cdef bint floats = d.arithmetic == FMA_F32
+    cdef Py_ssize_t widest = FLOAT_COLUMNS if floats else SUMS_BYTES // (4 * min(d.channels, <Py_ssize_t>MANY_CHANNELS))
+    cdef Py_ssize_t padding_bytes = ((d.width if d.sweeps else 1) * d.channels + LANES) * (4 if floats else 1)
+    cdef Py_ssize_t taps = d.size_y * d.size_x, lines = d.images * d.rows, columns, parts
+    d.blocks = max((d.columns + widest * d.dilation_x // 2) // (widest * d.dilation_x), 1)
+    columns, d.block_channels = divide_up(d.columns, d.blocks), d.channels
+    if not floats:
+        parts = divide_up(4 * columns * d.channels, SUMS_BYTES * (2 if d.channels <= MANY_CHANNELS else 1))
+        d.block_channels = round_up(divide_up(d.channels, parts), VECTOR_BYTES)
+    if d.sweeps:
+        d.sweep = <Py_ssize_t>sweep_floats if floats else <Py_ssize_t>sweep_pairs
+    d.sums_offset = round_up(8 * (d.size_y if d.sweeps else columns * round_up(taps, 4)), 64)
+    operands[PADDING] = reserve_tables(blocking, padding_bytes)
+    if not operands[PADDING]:
+        return -1
+    memset(operands[PADDING], d.zero_point, padding_bytes)
+    return cut(
+        blocking, lines * d.blocks, <double>lines * d.columns * d.channels / LANES * (taps + 6),
+        d.sums_offset + (0 if floats else 4 * columns * (d.block_channels + LANES))
+    )
 
 
-def sweeper(Arithmetic arithmetic):
-    return (<size_t>sweep_floats, <size_t>sweep_pairs)[<int>arithmetic]
+KERNELS = {"Depthwise": kernel(reshape, run, sizeof(Depthwise))}

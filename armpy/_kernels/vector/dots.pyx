@@ -1,22 +1,14 @@
 """Products of a few rows with a computed matrix, read where it lies: packing it would cost more than they do."""
 
 include "simd.pxi"
+include "dots.signatures.pxi"
 include "functions.pxi"
 include "folds.pxi"
 include "product.pxi"
+include "../walk.pxi"
 
 cdef enum:
     TOGETHER = 4
-
-cdef struct Dots:
-    Py_ssize_t rows, columns, depth
-    Py_ssize_t x_pitch, y_pitch, target_pitch  # in bytes. Along the other axis each is dense.
-    bint along_depth  # whether that axis of Y is the depth, and not the columns
-    Element element  # bytes lie along the depth, and give int32
-    int x_zero, y_zero
-
-cdef struct Image:
-    int64_t x, y, target
 
 
 cdef inline vi32 load_along(Element element, const char* place, Py_ssize_t count, int zero) noexcept nogil:
@@ -31,7 +23,7 @@ cdef inline vi32 load_along(Element element, const char* place, Py_ssize_t count
 
 
 cdef inline void dot_columns(
-    Element element, const Dots* job, int columns, vi32* results, const char* x, const char* y
+    Element element, const ThinGemm* job, int columns, vi32* results, const char* x, const char* y
 ) noexcept nogil:
     """Each column's sum, still spread over the lanes of a vector."""
     cdef vi32 totals[TOGETHER]
@@ -44,14 +36,14 @@ cdef inline void dot_columns(
         inputs = load_along(element, x + size * done, job.depth - done, job.x_zero)
         for column in range(columns):
             weights = load_along(element, y + column * job.y_pitch + size * done, job.depth - done, job.y_zero)
-            totals[column] = accumulate(FLOATS if element == FLOAT32 else PAIRS, totals[column], inputs, weights)
+            totals[column] = accumulate(FMA_F32 if element == FLOAT32 else DOT_I16, totals[column], inputs, weights)
         done += LANES if element == FLOAT32 else 2 * LANES
     for column in range(columns):
         results[column] = totals[column]
 
 
 cdef inline void dot_strip(
-    Element element, const Dots* job, float* target, const char* x, const char* y, Py_ssize_t columns
+    Element element, const ThinGemm* job, float* target, const char* x, const char* y, Py_ssize_t columns
 ) noexcept nogil:
     cdef Combining how = FLOAT_SUM if element == FLOAT32 else INTEGER_SUM
     cdef vi32 totals[LANES]
@@ -70,7 +62,7 @@ cdef inline void dot_strip(
 
 
 cdef inline void sum_rows(
-    const Dots* job, int vectors, float* target, const char* x, const char* y, Py_ssize_t lanes
+    const ThinGemm* job, int vectors, float* target, const char* x, const char* y, Py_ssize_t lanes
 ) noexcept nogil:
     cdef vf32 totals[TOGETHER]
     cdef Py_ssize_t step
@@ -88,7 +80,7 @@ cdef inline void sum_rows(
 
 
 cdef inline void multiply_strip(
-    const Dots* job, float* target, const char* x, const char* y, Py_ssize_t column, Py_ssize_t end
+    const ThinGemm* job, float* target, const char* x, const char* y, Py_ssize_t column, Py_ssize_t end
 ) noexcept nogil:
     if job.element == INT8:
         dot_strip(INT8, job, target + column, x, y + column * job.y_pitch, end - column)
@@ -105,23 +97,28 @@ cdef inline void multiply_strip(
 
 
 cdef int run(const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* _) noexcept nogil:
-    cdef Dots job = (<const Dots*>parameters)[0]
+    cdef const ThinGemm* job = <const ThinGemm*>parameters
     cdef Py_ssize_t unit, row, column, strips = divide_up(job.columns, TOGETHER * LANES)
-    cdef Image image
+    cdef char* places[3]
+    cdef int array
     for unit in range(begin, end):
-        image, column = (<const Image*>operands[3])[unit // strips], unit % strips * TOGETHER * LANES
+        column = unit % strips * TOGETHER * LANES
+        if unit == begin or not column:
+            for array in range(3):
+                places[array] = operands[array] + offset_at(&job.batch, array, unit // strips)
         for row in range(job.rows):
             multiply_strip(
-                &job, <float*>(operands[0] + image.target + row * job.target_pitch),
-                operands[1] + image.x + row * job.x_pitch, operands[2] + image.y, column,
-                min(column + TOGETHER * LANES, job.columns)
+                job, <float*>(places[TARGET] + row * job.target_pitch), places[X] + row * job.x_pitch, places[Y],
+                column, min(column + TOGETHER * LANES, job.columns)
             )
     return 0
 
 
-STRIP_COLUMNS = TOGETHER * LANES
+cdef int reshape(void* parameters, char** _, Blocking* blocking) noexcept nogil:
+    cdef ThinGemm* job = <ThinGemm*>parameters
+    cdef Py_ssize_t products = walk_length(&job.batch)
+    cdef double work = 2.0 * products * job.rows * job.columns * job.depth / LANES
+    return cut(blocking, products * divide_up(job.columns, TOGETHER * LANES), work, 0)
 
 
-def product(Dots parameters):
-    """Operands: target, X, Y, and an Image for each product. A unit is a strip of one product's columns."""
-    return kernel(run, &parameters, sizeof(parameters))
+KERNELS = {"ThinGemm": kernel(reshape, run, sizeof(ThinGemm))}

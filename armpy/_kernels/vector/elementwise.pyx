@@ -1,9 +1,7 @@
-"""Element by element: functions, arithmetic with broadcasting, tables and conversions.
-
-The operands are the target, then the sources, and a unit is an element. A target never overlaps a source.
-"""
+"""Element by element: functions, arithmetic with broadcasting, tables and conversions."""
 
 include "simd.pxi"
+include "elementwise.signatures.pxi"
 include "functions.pxi"
 include "rows.pxi"
 include "../walk.pxi"
@@ -13,32 +11,11 @@ cdef enum:
     ROW_GROUP_BYTES = 8192
     REPEATED_BYTES = 2048
 
-cdef struct Binary:
-    Walk walk  # a source's last stride is an element or zero
-    Operation operation
-    float low, high
-
-cdef struct ByteBinary:
-    Walk walk
-    Bilinear form
-
-cdef struct ByteExtreme:
-    Walk walk
-    int flip  # what makes the wanted byte the higher signed one
-
-cdef struct Conversion:
-    Element source
-    float zero
-    Affine target
-
 
 cdef int run_unary(const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* _) noexcept nogil:
-    activate(<const Activation*>parameters, <float*>operands[0] + begin, <float*>operands[1] + begin, end - begin)
+    cdef const Unary* job = <const Unary*>parameters
+    activate(&job.activation, <float*>operands[TARGET] + begin, <float*>operands[SOURCE] + begin, end - begin)
     return 0
-
-
-def unary(Activation parameters):
-    return kernel(run_unary, &parameters, sizeof(parameters))
 
 
 cdef inline vf32 operate(Operation operation, vf32 a, vf32 b) noexcept nogil:
@@ -130,11 +107,6 @@ cdef int run_binary(const void* parameters, char** operands, Py_ssize_t begin, P
             operate_on_patch(DIVIDE, binary, patch)
         begin += patch.rows * patch.columns
     return 0
-
-
-def binary(Operation operation, extents, strides, float low, float high):
-    cdef Binary parameters = Binary(make_walk(extents, strides), operation, low, high)
-    return kernel(run_binary, &parameters, sizeof(parameters))
 
 
 cdef inline void combine_rows(
@@ -260,11 +232,6 @@ cdef int run_byte_binary(
     return 0
 
 
-def byte_binary(Bilinear form, extents, strides):
-    cdef ByteBinary parameters = ByteBinary(make_walk(extents, strides), form)
-    return kernel(run_byte_binary, &parameters, sizeof(parameters))
-
-
 cdef int run_byte_extreme(
     const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* _
 ) noexcept nogil:
@@ -277,44 +244,68 @@ cdef int run_byte_extreme(
     return 0
 
 
-def byte_extreme(int flip, extents, strides):
-    cdef ByteExtreme parameters = ByteExtreme(make_walk(extents, strides), flip)
-    return kernel(run_byte_extreme, &parameters, sizeof(parameters))
-
-
-cdef int run_lookup(const void* table, char** operands, Py_ssize_t begin, Py_ssize_t end, char* _) noexcept nogil:
-    look_up_run(<const char*>table, operands[0] + begin, operands[1] + begin, end - begin)
+cdef int run_lookup(const void* _, char** operands, Py_ssize_t begin, Py_ssize_t end, char* __) noexcept nogil:
+    look_up_run(operands[TABLE], operands[TARGET] + begin, operands[SOURCE] + begin, end - begin)
     return 0
-
-
-def lookup(const unsigned char[::1] table):
-    if table.shape[0] != 256:
-        raise ValueError("a table has 256 entries")
-    return kernel(run_lookup, &table[0], 256)
 
 
 cdef int run_conversion(
     const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* _
 ) noexcept nogil:
     cdef const Conversion* conversion = <const Conversion*>parameters
-    cdef const Affine* affine = &conversion.target
+    cdef const Affine* affine = &conversion.affine
     cdef const char* source
     cdef char* target
     cdef float strip[STRIP]
     cdef Py_ssize_t count
     while begin < end:
-        source = operands[1] + begin * element_bytes(conversion.source)
-        target, count = operands[0] + begin * element_bytes(affine.element), min(end - begin, <Py_ssize_t>STRIP)
+        source = operands[SOURCE] + begin * element_bytes(conversion.element)
+        target, count = operands[TARGET] + begin * element_bytes(affine.element), min(end - begin, <Py_ssize_t>STRIP)
         if affine.element == FLOAT32:
-            read_run(conversion.source, <float*>target, source, count, conversion.zero, affine.scale)
-        elif conversion.source == FLOAT32:
+            read_run(conversion.element, <float*>target, source, count, conversion.zero, affine.scale)
+        elif conversion.element == FLOAT32:
             write_run(affine, target, <const float*>source, count)
         else:
-            read_run(conversion.source, strip, source, count, conversion.zero, 1)
+            read_run(conversion.element, strip, source, count, conversion.zero, 1)
             write_run(affine, target, strip, count)
         begin += count
     return 0
 
 
-def conversion(Conversion parameters):
-    return kernel(run_conversion, &parameters, sizeof(parameters))
+cdef inline int cut_elements(Blocking* blocking, Py_ssize_t count, double cost) noexcept nogil:
+    """`cost` is in operations for each vector of elements."""
+    return cut(blocking, count, cost * count / LANES, 0)
+
+
+cdef int reshape_unary(void* parameters, char** _, Blocking* blocking) noexcept nogil:
+    return cut_elements(blocking, (<Unary*>parameters).count, 8)
+
+
+cdef int reshape_lookup(void* parameters, char** _, Blocking* blocking) noexcept nogil:
+    return cut_elements(blocking, (<Lookup*>parameters).count, 5)
+
+
+cdef int reshape_conversion(void* parameters, char** _, Blocking* blocking) noexcept nogil:
+    return cut_elements(blocking, (<Conversion*>parameters).count, 4)
+
+
+cdef int reshape_binary(void* parameters, char** _, Blocking* blocking) noexcept nogil:
+    return cut_elements(blocking, walk_length(&(<Binary*>parameters).walk), 3)
+
+
+cdef int reshape_byte_binary(void* parameters, char** _, Blocking* blocking) noexcept nogil:
+    return cut_elements(blocking, walk_length(&(<ByteBinary*>parameters).walk), 6)
+
+
+cdef int reshape_byte_extreme(void* parameters, char** _, Blocking* blocking) noexcept nogil:
+    return cut_elements(blocking, walk_length(&(<ByteExtreme*>parameters).walk), 1)
+
+
+KERNELS = {
+    "Unary": kernel(reshape_unary, run_unary, sizeof(Unary)),
+    "Lookup": kernel(reshape_lookup, run_lookup, sizeof(Lookup)),
+    "Conversion": kernel(reshape_conversion, run_conversion, sizeof(Conversion)),
+    "Binary": kernel(reshape_binary, run_binary, sizeof(Binary)),
+    "ByteBinary": kernel(reshape_byte_binary, run_byte_binary, sizeof(ByteBinary)),
+    "ByteExtreme": kernel(reshape_byte_extreme, run_byte_extreme, sizeof(ByteExtreme)),
+}

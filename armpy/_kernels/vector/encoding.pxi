@@ -1,20 +1,10 @@
 # From real numbers to 8-bit ones. All of it works on signed bytes; `flip` is 128 for an unsigned tensor, else 0.
 
-cdef struct Encoding:
-    int zero_point, low, high, flip
-
 cdef struct Encoder:
     vi16 zero_point
     vi32 low, high, flip
     bint clamps
     bint only_saturates  # to an unsigned byte, as after a ReLU
-
-cdef struct Bilinear:
-    # product * a * b + first * a + second * b + constant, of two unsigned bytes: a quantized add, subtract or multiply.
-    float product, first, second, constant
-    int first_flip, second_flip  # what makes each operand's bytes unsigned
-    Encoding encoding
-
 
 cdef inline Encoder make_encoder(const Encoding* encoding) noexcept nogil:
     cdef Encoder encoder

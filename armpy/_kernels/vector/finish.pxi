@@ -1,25 +1,7 @@
 # What happens to a block of sums while it is still in the cache: rescaling, activation and the residual add.
-# Every kernel that includes this has the same first operands.
+# Every kernel that includes this is a `Weighted`.
 
 include "functions.pxi"
-
-cdef enum:
-    TARGET = 0
-    SOURCE = 1
-    RESIDUAL = 2  # laid out as the target, or NULL
-    WEIGHTS = 3
-    BIAS = 4  # a 32-bit start for each column's sum, readable for a vector past the last
-    SCALES = 5  # a float for each column, repeating for `period` + VECTOR_BYTES entries
-    TABLE = 6  # 256 bytes to pass the result through, or NULL
-    OWN_OPERANDS = 7
-
-cdef struct Finish:
-    float low, high  # floats: the clamp, after the residual add
-    Activation activation  # floats: after the clamp
-    Py_ssize_t period  # a multiple of the column count, and at least VECTOR_BYTES
-    Encoding encoding
-    Bilinear addition  # of the result, after the table, and the residual
-
 
 cdef inline void add_residual(const Bilinear* shared, char* target, const char* other, Py_ssize_t count) noexcept nogil:
     cdef Bilinear form = shared[0]

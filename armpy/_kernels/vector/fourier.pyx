@@ -5,7 +5,10 @@ logarithm then magnifies. For the same reason the rows of a 2D transform reach t
 the rounded values, and what rounding left over.
 """
 
+from libc.math cimport log2
+
 include "simd.pxi"
+include "fourier.signatures.pxi"
 
 cdef extern from "simd/doubles.h" nogil:
     ctypedef double vf64
@@ -15,10 +18,6 @@ cdef extern from "simd/doubles.h" nogil:
 
 cdef enum:
     LINES = LANES // 2
-
-cdef struct Fourier:
-    Py_ssize_t lines, length
-    Py_ssize_t held, kept  # the elements of a source line and of a target line
 
 cdef struct Point:
     vf64 real, imaginary
@@ -154,14 +153,14 @@ cdef int run_rows(
     const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* scratch
 ) noexcept nogil:
     cdef Fourier job = (<const Fourier*>parameters)[0]
-    cdef const Root* roots = <const Root*>operands[3]
-    cdef const int32_t* reversal = <const int32_t*>operands[4]
+    cdef const Root* roots = <const Root*>operands[ROOTS]
+    cdef const int32_t* reversal = <const int32_t*>operands[REVERSAL]
     cdef Point* points = <Point*>scratch
     cdef const float* source
     cdef Py_ssize_t unit, lines, done, index, half = max(job.length // 2, 1), used = min(job.held, job.length)
     for unit in range(begin, end):
         lines, done = min(job.lines - unit * LINES, <Py_ssize_t>LINES), 0
-        source = <const float*>operands[1] + unit * LINES * job.held
+        source = <const float*>operands[SOURCE] + unit * LINES * job.held
         while 2 * done + LANES <= used:
             load_rows(points, reversal + done, LINES, source + 2 * done, job.held, lines, LANES)
             done += LINES
@@ -172,26 +171,17 @@ cdef int run_rows(
             points[reversal[index]] = point(splat_f64(0), splat_f64(0))
         transform(points, half, roots, 2)
         untangle(points, half, roots)
-        store_bins(<float*>operands[0] + 2 * unit * LINES * job.kept, lines, points, job.kept, False)
-        if operands[2]:
-            store_bins(<float*>operands[2] + 2 * unit * LINES * job.kept, lines, points, job.kept, True)
+        store_bins(<float*>operands[TARGET] + 2 * unit * LINES * job.kept, lines, points, job.kept, False)
+        if operands[REMAINDERS]:
+            store_bins(<float*>operands[REMAINDERS] + 2 * unit * LINES * job.kept, lines, points, job.kept, True)
     return 0
-
-
-def rows(Fourier parameters):
-    """Of float32 [lines][held], to complex64 [lines][kept]. A unit is half a vector of lines.
-
-    Operands: target, source, the target's remainders or None, the roots of unity, the bit reversal of half the length.
-    Scratch holds two vectors for each of half the length's points, and one more.
-    """
-    return kernel(run_rows, &parameters, sizeof(parameters))
 
 
 cdef int run_columns(
     const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* scratch
 ) noexcept nogil:
     cdef Fourier job = (<const Fourier*>parameters)[0]
-    cdef const int32_t* reversal = <const int32_t*>operands[4]
+    cdef const int32_t* reversal = <const int32_t*>operands[REVERSAL]
     cdef Point* points = <Point*>scratch
     cdef Py_ssize_t unit, matrix, column, size, place, index, across = divide_up(job.lines, LINES)
     for unit in range(begin, end):
@@ -200,21 +190,35 @@ cdef int run_columns(
         for index in range(min(job.held, job.length)):
             place = 8 * ((matrix * job.held + index) * job.lines + column)
             points[reversal[index]] = plus(
-                widened(load_bytes(operands[1] + place, size)), widened(load_bytes(operands[2] + place, size))
+                widened(load_bytes(operands[SOURCE] + place, size)),
+                widened(load_bytes(operands[REMAINDERS] + place, size))
             )
         for index in range(job.held, job.length):
             points[reversal[index]] = point(splat_f64(0), splat_f64(0))
-        transform(points, job.length, <const Root*>operands[3], 1)
+        transform(points, job.length, <const Root*>operands[ROOTS], 1)
         for index in range(job.kept):
             place = 8 * ((matrix * job.kept + index) * job.lines + column)
-            store_bytes(operands[0] + place, narrow_to_pairs(points[index].real, points[index].imaginary), size)
+            store_bytes(operands[TARGET] + place, narrow_to_pairs(points[index].real, points[index].imaginary), size)
     return 0
 
 
-def columns(Fourier parameters):
-    """Of complex64 [matrices][held][lines], to [matrices][kept][lines]. A unit is half a vector of a matrix's lines.
+cdef inline int cut_lines(const Fourier* job, Py_ssize_t points, Blocking* blocking) noexcept nogil:
+    """Scratch holds two vectors for each point, and for one more."""
+    cdef Py_ssize_t units = job.matrices * divide_up(job.lines, LINES)
+    return cut(blocking, units, units * points * (4 * log2(points) + 28), 2 * (points + 1) * VECTOR_BYTES)
 
-    Operands: target, source, the source's remainders, the roots of unity, the bit reversal.
-    Scratch holds two vectors for each point.
-    """
-    return kernel(run_columns, &parameters, sizeof(parameters))
+
+cdef int reshape_rows(void* parameters, char** _, Blocking* blocking) noexcept nogil:
+    cdef Fourier* job = <Fourier*>parameters
+    return cut_lines(job, max(job.length // 2, 1), blocking)
+
+
+cdef int reshape_columns(void* parameters, char** _, Blocking* blocking) noexcept nogil:
+    cdef Fourier* job = <Fourier*>parameters
+    return cut_lines(job, job.length, blocking)
+
+
+KERNELS = {
+    "FourierRows": kernel(reshape_rows, run_rows, sizeof(FourierRows)),
+    "FourierColumns": kernel(reshape_columns, run_columns, sizeof(FourierColumns)),
+}

@@ -2,11 +2,6 @@
 
 from libc.math cimport INFINITY, NAN, cosf, sinf
 
-cdef struct Activation:
-    Function function
-    float a, b
-
-
 cdef inline vf32 magnitude(vf32 x) noexcept nogil:
     return as_f32(as_i32(x) & 0x7fffffff)
 

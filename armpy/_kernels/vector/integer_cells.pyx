@@ -3,35 +3,8 @@
 from libc.stdint cimport INT32_MAX, INT32_MIN, int8_t, uint16_t
 
 include "simd.pxi"
+include "integer_cells.signatures.pxi"
 include "sequence.pxi"
-
-cdef enum:
-    LOGISTIC = OWN_OPERANDS  # tables with an entry for each int16
-    GATE_TANH
-    STATE_TANH
-
-cdef struct Multiplier:
-    int32_t mantissa, shift
-
-cdef struct Gate:
-    Multiplier input, recurrent, peephole, norm
-    int32_t least_variance
-
-cdef struct Cell:
-    Sequence sequence
-    Matrix recurrent, projection
-    Gate gates[4]
-    bint basic  # the uint8 form, which has one sum for each gate and rounds in its own way
-    int cell_exponent, tanh_shift, cell_limit, output_limit
-    int hidden_zero, output_zero
-    Multiplier hidden, projected
-    Py_ssize_t stride  # scratch holds four rows and the gates, each this many int32 apart
-
-cdef struct Svdf:
-    Py_ssize_t units, rank, memory
-    Multiplier features, time
-    int zero
-
 
 cdef inline int32_t within(int32_t x, int32_t low, int32_t high) noexcept nogil:
     return min(max(x, low), high)
@@ -95,7 +68,8 @@ cdef void normalize(
 
 
 cdef void open_gate(
-    const Cell* cell, char** operands, int number, int32_t* gates, const int32_t* from_input, const int32_t* state
+    const IntegerCell* cell, char** operands, int number, int32_t* gates, const int32_t* from_input,
+    const int32_t* state
 ) noexcept nogil:
     """From a gate's recurrent products to its value, in place."""
     cdef Py_ssize_t index, pitch = cell.sequence.pitch, first = number * pitch
@@ -127,7 +101,7 @@ cdef void open_gate(
         sums[index] = table[<uint16_t>sums[index]]
 
 
-cdef void next_state(const Cell* cell, int32_t* gates, int32_t* state) noexcept nogil:
+cdef void next_state(const IntegerCell* cell, int32_t* gates, int32_t* state) noexcept nogil:
     cdef Py_ssize_t index, pitch = cell.sequence.pitch
     cdef const int32_t* candidate = gates + CELL_GATE * pitch
     cdef int32_t* admit = gates + INPUT_GATE * pitch
@@ -146,7 +120,7 @@ cdef void next_state(const Cell* cell, int32_t* gates, int32_t* state) noexcept 
 
 
 cdef void next_hidden(
-    const Cell* cell, const int16_t* table, int32_t* gates, const int32_t* state, int16_t* hidden, int zero
+    const IntegerCell* cell, const int16_t* table, int32_t* gates, const int32_t* state, int16_t* hidden, int zero
 ) noexcept nogil:
     """The result, less `zero`. It overwrites the forget gate."""
     cdef Py_ssize_t index, pitch = cell.sequence.pitch
@@ -166,12 +140,12 @@ cdef void next_hidden(
 
 
 cdef void project(
-    const Cell* cell, char** operands, int16_t* output, const int16_t* hidden, int32_t* sums
+    const IntegerCell* cell, char** operands, int16_t* output, const int16_t* hidden, int32_t* sums
 ) noexcept nogil:
     cdef Py_ssize_t index
     cdef Multiplier multiplier = cell.projected
     cdef int zero = cell.output_zero, low = -cell.output_limit, high = min(cell.output_limit, 127)
-    multiply_row(&cell.projection, operands + PROJECTION, sums, hidden, operands[PROJECTION_BIAS])
+    multiply_row(&cell.projection, operands + PROJECTION_WEIGHTS, sums, hidden, operands[PROJECTION_BIAS])
     for index in range(cell.projection.columns):
         output[index] = within(rescale(sums[index], multiplier) + zero, low, high) - zero
 
@@ -179,8 +153,8 @@ cdef void project(
 cdef int run_lstm(
     const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* scratch
 ) noexcept nogil:
-    cdef const Cell* cell = <const Cell*>parameters
-    cdef Sequence sequence = cell.sequence
+    cdef const IntegerCell* cell = <const IntegerCell*>parameters
+    cdef Order sequence = cell.sequence
     cdef int32_t* state = <int32_t*>scratch
     cdef int16_t* output = <int16_t*>(state + cell.stride)  # less its zero point
     cdef int16_t* hidden = <int16_t*>(state + 2 * cell.stride)
@@ -200,7 +174,7 @@ cdef int run_lstm(
             row = row_at(&sequence, member, step)
             from_input = <const int32_t*>operands[INPUT_SUMS] + row * cell.recurrent.columns
             memset(gates, 0, 4 * cell.recurrent.columns)
-            multiply_row(&cell.recurrent, operands + RECURRENT, gates, output, gates)
+            multiply_row(&cell.recurrent, operands + RECURRENT_WEIGHTS, gates, output, gates)
             for gate in range(sequence.gates):
                 if gate != OUTPUT_GATE:
                     open_gate(cell, operands, gate, gates, from_input, state)
@@ -218,11 +192,6 @@ cdef int run_lstm(
         for index in range(units):
             (<int16_t*>operands[LAST_CELL])[member * units + index] = state[index]
     return 0
-
-
-def lstm(Cell parameters):
-    """Zero points are those of signed bytes. The sequence has at least one step."""
-    return kernel(run_lstm, &parameters, sizeof(parameters))
 
 
 cdef inline void weigh_history(
@@ -243,24 +212,31 @@ cdef int run_svdf(
     cdef Svdf svdf = (<const Svdf*>parameters)[0]
     cdef Py_ssize_t member, index, filters = svdf.units * svdf.rank, size = filters * svdf.memory
     cdef const int32_t* features
-    cdef const int32_t* bias = <const int32_t*>operands[5]
+    cdef const int32_t* bias = <const int32_t*>operands[BIAS]
     cdef int32_t* sums = <int32_t*>scratch
     cdef int16_t* history
     cdef char* result
     for member in range(begin, end):
-        result, history = operands[0] + member * svdf.units, <int16_t*>operands[1] + member * size
-        features = <const int32_t*>operands[2] + member * filters
-        memcpy(history, <const int16_t*>operands[3] + member * size + 1, 2 * (size - 1))
+        result, history = operands[RESULT] + member * svdf.units, <int16_t*>operands[NEW_STATE] + member * size
+        features = <const int32_t*>operands[FEATURE_SUMS] + member * filters
+        memcpy(history, <const int16_t*>operands[OLD_STATE] + member * size + 1, 2 * (size - 1))
         for index in range(filters):
             sums[index] = saturate16(rescale(features[index], svdf.features))
         for index in range(filters):
             history[(index + 1) * svdf.memory - 1] = sums[index]
-        weigh_history(sums, history, <const int16_t*>operands[4], svdf.units, svdf.rank * svdf.memory)
+        weigh_history(sums, history, <const int16_t*>operands[TIME_WEIGHTS], svdf.units, svdf.rank * svdf.memory)
         for index in range(svdf.units):
             result[index] = within(rescale(sums[index] + bias[index], svdf.time) + svdf.zero, -128, 127)
     return 0
 
 
-def svdf(Svdf parameters):
-    """Operands: result, new state, the features' sums, state, time weights, bias. Scratch has an int32 per filter."""
-    return kernel(run_svdf, &parameters, sizeof(parameters))
+cdef int reshape_svdf(void* parameters, char** _, Blocking* blocking) noexcept nogil:
+    """Scratch has an int32 for each filter."""
+    cdef Svdf* job = <Svdf*>parameters
+    return cut(blocking, job.batch, job.batch * job.units * job.rank * job.memory, 4 * job.units * job.rank)
+
+
+KERNELS = {
+    "IntegerCell": kernel(reshape_recurrence, run_lstm, sizeof(IntegerCell)),
+    "Svdf": kernel(reshape_svdf, run_svdf, sizeof(Svdf)),
+}

@@ -1,6 +1,8 @@
 """Kernels that copy elements."""
 
 include "simd.pxi"
+include "movement.signatures.pxi"
+include "samples.pxi"
 include "../walk.pxi"
 
 cdef extern from "simd/transpose.h" nogil:
@@ -8,12 +10,10 @@ cdef extern from "simd/transpose.h" nogil:
     void transpose_halves(char* target, Py_ssize_t pitch, int rows, const char* source, Py_ssize_t step, int columns)
     void transpose_words(char* target, Py_ssize_t pitch, int rows, const char* source, Py_ssize_t step, int columns)
 
-cdef struct Copy:
-    Walk walk  # over the target and the source
-    Py_ssize_t element_bytes
-
 cdef enum:
     STREAMING_BYTES = 1 << 18  # from here the C library, which can bypass the caches, is the better
+    LONGEST_ELEMENT = 256
+    SQUARE_BYTES = 16  # the side of what is transposed at once
 
 
 cdef inline void copy_ends(char* target, const char* source, Py_ssize_t size, int piece) noexcept nogil:
@@ -211,18 +211,36 @@ cdef int run_copy(const void* parameters, char** operands, Py_ssize_t begin, Py_
     return 0
 
 
-def copy(extents, strides, Py_ssize_t element_bytes):
-    """Operands: target, source. A unit is an element. Strides may be zero or negative."""
-    cdef Copy parameters = Copy(make_walk(extents, strides), element_bytes)
-    return kernel(run_copy, &parameters, sizeof(parameters))
+cdef void move_axis(Walk* walk, Py_ssize_t axis, Py_ssize_t place) noexcept nogil:
+    """To a later place."""
+    cdef Py_ssize_t index
+    cdef int array
+    for index in range(axis, place):
+        walk.extents[index], walk.extents[index + 1] = walk.extents[index + 1], walk.extents[index]
+        for array in range(2):
+            walk.strides[array][index], walk.strides[array][index + 1] = (
+                walk.strides[array][index + 1], walk.strides[array][index]
+            )
 
 
-cdef struct Indexing:
-    # The table is [batches, outer, *bounds, slice] and the indices are [batches, picks, depth].
-    Py_ssize_t outer, picks, depth, slice_bytes, index_bytes
-    Py_ssize_t bounds[WALK_RANK]
-    Py_ssize_t element_bytes  # to add in, or 0 to overwrite
-    bint real
+cdef int reshape_copy(void* parameters, char** _, Blocking* blocking) noexcept nogil:
+    cdef Copy* copy = <Copy*>parameters
+    cdef Walk* walk = &copy.walk
+    cdef Py_ssize_t axis, last = walk.rank - 1, size = copy.element_bytes, count = walk_length(walk)
+    cdef bint runs = walk.strides[0][last] == walk.strides[1][last] == size
+    if not count:
+        return cut(blocking, 0, 0, 0)
+    cdef double work = count * (size / 16.0 + 6.0 / walk.extents[last] if runs else 2)
+    if runs and walk.rank > 2 and walk.extents[last] * size <= LONGEST_ELEMENT:  # it moves faster as one
+        size = copy.element_bytes = walk.extents[last] * size
+        walk.rank, last = last, last - 1
+    for axis in range(last - 1 if walk.strides[1][last] != size else 0):
+        # A transposition goes square by square if the source's dense axis comes next to last.
+        if walk.strides[1][axis] == size:
+            if walk.extents[last] * size >= SQUARE_BYTES or walk.extents[axis] > walk.extents[last - 1]:
+                move_axis(walk, axis, last - 1)
+            break
+    return cut(blocking, walk_length(walk), work, 0)
 
 
 cdef inline Py_ssize_t locate(
@@ -249,18 +267,18 @@ cdef int run_gather(const void* parameters, char** operands, Py_ssize_t begin, P
     cdef Py_ssize_t unit, place, size = job.slice_bytes
     cdef Py_ssize_t plane = begin // job.picks, pick = begin % job.picks, batch = plane // job.outer
     for unit in range(begin, end):
-        place = locate(&job, operands[2], batch * job.picks + pick, plane)
+        place = locate(&job, operands[INDICES], batch * job.picks + pick, plane)
         if place < 0:
             return 1
         if size:
-            copy_run(operands[0] + unit * size, operands[1] + place * size, size)
+            copy_run(operands[TARGET] + unit * size, operands[SOURCE] + place * size, size)
         pick += 1
         if pick == job.picks:
             plane, pick, batch = plane + 1, 0, (plane + 1) // job.outer
     return 0
 
 
-cdef inline void add_slice(const Indexing* job, char* target, const char* update) noexcept nogil:
+cdef inline void add_slice(const Scatter* job, char* target, const char* update) noexcept nogil:
     cdef Py_ssize_t index
     for index in range(job.slice_bytes // job.element_bytes):
         if job.real:
@@ -274,36 +292,51 @@ cdef inline void add_slice(const Indexing* job, char* target, const char* update
 
 
 cdef int run_scatter(const void* parameters, char** operands, Py_ssize_t _, Py_ssize_t __, char* ___) noexcept nogil:
-    cdef const Indexing* job = <const Indexing*>parameters
+    cdef const Scatter* job = <const Scatter*>parameters
     cdef Py_ssize_t pick, place, size = job.slice_bytes
     for pick in range(job.picks):
-        place = locate(job, operands[2], pick, 0)
+        place = locate(<const Indexing*>job, operands[INDICES], pick, 0)
         if place < 0:
             return 1
         if job.element_bytes:
-            add_slice(job, operands[0] + place * size, operands[1] + pick * size)
+            add_slice(job, operands[TARGET] + place * size, operands[SOURCE] + pick * size)
         else:
-            memcpy(operands[0] + place * size, operands[1] + pick * size, size)
+            memcpy(operands[TARGET] + place * size, operands[SOURCE] + pick * size, size)
     return 0
 
 
-cdef Indexing indexing(Py_ssize_t outer, Py_ssize_t picks, bounds, Py_ssize_t slice_bytes, index_type) except *:
-    cdef Indexing job
-    job.outer, job.picks, job.depth, job.slice_bytes = outer, picks, len(bounds), slice_bytes
-    job.index_bytes, job.element_bytes, job.real = index_type.itemsize, 0, False
-    job.bounds = [*bounds] + [0] * (WALK_RANK - len(bounds))
-    return job
+cdef int reshape_gather(void* parameters, char** _, Blocking* blocking) noexcept nogil:
+    cdef Indexing* job = <Indexing*>parameters
+    cdef Py_ssize_t slices = job.batches * job.outer * job.picks
+    return cut(blocking, slices, slices * (10 + job.slice_bytes / 16.0), 0)
 
 
-def gather(Py_ssize_t outer, Py_ssize_t picks, bounds, Py_ssize_t slice_bytes, index_type):
-    """Operands: target, table, indices. A unit is a slice. It objects to an index out of range."""
-    cdef Indexing parameters = indexing(outer, picks, bounds, slice_bytes, index_type)
-    return kernel(run_gather, &parameters, sizeof(parameters))
+cdef int reshape_nearest(void* parameters, char** operands, Blocking* blocking) noexcept nogil:
+    cdef GatherNearest* job = <GatherNearest*>parameters
+    cdef const Resampling* how = &job.resampling
+    cdef Py_ssize_t row, column, start
+    cdef int32_t* picks = <int32_t*>reserve_tables(blocking, 4 * (job.picks + how.columns))
+    if not picks:
+        return -1
+    cdef int32_t* across = picks + job.picks
+    for column in range(how.columns):
+        across[column] = sample_at(how, how.width, how.columns, column).lower
+    for row in range(how.rows):
+        start = sample_at(how, how.height, how.rows, row).lower * how.width
+        for column in range(how.columns):
+            picks[row * how.columns + column] = start + across[column]
+    operands[INDICES] = <char*>picks
+    return reshape_gather(parameters, operands, blocking)
 
 
-def scatter(Py_ssize_t picks, bounds, Py_ssize_t slice_bytes, index_type, added_type):
-    """Operands: table, updates, indices. Updates may collide, so all of them are one unit."""
-    cdef Indexing parameters = indexing(1, picks, bounds, slice_bytes, index_type)
-    if added_type is not None:
-        parameters.element_bytes, parameters.real = added_type.itemsize, added_type.kind == "f"
-    return kernel(run_scatter, &parameters, sizeof(parameters))
+cdef int reshape_scatter(void* parameters, char** _, Blocking* blocking) noexcept nogil:
+    cdef Scatter* job = <Scatter*>parameters
+    return cut(blocking, 1, job.picks * job.slice_bytes / 4.0, 0)
+
+
+KERNELS = {
+    "Copy": kernel(reshape_copy, run_copy, sizeof(Copy)),
+    "Gather": kernel(reshape_gather, run_gather, sizeof(Gather)),
+    "GatherNearest": kernel(reshape_nearest, run_gather, sizeof(GatherNearest)),
+    "Scatter": kernel(reshape_scatter, run_scatter, sizeof(Scatter)),
+}

@@ -1,21 +1,14 @@
 """Kernels that rescale each row by its own statistics. The operands are the target, then the sources."""
 
 include "simd.pxi"
+include "normalization.signatures.pxi"
 include "functions.pxi"
 include "rows.pxi"
 include "folds.pxi"
 include "../walk.pxi"
 
-cdef struct Softmax:
-    Walk walk  # over the target, the source and a mask to add
-    float scale, beta
-    bint masked, logarithm
-    Py_ssize_t together  # up to LANES rows go through each pass, so that none waits for its own statistics
-
-cdef struct Normalization:
-    Py_ssize_t count
-    bint centers  # subtract the mean first
-    float scale, epsilon, least  # divide by sqrt(max(scale * sum of squares + epsilon, least))
+cdef enum:
+    SOFTMAX_BYTES = 12 << 10  # of the rows that go through it together
 
 
 cdef inline void shift_and_scale(
@@ -118,7 +111,7 @@ cdef int run_softmax(
     cdef int array
     if count <= LANES // 3 and not (job.masked or job.logarithm):
         softmax_short_rows(
-            job, <float*>operands[0] + begin * count, <float*>operands[1] + begin * count, end - begin, count
+            job, <float*>operands[TARGET] + begin * count, <float*>operands[SOURCE] + begin * count, end - begin, count
         )
         return 0
     while begin < end:
@@ -136,10 +129,12 @@ cdef int run_softmax(
     return 0
 
 
-def softmax(extents, strides, float scale, float beta, bint masked, bint logarithm, Py_ssize_t together):
-    """Of beta * (scale * source + mask), with beta positive. A unit is a row, and scratch holds `together`."""
-    cdef Softmax parameters = Softmax(make_walk(extents, strides), scale, beta, masked, logarithm, together)
-    return kernel(run_softmax, &parameters, sizeof(parameters))
+cdef int reshape_softmax(void* parameters, char** _, Blocking* blocking) noexcept nogil:
+    cdef Softmax* job = <Softmax*>parameters
+    cdef Py_ssize_t count = job.walk.extents[job.walk.rank - 1], rows = walk_length(&job.walk) // count
+    cdef Py_ssize_t row_bytes = round_up(4 * count, VECTOR_BYTES)
+    job.together = min(max(SOFTMAX_BYTES // row_bytes, 1), <Py_ssize_t>LANES)
+    return cut(blocking, rows, rows * (14.0 * count / LANES + 20), job.together * row_bytes)
 
 
 cdef inline vf32 row_sum(const float* row, Py_ssize_t count, bint squares, vf32 center) noexcept nogil:
@@ -154,23 +149,19 @@ cdef int run_normalization(
     cdef const float* source
     cdef vf32 mean = splat(0), spread
     for row in range(begin, end):
-        source = <const float*>operands[1] + row * job.count
+        source = <const float*>operands[SOURCE] + row * job.count
         if job.centers:
             mean = row_sum(source, job.count, False, mean) / splat(job.count)
         spread = row_sum(source, job.count, True, mean) * splat(job.scale) + splat(job.epsilon)
         spread = square_root(maximum(splat(job.least), spread))
-        shift_and_scale(<float*>operands[0] + row * job.count, source, job.count, mean, splat(1) / spread)
+        shift_and_scale(<float*>operands[TARGET] + row * job.count, source, job.count, mean, splat(1) / spread)
     return 0
 
 
-def normalization(Normalization parameters):
-    """A unit is a row."""
-    return kernel(run_normalization, &parameters, sizeof(parameters))
-
-
-cdef struct RowQuantization:
-    Py_ssize_t count
-    Element element
+cdef int reshape_normalization(void* parameters, char** _, Blocking* blocking) noexcept nogil:
+    cdef Normalization* job = <Normalization*>parameters
+    job.scale = 1.0 / job.count if job.centers else 1
+    return cut(blocking, job.outer, 6.0 * job.outer * job.count / LANES, 0)
 
 
 cdef int run_row_quantization(
@@ -179,12 +170,12 @@ cdef int run_row_quantization(
     cdef const RowQuantization* job = <const RowQuantization*>parameters
     cdef Py_ssize_t row, done, count = job.count
     cdef const float* source
-    cdef float* encodings = <float*>operands[2]
+    cdef float* encodings = <float*>operands[ENCODINGS]
     cdef float low, scale, zero_point
     cdef vf32 x, y, lowest, highest, poison
     cdef Affine affine
     for row in range(begin, end):
-        source, poison, done = <const float*>operands[1] + row * count, splat(0), 0
+        source, poison, done = <const float*>operands[SOURCE] + row * count, splat(0), 0
         lowest = highest = splat(0)
         while done < count:
             x = load_f32(source + done, count - done)
@@ -196,11 +187,18 @@ cdef int run_row_quantization(
         scale = (first_lane(fold_lanes(FLOAT_MAX, highest + poison)) - low) / 255 + <float>1e-37
         zero_point = (<int>(<float>0.5 - low / scale) if scale < INFINITY else 0) - (128 if job.element == INT8 else 0)
         affine = Affine(job.element, 1 / scale, zero_point)
-        write_run(&affine, operands[0] + row * count, source, count)
+        write_run(&affine, operands[TARGET] + row * count, source, count)
         encodings[2 * row], (<int32_t*>encodings)[2 * row + 1] = scale, <int32_t>zero_point
     return 0
 
 
-def row_quantization(RowQuantization parameters):
-    """Bytes that span each row's own range. The third operand gets each row's scale and zero point. A unit is a row."""
-    return kernel(run_row_quantization, &parameters, sizeof(parameters))
+cdef int reshape_row_quantization(void* parameters, char** _, Blocking* blocking) noexcept nogil:
+    cdef RowQuantization* job = <RowQuantization*>parameters
+    return cut(blocking, job.outer, 8.0 * job.outer * job.count / LANES, 0)
+
+
+KERNELS = {
+    "Softmax": kernel(reshape_softmax, run_softmax, sizeof(Softmax)),
+    "Normalization": kernel(reshape_normalization, run_normalization, sizeof(Normalization)),
+    "RowQuantization": kernel(reshape_row_quantization, run_row_quantization, sizeof(RowQuantization)),
+}

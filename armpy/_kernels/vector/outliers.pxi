@@ -5,12 +5,6 @@ cdef enum:
     INFINITY_BITS = 0x7f800000
     PLAIN_PIXELS = 16  # the most for one call of `sum_plainly`
 
-cdef struct PlainFilters:
-    # Unpacked float weights, as [column][run][input]. A run is one row of a window.
-    Py_ssize_t runs, run
-    bint zero_filled  # a zero weight stands for no tap, so it takes no NaN
-
-
 cdef inline int32_t peak_bits(const char* source, Py_ssize_t count) noexcept nogil:
     """The largest magnitude among some floats."""
     cdef int32_t peak = 0

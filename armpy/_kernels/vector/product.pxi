@@ -15,7 +15,7 @@ cdef struct Product:
     const int32_t* pixels
     const int32_t* offsets
     Py_ssize_t rows, steps, columns
-    Py_ssize_t quad_steps  # for MIXED
+    Py_ssize_t quad_steps  # for DOT_MIXED
     const char* weights
     const char* bias
     char* target
@@ -35,12 +35,12 @@ ctypedef void (*multiply_function)(const Product* product) noexcept nogil
 
 
 cdef inline bint is_float(Arithmetic arithmetic) noexcept nogil:
-    return arithmetic == FLOATS or arithmetic == HALF_WEIGHTS
+    return arithmetic == FMA_F32 or arithmetic == FMA_F16_WEIGHTS
 
 
 cdef inline vi32 accumulate(Arithmetic arithmetic, vi32 sums, vi32 inputs, vi32 weights) noexcept nogil:
     if is_float(arithmetic):
         return as_i32(multiply_add(as_f32(inputs), as_f32(weights), as_f32(sums)))
-    sums = dot_quads(sums, inputs, weights) if arithmetic == QUADS else dot_pairs(sums, inputs, weights)
+    sums = dot_quads(sums, inputs, weights) if arithmetic == DOT_I8 else dot_pairs(sums, inputs, weights)
     KEEP_IN_REGISTER(sums)
     return sums

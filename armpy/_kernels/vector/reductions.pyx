@@ -1,34 +1,19 @@
 """Kernels that reduce an axis to one element. The operands are the target, then the source."""
 
 include "simd.pxi"
+include "reductions.signatures.pxi"
 include "functions.pxi"
 include "rows.pxi"
 include "folds.pxi"
 
 cdef enum:
-    STRIP_VECTORS = 128  # of floats, which wait in the first cache
+    STRIP_VECTORS = 128  # of floats, which wait in L1
     NARROW_VECTORS = 8  # shorter rows are taken several at a time
-
-cdef struct Reduction:
-    # The source is [outer][count][inner]. It holds floats, or bytes in rows shorter than 2**23.
-    Py_ssize_t count, inner, source_bytes
-    Fold fold
-    Element source
-    int zero  # what a sum takes from each byte
-    bint keeps_bytes  # the target is the highest or lowest byte as it is
-    Affine target
 
 cdef struct Columns:
     char* totals  # floats, or for BYTE_MAX flipped bytes
     const char* end  # of the source: loads run on past a row, but not past this
     int flip, zero
-
-cdef struct Search:
-    Py_ssize_t count, inner
-    Element source
-    float sign  # -1 to find the lowest
-    bint wide_indices
-
 
 cdef inline int byte_flip(Fold fold, Element element) noexcept nogil:
     """What makes bytes ready for signed maxima, or for the sums that `dot_quads` can take."""
@@ -68,8 +53,8 @@ cdef inline void fold_rows(
 ) noexcept nogil:
     cdef vi32 totals[LANES]
     cdef Py_ssize_t row, first = 0, count = job.count
-    cdef int flip = byte_flip(job.fold, job.source)
-    cdef int excess = (job.zero + (flip if job.source == INT8 else -flip)) * count
+    cdef int flip = byte_flip(job.fold, job.element)
+    cdef int excess = (job.zero + (flip if job.element == INT8 else -flip)) * count
     cdef vi32 total, ones = splat_byte(-1), kept = load_bytes(&ones, (count - 1) % VECTOR_BYTES + 1)
     for row in range(LANES):
         totals[row] = neutral(how)
@@ -83,7 +68,7 @@ cdef inline void fold_rows(
         if how == BYTE_MAX:
             total = maximum_i8(total, total << 16)
             total = maximum_i8(total, total << 8) ^ splat_byte(flip)
-            total = as_i32(to_f32(total >> 24 if job.source == INT8 else byte_of_lanes(total, 3)))
+            total = as_i32(to_f32(total >> 24 if job.element == INT8 else byte_of_lanes(total, 3)))
         elif how == INTEGER_SUM:
             total = as_i32(to_f32(total - splat_i32(excess)))
         store(target + first, total)
@@ -142,7 +127,7 @@ cdef inline void fold_block(
 
 
 cdef inline Py_ssize_t rows_together(const Reduction* job) noexcept nogil:
-    cdef Py_ssize_t together = 1, size = job.inner * element_bytes(job.source)
+    cdef Py_ssize_t together = 1, size = job.inner * element_bytes(job.element)
     while 2 * together * size <= NARROW_VECTORS * VECTOR_BYTES and 16 * together <= job.count:
         together *= 2
     return together
@@ -182,15 +167,15 @@ cdef inline void reduce_range(
     cdef Py_ssize_t column, skipped, width, done, count = job.count, inner = job.inner, together = rows_together(job)
     cdef void* totals = <void*>best if how == BYTE_MAX else <void*>strip
     cdef Columns columns = Columns(
-        <char*>totals, operands[1] + job.source_bytes, byte_flip(job.fold, job.source), job.zero
+        <char*>totals, operands[SOURCE] + job.source_bytes, byte_flip(job.fold, job.element), job.zero
     )
     cdef const char* source
     cdef char* target
     while begin < end:
         column, width = begin % inner, min(end - begin, STRIP_VECTORS * LANES)
         skipped = column if together > 1 else 0
-        source = operands[1] + ((begin - column) * count + column - skipped) * element_bytes(element)
-        target = operands[0] + begin * element_bytes(job.target.element)
+        source = operands[SOURCE] + ((begin - column) * count + column - skipped) * element_bytes(element)
+        target = operands[TARGET] + begin * element_bytes(job.affine.element)
         if inner == 1:
             fold_rows(how, job, <float*>strip, source, width, columns.end)
         else:
@@ -203,19 +188,19 @@ cdef inline void reduce_range(
             if job.keeps_bytes:
                 memcpy(target, <char*>best + skipped, width)
                 continue
-            read_run(job.source, <float*>strip, <const char*>best, skipped + width, 0, 1)
-        write_run(&job.target, target, <float*>strip + skipped, width)
+            read_run(job.element, <float*>strip, <const char*>best, skipped + width, 0, 1)
+        write_run(&job.affine, target, <float*>strip + skipped, width)
 
 
 cdef int run_reduction(
     const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* _
 ) noexcept nogil:
     cdef const Reduction* job = <const Reduction*>parameters
-    if job.source != FLOAT32 and job.fold != SUM:  # the job says which extreme, and of which type of byte
+    if job.element != FLOAT32 and job.fold != SUM:  # the job says which extreme, and of which type of byte
         reduce_range(BYTE_MAX, INT8, job, operands, begin, end)
-    elif job.source == INT8:
+    elif job.element == INT8:
         reduce_range(INTEGER_SUM, INT8, job, operands, begin, end)
-    elif job.source == UINT8:
+    elif job.element == UINT8:
         reduce_range(INTEGER_SUM, UINT8, job, operands, begin, end)
     elif job.fold == SUM:
         reduce_range(FLOAT_SUM, FLOAT32, job, operands, begin, end)
@@ -228,14 +213,13 @@ cdef int run_reduction(
     return 0
 
 
-def reduction(Reduction parameters):
-    """A unit is an element of the target."""
-    return kernel(run_reduction, &parameters, sizeof(parameters))
-
-
-def takes_whole_rows(Reduction parameters):
-    """Whether a part of a target row costs as much as all of it."""
-    return parameters.inner > 1 and rows_together(&parameters) > 1
+cdef int reshape_reduction(void* parameters, char** _, Blocking* blocking) noexcept nogil:
+    cdef Reduction* job = <Reduction*>parameters
+    job.source_bytes = job.outer * job.count * job.inner * element_bytes(job.element)
+    job.affine.scale = job.scale / job.divisor
+    if job.inner > 1 and rows_together(job) > 1:  # a part of a target row costs as much as all of it
+        blocking.most_tasks = job.outer
+    return cut(blocking, job.outer * job.inner, job.source_bytes / 2.0 / LANES, 0)
 
 
 cdef inline void search_range(
@@ -249,7 +233,7 @@ cdef inline void search_range(
     while begin < end:
         best, found, index = splat(-INFINITY), splat(0), 0
         if inner == 1:
-            source, width, position = operands[1] + begin * count * size, 1, to_f32(lane_numbers())
+            source, width, position = operands[SOURCE] + begin * count * size, 1, to_f32(lane_numbers())
             lanes = min(count, <Py_ssize_t>LANES)
             while index < count:
                 index = min(index, count - lanes)
@@ -260,31 +244,37 @@ cdef inline void search_range(
             found = choose(equal(best, fold_lanes(FLOAT_MAX, best)), found, splat(count - 1))
             found = fold_lanes(FLOAT_MIN, found)
         else:
-            source = operands[1] + (begin // inner * count * inner + begin % inner) * size
+            source = operands[SOURCE] + (begin // inner * count * inner + begin % inner) * size
             width = min(end - begin, inner - begin % inner, <Py_ssize_t>LANES)
             for index in range(count):
                 x = load_real(element, source + index * inner * size, width) * sign
                 best, found = keep_highest(x, best), choose(less(best, x), splat(index), found)
         store_f32(places, found, LANES)
         for index in range(width):
-            if job.wide_indices:
-                (<int64_t*>operands[0])[begin + index] = <int64_t>places[index]
+            if job.int64_indices:
+                (<int64_t*>operands[TARGET])[begin + index] = <int64_t>places[index]
             else:
-                (<int32_t*>operands[0])[begin + index] = <int32_t>places[index]
+                (<int32_t*>operands[TARGET])[begin + index] = <int32_t>places[index]
         begin += width
 
 
 cdef int run_search(const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* _) noexcept nogil:
     cdef const Search* job = <const Search*>parameters
-    if job.source == INT8:
+    if job.element == INT8:
         search_range(INT8, job, operands, begin, end)
-    elif job.source == UINT8:
+    elif job.element == UINT8:
         search_range(UINT8, job, operands, begin, end)
     else:
-        search_range(job.source, job, operands, begin, end)
+        search_range(job.element, job, operands, begin, end)
     return 0
 
 
-def search(Search parameters):
-    """The index of the first highest element, along an axis shorter than 2**24. A unit is an element of the target."""
-    return kernel(run_search, &parameters, sizeof(parameters))
+cdef int reshape_search(void* parameters, char** _, Blocking* blocking) noexcept nogil:
+    cdef Search* job = <Search*>parameters
+    return cut(blocking, job.outer * job.inner, job.outer * job.inner * (6.0 * job.count / LANES + 20), 0)
+
+
+KERNELS = {
+    "Reduction": kernel(reshape_reduction, run_reduction, sizeof(Reduction)),
+    "Search": kernel(reshape_search, run_search, sizeof(Search)),
+}

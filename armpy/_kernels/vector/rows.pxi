@@ -2,12 +2,6 @@
 
 include "encoding.pxi"
 
-cdef struct Affine:
-    # What a float is multiplied by, and then moved by, before it is rounded and saturated to `element`.
-    Element element
-    float scale, offset
-
-
 cdef inline int element_bytes(Element element) noexcept nogil:
     return 1 if element == UINT8 or element == INT8 else 2 if element == INT16 else 4
 

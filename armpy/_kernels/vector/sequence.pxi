@@ -1,24 +1,7 @@
 # What recurrent kernels share: the order of a sequence's rows, and the product of one row with packed weights.
-#
-# The products of the inputs do not depend on the state, so an earlier step has made them for all of the sequence.
-# A unit is one member of the batch. Each gate's columns are padded to whole vectors, which is its `pitch`.
 
 include "product.pxi"
-
-cdef enum:
-    RESULT = 0
-    LAST_OUTPUT
-    LAST_CELL
-    INPUT_SUMS
-    FIRST_OUTPUT
-    FIRST_CELL
-    RECURRENT  # a matrix
-    PROJECTION = 10  # a matrix
-    PROJECTION_BIAS = 14
-    PEEPHOLE_WEIGHTS  # these three have an entry for each column of the gates, or are NULL
-    NORM_WEIGHTS
-    NORM_BIAS
-    OWN_OPERANDS
+include "multipliers.pxi"
 
 cdef enum:  # the operands of a matrix
     PACKED
@@ -32,17 +15,8 @@ cdef enum:  # a coupled LSTM has no INPUT_GATE
     OUTPUT_GATE
     INPUT_GATE
 
-cdef struct Sequence:
-    Py_ssize_t steps, first_row, step_rows, batch_rows
-    Py_ssize_t gates, units, pitch, outputs
 
-cdef struct Matrix:
-    size_t multiply
-    Py_ssize_t panels, depth, columns
-    float reach  # for 8-bit weights and float rows: the largest integer input whose sums fit 32 bits
-
-
-cdef inline Py_ssize_t row_at(const Sequence* sequence, Py_ssize_t member, Py_ssize_t step) noexcept nogil:
+cdef inline Py_ssize_t row_at(const Order* sequence, Py_ssize_t member, Py_ssize_t step) noexcept nogil:
     return sequence.first_row + member * sequence.batch_rows + step * sequence.step_rows
 
 
@@ -62,3 +36,14 @@ cdef inline void multiply_row(
         product.bias, product.target = <const char*>start + 4 * panel.column, <char*>target + 4 * panel.column
         (<multiply_function>matrix.multiply)(&product)
         panel += 1
+
+
+cdef int reshape_recurrence(void* parameters, char** _, Blocking* blocking) noexcept nogil:
+    cdef Recurrence* job = <Recurrence*>parameters
+    cdef const Order* order = &job.sequence
+    cdef double products = order.outputs * (order.gates + (job.projection.panels > 0))
+    job.recurrent.multiply = multipliers[<int>job.recurrent.arithmetic]
+    job.projection.multiply = multipliers[<int>job.projection.arithmetic]
+    return cut(
+        blocking, order.batch, order.steps * order.batch * order.units * (2 * products / LANES + 20), 32 * job.stride
+    )

@@ -1,12 +1,13 @@
 """Convolutions that skip the words of input which are zero, as most are after a ReLU.
 
-A *chunk* is up to 64 words that lie side by side in a window. Its weights for one panel stay in the first cache
+A *chunk* is up to 64 words that lie side by side in a window. Its weights for one panel stay in L1
 while each pixel of a block takes the rows that its mask of nonzero words names.
 """
 
 from libc.stdint cimport uint64_t
 
 include "simd.pxi"
+include "sparse.signatures.pxi"
 include "product.pxi"
 include "finish.pxi"
 include "blocks.pxi"
@@ -15,23 +16,14 @@ cdef extern from * nogil:
     int lowest_set_bit "__builtin_ctzll"(uint64_t)
 
 cdef enum:
-    PANELS = OWN_OPERANDS  # three to six cache lines wide, with every step
-    CHUNKS
-    PIXELS  # where each pixel of a block starts, from the first
-
-cdef enum:
     LINE = 64
     MOST_VECTORS = 12  # narrower vectors than eight lanes have no use for this kernel
+    CHUNK_BYTES = 20 << 10  # of weights, in L1
+    LONGEST_CHUNK = 64
+    BLOCK_PIXELS = 200
 
 cdef struct Chunk:
     int32_t offset, count
-
-cdef struct Sparse:
-    Layout layout
-    Finish finish
-    bint quads  # and not floats
-    Py_ssize_t channels, image_bytes, chunks, panels, shares
-    Py_ssize_t masks_offset, sums_offset
 
 
 cdef void find_masks(
@@ -77,20 +69,20 @@ cdef inline void add_chunk(
                 totals[vector] = accumulate(arithmetic, totals[vector], word, load(row + vector * VECTOR_BYTES))
         for vector in range(vectors):
             word = load(start + vector * VECTOR_BYTES)
-            word = as_i32(as_f32(word) + as_f32(totals[vector])) if arithmetic == FLOATS else word + totals[vector]
+            word = as_i32(as_f32(word) + as_f32(totals[vector])) if arithmetic == FMA_F32 else word + totals[vector]
             store(sums + vector * VECTOR_BYTES, word)
         start, sums = start + start_pitch, sums + lines * LINE
 
 
 cdef inline void sum_lines(
-    Arithmetic arithmetic, int lines, const Sparse* sparse, char** operands, const Panel* panel, const char* source,
+    Arithmetic arithmetic, int lines, const SparseGemm* sparse, char** operands, const Panel* panel, const char* source,
     Py_ssize_t count, char* scratch
 ) noexcept nogil:
     cdef const Chunk* chunks = <const Chunk*>operands[CHUNKS]
     cdef const char* weights = operands[WEIGHTS] + panel.weights
     cdef const char* start = operands[BIAS] + 4 * panel.column
     cdef Py_ssize_t index
-    for index in range(sparse.chunks):
+    for index in range(sparse.chunk_count):
         add_chunk(
             arithmetic, lines, source + chunks[index].offset, <const int32_t*>operands[PIXELS], count,
             <const uint64_t*>(scratch + sparse.masks_offset) + index * count, weights, chunks[index].count, start,
@@ -100,7 +92,7 @@ cdef inline void sum_lines(
 
 
 cdef inline void sum_panel(
-    Arithmetic arithmetic, const Sparse* sparse, char** operands, const Panel* panel, const char* source,
+    Arithmetic arithmetic, const SparseGemm* sparse, char** operands, const Panel* panel, const char* source,
     Py_ssize_t count, char* scratch
 ) noexcept nogil:
     cdef Py_ssize_t lines = divide_up(4 * panel.columns, LINE)
@@ -115,36 +107,63 @@ cdef inline void sum_panel(
 
 
 cdef void convolve_block(
-    const Sparse* sparse, char** operands, const Block* block, const Panel* panel, const Panel* last, char* scratch
+    const SparseGemm* sparse, char** operands, const Block* block, const Panel* panel, const Panel* last, char* scratch
 ) noexcept nogil:
     cdef const Layout* layout = &sparse.layout
     cdef const char* source = stage(layout, block, operands[SOURCE] + block.image * sparse.image_bytes, scratch)
     cdef uint64_t* masks = <uint64_t*>(scratch + sparse.masks_offset)
     cdef char* sums = scratch + sparse.sums_offset
-    cdef Py_ssize_t place, padded, count = block.rows * block.columns, channels = sparse.channels
+    cdef Py_ssize_t place, padded, count = block.rows * block.columns, channels = sparse.outputs
     cdef Py_ssize_t first = (block.image * layout.rows + block.row) * layout.columns + block.column
-    find_masks(<const Chunk*>operands[CHUNKS], sparse.chunks, source, <const int32_t*>operands[PIXELS], count, masks)
+    find_masks(
+        <const Chunk*>operands[CHUNKS], sparse.chunk_count, source, <const int32_t*>operands[PIXELS], count, masks
+    )
     while LANES >= 8 and panel < last:
         place, padded = first * channels + panel.column, divide_up(4 * panel.columns, LINE) * LINE // 4
-        if EXACT_QUADS and sparse.quads:
-            sum_panel(QUADS, sparse, operands, panel, source, count, scratch)
+        if EXACT_QUADS and sparse.arithmetic == DOT_I8:
+            sum_panel(DOT_I8, sparse, operands, panel, source, count, scratch)
             requantize(
                 &sparse.finish, operands, place, channels, <int32_t*>sums, padded, count, panel.column, panel.columns
             )
         else:
-            sum_panel(FLOATS, sparse, operands, panel, source, count, scratch)
+            sum_panel(FMA_F32, sparse, operands, panel, source, count, scratch)
             finish_floats(&sparse.finish, operands, 4 * place, 4 * channels, <float*>sums, padded, count, panel.columns)
         panel += 1
 
 
 cdef int run(const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* scratch) noexcept nogil:
-    cdef const Sparse* sparse = <const Sparse*>parameters
+    cdef const SparseGemm* sparse = <const SparseGemm*>parameters
     cdef const Panel* panels = <const Panel*>operands[PANELS]
-    cdef Cursor at = start_at(begin, end, sparse.panels, sparse.shares)
+    cdef Cursor at = start_at(begin, end, sparse.panel_count, sparse.shares)
     while next_block(&sparse.layout, &at):
         convolve_block(sparse, operands, &at.block, panels + at.first_panel, panels + at.end_panel, scratch)
     return 0
 
 
-def sparse(Sparse parameters):
-    return kernel(run, &parameters, sizeof(parameters))
+cdef int reshape(void* parameters, char** operands, Blocking* blocking) noexcept nogil:
+    cdef SparseGemm* sparse = <SparseGemm*>parameters
+    cdef const Sliding* window = <const Sliding*>sparse
+    cdef Py_ssize_t index, run = run_bytes(<Blocked*>sparse, 1) // 4, pixels = output_pixels(window)
+    cdef Py_ssize_t row_bytes = round_up(4 * (<const Panel*>operands[PANELS]).columns, LINE)
+    cdef Py_ssize_t longest = min(CHUNK_BYTES // row_bytes // 16 * 16, <Py_ssize_t>LONGEST_CHUNK)
+    cdef Py_ssize_t in_a_run = divide_up(run, longest)
+    cdef double work = <double>pixels * sparse.runs * run * sparse.outputs / LANES / 2
+    sparse.layout = cut_blocks(window, &sparse.form, BLOCK_PIXELS, not reads_padding(window), 0)
+    sparse.chunk_count, sparse.image_bytes = sparse.runs * in_a_run, sparse.height * sparse.layout.row_bytes
+    cdef Chunk* chunks = <Chunk*>reserve_tables(
+        blocking, sparse.chunk_count * sizeof(Chunk) + 4 * block_pixels(&sparse.layout)
+    )
+    if not chunks or sparse.layout.staged_bytes > FARTHEST_OFFSET:
+        return -1
+    operands[CHUNKS], operands[PIXELS] = <char*>chunks, <char*>(chunks + sparse.chunk_count)
+    list_pixels(&sparse.layout, <int32_t*>operands[PIXELS])
+    list_words(<Blocked*>sparse, 1, 4 * longest, &chunks.offset, 2)
+    for index in range(sparse.chunk_count):
+        chunks[index].count = min(run - index % in_a_run * longest, longest)
+    sparse.shares = panel_shares(blocking, work, pixels, sparse.panel_count, sparse.weight_bytes)
+    sparse.masks_offset = sparse.layout.staged_bytes
+    sparse.sums_offset = sparse.masks_offset + round_up(8 * sparse.chunk_count * block_pixels(&sparse.layout), LINE)
+    return cut_shares(blocking, <Blocked*>sparse, work, sparse.sums_offset + block_pixels(&sparse.layout) * row_bytes)
+
+
+KERNELS = {"SparseGemm": kernel(reshape, run, sizeof(SparseGemm))}

@@ -9,26 +9,13 @@ taps. The second is the fifth taps of rows 3 to 0 in row 3, and that of row 4 in
 """
 
 include "simd.pxi"
+include "strips.signatures.pxi"
 include "product.pxi"
 include "finish.pxi"
 
 cdef enum:
-    PADDING = OWN_OPERANDS  # an input row of it, with `overreach` on each side
-    SECOND_ROUNDS  # for each phase, whether it has weights too large for one byte
-
-cdef enum:
     WIDEST = 5
-
-cdef struct Strips:
-    Finish finish
-    size_t sweep
-    int flip, padding  # what is XORed into the inputs, and the zero point after that
-    Py_ssize_t height, width, channels, rows, columns
-    Py_ssize_t size, stride_y, stride_x, dilation_y, dilation_x, top, left
-    Py_ssize_t inside[WIDEST][2]  # for each tap, the bytes of an output row for which it is not in the padding
-    Py_ssize_t bundle, phases, phase_bytes, band_rows
-    Py_ssize_t overreach  # how far a strip may read past either end of a row. It is less than a row.
-    Py_ssize_t copies_offset
+    BAND_ROWS = 32
 
 cdef struct Terms:
     vi32 bias[4]
@@ -67,7 +54,7 @@ cdef inline vi32 bytes_from(const Band* band, Py_ssize_t first) noexcept nogil:
 
 
 cdef inline void find_taps(
-    int size, const Strips* s, const Band* band, Py_ssize_t column, Py_ssize_t start, Taps* taps
+    int size, const DepthwiseStrips* s, const Band* band, Py_ssize_t column, Py_ssize_t start, Taps* taps
 ) noexcept nogil:
     cdef Py_ssize_t first, end, place = column * s.channels + start
     cdef Py_ssize_t pixel = <int>start // <int>s.channels if s.bundle > 1 and s.stride_x > 1 else 0
@@ -128,7 +115,7 @@ cdef inline void add_row(
         if youngest <= age <= oldest and first_row <= age * stride + phase < size:
             for part in range(4):
                 sums[4 * age + part] = accumulate(
-                    QUADS, sums[4 * age + part], quads[part],
+                    DOT_I8, sums[4 * age + part], quads[part],
                     weights[(age * stride + phase) * divide_up(size, 4) * 4 + part]
                 )
 
@@ -219,7 +206,7 @@ cdef void sweep_5_by_2(const Band* band, const Taps* taps, const Terms* terms, b
     sweep(5, 2, band, taps, terms, again, target)
 
 
-cdef inline void sweep_band(int size, const Strips* s, char** operands, const Band* band) noexcept nogil:
+cdef inline void sweep_band(int size, const DepthwiseStrips* s, char** operands, const Band* band) noexcept nogil:
     cdef Taps taps
     cdef Py_ssize_t phase, start, column, covered = 0
     while covered < s.columns:
@@ -235,11 +222,11 @@ cdef inline void sweep_band(int size, const Strips* s, char** operands, const Ba
 
 
 cdef inline void find_lines(
-    const Strips* s, const char* image, const char* padding, Py_ssize_t row, Band* band, char* copies
+    const DepthwiseStrips* s, const char* image, const char* padding, Py_ssize_t row, Band* band, char* copies
 ) noexcept nogil:
     """The first and last rows may have no neighbour in memory, so strips that overreach get copies of them."""
     cdef Py_ssize_t index, y = row * s.stride_y - s.top, size = s.width * s.channels
-    cdef Py_ssize_t count = (band.outputs - 1) * s.stride_y + s.size
+    cdef Py_ssize_t count = (band.outputs - 1) * s.stride_y + s.size_y
     for index in range(count):
         band.lines[index] = image + y * size if 0 <= y < s.height else padding
         if s.overreach and 0 <= y < s.height:
@@ -250,7 +237,7 @@ cdef inline void find_lines(
 
 
 cdef int run(const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* scratch) noexcept nogil:
-    cdef const Strips* s = <const Strips*>parameters
+    cdef const DepthwiseStrips* s = <const DepthwiseStrips*>parameters
     cdef Py_ssize_t image, row, rows, skipped, row_bytes = s.columns * s.channels
     cdef Band band
     band.lines, band.target_pitch = <const char**>scratch, s.dilation_y * row_bytes
@@ -264,10 +251,10 @@ cdef int run(const void* parameters, char** operands, Py_ssize_t begin, Py_ssize
             band.outputs = divide_up(rows - skipped, s.dilation_y)
             band.target = operands[TARGET] + (begin + skipped) * row_bytes
             find_lines(
-                s, operands[SOURCE] + image * s.height * s.width * s.channels, operands[PADDING] + s.overreach,
+                s, operands[SOURCE] + image * s.height * s.width * s.channels, operands[PADDING_ROW] + s.overreach,
                 row + skipped, &band, scratch + s.copies_offset
             )
-            if s.size == 3:
+            if s.size_y == 3:
                 sweep_band(3, s, operands, &band)
             else:
                 sweep_band(5, s, operands, &band)
@@ -276,10 +263,31 @@ cdef int run(const void* parameters, char** operands, Py_ssize_t begin, Py_ssize
     return 0
 
 
-def strips(Strips parameters):
-    """A unit is an output row."""
-    return kernel(run, &parameters, sizeof(parameters))
+cdef inline Py_ssize_t first_column(const DepthwiseStrips* s, Py_ssize_t x) noexcept nogil:
+    """The first output column whose window starts at or after `x`, which may be negative."""
+    return divide_up(x, s.stride_x) if x >= 0 else -(-x // s.stride_x)
 
 
-def sweeper(int size, int stride):
-    return ((<size_t>sweep_3, <size_t>sweep_3_by_2), (<size_t>sweep_5, <size_t>sweep_5_by_2))[size == 5][stride == 2]
+cdef int reshape(void* parameters, char** operands, Blocking* blocking) noexcept nogil:
+    cdef DepthwiseStrips* s = <DepthwiseStrips*>parameters
+    cdef Py_ssize_t tap, start, row_bytes = s.width * s.channels, lines = s.images * s.rows
+    for tap in range(WIDEST):
+        start = s.left - tap * s.dilation_x
+        s.inside[tap][0] = first_column(s, start) * s.channels
+        s.inside[tap][1] = first_column(s, start + s.width) * s.channels
+    if s.size_y == 3:
+        s.sweep = <Py_ssize_t>sweep_3 if s.stride_y == 1 else <Py_ssize_t>sweep_3_by_2
+    else:
+        s.sweep = <Py_ssize_t>sweep_5 if s.stride_y == 1 else <Py_ssize_t>sweep_5_by_2
+    s.band_rows, s.copies_offset = BAND_ROWS * s.dilation_y, round_up(8 * (BAND_ROWS * s.stride_y + s.size_y), 64)
+    operands[PADDING_ROW] = reserve_tables(blocking, row_bytes + 2 * s.overreach)
+    if not operands[PADDING_ROW]:
+        return -1
+    memset(operands[PADDING_ROW], s.zero_point, row_bytes + 2 * s.overreach)
+    return cut(
+        blocking, lines, <double>lines * s.columns * s.channels / LANES * (s.size_y * s.size_x / 2.0 + 3),
+        s.copies_offset + (2 * (row_bytes + s.overreach) if s.overreach else 0)
+    )
+
+
+KERNELS = {"DepthwiseStrips": kernel(reshape, run, sizeof(DepthwiseStrips))}

@@ -40,11 +40,11 @@ cdef inline void add_step(
         add_halved_step(arithmetic, rows, vectors, sources, offset, place, sums, float_sums)
         return
     for vector in range(vectors):
-        if arithmetic == FLOATS:
+        if arithmetic == FMA_F32:
             float_weights[vector] = load_f32(place + vector * VECTOR_BYTES, LANES)
-        elif arithmetic == HALF_WEIGHTS:
+        elif arithmetic == FMA_F16_WEIGHTS:
             float_weights[vector] = load_f16(place + vector * step_bytes(arithmetic))
-        elif arithmetic == BYTE_WEIGHTS:
+        elif arithmetic == DOT_I16_I8_WEIGHTS:
             weights[vector] = pairs_as_i32(load_i8_as_i16(place + vector * step_bytes(arithmetic)))
         else:
             weights[vector] = load(place + vector * VECTOR_BYTES)
@@ -60,7 +60,7 @@ cdef inline void add_step(
                     float_sums[index], splat((<const float*>(sources[row] + offset))[0]), float_weights[vector]
                 )
             else:
-                if arithmetic == QUADS:
+                if arithmetic == DOT_I8:
                     total = dot_quad_at(sums[index], sources[row] + offset, weights[vector])
                 else:
                     total = dot_pair_at(sums[index], sources[row] + offset, weights[vector])
@@ -97,22 +97,22 @@ cdef inline void sum_words(
 ) noexcept nogil:
     cdef vi32 sums[MOST_SUMS]  # apart from the totals, which the compiler may keep in memory
     cdef vf32 float_sums[MOST_SUMS]
-    cdef Py_ssize_t done = product.quad_steps if arithmetic == MIXED else 0
+    cdef Py_ssize_t done = product.quad_steps if arithmetic == DOT_MIXED else 0
     cdef int index
     for index in range(rows * vectors):
         sums[index] = load(product.bias + index % vectors * VECTOR_BYTES)
         if halved and index % vectors == vectors - 1:
             sums[index] = load_half_twice(product.bias + index % vectors * VECTOR_BYTES)
         float_sums[index] = as_f32(sums[index])
-    if arithmetic == MIXED:
+    if arithmetic == DOT_MIXED:
         ahead = add_steps(
-            QUADS, rows, vectors, halved, sources, product.offsets, done, product.weights, sums, float_sums, ahead,
+            DOT_I8, rows, vectors, halved, sources, product.offsets, done, product.weights, sums, float_sums, ahead,
             ahead_step
         )
         for index in range(rows):  # widened pixels lie twice as far apart
             sources[index] += product.pixels[first_row + index]
     add_steps(
-        PAIRS if arithmetic == MIXED else arithmetic, rows, vectors, halved, sources, product.offsets + done,
+        DOT_I16 if arithmetic == DOT_MIXED else arithmetic, rows, vectors, halved, sources, product.offsets + done,
         product.steps - done, product.weights + done * vectors * VECTOR_BYTES, sums, float_sums, ahead, ahead_step
     )
     for index in range(rows * vectors):

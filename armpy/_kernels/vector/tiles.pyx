@@ -1,4 +1,4 @@
-"""Every shape of register tile, compiled once. The kernels that multiply call them through `multiplier`."""
+"""Every shape of register tile, compiled once. The kernels that multiply call them through `multipliers.pxi`."""
 
 import time
 
@@ -24,12 +24,12 @@ cdef enum:
 
 
 cdef inline bint is_narrow(Arithmetic arithmetic) noexcept nogil:
-    return arithmetic == HALF_WEIGHTS or arithmetic == BYTE_WEIGHTS
+    return arithmetic == FMA_F16_WEIGHTS or arithmetic == DOT_I16_I8_WEIGHTS
 
 
 cdef inline int step_bytes(Arithmetic arithmetic) noexcept nogil:
     """The weights of one step, for one vector of columns."""
-    if arithmetic == QUADS and HAS_MATRIX_DOT:
+    if arithmetic == DOT_I8 and HAS_MATRIX_DOT:
         return 2 * VECTOR_BYTES
     return VECTOR_BYTES // 2 if is_narrow(arithmetic) else VECTOR_BYTES
 
@@ -66,7 +66,7 @@ cdef inline void multiply_tiles(
     for _tile in range(tiles):
         for row in range(rows):
             sources[row] = product.source + product.pixels[first_row + row]
-        if arithmetic == QUADS and HAS_MATRIX_DOT:
+        if arithmetic == DOT_I8 and HAS_MATRIX_DOT:
             sum_matrices(rows, vectors, product, sources, sums)
         elif LANES > 8 and 2 <= vectors <= 3 and rows > 5 and last_lanes <= LANES // 2:
             sum_words(arithmetic, rows, vectors, True, product, first_row, sources, sums, ahead, ahead_step)
@@ -160,18 +160,17 @@ cdef void multiply_mixed(const Product* product) noexcept nogil:
         multiply_panel(<Six*>NULL, product)
 
 
-def multiplier(Arithmetic arithmetic):
-    """The address of the function that multiplies rows by one panel."""
-    return (
-        <size_t>multiply_floats, <size_t>multiply_pairs, <size_t>multiply_quads, <size_t>multiply_half_weights,
-        <size_t>multiply_byte_weights, <size_t>multiply_mixed
-    )[<int>arithmetic]
+# For each Arithmetic, the function that multiplies rows by one panel.
+MULTIPLIERS = (
+    <size_t>multiply_floats, <size_t>multiply_pairs, <size_t>multiply_quads, <size_t>multiply_half_weights,
+    <size_t>multiply_byte_weights, <size_t>multiply_mixed
+)
 
 
 def measure_rate(Arithmetic arithmetic):
     """Multiply-adds a second of the usual tile, on operands that stay in the caches."""
     cdef int vectors = 2 if VECTOR_REGISTERS == 16 else 4, _repeat
-    cdef multiply_function multiply = <multiply_function><size_t>multiplier(arithmetic)
+    cdef multiply_function multiply = <multiply_function><size_t>MULTIPLIERS[<int>arithmetic]
     cdef Product product
     memset(&product, 0, sizeof(product))
     product.rows, product.columns = 10 * tile_rows(arithmetic, vectors), vectors * LANES
@@ -184,5 +183,5 @@ def measure_rate(Arithmetic arithmetic):
     start = time.perf_counter()
     for _repeat in range(5):
         multiply(&product)
-    inputs = 1 if is_float(arithmetic) else SHAPE["quad_step"] if arithmetic == QUADS else 2
+    inputs = 1 if is_float(arithmetic) else SHAPE["quad_step"] if arithmetic == DOT_I8 else 2
     return 5 * product.rows * product.columns * product.steps * inputs / (time.perf_counter() - start)

@@ -1,31 +1,18 @@
-"""Pooling and bilinear resizing. The operands are the target, then the source, and a unit is an output row."""
+"""Pooling and bilinear resizing."""
 
 from libc.math cimport INFINITY
 
 include "simd.pxi"
+include "windows.signatures.pxi"
 include "rows.pxi"
+include "samples.pxi"
 
-cdef struct Pool:
-    Pooling pooling
-    Element source
-    float zero
-    Affine target
-    Py_ssize_t height, width, channels, rows, columns
-    Py_ssize_t size_y, size_x, stride_y, stride_x, top, left
-    bint separable  # first down the columns, into scratch, and then along that line in whole vectors
+cdef enum:
+    NARROW = 64  # channels. The kernels work along rows, so a narrow image of one column is turned into a row.
 
 cdef struct Window:
     const char* start
     Py_ssize_t rows, columns, row_bytes, pixel_bytes
-
-cdef struct Resize:
-    Element source
-    Affine target
-    Py_ssize_t height, width, channels, rows, columns, source_bytes
-
-cdef struct Sample:
-    int32_t lower, upper
-    float weight
 
 
 cdef inline vi32 highest_bytes(const Window* window, Py_ssize_t offset, Py_ssize_t count, vi32 flip) noexcept nogil:
@@ -138,45 +125,77 @@ cdef int run_pool(
 ) noexcept nogil:
     cdef const Pool* pool = <const Pool*>parameters
     cdef bint keeps_bytes = (
-        pool.pooling == HIGHEST and element_bytes(pool.source) == 1 and pool.target.scale == 1
-        and pool.target.offset == pool.zero
+        pool.pooling == HIGHEST and element_bytes(pool.element) == 1 and pool.affine.scale == 1
+        and pool.affine.offset == pool.zero
     )
-    cdef bint in_place = (keeps_bytes or pool.source == FLOAT32) and not pool.separable
-    cdef Element element = FLOAT32 if pool.separable and not keeps_bytes else pool.source
+    cdef bint in_place = (keeps_bytes or pool.element == FLOAT32) and not pool.separable
+    cdef Element element = FLOAT32 if pool.separable and not keeps_bytes else pool.element
     cdef Py_ssize_t unit, y, run = pool.columns * pool.channels, line_run = pool.width * pool.channels
     cdef Py_ssize_t image = begin // pool.rows, row = begin % pool.rows
     cdef Window window
     cdef char* target
     cdef char* line = scratch + (divide_up(run, LANES) + 1) * VECTOR_BYTES
     cdef const float* shares
-    window.row_bytes, window.columns, window.pixel_bytes = line_run * element_bytes(pool.source), 1, 0
+    window.row_bytes, window.columns, window.pixel_bytes = line_run * element_bytes(pool.element), 1, 0
     if pool.separable:
         store(line + line_run * element_bytes(element), splat_i32(0))  # stale bytes could be slow, subnormal floats
     for unit in range(begin, end):
-        target, y = operands[0] + unit * run * element_bytes(pool.source), row * pool.stride_y - pool.top
-        shares = <const float*>operands[2] + row * pool.columns if operands[2] else NULL
+        target, y = operands[TARGET] + unit * run * element_bytes(pool.element), row * pool.stride_y - pool.top
+        shares = <const float*>operands[SHARES] + row * pool.columns if operands[SHARES] else NULL
         window.rows = min(y + pool.size_y, pool.height) - max(y, 0)
-        window.start = operands[1] + (image * pool.height + max(y, 0)) * window.row_bytes
+        window.start = operands[SOURCE] + (image * pool.height + max(y, 0)) * window.row_bytes
         if pool.separable:
-            pool_elements(pool.pooling, pool.source, keeps_bytes, &window, line_run, pool.zero, 1, line)
+            pool_elements(pool.pooling, pool.element, keeps_bytes, &window, line_run, pool.zero, 1, line)
             window.start, window.rows = line, 1
         pool_row(pool, element, keeps_bytes, window, shares, target if in_place else scratch)
         if keeps_bytes and not in_place:
             memcpy(target, scratch, run)
         elif not in_place:
-            write_run(&pool.target, target, <float*>scratch, run)
+            write_run(&pool.affine, target, <float*>scratch, run)
         row += 1
         if row == pool.rows:
             image, row = image + 1, 0
     return 0
 
 
-def pool(Pool parameters):
-    """The third operand is one over each position's divisor. No window may be empty.
+cdef inline Py_ssize_t covered(Py_ssize_t start, Py_ssize_t size, Py_ssize_t low, Py_ssize_t high) noexcept nogil:
+    return min(max(start + size, low), high) - min(max(start, low), high)
 
-    Scratch holds an output row of floats and, if the pool is separable, an input row and three vectors.
-    """
-    return kernel(run_pool, &parameters, sizeof(parameters))
+
+cdef void list_shares(const Pool* pool, float* shares) noexcept nogil:
+    cdef Py_ssize_t row, column, rows, rows_before = -1, bottom = pool.height + pool.counted_bottom
+    cdef Py_ssize_t right = pool.width + pool.counted_right
+    for row in range(pool.rows):
+        rows = covered(row * pool.stride_y - pool.top, pool.size_y, -pool.counted_top, bottom)
+        for column in range(pool.columns):
+            shares[column] = shares[column - pool.columns] if rows == rows_before else 1.0 / (
+                rows * covered(column * pool.stride_x - pool.left, pool.size_x, -pool.counted_left, right)
+            )
+        shares, rows_before = shares + pool.columns, rows
+
+
+cdef int reshape_pool(void* parameters, char** operands, Blocking* blocking) noexcept nogil:
+    """Scratch holds an output row of floats and, if the pool is separable, an input row and three vectors."""
+    cdef Pool* pool = <Pool*>parameters
+    if pool.pooling != HIGHEST:
+        operands[SHARES] = reserve_tables(blocking, 4 * pool.rows * pool.columns)
+        if not operands[SHARES]:
+            return -1
+        list_shares(pool, <float*>operands[SHARES])
+    if pool.width == pool.columns == pool.size_x == 1 and pool.channels <= NARROW:
+        pool.height, pool.width, pool.rows, pool.columns = 1, pool.height, 1, pool.rows
+        pool.size_y, pool.size_x, pool.stride_y, pool.stride_x = 1, pool.size_y, pool.stride_x, pool.stride_y
+        pool.top, pool.left, blocking.by_rows = pool.left, pool.top, False
+    cdef Py_ssize_t size = element_bytes(pool.element), lines = pool.images * pool.rows
+    cdef Py_ssize_t run = pool.columns * pool.channels
+    cdef Py_ssize_t taps = pool.size_y * pool.size_x
+    cdef Py_ssize_t lanes = VECTOR_BYTES if pool.pooling == HIGHEST and size == 1 else LANES
+    cdef bint partial = pool.stride_x + pool.size_x > 2 and pool.channels < lanes
+    pool.separable = pool.pooling != L2 and (partial or 2 * taps > 3 * (pool.size_y * pool.stride_x + pool.size_x + 2))
+    return cut(
+        blocking, lines, 2.0 * taps * lines * run * size / VECTOR_BYTES,
+        4 * (run + pool.width * pool.channels * pool.separable) + 3 * VECTOR_BYTES
+    )
 
 
 cdef inline void blend(
@@ -222,7 +241,7 @@ cdef inline void stretch(
     cdef const char* lower
     cdef const char* upper
     cdef vf32 weight, rest
-    for column in range(resize.columns):
+    for column in range(resize.resampling.columns):
         lower = source + samples[column].lower * channels * size
         upper = source + samples[column].upper * channels * size
         weight, rest, done = splat(samples[column].weight), splat(1 - samples[column].weight), 0
@@ -237,16 +256,16 @@ cdef inline void stretch(
 
 
 cdef void stretch_row(const Resize* resize, char** operands, Py_ssize_t row, float* target) noexcept nogil:
-    cdef const Sample* samples = <const Sample*>operands[3]
-    cdef Py_ssize_t size = element_bytes(resize.source), row_bytes = resize.width * resize.channels * size
-    cdef const char* source = operands[1] + row * row_bytes
+    cdef const Sample* samples = <const Sample*>operands[COLUMN_SAMPLES]
+    cdef Py_ssize_t size = element_bytes(resize.element), row_bytes = resize.resampling.width * resize.channels * size
+    cdef const char* source = operands[SOURCE] + row * row_bytes
     if resize.channels < LANES and resize.source_bytes - (row + 1) * row_bytes < LANES * size:
-        stretch(resize.source, resize, samples, source, target, False)
-    elif resize.source == FLOAT32:
+        stretch(resize.element, resize, samples, source, target, False)
+    elif resize.element == FLOAT32:
         stretch(FLOAT32, resize, samples, source, target, True)
-    elif resize.source == INT8:
+    elif resize.element == INT8:
         stretch(INT8, resize, samples, source, target, True)
-    elif resize.source == UINT8:
+    elif resize.element == UINT8:
         stretch(UINT8, resize, samples, source, target, True)
     else:
         stretch(INT16, resize, samples, source, target, True)
@@ -256,38 +275,58 @@ cdef int run_resize(
     const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* scratch
 ) noexcept nogil:
     cdef const Resize* resize = <const Resize*>parameters
-    cdef Py_ssize_t run = resize.columns * resize.channels, pitch = (divide_up(run, LANES) + 1) * LANES
+    cdef Py_ssize_t run = resize.resampling.columns * resize.channels, pitch = (divide_up(run, LANES) + 1) * LANES
     cdef float* stretched = <float*>scratch  # two source rows, each in the slot of its parity
     cdef float* blended = stretched + 2 * pitch
     cdef Py_ssize_t[2] held = [-1, -1]
     cdef Py_ssize_t[2] needed
-    cdef Py_ssize_t unit, row, image = begin // resize.rows
+    cdef Py_ssize_t unit, row, image = begin // resize.resampling.rows
     cdef Sample sample
     cdef float* lower
     cdef float* upper
     cdef char* target
     for unit in range(begin, end):
-        if unit == (image + 1) * resize.rows:
+        if unit == (image + 1) * resize.resampling.rows:
             image += 1
-        sample = (<const Sample*>operands[2])[unit - image * resize.rows]
-        needed[0] = image * resize.height + sample.lower
+        sample = (<const Sample*>operands[ROW_SAMPLES])[unit - image * resize.resampling.rows]
+        needed[0] = image * resize.resampling.height + sample.lower
         needed[1] = needed[0] + sample.upper - sample.lower
         for row in needed:
             if held[row % 2] != row:
                 held[row % 2] = row
                 stretch_row(resize, operands, row, stretched + row % 2 * pitch)
-        target = operands[0] + unit * run * element_bytes(resize.source)
+        target = operands[TARGET] + unit * run * element_bytes(resize.element)
         lower, upper = stretched + needed[0] % 2 * pitch, stretched + needed[1] % 2 * pitch
-        if resize.source == FLOAT32:
+        if resize.element == FLOAT32:
             blend(<float*>target, lower, upper, sample.weight, run)
-        elif resize.source != INT16:
-            blend_to_bytes(&resize.target, target, lower, upper, sample.weight, run)
+        elif resize.element != INT16:
+            blend_to_bytes(&resize.affine, target, lower, upper, sample.weight, run)
         else:
             blend(blended, lower, upper, sample.weight, run)
-            write_run(&resize.target, target, blended, run)
+            write_run(&resize.affine, target, blended, run)
     return 0
 
 
-def resize(Resize parameters):
-    """Then come the Samples of the rows and of the columns. Scratch holds three output rows."""
-    return kernel(run_resize, &parameters, sizeof(parameters))
+cdef int reshape_resize(void* parameters, char** operands, Blocking* blocking) noexcept nogil:
+    """Scratch holds three output rows."""
+    cdef Resize* resize = <Resize*>parameters
+    cdef Resampling* how = &resize.resampling
+    if how.width == how.columns == 1 and resize.channels <= NARROW:
+        how.height, how.width, how.rows, how.columns = 1, how.height, 1, how.rows
+    cdef Py_ssize_t index, lines = resize.images * how.rows, run = how.columns * resize.channels
+    cdef Sample* samples = <Sample*>reserve_tables(blocking, (how.rows + how.columns) * sizeof(Sample))
+    if not samples:
+        return -1
+    for index in range(how.rows):
+        samples[index] = sample_at(how, how.height, how.rows, index)
+    for index in range(how.columns):
+        samples[how.rows + index] = sample_at(how, how.width, how.columns, index)
+    operands[ROW_SAMPLES], operands[COLUMN_SAMPLES] = <char*>samples, <char*>(samples + how.rows)
+    resize.source_bytes = resize.images * how.height * how.width * resize.channels * element_bytes(resize.element)
+    return cut(blocking, lines, 5.0 * lines * run / LANES, 12 * run + 8 * VECTOR_BYTES)
+
+
+KERNELS = {
+    "Pool": kernel(reshape_pool, run_pool, sizeof(Pool)),
+    "Resize": kernel(reshape_resize, run_resize, sizeof(Resize)),
+}

@@ -9,20 +9,18 @@ The transforms mix all of a window into each output, so a float patch whose wind
 """
 
 include "simd.pxi"
+include "winograd.signatures.pxi"
 include "product.pxi"
 include "finish.pxi"
 include "blocks.pxi"
 include "folds.pxi"
 include "outliers.pxi"
+include "multipliers.pxi"
 
 cdef enum:
-    PANELS = OWN_OPERANDS  # for each position of each panel
-    OFFSETS
-    PIXELS  # where each patch's window starts in the staged block
-    PATCH_ROWS  # where each patch's channels start in one position of the transformed block
-    PLAIN_FILTERS  # for floats
-
-cdef enum:
+    FEWEST_PATCHES = 16  # in a block
+    MOST_PATCHES = 64
+    PATCHES_FOR_LARGE_WEIGHTS = 49
     INVERSE_OF_NINE = 954437177  # modulo 2**32
     # An outlier is above HUGE, or above LARGE and 2**CONTRAST_BITS times the peak of the window's weakest pixel.
     LARGE = 4096
@@ -37,19 +35,6 @@ ctypedef fused input_vector:
 ctypedef fused sum_vector:
     vf32
     vi32
-
-cdef struct Winograd:
-    Layout layout
-    Finish finish
-    PlainFilters plain
-    size_t multiply
-    bint integer
-    int size  # of a patch
-    Py_ssize_t height, width, channels  # of the output
-    Py_ssize_t image_bytes  # of the input
-    Py_ssize_t patch_bytes, position_bytes  # of the transformed input, which is [patch][position][channel]
-    Py_ssize_t panels, shares
-    Py_ssize_t products_offset, product_bytes, sums_offset
 
 
 cdef inline int span_of(int size) noexcept nogil:
@@ -228,8 +213,8 @@ cdef inline void finish_block(
     cdef vf32 floats[24]
     cdef vi32 integers[24]
     cdef Py_ssize_t padded = divide_up(columns, LANES) * LANES, element = 1 if winograd.integer else 4
-    cdef Py_ssize_t patch_row, y, top, place, pitch = winograd.channels * element
-    cdef Py_ssize_t pixels = min(block.columns * size, winograd.width - block.column * size)
+    cdef Py_ssize_t patch_row, y, top, place, pitch = winograd.outputs * element
+    cdef Py_ssize_t pixels = min(block.columns * size, winograd.columns - block.column * size)
     cdef const char* bias = operands[BIAS] + 4 * column
     cdef const char* products
     cdef char* sums = scratch + winograd.sums_offset
@@ -243,8 +228,8 @@ cdef inline void finish_block(
         if suspect:
             redo_outliers(winograd, operands, block, patch_row, suspect, column, columns, <float*>sums)
         top = (block.row + patch_row) * size
-        for y in range(min(size, winograd.height - top)):
-            place = ((block.image * winograd.height + top + y) * winograd.width + block.column * size) * pitch
+        for y in range(min(size, winograd.rows - top)):
+            place = ((block.image * winograd.rows + top + y) * winograd.columns + block.column * size) * pitch
             place += column * element
             line = <const int32_t*>sums + y * block.columns * size * padded
             if winograd.integer:
@@ -287,7 +272,7 @@ cdef inline void convolve_block(
     for position in range(positions):
         product.source = transformed + position * winograd.position_bytes
         for index in range(first, last):
-            panel = &panels[position * winograd.panels + index]
+            panel = &panels[position * winograd.panel_count + index]
             product.offsets, product.steps = <const int32_t*>operands[OFFSETS] + panel.offsets, panel.steps
             product.weights = operands[WEIGHTS] + panel.weights
             product.columns = divide_up(panel.columns, LANES) * LANES
@@ -298,7 +283,7 @@ cdef inline void convolve_block(
 
 cdef int run(const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* scratch) noexcept nogil:
     cdef const Winograd* winograd = <const Winograd*>parameters
-    cdef Cursor at = start_at(begin, end, winograd.panels, winograd.shares)
+    cdef Cursor at = start_at(begin, end, winograd.panel_count, winograd.shares)
     while next_block(&winograd.layout, &at):
         if winograd.size == 2:
             convolve_block(2, winograd, operands, &at.block, at.first_panel, at.end_panel, scratch)
@@ -309,5 +294,42 @@ cdef int run(const void* parameters, char** operands, Py_ssize_t begin, Py_ssize
     return 0
 
 
-def winograd(Winograd parameters):
-    return kernel(run, &parameters, sizeof(parameters))
+cdef int reshape(void* parameters, char** operands, Blocking* blocking) noexcept nogil:
+    cdef Winograd* winograd = <Winograd*>parameters
+    cdef Py_ssize_t index, size = winograd.size, span = span_of(size), most = PATCHES_FOR_LARGE_WEIGHTS
+    cdef Py_ssize_t positions = span * span, padded = round_up(winograd.outputs, LANES)
+    cdef Sliding patches = Sliding(
+        winograd.images, winograd.height, winograd.width, winograd.channels, divide_up(winograd.rows, size),
+        divide_up(winograd.columns, size), span, span, size, size, 1, 1, winograd.top, winograd.left
+    )
+    cdef bint small_weights = winograd.weight_bytes < blocking.l2_bytes // 4
+    winograd.position_bytes = round_up(winograd.channels * winograd.form.itemsize, VECTOR_BYTES)
+    if small_weights:
+        most = blocking.l2_bytes // 2 // (positions * (winograd.position_bytes + 4 * padded))
+        most = min(max(most, <Py_ssize_t>FEWEST_PATCHES), <Py_ssize_t>MOST_PATCHES)
+    winograd.layout = cut_blocks(&patches, &winograd.form, most, False, 0)
+    cdef Py_ssize_t count = block_pixels(&winograd.layout), total = output_pixels(&patches)
+    cdef double work = total * positions * (padded // LANES) * (winograd.position_bytes / 4.0 + 12)
+    cdef Py_ssize_t threads = threads_for(blocking, work)
+    winograd.shares = min(threads, winograd.panel_count) if total < 32 * threads and not small_weights else 1
+    winograd.multiply = multipliers[<int>(DOT_I16 if winograd.integer else FMA_F32)]
+    winograd.image_bytes = winograd.height * winograd.layout.row_bytes
+    # An odd number of cache lines between patches keeps a tile's rows in different sets.
+    winograd.patch_bytes = round_up(positions * winograd.position_bytes, 64) | 64
+    winograd.product_bytes = round_up(positions * 4 * padded, 64) | 64
+    winograd.products_offset = winograd.layout.staged_bytes + count * winograd.patch_bytes
+    winograd.sums_offset = winograd.products_offset + count * winograd.product_bytes
+    cdef int32_t* tables = <int32_t*>reserve_tables(blocking, 8 * count)
+    if not tables or winograd.products_offset > FARTHEST_OFFSET:
+        return -1
+    operands[PIXELS], operands[PATCH_ROWS] = <char*>tables, <char*>(tables + count)
+    list_pixels(&winograd.layout, tables)
+    for index in range(count):
+        tables[count + index] = index * winograd.patch_bytes
+    return cut_shares(
+        blocking, <Blocked*>winograd, work,
+        winograd.sums_offset + 4 * size * size * winograd.layout.block_columns * padded
+    )
+
+
+KERNELS = {"Winograd": kernel(reshape, run, sizeof(Winograd))}

@@ -7,46 +7,51 @@ from typing import Any
 
 import numpy as np
 
+from armpy._kernels.arena import Arena
+from armpy.backends import memory
 from armpy.backends.cpu import lowerings  # noqa: F401 - importing registers them
+from armpy.backends.cpu.batches import Looped, in_loops
+from armpy.backends.cpu.builder import Builder
 from armpy.backends.cpu.lowering import LOWERINGS, emit
 from armpy.backends.cpu.machine import chosen_variant, thread_count
-from armpy.backends.cpu.memory import WeightStore
-from armpy.backends.cpu.rates import step_event
-from armpy.backends.cpu.table import Builder, Table
+from armpy.backends.cpu.rates import launch_event
+from armpy.backends.cpu.table import Table
 from armpy.backends.handles import ITensorHandle
 from armpy.backends.lowering import CompilingBackend
 from armpy.backends.workloads import Event, IWorkload
 from armpy.network.graph import Graph
 from armpy.options import BackendOption, BackendOptions
 from armpy.rewrites.fusion import fuse
+from armpy.rewrites.zeros import rectified_values
 
 
 class CpuWorkload(IWorkload):
     def __init__(self, table: Table, inputs: Sequence[ITensorHandle], outputs: Sequence[ITensorHandle]) -> None:
         self._table, self._inputs, self._outputs = table, inputs, outputs
         self.native = table.new_runner()
+        self.native.arena = Arena(memory.allocate)
+        self.native.take_sizes(table.sizes)
 
     def Execute(self) -> None:
-        self._run(None)
+        self._run(timed=False)
 
     def ExecuteTimed(self) -> Sequence[Event]:
-        seconds = np.zeros(len(self._table.steps))
-        self._run(seconds)
-        steps = zip(self._table.steps, seconds.tolist(), strict=True)
-        return [step_event(step, duration, self._table.variant) for step, duration in steps]
+        return [launch_event(self._table, *launch) for launch in self._run(timed=True)]
 
-    def _run(self, seconds: Any) -> None:
-        self.native.run([handle.Map() for handle in self._inputs], [handle.Map() for handle in self._outputs], seconds)
+    def _run(self, timed: bool) -> Any:
+        inputs, outputs = ([handle.Map() for handle in side] for side in (self._inputs, self._outputs))
+        return self.native.run(inputs, outputs, timed)
 
 
 class CpuBackend(CompilingBackend[Table]):
     lowerings = LOWERINGS
     runs_natively = True
+    takes_symbolic_sizes = True
 
     def __init__(self) -> None:
         self._variant = chosen_variant()
         self._threads = 0
-        self._weights = WeightStore()
+        self._allocator = memory.WeightAllocator()
 
     def GetId(self) -> str:
         return "CpuAcc"
@@ -63,8 +68,15 @@ class CpuBackend(CompilingBackend[Table]):
         return CpuWorkload(compiled, inputs, outputs)
 
     def compile(self, graph: Graph) -> Table:
-        graph = fuse(graph, np.int8 if self._variant.signed_quad_inputs else np.uint8)
-        builder = Builder(graph, self._variant, self._threads or thread_count(0), self._weights)
-        for builder.layer in graph.layers:
-            emit(builder, builder.layer)
-        return Table(graph, builder)
+        fused = fuse(graph, np.int8 if self._variant.signed_quad_inputs else np.uint8)
+        builder = Builder(graph, self._variant, self._allocator, rectified_values(fused.layers))
+        for each in in_loops(fused, self._variant.l2_bytes):
+            if not isinstance(each, Looped):
+                builder.layer = each
+                emit(builder, each)
+                continue
+            with builder.for_each_image(each.images, each.outside):
+                builder.rectified = rectified_values(each.layers, builder.rectified)
+                for builder.layer in each.layers:
+                    emit(builder, builder.layer)
+        return Table(graph, builder, self._threads or thread_count(0))

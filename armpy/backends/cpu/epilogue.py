@@ -7,11 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from armpy._kernels.codes import Function
+from armpy._kernels.signatures import common
+from armpy._kernels.signatures.codes import Function
+from armpy._kernels.signatures.common import Bilinear, Encoding, Finish
+from armpy._kernels.signatures.fields import ZEROS
 from armpy.backends.cpu.formats import byte_encoding
 from armpy.backends.cpu.lowering import need
 from armpy.backends.cpu.machine import Variant
-from armpy.backends.cpu.memory import allocate
+from armpy.backends.memory import allocate
 from armpy.layers.activation import Activation, ActivationFunction
 from armpy.layers.elementwise import BinaryOperation, ElementwiseBinary
 from armpy.network.graph import AnyLayer
@@ -33,15 +36,14 @@ _FUNCTIONS = {
     _A.Gelu: Function.GELU,
     _A.GeluTanh: Function.GELU_TANH,
 }
-_NO_ENCODING = {"zero_point": 0, "low": 0, "high": 0, "flip": 0}
-_NO_ADDITION = dict.fromkeys(("product", "first", "second", "constant", "first_flip", "second_flip"), 0)
+_IDENTITY = common.Activation(function=Function.IDENTITY)
 
 
-def function(code: int, a: float = 0.0, b: float = 0.0) -> dict[str, Any]:
-    return {"function": code, "a": a, "b": b}
+def function(code: Function, a: float = 0.0, b: float = 0.0) -> common.Activation:
+    return common.Activation(function=code, a=a, b=b)
 
 
-def activation_function(layer: Activation | Swish) -> dict[str, Any]:
+def activation_function(layer: Activation | Swish) -> common.Activation:
     if isinstance(layer, Swish):
         return function(Function.SWISH)
     if bounds := layer.bounds:
@@ -50,7 +52,7 @@ def activation_function(layer: Activation | Swish) -> dict[str, Any]:
     return function(_FUNCTIONS[layer.function], layer.descriptor.m_A, layer.descriptor.m_B)
 
 
-def bilinear(layer: ElementwiseBinary, first: Value, second: Value, encoding: dict[str, int]) -> dict[str, Any]:
+def bilinear(layer: ElementwiseBinary, first: Value, second: Value, encoding: Encoding) -> Bilinear:
     """A quantized addition, subtraction or product, in terms of its operands' unsigned bytes."""
     flips = [128 if value.dtype == np.int8 else 0 for value in (first, second)]
     zero_a, zero_b = first.zero_point + flips[0], second.zero_point + flips[1]
@@ -63,7 +65,16 @@ def bilinear(layer: ElementwiseBinary, first: Value, second: Value, encoding: di
         terms = 0.0, a, b, -a * zero_a - b * zero_b
     # The terms nearly cancel, and float32 must leave the difference well within a step.
     need(max(abs(terms[0]) * 255, abs(terms[1]), abs(terms[2])) < 4096, "the output's scale is too fine")
-    return dict(zip(_NO_ADDITION, (*terms, *flips), strict=True), encoding=encoding)
+    product, a, b, constant = terms
+    return Bilinear(
+        product=product,
+        first=a,
+        second=b,
+        constant=constant,
+        first_flip=flips[0],
+        second_flip=flips[1],
+        encoding=encoding,
+    )
 
 
 class Epilogue:
@@ -75,10 +86,10 @@ class Epilogue:
         self.output = layer.output
         self.residual = ABSENT
         self.low, self.high = -math.inf, math.inf
-        self.activation = function(Function.IDENTITY)
+        self.activation = _IDENTITY
         self.table: Array | None = None
-        self.encoding = byte_encoding(self.core.output) if is_bytes(self.core.output) else _NO_ENCODING
-        self.addition: dict[str, Any] = {**_NO_ADDITION, "encoding": _NO_ENCODING}
+        self.encoding = byte_encoding(self.core.output) if is_bytes(self.core.output) else ZEROS
+        self.addition: Bilinear = ZEROS
         result = self.core.output
         for part in rest:
             self._take(part, result)
@@ -86,7 +97,7 @@ class Epilogue:
 
     @property
     def only_clamps(self) -> bool:
-        return not self.residual and self.table is None and self.activation["function"] == Function.IDENTITY
+        return not self.residual and self.table is None and self.activation is _IDENTITY
 
     def _take(self, part: Any, result: Value) -> None:
         if isinstance(part, ElementwiseBinary):
@@ -100,22 +111,22 @@ class Epilogue:
                 self.activation = activation_function(part)
         elif bounds := clamp_of(part):
             if self.residual:
-                self.addition["encoding"] = byte_encoding(result, bounds)
+                self.addition.encoding = byte_encoding(result, bounds)
             else:
                 self.encoding = byte_encoding(result, bounds)
         else:
             need(not self.residual, "a table cannot follow the residual")
             self.table = part.table
 
-    def finish(self, channels: int, variant: Variant) -> dict[str, Any]:
-        return {
-            "low": self.low,
-            "high": self.high,
-            "activation": self.activation,
-            "period": _period(channels, variant),
-            "encoding": self.encoding,
-            "addition": self.addition,
-        }
+    def finish(self, channels: int, variant: Variant) -> Finish:
+        return Finish(
+            low=self.low,
+            high=self.high,
+            activation=self.activation,
+            period=_period(channels, variant),
+            encoding=self.encoding,
+            addition=self.addition,
+        )
 
 
 def _period(channels: int, variant: Variant) -> int:

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 import numpy as np
 
-from armpy._kernels.codes import Element
+from armpy._kernels.signatures.codes import Arithmetic, Element
+from armpy._kernels.signatures.common import Affine, Encoding, Walk
 from armpy.backends.cpu.lowering import need
 from armpy.backends.strided import broadcast_strides, merge_axes
 from armpy.value import Shape, Value, is_float32
@@ -19,35 +19,48 @@ _ELEMENTS["i"] = Element.INT32
 TIES_AWAY = 1 + 2.0**-22
 
 
-def element(value: Value) -> int:
+def element(value: Value) -> Element:
     need(value.dtype.char in _ELEMENTS, f"the kernel does not take {value.dtype}")
-    return int(_ELEMENTS[value.dtype.char])
+    return _ELEMENTS[value.dtype.char]
 
 
-def affine(target: Value, scale: float = 1.0, offset: float = 0.0) -> dict[str, Any]:
+_ARITHMETIC_NAMES = {
+    Arithmetic.FMA_F32: "float32",
+    Arithmetic.DOT_I16: "int16",
+    Arithmetic.DOT_I8: "int8",
+    Arithmetic.FMA_F16_WEIGHTS: "float32 by float16",
+    Arithmetic.DOT_I16_I8_WEIGHTS: "int16 by int8",
+    Arithmetic.DOT_MIXED: "int8 and int16",
+}
+
+
+def labelled(kernel: str, arithmetic: Arithmetic) -> str:
+    """A step's name in a profile."""
+    return f"{kernel} {_ARITHMETIC_NAMES[arithmetic]}"
+
+
+def affine(target: Value, scale: float = 1.0, offset: float = 0.0) -> Affine:
     """How to store x * scale + offset, a real number, in the target."""
     if is_float32(target):
-        return {"element": Element.FLOAT32, "scale": scale, "offset": offset}
+        return Affine(element=Element.FLOAT32, scale=scale, offset=offset)
     need(target.dtype.char in "bBh", f"the kernel does not give {target.dtype}")
-    return {
-        "element": element(target),
-        "scale": scale / target.scale * TIES_AWAY,
-        "offset": offset / target.scale + target.zero_point,
-    }
+    scale, offset = scale / target.scale * TIES_AWAY, offset / target.scale + target.zero_point
+    return Affine(element=element(target), scale=scale, offset=offset)
 
 
-def byte_encoding(target: Value, bounds: tuple[int, int] | None = None) -> dict[str, int]:
+def byte_encoding(target: Value, bounds: tuple[int, int] | None = None) -> Encoding:
     """The kernels' signed view of an 8-bit type, with a clamp to stored values."""
     flip = 128 if target.dtype == np.uint8 else 0
     low, high = (bounds[0] - flip, bounds[1] - flip) if bounds else (-128, 127)
-    return {"zero_point": target.zero_point - flip, "low": low, "high": high, "flip": flip}
+    return Encoding(zero_point=target.zero_point - flip, low=low, high=high, flip=flip)
 
 
-def broadcast_walk(shape: Shape, values: Iterable[Value]) -> tuple[Shape, list[Shape]]:
-    return padded_walk(*merge_axes(shape, [broadcast_strides(value, shape) for value in values]))
+def broadcast_walk(shape: Shape, values: Iterable[Value]) -> Walk:
+    return walk(*merge_axes(shape, [broadcast_strides(value, shape) for value in values]))
 
 
-def padded_walk(extents: Shape, strides: Sequence[Shape]) -> tuple[Shape, list[Shape]]:
-    """The kernels' walks have at least two axes."""
+def walk(extents: Shape, strides: Sequence[Shape]) -> Walk:
+    """With axes added in front, if it has fewer than two."""
     missing = max(2 - len(extents), 0)
-    return (1,) * missing + extents, [(0,) * missing + steps for steps in strides]
+    extents = (1,) * missing + extents
+    return Walk(rank=len(extents), extents=extents, strides=[(0,) * missing + steps for steps in strides])

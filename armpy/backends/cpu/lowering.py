@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
-from armpy.backends.cpu.table import Builder
+from armpy.backends.cpu.builder import Builder
 from armpy.backends.lowering import Lowerings, need
 from armpy.network.graph import AnyLayer
 
@@ -14,5 +14,5 @@ __all__ = ["LOWERINGS", "Emitter", "Lowered", "emit", "lowers", "need"]
 Emitter: TypeAlias = Callable[[Builder], None]
 Lowered: TypeAlias = Emitter | Sequence[AnyLayer | Emitter]
 
-LOWERINGS: Lowerings[Builder] = Lowerings()
+LOWERINGS: Lowerings[Builder] = Lowerings(most_gibibytes=None)
 lowers, emit = LOWERINGS.lowers, LOWERINGS.emit

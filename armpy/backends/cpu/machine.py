@@ -16,7 +16,7 @@ from armpy.errors import InvalidArgumentException
 # From the most to the least capable. "wide" is a test build, and is used only when it is named.
 _INSTRUCTION_SETS = ("avx512vnni", "avxvnni", "avx512", "avx2", "i8mm", "dotprod", "neon", "portable", "wide")
 _RUN_ANYWHERE = ("portable", "wide")
-_USUAL_CACHE_BYTES = 512 << 10
+_USUAL_L2_BYTES = 512 << 10
 
 
 class Variant:
@@ -32,7 +32,7 @@ class Variant:
         self.exact_quads: bool = shape["exact_quads"]
         self.signed_quad_inputs: bool = shape["signed_quad_inputs"]
         self.quad_step: int = shape["quad_step"]
-        self.cache_bytes: int = host.level2_cache_bytes() or _USUAL_CACHE_BYTES
+        self.l2_bytes: int = host.level2_cache_bytes() or _USUAL_L2_BYTES
 
     def __getattr__(self, module: str) -> Any:
         """A module of armpy/_kernels/vector, imported when it is first needed."""

@@ -11,21 +11,21 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from armpy._kernels import packing
-from armpy._kernels.codes import Arithmetic
+from armpy._kernels.signatures.codes import Arithmetic
 from armpy.backends.cpu.machine import Variant
-from armpy.backends.cpu.memory import WeightStore, round_up, temporary
-from armpy.value import Array, divide_up
+from armpy.backends.memory import WeightAllocator, temporary
+from armpy.value import Array, divide_up, round_up
 
 COLUMN, COLUMNS, WEIGHTS, OFFSETS, STEPS, QUAD_STEPS = range(6)
 _SAMPLED_COLUMNS = 64
 _MIXED_STAGING = 1.0  # instructions for each word, which all the columns share
 _MIXED_OVERHEAD = 8  # instructions for each vector of sums, for a second loop
 _WEIGHT_TYPES = {
-    Arithmetic.FLOATS: np.float32,
-    Arithmetic.HALF_WEIGHTS: np.float16,
-    Arithmetic.PAIRS: np.int16,
-    Arithmetic.BYTE_WEIGHTS: np.int8,
-    Arithmetic.QUADS: np.int16,  # until they are split into bytes
+    Arithmetic.FMA_F32: np.float32,
+    Arithmetic.FMA_F16_WEIGHTS: np.float16,
+    Arithmetic.DOT_I16: np.int16,
+    Arithmetic.DOT_I16_I8_WEIGHTS: np.int8,
+    Arithmetic.DOT_I8: np.int16,  # until they are split into bytes
 }
 
 
@@ -40,26 +40,25 @@ class Panels(NamedTuple):
     weights: Array
 
 
-def word_length(arithmetic: int, variant: Variant) -> int:
+def word_length(arithmetic: Arithmetic, variant: Variant) -> int:
     """How many inputs one step takes."""
-    if arithmetic in (Arithmetic.QUADS, Arithmetic.MIXED):
+    if arithmetic in (Arithmetic.DOT_I8, Arithmetic.DOT_MIXED):
         return variant.quad_step
-    return 2 if arithmetic in (Arithmetic.PAIRS, Arithmetic.BYTE_WEIGHTS) else 1
+    return 2 if arithmetic in (Arithmetic.DOT_I16, Arithmetic.DOT_I16_I8_WEIGHTS) else 1
 
 
 @functools.lru_cache(256)
-def panel_widths(columns: int, rows: int, variant: Variant) -> tuple[int, ...]:
-    """Each panel's columns. Few rows take wide panels, so that enough sums are in flight."""
+def panel_widths(columns: int, variant: Variant) -> tuple[int, ...]:
+    """Each panel's columns, whatever the number of rows."""
     vectors = divide_up(columns, variant.lanes)
-    if rows == 1:
-        widths = [8] * (vectors // 8) + {0: [], 5: [3, 2], 7: [4, 3]}.get(vectors % 8, [vectors % 8])
-    else:
-        if variant.registers > 16 or rows == 2:
-            count = divide_up(vectors, 4)
-        else:
-            count = divide_up(vectors, 3) if rows <= 4 else max(vectors // 2, 1)
-        widths = [vectors // count + (index < vectors % count) for index in range(count)]
-    return (*[width * variant.lanes for width in widths[:-1]], columns - sum(widths[:-1]) * variant.lanes)
+    count = divide_up(vectors, 4) if variant.registers > 16 else max(vectors // 2, 1)
+    return even_widths(columns, variant.lanes, count)
+
+
+def even_widths(columns: int, multiple: int, count: int) -> tuple[int, ...]:
+    whole = divide_up(columns, multiple)
+    widths = [(whole // count + (index < whole % count)) * multiple for index in range(count - 1)]
+    return (*widths, columns - sum(widths))
 
 
 def panel_table(widths: Sequence[int]) -> Array:
@@ -86,12 +85,12 @@ def _in_whole_words(filters: Array, length: int, dtype: DTypeLike, copy: bool) -
     return padded
 
 
-def as_words(filters: Array, arithmetic: int, variant: Variant) -> list[Array]:
+def as_words(filters: Array, arithmetic: Arithmetic, variant: Variant) -> list[Array]:
     """From [column][run][input] to [column][step]. Weights too large for a byte product take further rounds."""
     length, dtype = word_length(arithmetic, variant), _WEIGHT_TYPES[arithmetic]
-    if arithmetic == Arithmetic.QUADS and variant.exact_quads and filters.dtype == np.int8:
+    if arithmetic == Arithmetic.DOT_I8 and variant.exact_quads and filters.dtype == np.int8:
         dtype = np.int8
-    splits = arithmetic == Arithmetic.QUADS and dtype == np.int16
+    splits = arithmetic == Arithmetic.DOT_I8 and dtype == np.int16
     weights = _in_whole_words(filters, length, dtype, copy=splits)
     rounds = [weights]
     if splits:
@@ -110,7 +109,7 @@ def _live_steps(rounds: list[Array], table: Array) -> tuple[Array, Array]:
     return words, live
 
 
-def lay_out(words: Array, live: Array, table: Array, lanes: int, store: WeightStore) -> Array:
+def lay_out(words: Array, live: Array, table: Array, lanes: int, store: WeightAllocator) -> Array:
     table[:, STEPS] = live.sum(1)
     sizes = [row[STEPS] * round_up(row[COLUMNS], lanes) * words.itemsize for row in table.tolist()]
     *starts, size = itertools.accumulate(sizes, initial=0)
@@ -128,8 +127,8 @@ def _excess(filters: Array, table: Array, variant: Variant) -> tuple[Array, Arra
     return weights, marks.view(np.uint16)
 
 
-def pack_mixed(filters: Array, table: Array, variant: Variant, store: WeightStore) -> Panels:
-    """For MIXED, with one group. The steps number a filter's quads, and after them its pairs."""
+def pack_mixed(filters: Array, table: Array, variant: Variant, store: WeightAllocator) -> Panels:
+    """For DOT_MIXED, with one group. The steps number a filter's quads, and after them its pairs."""
     weights, excess = _excess(filters, table, variant)
     counts = excess.shape[1] + (excess != 0).sum(1)
     packed = store.take(int(counts @ -(-table[:, COLUMNS] // variant.lanes)) * variant.vector_bytes)
@@ -142,7 +141,7 @@ def _marked(numbers: Array, live: Array) -> Array:
     return numbers.take(live.view(np.bool_).ravel().nonzero()[0])  # several times as fast as indexing by the mask
 
 
-def pack(rounds: list[Array], table: Array, groups: int, variant: Variant, store: WeightStore) -> Panels:
+def pack(rounds: list[Array], table: Array, groups: int, variant: Variant, store: WeightAllocator) -> Panels:
     """Fill in the table, and lay the panels out in its order without the steps that are all zero."""
     words, live = _live_steps(rounds, table)
     filter_steps = rounds[0].shape[1]
@@ -160,22 +159,24 @@ def pack(rounds: list[Array], table: Array, groups: int, variant: Variant, store
     return Panels(table, steps, weights)
 
 
-def integer_arithmetic(filters: Array, rows: int, variant: Variant, wide_inputs: bool, may_mix: bool) -> int:
+def integer_arithmetic(
+    filters: Array, few_rows: bool, variant: Variant, wide_inputs: bool, may_mix: bool
+) -> Arithmetic:
     """The cheapest exact one, judged on the first columns in instructions for a vector of them."""
-    pairs = int(Arithmetic.BYTE_WEIGHTS if rows <= 2 and filters.dtype == np.int8 else Arithmetic.PAIRS)
+    pairs = Arithmetic.DOT_I16_I8_WEIGHTS if few_rows and filters.dtype == np.int8 else Arithmetic.DOT_I16
     if wide_inputs or not variant.has_quads:
         return pairs
     if variant.exact_quads and filters.dtype == np.int8:
-        return int(Arithmetic.QUADS)
+        return Arithmetic.DOT_I8
     sample = filters[:_SAMPLED_COLUMNS]
-    table = panel_table(panel_widths(len(sample), rows, variant))
+    table = panel_table(panel_widths(len(sample), variant))
     excess = _excess(sample, table, variant)[1]
     quads, again = excess.size, int(np.count_nonzero(excess))
     pair_steps = len(table) * filters.shape[1] * divide_up(filters.shape[2], 2)
     if variant.exact_quads:
-        return int(Arithmetic.QUADS) if quads + again < pair_steps * variant.quad_step // 4 else pairs
-    costs = {pairs: 2.0 * pair_steps, int(Arithmetic.QUADS): 3.15 * (quads + again)}
-    if may_mix and rows > 2 and sample.size < 4 * np.count_nonzero(sample):  # it leaves out no steps of zeros
+        return Arithmetic.DOT_I8 if quads + again < pair_steps * variant.quad_step // 4 else pairs
+    costs = {pairs: 2.0 * pair_steps, Arithmetic.DOT_I8: 3.15 * (quads + again)}
+    if may_mix and not few_rows and sample.size < 4 * np.count_nonzero(sample):  # it leaves out no steps of zeros
         staging = _MIXED_STAGING * variant.lanes / len(filters)
-        costs[int(Arithmetic.MIXED)] = quads * (3.1 + staging) + len(table) * _MIXED_OVERHEAD + again
+        costs[Arithmetic.DOT_MIXED] = quads * (3.1 + staging) + len(table) * _MIXED_OVERHEAD + again
     return min(costs, key=costs.__getitem__)

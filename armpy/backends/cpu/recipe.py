@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from armpy._kernels.signatures.fields import Kernel
+from armpy.backends.cpu.builder import Builder, Fault
 from armpy.backends.cpu.lowering import Emitter, need
-from armpy.backends.cpu.step import Kernel, Step
-from armpy.backends.cpu.table import Builder
 from armpy.errors import LayerValidationException, UnimplementedException
 from armpy.layers.activation import Activation, ActivationDescriptor, ActivationFunction
 from armpy.layers.conversion import NO_SATURATION, Cast, Dequantize, Quantize
@@ -135,11 +135,6 @@ class Recipe(list[AnyLayer | Emitter]):
         last: Value = parts[-1].output
         return last
 
-    def step(self, label: str, kernel: Kernel, operands: Sequence[Value], *fields: Any, **named: Any) -> Recipe:
-        """A Step whose kernel is the same for every instruction set."""
-
-        def emit(builder: Builder) -> None:
-            builder.add(Step(label, kernel, list(map(builder.operand, operands)), *fields, **named))
-
-        self.append(emit)
+    def step(self, label: str, kernel: Kernel, fault: Fault | None = None) -> Recipe:
+        self.append(lambda builder: builder.add(label, kernel, fault=fault))
         return self

@@ -1,108 +1,62 @@
-"""A partition as a table of steps over planned memory."""
+"""A run of layers as a table of steps, which the engine shapes and runs."""
 
 from __future__ import annotations
 
+import copy
 import functools
-from collections.abc import Callable, Hashable, Sequence
-from typing import Any, TypeVar
+from collections.abc import Sequence
+from typing import Any
 
-import numpy as np
-
-from armpy._kernels import engine
-from armpy.backends.arena import plan_arena
-from armpy.backends.cpu.bands import depth_first
-from armpy.backends.cpu.machine import Variant
-from armpy.backends.cpu.memory import WeightStore, allocate, round_up
-from armpy.backends.cpu.step import Operand, Step
-from armpy.backends.places import Buffer, Place, Places, lifetimes
-from armpy.backends.strided import ALIGNMENT, address
+from armpy._kernels import engine, table
+from armpy._kernels.sizes import Sizes, Trace
+from armpy.backends.cpu.builder import Builder, Step
 from armpy.errors import InvalidArgumentException
-from armpy.network.graph import AnyLayer, Graph
-from armpy.rewrites.zeros import rectified_values
-from armpy.value import Array, Value
+from armpy.network.graph import Graph
+from armpy.rewrites.resolution import Resolution
 
-T = TypeVar("T")
-
-# In vector operations, of which a core does about five thousand in a microsecond.
-_WORTH_A_THREAD = 3_000
-_WORTH_A_TASK = 600_000
-_BETWEEN_SIGNAL_CHECKS = 300_000_000
-
-
-class Builder(Places):
-    """What lowerings add their steps to."""
-
-    def __init__(self, graph: Graph, variant: Variant, threads: int, weights: WeightStore) -> None:
-        super().__init__([*graph.inputs, *graph.outputs])
-        self.variant, self.threads, self.weights = variant, threads, weights
-        self.rectified = rectified_values(graph)
-        self.steps: list[Step] = []
-        self.layer: AnyLayer | None = None
-        self.kept: list[object] = []
-        self.derived: dict[Hashable, Any] = {}
-        """Intermediate results that several layers can share, such as a quantized copy of their input."""
-
-    def operand(self, value: Value) -> Operand:
-        """Where a value is: an array for a constant, None for an absent one."""
-        if value.is_constant and value not in self._places:
-            return np.require(value.data, requirements=["C", "A"]) if value else None
-        return self.place(value)
-
-    def shared(self, source: Array, key: Hashable, make: Callable[[], T]) -> T:
-        """What `make` derives from a constant, made once for all of the network's plans."""
-        entry = self.weights.shared(source, (self.variant.name, key), make)
-        self.kept.append(entry)
-        made: T = entry.made
-        return made
-
-    def threads_for(self, work: float) -> int:
-        return int(max(min(self.threads, work / _WORTH_A_THREAD), 1))
-
-    def add(self, step: Step) -> None:
-        self.steps.append(step._replace(layer=self.layer))
+COSTS = {
+    "work_per_thread": 3_000,  # in vector operations, of which a core does about five thousand in a microsecond
+    # For chains of steps, which run depth first:
+    "cache_gain": 0.12,  # the share of its work that a step saves when its large tensor stays in the cache
+    "large_tensor": 0.5,  # of L2
+    "tile_memory": 0.6,  # of L2
+    "fewest_tile_pixels": 96,  # with fewer, a GEMM spends its time fetching weights
+}
 
 
 class Table:
-    """The finished steps. It is read-only, and each concurrent call gets a runner with an arena of its own."""
+    """It is read-only, and each concurrent call gets a runner of its own. `sizes` are those for a workload."""
 
-    def __init__(self, graph: Graph, builder: Builder) -> None:
-        self.variant, self._threads = builder.variant, builder.threads
-        self.steps = depth_first(builder.steps, self.variant.cache_bytes, self._threads)
-        self._kept = builder.kept, self.steps
-        self._sizes = [value.nbytes for value in graph.inputs], [value.nbytes for value in graph.outputs]
-        offsets, self.arena_bytes = _lay_out(self.steps)
-        # A vector of slack: kernels may run that far past the end of what they use in scratch.
-        self._scratch_bytes = round_up(max((step.scratch for step in self.steps), default=0) + 4 * ALIGNMENT, 128)
-        self._rows = []
-        since_check = 0.0
-        for step in self.steps:
-            since_check = since_check % _BETWEEN_SIGNAL_CHECKS + step.work
-            threads = builder.threads_for(step.work)
-            each = int(min(max(step.work / threads / _WORTH_A_TASK, 1), 4)) if threads > 1 else 1
-            tasks = min(threads * each, step.units, max(step.most_tasks // threads * threads, threads))
-            operands = [_for_engine(operand, offsets) for operand in step.operands]
-            fault = functools.partial(_fault, step.layer, step.fault)
-            self._rows.append((step.kernel, operands, step.units, tasks, since_check >= _BETWEEN_SIGNAL_CHECKS, fault))
-        if all(row[3] == 1 for row in self._rows):
-            self._threads = 1
+    def __init__(self, graph: Graph, builder: Builder, threads: int) -> None:
+        self.variant, self.steps, self._kept = builder.variant, builder.steps, builder.kept
+        self._trace = graph.trace or Trace([], [])
+        self._sizes: Sizes | None = None
+        tensors, l2_bytes = [*graph.inputs, *graph.outputs], self.variant.l2_bytes
+        self._flat = table.Table(self.steps, tensors, len(graph.inputs), self._trace, threads, l2_bytes, COSTS)
+
+    @property
+    def sizes(self) -> Sizes:
+        assert self._sizes or not self._trace.is_symbolic
+        return self._sizes or Sizes(self._trace)
+
+    @property
+    def arena_bytes(self) -> int:
+        runner = self.new_runner()
+        runner.take_sizes(self.sizes)
+        return int(runner.arena_bytes)
+
+    def resolved(self, sizes: Sizes) -> Table:
+        sized = copy.copy(self)
+        sized._sizes = sizes
+        return sized
 
     def new_runner(self) -> Any:
-        arena = allocate(self.arena_bytes + self._threads * self._scratch_bytes)
-        return engine.Runner(self._rows, *self._sizes, arena, self._scratch_bytes, self._threads, self._kept)
+        return engine.Runner(self._flat, functools.partial(_fault, self.steps, self._kept))
 
 
-def _lay_out(steps: Sequence[Step]) -> tuple[dict[Buffer, int], int]:
-    buffers = lifetimes(step.operands for step in steps)
-    offsets, size = plan_arena(list(buffers.values()), ALIGNMENT)
-    return dict(zip(buffers, offsets, strict=True)), size
-
-
-def _for_engine(operand: Operand, offsets: dict[Buffer, int]) -> tuple[int, int] | int | None:
-    if isinstance(operand, Place):
-        buffer, offset = operand.resolved()
-        return buffer.tensor, offset + offsets.get(buffer, 0)
-    return None if operand is None else address(operand)
-
-
-def _fault(layer: AnyLayer, cause: str) -> Exception:
-    return InvalidArgumentException(f"{layer}: {cause}")
+def _fault(steps: Sequence[Step], kept: object, number: int, sizes: Sizes) -> Exception:
+    """`kept` holds the runner's weights in the store, where other plans look for them."""
+    layer, fault = copy.copy(steps[number].layer), steps[number].fault
+    assert fault
+    layer.inputs = list(map(Resolution(sizes).value, layer.inputs))
+    return InvalidArgumentException(f"{layer}: {fault.text.format(list(sizes.resolve(fault.sizes)))}")

@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from armpy.backends.arena import Lifetime
 from armpy.backends.opencl.abi import ALIGNMENT, TYPES, Type
-from armpy.backends.places import Buffer, Place, Places, lifetimes
+from armpy.backends.places import Buffer, Lifetime, Place, Places, lifetimes
 from armpy.backends.strided import merge_axes
 from armpy.backends.weights import SharedConstants
 from armpy.network.graph import AnyLayer

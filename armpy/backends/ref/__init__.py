@@ -27,6 +27,8 @@ class RefWorkload(IWorkload):
 
 
 class RefBackend(IBackendInternal, ILayerSupport, IWorkloadFactory):
+    takes_symbolic_sizes = True
+
     def GetId(self) -> str:
         return "CpuRef"
 

@@ -17,7 +17,6 @@ from armpy.cli.options import NEW_FILE, json_option, model_argument
 from armpy.cli.outputs import described, plain
 from armpy.cli.placement import counted, placement_summary, print_placement
 from armpy.errors import ArmnnException
-from armpy.layers.opaque import PreCompiled
 from armpy.tflite import reader
 from armpy.value import UNKNOWN_SHAPE, Shape, Value, is_concrete
 
@@ -80,14 +79,14 @@ def _tensor(value: Value, signature: Shape | None = None) -> dict[str, Any]:
 
 def _planned_memory(model: Model) -> dict[str, int]:
     """For the parts that are planned before any data is seen."""
-    plans = [plan for planner in model.optimized.program.planners if (plan := planner.latest())]
-    compiled = [layer.descriptor.m_Compiled for p in plans for _, layer in p.steps if isinstance(layer, PreCompiled)]
-    made = [value for plan in plans for layer in plan.graph.layers for value in layer.outputs]
+    latest = [fitted for planner in model.optimized.program.planners if (fitted := planner.latest)]
+    tables = [layer.descriptor.m_Compiled for each in latest for on, layer in each.concrete.steps if on.runs_natively]
+    made = [value for fitted in latest for layer in fitted.graph.layers for value in layer.outputs]
     return {
         "inputs": sum(_sizes([each.value for each in model.inputs])),
         "outputs": sum(_sizes(model.outputs)),
         "largest_tensor": max(_sizes(made), default=0),
-        "arenas": sum(getattr(table, "arena_bytes", 0) for table in compiled),
+        "arenas": sum(table.arena_bytes for table in tables),
     }
 
 

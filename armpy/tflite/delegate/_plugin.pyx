@@ -5,9 +5,10 @@ from cpython.exc cimport PyErr_SetInterrupt
 from cpython.memoryview cimport PyMemoryView_FromMemory
 from cpython.ref cimport Py_DECREF, Py_INCREF
 from libc.stdlib cimport calloc, free
-from libc.string cimport memcpy, memset
+from libc.string cimport memset
 
-from armpy._kernels.engine cimport Runner
+from armpy._kernels.calls cimport DONE, FAILED, NOT_NATIVE, RESHAPED, Call, Outcome
+from armpy._kernels.table cimport MAX_RANK, TensorRecord
 from armpy.tflite.delegate cimport abi
 
 import os
@@ -202,24 +203,16 @@ cdef class Subgraph:
 
 
 cdef class Kernel:
-    """A partition, and the binding that runs it without Python if its latest shapes have one."""
+    """A partition, and the call that runs it without Python if it has one."""
 
-    cdef object partition, binding
-    cdef bint is_bound, has_runner
-    cdef Runner runner
-    cdef abi.IntArray* tensors
-    cdef abi.IntArray* copies
-    cdef char** copy_targets
+    cdef object partition
+    cdef bint is_idle, has_call
+    cdef Call call
+    cdef abi.IntArray* tensors  # LiteRT's number for each of the call's inputs and outputs, or -1 for one left out
     cdef size_t entered  # the generation of the call that is inside, or 0
 
     def __dealloc__(self):
-        self.unbind()
-
-    cdef void unbind(self) noexcept:
         free(self.tensors)
-        free(self.copies)
-        free(self.copy_targets)
-        self.is_bound, self.tensors, self.copies, self.copy_targets = False, NULL, NULL, NULL
 
     cdef bint enter(self) noexcept nogil:
         """False while another call is inside. LiteRT's signature runners do not keep threads apart."""
@@ -229,63 +222,62 @@ cdef class Kernel:
         atomic_exchange(&self.entered, 0, ACQUIRE_RELEASE)
 
     cdef int prepare(self) except -1:
-        self.unbind()
-        self.binding = binding = self.partition.prepare()
-        if binding is not None:
-            self.runner, self.has_runner = binding.runner, binding.runner is not None
-            for number, array in binding.staging.items():
-                self.runner.bind(number, array)
-            self.tensors = new_array(binding.tensors)
-            self.copies = new_array([number for pair in binding.copies for number in pair])
-            self.copy_targets = <char**>calloc(len(binding.copies) + 1, sizeof(char*))
-            if self.copy_targets == NULL:
-                raise MemoryError
-            self.is_bound = True
+        free(self.tensors)
+        self.is_idle, self.has_call, self.tensors = False, False, NULL
+        self.call, tensors, is_idle = self.partition.prepare()
+        self.tensors = new_array(tensors)
+        self.is_idle, self.has_call = is_idle, self.call is not None
         return 0
 
     cdef bint point_at_tensors(self, abi.Context* context) noexcept nogil:
-        """False if one has another size than was planned. The arena moves, so this is done on every call."""
-        cdef int index, number
+        """False if an input has no data. The arena moves, so this is done on every call."""
+        cdef int index, number, axis
+        cdef const abi.TensorRecord* tensor
+        cdef TensorRecord form
+        cdef char* data
         for index in range(self.tensors.size):
-            number = (<int*>self.tensors.data)[index]
-            if number >= 0:
-                if not holds(context.tensors + number, self.runner.tensor_bytes[index]):
-                    return False
-                self.runner.tensors[index] = context.tensors[number].data
-        cdef int* pairs = self.copies.data
-        for index in range(self.copies.size // 2):
-            if not holds(context.tensors + pairs[2 * index + 1], self.runner.tensor_bytes[pairs[2 * index]]):
+            number, data, form.rank, form.nbytes = (<int*>self.tensors.data)[index], NULL, -1, 0
+            tensor = context.tensors + number
+            if number >= 0 and (tensor.data or not tensor.bytes) and tensor.dims and tensor.dims.size <= MAX_RANK:
+                data, form.rank, form.nbytes = tensor.data, tensor.dims.size, tensor.bytes
+                for axis in range(form.rank):
+                    form.shape[axis] = (<int*>tensor.dims.data)[axis]
+            if index >= self.call.input_count:
+                self.call.point_output(index - self.call.input_count, data, &form)
+            elif form.rank < 0:
                 return False
-            self.copy_targets[index] = context.tensors[pairs[2 * index + 1]].data
+            else:
+                self.call.point_input(index, data, &form)
         return True
 
     cdef int invoke(self, abi.Context* context) noexcept nogil:
-        if not self.is_bound or not self.point_at_tensors(context):
-            return self.invoke_in_python(context, 0)
-        cdef Py_ssize_t outcome = self.runner.run_steps(NULL) if self.has_runner else 0
-        if outcome:
-            return self.invoke_in_python(context, outcome)
-        cdef int* pairs = self.copies.data
-        cdef int index, source
-        for index in range(self.copies.size // 2):
-            source = pairs[2 * index]  # not from LiteRT's records, which another thread may have changed by now
-            memcpy(self.copy_targets[index], self.runner.tensors[source], self.runner.tensor_bytes[source])
+        cdef Outcome outcome = DONE
+        cdef int index
+        if not self.is_idle:
+            outcome = self.call.execute() if self.has_call and self.point_at_tensors(context) else NOT_NATIVE
+        if outcome == RESHAPED:
+            outcome = DONE
+            for index in range(self.call.output_count):
+                if (<int*>self.tensors.data)[self.call.input_count + index] >= 0:
+                    outcome = outcome if self.call.outputs[index].is_filled else RESHAPED
+        if outcome != DONE:
+            return self.finish_in_python(context, outcome)
         atomic_add(&native_count, 1)
         return abi.OK
 
-    cdef int invoke_in_python(self, abi.Context* context, Py_ssize_t failed_outcome) noexcept with gil:
+    cdef int finish_in_python(self, abi.Context* context, Outcome outcome) noexcept with gil:
         try:
-            if failed_outcome:
-                self.runner.fail(failed_outcome)
-            self.partition.invoke()
+            if outcome == FAILED:
+                raise self.call.take_error()
+            if outcome == NOT_NATIVE:
+                self.partition.invoke()
+            for index in range(self.call.output_count if outcome == RESHAPED else 0):
+                if not self.call.outputs[index].is_filled:
+                    self.partition.deliver(index, self.call.result(index))
         except BaseException as error:
             return report(context, error)
-        atomic_add(&python_count, 1)
+        atomic_add(&python_count if outcome == NOT_NATIVE else &native_count, 1)
         return abi.OK
-
-
-cdef inline bint holds(const abi.TensorRecord* tensor, size_t size) noexcept nogil:
-    return tensor.bytes == size and tensor.data != NULL
 
 
 cdef int report(abi.Context* context, error) noexcept:

@@ -2,20 +2,15 @@
 
 from __future__ import annotations
 
-import functools
 import weakref
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
-
-import numpy as np
+from typing import TYPE_CHECKING, Any
 
 from armpy.errors import InvalidArgumentException
-from armpy.limits import PLANS_PER_STAGE
 from armpy.log import LogSeverity, log
 from armpy.optimizer.drawing import Drawing
 from armpy.optimizer.program import Program
 from armpy.runtime.debugger import Debugger
-from armpy.runtime.direct import DirectCall, direct_call
 from armpy.runtime.profiler import IProfiler
 from armpy.runtime.session import Session
 from armpy.tflite.delegate.network import NodeNetwork
@@ -23,21 +18,10 @@ from armpy.tflite.delegate.selection import Selection
 from armpy.tflite.delegate.tensors import C_TYPES, Allocation, is_encoded, read, type_name_of, write
 from armpy.tflite.networks import dismantle
 from armpy.tflite.options import BUILTINS
-from armpy.value import Array, Shape, Value, is_concrete
+from armpy.value import Array, Value, is_concrete
 
 if TYPE_CHECKING:
     from armpy.tflite.delegate._plugin import Tensor
-
-
-class Binding(NamedTuple):
-    """How to run a partition without Python. `runner` is None if preparing it has left nothing to do."""
-
-    runner: Any
-    tensors: list[int]
-    """The number of LiteRT's tensor for each of the runner's, or -1 for one that is in `staging`."""
-    staging: dict[int, Array]
-    copies: list[tuple[int, int]]
-    """After the run, from a tensor of the runner to one of LiteRT."""
 
 
 class Partition:
@@ -67,25 +51,30 @@ class Partition:
         if settings.debug:
             self._session.observer = Debugger(self._profiler, None)
         in_place = not self._session.observer and not any(map(is_encoded, self._type_names.values()))
-        self._plan = functools.lru_cache(PLANS_PER_STAGE)(functools.partial(_plan, self._program, in_place))
+        self._call = self._session.call if in_place else None
         self._is_shown = False
 
-    def prepare(self) -> Binding | None:
-        """Plan for the inputs' present shapes, and tell LiteRT about the outputs."""
+    def prepare(self) -> tuple[Any, list[int], bool]:
+        """Plan for the inputs' present shapes, and tell LiteRT about the outputs.
+
+        Returns the native call or None, the tensors that it takes and gives, and whether nothing is left to run.
+        """
         for tensor in self._inputs:
             if (found := type_name_of(tensor.type)) != (recorded := self._type_names[tensor.number]):
                 raise InvalidArgumentException(f"tensor {tensor.number} is {found}, and the model records {recorded}")
-        results, call = self._plan(*[tensor.shape for tensor in self._inputs])
+        results = self._program.prepare_outputs([tensor.shape for tensor in self._inputs])
         for tensor, result in zip(self._outputs, results, strict=True):
             if tensor.number not in self._variables:
                 self._declare(tensor, result)
         for tensor in self._unwritten:
             tensor.resize([0])
-        binding = self._bind(results, call)
+        outputs = [-1 if tensor.allocation == Allocation.PREPARED else tensor.number for tensor in self._outputs]
+        is_idle = max(outputs, default=-1) < 0 and not self._session.observer and not self._has_custom_operator
         if not self._is_shown:
             self._is_shown = True
-            self._show(binding)
-        return binding
+            planned = [planner.latest for planner in self._program.planners]
+            self._show(is_idle or bool(self._call and all(fitted.plan.table for fitted in planned if fitted)))
+        return self._call, [tensor.number for tensor in self._inputs] + outputs, is_idle
 
     def invoke(self) -> None:
         # A user's function could keep its arguments for longer than LiteRT's memory lasts.
@@ -95,9 +84,12 @@ class Partition:
                 results = self._session.run(inputs)
         else:
             results = self._session.run(inputs)
-        for tensor, result in zip(self._outputs, results, strict=True):
-            if tensor.allocation != Allocation.PREPARED:
-                write(tensor, result)
+        for index, result in enumerate(results):
+            self.deliver(index, result)
+
+    def deliver(self, index: int, result: Array) -> None:
+        if self._outputs[index].allocation != Allocation.PREPARED:
+            write(self._outputs[index], result)
 
     def _declare(self, tensor: Tensor, result: Value) -> None:
         tensor.type = C_TYPES.index(self._type_names[tensor.number])
@@ -113,34 +105,9 @@ class Partition:
         elif is_concrete(result.shape) and result.dtype != object:
             tensor.resize(result.shape)
 
-    def _bind(self, results: Sequence[Value], call: DirectCall | None) -> Binding | None:
-        pending = [index for index, tensor in enumerate(self._outputs) if tensor.allocation != Allocation.PREPARED]
-        if not pending and not self._session.observer and not self._has_custom_operator:
-            return Binding(None, [], {}, [])
-        if call is None:
-            return None
-        tensors = [self._inputs[position].number for position in call.inputs] + [-1] * call.runner.output_count
-        copies, sizes = [], {}
-        for index in pending:
-            source, number = call.outputs[index], self._outputs[index].number
-            if source is None:
-                return None
-            sizes[source] = results[index].nbytes
-            # A variable is also an input, which the kernels may read until the end.
-            if tensors[source] < 0 and number not in self._variables:
-                tensors[source] = number
-            else:
-                copies.append((source, number))
-        staging = {source: np.empty(sizes[source], np.uint8) for source, number in enumerate(tensors) if number < 0}
-        return Binding(call.runner, tensors, staging, copies)
-
-    def _show(self, binding: Binding | None) -> None:
+    def _show(self, is_native: bool) -> None:
         backends = ", ".join(dict.fromkeys(record.backend for record in self._program.placement() if record.backend))
-        log(LogSeverity.Info, f"{self._name} runs{backends and ' on '}{backends}, with{'out' * bool(binding)} Python")
+        log(LogSeverity.Info, f"{self._name} runs{backends and ' on '}{backends}, with{'out' * is_native} Python")
         if self._settings.dot_path:
             with open(self._settings.dot_path, "a", encoding="utf-8") as file:
                 Drawing(self._program).network.SerializeToDot(file)
-
-
-def _plan(program: Program, in_place: bool, *shapes: Shape) -> tuple[list[Value], DirectCall | None]:
-    return program.prepare_outputs(shapes), direct_call(program, shapes) if in_place else None

@@ -13,7 +13,7 @@ from armpy.value import Array, Value
 
 
 def _describe(op: OperatorView, x: Value, size: Array) -> ResizeDescriptor:
-    require(size.size == 2 and size.dtype.kind == "i", "the size must be two integers: a height and a width")
+    require(size.size == 2 and size.dtype.kind in "iO", "the size must be two integers: a height and a width")
     bilinear = op.code == "RESIZE_BILINEAR"
     return ResizeDescriptor(
         m_TargetHeight=size.item(0),

@@ -1,13 +1,34 @@
 """Operators that find where values are."""
 
-from armpy.layers.descriptor import Descriptor
-from armpy.layers.search import Bucketize, BucketizeDescriptor, TopK, TopKDescriptor, Unique, Where
-from armpy.tflite.translation import describes
+import numpy as np
+
+from armpy._kernels.sizes import maximum
+from armpy.layers.descriptor import Descriptor, LateDescriptor
+from armpy.layers.search import (
+    Bucketize,
+    BucketizeDescriptor,
+    CountNonZero,
+    TopK,
+    TopKDescriptor,
+    Unique,
+    Where,
+    WhereDescriptor,
+)
+from armpy.network.slots import IOutputSlot
+from armpy.tflite.translation import Translator, describes, translates
 from armpy.tflite.view import OperatorView
 from armpy.value import Array, Value
 
 
-@describes(Where, "WHERE")
+@translates("WHERE")
+def where(net: Translator, op: OperatorView) -> list[IOutputSlot]:
+    """The count comes first, so that the rest is planned as for any computed size."""
+    (condition,) = op.inputs
+    count = net.add(CountNonZero, Descriptor(), [condition], [Value((), np.int64)])
+    late = LateDescriptor(lambda inputs: WhereDescriptor(inputs[1].numbers.item()), reads=1)
+    return net.add(Where, late, [condition, *count], op.outputs)
+
+
 @describes(Unique, "UNIQUE")
 def without_options(op: OperatorView, x: Value) -> Descriptor:
     return Descriptor()
@@ -15,7 +36,7 @@ def without_options(op: OperatorView, x: Value) -> Descriptor:
 
 @describes(TopK, "TOPK_V2", reads=[1])
 def top_k(op: OperatorView, x: Value, k: Array) -> TopKDescriptor:
-    return TopKDescriptor(max(k.item(), 0))
+    return TopKDescriptor(maximum(k.item(), 0))
 
 
 @describes(Bucketize, "BUCKETIZE")

@@ -23,7 +23,7 @@ from armpy.value import Array, Value
 
 @describes(Reshape, "RESHAPE", reads=[1], any_type=[1])
 def reshape(op: OperatorView, x: Value, shape: Array | None = None) -> ReshapeDescriptor:
-    if shape is not None and shape.ndim == 1 and shape.dtype == "int32":
+    if shape is not None and shape.ndim == 1 and op.inputs[1] and op.inputs[1].value.dtype == "int32":
         return ReshapeDescriptor(shape.tolist())
     target = _listed(op, "new_shape")
     return ReshapeDescriptor([] if target == [0] else target)  # Old converters wrote a scalar's shape as [0].

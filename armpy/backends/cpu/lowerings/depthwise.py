@@ -8,30 +8,29 @@ from typing import Any
 
 import numpy as np
 
-from armpy._kernels.codes import Arithmetic
+from armpy._kernels.signatures.codes import Arithmetic
+from armpy._kernels.signatures.products import Depthwise
+from armpy._kernels.sizes import example, holds, maximum
+from armpy.backends.cpu.builder import Builder
 from armpy.backends.cpu.epilogue import Epilogue
-from armpy.backends.cpu.layout import Geometry
+from armpy.backends.cpu.formats import labelled
+from armpy.backends.cpu.geometry import Geometry
 from armpy.backends.cpu.lowering import Lowered, lowers, need
 from armpy.backends.cpu.lowerings import weighted
 from armpy.backends.cpu.lowerings.convolution import emit_convolution
-from armpy.backends.cpu.lowerings.movement import copy_step
+from armpy.backends.cpu.lowerings.movement import emit_copy
 from armpy.backends.cpu.lowerings.strips import emit_strips, fits_strips
 from armpy.backends.cpu.machine import Variant, load_variant, runnable_instruction_sets
-from armpy.backends.cpu.memory import round_up
-from armpy.backends.cpu.step import Rows, Step
-from armpy.backends.cpu.table import Builder
 from armpy.backends.strided import View, dense_strides, merged_copy
 from armpy.backends.weights import centered_filters, real_bias, real_filters
 from armpy.layers.convolution import Convolution2d, DepthwiseConvolution2d
 from armpy.network.graph import AnyLayer
-from armpy.value import Array, Shape, Value, divide_up, is_bytes, is_float32
+from armpy.value import Array, Shape, Value, divide_up, is_bytes, is_float32, round_up
 
-_SUMS_BYTES = 32 << 10
-_MANY_CHANNELS = 128  # more are cut into blocks, in preference to narrower strips
-_FLOAT_COLUMNS = 64
+_BUNDLE_VECTORS = 8
 _SCALED_SUM_LIMIT = 1 << 23  # signed bytes in pairs count 256 times
 _MOST_INTEGER_TAPS = _SCALED_SUM_LIMIT // (128 * 255)
-_ROWS_PER_LANE = {Arithmetic.FLOATS: 1, Arithmetic.PAIRS: 2, Arithmetic.QUADS: 4}
+_ROWS_PER_LANE = {Arithmetic.FMA_F32: 1, Arithmetic.DOT_I16: 2, Arithmetic.DOT_I8: 4}
 
 
 def _has_a_group_for_each_channel(layer: Convolution2d) -> bool:
@@ -54,8 +53,10 @@ def lower_depthwise(layer: AnyLayer) -> Lowered:
 def _is_better_in_groups(layer: Any) -> bool:
     """This kernel needs a copy of the input for each multiple, while the direct one leaves most lanes idle."""
     multiplier = layer.output_channels // layer.groups
-    copying = layer.input.size * (3 + multiplier * layer.input.dtype.itemsize / 8)
-    return multiplier >= 8 or (multiplier > 1 and copying > layer.output.size / multiplier * (layer.depth + 4))
+    if not 1 < multiplier < 8:
+        return bool(multiplier > 1)
+    copying = layer.input.size * (24 + multiplier * layer.input.dtype.itemsize)
+    return bool(copying > layer.output.size // multiplier * 8 * (layer.depth + 4))
 
 
 def _variant_for(channels: int, variant: Variant) -> Variant:
@@ -64,7 +65,7 @@ def _variant_for(channels: int, variant: Variant) -> Variant:
     return load_variant("avx2") if narrower else variant
 
 
-def _pack(builder: Builder, filters: Array, arithmetic: int, lanes: int) -> Array:
+def _pack(builder: Builder, filters: Array, arithmetic: Arithmetic, lanes: int) -> Array:
     """From [channel][row][tap] to [vector][group of rows][tap][lane][row of the group]."""
     channels, rows, taps = filters.shape
     together = _ROWS_PER_LANE[arithmetic]
@@ -73,13 +74,13 @@ def _pack(builder: Builder, filters: Array, arithmetic: int, lanes: int) -> Arra
     if len(whole) % lanes:
         whole = np.concatenate([whole[: len(whole) // lanes * lanes], whole[-lanes:]])
     ordered = whole.reshape(-1, lanes, whole.shape[1] // together, together, taps).transpose(0, 2, 4, 1, 3)
-    packed = builder.weights.take(whole.nbytes)
+    packed = builder.allocator.take(whole.nbytes)
     packed[: whole.nbytes].view(whole.dtype).reshape(ordered.shape)[...] = ordered
     return packed
 
 
 def _copy(builder: Builder, extents: Shape, target: View, source: View) -> None:
-    builder.add(copy_step(builder, merged_copy(extents, target, source))._replace(label="regroup"))
+    emit_copy(builder, merged_copy(extents, target, source), "regroup")
 
 
 def _repeated_channels(builder: Builder, layer: Any) -> Value:
@@ -96,11 +97,11 @@ def _repeated_channels(builder: Builder, layer: Any) -> Value:
 def _bundle_size(geometry: Geometry, channels: int, variant: Variant) -> int:
     """With few channels, this many neighbouring pixels pass for one pixel with many."""
     if channels >= variant.lanes:
-        slow = geometry.window.stride[1] == 1 and not _can_sweep(geometry, geometry.columns)
-        if not (slow and channels <= 2 * variant.lanes <= geometry.columns // 2):
+        slow = geometry.window.stride[1] == 1 and channels <= 2 * variant.lanes and not _can_sweep(geometry)
+        if not (slow and holds(2 * variant.lanes <= geometry.columns // 2)):
             return 1
-    span = (geometry.columns - 1) * geometry.window.stride[1] + 1
-    bundles = divide_up(span * channels, 8 * variant.lanes)
+    span = example((geometry.columns - 1) * geometry.window.stride[1] + 1)
+    bundles = divide_up(span * channels, _BUNDLE_VECTORS * variant.lanes)
     step = variant.lanes // math.gcd(variant.lanes, channels)
     return round_up(divide_up(span, bundles), step)
 
@@ -109,8 +110,8 @@ def _bundled(builder: Builder, source: Value, geometry: Geometry, channels: int,
     """The source with its rows padded, and the geometry of bundles, whose outputs are a single input pixel apart."""
     window, lines, size = geometry.window, geometry.images * geometry.height, source.dtype.itemsize
     bundles, left = (geometry.columns - 1) * window.stride[1] // bundle + 1, window.before[1]
-    width = max(bundles * bundle + window.span[1] - 1, left + geometry.width)
-    if width > geometry.width:
+    width = maximum(bundles * bundle + window.span[1] - 1, left + geometry.width)
+    if not holds(width == geometry.width):
         padded, run = source.like((lines, width, channels)), geometry.width * channels
         zero = source.like((1,), np.full(1, source.zero_point, source.dtype))
         _copy(builder, (padded.size,), View(padded, 0, (size,)), View(zero, 0, (0,)))
@@ -123,32 +124,27 @@ def _bundled(builder: Builder, source: Value, geometry: Geometry, channels: int,
 
 def _unbundle(builder: Builder, bundled: Value, target: Value, geometry: Geometry) -> None:
     extents, size = (geometry.images * geometry.rows, geometry.columns, target.shape[-1]), target.dtype.itemsize
-    strides = bundled.nbytes // extents[0], geometry.window.stride[1] * extents[2] * size, size
+    strides = math.prod(bundled.shape[1:]) * size, geometry.window.stride[1] * extents[2] * size, size
     _copy(builder, extents, View(target, 0, dense_strides(extents, size)), View(bundled, 0, strides))
 
 
-def _blocks(geometry: Geometry, channels: int, quantized: bool) -> int:
-    """Into how many blocks a row is cut. Integer sums wait in the first cache, so they take narrower ones."""
-    widest = max(_SUMS_BYTES // (4 * min(channels, _MANY_CHANNELS)), 8) if quantized else _FLOAT_COLUMNS
-    return max(round(geometry.columns / (widest * geometry.window.dilation[1])), 1)
-
-
-def _can_sweep(geometry: Geometry, columns: int) -> bool:
+def _can_sweep(geometry: Geometry) -> bool:
     """A sweep meets padding only in its first and last turns, and a strip must be long enough to have both."""
     window = geometry.window
     size, stride, dilation = window.size[1], window.stride[1], window.dilation[1]
     right = geometry.extent(1, geometry.columns) - window.before[1] - geometry.width
-    return (
+    return bool(
         window.size in ((3, 3), (5, 5))
         and (stride == 1 or (stride, dilation) == (2, 1))
-        and max(window.before[1], right) <= (size - 1) // 2 * dilation
-        and columns // dilation >= (size - 1) // stride + (size - 1) // 2 * (stride == 1)
+        and maximum(window.before[1], right) <= (size - 1) // 2 * dilation
+        and geometry.columns // dilation >= (size - 1) // stride + (size - 1) // 2 * (stride == 1)
     )
 
 
 def _emit(builder: Builder, epilogue: Epilogue) -> None:
     layer, target = epilogue.core, epilogue.output
-    geometry, source, channels = Geometry.of(layer), _repeated_channels(builder, layer), layer.output_channels
+    geometry, channels = Geometry.of(layer.input, layer.output, layer.window), layer.output_channels
+    source = _repeated_channels(builder, layer)
     if fits_strips(layer, geometry, builder.variant):
         emit_strips(builder, epilogue, source, geometry)
         return
@@ -157,8 +153,8 @@ def _emit(builder: Builder, epilogue: Epilogue) -> None:
         _convolve(builder, epilogue, source, target, geometry, 1)
         return
     source, wide = _bundled(builder, source, geometry, channels, bundle)
-    exact = wide.columns * bundle == geometry.columns
-    result = target if exact else target.like((wide.pixels, bundle, channels))
+    exact = holds(wide.columns * bundle == geometry.columns)
+    result = target if exact else target.like((wide.images * wide.rows, wide.columns, bundle, channels))
     _convolve(builder, epilogue, source, result, wide, bundle)
     if not exact:
         _unbundle(builder, result, target, geometry)
@@ -171,14 +167,13 @@ def _convolve(
     channels = layer.output_channels * bundle
     variant = _variant_for(channels, builder.variant)
     (size_y, size_x), signed = window.size, layer.input.dtype == np.int8
-    blocks = _blocks(geometry, channels, layer.is_quantized)
-    sweeps = bundle == 1 and channels >= variant.lanes and _can_sweep(geometry, geometry.columns // blocks)
+    sweeps = bundle == 1 and channels >= variant.lanes and _can_sweep(geometry)
     taps = size_x if sweeps else 1
     unscales = False
     if layer.is_quantized:
         filters = centered_filters(layer)
         quads = variant.exact_quads and not sweeps and filters.min() >= -128 and filters.max() <= 127
-        arithmetic = Arithmetic.QUADS if quads else Arithmetic.PAIRS
+        arithmetic = Arithmetic.DOT_I8 if quads else Arithmetic.DOT_I16
         zero = layer.input.zero_point + 128 * quads * (signed - variant.signed_quad_inputs)
         bias, scales = weighted.integer_bias(builder, layer, zero), layer.multipliers
         if signed and not quads:
@@ -186,7 +181,7 @@ def _convolve(
             bias, scales = (bias, scales) if unscales else (bias * 256, scales / 256)
     else:
         arithmetic, filters, bias, scales = (
-            Arithmetic.FLOATS,
+            Arithmetic.FMA_F32,
             real_filters(layer),
             real_bias(layer),
             None,
@@ -196,46 +191,27 @@ def _convolve(
         scales = None if scales is None else np.tile(scales, bundle)
     weights = builder.shared(
         layer.weights.stored,
-        ("depthwise", variant.name, arithmetic, taps, bundle, layer.weights.quantization),
+        ("depthwise", variant.name, arithmetic, taps if layer.is_quantized else 0, bundle, layer.weights.quantization),
         lambda: _pack(builder, filters.reshape(channels, -1, taps), arithmetic, variant.lanes),
     )
-    block_columns = divide_up(geometry.columns, blocks)
-    table_bytes = round_up(8 * (size_y if sweeps else block_columns * round_up(size_y * size_x, 4)))
-    if layer.is_quantized:
-        parts = divide_up(4 * block_columns * channels, 2 * _SUMS_BYTES if channels <= _MANY_CHANNELS else _SUMS_BYTES)
-        block_channels = round_up(divide_up(channels, parts), variant.vector_bytes)
-    else:
-        block_channels = channels
-    parameters = {
-        "finish": epilogue.finish(channels, builder.variant),
-        "arithmetic": arithmetic,
-        "signed_input": signed,
-        "unscales": unscales,
-        **geometry._asdict(),
-        "channels": channels,
-        "pixel_bytes": layer.output_channels * source.dtype.itemsize,
-        **dict(zip(("size_y", "size_x", "stride_y", "stride_x"), window.size + window.stride, strict=True)),
-        **dict(zip(("dilation_y", "dilation_x", "top", "left"), window.dilation + window.before, strict=True)),
-        "block_channels": block_channels,
-        "blocks": blocks,
-        "sweep": variant.depthwise.sweeper(arithmetic) if sweeps else 0,
-        "sums_offset": table_bytes,
-    }
-    padding = np.full(
-        (geometry.width if sweeps else 1) * channels + variant.lanes, layer.input.zero_point, layer.input.dtype
+    fields = weighted.weighted_fields(builder, epilogue, geometry._replace(channels=channels), bias, scales, channels)
+    fields["target"] = target
+    kernel = Depthwise(
+        **fields,
+        source=source,
+        weights=weights,
+        arithmetic=arithmetic,
+        signed_input=signed,
+        unscales=unscales,
+        sweeps=sweeps,
+        zero_point=layer.input.zero_point,
+        pixel_bytes=layer.output_channels * source.dtype.itemsize,
     )
-    by_rows = channels == layer.groups and (geometry.rows, geometry.columns) == layer.output.shape[1:3]
-    operands = weighted.finish_operands(builder, epilogue, builder.operand(source), weights, bias, scales)[1:]
     builder.add(
-        Step(
-            f"depthwise {size_y}x{size_x} {arithmetic.name.lower()}",
-            variant.depthwise.depthwise(parameters),
-            [builder.place(target), *operands, padding],
-            geometry.images * geometry.rows * blocks,
-            target.size / variant.lanes * (layer.depth + 6),
-            table_bytes + 4 * block_columns * (block_channels + variant.lanes) * layer.is_quantized,
-            multiply_adds=layer.output.size * layer.depth,
-            arithmetic=arithmetic,
-            rows=Rows.windowed(layer.output, layer.input, window) if by_rows and bundle == 1 else None,
-        )
+        labelled(f"depthwise {size_y}x{size_x}", arithmetic),
+        kernel,
+        rows=geometry.rows_of(source, target) if bundle == 1 else None,
+        multiply_adds=layer.output.size * layer.depth,
+        arithmetic=arithmetic,
+        variant=variant,
     )

@@ -9,15 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from armpy._kernels import integers
-from armpy._kernels.codes import Function, Operation
+from armpy._kernels.signatures import elementwise as kernels
+from armpy._kernels.signatures.codes import Function, Operation
+from armpy._kernels.signatures.common import Affine, Walk
+from armpy._kernels.signatures.fields import Kernel
+from armpy._kernels.sizes import holds, is_fixed
 from armpy.backends.cpu import formats
+from armpy.backends.cpu.builder import Builder, Fault
 from armpy.backends.cpu.epilogue import Epilogue, activation_function, bilinear, function
 from armpy.backends.cpu.formats import broadcast_walk
+from armpy.backends.cpu.geometry import aligned_rows
 from armpy.backends.cpu.lowering import Emitter, Lowered, lowers, need
 from armpy.backends.cpu.lowerings.movement import emit_identity
-from armpy.backends.cpu.step import Kernel, Rows, Step
-from armpy.backends.cpu.table import Builder
 from armpy.backends.simpler import in_float32
 from armpy.layers.activation import Activation
 from armpy.layers.conversion import Cast, Dequantize, Quantize
@@ -70,21 +73,18 @@ _COMPARISONS = {
     _C.Greater: (Operation.LESS, True),
     _C.GreaterOrEqual: (Operation.LESS_OR_EQUAL, True),
 }
+_DIVISIONS = (Operation.DIVIDE, Operation.FLOOR_DIVIDE, Operation.FLOOR_MODULO)
 _SHORT_ROW_BYTES = 256
 _LARGEST_REPEATED_CONSTANT = 1 << 16
 
 
-def _each_element(
-    label: str, values: Sequence[Value], cost: float, kernel: Callable[[Any], Kernel], fault: str = ""
-) -> Emitter:
-    """A step over the target, which is the first value. `cost` is in operations for each vector of elements."""
+def _each_element(label: str, kernel: Kernel, target: Value, *sources: Value) -> Emitter:
+    """The sources are the kernel's next operands after the target."""
 
     def emit(builder: Builder) -> None:
-        operands, size = [builder.operand(value) for value in values], values[0].size
-        work = cost * size / builder.variant.lanes
-        whole = {number: value for number, value in enumerate(values) if number and value.size == size}
-        rows = None if fault else Rows.aligned(values[0], whole)
-        builder.add(Step(label, kernel(builder.variant.elementwise), operands, size, work, fault=fault, rows=rows))
+        whole = {number: value for number, value in enumerate(sources, 1) if holds(value.size == target.size)}
+        rows = aligned_rows(target, whole[min(whole)], sum(1 << number for number in whole)) if whole else None
+        builder.add(label, kernel, rows=rows)
 
     return emit
 
@@ -94,7 +94,8 @@ def lower_lookup(layer: Lookup) -> Lowered:
     table = layer.table.view(np.uint8)
     if table.tobytes() == EVERY_BYTE.tobytes():
         return functools.partial(emit_identity, source=layer.input, target=layer.output)
-    return _each_element("table", [layer.output, layer.input], 5, lambda module: module.lookup(table))
+    kernel = kernels.Lookup(target=layer.output, source=layer.input, count=layer.output.size, table=table)
+    return _each_element("table", kernel, layer.output, layer.input)
 
 
 @lowers(Activation, Swish, ElementwiseUnary)
@@ -108,8 +109,8 @@ def lower_function(layer: Any) -> Lowered:
         parameters = function(_FUNCTIONS[layer.operation])
     else:
         parameters = activation_function(layer)
-    label = Function(parameters["function"]).name.lower()
-    return _each_element(label, [layer.output, layer.input], 8, lambda module: module.unary(parameters))
+    kernel = kernels.Unary(target=layer.output, source=layer.input, count=layer.output.size, activation=parameters)
+    return _each_element(parameters.function.name.lower(), kernel, layer.output, layer.input)
 
 
 def _emit_as_table(builder: Builder, layer: AnyLayer) -> None:
@@ -119,14 +120,17 @@ def _emit_as_table(builder: Builder, layer: AnyLayer) -> None:
     emitter(builder)
 
 
-def _long_walk(target: Value, sources: Sequence[Value]) -> tuple[list[Value], tuple[Any, ...]]:
+def _long_walk(target: Value, sources: Sequence[Value]) -> tuple[list[Value], Walk]:
     """The operands and their walk. A constant is repeated where that makes short rows longer."""
-    extents, strides = broadcast_walk(target.shape, [target, *sources])
+    plain = broadcast_walk(target.shape, [target, *sources])
+    extents, strides = plain.extents, plain.strides
     values, itemsize = [target, *sources], target.dtype.itemsize
-    for index in (1, 2):
+    for index in (1, 2) if is_fixed(extents[-2:]) else ():
         constant, other = values[index], strides[3 - index]
         short = extents[-1] * itemsize < _SHORT_ROW_BYTES and extents[-2] > 1
-        if not (short and constant.is_constant and other[-2] == other[-1] * extents[-1]):
+        if not (
+            short and constant.is_constant and holds(other[-2] == other[-1] * extents[-1]) and is_fixed(strides[index])
+        ):
             continue
         rows = extents[-2] if strides[index][-2] else max(n for n in range(1, 129) if extents[-2] % n == 0)
         split = (*extents[:-2], extents[-2] // rows, rows, extents[-1])
@@ -136,16 +140,14 @@ def _long_walk(target: Value, sources: Sequence[Value]) -> tuple[list[Value], tu
             repeated = np.lib.stride_tricks.as_strided(np.ascontiguousarray(constant.data), shape, steps[index]).copy()
             values[index] = constant.like(shape, repeated)
             steps[index] = formats.broadcast_strides(values[index], split)
-            return values, formats.padded_walk(*formats.merge_axes(split, steps))
-    return values, (extents, strides)
+            return values, formats.walk(*formats.merge_axes(split, steps))
+    return values, plain
 
 
-def _broadcasting(
-    label: str, target: Value, sources: Sequence[Value], cost: float, kernel: Callable[..., Kernel]
-) -> Emitter:
+def _broadcasting(label: str, target: Value, sources: Sequence[Value], kernel: Callable[..., Kernel]) -> Emitter:
     def emit(builder: Builder) -> None:
-        values, walk = _long_walk(target, sources)
-        _each_element(label, values, cost, lambda module: kernel(module, *walk))(builder)
+        (_, left, right), walk = _long_walk(target, sources)
+        _each_element(label, kernel(target=target, left=left, right=right, walk=walk), target, left, right)(builder)
 
     return emit
 
@@ -158,16 +160,18 @@ def lower_binary(fused: AnyLayer) -> Lowered:
     need(epilogue.only_clamps, "arithmetic takes only a clamp")
     if is_float32(target):
         need(operation in _ON_FLOATS, f"there is no float kernel for {operation.name}")
-        code, bounds = _ON_FLOATS[operation], (epilogue.low, epilogue.high)
-        return _broadcasting(label, target, layer.inputs, 3, lambda module, *walk: module.binary(code, *walk, *bounds))
+        kernel = functools.partial(
+            kernels.Binary, operation=_ON_FLOATS[operation], low=epilogue.low, high=epilogue.high
+        )
+        return _broadcasting(label, target, layer.inputs, kernel)
     if is_scaled(layer.input) and is_bytes(target) and operation in (_B.Add, _B.Sub, _B.Mul):
         form = bilinear(layer, layer.input, layer.inputs[1], epilogue.encoding)
-        return _broadcasting(label, target, layer.inputs, 6, lambda module, *walk: module.byte_binary(form, *walk))
+        return _broadcasting(label, target, layer.inputs, functools.partial(kernels.ByteBinary, form=form))
     need(layer is fused, "only floats and bytes take a clamp")
     same_steps = all(value.quantization == target.quantization for value in layer.inputs)
     if target.dtype.char in "bB" and same_steps and operation in (_B.Maximum, _B.Minimum):
         flip = (128 if target.dtype == np.uint8 else 0) ^ (255 if operation == _B.Minimum else 0)
-        return _broadcasting(label, target, layer.inputs, 1, lambda module, *walk: module.byte_extreme(flip, *walk))
+        return _broadcasting(label, target, layer.inputs, functools.partial(kernels.ByteExtreme, flip=flip))
     if is_scaled(layer.input):
         need(not layer.can_fail, "a quantized division has to check for zeros")
         return in_float32(layer, (0, 1))
@@ -180,13 +184,22 @@ def _is_plain_integer(value: Value) -> bool:
     return value.dtype.kind in "iub" and value.dtype != np.uint64
 
 
-def _on_integers(label: str, operation: int, target: Value, sources: Sequence[Value]) -> Emitter:
-    def kernel(_: object) -> Kernel:
-        walk = broadcast_walk(target.shape, [target, *sources])
-        made: Kernel = integers.integers(operation, *walk, sources[0].dtype, target.dtype)
-        return made
+def _on_integers(label: str, operation: Operation, target: Value, sources: Sequence[Value]) -> Emitter:
+    def emit(builder: Builder) -> None:
+        (left, right, *condition), dtype = sources, sources[0].dtype
+        kernel = kernels.IntegerBinary(
+            target=target,
+            left=left,
+            right=right,
+            condition=condition[0] if condition else None,
+            walk=broadcast_walk(target.shape, [target, *sources]),
+            operation=operation,
+            source_type=kernels.IntegerType(size=dtype.itemsize, is_signed=dtype.kind in "if", real=dtype.kind == "f"),
+            target_size=target.dtype.itemsize,
+        )
+        builder.add(label, kernel, fault=Fault("integer division by zero") if operation in _DIVISIONS else None)
 
-    return _each_element(label, [target, *sources], 60, kernel, fault="integer division by zero")
+    return emit
 
 
 @lowers(Comparison)
@@ -206,9 +219,11 @@ def lower_select(layer: Select) -> Lowered:
     return _on_integers("select", Operation.SELECT, layer.output, [*layer.inputs[1:], layer.input])
 
 
-def _conversion(source: Value, target: Value, zero: float, affine: dict[str, Any]) -> Emitter:
-    parameters = {"source": formats.element(source), "zero": zero, "target": affine}
-    return _each_element("convert", [target, source], 4, lambda module: module.conversion(parameters))
+def _conversion(source: Value, target: Value, zero: float, affine: Affine) -> Emitter:
+    kernel = kernels.Conversion(
+        target=target, source=source, count=target.size, element=formats.element(source), zero=zero, affine=affine
+    )
+    return _each_element("convert", kernel, target, source)
 
 
 @lowers(Quantize, Dequantize)

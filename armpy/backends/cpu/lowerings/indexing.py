@@ -6,12 +6,13 @@ import math
 
 import numpy as np
 
+from armpy._kernels.signatures import movement as kernels
+from armpy.backends.cpu.builder import Builder, Fault
 from armpy.backends.cpu.lowering import Lowered, emit, lowers, need
-from armpy.backends.cpu.lowerings.movement import copy_step
-from armpy.backends.cpu.step import Step
-from armpy.backends.cpu.table import Builder
+from armpy.backends.cpu.lowerings.movement import emit_copy
 from armpy.backends.simpler import gather_geometry
 from armpy.backends.strided import StridedCopy, View
+from armpy.layers.construction import SizeList, SizeListDescriptor
 from armpy.layers.conversion import NO_SATURATION, Cast
 from armpy.layers.elementwise import ElementwiseBinaryDescriptor, Subtraction
 from armpy.layers.gather import Gather, GatherNd
@@ -19,8 +20,8 @@ from armpy.layers.scatter import ScatterNd, ScatterNdFunction
 from armpy.value import Shape, Value
 
 
-def _out_of_range(bounds: Shape) -> str:
-    return f"an index is out of range for {list(bounds)}"
+def _out_of_range(bounds: Shape) -> Fault:
+    return Fault("an index is out of range for {}", bounds)
 
 
 def _check_indices(indices: Value) -> None:
@@ -36,24 +37,32 @@ def lower_gather(layer: Gather | GatherNd) -> Lowered:
 
     def emit_gather(builder: Builder) -> None:
         if slices:
-            kernel = builder.variant.movement.gather(outer, picks, bounds, target.nbytes // slices, indices.dtype)
-            operands = [builder.place(target), builder.operand(table), builder.operand(indices)]
-            builder.add(
-                Step("gather", kernel, operands, slices, 10 * slices + target.nbytes / 16, fault=_out_of_range(bounds))
+            kernel = kernels.Gather(
+                target=target,
+                source=table,
+                indices=indices,
+                batches=batches,
+                outer=outer,
+                picks=picks,
+                depth=len(bounds),
+                bounds=bounds,
+                slice_bytes=target.nbytes // slices,
+                index_bytes=indices.dtype.itemsize,
             )
+            builder.add("gather", kernel, fault=_out_of_range(bounds))
 
     return emit_gather
 
 
 def _check_shape(builder: Builder, given: Value, shape: Shape) -> None:
     """Fail unless a tensor holds this shape: the differences must be indices into a table of one element."""
-    differences, expected = Value(given.shape, given.dtype), Value.constant(np.array(shape, given.dtype))
+    differences, expected = given.like(), given.like()
+    emit(builder, SizeList(SizeListDescriptor(shape, given.shape), [], [expected]))
     emit(builder, Subtraction(ElementwiseBinaryDescriptor(), [given, expected], [differences]))
-    kernel, fault = (
-        builder.variant.movement.gather(1, given.size, (1,), 0, given.dtype),
-        f"the shape differs from the output's, {list(shape)}",
+    kernel = kernels.Gather(
+        indices=differences, picks=given.size, depth=1, bounds=[1], slice_bytes=0, index_bytes=given.dtype.itemsize
     )
-    builder.add(Step("check", kernel, [None, None, builder.place(differences)], given.size, given.size, fault=fault))
+    builder.add("check", kernel, fault=Fault("the shape differs from the output's, {}", shape))
 
 
 @lowers(ScatterNd)
@@ -76,12 +85,20 @@ def lower_scatter(layer: ScatterNd) -> Lowered:
         )
         if counts:
             emit(builder, Cast(NO_SATURATION, [updates], [added]))
-        builder.add(copy_step(builder, StridedCopy((table.size,), View(table, 0, (table.dtype.itemsize,)), start)))
-        kernel = builder.variant.movement.scatter(
-            picks, bounds, added.nbytes // picks, indices.dtype, table.dtype if adds else None
+        emit_copy(builder, StridedCopy((table.size,), View(table, 0, (table.dtype.itemsize,)), start))
+        kernel = kernels.Scatter(
+            target=table,
+            source=added,
+            indices=indices,
+            picks=picks,
+            depth=len(bounds),
+            bounds=bounds,
+            slice_bytes=added.nbytes // picks,
+            index_bytes=indices.dtype.itemsize,
+            element_bytes=table.dtype.itemsize * adds,
+            real=table.dtype.kind == "f",
         )
-        operands = [builder.place(table), builder.operand(added), builder.operand(indices)]
-        builder.add(Step("scatter", kernel, operands, 1, added.size, fault=_out_of_range(bounds)))
+        builder.add("scatter", kernel, fault=_out_of_range(bounds))
         if counts:
             emit(builder, Cast(NO_SATURATION, [table], [target]))
 

@@ -6,18 +6,18 @@ import functools
 
 import numpy as np
 
-from armpy._kernels import scalars
-from armpy.backends.cpu.formats import padded_walk
+from armpy._kernels.signatures.movement import Update
+from armpy._kernels.sizes import same
+from armpy.backends.cpu.formats import walk
 from armpy.backends.cpu.lowering import Lowered, lowers, need
 from armpy.backends.cpu.lowerings.movement import emit_move
 from armpy.backends.cpu.recipe import Recipe, floats
 from armpy.backends.strided import StridedCopy, View, dense_strides, merge_axes
 from armpy.layers.base import wrap_axis
-from armpy.layers.construction import OneHot
+from armpy.layers.construction import OneHot, Range, RangeDescriptor
 from armpy.layers.elementwise import BinaryOperation, Comparison, ComparisonDescriptor, Select, SelectDescriptor
 from armpy.layers.gather import EmbeddingLookup, Gather, GatherDescriptor
 from armpy.layers.scatter import DynamicUpdateSlice
-from armpy.value import Value
 
 
 @lowers(OneHot)
@@ -25,9 +25,14 @@ def lower_one_hot(layer: OneHot) -> Lowered:
     recipe, (indices, on, off), shape = Recipe(layer), layer.inputs, layer.output.shape
     axis = wrap_axis(layer.descriptor.m_Axis, len(shape))
     need(shape[axis] <= np.iinfo(indices.dtype).max, f"{indices.dtype} cannot count to the depth")
-    places = np.arange(shape[axis], dtype=indices.dtype).reshape(-1, *[1] * (len(shape) - axis - 1))
+    indices = recipe.cast(
+        recipe.viewed(indices, indices.shape, indices.dtype),
+        np.int64 if indices.dtype.itemsize < 4 or indices.dtype.kind == "u" else indices.dtype,
+    )
+    places = recipe.add(Range, RangeDescriptor(0, shape[axis], 1), like=indices)
+    places = recipe.viewed(places, (shape[axis], *[1] * (len(shape) - axis - 1)))
     indices = recipe.viewed(indices, (*shape[:axis], 1, *shape[axis + 1 :]), indices.dtype)
-    hot = recipe.add(Comparison, ComparisonDescriptor(), indices, Value.constant(places))
+    hot = recipe.add(Comparison, ComparisonDescriptor(), indices, places)
     chosen = recipe.add(Select, SelectDescriptor(), hot, recipe.viewed(on, ()), recipe.viewed(off, ()))
     return recipe.finish(chosen, layer.output)
 
@@ -59,8 +64,17 @@ def lower_update(layer: DynamicUpdateSlice) -> Lowered:
     if not update.size:
         return recipe
     extents, steps = merge_axes((*update.shape, size), [(*strides, 1), (*dense_strides(update.shape, size), 1)])
-    if steps[0][-1:] != (1,):  # single bytes that lie apart
+    if not same(steps[0][-1:], (1,)):  # single bytes that lie apart
         extents, steps = (*extents, 1), [(*each, 1) for each in steps]
     latest = [limit - extent for limit, extent in zip(target.shape, update.shape, strict=True)]
-    kernel = scalars.update(*padded_walk(extents, steps), latest, strides, start.dtype.itemsize)
-    return recipe.step("update", kernel, [target, update, start], update.nbytes, update.nbytes / 16)
+    kernel = Update(
+        target=target,
+        source=update,
+        start=start,
+        walk=walk(extents, steps),
+        rank=target.rank,
+        index_bytes=start.dtype.itemsize,
+        latest=latest,
+        strides=strides,
+    )
+    return recipe.step("update", kernel)

@@ -6,53 +6,48 @@ import functools
 import math
 from typing import Any
 
-from armpy.backends.cpu.formats import padded_walk
+from armpy._kernels.signatures.movement import Copy
+from armpy._kernels.sizes import example, same
+from armpy.backends.cpu.builder import Builder
+from armpy.backends.cpu.formats import walk
 from armpy.backends.cpu.lowering import Lowered, lowers
-from armpy.backends.cpu.step import Operand, Step
-from armpy.backends.cpu.table import Builder
-from armpy.backends.places import Place
+from armpy.backends.places import Buffer, Place
 from armpy.backends.simpler import plain_moves
 from armpy.backends.strided import StridedCopy, View, dense_strides, merged_copy, strided_copies, written_once
 from armpy.layers.base import Movement
 from armpy.layers.shape import Reshape
 from armpy.value import Value
 
-_LONGEST_ELEMENT = 256
 _SQUARE_BYTES = 16  # the side of what the kernel transposes at once
 
 
-def _at(builder: Builder, view: View) -> Operand:
+def _at(builder: Builder, view: View) -> Place:
     whole = builder.operand(view.value)
     assert whole is not None
-    return whole.moved(view.offset) if isinstance(whole, Place) else whole.reshape(-1)[view.offset // whole.itemsize :]
+    return whole.moved(view.offset) if isinstance(whole, Place) else Place(Buffer.holding(whole), view.offset)
 
 
-def copy_step(builder: Builder, move: StridedCopy) -> Step:
-    size, elements = move.target.value.dtype.itemsize, math.prod(move.extents)
-    extents, strides = move.extents, [move.target.strides, move.source.strides]
-    runs = extents and strides[0][-1] == strides[1][-1] == size
-    work = elements * (size / 16 + 6 / extents[-1] if runs else 2)
-    if runs and len(extents) > 2 and extents[-1] * size <= _LONGEST_ELEMENT:  # it moves faster as one
-        size, extents, strides = extents[-1] * size, extents[:-1], [steps[:-1] for steps in strides]
-    if size in strides[1][:-2] and strides[1][-1] != size:
-        # A transposition goes square by square if the source's dense axis comes next to last.
-        dense = strides[1].index(size)
-        if extents[-1] * size >= _SQUARE_BYTES or extents[dense] > extents[-2]:
-            order = [*range(dense), *range(dense + 1, len(extents) - 1), dense, -1]
-            extents, *strides = (tuple(each[axis] for axis in order) for each in (extents, *strides))
-    kernel = builder.variant.movement.copy(*padded_walk(extents, strides), size)
-    return Step("copy", kernel, [_at(builder, move.target), _at(builder, move.source)], math.prod(extents), work)
+def emit_copy(builder: Builder, move: StridedCopy, label: str = "copy") -> None:
+    extents, target, source = move
+    kernel = Copy(
+        target=_at(builder, target),
+        source=_at(builder, source),
+        walk=walk(extents, [target.strides, source.strides]),
+        element_bytes=target.value.dtype.itemsize,
+    )
+    builder.add(label, kernel)
 
 
 def _in_squares(move: StridedCopy) -> list[StridedCopy]:
     """If the target's last axis is too short for a square, first copy whole runs so that more axes join it."""
     extents, target, source = move
     size = target.value.dtype.itemsize
-    if size not in source.strides[:-2] or extents[-1] * size >= _SQUARE_BYTES:
+    steps, sizes = list(map(example, source.strides)), list(map(example, extents))
+    if size not in steps[:-2] or sizes[-1] * size >= _SQUARE_BYTES:
         return [move]
-    dense = source.strides.index(size)
-    sides = extents[dense], math.prod(extents[dense + 1 :])
-    if min(sides) * size < _SQUARE_BYTES or target.strides != dense_strides(extents, size):
+    dense = steps.index(size)
+    sides = sizes[dense], math.prod(sizes[dense + 1 :])
+    if min(sides) * size < _SQUARE_BYTES or not same(target.strides, dense_strides(extents, size)):
         return [move]
     runs = target.value.like((*extents[:dense], *extents[dense + 1 :], extents[dense]))
     *outer, last = dense_strides(runs.shape, size)
@@ -62,11 +57,13 @@ def _in_squares(move: StridedCopy) -> list[StridedCopy]:
 
 def emit_move(builder: Builder, move: StridedCopy, may_share: bool = True) -> None:
     target, source, size = move.target, move.source, move.target.value.dtype.itemsize
-    dense = may_share and target.strides == source.strides == (size,) * len(move.extents) and len(move.extents) <= 1
+    dense = (
+        may_share and len(move.extents) <= 1 and same(target.strides + source.strides, (size,) * 2 * len(move.extents))
+    )
     nbytes = size * math.prod(move.extents)
     if not (dense and builder.share_memory(target.value, target.offset, source.value, source.offset, nbytes)):
         for part in _in_squares(move):
-            builder.add(copy_step(builder, part))
+            emit_copy(builder, part)
 
 
 def emit_identity(builder: Builder, source: Value, target: Value) -> None:

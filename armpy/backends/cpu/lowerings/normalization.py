@@ -1,29 +1,30 @@
-"""Batch, instance and local-response normalization, attention and 16-bit softmax, from simpler layers."""
+"""Normalization of rows and, from simpler layers, of batches, instances and local responses."""
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
+from armpy._kernels.signatures import reductions as kernels
 from armpy.backends.cpu.lowering import Lowered, lowers, need
-from armpy.backends.cpu.lowerings.scalars import through_table
 from armpy.backends.cpu.lowerings.weighted import ZeroFilled
 from armpy.backends.cpu.recipe import Recipe, floats
+from armpy.backends.simpler import in_float32
 from armpy.layers.activation import ActivationFunction
-from armpy.layers.attention import Attention
 from armpy.layers.descriptor import DataLayout
 from armpy.layers.elementwise import BinaryOperation, UnaryOperation
-from armpy.layers.interpolation import interpolated
-from armpy.layers.matmul import BatchMatMul, BatchMatMulDescriptor, FullyConnected, FullyConnectedDescriptor
-from armpy.layers.normalization import BatchNormalization, InstanceNormalization, Normalization
+from armpy.layers.matmul import FullyConnected, FullyConnectedDescriptor
+from armpy.layers.normalization import BatchNormalization, InstanceNormalization, L2Normalization, Normalization
 from armpy.layers.pooling import PaddingMethod, Pooling2d, Pooling2dDescriptor, PoolingAlgorithm
 from armpy.layers.reduction import ReduceOperation
-from armpy.layers.softmax import INTERPOLATED_EXPONENT, INTERPOLATED_POWER, Softmax, SoftmaxDescriptor
-from armpy.network.graph import Graph
-from armpy.rewrites.fusion import fuse
-from armpy.value import Value
+from armpy.network.graph import AnyLayer
+from armpy.rewrites.fused import Standardization
+from armpy.value import Value, is_float32
 
 _A, _B, _U, _R = ActivationFunction, BinaryOperation, UnaryOperation, ReduceOperation
 _MOST_BANDED_CHANNELS = 1024
+_WIDEST_RADIUS = 64  # a wider window is cut down to the tensor
 
 
 @lowers(BatchNormalization)
@@ -50,7 +51,9 @@ def lower_instance_normalization(layer: InstanceNormalization) -> Lowered:
 
 def _window_sums(recipe: Recipe, layer: Normalization, squares: Value) -> tuple[Value, int]:
     """The sums of squares, and what they have been divided by."""
-    radius, channels = min(layer.descriptor.m_NormSize // 2, max(squares.shape)), squares.shape[-1]
+    radius, channels = layer.descriptor.m_NormSize // 2, squares.shape[-1]
+    if radius > _WIDEST_RADIUS:
+        radius = min(radius, max(squares.shape))
     if layer.axes == (squares.rank - 1,):  # a banded matrix, whose zeros the panels skip
         need(channels <= _MOST_BANDED_CHANNELS, f"there are more than {_MOST_BANDED_CHANNELS} channels")
         band = np.tri(channels, k=radius, dtype=np.float32) - np.tri(channels, k=-radius - 1, dtype=np.float32)
@@ -75,35 +78,25 @@ def lower_local_response(layer: Normalization) -> Lowered:
     return recipe.finish_real(recipe.binary(_B.Mul, x, factor), layer.output)
 
 
-@lowers(Attention)
-def lower_attention(layer: Attention) -> Lowered:
-    (queries, keys, values), mask, recipe = layer.inputs[:3], layer.optional_input(3), Recipe(layer)
-    (batch, length, heads, depth), (key_batch, positions, groups, _) = queries.shape, keys.shape
-    scale, cap = layer.descriptor.m_Scale, layer.descriptor.m_LogitCap
-    scale = depth**-0.5 if scale is None else scale
-
-    def by_head(x: Value, shape: tuple[int, ...]) -> Value:
-        return recipe.transposed(recipe.viewed(x, shape), (0, 2, 3, 1, 4))
-
-    queries = by_head(queries, (batch, length, groups, heads // groups, depth))
-    keys, values = (by_head(x, (key_batch, positions, groups, 1, depth)) for x in (keys, values))
-    grouped = recipe.add(BatchMatMul, BatchMatMulDescriptor(m_TransposeY=True), queries, keys)
-    logits = recipe.viewed(grouped, (batch, heads, length, positions))
-    logits = (
-        recipe.activated(_A.TanH, logits, cap, scale / cap) if cap else recipe.binary(_B.Mul, logits, floats(scale))
+def _normalization(layer: AnyLayer, centers: bool, epsilon: float, least: float) -> Lowered:
+    *rows, count = layer.input.shape
+    kernel = kernels.Normalization(
+        target=layer.output,
+        source=layer.input,
+        outer=math.prod(rows),
+        count=count,
+        centers=centers,
+        epsilon=epsilon,
+        least=least,
     )
-    weights = recipe.add(Softmax, SoftmaxDescriptor(), recipe.binary(_B.Add, logits, mask) if mask else logits)
-    attended = recipe.add(BatchMatMul, BatchMatMulDescriptor(), recipe.viewed(weights, grouped.shape), values)
-    recipe.finish(recipe.transposed(attended, (0, 3, 1, 2, 4)), layer.output)
-    return fuse(Graph([part for part in recipe if not callable(part)], layer.inputs, layer.outputs)).layers
+    return Recipe(layer).step("normalize", kernel)
 
 
-@lowers(Softmax, when=lambda layer: layer.descriptor.m_AsLiteRt and layer.input.dtype == np.int16)
-def lower_interpolated_softmax(layer: Softmax) -> Lowered:
-    recipe, axes = Recipe(layer), [layer.axis]
-    x = recipe.activated(_A.Linear, recipe.real(layer.input), layer.descriptor.m_Beta)
-    exponents = recipe.encoded(recipe.binary(_B.Sub, x, recipe.reduced(_R.Max, x, axes)), INTERPOLATED_EXPONENT)
-    powers = INTERPOLATED_POWER.like(x.shape)
-    through_table(recipe, exponents, powers, lambda every: interpolated(np.exp, exponents, powers, every))
-    real = recipe.real(powers)
-    return recipe.finish_real(recipe.binary(_B.Div, real, recipe.reduced(_R.Sum, real, axes)), layer.output)
+@lowers(Standardization)
+def lower_standardization(layer: Standardization) -> Lowered:
+    return _normalization(layer, True, layer.epsilon, -math.inf)
+
+
+@lowers(L2Normalization)
+def lower_l2_normalization(layer: L2Normalization) -> Lowered:
+    return _normalization(layer, False, 0, layer.descriptor.m_Eps) if is_float32(layer.input) else in_float32(layer)

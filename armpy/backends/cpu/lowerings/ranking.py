@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
 
-from armpy._kernels import detection, ranking
+from armpy._kernels.signatures.reductions import Detection, TopIndices
+from armpy._kernels.signatures.windows import PoolWithTaps, Unpool
+from armpy.backends.cpu.builder import Fault
 from armpy.backends.cpu.formats import element
 from armpy.backends.cpu.lowering import Lowered, lowers, need
 from armpy.backends.cpu.recipe import Recipe
@@ -25,8 +28,8 @@ def lower_top(layer: TopK) -> Lowered:
     need(source.dtype.char in "fbBhi", f"the kernel does not take {source.dtype}")
     width, count, real = source.shape[-1], layer.descriptor.m_K, is_float32(source)
     keys, found = source if real else recipe.cast(source, np.int32), Value(values.shape, np.int32)
-    kernel = ranking.top_indices({"width": width, "count": count, "real": real})
-    recipe.step("top", kernel, [found, keys], source.size // width, 6 * source.size, scratch=8 * count)
+    rows = math.prod(source.shape[:-1])
+    recipe.step("top", TopIndices(target=found, source=keys, outer=rows, count=width, kept=count, real=real))
     recipe.finish(recipe.add(Gather, GatherDescriptor(-1, source.rank - 1), source, found), values)
     return recipe.finish(recipe.cast(found, indices.dtype), indices)
 
@@ -37,21 +40,28 @@ def lower_detection(layer: DetectionPostProcess) -> Lowered:
     need(not d.m_UseRegularNms and d.m_MaxClassesPerDetection == 1, "the kernel ranks each box by its best class alone")
     need(is_float32(*layer.outputs) and d.m_MaxDetections, "the outputs must be float32, and not empty")
     need(anchors.shape[0] * d.m_MaxDetections <= _MOST_COMPARISONS, "so many boxes could not be interrupted")
-    parameters = {
-        "anchors": anchors.shape[0],
-        "encoding_width": encodings.shape[2],
-        "score_width": scores.shape[2],
-        "classes": d.m_NumClasses,
-        "most": d.m_MaxDetections,
-        "element": element(scores),
-        "zero": scores.zero_point,
-        "scale": scores.scale,
-        "least_score": d.m_NmsScoreThreshold,
-        "most_overlap": d.m_NmsIouThreshold,
-        "scales": [d.m_ScaleY, d.m_ScaleX, d.m_ScaleH, d.m_ScaleW],
-    }
-    operands = [*layer.outputs, recipe.real(encodings), scores, recipe.real(anchors)]
-    return recipe.step("detect", detection.detection(parameters), operands, 1, scores.size, 8 * anchors.shape[0])
+    boxes, classes, best_scores, detected = layer.outputs
+    kernel = Detection(
+        boxes=boxes,
+        classes=classes,
+        best_scores=best_scores,
+        detected=detected,
+        encodings=recipe.real(encodings),
+        scores=scores,
+        anchors=recipe.real(anchors),
+        anchor_count=anchors.shape[0],
+        encoding_width=encodings.shape[2],
+        score_width=scores.shape[2],
+        class_count=d.m_NumClasses,
+        most=d.m_MaxDetections,
+        element=element(scores),
+        zero=scores.zero_point,
+        scale=scores.scale,
+        least_score=d.m_NmsScoreThreshold,
+        most_overlap=d.m_NmsIouThreshold,
+        scales=[d.m_ScaleY, d.m_ScaleX, d.m_ScaleH, d.m_ScaleW],
+    )
+    return recipe.step("detect", kernel)
 
 
 def _tiling(layer: Any, pooled: Value) -> dict[str, int]:
@@ -73,14 +83,14 @@ def lower_pool_with_indices(layer: MaxPoolWithIndices) -> Lowered:
         if length != extent:  # repeat or drop the edges
             places = (np.arange(length) - max(length - extent, 0) // 2).clip(0, extent - 1)
             source = recipe.add(Gather, GatherDescriptor(axis), source, Value.constant(places))
-    kernel = ranking.pool_with_taps(tiling)
-    return recipe.step("pool with indices", kernel, [*layer.outputs, source], tiling["rows"], 2 * source.size)
+    return recipe.step(
+        "pool with indices", PoolWithTaps(target=layer.output, source=source, taps=layer.outputs[1], **tiling)
+    )
 
 
 @lowers(MaxUnpool)
 def lower_unpool(layer: MaxUnpool) -> Lowered:
-    tiling, operands = _tiling(layer, layer.input), [layer.output, *layer.inputs]
+    tiling = _tiling(layer, layer.input)
     fault = f"an index is out of range for a window of {tiling['size_y']} x {tiling['size_x']}"
-    return Recipe(layer).step(
-        "unpool", ranking.unpool(tiling), operands, tiling["rows"], layer.output.size, fault=fault
-    )
+    kernel = Unpool(target=layer.output, source=layer.input, taps=layer.inputs[1], **tiling)
+    return Recipe(layer).step("unpool", kernel, Fault(fault))

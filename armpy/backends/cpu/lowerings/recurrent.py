@@ -4,21 +4,21 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from armpy._kernels.codes import Arithmetic, Function
+from armpy._kernels.signatures import recurrent as kernels
+from armpy._kernels.signatures.codes import Arithmetic, Function
+from armpy._kernels.signatures.fields import ZEROS, Kernel
 from armpy.backends.cpu import panels
+from armpy.backends.cpu.builder import Builder
 from armpy.backends.cpu.epilogue import function
 from armpy.backends.cpu.lowering import Lowered, emit, lowers, need
-from armpy.backends.cpu.lowerings.movement import copy_step, emit_move
+from armpy.backends.cpu.lowerings.movement import emit_copy, emit_move
 from armpy.backends.cpu.lowerings.sums import LONGEST_BYTE_SUM, emit_sums
-from armpy.backends.cpu.memory import round_up
 from armpy.backends.cpu.recipe import Recipe, floats
-from armpy.backends.cpu.step import Operand, Step
-from armpy.backends.cpu.table import Builder
 from armpy.backends.strided import StridedCopy, View
 from armpy.fixed_point import quantize_multiplier
 from armpy.layers import lstm
@@ -32,11 +32,10 @@ from armpy.layers.recurrent import CellActivation, Recurrent, real_weights
 from armpy.layers.reduction import ReduceOperation
 from armpy.layers.rnn import Rnn, Svdf
 from armpy.quantization import Quantization
-from armpy.value import ABSENT, Array, Value, is_float32
+from armpy.value import ABSENT, Array, Value, is_float32, round_up
 
 _GATE_ORDER = FORGET, CELL, OUTPUT, INPUT
 _FEW_ROWS = 3
-_NO_MATRIX = {"multiply": 0, "panels": 0, "depth": 0, "columns": 0, "reach": 0}
 _C, _A = CellActivation, ActivationFunction
 # Each as a kernel's function and as a layer's, with the two parameters that both take.
 _ACTIVATIONS = {
@@ -89,9 +88,17 @@ def _stacked_matrices(matrices: Sequence[Value], pitch: int, integer: bool, keep
     return Value(stored.shape, np.float32, stored=stored)
 
 
-def _multiplier(real: float, extra_shift: int = 0) -> dict[str, int]:
+def _multiplier(real: float, extra_shift: int = 0) -> kernels.Multiplier:
     mantissa, shift = quantize_multiplier(real)
-    return {"mantissa": int(mantissa), "shift": int(shift) + extra_shift}
+    return kernels.Multiplier(mantissa=int(mantissa), shift=int(shift) + extra_shift)
+
+
+class _Packed(NamedTuple):
+    matrix: kernels.Matrix = ZEROS
+    weights: Array | None = None
+    panels: Array | None = None
+    offsets: Array | None = None
+    scales: Array | None = None
 
 
 class _Loop:
@@ -118,7 +125,7 @@ class _Loop:
         layer, matrices = self.layer, [gate.input_weights for gate in self.gates]
         bias = ABSENT if self.gates[0].norm_weights else Value.constant(self._vectors([g.bias for g in self.gates]))
         sums = Value((layer.steps * layer.batch, len(matrices) * self.pitch), np.float32)
-        if not self.integer and sums.shape[0] <= _FEW_ROWS and all(map(_has_row_scales, matrices)):
+        if not self.integer and all(map(_has_row_scales, matrices)) and sums.shape[0] <= _FEW_ROWS:
             self._multiply_rows(matrices, bias, sums)
             return sums
         weights = self._shared(
@@ -132,119 +139,138 @@ class _Loop:
 
     def _multiply_rows(self, matrices: Sequence[Value], bias: Value, sums: Value) -> None:
         """Few rows are bound by memory, so dynamic-range weights stay bytes, as the recurrent ones do."""
-        builder, (parameters, matrix) = self.builder, self._matrix(matrices)
-        start = bias.data if bias else np.zeros(sums.shape[1], np.float32)
-        operands = [builder.place(sums), builder.operand(self.layer.input), start, *matrix]
-        kernel, multiply_adds = builder.variant.cells.row_product(parameters), sums.size * self.layer.features
-        work, scratch = multiply_adds / builder.variant.lanes, 2 * self.layer.features
-        builder.add(
-            Step("product of rows", kernel, operands, sums.shape[0], work, scratch, multiply_adds=multiply_adds)
+        packed = self._matrix(matrices)
+        kernel = kernels.RowProduct(
+            target=sums,
+            source=self.layer.input,
+            bias=bias or np.zeros(sums.shape[1], np.float32),
+            weights=packed.weights,
+            weight_panels=packed.panels,
+            weight_offsets=packed.offsets,
+            weight_scales=packed.scales,
+            rows=sums.shape[0],
+            matrix=packed.matrix,
         )
+        self.builder.add("GEMV", kernel, multiply_adds=sums.size * self.layer.features)
 
-    def _pack(self, matrices: Sequence[Value]) -> tuple[dict[str, Any], list[Operand]]:
+    def _pack(self, matrices: Sequence[Value]) -> _Packed:
         variant = self.builder.variant
         stacked = _stacked_matrices(matrices, round_up(matrices[0].shape[0], variant.lanes), self.integer)
         assert stacked.stored is not None
-        by_type = {"f": Arithmetic.FLOATS, "e": Arithmetic.HALF_WEIGHTS, "b": Arithmetic.BYTE_WEIGHTS}
-        arithmetic, (columns, depth) = by_type.get(stacked.stored.dtype.char, Arithmetic.PAIRS), stacked.shape
+        by_type = {"f": Arithmetic.FMA_F32, "e": Arithmetic.FMA_F16_WEIGHTS, "b": Arithmetic.DOT_I16_I8_WEIGHTS}
+        arithmetic, (columns, depth) = by_type.get(stacked.stored.dtype.char, Arithmetic.DOT_I16), stacked.shape
         words = panels.as_words(stacked.stored[:, np.newaxis], arithmetic, variant)
-        table = panels.panel_table(panels.panel_widths(columns, 1, variant))
-        packed = panels.pack(words, table, 1, variant, self.builder.weights)
+        table = panels.panel_table(panels.panel_widths(columns, variant))
+        packed = panels.pack(words, table, 1, variant, self.builder.allocator)
         scales, reach = None, 0
         if stacked.quantization and not self.integer:
             heaviest = int(np.abs(stacked.stored, dtype=np.int16).sum(1).max())
             scales, reach = stacked.quantization.scales, min((1 << 31) // (heaviest + 1) - 1, 32766)
-        parameters = {"multiply": variant.tiles.multiplier(arithmetic), "panels": len(table), "reach": reach}
-        return parameters | {"depth": depth, "columns": columns}, [packed.weights, table, 4 * packed.steps, scales]
+        matrix = kernels.Matrix(arithmetic=arithmetic, panels=len(table), depth=depth, columns=columns, reach=reach)
+        return _Packed(matrix, packed.weights, table, 4 * packed.steps, scales)
 
-    def _matrix(self, matrices: Sequence[Value]) -> tuple[dict[str, Any], list[Operand]]:
-        return self._shared(matrices, "row", lambda: self._pack(matrices)) if matrices[0] else (_NO_MATRIX, [None] * 4)
+    def _matrix(self, matrices: Sequence[Value]) -> _Packed:
+        return self._shared(matrices, "row", lambda: self._pack(matrices)) if matrices[0] else _Packed()
 
-    def _sequence(self) -> dict[str, int]:
+    def _order(self) -> kernels.Order:
         layer = self.layer
         step_rows, batch_rows = (layer.batch, 1) if layer.time_major else (1, layer.steps)
-        return {
-            "steps": layer.steps,
-            "first_row": (layer.steps - 1) * step_rows * layer.backwards,
-            "step_rows": -step_rows if layer.backwards else step_rows,
-            "batch_rows": batch_rows,
-            "gates": len(self.gates),
-            "units": self.units,
-            "pitch": self.pitch,
-            "outputs": self.outputs,
-        }
+        return kernels.Order(
+            batch=layer.batch,
+            steps=layer.steps,
+            first_row=(layer.steps - 1) * step_rows * layer.backwards,
+            step_rows=-step_rows if layer.backwards else step_rows,
+            batch_rows=batch_rows,
+            gates=len(self.gates),
+            units=self.units,
+            pitch=self.pitch,
+            outputs=self.outputs,
+        )
 
     def emit(
         self,
-        kernel: Any,
-        parameters: dict[str, Any],
+        cell: Callable[..., Kernel],
         targets: Sequence[Value],
         states: Sequence[Value],
         projection: tuple[Value, Value] = (ABSENT, ABSENT),
-        tables: Sequence[Array] = (),
     ) -> None:
         """The targets are the result and the last states. States come as the output state, then the cell's."""
-        builder, layer, gates, normalizes = self.builder, self.layer, self.gates, bool(self.gates[0].norm_weights)
-        recurrent, recurrent_operands = self._matrix([gate.recurrent_weights for gate in gates])
-        projecting, projection_operands = self._matrix(projection[:1])
-        operands = [
-            *map(builder.operand, (*targets, self._input_sums(), *states)),
-            *recurrent_operands,
-            *projection_operands,
-            self._vectors(projection[1:], self.stride),
-            self._vectors([gate.peephole_weights for gate in gates]) if gates[0].peephole_weights else None,
-            self._vectors([gate.norm_weights for gate in gates]) if normalizes else None,
-            self._vectors([gate.bias for gate in gates]) if normalizes else None,
-            *tables,
-        ]
-        parameters.update(sequence=self._sequence(), recurrent=recurrent, projection=projecting, stride=self.stride)
+        layer, gates, normalizes = self.layer, self.gates, bool(self.gates[0].norm_weights)
+        recurrent, projecting = self._matrix([gate.recurrent_weights for gate in gates]), self._matrix(projection[:1])
+        kernel = cell(
+            result=targets[0],
+            last_output=targets[1],
+            last_cell=targets[2],
+            input_sums=self._input_sums(),
+            first_output=states[0],
+            first_cell=states[1],
+            recurrent=recurrent.matrix,
+            recurrent_weights=recurrent.weights,
+            recurrent_panels=recurrent.panels,
+            recurrent_offsets=recurrent.offsets,
+            recurrent_scales=recurrent.scales,
+            projection=projecting.matrix,
+            projection_weights=projecting.weights,
+            projection_panels=projecting.panels,
+            projection_offsets=projecting.offsets,
+            projection_scales=projecting.scales,
+            projection_bias=self._vectors(projection[1:], self.stride),
+            peephole_weights=self._vectors([gate.peephole_weights for gate in gates])
+            if gates[0].peephole_weights
+            else None,
+            norm_weights=self._vectors([gate.norm_weights for gate in gates]) if normalizes else None,
+            norm_bias=self._vectors([gate.bias for gate in gates]) if normalizes else None,
+            sequence=self._order(),
+            stride=self.stride,
+        )
         multiply_adds = layer.steps * layer.batch * self.units * self.outputs * (len(gates) + bool(projection[0]))
-        work = 2 * multiply_adds / builder.variant.lanes + 20 * layer.steps * layer.batch * self.units
-        step = Step("recurrent loop", kernel(parameters), operands, layer.batch, work, 32 * self.stride)
-        builder.add(step._replace(multiply_adds=multiply_adds))
+        self.builder.add("recurrent loop", kernel, multiply_adds=multiply_adds)
 
 
-def _cell_parameters(activation: int, cell_limit: float = 0, output_limit: float = 0) -> dict[str, Any]:
+def _float_cell(activation: int, cell_limit: float = 0, output_limit: float = 0) -> Callable[..., Kernel]:
     code, _, a, b = _activation(activation)
-    return {
-        "activation": function(code, a, b),
-        "cell_limit": cell_limit or math.inf,
-        "output_limit": output_limit or math.inf,
-    }
+    return functools.partial(
+        kernels.Cell,
+        activation=function(code, a, b),
+        cell_limit=cell_limit or math.inf,
+        output_limit=output_limit or math.inf,
+    )
 
 
-def _integer_parameters(cell: IntegerCell) -> tuple[dict[str, Any], list[Array]]:
-    """The kernel's parameters and its tables."""
+def _integer_cell(cell: IntegerCell) -> Callable[..., Kernel]:
     basic, gates = isinstance(cell, Uint8Cell), []
     for number in _GATE_ORDER:
         number = number if number in cell.scales else FORGET
         norm_scale = cell.weights.gates[number].norm_weights.scale
-        gate: dict[str, Any] = {name: _multiplier(scale) for name, scale in cell.scales[number]._asdict().items()}
+        scales = {name: _multiplier(scale) for name, scale in cell.scales[number]._asdict().items()}
         least_variance = max(1, int(product_over(10000, norm_scale, 1)))
-        gates.append(gate | {"norm": _multiplier(norm_scale, 12), "least_variance": least_variance})
+        gates.append(kernels.Gate(**scales, norm=_multiplier(norm_scale, 12), least_variance=least_variance))
     bits = 15 + cell.cell_exponent
     table_bits = 3 if basic else min(max(bits, 0), MOST_TANH_BITS)
-    parameters = {
-        "gates": gates,
-        "basic": basic,
-        "cell_exponent": cell.cell_exponent,
-        "tanh_shift": bits - table_bits,
-        "cell_limit": cell.cell_limit or 1 << 15,
-        "output_limit": cell.projection_limit or 1 << 7,
-        "hidden_zero": cell.hidden[1],
-        "output_zero": cell.output_state.zero_point - 128 * basic,
-        "hidden": _multiplier(cell.hidden_multiplier),
-        "projected": _multiplier(cell.projection_multiplier),
-    }
-    return parameters, [logistic_table(), tanh_table(3), tanh_table(table_bits)]
+    return functools.partial(
+        kernels.IntegerCell,
+        gates=gates,
+        basic=basic,
+        cell_exponent=cell.cell_exponent,
+        tanh_shift=bits - table_bits,
+        cell_limit=cell.cell_limit or 1 << 15,
+        output_limit=cell.projection_limit or 1 << 7,
+        hidden_zero=cell.hidden[1],
+        output_zero=cell.output_state.zero_point - 128 * basic,
+        hidden=_multiplier(cell.hidden_multiplier),
+        projected=_multiplier(cell.projection_multiplier),
+        logistic=logistic_table(),
+        gate_tanh=tanh_table(3),
+        state_tanh=tanh_table(table_bits),
+    )
 
 
 def _emit_lstm(builder: Builder, layer: lstm.AnyLstm[Any]) -> None:
     weights, options, roles, size = layer.weights, layer.options, layer.outputs_by_role, layer.output_size
     gates = [weights.gates[number] for number in _GATE_ORDER if number in weights.gates]
-    cell, tables = layer.cell(), list[Array]()
+    cell = layer.cell()
     if isinstance(cell, IntegerCell):
-        kernel, (parameters, tables) = builder.variant.integer_cells.lstm, _integer_parameters(cell)
+        kernel = _integer_cell(cell)
         if options.m_ShortPeephole:
             gates = [
                 gate._replace(peephole_weights=Value.constant(gate.peephole_weights.data[:size]))
@@ -253,16 +279,13 @@ def _emit_lstm(builder: Builder, layer: lstm.AnyLstm[Any]) -> None:
                 for gate in gates
             ]
     else:
-        kernel = builder.variant.cells.cell
-        parameters = _cell_parameters(
-            options.m_ActivationFunc, options.m_ClippingThresCell, options.m_ClippingThresProj
-        )
+        kernel = _float_cell(options.m_ActivationFunc, options.m_ClippingThresCell, options.m_ClippingThresProj)
     result = roles.get(lstm.RESULT) or roles[lstm.OUTPUT_STATE].like()
     targets, states = (result, roles[lstm.OUTPUT_STATE], roles[lstm.CELL_STATE]), (layer.output_state, layer.cell_state)
     projection = weights.projection_weights, weights.projection_bias
-    _Loop(builder, layer, gates, size).emit(kernel, parameters, targets, states, projection, tables)
+    _Loop(builder, layer, gates, size).emit(kernel, targets, states, projection)
     if scratch := roles.get(lstm.SCRATCH):
-        builder.add(copy_step(builder, StridedCopy((scratch.size,), View(scratch, 0, (4,)), View(floats(0), 0, (0,)))))
+        emit_copy(builder, StridedCopy((scratch.size,), View(scratch, 0, (4,)), View(floats(0), 0, (0,))))
 
 
 @lowers(lstm.AnyLstm)
@@ -280,9 +303,9 @@ def lower_rnn(layer: Rnn) -> Lowered:
     (_, state, *weights), (last, result) = layer.inputs, layer.outputs
     _check_weights(weights, layer.units)
     need(is_float32(layer.input, state), "the only float type is float32")
-    parameters, gate = _cell_parameters(layer.descriptor.m_ActivationFunc), Gate._make([*weights, ABSENT, ABSENT])
+    cell, gate = _float_cell(layer.descriptor.m_ActivationFunc), Gate._make([*weights, ABSENT, ABSENT])
     return lambda builder: _Loop(builder, layer, [gate], layer.units).emit(
-        builder.variant.cells.cell, parameters, (result, last, ABSENT), (state, ABSENT)
+        cell, (result, last, ABSENT), (state, ABSENT)
     )
 
 
@@ -290,19 +313,22 @@ def _emit_integer_svdf(builder: Builder, layer: Svdf) -> None:
     (filters, memory), (batch, units) = layer.time_weights.shape, layer.result.shape
     sums = Value((batch, filters), np.int32)
     product = FullyConnected(FullyConnectedDescriptor(False, True), [layer.input, layer.feature_weights], [sums])
-    parameters = {"units": units, "rank": filters // units, "memory": memory, "zero": layer.result.zero_point}
-    rescaling = {"features": _multiplier(layer.feature_multiplier), "time": _multiplier(layer.time_multiplier)}
-    bias = layer.bias or Value.constant(np.zeros(units, np.int32))
-    tensors = (
-        layer.result,
-        layer.output,
-        emit_sums(builder, product, layer.input),
-        layer.state,
-        layer.time_weights,
-        bias,
+    kernel = kernels.Svdf(
+        result=layer.result,
+        new_state=layer.output,
+        feature_sums=emit_sums(builder, product, layer.input),
+        old_state=layer.state,
+        time_weights=layer.time_weights,
+        bias=layer.bias or np.zeros(units, np.int32),
+        batch=batch,
+        units=units,
+        rank=filters // units,
+        memory=memory,
+        features=_multiplier(layer.feature_multiplier),
+        time=_multiplier(layer.time_multiplier),
+        zero=layer.result.zero_point,
     )
-    kernel = builder.variant.integer_cells.svdf(parameters | rescaling)
-    builder.add(Step("svdf", kernel, list(map(builder.operand, tensors)), batch, layer.state.size, 4 * filters))
+    builder.add("SVDF", kernel)
 
 
 @lowers(Svdf)

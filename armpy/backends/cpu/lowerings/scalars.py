@@ -5,17 +5,17 @@ from __future__ import annotations
 import copy
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
-from armpy._kernels import scalars
+from armpy._kernels.signatures.codes import ScalarFunction, ScalarOperation
+from armpy._kernels.signatures.elementwise import Int16Lookup, ScalarBinary, ScalarUnary
+from armpy._kernels.signatures.reductions import IntegerReduction, RunningSums
+from armpy.backends.cpu.builder import Builder
 from armpy.backends.cpu.formats import broadcast_walk
 from armpy.backends.cpu.lowering import Lowered, lowers, need
 from armpy.backends.cpu.lowerings.reductions import FOLDS
 from armpy.backends.cpu.recipe import Recipe, floats
-from armpy.backends.cpu.step import Step
-from armpy.backends.cpu.table import Builder
 from armpy.backends.simpler import reduction_passes
 from armpy.layers.activation import Activation, ActivationFunction
 from armpy.layers.base import Layer, Movement
@@ -41,19 +41,24 @@ from armpy.rewrites.fused import Composite, WithEpilogue
 from armpy.value import Array, Value, is_float32, is_scaled
 
 _U, _B, _A, _R = UnaryOperation, BinaryOperation, ActivationFunction, ReduceOperation
-_UNARY = {_U.Round: scalars.Unary.ROUND, _U.Sign: scalars.Unary.SIGN}
+_UNARY = {_U.Round: ScalarFunction.ROUND, _U.Sign: ScalarFunction.SIGN}
 _BINARY = {
-    _B.Power: scalars.Binary.POWER,
-    _B.Atan2: scalars.Binary.ATAN2,
-    _B.FloorDiv: scalars.Binary.FLOOR_QUOTIENT,
-    _B.FloorMod: scalars.Binary.FLOOR_REMAINDER,
+    _B.Power: ScalarOperation.POWER,
+    _B.Atan2: ScalarOperation.ATAN2,
+    _B.FloorDiv: ScalarOperation.FLOOR_QUOTIENT,
+    _B.FloorMod: ScalarOperation.FLOOR_REMAINDER,
 }
 _ROOTS = {0.5: _U.Sqrt, -0.5: _U.Rsqrt}
 
 
-def _mapped(recipe: Recipe, function: Any, source: Value, target: Value, limits: Any = None) -> Recipe:
-    operands, label = [target, source], function.name.lower()
-    return recipe.step(label, scalars.unary(function, limits), operands, target.size, 4 * target.size)
+def _mapped(recipe: Recipe, function: ScalarFunction, source: Value, target: Value) -> Recipe:
+    kernel = ScalarUnary(target=target, source=source, count=target.size, function=function)
+    if function == ScalarFunction.TO_INTEGER:
+        limits = np.iinfo(target.dtype)
+        kernel = kernel.replace(
+            target_bytes=target.dtype.itemsize, low=limits.min, limit=limits.max + 1, highest=limits.max
+        )
+    return recipe.step(function.name.lower(), kernel)
 
 
 def _zero(like: Value) -> Value:
@@ -73,15 +78,15 @@ def _changes_a_float(layer: AnyLayer) -> bool:
 def lower_float_cast(layer: AnyLayer) -> Lowered:
     recipe, source, target = Recipe(layer), layer.input, layer.output
     if source.dtype == np.float16 and is_float32(target):
-        return _mapped(recipe, scalars.Unary.FROM_HALF, source, target)
+        return _mapped(recipe, ScalarFunction.FROM_HALF, source, target)
     real = recipe.cast(source, np.float32)
     if target.dtype == np.float16:
-        return _mapped(recipe, scalars.Unary.TO_HALF, real, target)
+        return _mapped(recipe, ScalarFunction.TO_HALF, real, target)
     if target.dtype == np.bool_:
         differs = recipe.add(Comparison, ComparisonDescriptor(ComparisonOperation.NotEqual), real, floats(0))
         return recipe.finish(differs, target)
     need(target.dtype.kind in "iu" and target.dtype != np.uint64, f"there is no kernel that casts to {target.dtype}")
-    return _mapped(recipe, scalars.Unary.TO_INTEGER, real, target, np.iinfo(target.dtype))
+    return _mapped(recipe, ScalarFunction.TO_INTEGER, real, target)
 
 
 def _computes_in_float16(layer: AnyLayer) -> bool:
@@ -109,9 +114,9 @@ def lower_float16(layer: AnyLayer) -> Lowered:
 
 
 @lowers(Cast, when=lambda layer: layer.input.dtype in (np.int64, np.uint32, np.uint16) and is_float32(layer.output))
-def lower_wide_integer_cast(layer: Cast) -> Lowered:
+def lower_large_integer_cast(layer: Cast) -> Lowered:
     recipe = Recipe(layer)
-    return _mapped(recipe, scalars.Unary.FROM_INT64, recipe.cast(layer.input, np.int64), layer.output)
+    return _mapped(recipe, ScalarFunction.FROM_INT64, recipe.cast(layer.input, np.int64), layer.output)
 
 
 @lowers(Bitcast)
@@ -140,7 +145,7 @@ def lower_rounding(layer: ElementwiseUnary) -> Lowered:
 def lower_complex_part(layer: ElementwiseUnary) -> Lowered:
     recipe, size = Recipe(layer), layer.input.size
     if layer.operation == _U.Abs:
-        return _mapped(recipe, scalars.Unary.COMPLEX_ABS, layer.input, layer.output)
+        return _mapped(recipe, ScalarFunction.COMPLEX_ABS, layer.input, layer.output)
     pairs, descriptor = (
         recipe.viewed(layer.input, (size, 2), np.float32),
         SliceDescriptor((0, int(layer.operation == _U.Imag)), (size, 1)),
@@ -174,13 +179,9 @@ def lower_library_function(layer: ElementwiseBinary) -> Lowered:
         return recipe.finish(
             square if exponent == 2 else recipe.binary(_B.Mul, square, x if exponent == 3 else square), target
         )
-    values, function = [target, x, y], _BINARY[layer.operation]
+    function, walk = _BINARY[layer.operation], broadcast_walk(target.shape, [target, x, y])
     return recipe.step(
-        function.name.lower(),
-        scalars.binary(function, *broadcast_walk(target.shape, values)),
-        values,
-        target.size,
-        40 * target.size,
+        function.name.lower(), ScalarBinary(target=target, left=x, right=y, walk=walk, function=function)
     )
 
 
@@ -189,8 +190,7 @@ def through_table(recipe: Recipe, source: Value, target: Value, function: Callab
 
     def emit(builder: Builder) -> None:
         table = np.ascontiguousarray(function(np.arange(1 << 16, dtype=np.uint16).view(np.int16)), np.int16)
-        operands = [builder.place(target), builder.operand(source), table]
-        builder.add(Step("wide table", builder.variant.wide.lookup(), operands, target.size, 4 * target.size))
+        builder.add("table int16", Int16Lookup(target=target, source=source, lookup_table=table, count=target.size))
 
     recipe.append(emit)
     return recipe
@@ -205,7 +205,7 @@ def _is_approximated(layer: Activation | ElementwiseUnary) -> bool:
 
 
 @lowers(Activation, ElementwiseUnary, when=_is_approximated)
-def lower_as_wide_table(layer: AnyLayer) -> Lowered:
+def lower_as_int16_table(layer: AnyLayer) -> Lowered:
     """The table comes from the reference, which follows LiteRT's interpolation."""
     return through_table(Recipe(layer), layer.input, layer.output, lambda every: layer.compute([every])[0])
 
@@ -230,10 +230,16 @@ def lower_integer_reduction(layer: Reduce) -> Lowered:
     recipe, source = Recipe(layer), layer.input
     for count, inner in reduction_passes(source.shape, layer.axes):
         result = source.like((source.size // count,))
-        kernel = scalars.integer_fold(
-            {"count": count, "inner": inner, "fold": FOLDS[layer.operation], "wide": source.dtype == np.int64}
+        kernel = IntegerReduction(
+            target=result,
+            source=source,
+            outer=result.size // inner,
+            count=count,
+            inner=inner,
+            fold=FOLDS[layer.operation],
+            is_int64=source.dtype == np.int64,
         )
-        recipe.step("reduce integers", kernel, [result, source], result.size, 4 * source.size)
+        recipe.step("reduce integers", kernel)
         source = result
     return recipe.finish(source, layer.output)
 
@@ -243,14 +249,14 @@ def lower_running_sums(layer: CumulativeSum) -> Lowered:
     d, source = layer.descriptor, layer.input
     need(source.dtype.char in "fi" and not source.quantization, "the kernel takes float32 and int32")
     count, inner = source.shape[layer.axis], math.prod(source.shape[layer.axis + 1 :])
-    parameters = {
-        "count": count,
-        "inner": inner,
-        "real": is_float32(source),
-        "exclusive": d.m_Exclusive,
-        "reverse": d.m_Reverse,
-    }
-    operands = [layer.output, source]
-    return Recipe(layer).step(
-        "running sums", scalars.running_sums(parameters), operands, source.size // count, 8 * source.size
+    kernel = RunningSums(
+        target=layer.output,
+        source=source,
+        outer=math.prod(source.shape[: layer.axis]),
+        count=count,
+        inner=inner,
+        real=is_float32(source),
+        exclusive=d.m_Exclusive,
+        reverse=d.m_Reverse,
     )
+    return Recipe(layer).step("running sums", kernel)

@@ -7,20 +7,22 @@ from typing import Any
 
 import numpy as np
 
-from armpy._kernels.codes import Arithmetic
+from armpy._kernels.signatures.codes import Arithmetic
+from armpy._kernels.signatures.products import DepthwiseStrips
+from armpy._kernels.sizes import example, is_fixed, minimum
+from armpy.backends.cpu.builder import Builder
 from armpy.backends.cpu.epilogue import Epilogue
-from armpy.backends.cpu.layout import Geometry
+from armpy.backends.cpu.formats import labelled
+from armpy.backends.cpu.geometry import Geometry
 from armpy.backends.cpu.lowerings import weighted
 from armpy.backends.cpu.machine import Variant
-from armpy.backends.cpu.memory import round_up
-from armpy.backends.cpu.step import Rows, Step
-from armpy.backends.cpu.table import Builder
 from armpy.backends.weights import centered_filters
-from armpy.value import Array, Value, divide_up
+from armpy.value import Array, Value, divide_up, round_up
 
-_BAND_ROWS = 32
+_USUAL_COLUMNS = 8  # to choose a bundle for, where they are symbolic
 _MOST_PHASES = 24  # of a bundle of several pixels
 _PHASE_COST = 0.3  # fetching one more phase's weights, in strips
+_MANY_VECTORS = 2  # of channels, with which a bundle of one pixel wastes little
 _WIDEST = 5
 
 
@@ -30,12 +32,19 @@ def fits_strips(layer: Any, geometry: Geometry, variant: Variant) -> bool:
         return False
     if window.stride[0] > 2 or window.stride[0] > 1 < window.dilation[0]:
         return False
-    if min(geometry.columns, geometry.width) * channels < variant.vector_bytes:
+    if minimum(geometry.columns, geometry.width) * channels < variant.vector_bytes:
         return False
-    bundle = _bundle(geometry.columns, channels, window.stride[1], variant.vector_bytes)
-    if _overreach(geometry, channels, bundle, variant) > geometry.width * channels:
+    bundle = _bundle_for(geometry, channels, variant)
+    if bundle > geometry.columns or _overreach(geometry, channels, bundle, variant) > geometry.width * channels:
         return False
     return int(centered_filters(layer).max()) < 255  # two rounds of bytes reach 254
+
+
+def _bundle_for(geometry: Geometry, channels: int, variant: Variant) -> int:
+    columns = geometry.columns if is_fixed(geometry.columns) else min(example(geometry.columns), _USUAL_COLUMNS)
+    if not is_fixed(geometry.columns) and channels >= _MANY_VECTORS * variant.vector_bytes:
+        return 1
+    return _bundle(columns, channels, geometry.window.stride[1], variant.vector_bytes)
 
 
 @functools.lru_cache(256)
@@ -80,59 +89,37 @@ def _pack(builder: Builder, layer: Any, zero: int, bundle: int) -> tuple[Array, 
     words[0], words[1].view(np.float32)[:] = weighted.integer_bias(builder, layer, zero), layer.multipliers
     words[2:] = quads.reshape(-1, channels)
     by_phase = words.take(_lane_channels(channels, bundle, builder.variant.lanes), 1).transpose(1, 0, 2)
-    packed = builder.weights.take(by_phase.nbytes)[: by_phase.nbytes].view(np.int32).reshape(by_phase.shape)
+    packed = builder.allocator.take(by_phase.nbytes)[: by_phase.nbytes].view(np.int32).reshape(by_phase.shape)
     packed[...] = by_phase
     return packed, np.asarray(packed[:, 2 + quads[0].size // channels :].any((1, 2)))
-
-
-def _inside(geometry: Geometry, tap: int) -> tuple[int, int]:
-    """The range of output columns for which a tap is not in the padding."""
-    window = geometry.window
-    start = window.before[1] - tap * window.dilation[1]
-    return divide_up(start, window.stride[1]), divide_up(start + geometry.width, window.stride[1])
 
 
 def emit_strips(builder: Builder, epilogue: Epilogue, source: Value, geometry: Geometry) -> None:
     layer, window, variant = epilogue.core, geometry.window, builder.variant
     channels, size, signed = layer.output_channels, window.size[0], source.dtype == np.int8
     shift = 128 * (signed - variant.signed_quad_inputs)
-    bundle = _bundle(geometry.columns, channels, window.stride[1], variant.vector_bytes)
-    overreach, row_bytes = _overreach(geometry, channels, bundle, variant), geometry.width * channels
-    packed, second_rounds = _pack(builder, layer, source.zero_point + shift, bundle)
-    lines_bytes = round_up(8 * (_BAND_ROWS * window.stride[0] + size))
-    parameters = {
-        "finish": epilogue.finish(channels, variant),
-        "sweep": variant.strips.sweeper(size, window.stride[0]),
-        "flip": abs(shift),
-        "padding": source.zero_point + shift,
-        **geometry._asdict(),
-        "channels": channels,
-        **dict(zip(("size", "stride_y", "stride_x"), (size, *window.stride), strict=True)),
-        **dict(zip(("dilation_y", "dilation_x", "top", "left"), window.dilation + window.before, strict=True)),
-        "inside": [[column * channels for column in _inside(geometry, tap)] for tap in range(_WIDEST)],
-        "bundle": bundle,
-        "phases": len(packed),
-        "phase_bytes": packed[0].nbytes,
-        "band_rows": _BAND_ROWS * window.dilation[0],
-        "overreach": overreach,
-        "copies_offset": lines_bytes,
-    }
-    operands = [
-        *(builder.place(epilogue.output), builder.operand(source), builder.operand(epilogue.residual), packed),
-        *(None, None, epilogue.table, np.full(row_bytes + 2 * overreach, source.zero_point, source.dtype)),
-        second_rounds,
-    ]
-    by_rows = source is layer.input and (geometry.rows, geometry.columns) == layer.output.shape[1:3]
+    bundle, zero = _bundle_for(geometry, channels, variant), source.zero_point + shift
+    key = "strips", layer.weights.quantization, id(layer.bias.stored), zero, bundle, source.scale, layer.output.scale
+    (packed, second_rounds), _ = builder.shared(
+        layer.weights.stored, key, lambda: (_pack(builder, layer, zero, bundle), layer.bias.stored)
+    )
+    kernel = DepthwiseStrips(
+        **weighted.weighted_fields(builder, epilogue, geometry._replace(channels=channels), None, None, channels),
+        source=source,
+        weights=packed,
+        second_rounds=second_rounds,
+        zero_point=source.zero_point,
+        flip=abs(shift),
+        padding=zero,
+        bundle=bundle,
+        phases=len(packed),
+        phase_bytes=packed[0].nbytes,
+        overreach=_overreach(geometry, channels, bundle, variant),
+    )
     builder.add(
-        Step(
-            f"depthwise {size}x{size} strips",
-            variant.strips.strips(parameters),
-            operands,
-            geometry.images * geometry.rows,
-            layer.output.size / variant.lanes * (layer.depth / 2 + 3),
-            lines_bytes + (2 * (row_bytes + overreach) if overreach else 0),
-            multiply_adds=layer.output.size * layer.depth,
-            arithmetic=Arithmetic.QUADS,
-            rows=Rows.windowed(layer.output, layer.input, window) if by_rows else None,
-        )
+        labelled(f"depthwise {size}x{size}", Arithmetic.DOT_I8) + " strips",
+        kernel,
+        rows=geometry.rows_of(source, layer.output),
+        multiply_adds=layer.output.size * layer.depth,
+        arithmetic=Arithmetic.DOT_I8,
     )

@@ -8,16 +8,18 @@ from typing import Any
 
 import numpy as np
 
+from armpy._kernels.signatures.elementwise import ByteType, ExactAddition
+from armpy._kernels.signatures.products import Int16Depthwise, Rescaling
+from armpy._kernels.sizes import is_fixed
+from armpy.backends.cpu.builder import Builder
 from armpy.backends.cpu.epilogue import Epilogue, padded
-from armpy.backends.cpu.layout import Geometry
+from armpy.backends.cpu.geometry import Geometry
 from armpy.backends.cpu.lowering import Lowered, lowers, need
 from armpy.backends.cpu.lowerings import weighted
 from armpy.backends.cpu.lowerings.convolution import emit_convolution
-from armpy.backends.cpu.lowerings.matmul import emit_product, in_place_product, is_thin
-from armpy.backends.cpu.lowerings.movement import copy_step
+from armpy.backends.cpu.lowerings.matmul import emit_product, emit_thin_product, is_thin
+from armpy.backends.cpu.lowerings.movement import emit_copy
 from armpy.backends.cpu.recipe import Recipe
-from armpy.backends.cpu.step import Step
-from armpy.backends.cpu.table import Builder
 from armpy.backends.matrices import matrix_views
 from armpy.backends.strided import StridedCopy, View
 from armpy.backends.weights import centered_filters
@@ -50,10 +52,20 @@ def _emit_rescaling(builder: Builder, target: Value, sums: Value, high: Value, b
     terms = [
         np.tile(np.broadcast_to(term, len(multipliers)).astype(np.float64), copies) for term in (bias, multipliers)
     ]
-    parameters = {"period": len(terms[0]), "target_bytes": target.dtype.itemsize, "zero": target.zero_point}
-    kernel = builder.variant.wide.rescaling(parameters | {"low": limits.min, "high": limits.max})
-    operands = [builder.place(target), builder.operand(sums), builder.operand(high), *terms]
-    builder.add(Step("rescale", kernel, operands, target.size, 16 * target.size / builder.variant.lanes))
+    kernel = Rescaling(
+        target=target,
+        source=sums,
+        high_sums=high,
+        bias=terms[0],
+        multipliers=terms[1],
+        count=target.size,
+        period=len(terms[0]),
+        target_bytes=target.dtype.itemsize,
+        zero=target.zero_point,
+        low=limits.min,
+        high=limits.max,
+    )
+    builder.add("rescale", kernel)
 
 
 def _constant_bias(layer: Any) -> Array:
@@ -72,20 +84,17 @@ def _byte_of(builder: Builder, source: Value, high: bool) -> Value:
     part = Value(source.shape, np.int8 if high else np.uint8, Quantization(1))
     whole = Value((2 * source.size,), part.dtype)
     builder.share_memory(whole, 0, source, 0, source.nbytes)
-    builder.add(copy_step(builder, StridedCopy((source.size,), View(part, 0, (1,)), View(whole, int(high), (2,)))))
+    emit_copy(builder, StridedCopy((source.size,), View(part, 0, (1,)), View(whole, int(high), (2,))))
     return part
 
 
 def _depthwise_sums(builder: Builder, layer: Any) -> Value:
-    geometry, variant, sums = Geometry.of(layer), builder.variant, Value(layer.output.shape, np.int32)
-    window = geometry.window
-    names = "size_y", "size_x", "stride_y", "stride_x", "dilation_y", "dilation_x", "top", "left"
-    parameters = dict(zip(names, window.size + window.stride + window.dilation + window.before, strict=True))
+    geometry, sums = Geometry.of(layer.input, layer.output, layer.window), Value(layer.output.shape, np.int32)
     taps = centered_filters(layer).reshape(geometry.channels, -1).T.astype(np.uint16).ravel()
-    operands = [builder.place(sums), builder.operand(layer.input), padded(taps, np.int32, variant)]
-    kernel, multiply_adds = variant.wide.depthwise(parameters | geometry._asdict()), sums.size * layer.depth
-    rows, work = geometry.images * geometry.rows, 4 * multiply_adds / variant.lanes
-    builder.add(Step("depthwise 16-bit", kernel, operands, rows, work, multiply_adds=multiply_adds))
+    kernel = Int16Depthwise(
+        target=sums, source=layer.input, weights=padded(taps, np.int32, builder.variant), **geometry.fields
+    )
+    builder.add("depthwise int16", kernel, multiply_adds=sums.size * layer.depth)
     return sums
 
 
@@ -94,7 +103,7 @@ def _is_light(layer: Any) -> bool:
     return bool(weighted.column_sums(magnitudes).max() <= _HEAVIEST_FILTER)
 
 
-def _emit_wide(builder: Builder, layer: Any) -> None:
+def _emit_int16_result(builder: Builder, layer: Any) -> None:
     source, high, key = layer.input, ABSENT, ("light", layer.type, layer.output_axis, layer.weights.quantization)
     if is_bytes(source):
         sums = emit_sums(builder, layer, source)
@@ -107,19 +116,19 @@ def _emit_wide(builder: Builder, layer: Any) -> None:
     _emit_rescaling(builder, layer.output, sums, high, _constant_bias(layer), _multipliers(layer))
 
 
-def _is_wide(layer: Any) -> bool:
+def _is_int16_result(layer: Any) -> bool:
     return bool(layer.output.dtype == np.int16 and layer.weights.is_constant)
 
 
-@lowers(Convolution2d, DepthwiseConvolution2d, FullyConnected, when=_is_wide)
-def lower_wide(layer: Any) -> Lowered:
+@lowers(Convolution2d, DepthwiseConvolution2d, FullyConnected, when=_is_int16_result)
+def lower_int16_result(layer: Any) -> Lowered:
     need(layer.bias.is_constant and not layer.input.is_constant, "the bias must be constant, and the input not")
     need(is_bytes(layer.weights), "16-bit weights have no kernel")
     need(is_bytes(layer.input) or not layer.input.zero_point, "a 16-bit input must have zero point 0")
     need(layer.depth <= LONGEST_BYTE_SUM, f"a sum of more than {LONGEST_BYTE_SUM} products could overflow 32 bits")
     if not isinstance(layer, FullyConnected):
         weighted.check_window(layer)
-    return functools.partial(_emit_wide, layer=layer)
+    return functools.partial(_emit_int16_result, layer=layer)
 
 
 def _pairs(recipe: Recipe, operand: Value, depth_last: bool) -> Value:
@@ -128,14 +137,24 @@ def _pairs(recipe: Recipe, operand: Value, depth_last: bool) -> Value:
         operand = recipe.transposed(operand, [*range(operand.rank - 2), operand.rank - 1, operand.rank - 2])
     unscaled = Value(operand.shape, operand.dtype, Quantization(1, operand.zero_point))
     wide = recipe.finish(operand, unscaled).encoded(unscaled, Value((), np.int16, Quantization(1)))
-    if wide.shape[-1] % 2:
-        wide = recipe.add(Pad, PadDescriptor([(0, 0)] * (wide.rank - 1) + [(0, 1)]), wide)
+    if not is_fixed(odd := wide.shape[-1] % 2) or odd:
+        wide = recipe.add(Pad, PadDescriptor([(0, 0)] * (wide.rank - 1) + [(0, odd)]), wide)
     return recipe.viewed(wide, (*wide.shape[:-1], wide.shape[-1] // 2), np.int32)
+
+
+def _distinct_multipliers(layer: Any) -> Array:
+    """A single one where that will do, since the number of columns may be symbolic."""
+    if layer.weights.quantization.per_tensor and not (layer.bias and layer.bias.is_constant):
+        return np.array([layer.weights.scale * layer.input.scale / layer.output.scale])
+    return np.asarray(layer.multipliers)
 
 
 def _byte_product(recipe: Recipe, layer: Any, x: Value, x_depth_last: bool, y_depth_last: bool) -> Recipe:
     need(layer.depth <= LONGEST_BYTE_SUM, f"a sum of more than {LONGEST_BYTE_SUM} products could overflow 32 bits")
-    need((layer.weight_zero_points == layer.weights.zero_point).all(), "the weights have several zero points")
+    need(
+        (layer.weights.quantization.zero_points == layer.weights.zero_point).all(),
+        "the weights have several zero points",
+    )
     sums = Value(
         layer.output.shape if isinstance(layer, BatchMatMul) else (layer.rows, layer.output_channels), np.int32
     )
@@ -143,7 +162,7 @@ def _byte_product(recipe: Recipe, layer: Any, x: Value, x_depth_last: bool, y_de
     direct = BatchMatMul(descriptor, [x, layer.weights], [sums], layer.name)
     views = matrix_views(direct, [])
     if x.dtype == layer.weights.dtype and is_thin(direct, *views[:2]):
-        recipe.append(lambda builder: builder.add(in_place_product(builder, direct, *views)))
+        recipe.append(lambda builder: emit_thin_product(builder, direct, *views))
     else:
         operands = [_pairs(recipe, x, x_depth_last), _pairs(recipe, layer.weights, y_depth_last)]
         product = BatchMatMul(BatchMatMulDescriptor(m_TransposeY=True), operands, [sums], layer.name)
@@ -152,7 +171,9 @@ def _byte_product(recipe: Recipe, layer: Any, x: Value, x_depth_last: bool, y_de
         need(layer.bias.dtype == np.int32, "a computed bias must be int32")
         sums = recipe.binary(BinaryOperation.Add, sums, recipe.viewed(layer.bias, (layer.bias.size,), np.int32))
     recipe.append(
-        lambda builder: _emit_rescaling(builder, layer.output, sums, ABSENT, _constant_bias(layer), layer.multipliers)
+        lambda builder: _emit_rescaling(
+            builder, layer.output, sums, ABSENT, _constant_bias(layer), _distinct_multipliers(layer)
+        )
     )
     return recipe
 
@@ -189,8 +210,9 @@ def lower_computed_weights(layer: FullyConnected) -> Lowered:
 
 def _is_short_addition(layer: ElementwiseBinary) -> bool:
     first, second, target = *layer.inputs, layer.output
-    short = is_bytes(target) and is_scaled(target) and first.size == second.size == target.size <= _SHORT_ADDITION
-    return short and layer.operation == BinaryOperation.Add and max(first.scale, second.scale) < 4096 * target.scale
+    adds = is_bytes(target) and is_scaled(target) and layer.operation == BinaryOperation.Add
+    short = adds and target.size <= _SHORT_ADDITION and first.size == second.size == target.size
+    return bool(short and max(first.scale, second.scale) < 4096 * target.scale)
 
 
 @lowers(ElementwiseBinary, when=_is_short_addition)
@@ -200,14 +222,19 @@ def lower_short_addition(layer: ElementwiseBinary) -> Lowered:
     On so few elements the exact sum costs next to nothing.
     """
     need(not isinstance(layer, WithEpilogue), "the exact sum has no epilogue")
-    values = layer.output, *layer.inputs
-    parameters: dict[str, float] = {}
-    for name, value in zip(("target", "first", "second"), values, strict=True):
-        flip = 128 * (value.dtype == np.int8)
-        parameters |= {f"{name}_scale": value.scale, f"{name}_zero": value.zero_point + flip, f"{name}_flip": flip}
+    target, (left, right) = layer.output, layer.inputs
+    kernel = ExactAddition(
+        target=target,
+        left=left,
+        right=right,
+        count=target.size,
+        target_type=_byte_type(target),
+        left_type=_byte_type(left),
+        right_type=_byte_type(right),
+    )
+    return Recipe(layer).step("add", kernel)
 
-    def emit(builder: Builder) -> None:
-        kernel, size = builder.variant.wide.addition(parameters), layer.output.size
-        builder.add(Step("add", kernel, list(map(builder.operand, values)), size, 4 * size))
 
-    return emit
+def _byte_type(value: Value) -> ByteType:
+    flip = 128 * (value.dtype == np.int8)
+    return ByteType(scale=value.scale, zero=value.zero_point + flip, flip=flip)

@@ -9,11 +9,13 @@ from __future__ import annotations
 import functools
 import itertools
 import math
+import operator
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
+from armpy._kernels.sizes import is_fixed, maximum, minimum
 from armpy.backends.cpu.lowering import Lowered, lowers, need
 from armpy.backends.cpu.lowerings import weighted
 from armpy.backends.cpu.lowerings.movement import emit_move
@@ -64,13 +66,17 @@ def _phase_weights(recipe: Recipe, layer: Any, size: Shape, axes: Shape) -> Valu
 
 def _stretches(start: int, count: int, stride: int) -> Iterator[tuple[int, int, int, int, int]]:
     """Cover `count` interleaved elements from `start` on: (first output, position, phase, positions, phases)."""
-    done = 0
-    while done < count:
-        position, phase = divmod(start + done, stride)
-        positions = 1 if phase else max((count - done) // stride, 1)
-        phases = min(stride - phase, count - done)
-        yield done, position, phase, positions, phases
-        done += positions * phases
+    position, phase = divmod(start, stride)
+    head = minimum(-phase % stride, count)
+    whole, tail = divmod(count - head, stride)
+    body = position + (phase > 0)
+    for stretch in (
+        (0, position, phase, 1, head),
+        (head, body, 0, whole, stride),
+        (count - tail, body + whole, 0, 1, tail),
+    ):
+        if not is_fixed(elements := stretch[3] * stretch[4]) or elements:
+            yield stretch
 
 
 def _interleave(recipe: Recipe, phased: Value, target: Value, starts: Shape, stride: Shape) -> None:
@@ -80,9 +86,9 @@ def _interleave(recipe: Recipe, phased: Value, target: Value, starts: Shape, str
     to = outer, *[pitch * step for pitch, step in zip(pitches, stride, strict=True)], *pitches, itemsize
     for stretches in itertools.product(*map(_stretches, starts, extent, stride)):
         outputs, position, phase, positions, phases = zip(*stretches, strict=True)
-        source = View(phased, int(np.dot(position + phase, origin[1 : 2 * rank + 1])), origin)
+        source = View(phased, sum(map(operator.mul, position + phase, origin[1 : 2 * rank + 1])), origin)
         move = merged_copy(
-            (batch, *positions, *phases, channels), View(target, int(np.dot(outputs, pitches)), to), source
+            (batch, *positions, *phases, channels), View(target, sum(map(operator.mul, outputs, pitches)), to), source
         )
         recipe.append(functools.partial(emit_move, move=move))
 
@@ -98,9 +104,9 @@ def lower_transposed(fused: AnyLayer) -> Lowered:
     fields, starts = {"m_BiasEnabled": bool(layer.bias), "m_DataLayout": layer.descriptor.m_DataLayout}, []
     for axis in range(rank):
         stride, before = window.stride[axis], window.before[axis]
-        first, last = min(before // stride, size[axis] - 1), (layer.output.shape[axis + 1] - 1 + before) // stride
+        first, last = minimum(before // stride, size[axis] - 1), (layer.output.shape[axis + 1] - 1 + before) // stride
         fields[BEFORE_FIELDS[axis - rank]] = size[axis] - 1 - first
-        fields[AFTER_FIELDS[axis - rank]] = max(last + 1 - layer.input.shape[axis + 1], 0)
+        fields[AFTER_FIELDS[axis - rank]] = maximum(last + 1 - layer.input.shape[axis + 1], 0)
         starts.append(before - first * stride)
     kind, descriptor = (
         (Convolution2d, Convolution2dDescriptor) if rank == 2 else (Convolution3d, Convolution3dDescriptor)

@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
 
 from armpy._kernels import packing
+from armpy._kernels.signatures.products import PlainFilters
+from armpy._kernels.sizes import maximum
+from armpy.backends.cpu.builder import Builder
 from armpy.backends.cpu.epilogue import Epilogue, padded, repeating
-from armpy.backends.cpu.layout import Geometry
+from armpy.backends.cpu.geometry import Geometry
 from armpy.backends.cpu.lowering import need
-from armpy.backends.cpu.step import Operand, Rows
-from armpy.backends.cpu.table import Builder
 from armpy.backends.weights import LONGEST_EXACT_SUM, centered_filters, real_bias, real_filters
 from armpy.value import Array, Value, is_bytes, is_float32
 
 _LARGEST_ORDINARY_WEIGHT = 1 << 15
 _WIDEST_PADDING = 1 << 12
-_PIXELS_WORTH_A_THREAD = 20
+FARTHEST_OFFSET = 1 << 30  # of an input from its window's start, in tables of 32 bits
 
 
 class ZeroFilled(Value):
@@ -30,8 +32,8 @@ def is_zero_filled(layer: Any) -> bool:
     return isinstance(layer.weights, ZeroFilled) and not layer.is_quantized
 
 
-def plain_shape(layer: Any, runs: int) -> dict[str, int]:
-    return {"runs": runs, "run": layer.depth // runs, "zero_filled": is_zero_filled(layer)}
+def plain_shape(layer: Any, runs: int) -> PlainFilters:
+    return PlainFilters(runs=runs, run=layer.depth // runs, zero_filled=is_zero_filled(layer))
 
 
 def plain_filters(builder: Builder, layer: Any) -> Array:
@@ -71,7 +73,10 @@ def check_weighted(layer: Any) -> None:
 
 def check_window(layer: Any) -> None:
     window = layer.window
-    need(max(window.span + window.stride + window.before + window.after) <= _WIDEST_PADDING, "the window is too large")
+    widest = maximum(*window.span, *window.stride, *window.before, *window.after)
+    need(widest <= _WIDEST_PADDING, "the window is too large")
+    row_bytes = math.prod(layer.input.shape[-2:]) * layer.input.dtype.itemsize
+    need((window.span[-2] - 1) * row_bytes < FARTHEST_OFFSET, "a window's rows lie more than 1 GiB apart")
 
 
 def column_sums(filters: Array) -> Array:
@@ -96,30 +101,15 @@ def column_terms(builder: Builder, layer: Any, zero: int) -> tuple[Array, Array 
     return (integer_bias(builder, layer, zero), layer.multipliers) if layer.is_quantized else (real_bias(layer), None)
 
 
-def finish_operands(
-    builder: Builder, epilogue: Epilogue, source: Operand, weights: Operand, bias: Array, scales: Array | None
-) -> list[Operand]:
-    """The operands that every kernel with an epilogue starts with."""
-    return [
-        builder.place(epilogue.output),
-        source,
-        builder.operand(epilogue.residual),
-        weights,
-        padded(bias, np.float32 if bias.dtype.kind == "f" else np.int32, builder.variant),
-        None if scales is None else repeating(scales, builder.variant),
-        epilogue.table,
-    ]
-
-
-def panel_shares(builder: Builder, work: float, pixels: int, panels: int, weight_bytes: int) -> int:
-    """Threads share out the pixels or, where those are too few to pay for fetching all the weights, the panels."""
-    threads, fewest = builder.threads_for(work), _PIXELS_WORTH_A_THREAD
-    fewest *= 2 if weight_bytes > builder.variant.cache_bytes // 2 else 1
-    return min(threads, panels) if pixels < fewest * threads else 1
-
-
-def rows_of(layer: Any, geometry: Geometry, weight_bytes: int) -> Rows | None:
-    if geometry == Geometry.pointwise(geometry.pixels, geometry.channels):
-        return Rows.aligned(layer.output, {1: layer.input}, weight_bytes)
-    upright = (geometry.rows, geometry.columns) == layer.output.shape[1:3]
-    return Rows.windowed(layer.output, layer.input, geometry.window, weight_bytes) if upright else None
+def weighted_fields(
+    builder: Builder, epilogue: Epilogue, geometry: Geometry, bias: Array | None, scales: Array | None, channels: int
+) -> dict[str, Any]:
+    """Those of a `Weighted`, but for its source and weights."""
+    fields: dict[str, Any] = geometry.fields
+    fields["target"], fields["residual"], fields["table"] = epilogue.output, epilogue.residual, epilogue.table
+    fields["finish"] = epilogue.finish(channels, builder.variant)
+    if bias is not None:
+        fields["bias"] = padded(bias, np.float32 if bias.dtype.kind == "f" else np.int32, builder.variant)
+    if scales is not None:
+        fields["scales"] = repeating(scales, builder.variant)
+    return fields

@@ -3,47 +3,38 @@
 from __future__ import annotations
 
 import functools
-from typing import Any
+import math
 
-import numpy as np
-
-from armpy._kernels.codes import Fold, Pooling
+from armpy._kernels.signatures import windows as kernels
+from armpy._kernels.signatures.codes import Fold, Pooling
+from armpy._kernels.signatures.common import Affine, Resampling
+from armpy._kernels.signatures.movement import GatherNearest
+from armpy._kernels.sizes import example
 from armpy.backends.cpu import formats
+from armpy.backends.cpu.geometry import Geometry
 from armpy.backends.cpu.lowering import Lowered, lowers, need
 from armpy.backends.cpu.lowerings.movement import emit_identity
 from armpy.backends.cpu.lowerings.reductions import emit_reduction, reduces_bytes
-from armpy.backends.cpu.step import Rows, Step
-from armpy.backends.cpu.table import Builder
-from armpy.backends.simpler import resize_as_copies, sample_table
+from armpy.backends.cpu.recipe import Recipe
 from armpy.layers.pooling import Pooling2d, PoolingAlgorithm
-from armpy.layers.resize import Resize
+from armpy.layers.resize import Resize, ResizeMethod
+from armpy.layers.shape import BroadcastTo, BroadcastToDescriptor
 from armpy.network.graph import AnyLayer
-from armpy.value import is_float32
+from armpy.value import Shape, Value, is_float32
 
 _POOLINGS = {
     PoolingAlgorithm.Max: Pooling.HIGHEST,
     PoolingAlgorithm.Average: Pooling.AVERAGE,
     PoolingAlgorithm.L2: Pooling.L2,
 }
-_NARROW = 64  # channels
+_LONG_PIXEL_BYTES = 256  # from which a pixel copies about as fast as a row
 
 
-def _blending(layer: AnyLayer, centered: bool = False) -> dict[str, Any]:
-    """The parameters that both kernels have. Stored values are blended as they are, so halves round as in LiteRT."""
-    source, target = layer.input, layer.output
+def _blending(layer: AnyLayer, zero: int = 0) -> Affine:
+    """Stored values, less `zero`, are blended as they are, so halves round as in LiteRT."""
+    source = layer.input
     need(source.dtype.char in "fbBh", f"the kernel does not take {source.dtype}")
-    zero = source.zero_point if centered else 0
-    stored = formats.affine(target, source.scale, (zero - source.zero_point) * source.scale)
-    sizes = zip(("height", "width", "channels", "rows", "columns"), source.shape[1:] + target.shape[1:3], strict=True)
-    return {"source": formats.element(source), "zero": zero, "target": stored, **dict(sizes)}
-
-
-def _turn_column(parameters: dict[str, Any], may_turn: bool = True) -> bool:
-    """The kernels work along rows, so make a row of a narrow image that is one column."""
-    turns = may_turn and parameters["width"] == parameters["columns"] == 1 and parameters["channels"] <= _NARROW
-    if turns:
-        parameters.update(height=1, rows=1, width=parameters["height"], columns=parameters["rows"])
-    return bool(turns)
+    return formats.affine(layer.output, source.scale, (zero - source.zero_point) * source.scale)
 
 
 @lowers(Pooling2d)
@@ -51,41 +42,87 @@ def lower_pool(layer: Pooling2d) -> Lowered:
     source, target, window = layer.input, layer.output, layer.window
     pooling = _POOLINGS[layer.descriptor.m_PoolType]
     need(not layer.has_empty_window, "a window holds only padding")
-    parameters = _blending(layer, pooling == Pooling.L2 or any(window.counted_before + window.counted_after))
+    zero = (
+        source.zero_point
+        if source.zero_point and (pooling == Pooling.L2 or any(window.counted_before + window.counted_after))
+        else 0
+    )
+    affine, averages = _blending(layer, zero), pooling == Pooling.AVERAGE
     whole_image = window.size == source.shape[1:3] and not any(window.before + window.after)
-    averages = pooling == Pooling.AVERAGE
-    unchanged = source.shape == target.shape and source.quantization == target.quantization and window.size == (1, 1)
-    if unchanged and window.stride == (1, 1) and (averages or (pooling == Pooling.HIGHEST and not is_float32(source))):
+    unchanged = (
+        window.size == window.stride == (1, 1)
+        and source.shape == target.shape
+        and source.quantization == target.quantization
+    )
+    if unchanged and (averages or (pooling == Pooling.HIGHEST and not is_float32(source))):
         return functools.partial(emit_identity, source=source, target=target)
     # A reduction keeps NaN, which a pool's maximum passes over.
     if whole_image and pooling != Pooling.L2 and (reduces_bytes(source, target) or (averages and is_float32(source))):
         fold, count = (Fold.SUM, source.size // target.size) if averages else (Fold.MAX, 1)
         return functools.partial(emit_reduction, source=source, target=target, axes=(1, 2), fold=fold, divisor=count)
     if pooling == Pooling.HIGHEST and source.quantization == target.quantization:
-        parameters["target"]["scale"], parameters["target"]["offset"] = 1, parameters["zero"]
-    turned = _turn_column(parameters, window.size[1] == 1)
-    size, stride, before = (pair[::-1] if turned else pair for pair in (window.size, window.stride, window.before))
-    names = "size_y", "size_x", "stride_y", "stride_x", "top", "left"
-    parameters.update(zip(names, size + stride + before, strict=True), pooling=pooling)
+        affine = affine.replace(scale=1, offset=zero)
+    geometry = Geometry.upright(source, target, window)
+    kernel = kernels.Pool(
+        **geometry.fields,
+        target=target,
+        source=source,
+        pooling=pooling,
+        element=formats.element(source),
+        zero=zero,
+        affine=affine,
+        counted_top=window.counted_before[0],
+        counted_left=window.counted_before[1],
+        counted_bottom=window.counted_after[0],
+        counted_right=window.counted_after[1],
+    )
+    return lambda builder: builder.add("pool", kernel, rows=geometry.rows_of(source, target))
 
-    def emit(builder: Builder) -> None:
-        keeps_bytes = pooling == Pooling.HIGHEST and source.dtype.itemsize == 1
-        partial = stride[1] + size[1] > 2 and source.shape[3] < builder.variant.lanes * (4 if keeps_bytes else 1)
-        saves_loads = size[0] * size[1] > 1.5 * (size[0] * stride[1] + size[1] + 2)
-        parameters["separable"] = pooling != Pooling.L2 and (partial or saves_loads)
-        shares = None if pooling == Pooling.HIGHEST else (1 / layer.divisors).astype(np.float32)
-        kernel, operands = (
-            builder.variant.windows.pool(parameters),
-            [builder.place(target), builder.operand(source), shares],
+
+def _resampling(layer: Resize, before: Shape, after: Shape) -> Resampling:
+    d, (height, width), (rows, columns) = layer.descriptor, before, after
+    return Resampling(
+        height=height,
+        width=width,
+        rows=rows,
+        columns=columns,
+        nearest=d.m_Method == ResizeMethod.NearestNeighbor,
+        aligns_corners=d.m_AlignCorners,
+        half_pixel_centers=d.m_HalfPixelCenters,
+        fixed_point_step=d.m_FixedPointStep,
+    )
+
+
+def _gather_nearest(
+    layer: Resize, source: Value, target: Value, before: Shape, after: Shape, slice_bytes: int
+) -> GatherNearest:
+    """Of slices that lie as [*outer, *before], to [*outer, *after]."""
+    picks, bound = math.prod(after), math.prod(before)
+    return GatherNearest(
+        target=target,
+        source=source,
+        outer=source.nbytes // (bound * slice_bytes),
+        picks=picks,
+        depth=1,
+        bounds=[bound],
+        slice_bytes=slice_bytes,
+        index_bytes=4,
+        resampling=_resampling(layer, before, after),
+    )
+
+
+def _lower_nearest(layer: Resize) -> Lowered:
+    """Where a short pixel is repeated down a column, each row is widened once and then copied whole."""
+    recipe, source, target = Recipe(layer), layer.input, layer.output
+    (images, height, width, channels), (_, rows, columns, _) = source.shape, target.shape
+    pixel_bytes = channels * source.dtype.itemsize
+    if example(rows <= height) or example(columns) == 1 or example(pixel_bytes) >= _LONG_PIXEL_BYTES:
+        return recipe.step(
+            "gather", _gather_nearest(layer, source, target, (height, width), (rows, columns), pixel_bytes)
         )
-        work = 2 * window.size[0] * window.size[1] * target.nbytes / builder.variant.vector_bytes
-        units = target.shape[0] * parameters["rows"]
-        line = parameters["width"] * source.shape[3] * parameters["separable"]
-        scratch = 4 * (target.size // units + line) + 3 * builder.variant.vector_bytes
-        rows = None if turned else Rows.windowed(target, source, window)
-        builder.add(Step("pool", kernel, operands, units, work, scratch, rows=rows))
-
-    return emit
+    widened = source.like((images, height, columns, channels))
+    recipe.step("gather", _gather_nearest(layer, source, widened, (1, width), (1, columns), pixel_bytes))
+    return recipe.step("gather", _gather_nearest(layer, widened, target, (height, 1), (rows, 1), columns * pixel_bytes))
 
 
 @lowers(Resize)
@@ -93,16 +130,18 @@ def lower_resize(layer: Resize) -> Lowered:
     source, target = layer.input, layer.output
     if source.quantization == target.quantization and source.shape == target.shape:
         return functools.partial(emit_identity, source=source, target=target)
-    if simpler := resize_as_copies(layer):
-        return simpler
-    parameters = _blending(layer) | {"source_bytes": source.nbytes}
-    order = -1 if _turn_column(parameters) else 1
-
-    def emit(builder: Builder) -> None:
-        variant, rows = builder.variant, target.shape[0] * parameters["rows"]
-        operands = [builder.place(target), builder.operand(source), *map(sample_table, layer.samples[::order])]
-        scratch = 12 * target.size // rows + 8 * variant.vector_bytes
-        work = 5 * target.size / variant.lanes
-        builder.add(Step("resize", variant.windows.resize(parameters), operands, rows, work, scratch))
-
-    return emit
+    if source.quantization == target.quantization and source.shape[1:3] == (1, 1):
+        return [BroadcastTo(BroadcastToDescriptor(target.shape), [source], [target], layer.name)]
+    need(math.prod(source.shape[1:3]) < 1 << 31, "an image has more pixels than 32 bits can number")
+    if layer.only_copies:
+        return _lower_nearest(layer)
+    kernel = kernels.Resize(
+        target=target,
+        source=source,
+        affine=_blending(layer),
+        element=formats.element(source),
+        resampling=_resampling(layer, source.shape[1:3], target.shape[1:3]),
+        images=source.shape[0],
+        channels=source.shape[3],
+    )
+    return Recipe(layer).step("resize", kernel)

@@ -4,15 +4,7 @@ from libc.math cimport copysign
 from libc.stdint cimport uint16_t
 
 include "simd.pxi"
-
-cdef struct Rescaling:
-    Py_ssize_t period  # of the biases and multipliers: a multiple of the channels
-    int target_bytes
-    double zero, low, high
-
-cdef struct Depthwise:
-    Py_ssize_t height, width, channels, rows, columns
-    Py_ssize_t size_y, size_x, stride_y, stride_x, dilation_y, dilation_x, top, left
+include "exact.signatures.pxi"
 
 
 cdef inline void rescale_run(
@@ -47,29 +39,26 @@ cdef int run_rescaling(
     cdef char* target
     while begin < end:
         count = min(end - begin, job.period - phase)
-        target, sums = operands[0] + begin * job.target_bytes, <const int32_t*>operands[1] + begin
-        bias, multipliers = <const double*>operands[3] + phase, <const double*>operands[4] + phase
+        target, sums = operands[TARGET] + begin * job.target_bytes, <const int32_t*>operands[SOURCE] + begin
+        bias, multipliers = <const double*>operands[BIAS] + phase, <const double*>operands[MULTIPLIERS] + phase
         if job.target_bytes == 1:
             rescale_run(job, 1, target, sums, NULL, bias, multipliers, count)
-        elif operands[2]:
-            rescale_run(job, 2, target, sums, <const int32_t*>operands[2] + begin, bias, multipliers, count)
+        elif operands[HIGH_SUMS]:
+            rescale_run(job, 2, target, sums, <const int32_t*>operands[HIGH_SUMS] + begin, bias, multipliers, count)
         else:
             rescale_run(job, 2, target, sums, NULL, bias, multipliers, count)
         begin, phase = begin + count, 0
     return 0
 
 
-def rescaling(Rescaling parameters):
-    """Operands: target, sums, sums that count 256 times (for a 16-bit target, or NULL), biases, multipliers.
-
-    A unit is an element. Halves round up.
-    """
-    return kernel(run_rescaling, &parameters, sizeof(parameters))
+cdef int reshape_rescaling(void* parameters, char** _, Blocking* blocking) noexcept nogil:
+    cdef Rescaling* job = <Rescaling*>parameters
+    return cut(blocking, job.count, 16.0 * job.count / LANES, 0)
 
 
 cdef inline void sum_taps(
-    const Depthwise* job, int vectors, int32_t* target, const int16_t* image, const int32_t* weights, Py_ssize_t top,
-    Py_ssize_t left, Py_ssize_t lanes
+    const Int16Depthwise* job, int vectors, int32_t* target, const int16_t* image, const int32_t* weights,
+    Py_ssize_t top, Py_ssize_t left, Py_ssize_t lanes
 ) noexcept nogil:
     cdef vi32 sums[4]
     cdef Py_ssize_t tap_y, tap_x, y, x
@@ -93,16 +82,16 @@ cdef inline void sum_taps(
 cdef int run_depthwise(
     const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* _
 ) noexcept nogil:
-    cdef Depthwise job = (<const Depthwise*>parameters)[0]
+    cdef Int16Depthwise job = (<const Int16Depthwise*>parameters)[0]
     cdef Py_ssize_t unit, column, done, top, left
-    cdef const int32_t* weights = <const int32_t*>operands[2]
+    cdef const int32_t* weights = <const int32_t*>operands[WEIGHTS]
     cdef const int16_t* image
     cdef int32_t* target
     for unit in range(begin, end):
-        image = <const int16_t*>operands[1] + unit // job.rows * job.height * job.width * job.channels
+        image = <const int16_t*>operands[SOURCE] + unit // job.rows * job.height * job.width * job.channels
         top = unit % job.rows * job.stride_y - job.top
         for column in range(job.columns):
-            target = <int32_t*>operands[0] + (unit * job.columns + column) * job.channels
+            target = <int32_t*>operands[TARGET] + (unit * job.columns + column) * job.channels
             left, done = column * job.stride_x - job.left, 0
             while done + 4 * LANES <= job.channels:
                 sum_taps(&job, 4, target + done, image + done, weights + done, top, left, LANES)
@@ -113,51 +102,52 @@ cdef int run_depthwise(
     return 0
 
 
-def depthwise(Depthwise parameters):
-    """Operands: int32 sums, int16 source, weights. A unit is an output row.
-
-    The weights are [tap][channel] and a vector more, each in the low half of 32 bits whose high half is zero.
-    """
-    return kernel(run_depthwise, &parameters, sizeof(parameters))
+cdef int reshape_depthwise(void* parameters, char** _, Blocking* blocking) noexcept nogil:
+    cdef Int16Depthwise* job = <Int16Depthwise*>parameters
+    cdef Py_ssize_t lines = job.images * job.rows
+    return cut(blocking, lines, 4.0 * lines * job.columns * job.channels * job.size_y * job.size_x / LANES, 0)
 
 
 cdef int run_lookup(const void* _, char** operands, Py_ssize_t begin, Py_ssize_t end, char* __) noexcept nogil:
-    cdef uint16_t* target = <uint16_t*>operands[0]
-    cdef const uint16_t* source = <const uint16_t*>operands[1]
-    cdef const uint16_t* table = <const uint16_t*>operands[2]
+    cdef uint16_t* target = <uint16_t*>operands[TARGET]
+    cdef const uint16_t* source = <const uint16_t*>operands[SOURCE]
+    cdef const uint16_t* table = <const uint16_t*>operands[LOOKUP_TABLE]
     cdef Py_ssize_t index
     for index in range(begin, end):
         target[index] = table[source[index]]
     return 0
 
 
-def lookup():
-    """Operands: target, source, a table of 65536. A unit is an element."""
-    return kernel(run_lookup, <const char*>b"", 0)
-
-
-cdef struct Addition:
-    double first_scale, second_scale, target_scale
-    int first_zero, second_zero, target_zero  # of the bytes as unsigned, which XOR with their flips makes them
-    int first_flip, second_flip, target_flip
+cdef int reshape_lookup(void* parameters, char** _, Blocking* blocking) noexcept nogil:
+    cdef Int16Lookup* job = <Int16Lookup*>parameters
+    return cut(blocking, job.count, 4 * job.count, 0)
 
 
 cdef int run_addition(
     const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* _
 ) noexcept nogil:
-    cdef Addition job = (<const Addition*>parameters)[0]
-    cdef uint8_t* target = <uint8_t*>operands[0]
-    cdef const uint8_t* first = <const uint8_t*>operands[1]
-    cdef const uint8_t* second = <const uint8_t*>operands[2]
+    cdef const ExactAddition* job = <const ExactAddition*>parameters
+    cdef ByteType a = job.left_type, b = job.right_type, result = job.target_type
+    cdef uint8_t* target = <uint8_t*>operands[TARGET]
+    cdef const uint8_t* first = <const uint8_t*>operands[LEFT]
+    cdef const uint8_t* second = <const uint8_t*>operands[RIGHT]
     cdef Py_ssize_t index
     cdef double steps
     for index in range(begin, end):
-        steps = ((first[index] ^ job.first_flip) - job.first_zero) * job.first_scale
-        steps = (steps + ((second[index] ^ job.second_flip) - job.second_zero) * job.second_scale) / job.target_scale
-        target[index] = min(max(<int32_t>(steps + copysign(0.5, steps)) + job.target_zero, 0), 255) ^ job.target_flip
+        steps = ((first[index] ^ a.flip) - a.zero) * a.scale
+        steps = (steps + ((second[index] ^ b.flip) - b.zero) * b.scale) / result.scale
+        target[index] = min(max(<int32_t>(steps + copysign(0.5, steps)) + result.zero, 0), 255) ^ result.flip
     return 0
 
 
-def addition(Addition parameters):
-    """Of two 8-bit tensors, in doubles. Operands: target, first, second. A unit is an element."""
-    return kernel(run_addition, &parameters, sizeof(parameters))
+cdef int reshape_addition(void* parameters, char** _, Blocking* blocking) noexcept nogil:
+    cdef ExactAddition* job = <ExactAddition*>parameters
+    return cut(blocking, job.count, 4 * job.count, 0)
+
+
+KERNELS = {
+    "Rescaling": kernel(reshape_rescaling, run_rescaling, sizeof(Rescaling)),
+    "Int16Depthwise": kernel(reshape_depthwise, run_depthwise, sizeof(Int16Depthwise)),
+    "Int16Lookup": kernel(reshape_lookup, run_lookup, sizeof(Int16Lookup)),
+    "ExactAddition": kernel(reshape_addition, run_addition, sizeof(ExactAddition)),
+}

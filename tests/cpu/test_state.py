@@ -1,4 +1,4 @@
-"""Stateful programs, which from their third call on run as one native call."""
+"""Stateful programs, which run as one native call."""
 
 import copy
 
@@ -18,7 +18,7 @@ def engines(model):
     for interpreter in both:
         interpreter.allocate_tensors()
     assert_agree(model, both)
-    assert both[0]._main.session._carried
+    assert both[0]._main.session.call.invoke() and both[1].invoke() is None
     return both
 
 

@@ -10,16 +10,11 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from armpy.backends.strided import ALIGNMENT, address, aligned_zeros
-from armpy.backends.weights import SharedConstants
-from armpy.value import Array, Shape, divide_up
+from armpy.value import Array, Shape, round_up
 
 _HUGE_PAGE = 2 << 20
 _LARGE = _HUGE_PAGE // 2
 _CHUNK = 16 << 20
-
-
-def round_up(size: int, multiple: int = ALIGNMENT) -> int:
-    return divide_up(size, multiple) * multiple
 
 
 def allocate(size: int) -> Array:
@@ -40,16 +35,15 @@ def temporary(shape: Shape, dtype: DTypeLike) -> Array:
     return np.empty(shape, dtype) if size < _LARGE else allocate(size).view(dtype).reshape(shape)
 
 
-class WeightStore(SharedConstants):
-    """One network's packed weights. They lie in the order that they run, and last while a plan uses them."""
+class WeightAllocator:
+    """Memory for one network's packed weights, which lie in the order that they run."""
 
     def __init__(self) -> None:
-        super().__init__()
         self._free = np.empty(0, np.uint8)
         self._taken = 0
 
     def take(self, size: int) -> Array:
-        size = round_up(size)
+        size = round_up(size, ALIGNMENT)
         self._taken += size
         if size > len(self._free):
             self._free = allocate(max(size, _CHUNK) if self._taken > _HUGE_PAGE // 4 else size)

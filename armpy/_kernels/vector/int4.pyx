@@ -7,25 +7,15 @@ Such small unsigned numbers cannot saturate any instruction set's byte products.
 """
 
 include "simd.pxi"
-
-cdef enum:
-    TARGET
-    SOURCE  # signed bytes
-    ROW_ENCODINGS  # each row's scale, and its zero point as int32
-    WEIGHTS
-    COLUMN_TERMS  # for each panel, the real sum of each column's weights and then each column's bias
+include "int4.signatures.pxi"
 
 cdef enum:
     VECTORS = 2
     MOST_ROWS = 3
     BATCH_ROWS = 24
 
-cdef struct Nibbles:
-    Py_ssize_t rows, columns, blocks, block_size
-
-
 cdef inline void multiply_tile(
-    const Nibbles* job, int rows, char** operands, Py_ssize_t first_row, Py_ssize_t panel, const int32_t* starts
+    const Int4Gemm* job, int rows, char** operands, Py_ssize_t first_row, Py_ssize_t panel, const int32_t* starts
 ) noexcept nogil:
     cdef vf32 totals[MOST_ROWS * VECTORS]
     cdef vi32 sums[MOST_ROWS * VECTORS]
@@ -67,7 +57,7 @@ cdef inline void multiply_tile(
 
 
 cdef int run(const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* scratch) noexcept nogil:
-    cdef Nibbles job = (<const Nibbles*>parameters)[0]
+    cdef Int4Gemm job = (<const Int4Gemm*>parameters)[0]
     cdef int32_t* starts = <int32_t*>scratch  # what takes the 8 out of each block's sums
     cdef const signed char* source = <const signed char*>operands[SOURCE]
     cdef Py_ssize_t first = 0, count, row, panel, block, index
@@ -92,9 +82,12 @@ cdef int run(const void* parameters, char** operands, Py_ssize_t begin, Py_ssize
 
 
 PANEL_VECTORS = VECTORS
-SCRATCH_PER_BLOCK = 4 * BATCH_ROWS
 
 
-def product(Nibbles parameters):
-    """A unit is a panel. The block size is a multiple of 8."""
-    return kernel(run, &parameters, sizeof(parameters))
+cdef int reshape(void* parameters, char** _, Blocking* blocking) noexcept nogil:
+    cdef Int4Gemm* job = <Int4Gemm*>parameters
+    cdef double work = <double>job.rows * job.columns * job.blocks * job.block_size / LANES
+    return cut(blocking, divide_up(job.columns, VECTORS * LANES), work, 4 * BATCH_ROWS * job.blocks)
+
+
+KERNELS = {"Int4Gemm": kernel(reshape, run, sizeof(Int4Gemm))}

@@ -1,6 +1,6 @@
 """Large strided convolutions of a picture, as many networks start with.
 
-Taken 2x2 pixels at a time, the picture fills a vector, and the window is 4x4 with no stride, which suits Winograd.
+Space-to-depth comes first, so that 3 channels become 12 and the window 4x4 with no stride, which suits Winograd.
 """
 
 from __future__ import annotations
@@ -32,7 +32,7 @@ def _padding(layer: Any) -> list[tuple[int, int]]:
     return [(before, 2 * outputs + 6 - before - size) for size, outputs, before in sides]
 
 
-def _is_stem(layer: Any) -> bool:
+def _is_first_layer(layer: Any) -> bool:
     window, (_, rows, columns, outputs) = layer.window, layer.output.shape
     if window.size not in ((7, 7), (8, 8)) or (window.stride, window.dilation, layer.groups) != ((2, 2), (1, 1), 1):
         return False
@@ -48,18 +48,18 @@ def _regrouped_filters(layer: Any) -> Array:
     return whole.reshape(outputs, 4, 2, 4, -1).transpose(0, 1, 3, 2, 4).reshape(outputs, 4, 4, -1)
 
 
-@lowers(Convolution2d, when=_is_stem)
-def lower_stem(fused: AnyLayer) -> Lowered:
+@lowers(Convolution2d, when=_is_first_layer)
+def lower_first_layer(fused: AnyLayer) -> Lowered:
     layer, recipe = core_of(fused), Recipe(fused)
     if clamp_magnifies_rounding(Epilogue(fused)):
         return lower_convolution(fused)
     padded = recipe.add(Pad, PadDescriptor([(0, 0), *_padding(layer), (0, 0)]), layer.input)
     images, height, width, channels = padded.shape
-    pairs = recipe.viewed(padded, (images * height // 2, 2, width // 2, 2 * channels))
+    pairs = recipe.viewed(padded, (images * (height // 2), 2, width // 2, 2 * channels))
     squares = recipe.viewed(recipe.transposed(pairs, (0, 2, 1, 3)), (images, height // 2, width // 2, 4 * channels))
     kind = Value if layer.window.size == (8, 8) else ZeroFilled
     like = kind((layer.output_channels, 4, 4, 4 * channels), np.float32)
-    weights = recipe.derived(layer.weights, "stem", like, lambda: _regrouped_filters(layer))
+    weights = recipe.derived(layer.weights, "space to depth", like, lambda: _regrouped_filters(layer))
     descriptor = Convolution2dDescriptor(
         m_StrideX=1, m_StrideY=1, m_BiasEnabled=bool(layer.bias), m_DataLayout=DataLayout.NHWC
     )

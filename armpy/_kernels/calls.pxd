@@ -1,0 +1,64 @@
+from libc.stdint cimport int64_t
+
+from armpy._kernels.arena cimport Arena
+from armpy._kernels.table cimport TensorRecord
+
+cdef enum Outcome:
+    DONE
+    RESHAPED  # an output did not fit its memory, and `result` has it
+    NOT_NATIVE  # nothing has changed but outputs that share no memory
+    FAILED  # `error` has the exception
+
+cdef struct Slot:
+    char* data
+    TensorRecord form  # a rank of -1 is not known
+    char* memory  # the call's own, for a tensor that has no other
+    Py_ssize_t capacity
+
+cdef struct Output:
+    Py_ssize_t slot
+    char* data  # the caller's memory, and what it holds
+    TensorRecord form
+    bint is_apart  # from all inputs and other outputs
+    Py_ssize_t replaces  # the one input that has the same memory, or -1
+    bint is_filled
+
+cdef struct Stage:
+    void* runner
+    bint is_copy, is_fitted
+    Py_ssize_t input_count, tensor_count
+    Py_ssize_t* slots  # the inputs, then the outputs
+    Py_ssize_t* roles  # for an input, the bytes of an element if its contents are in the key; else an output's number
+    int64_t* key
+    Py_ssize_t key_count, key_capacity
+
+
+cdef class Call:
+    cdef Slot* slots
+    cdef Output* outputs
+    cdef Stage* stages
+    cdef Py_ssize_t slot_count, input_count, output_count, stage_count, fixed_count
+    cdef list planners, runners, output_types, held, reads, writes, prerequisites
+    cdef dict state, arrays
+    cdef list input_keys, output_keys
+    cdef object adopt, error
+    cdef Arena arena
+    cdef bint has_moved, has_new_shapes, is_abandoned
+
+    cdef void point_input(self, Py_ssize_t number, char* data, const TensorRecord* form) noexcept nogil
+    cdef void point_output(self, Py_ssize_t number, char* data, const TensorRecord* form) noexcept nogil
+    cdef int bind_input(self, Py_ssize_t number, array) except -1
+    cdef int bind_output(self, Py_ssize_t number, array) except -1
+    cdef int bind_state(self) except -1
+    cdef Outcome fit(self, Py_ssize_t number) noexcept nogil
+    cdef Outcome plan(self, Py_ssize_t number) noexcept
+    cdef Outcome fit_known(self, bint has_data) noexcept
+    cdef Outcome reserve(self, Py_ssize_t size) noexcept
+    cdef Outcome out_of_memory(self) noexcept
+    cdef void find_overlaps(self) noexcept nogil
+    cdef bint is_direct(self, const Output* output, Py_ssize_t number, Py_ssize_t position) noexcept nogil
+    cdef Outcome run_stage(self, Py_ssize_t number) noexcept nogil
+    cdef Outcome execute(self) noexcept nogil
+    cdef int complete(self) except -1
+    cdef object result(self, Py_ssize_t number)
+    cdef object take_error(self)

@@ -1,1 +1,0 @@
-"""The enums of codes.pxd, for Python."""

@@ -1,0 +1,121 @@
+"""The choices that lowerings pass to the kernels. Each counts from zero, and its members' names are unique in C."""
+
+from enum import IntEnum, auto
+
+
+class Code(IntEnum):
+    @staticmethod
+    def _generate_next_value_(name: str, start: int, count: int, last_values: list[int]) -> int:
+        return count
+
+
+class Arithmetic(Code):
+    """What a GEMM multiplies."""
+
+    FMA_F32 = auto()
+    DOT_I16 = auto()
+    DOT_I8 = auto()
+    FMA_F16_WEIGHTS = auto()  # FMA_F32 with float16 weights: for few rows, where memory is the limit
+    DOT_I16_I8_WEIGHTS = auto()  # DOT_I16 with 8-bit weights, likewise
+    DOT_MIXED = auto()  # DOT_I8 where that cannot saturate, then DOT_I16 on a widened copy for the rest
+
+
+class Staging(Code):
+    """How a convolution's input is copied to scratch, where its padding is filled in."""
+
+    IN_PLACE = auto()
+    AS_IT_IS = auto()
+    FLIPPED = auto()  # bytes, XOR 128
+    WIDENED = auto()  # unsigned bytes, to int16
+    FLIPPED_AND_WIDENED = auto()
+
+
+class Result(Code):
+    REAL = auto()
+    REQUANTIZED = auto()
+    DEQUANTIZED = auto()  # dynamic range: integer sums, float output
+
+
+class Element(Code):
+    FLOAT32 = auto()
+    UINT8 = auto()
+    INT8 = auto()
+    INT16 = auto()
+    INT32 = auto()
+
+
+class Function(Code):
+    IDENTITY = auto()
+    CLAMP = auto()  # to b..a
+    LINEAR = auto()  # a * x + b
+    LEAKY = auto()  # slope a
+    ELU = auto()  # a * (exp(x) - 1) below zero
+    SIGMOID = auto()
+    TANH = auto()  # a * tanh(b * x)
+    SWISH = auto()
+    HARD_SWISH = auto()
+    GELU = auto()
+    GELU_TANH = auto()
+    ABS = auto()
+    NEGATE = auto()
+    SQUARE = auto()
+    SQRT = auto()
+    RSQRT = auto()
+    EXP = auto()
+    LOG = auto()
+    FLOOR = auto()
+    CEIL = auto()
+    SIN = auto()
+    COS = auto()
+
+
+class Operation(Code):
+    ADD = auto()
+    SUBTRACT = auto()
+    MULTIPLY = auto()
+    MINIMUM = auto()
+    MAXIMUM = auto()
+    DIVIDE = auto()
+    FLOOR_DIVIDE = auto()
+    FLOOR_MODULO = auto()
+    AND = auto()
+    OR = auto()
+    XOR = auto()
+    FIRST = auto()  # a cast
+    EQUAL = auto()
+    NOT_EQUAL = auto()
+    LESS = auto()
+    LESS_OR_EQUAL = auto()
+    SELECT = auto()
+    SQUARED_DIFFERENCE = auto()
+    PRELU = auto()
+
+
+class ScalarFunction(Code):
+    ROUND = auto()
+    SIGN = auto()
+    COMPLEX_ABS = auto()
+    TO_HALF = auto()
+    FROM_HALF = auto()
+    FROM_INT64 = auto()
+    TO_INTEGER = auto()
+
+
+class ScalarOperation(Code):
+    POWER = auto()
+    ATAN2 = auto()
+    FLOOR_QUOTIENT = auto()
+    FLOOR_REMAINDER = auto()
+
+
+class Fold(Code):
+    SUM = auto()
+    MAX = auto()
+    MIN = auto()
+    PRODUCT = auto()
+
+
+class Pooling(Code):
+    HIGHEST = auto()
+    AVERAGE = auto()
+    L2 = auto()

@@ -1,0 +1,227 @@
+"""Matrix products and convolutions."""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+from .codes import Arithmetic, Element, Result, Staging
+from .common import Finish, Sliding, Walk
+from .fields import DERIVED, ZEROS, Count, Double, Kernel, Offset, Source, Struct, Table, Target
+
+
+class Form(Struct):
+    """The input as the tiles read it."""
+
+    staging: Staging
+    itemsize: Count
+    padding: int  # 32 bits of real zeros
+
+
+class Layout(Struct):
+    """How a convolution's output is cut into blocks, and how the input that a block reads is staged."""
+
+    height: Count  # of the input
+    width: Count
+    pixel_bytes: Offset
+    row_bytes: Offset
+    rows: Count  # of the output
+    columns: Count
+    stride_y: Count
+    stride_x: Count
+    reach_y: Count
+    reach_x: Count
+    top: Count
+    left: Count
+    block_rows: Count
+    block_columns: Count
+    grain: Count  # output pixels in a unit
+    units: Count  # for each share of the output channels
+    staging: Staging
+    padding: int
+    staged_pixel_bytes: Offset
+    staged_row_bytes: Offset
+    staged_bytes: Count
+
+
+class PlainFilters(Struct):
+    """Unpacked float weights, as [column][run][input]. A run is one row of a window."""
+
+    runs: Count
+    run: Count
+    zero_filled: bool  # a zero weight stands for no tap, so it takes no NaN
+
+
+class Weighted(Sliding):
+    """What every kernel with weights and an epilogue starts with."""
+
+    target: Target
+    source: Source
+    residual: Source = None  # laid out as the target
+    weights: Source
+    bias: Source = None  # a 32-bit start for each column's sum, readable for a vector past the last
+    scales: Source = None  # a float for each column, repeating for `period` and a vector of bytes
+    table: Source = None  # 256 bytes to pass the result through
+    finish: Finish
+
+
+class Blocked(Weighted):
+    """A convolution whose weights are panels. A unit is a few output pixels, for one share of the panels."""
+
+    panels: Source = None  # a Panel for each
+    pixels: Table = DERIVED  # where each pixel of a block starts, from the first
+    form: Form
+    outputs: Count  # channels
+    runs: Count  # of inputs that lie side by side in a window: its rows, or its single pixels
+    panel_count: Count
+    weight_bytes: Count
+    layout: Layout = DERIVED
+    shares: Count = DERIVED
+
+
+class Gemm(Blocked, Kernel, module="convolution"):
+    steps: Source = None  # int32 numbers of a filter's words, of which each panel takes a range
+    row_encodings: Source = None  # for DEQUANTIZED: each input row's scale, and its zero point as int32
+    column_terms: Source = None  # for DEQUANTIZED: each column's sum of weights as int32, then each column's bias
+    plain_filters: Source = None  # if they are zero-filled
+    offsets: Table = DERIVED  # of each step's word in a window
+    image_starts: Table = DERIVED
+    arithmetic: Arithmetic
+    result: Result
+    groups: Count = 1
+    word_length: Count  # how many inputs a step takes
+    step_count: Count
+    target_pitch: Count
+    plain: PlainFilters = ZEROS
+    widened_form: Form = ZEROS  # for DOT_MIXED: a second staging, after the first
+    widened: Layout = DERIVED
+    multiply: Offset = DERIVED
+    chunk_columns: Count = DERIVED  # how many are summed before they are finished
+
+
+class BatchGemm(Gemm, module="convolution"):
+    """Of computed matrices, with Y in panels of `panel_width` columns. X has `width` rows of `channels` words."""
+
+    batch: Walk  # over X, the target and Y
+    panel_width: Count
+    row_pitch: Offset
+    word_pitch: Offset
+
+
+class SparseGemm(Blocked, Kernel, module="sparse"):
+    """It skips zero inputs. Its panels are three to six cache lines wide, and have every step."""
+
+    chunks: Table = DERIVED
+    arithmetic: Arithmetic
+    image_bytes: Count = DERIVED
+    chunk_count: Count = DERIVED
+    masks_offset: Count = DERIVED
+    sums_offset: Count = DERIVED
+
+
+class Winograd(Blocked, Kernel, module="winograd"):
+    """`panel_count` panels for each position of a patch. The layout counts patches as its pixels."""
+
+    offsets: Source  # of each step's word in a position
+    plain_filters: Source = None  # for floats
+    patch_rows: Table = DERIVED  # where each patch's channels start in one position of the transformed block
+    integer: bool
+    size: int  # of a patch
+    plain: PlainFilters
+    multiply: Offset = DERIVED
+    image_bytes: Count = DERIVED  # of the input
+    patch_bytes: Count = DERIVED  # of the transformed input, which is [patch][position][channel]
+    position_bytes: Count = DERIVED
+    products_offset: Count = DERIVED
+    product_bytes: Count = DERIVED
+    sums_offset: Count = DERIVED
+
+
+class Depthwise(Weighted, Kernel, module="depthwise"):
+    """A unit is one block of one output row."""
+
+    padding: Table = DERIVED  # an input row of it
+    arithmetic: Arithmetic
+    signed_input: bool
+    unscales: bool  # signed bytes in pairs count 256 times: undo that, where the bias has no room for it
+    sweeps: bool  # along a row, and does not gather
+    zero_point: int
+    pixel_bytes: Count  # between input pixels, which may overlap
+    sweep: Offset = DERIVED
+    blocks: Count = DERIVED  # of one row
+    block_channels: Count = DERIVED  # how many integer sums wait together in L1
+    sums_offset: Count = DERIVED
+
+
+class DepthwiseStrips(Weighted, Kernel, module="strips"):
+    """A unit is an output row. The weights hold the bias and the scales."""
+
+    second_rounds: Source  # for each phase, whether it has weights too large for one byte
+    padding_row: Table = DERIVED  # with `overreach` on each side
+    zero_point: int
+    flip: int  # what is XORed into the inputs
+    padding: int  # the zero point after that
+    bundle: Count
+    phases: Count
+    phase_bytes: Count
+    overreach: Count  # how far a strip may read past either end of a row. It is less than a row.
+    # For each tap, the bytes of an output row for which it is not in the padding.
+    inside: Annotated[Sequence[Annotated[Sequence[Offset], 2]], 5] = DERIVED
+    sweep: Offset = DERIVED
+    band_rows: Count = DERIVED
+    copies_offset: Count = DERIVED
+
+
+class ThinGemm(Kernel, module="dots"):
+    """Of computed matrices, read where they lie. A unit is a strip of one product's columns."""
+
+    target: Target
+    x: Source
+    y: Source
+    batch: Walk  # over the three
+    rows: Count
+    columns: Count
+    depth: Count
+    x_pitch: Offset  # in bytes. Along the other axis each is dense.
+    y_pitch: Offset
+    target_pitch: Offset
+    along_depth: bool  # whether that axis of Y is the depth, and not the columns
+    element: Element  # bytes lie along the depth, and give int32
+    x_zero: int
+    y_zero: int
+
+
+class Int4Gemm(Kernel, module="int4"):
+    """A unit is a panel. The block size is a multiple of 8."""
+
+    target: Target
+    source: Source  # signed bytes
+    row_encodings: Source  # each row's scale, and its zero point as int32
+    weights: Source
+    column_terms: Source  # for each panel, the real sum of each column's weights and then each column's bias
+    rows: Count
+    columns: Count
+    blocks: Count
+    block_size: Count
+
+
+class Int16Depthwise(Sliding, Kernel, module="exact"):
+    """To int32 sums. A unit is an output row."""
+
+    target: Target
+    source: Source
+    weights: Source  # [tap][channel] and a vector more, each in the low half of 32 bits whose high half is zero
+
+
+class Rescaling(Kernel, module="exact"):
+    """Of int32 sums, in doubles. A unit is an element. Halves round up."""
+
+    target: Target
+    source: Source
+    high_sums: Source = None  # they count 256 times, for a 16-bit target
+    bias: Source
+    multipliers: Source
+    count: Count
+    period: Count  # of the biases and multipliers: a multiple of the channels
+    target_bytes: int
+    zero: Double
+    low: Double
+    high: Double

@@ -1,0 +1,145 @@
+"""Kernels that combine, rank or transform the elements along an axis."""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+from .codes import Element, Fold
+from .common import Affine, Counts, Walk
+from .fields import DERIVED, Count, Double, Kernel, Source, Struct, Target
+
+
+class AlongAxis(Struct):
+    """The source is [outer][count][inner]. A unit is a line along the middle axis."""
+
+    target: Target
+    source: Source
+    outer: Count
+    count: Count
+    inner: Count = 1
+
+
+class Reduction(AlongAxis, Kernel, module="reductions"):
+    """Of floats, or of bytes in lines shorter than 2**23."""
+
+    fold: Fold
+    element: Element
+    zero: int  # what a sum takes from each byte
+    keeps_bytes: bool  # the target is the highest or lowest byte as it is
+    affine: Affine  # its scale becomes `scale / divisor`
+    scale: Double
+    divisor: Count
+    source_bytes: Count = DERIVED
+
+
+class Search(AlongAxis, Kernel, module="reductions"):
+    """The index of the first highest element, along an axis shorter than 2**24."""
+
+    element: Element
+    sign: float  # -1 to find the lowest
+    int64_indices: bool
+
+
+class IntegerReduction(AlongAxis, Kernel, module="scalars", vector=False):
+    fold: Fold
+    is_int64: bool  # and not int32
+
+
+class RunningSums(AlongAxis, Kernel, module="scalars", vector=False):
+    real: bool  # float32, and not int32
+    exclusive: bool
+    reverse: bool
+
+
+class Normalization(AlongAxis, Kernel, module="normalization"):
+    """Divides each row by sqrt(max(scale * sum of squares + epsilon, least))."""
+
+    centers: bool  # subtract the mean first, and take the mean of the squares
+    epsilon: float
+    least: float
+    scale: float = DERIVED
+
+
+class RowQuantization(AlongAxis, Kernel, module="normalization"):
+    """To bytes that span each row's own range."""
+
+    encodings: Target  # each row's scale, and its zero point as int32
+    element: Element
+
+
+class TopIndices(AlongAxis, Kernel, module="ranking", vector=False):
+    kept: Count
+    real: bool  # float32, and not int32
+
+
+class Softmax(Kernel, module="normalization"):
+    """Of beta * (scale * source + mask), with beta positive. A unit is a row."""
+
+    target: Target
+    source: Source
+    mask: Source = None
+    walk: Walk
+    scale: float
+    beta: float
+    masked: bool
+    logarithm: bool
+    together: Count = DERIVED  # rows that go through each pass at once, so that none waits for its own statistics
+
+
+class NonZero(Kernel, module="generators", vector=False):
+    """Of booleans, in one unit. With `rank` 0 it stores their int64 count, and otherwise `found` coordinates."""
+
+    target: Target
+    source: Source
+    count: Count
+    rank: Count
+    shape: Counts
+    found: Count
+
+
+class Detection(Kernel, module="detection", vector=False):
+    """All of it is one unit."""
+
+    boxes: Target
+    classes: Target
+    best_scores: Target
+    detected: Target
+    encodings: Source  # floats, as are the anchors
+    scores: Source
+    anchors: Source
+    anchor_count: Count
+    encoding_width: Count
+    score_width: Count
+    class_count: Count
+    most: Count
+    element: Element  # of the scores
+    zero: float
+    scale: float
+    least_score: float
+    most_overlap: float
+    scales: Annotated[Sequence[float], 4]
+
+
+class Fourier(Struct):
+    """A unit is half a vector of a matrix's lines."""
+
+    target: Target
+    source: Source
+    roots: Source  # of unity
+    reversal: Source  # of the bits of each point's number
+    matrices: Count
+    lines: Count
+    length: Count
+    held: Count  # the elements of a source line
+    kept: Count  # those of a target line
+
+
+class FourierRows(Fourier, Kernel, module="fourier"):
+    """Of float32 [lines][held], to complex64 [lines][kept]. It has half of the length as its points."""
+
+    remainders: Target = None  # what rounding took from the target
+
+
+class FourierColumns(Fourier, Kernel, module="fourier"):
+    """Of complex64 [matrices][held][lines], to [matrices][kept][lines]."""
+
+    remainders: Source

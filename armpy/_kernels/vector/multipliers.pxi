@@ -1,0 +1,6 @@
+# The register tiles of this module's instruction set, which ends its name.
+
+import importlib
+
+tiles = importlib.import_module(f"armpy._kernels.tiles_{__name__.rpartition('_')[2]}")
+cdef Py_ssize_t[6] multipliers = tiles.MULTIPLIERS

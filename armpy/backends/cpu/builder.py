@@ -1,0 +1,121 @@
+"""What lowerings add their steps to."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from armpy._kernels.signatures.codes import Arithmetic
+from armpy._kernels.signatures.common import Rows
+from armpy._kernels.signatures.fields import Kernel
+from armpy.backends.cpu.machine import Variant
+from armpy.backends.memory import WeightAllocator
+from armpy.backends.places import Buffer, Place, Places
+from armpy.backends.weights import SharedConstants
+from armpy.network.graph import AnyLayer, Graph
+from armpy.value import Array, Shape, Value
+
+T = TypeVar("T")
+
+_PACKED = SharedConstants()  # for the whole process, so that interpreters of one model share their weights
+
+
+class ImageLoop:
+    """Steps that run once for each image of a batch."""
+
+    def __init__(self, images: int) -> None:
+        self.images = images
+
+
+class Fault(NamedTuple):
+    """What is wrong with the data if a kernel objects to it. `sizes` takes the place of {} in the text."""
+
+    text: str
+    sizes: Shape = ()
+
+
+class Step(NamedTuple):
+    """One call of a kernel. The last three fields and `label` are for the profiler and for errors."""
+
+    label: str
+    kernel: Kernel
+    operands: Sequence[Place | Array | None]
+    instruction_set: str
+    when: int
+    rows: Rows | None
+    loop: ImageLoop | None
+    fault: Fault | None
+    layer: AnyLayer
+    multiply_adds: int
+    arithmetic: Arithmetic | None
+
+
+class Builder(Places):
+    layer: AnyLayer
+
+    def __init__(self, graph: Graph, variant: Variant, allocator: WeightAllocator, rectified: set[Value]) -> None:
+        super().__init__([*graph.inputs, *graph.outputs])
+        self.variant, self.allocator, self.rectified = variant, allocator, rectified
+        self.steps: list[Step] = []
+        self.kept: list[object] = []
+        self.derived: dict[Hashable, Any] = {}
+        """Intermediate results that several layers can share, such as a quantized copy of their input."""
+        self._when = 1
+        self._loop: ImageLoop | None = None
+
+    def operand(self, value: Value) -> Place | Array | None:
+        """Where a value is: an array for a constant, None for an absent one."""
+        if value.stored is None or value in self._places:
+            return self.place(value)
+        return np.require(value.data, requirements=["C", "A"]) if value else None
+
+    def shared(self, source: Array | None, key: Hashable, make: Callable[[], T]) -> T:
+        """What `make` derives from a constant, made once for all plans. The key must have all else that it uses."""
+        assert source is not None
+        entry = _PACKED.shared(source, (self.variant.name, key), make)
+        self.kept.append(entry)
+        made: T = entry.made
+        return made
+
+    def has_shared(self, source: Array | None, key: Hashable) -> bool:
+        return _PACKED.has(source, (self.variant.name, key))
+
+    def add(
+        self,
+        label: str,
+        kernel: Kernel,
+        *,
+        rows: Rows | None = None,
+        fault: Fault | None = None,
+        multiply_adds: int = 0,
+        arithmetic: Arithmetic | None = None,
+        variant: Variant | None = None,
+    ) -> None:
+        given = vars(kernel).get
+        operands = [given(operand.name) for operand in kernel.declaration().operands]
+        placed: list[Any] = [self.operand(each) if isinstance(each, Value) else each for each in operands]
+        name, layer = (variant or self.variant).name, self.layer
+        step = Step(label, kernel, placed, name, self._when, rows, self._loop, fault, layer, multiply_adds, arithmetic)
+        self.steps.append(step)
+
+    @contextlib.contextmanager
+    def when(self, condition: int) -> Iterator[None]:
+        """The steps added inside run only at the sizes that meet a symbolic condition. They may make no views."""
+        outer, self._when = self._when, self._when & condition
+        yield
+        self._when = outer
+
+    @contextlib.contextmanager
+    def for_each_image(self, images: int, outside: Mapping[Value, Value]) -> Iterator[None]:
+        """`outside` has the whole batch behind each of one image's values that is made or read outside the loop."""
+        for own, whole in outside.items():
+            stride = 0 if own.shape is whole.shape else own.nbytes
+            self._places[own] = Place(Buffer.part_of(self.place(whole), own.nbytes, stride))
+            if whole in self.rectified:
+                self.rectified.add(own)
+        self._loop = ImageLoop(images)
+        yield
+        self._loop = None
