@@ -15,7 +15,7 @@ from armpy.conformance.builder import ModelBuilder
 def benchmark(tmp_path):
     def run(script, *arguments):
         saved = tmp_path / "figures.json"
-        command = [sys.executable, Path(__file__).parents[1] / "benchmarks" / script, *arguments, "--json", saved]
+        command = [sys.executable, Path(__file__).parents[2] / "benchmarks" / script, *arguments, "--json", saved]
         done = subprocess.run(command, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
         return done, json.loads(saved.read_text())["results"]

@@ -34,7 +34,7 @@ def model_of(code="Mine", outputs="float32", **options):
 
 
 def test_the_documented_example_runs(backend):
-    page = (Path(__file__).parents[1] / "docs" / "custom-operators.md").read_text()
+    page = (Path(__file__).parents[2] / "docs" / "custom-operators.md").read_text()
     exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], {})
     m = ModelBuilder()
     m.op("NEG", [m.op("Roll", [m.op("ABS", [m.input(X)])], shift=1)])

@@ -7,7 +7,7 @@ from pathlib import Path
 def test_the_page_of_layers_and_operators_is_up_to_date_and_needs_no_opencl(tmp_path):
     (tmp_path / "pyopencl.py").write_text("raise ImportError")
     environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(tmp_path), *sys.path])}
-    tool = Path(__file__).parents[1] / "tools" / "write_operators.py"
+    tool = Path(__file__).parents[2] / "tools" / "write_operators.py"
     result = subprocess.run(
         [sys.executable, tool, "--check"], capture_output=True, text=True, check=False, env=environment
     )
