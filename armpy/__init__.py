@@ -52,10 +52,10 @@ _NAMES_BY_MODULE = {
     "network.network": "INetwork",
     "network.slots": "IConnectableLayer IInputSlot IOutputSlot IStrategy",
     "backends.handles": "IMemoryManager ITensorHandle ITensorHandleFactory ScopedTensorHandle",
-    "backends.helper": """GetCapability GetILayerSupportByBackendId GetNumberOfCacheFiles HasCapability
+    "backends.queries": """GetCapability GetILayerSupportByBackendId GetNumberOfCacheFiles HasCapability
         HasMatchingCapability LayerSupportHandle LstmInputParamsInfo QuantizedLstmInputParamsInfo""",
     "backends.interface": "IBackendInternal ILayerSupport OptimizationViews Support",
-    "backends.queue": "QueueDescriptor WorkloadInfo",
+    "backends.single_layer.queue": "QueueDescriptor WorkloadInfo",
     "backends.registry": "BackendRegistry BackendRegistryInstance IDeviceSpec",
     "backends.workloads": "Event IWorkload IWorkloadFactory",
     "optimizer.optimize": "IOptimizedNetwork Optimize",
@@ -78,7 +78,7 @@ def __getattr__(name: str) -> Any:
     elif enum in _MODULES and member in getattr(__getattr__(enum), "__members__", ()):
         found = __getattr__(enum)[member]
     elif layer_type != name and layer_type in __getattr__("LayerType").__members__:
-        found = importlib.import_module("armpy.backends.queue").queue_descriptor_class(layer_type)
+        found = importlib.import_module("armpy.backends.single_layer.queue").queue_descriptor_class(layer_type)
     elif name == "tflite":
         found = importlib.import_module("armpy.tflite")
     elif name == "__all__":

@@ -4,7 +4,7 @@
 from enum import StrEnum
 from typing import Any
 
-import armpy.backends.helper
+import armpy.backends.queries
 from armpy import tflite as tflite
 from armpy.errors import ArmnnException as ArmnnException, BackendUnavailableException as BackendUnavailableException, ClRuntimeUnavailableException as ClRuntimeUnavailableException, FileNotFoundException as FileNotFoundException, GraphValidationException as GraphValidationException, InvalidArgumentException as InvalidArgumentException, LayerValidationException as LayerValidationException, MemoryExportException as MemoryExportException, MemoryImportException as MemoryImportException, OutOfMemoryException as OutOfMemoryException, ParseException as ParseException, RuntimeException as RuntimeException, UnimplementedException as UnimplementedException
 from armpy.log import ConfigureLogging as ConfigureLogging, LogSeverity as LogSeverity
@@ -40,9 +40,9 @@ from armpy.network.graph import Graph as Graph
 from armpy.network.network import INetwork as INetwork
 from armpy.network.slots import IConnectableLayer as IConnectableLayer, IInputSlot as IInputSlot, IOutputSlot as IOutputSlot, IStrategy as IStrategy
 from armpy.backends.handles import IMemoryManager as IMemoryManager, ITensorHandle as ITensorHandle, ITensorHandleFactory as ITensorHandleFactory, ScopedTensorHandle as ScopedTensorHandle
-from armpy.backends.helper import GetCapability as GetCapability, GetNumberOfCacheFiles as GetNumberOfCacheFiles, HasCapability as HasCapability, HasMatchingCapability as HasMatchingCapability, LstmInputParamsInfo as LstmInputParamsInfo, QuantizedLstmInputParamsInfo as QuantizedLstmInputParamsInfo
+from armpy.backends.queries import GetCapability as GetCapability, GetNumberOfCacheFiles as GetNumberOfCacheFiles, HasCapability as HasCapability, HasMatchingCapability as HasMatchingCapability, LstmInputParamsInfo as LstmInputParamsInfo, QuantizedLstmInputParamsInfo as QuantizedLstmInputParamsInfo
 from armpy.backends.interface import IBackendInternal as IBackendInternal, ILayerSupport as ILayerSupport, OptimizationViews as OptimizationViews, Support as Support
-from armpy.backends.queue import QueueDescriptor as QueueDescriptor, WorkloadInfo as WorkloadInfo
+from armpy.backends.single_layer.queue import QueueDescriptor as QueueDescriptor, WorkloadInfo as WorkloadInfo
 from armpy.backends.registry import BackendRegistry as BackendRegistry, BackendRegistryInstance as BackendRegistryInstance, IDeviceSpec as IDeviceSpec
 from armpy.backends.workloads import Event as Event, IWorkload as IWorkload, IWorkloadFactory as IWorkloadFactory
 from armpy.optimizer.optimize import IOptimizedNetwork as IOptimizedNetwork, Optimize as Optimize
@@ -252,7 +252,7 @@ class LayerType(StrEnum):
     Transpose = "Transpose"
     UnidirectionalSequenceLstm = "UnidirectionalSequenceLstm"
 
-class LayerSupportHandle(armpy.backends.helper.LayerSupportHandle):
+class LayerSupportHandle(armpy.backends.queries.LayerSupportHandle):
     def IsActivationSupported(self, *arguments: Any) -> Support: ...
     def IsAdditionSupported(self, *arguments: Any) -> Support: ...
     def IsArgMinMaxSupported(self, *arguments: Any) -> Support: ...

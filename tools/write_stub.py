@@ -5,7 +5,7 @@ from enum import Enum
 from pathlib import Path
 
 import armpy
-from armpy.backends.single import held_tensors, kind_named
+from armpy.backends.single_layer.graph import held_tensors, kind_named
 from armpy.layers.catalog import default_descriptor
 
 STUB = Path(__file__).parents[1] / "armpy" / "__init__.pyi"
@@ -17,7 +17,7 @@ HEAD = """\
 from enum import StrEnum
 from typing import Any
 
-import armpy.backends.helper
+import armpy.backends.queries
 from armpy import tflite as tflite
 """
 
@@ -33,7 +33,7 @@ def stub() -> str:
     members = [name for name in names if isinstance(getattr(armpy, name), Enum)]
     lines += ["", *(f"{name}: {type(getattr(armpy, name)).__name__}" for name in members)]
     lines += ["", "class LayerType(StrEnum):", *(f'    {kind} = "{kind}"' for kind in kinds)]
-    lines += ["", "class LayerSupportHandle(armpy.backends.helper.LayerSupportHandle):"]
+    lines += ["", "class LayerSupportHandle(armpy.backends.queries.LayerSupportHandle):"]
     lines += [f"    def Is{kind}Supported(self, *arguments: Any) -> Support: ..." for kind in kinds]
     lines += ["", "def GetILayerSupportByBackendId(backend: str) -> LayerSupportHandle: ..."]
     for kind in kinds:

@@ -1,1 +1,1 @@
-"""The interface that every backend implements, and the built-in backends."""
+"""The plug-in interface and the registry are the modules here. The built-in backends are `ref`, `cpu` and `opencl`."""

@@ -11,7 +11,7 @@ from armpy.network.graph import AnyLayer
 from armpy.tensor import TensorInfo
 
 if TYPE_CHECKING:
-    from armpy.backends.queue import QueueDescriptor, WorkloadInfo
+    from armpy.backends.single_layer.queue import QueueDescriptor, WorkloadInfo
 
 
 class Event(NamedTuple):
@@ -59,7 +59,9 @@ class IWorkloadFactory(ABC):
 
     def CreateWorkload(self, type: str, descriptor: QueueDescriptor, info: WorkloadInfo) -> IWorkload:
         """Validate one layer, given its LayerType, and bind it to the descriptor's handles."""
-        from armpy.backends.queue import QueuedWorkload  # it builds on this module, and imports every layer
+        from armpy.backends.single_layer.queue import (
+            QueuedWorkload,  # it builds on this module, and imports every layer
+        )
 
         return QueuedWorkload(self, type, descriptor, info)
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from armpy._kernels.arena import Arena
 from armpy._kernels.copies import copy_of
-from armpy.backends import memory
+from armpy.backends.compiler import memory
 from armpy.errors import InvalidArgumentException, RuntimeException
 from armpy.layers.base import Context, HostLayer
 from armpy.layers.control_flow import Merge, Switch

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from armpy._kernels.copies import copy_if_alike, copy_into, copy_of
-from armpy.backends.strided import aligned_zeros
+from armpy.backends.compiler.strided import aligned_zeros
 from armpy.errors import ArmnnException, RuntimeException, allocates, raise_if_out_of_memory
 from armpy.limits import MAX_STRINGS
 from armpy.optimizer.placement import Preferences

@@ -7,11 +7,11 @@ from unittest import mock
 import numpy as np
 
 import armpy as ann
-from armpy.backends import memory
+from armpy.backends.compiler import memory
+from armpy.backends.compiler.places import Place
 from armpy.backends.cpu import table
 from armpy.backends.cpu.builder import Builder
 from armpy.backends.cpu.machine import chosen_variant, runnable_instruction_sets
-from armpy.backends.places import Place
 from armpy.conformance.compare import compare
 
 from .guards import Guarded, guarded_bytes, guarded_copy

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from armpy._kernels.arena import plan_arena
-from armpy.backends.places import Lifetime
+from armpy.backends.compiler.places import Lifetime
 from armpy.conformance.builder import ModelBuilder
 from armpy.tflite import Interpreter
 

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from armpy._kernels.arena import Arena
-from armpy.backends import memory
+from armpy.backends.compiler import memory
+from armpy.backends.compiler.lowering import CompilingBackend
 from armpy.backends.cpu import lowerings  # noqa: F401 - importing registers them
 from armpy.backends.cpu.batches import Looped, in_loops
 from armpy.backends.cpu.builder import Builder
@@ -17,7 +18,6 @@ from armpy.backends.cpu.machine import chosen_variant, thread_count
 from armpy.backends.cpu.rates import launch_event
 from armpy.backends.cpu.table import Table
 from armpy.backends.handles import ITensorHandle
-from armpy.backends.lowering import CompilingBackend
 from armpy.backends.workloads import Event, IWorkload
 from armpy.network.graph import Graph
 from armpy.options import BackendOption, BackendOptions

@@ -11,10 +11,10 @@ import numpy as np
 from armpy._kernels.signatures.codes import Arithmetic
 from armpy._kernels.signatures.common import Rows
 from armpy._kernels.signatures.fields import Kernel
+from armpy.backends.compiler.memory import WeightAllocator
+from armpy.backends.compiler.places import Buffer, Place, Places
+from armpy.backends.compiler.weights import SharedConstants
 from armpy.backends.cpu.machine import Variant
-from armpy.backends.memory import WeightAllocator
-from armpy.backends.places import Buffer, Place, Places
-from armpy.backends.weights import SharedConstants
 from armpy.network.graph import AnyLayer, Graph
 from armpy.value import Array, Shape, Value
 

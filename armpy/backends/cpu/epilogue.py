@@ -11,10 +11,10 @@ from armpy._kernels.signatures import common
 from armpy._kernels.signatures.codes import Function
 from armpy._kernels.signatures.common import Bilinear, Encoding, Finish
 from armpy._kernels.signatures.fields import ZEROS
+from armpy.backends.compiler.memory import allocate
 from armpy.backends.cpu.formats import byte_encoding
 from armpy.backends.cpu.lowering import need
 from armpy.backends.cpu.machine import Variant
-from armpy.backends.memory import allocate
 from armpy.layers.activation import Activation, ActivationFunction
 from armpy.layers.elementwise import BinaryOperation, ElementwiseBinary
 from armpy.network.graph import AnyLayer

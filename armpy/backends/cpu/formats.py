@@ -8,8 +8,8 @@ import numpy as np
 
 from armpy._kernels.signatures.codes import Arithmetic, Element
 from armpy._kernels.signatures.common import Affine, Encoding, Walk
+from armpy.backends.compiler.strided import broadcast_strides, merge_axes
 from armpy.backends.cpu.lowering import need
-from armpy.backends.strided import broadcast_strides, merge_axes
 from armpy.value import Shape, Value, is_float32
 
 _ELEMENTS = {"f": Element.FLOAT32, "B": Element.UINT8, "?": Element.UINT8, "b": Element.INT8, "h": Element.INT16}

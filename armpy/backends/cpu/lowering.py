@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
+from armpy.backends.compiler.lowering import Lowerings, need
 from armpy.backends.cpu.builder import Builder
-from armpy.backends.lowering import Lowerings, need
 from armpy.network.graph import AnyLayer
 
 __all__ = ["LOWERINGS", "Emitter", "Lowered", "emit", "lowers", "need"]

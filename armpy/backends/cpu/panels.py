@@ -12,8 +12,8 @@ from numpy.typing import DTypeLike
 
 from armpy._kernels import packing
 from armpy._kernels.signatures.codes import Arithmetic
+from armpy.backends.compiler.memory import WeightAllocator, temporary
 from armpy.backends.cpu.machine import Variant
-from armpy.backends.memory import WeightAllocator, temporary
 from armpy.value import Array, divide_up, round_up
 
 COLUMN, COLUMNS, WEIGHTS, OFFSETS, STEPS, QUAD_STEPS = range(6)

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from armpy.backends.compiler.lowering import CompilingBackend
+from armpy.backends.compiler.weights import SharedConstants
 from armpy.backends.handles import ITensorHandle
 from armpy.backends.interface import Support
-from armpy.backends.lowering import CompilingBackend
 from armpy.backends.opencl import lowerings  # noqa: F401 - importing registers them
 from armpy.backends.opencl.chains import with_chains
 from armpy.backends.opencl.choice import chosen_device
@@ -16,7 +17,6 @@ from armpy.backends.opencl.lowerings.elementwise import convert
 from armpy.backends.opencl.schedule import Builder, Schedule
 from armpy.backends.opencl.tuning import Tuner
 from armpy.backends.opencl.workload import GpuWorkload
-from armpy.backends.weights import SharedConstants
 from armpy.network.graph import AnyLayer, Graph
 from armpy.options import BackendOptions
 from armpy.rewrites.fusion import fuse

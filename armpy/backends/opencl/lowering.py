@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
-from armpy.backends.lowering import Lowerings, need
+from armpy.backends.compiler.lowering import Lowerings, need
+from armpy.backends.compiler.strided import broadcast_strides
 from armpy.backends.opencl.schedule import Builder
-from armpy.backends.strided import broadcast_strides
 from armpy.network.graph import AnyLayer
 from armpy.value import Shape, Value, is_scaled
 

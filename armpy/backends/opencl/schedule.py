@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from armpy.backends.compiler.places import Buffer, Lifetime, Place, Places, lifetimes
+from armpy.backends.compiler.strided import merge_axes
+from armpy.backends.compiler.weights import SharedConstants
 from armpy.backends.opencl.abi import ALIGNMENT, TYPES, Type
-from armpy.backends.places import Buffer, Lifetime, Place, Places, lifetimes
-from armpy.backends.strided import merge_axes
-from armpy.backends.weights import SharedConstants
 from armpy.network.graph import AnyLayer
 from armpy.value import Array, Shape, Value
 

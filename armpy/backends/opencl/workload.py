@@ -11,13 +11,13 @@ import numpy as np
 import pyopencl as cl
 
 from armpy._kernels.arena import plan_arena
+from armpy.backends.compiler.places import Buffer, Lifetime, Place
 from armpy.backends.handles import ITensorHandle
 from armpy.backends.opencl.abi import packed
 from armpy.backends.opencl.device import Device, as_bytes
 from armpy.backends.opencl.schedule import Fault, Schedule, Step, Tensor
 from armpy.backends.opencl.shutdown import holding_off_exit
 from armpy.backends.opencl.tuning import Group, Tuner, launch_sizes
-from armpy.backends.places import Buffer, Lifetime, Place
 from armpy.backends.workloads import Event, IWorkload
 from armpy.errors import InvalidArgumentException
 

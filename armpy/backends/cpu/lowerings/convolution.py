@@ -12,6 +12,8 @@ from armpy._kernels.signatures.codes import Arithmetic, Result
 from armpy._kernels.signatures.products import Gemm
 from armpy._kernels.signatures.reductions import RowQuantization
 from armpy._kernels.sizes import example, is_fixed, minimum
+from armpy.backends.compiler.places import Buffer, Place
+from armpy.backends.compiler.weights import centered_filters, real_bias, real_filters
 from armpy.backends.cpu import panels
 from armpy.backends.cpu.builder import Builder
 from armpy.backends.cpu.epilogue import Epilogue, padded
@@ -19,8 +21,6 @@ from armpy.backends.cpu.formats import element, labelled
 from armpy.backends.cpu.geometry import Geometry, form_of
 from armpy.backends.cpu.lowering import Lowered, lowers
 from armpy.backends.cpu.lowerings import sparse, weighted, winograd
-from armpy.backends.places import Buffer, Place
-from armpy.backends.weights import centered_filters, real_bias, real_filters
 from armpy.layers.convolution import Convolution2d
 from armpy.layers.matmul import FullyConnected
 from armpy.network.graph import AnyLayer

@@ -11,6 +11,8 @@ import numpy as np
 from armpy._kernels.signatures.codes import Arithmetic
 from armpy._kernels.signatures.products import Depthwise
 from armpy._kernels.sizes import example, holds, maximum
+from armpy.backends.compiler.strided import View, dense_strides, merged_copy
+from armpy.backends.compiler.weights import centered_filters, real_bias, real_filters
 from armpy.backends.cpu.builder import Builder
 from armpy.backends.cpu.epilogue import Epilogue
 from armpy.backends.cpu.formats import labelled
@@ -21,8 +23,6 @@ from armpy.backends.cpu.lowerings.convolution import emit_convolution
 from armpy.backends.cpu.lowerings.movement import emit_copy
 from armpy.backends.cpu.lowerings.strips import emit_strips, fits_strips
 from armpy.backends.cpu.machine import Variant, load_variant, runnable_instruction_sets
-from armpy.backends.strided import View, dense_strides, merged_copy
-from armpy.backends.weights import centered_filters, real_bias, real_filters
 from armpy.layers.convolution import Convolution2d, DepthwiseConvolution2d
 from armpy.network.graph import AnyLayer
 from armpy.value import Array, Shape, Value, divide_up, is_bytes, is_float32, round_up

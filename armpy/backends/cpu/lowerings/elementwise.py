@@ -14,6 +14,7 @@ from armpy._kernels.signatures.codes import Function, Operation
 from armpy._kernels.signatures.common import Affine, Walk
 from armpy._kernels.signatures.fields import Kernel
 from armpy._kernels.sizes import holds, is_fixed
+from armpy.backends.compiler.decompositions import in_float32
 from armpy.backends.cpu import formats
 from armpy.backends.cpu.builder import Builder, Fault
 from armpy.backends.cpu.epilogue import Epilogue, activation_function, bilinear, function
@@ -21,7 +22,6 @@ from armpy.backends.cpu.formats import broadcast_walk
 from armpy.backends.cpu.geometry import aligned_rows
 from armpy.backends.cpu.lowering import Emitter, Lowered, lowers, need
 from armpy.backends.cpu.lowerings.movement import emit_identity
-from armpy.backends.simpler import in_float32
 from armpy.layers.activation import Activation
 from armpy.layers.conversion import Cast, Dequantize, Quantize
 from armpy.layers.elementwise import (

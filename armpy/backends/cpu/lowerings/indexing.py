@@ -7,11 +7,11 @@ import math
 import numpy as np
 
 from armpy._kernels.signatures import movement as kernels
+from armpy.backends.compiler.decompositions import gather_geometry
+from armpy.backends.compiler.strided import StridedCopy, View
 from armpy.backends.cpu.builder import Builder, Fault
 from armpy.backends.cpu.lowering import Lowered, emit, lowers, need
 from armpy.backends.cpu.lowerings.movement import emit_copy
-from armpy.backends.simpler import gather_geometry
-from armpy.backends.strided import StridedCopy, View
 from armpy.layers.construction import SizeList, SizeListDescriptor
 from armpy.layers.conversion import NO_SATURATION, Cast
 from armpy.layers.elementwise import ElementwiseBinaryDescriptor, Subtraction

@@ -7,12 +7,12 @@ import functools
 import numpy as np
 
 from armpy._kernels.signatures.products import Int4Gemm
+from armpy.backends.compiler.weights import real_bias
 from armpy.backends.cpu.builder import Builder
 from armpy.backends.cpu.epilogue import Epilogue
 from armpy.backends.cpu.lowering import Lowered, emit, lowers
 from armpy.backends.cpu.lowerings.convolution import emit_convolution, lower_convolution, quantized_rows
 from armpy.backends.cpu.recipe import core_of
-from armpy.backends.weights import real_bias
 from armpy.layers.matmul import FullyConnected
 from armpy.network.graph import AnyLayer
 from armpy.value import Array, is_float32, round_up

@@ -8,11 +8,11 @@ import numpy as np
 
 from armpy._kernels.signatures.movement import Update
 from armpy._kernels.sizes import same
+from armpy.backends.compiler.strided import StridedCopy, View, dense_strides, merge_axes
 from armpy.backends.cpu.formats import walk
 from armpy.backends.cpu.lowering import Lowered, lowers, need
 from armpy.backends.cpu.lowerings.movement import emit_move
 from armpy.backends.cpu.recipe import Recipe, floats
-from armpy.backends.strided import StridedCopy, View, dense_strides, merge_axes
 from armpy.layers.base import wrap_axis
 from armpy.layers.construction import OneHot, Range, RangeDescriptor
 from armpy.layers.elementwise import BinaryOperation, Comparison, ComparisonDescriptor, Select, SelectDescriptor

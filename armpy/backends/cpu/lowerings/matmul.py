@@ -12,6 +12,9 @@ from armpy._kernels.signatures.codes import Arithmetic, Result
 from armpy._kernels.signatures.common import Finish, Walk
 from armpy._kernels.signatures.products import BatchGemm, ThinGemm
 from armpy._kernels.sizes import holds, is_fixed
+from armpy.backends.compiler.decompositions import in_float32
+from armpy.backends.compiler.matrices import as_fully_connected, matmul_parts, matrix_views
+from armpy.backends.compiler.strided import StridedCopy, View, broadcast_strides, merged_copy
 from armpy.backends.cpu.builder import Builder
 from armpy.backends.cpu.formats import element, labelled, walk
 from armpy.backends.cpu.geometry import PLAIN_FLOATS, Geometry
@@ -19,9 +22,6 @@ from armpy.backends.cpu.lowering import Lowered, lowers, need
 from armpy.backends.cpu.lowerings.movement import emit_copy
 from armpy.backends.cpu.lowerings.weighted import FARTHEST_OFFSET
 from armpy.backends.cpu.recipe import Recipe
-from armpy.backends.matrices import as_fully_connected, matmul_parts, matrix_views
-from armpy.backends.simpler import in_float32
-from armpy.backends.strided import StridedCopy, View, broadcast_strides, merged_copy
 from armpy.layers.matmul import BatchMatMul
 from armpy.network.graph import AnyLayer
 from armpy.rewrites.fused import TransposedMatMul

@@ -8,12 +8,12 @@ from typing import Any
 
 from armpy._kernels.signatures.movement import Copy
 from armpy._kernels.sizes import example, same
+from armpy.backends.compiler.decompositions import plain_moves
+from armpy.backends.compiler.places import Buffer, Place
+from armpy.backends.compiler.strided import StridedCopy, View, dense_strides, merged_copy, strided_copies, written_once
 from armpy.backends.cpu.builder import Builder
 from armpy.backends.cpu.formats import walk
 from armpy.backends.cpu.lowering import Lowered, lowers
-from armpy.backends.places import Buffer, Place
-from armpy.backends.simpler import plain_moves
-from armpy.backends.strided import StridedCopy, View, dense_strides, merged_copy, strided_copies, written_once
 from armpy.layers.base import Movement
 from armpy.layers.shape import Reshape
 from armpy.value import Value

@@ -7,10 +7,10 @@ import math
 import numpy as np
 
 from armpy._kernels.signatures import reductions as kernels
+from armpy.backends.compiler.decompositions import in_float32
 from armpy.backends.cpu.lowering import Lowered, lowers, need
 from armpy.backends.cpu.lowerings.weighted import ZeroFilled
 from armpy.backends.cpu.recipe import Recipe, floats
-from armpy.backends.simpler import in_float32
 from armpy.layers.activation import ActivationFunction
 from armpy.layers.descriptor import DataLayout
 from armpy.layers.elementwise import BinaryOperation, UnaryOperation

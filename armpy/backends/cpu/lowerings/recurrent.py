@@ -12,6 +12,7 @@ import numpy as np
 from armpy._kernels.signatures import recurrent as kernels
 from armpy._kernels.signatures.codes import Arithmetic, Function
 from armpy._kernels.signatures.fields import ZEROS, Kernel
+from armpy.backends.compiler.strided import StridedCopy, View
 from armpy.backends.cpu import panels
 from armpy.backends.cpu.builder import Builder
 from armpy.backends.cpu.epilogue import function
@@ -19,7 +20,6 @@ from armpy.backends.cpu.lowering import Lowered, emit, lowers, need
 from armpy.backends.cpu.lowerings.movement import emit_copy, emit_move
 from armpy.backends.cpu.lowerings.sums import LONGEST_BYTE_SUM, emit_sums
 from armpy.backends.cpu.recipe import Recipe, floats
-from armpy.backends.strided import StridedCopy, View
 from armpy.fixed_point import quantize_multiplier
 from armpy.layers import lstm
 from armpy.layers.activation import ActivationFunction

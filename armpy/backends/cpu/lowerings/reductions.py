@@ -12,12 +12,12 @@ from armpy._kernels.signatures.codes import Fold
 from armpy._kernels.signatures.common import Affine
 from armpy._kernels.signatures.reductions import Reduction, Search
 from armpy._kernels.sizes import is_fixed, select
+from armpy.backends.compiler.decompositions import in_float32, reduction_passes
 from armpy.backends.cpu import formats
 from armpy.backends.cpu.builder import Builder
 from armpy.backends.cpu.formats import element
 from armpy.backends.cpu.lowering import Lowered, lowers, need
 from armpy.backends.cpu.recipe import Recipe
-from armpy.backends.simpler import in_float32, reduction_passes
 from armpy.layers.reduction import ArgMinMax, ArgMinMaxFunction, Reduce, ReduceOperation
 from armpy.value import Shape, Value, is_bytes, is_float32, is_scaled
 

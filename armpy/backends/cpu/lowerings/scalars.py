@@ -11,12 +11,12 @@ import numpy as np
 from armpy._kernels.signatures.codes import ScalarFunction, ScalarOperation
 from armpy._kernels.signatures.elementwise import Int16Lookup, ScalarBinary, ScalarUnary
 from armpy._kernels.signatures.reductions import IntegerReduction, RunningSums
+from armpy.backends.compiler.decompositions import reduction_passes
 from armpy.backends.cpu.builder import Builder
 from armpy.backends.cpu.formats import broadcast_walk
 from armpy.backends.cpu.lowering import Lowered, lowers, need
 from armpy.backends.cpu.lowerings.reductions import FOLDS
 from armpy.backends.cpu.recipe import Recipe, floats
-from armpy.backends.simpler import reduction_passes
 from armpy.layers.activation import Activation, ActivationFunction
 from armpy.layers.base import Layer, Movement
 from armpy.layers.conversion import Cast, Dequantize, Quantize

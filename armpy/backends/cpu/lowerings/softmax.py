@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from armpy._kernels.signatures import reductions as kernels
+from armpy.backends.compiler.decompositions import in_float32
+from armpy.backends.compiler.strided import broadcast_strides, merge_axes
 from armpy.backends.cpu import formats
 from armpy.backends.cpu.builder import Builder
 from armpy.backends.cpu.lowering import Lowered, lowers, need
 from armpy.backends.cpu.lowerings.scalars import through_table
 from armpy.backends.cpu.recipe import Recipe
-from armpy.backends.simpler import in_float32
-from armpy.backends.strided import broadcast_strides, merge_axes
 from armpy.layers.activation import ActivationFunction
 from armpy.layers.elementwise import BinaryOperation
 from armpy.layers.interpolation import interpolated

@@ -9,13 +9,13 @@ import numpy as np
 from armpy._kernels.signatures.codes import Arithmetic, Staging
 from armpy._kernels.signatures.products import Form, SparseGemm
 from armpy._kernels.sizes import select
+from armpy.backends.compiler.weights import real_filters
 from armpy.backends.cpu import panels
 from armpy.backends.cpu.builder import Builder
 from armpy.backends.cpu.epilogue import Epilogue
 from armpy.backends.cpu.formats import labelled
 from armpy.backends.cpu.geometry import Geometry
 from armpy.backends.cpu.lowerings import weighted
-from armpy.backends.weights import real_filters
 from armpy.value import Array, divide_up, is_float32
 
 _LINE_COLUMNS = 16

@@ -10,13 +10,13 @@ import numpy as np
 from armpy._kernels.signatures.codes import Arithmetic
 from armpy._kernels.signatures.products import DepthwiseStrips
 from armpy._kernels.sizes import example, is_fixed, minimum
+from armpy.backends.compiler.weights import centered_filters
 from armpy.backends.cpu.builder import Builder
 from armpy.backends.cpu.epilogue import Epilogue
 from armpy.backends.cpu.formats import labelled
 from armpy.backends.cpu.geometry import Geometry
 from armpy.backends.cpu.lowerings import weighted
 from armpy.backends.cpu.machine import Variant
-from armpy.backends.weights import centered_filters
 from armpy.value import Array, Value, divide_up, round_up
 
 _USUAL_COLUMNS = 8  # to choose a bundle for, where they are symbolic

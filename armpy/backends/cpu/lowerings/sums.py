@@ -11,6 +11,9 @@ import numpy as np
 from armpy._kernels.signatures.elementwise import ByteType, ExactAddition
 from armpy._kernels.signatures.products import Int16Depthwise, Rescaling
 from armpy._kernels.sizes import is_fixed
+from armpy.backends.compiler.matrices import matrix_views
+from armpy.backends.compiler.strided import StridedCopy, View
+from armpy.backends.compiler.weights import centered_filters
 from armpy.backends.cpu.builder import Builder
 from armpy.backends.cpu.epilogue import Epilogue, padded
 from armpy.backends.cpu.geometry import Geometry
@@ -20,9 +23,6 @@ from armpy.backends.cpu.lowerings.convolution import emit_convolution
 from armpy.backends.cpu.lowerings.matmul import emit_product, emit_thin_product, is_thin
 from armpy.backends.cpu.lowerings.movement import emit_copy
 from armpy.backends.cpu.recipe import Recipe
-from armpy.backends.matrices import matrix_views
-from armpy.backends.strided import StridedCopy, View
-from armpy.backends.weights import centered_filters
 from armpy.fixed_point import quantize_multiplier
 from armpy.layers.convolution import Convolution2d, DepthwiseConvolution2d
 from armpy.layers.elementwise import BinaryOperation, ElementwiseBinary

@@ -5,12 +5,12 @@ from __future__ import annotations
 import functools
 import math
 
+from armpy.backends.compiler.decompositions import in_float32
+from armpy.backends.compiler.strided import View, dense_strides, merged_copy
 from armpy.backends.cpu.lowering import Lowered, lowers, need
 from armpy.backends.cpu.lowerings import weighted
 from armpy.backends.cpu.lowerings.movement import emit_move
 from armpy.backends.cpu.recipe import Recipe, core_of
-from armpy.backends.simpler import in_float32
-from armpy.backends.strided import View, dense_strides, merged_copy
 from armpy.layers.convolution import Convolution2d, Convolution2dDescriptor, Convolution3d
 from armpy.layers.descriptor import DataLayout
 from armpy.layers.padding import Pad, PadDescriptor

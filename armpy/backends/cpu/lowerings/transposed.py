@@ -16,12 +16,12 @@ from typing import Any
 import numpy as np
 
 from armpy._kernels.sizes import is_fixed, maximum, minimum
+from armpy.backends.compiler.strided import View, dense_strides, merged_copy
+from armpy.backends.compiler.weights import real_bias
 from armpy.backends.cpu.lowering import Lowered, lowers, need
 from armpy.backends.cpu.lowerings import weighted
 from armpy.backends.cpu.lowerings.movement import emit_move
 from armpy.backends.cpu.recipe import Recipe, core_of
-from armpy.backends.strided import View, dense_strides, merged_copy
-from armpy.backends.weights import real_bias
 from armpy.layers.convolution import (
     Convolution2d,
     Convolution2dDescriptor,

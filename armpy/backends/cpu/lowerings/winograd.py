@@ -11,6 +11,8 @@ from armpy._kernels import packing
 from armpy._kernels.signatures.codes import Arithmetic
 from armpy._kernels.signatures.products import Winograd
 from armpy._kernels.sizes import maximum
+from armpy.backends.compiler.memory import temporary
+from armpy.backends.compiler.weights import centered_filters, real_filters
 from armpy.backends.cpu import panels
 from armpy.backends.cpu.builder import Builder
 from armpy.backends.cpu.epilogue import Epilogue
@@ -18,8 +20,6 @@ from armpy.backends.cpu.formats import labelled
 from armpy.backends.cpu.geometry import Geometry, form_of
 from armpy.backends.cpu.lowerings import weighted
 from armpy.backends.cpu.machine import Variant
-from armpy.backends.memory import temporary
-from armpy.backends.weights import centered_filters, real_filters
 from armpy.value import divide_up
 
 _POINTS, _FRACTIONS = (0, 1, -1, 2, -2), [1 / 4, -1 / 6, -1 / 6, 1 / 24, 1 / 24, 1]

@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from armpy.backends.lowering import need
+from armpy.backends.compiler.lowering import need
+from armpy.backends.compiler.strided import merge_axes
 from armpy.backends.opencl.abi import OP, Link, packed
 from armpy.backends.opencl.chains import LINKS, MOST_TENSORS, Chain, is_number, links_of
 from armpy.backends.opencl.lowering import Lowered, element_strides, is_float, is_integer, lowers, need_real
 from armpy.backends.opencl.lowerings.integers import lower_integers
 from armpy.backends.opencl.lowerings.movement import emit_identity
 from armpy.backends.opencl.schedule import Builder, Tensor
-from armpy.backends.strided import merge_axes
 from armpy.layers.activation import Activation
 from armpy.layers.conversion import Cast, Dequantize, Quantize
 from armpy.layers.elementwise import Comparison, ElementwiseBinary, ElementwiseUnary

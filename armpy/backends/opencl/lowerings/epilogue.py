@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from armpy.backends.lowering import need
+from armpy.backends.compiler.lowering import need
 from armpy.backends.opencl.abi import OP, Finish
 from armpy.backends.opencl.lowerings.elementwise import activation_link
 from armpy.backends.opencl.schedule import Builder

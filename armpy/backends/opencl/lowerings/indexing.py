@@ -7,13 +7,13 @@ import math
 
 import numpy as np
 
-from armpy.backends.lowering import need
+from armpy.backends.compiler.decompositions import gather_geometry, in_float32
+from armpy.backends.compiler.lowering import need
 from armpy.backends.opencl.abi import ALIGNMENT, OP
 from armpy.backends.opencl.lowering import Lowered, is_float, is_integer, lowers
 from armpy.backends.opencl.lowerings.integers import emit_integers
 from armpy.backends.opencl.lowerings.movement import emit_identity, emit_zeros
 from armpy.backends.opencl.schedule import Builder, Fault
-from armpy.backends.simpler import gather_geometry, in_float32
 from armpy.layers.gather import Gather, GatherNd
 from armpy.layers.scatter import ScatterNd
 from armpy.value import Shape, Value

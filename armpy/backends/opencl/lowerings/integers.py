@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from armpy.backends.lowering import need
+from armpy.backends.compiler.lowering import need
 from armpy.backends.opencl.abi import OP, TYPES, Type
 from armpy.backends.opencl.lowering import Lowered, element_strides, is_integer, lowers
 from armpy.backends.opencl.schedule import Builder, Fault, Tensor

@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from armpy.backends.lowering import need
-from armpy.backends.matrices import as_fully_connected, batch_offsets, matmul_parts, matrix_views
+from armpy.backends.compiler.decompositions import in_float32
+from armpy.backends.compiler.lowering import need
+from armpy.backends.compiler.matrices import as_fully_connected, batch_offsets, matmul_parts, matrix_views
+from armpy.backends.compiler.strided import View, broadcast_strides, dense_strides
 from armpy.backends.opencl.abi import Pitches, Window
 from armpy.backends.opencl.lowering import Lowered, is_float, lowers
 from armpy.backends.opencl.lowerings.epilogue import Epilogue
 from armpy.backends.opencl.lowerings.gemm import launch_product
 from armpy.backends.opencl.lowerings.movement import staged
 from armpy.backends.opencl.schedule import Builder
-from armpy.backends.simpler import in_float32
-from armpy.backends.strided import View, broadcast_strides, dense_strides
 from armpy.layers.matmul import BatchMatMul
 from armpy.network.graph import AnyLayer
 from armpy.rewrites.fused import TransposedMatMul

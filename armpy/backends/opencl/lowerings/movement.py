@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from armpy.backends.compiler.decompositions import plain_moves
+from armpy.backends.compiler.strided import StridedCopy, View, dense_strides, merged_copy, strided_copies, written_once
 from armpy.backends.opencl.abi import ALIGNMENT
 from armpy.backends.opencl.lowering import Lowered, lowers
 from armpy.backends.opencl.schedule import Builder
-from armpy.backends.simpler import plain_moves
-from armpy.backends.strided import StridedCopy, View, dense_strides, merged_copy, strided_copies, written_once
 from armpy.layers.base import Movement
 from armpy.layers.shape import Reshape
 from armpy.value import Shape, Value

@@ -10,7 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from armpy.backends.lowering import need
+from armpy.backends.compiler.lowering import need
+from armpy.backends.compiler.strided import View
+from armpy.backends.compiler.weights import LONGEST_EXACT_SUM, centered_filters, real_bias, real_filters
 from armpy.backends.opencl.abi import TYPES, Pitches, Window
 from armpy.backends.opencl.lowering import Lowered, is_float, lowers
 from armpy.backends.opencl.lowerings.epilogue import Epilogue
@@ -19,8 +21,6 @@ from armpy.backends.opencl.lowerings.movement import staged
 from armpy.backends.opencl.lowerings.windows import check_window, window_of
 from armpy.backends.opencl.schedule import Builder, Tensor
 from armpy.backends.opencl.tiles import depthwise_columns
-from armpy.backends.strided import View
-from armpy.backends.weights import LONGEST_EXACT_SUM, centered_filters, real_bias, real_filters
 from armpy.layers.convolution import Convolution2d, DepthwiseConvolution2d, TransposeConvolution2d
 from armpy.layers.matmul import FullyConnected
 from armpy.network.graph import AnyLayer

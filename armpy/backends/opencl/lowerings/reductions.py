@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from armpy.backends.lowering import need
+from armpy.backends.compiler.decompositions import reduction_passes
+from armpy.backends.compiler.lowering import need
 from armpy.backends.opencl.abi import OP
 from armpy.backends.opencl.lowering import Emitter, Lowered, element_strides, lowers, need_real
 from armpy.backends.opencl.schedule import Builder, Tensor
 from armpy.backends.opencl.tiles import row_lanes
-from armpy.backends.simpler import reduction_passes
 from armpy.layers.normalization import L2Normalization
 from armpy.layers.reduction import ArgMinMax, Reduce
 from armpy.layers.softmax import LogSoftmax, Softmax

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from armpy.backends.lowering import need
+from armpy.backends.compiler.decompositions import resize_as_copies, sample_table
+from armpy.backends.compiler.lowering import need
 from armpy.backends.opencl.abi import OP, Window
 from armpy.backends.opencl.lowering import Lowered, lowers
 from armpy.backends.opencl.lowerings.reductions import emit_reduction
 from armpy.backends.opencl.schedule import Builder
-from armpy.backends.simpler import resize_as_copies, sample_table
 from armpy.layers.pooling import Pooling2d, PoolingAlgorithm
 from armpy.layers.resize import Resize
 from armpy.network.graph import AnyLayer

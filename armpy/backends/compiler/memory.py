@@ -9,7 +9,7 @@ import mmap
 import numpy as np
 from numpy.typing import DTypeLike
 
-from armpy.backends.strided import ALIGNMENT, address, aligned_zeros
+from armpy.backends.compiler.strided import ALIGNMENT, address, aligned_zeros
 from armpy.value import Array, Shape, round_up
 
 _HUGE_PAGE = 2 << 20

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from armpy.backends.lowering import need
-from armpy.backends.strided import View, dense_strides
+from armpy.backends.compiler.lowering import need
+from armpy.backends.compiler.strided import View, dense_strides
 from armpy.layers.matmul import BatchMatMul, FullyConnected, FullyConnectedDescriptor
 from armpy.network.graph import AnyLayer
 from armpy.rewrites.fused import TransposedMatMul

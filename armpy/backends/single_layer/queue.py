@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from armpy.backends.handles import ITensorHandle, ScopedTensorHandle, allocated, contents
-from armpy.backends.single import held_tensors, kind_named, operand, single_layer
+from armpy.backends.single_layer.graph import held_tensors, kind_named, operand, single_layer
 from armpy.backends.workloads import IWorkload, IWorkloadFactory
 from armpy.errors import InvalidArgumentException
 from armpy.layers.catalog import default_descriptor

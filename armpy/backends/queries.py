@@ -8,7 +8,7 @@ from typing import Any
 
 from armpy.backends.interface import IBackendInternal, Support
 from armpy.backends.registry import BackendRegistryInstance, why_unavailable
-from armpy.backends.single import held_tensors, kind_named, operand, single_layer
+from armpy.backends.single_layer.graph import held_tensors, kind_named, operand, single_layer
 from armpy.errors import LayerValidationException
 from armpy.layers.boundary import Constant, Input, Output
 from armpy.layers.catalog import KINDS, default_descriptor

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from armpy._kernels.sizes import maximum
-from armpy.backends.lowering import need
+from armpy.backends.compiler.lowering import need
 from armpy.layers.base import Movement
 from armpy.layers.conversion import Dequantize, Quantize
 from armpy.layers.descriptor import Descriptor

@@ -1,0 +1,1 @@
+"""Arm NN's calls for one layer with no network around it, on any backend."""
