@@ -54,10 +54,10 @@ _NAMES_BY_MODULE = {
     "backends.handles": "IMemoryManager ITensorHandle ITensorHandleFactory ScopedTensorHandle",
     "backends.queries": """GetCapability GetILayerSupportByBackendId GetNumberOfCacheFiles HasCapability
         HasMatchingCapability LayerSupportHandle LstmInputParamsInfo QuantizedLstmInputParamsInfo""",
-    "backends.interface": "IBackendInternal ILayerSupport OptimizationViews Support",
+    "backends.interface": "IBackendInternal ILayerSupport IWorkloadFactory OptimizationViews Support",
     "backends.single_layer.queue": "QueueDescriptor WorkloadInfo",
     "backends.registry": "BackendRegistry BackendRegistryInstance IDeviceSpec",
-    "backends.workloads": "Event IWorkload IWorkloadFactory",
+    "backends.workloads": "Event IWorkload",
     "optimizer.optimize": "IOptimizedNetwork Optimize",
     "optimizer.placement": "Placement",
     "optimizer.options": "OptimizerOptions OptimizerOptionsOpaque ShapeInferenceMethod",

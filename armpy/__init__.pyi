@@ -41,10 +41,10 @@ from armpy.network.network import INetwork as INetwork
 from armpy.network.slots import IConnectableLayer as IConnectableLayer, IInputSlot as IInputSlot, IOutputSlot as IOutputSlot, IStrategy as IStrategy
 from armpy.backends.handles import IMemoryManager as IMemoryManager, ITensorHandle as ITensorHandle, ITensorHandleFactory as ITensorHandleFactory, ScopedTensorHandle as ScopedTensorHandle
 from armpy.backends.queries import GetCapability as GetCapability, GetNumberOfCacheFiles as GetNumberOfCacheFiles, HasCapability as HasCapability, HasMatchingCapability as HasMatchingCapability, LstmInputParamsInfo as LstmInputParamsInfo, QuantizedLstmInputParamsInfo as QuantizedLstmInputParamsInfo
-from armpy.backends.interface import IBackendInternal as IBackendInternal, ILayerSupport as ILayerSupport, OptimizationViews as OptimizationViews, Support as Support
+from armpy.backends.interface import IBackendInternal as IBackendInternal, ILayerSupport as ILayerSupport, IWorkloadFactory as IWorkloadFactory, OptimizationViews as OptimizationViews, Support as Support
 from armpy.backends.single_layer.queue import QueueDescriptor as QueueDescriptor, WorkloadInfo as WorkloadInfo
 from armpy.backends.registry import BackendRegistry as BackendRegistry, BackendRegistryInstance as BackendRegistryInstance, IDeviceSpec as IDeviceSpec
-from armpy.backends.workloads import Event as Event, IWorkload as IWorkload, IWorkloadFactory as IWorkloadFactory
+from armpy.backends.workloads import Event as Event, IWorkload as IWorkload
 from armpy.optimizer.optimize import IOptimizedNetwork as IOptimizedNetwork, Optimize as Optimize
 from armpy.optimizer.placement import Placement as Placement
 from armpy.optimizer.options import OptimizerOptions as OptimizerOptions, OptimizerOptionsOpaque as OptimizerOptionsOpaque, ShapeInferenceMethod as ShapeInferenceMethod

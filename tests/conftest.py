@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from armpy.backends.registry import BackendRegistryInstance
+from armpy.conformance.builder import ModelBuilder
 from armpy.errors import BackendUnavailableException
 
 from .opencl.promises import promised_placement  # noqa: F401 - a fixture
@@ -45,6 +46,11 @@ def backend(request):
     if request.param == "GpuAcc":
         request.getfixturevalue("promised_placement")
     return request.param
+
+
+@pytest.fixture
+def m():
+    return ModelBuilder()
 
 
 @pytest.fixture(scope="session")

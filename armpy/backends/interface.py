@@ -4,14 +4,24 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
 
 from armpy._kernels.sizes import Sizes
-from armpy.backends.handles import HostTensorHandleFactory, IMemoryManager, ITensorHandleFactory
-from armpy.backends.workloads import IWorkloadFactory
+from armpy.backends.handles import (
+    HostTensorHandleFactory,
+    IMemoryManager,
+    ITensorHandle,
+    ITensorHandleFactory,
+    ScopedTensorHandle,
+)
+from armpy.backends.workloads import IWorkload
 from armpy.layers.opaque import PreCompiled, PreCompiledDescriptor
 from armpy.network.graph import AnyLayer, Graph
 from armpy.options import BackendOptions
+from armpy.tensor import TensorInfo
+
+if TYPE_CHECKING:
+    from armpy.backends.single_layer.queue import QueueDescriptor, WorkloadInfo
 
 
 class Support(NamedTuple):
@@ -28,6 +38,32 @@ class ILayerSupport(ABC):
     @abstractmethod
     def IsLayerSupported(self, layer: AnyLayer) -> Support:
         """Whether the backend runs this concrete layer, and if not, why. Asking must be cheap."""
+
+
+class IWorkloadFactory(ABC):
+    @abstractmethod
+    def CreateLayerWorkload(
+        self, layer: AnyLayer, inputs: Sequence[ITensorHandle], outputs: Sequence[ITensorHandle]
+    ) -> IWorkload:
+        """Bind a concrete layer, which the backend accepted or substituted, to one handle for each of its values.
+
+        Raises UnimplementedException, with the reason, for a layer that the backend does not support.
+        """
+
+    def CreateTensorHandle(self, info: TensorInfo) -> ITensorHandle:
+        """A handle that this factory's workloads take. A backend with memory of its own overrides this."""
+        return ScopedTensorHandle(info)
+
+    def CreateWorkload(self, type: str, descriptor: QueueDescriptor, info: WorkloadInfo) -> IWorkload:
+        """Validate one layer, given its LayerType, and bind it to the descriptor's handles."""
+        from armpy.backends.single_layer.queue import (
+            QueuedWorkload,  # it imports every layer, which is slow
+        )
+
+        return QueuedWorkload(self, type, descriptor, info)
+
+    def SupportsSubTensors(self) -> bool:
+        return False
 
 
 class OptimizationViews:

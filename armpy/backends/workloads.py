@@ -4,14 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
-
-from armpy.backends.handles import ITensorHandle, ScopedTensorHandle
-from armpy.network.graph import AnyLayer
-from armpy.tensor import TensorInfo
-
-if TYPE_CHECKING:
-    from armpy.backends.single_layer.queue import QueueDescriptor, WorkloadInfo
+from typing import Any, NamedTuple
 
 
 class Event(NamedTuple):
@@ -41,29 +34,3 @@ class IWorkload(ABC):
 
     def PostAllocationConfigure(self) -> None:
         """Called once, after the handles are allocated and before the first `Execute`."""
-
-
-class IWorkloadFactory(ABC):
-    @abstractmethod
-    def CreateLayerWorkload(
-        self, layer: AnyLayer, inputs: Sequence[ITensorHandle], outputs: Sequence[ITensorHandle]
-    ) -> IWorkload:
-        """Bind a concrete layer, which the backend accepted or substituted, to one handle for each of its values.
-
-        Raises UnimplementedException, with the reason, for a layer that the backend does not support.
-        """
-
-    def CreateTensorHandle(self, info: TensorInfo) -> ITensorHandle:
-        """A handle that this factory's workloads take. A backend with memory of its own overrides this."""
-        return ScopedTensorHandle(info)
-
-    def CreateWorkload(self, type: str, descriptor: QueueDescriptor, info: WorkloadInfo) -> IWorkload:
-        """Validate one layer, given its LayerType, and bind it to the descriptor's handles."""
-        from armpy.backends.single_layer.queue import (
-            QueuedWorkload,  # it builds on this module, and imports every layer
-        )
-
-        return QueuedWorkload(self, type, descriptor, info)
-
-    def SupportsSubTensors(self) -> bool:
-        return False

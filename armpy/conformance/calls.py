@@ -9,7 +9,6 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from armpy.conformance import layers
 from armpy.conformance.families import combinations, import_families
 from armpy.conformance.patterns import patterned
 from armpy.tensor import ConstTensor, DataType, TensorInfo
@@ -89,7 +88,7 @@ def layer_case(
 
 
 def layer_cases() -> list[LayerCase]:
-    import_families(layers)
+    import_families("armpy.conformance.layers")
     return list(_CASES)
 
 

@@ -6,7 +6,6 @@ import zlib
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, NamedTuple, TypeVar
 
-from armpy.conformance import operators
 from armpy.conformance.builder import ModelBuilder
 from armpy.conformance.compare import check
 from armpy.conformance.families import combinations, import_families
@@ -72,5 +71,5 @@ def case(
 
 
 def operator_cases() -> list[Case]:
-    import_families(operators)
+    import_families("armpy.conformance.operators")
     return list(_CASES)

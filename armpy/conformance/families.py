@@ -7,7 +7,6 @@ import itertools
 import pkgutil
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from enum import Enum
-from types import ModuleType
 from typing import Any
 
 
@@ -22,6 +21,6 @@ def combinations(
         yield name.replace(" ", ""), dict(zip(choices, values, strict=True))
 
 
-def import_families(package: ModuleType) -> None:
-    for module in pkgutil.iter_modules(package.__path__):
-        importlib.import_module(f"{package.__name__}.{module.name}")
+def import_families(package: str) -> None:
+    for module in pkgutil.iter_modules(importlib.import_module(package).__path__):
+        importlib.import_module(f"{package}.{module.name}")

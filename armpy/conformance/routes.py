@@ -6,10 +6,10 @@ from typing import Any
 
 import armpy as ann
 from armpy.backends.handles import ITensorHandle, allocated, contents
+from armpy.backends.interface import IWorkloadFactory
 from armpy.backends.registry import is_built_in
 from armpy.backends.single_layer.graph import held_tensors
 from armpy.backends.single_layer.queue import queue_descriptor_class
-from armpy.backends.workloads import IWorkloadFactory
 from armpy.conformance.calls import Call, LayerCase
 from armpy.conformance.contract import compare
 from armpy.conformance.patterns import PATTERNS

@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import flatbuffers
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from flatbuffers import flexbuffers
 
+from armpy.conformance.subgraphs import GraphBuilder, Operator
 from armpy.conformance.tensors import Tensor
 from armpy.tflite.options import OPTION_TABLES
-
-if TYPE_CHECKING:
-    from armpy.conformance.builder import GraphBuilder, Operator
 
 _ENUMS = {
     "padding": schema.Padding,

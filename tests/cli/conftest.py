@@ -62,11 +62,6 @@ def echo(tmp_path):
 
 
 @pytest.fixture
-def m():
-    return ModelBuilder()
-
-
-@pytest.fixture
 def write(tmp_path):
     """Writes text, bytes or a built model, and returns the path."""
 

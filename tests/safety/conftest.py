@@ -45,11 +45,6 @@ def load_in_runtime():
     return ThroughRuntime
 
 
-@pytest.fixture
-def m():
-    return ModelBuilder()
-
-
 class Convolutions:
     """A model with enough work for several threads, inputs for it, and what one thread makes of them."""
 

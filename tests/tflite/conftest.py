@@ -3,13 +3,7 @@ import warnings
 import pytest
 
 from armpy import tflite
-from armpy.conformance.builder import ModelBuilder
 from armpy.conformance.compare import KERNEL_SETS, litert
-
-
-@pytest.fixture
-def m():
-    return ModelBuilder()
 
 
 @pytest.fixture

@@ -12,8 +12,8 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, ClassVar, Generic, TypeAlias, TypeVar
 
 from armpy.backends.handles import ITensorHandle
-from armpy.backends.interface import IBackendInternal, ILayerSupport, OptimizationViews, Support
-from armpy.backends.workloads import IWorkload, IWorkloadFactory
+from armpy.backends.interface import IBackendInternal, ILayerSupport, IWorkloadFactory, OptimizationViews, Support
+from armpy.backends.workloads import IWorkload
 from armpy.errors import UnimplementedException
 from armpy.layers.base import Movement
 from armpy.layers.gather import Gather, GatherNd

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from armpy.backends.handles import ITensorHandle
-from armpy.backends.interface import IBackendInternal, ILayerSupport, Support
-from armpy.backends.workloads import IWorkload, IWorkloadFactory
+from armpy.backends.interface import IBackendInternal, ILayerSupport, IWorkloadFactory, Support
+from armpy.backends.workloads import IWorkload
 from armpy.errors import InvalidArgumentException, UnimplementedException
 from armpy.network.graph import AnyLayer
 from armpy.options import BackendOptions

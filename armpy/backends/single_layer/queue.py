@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Protocol
 
 from armpy.backends.handles import ITensorHandle, ScopedTensorHandle, allocated, contents
 from armpy.backends.single_layer.graph import held_tensors, kind_named, operand, single_layer
-from armpy.backends.workloads import IWorkload, IWorkloadFactory
+from armpy.backends.workloads import IWorkload
 from armpy.errors import InvalidArgumentException
 from armpy.layers.catalog import default_descriptor
 from armpy.layers.descriptor import Descriptor
-from armpy.network.graph import Graph
+from armpy.network.graph import AnyLayer, Graph
 from armpy.tensor import TensorInfo
 
 
@@ -47,10 +47,20 @@ def queue_descriptor_class(layer_type: str) -> type[QueueDescriptor]:
     return type(f"{layer_type}QueueDescriptor", (QueueDescriptor,), namespace)
 
 
+class LayerFactory(Protocol):
+    """The part of an IWorkloadFactory that a queued workload is built on."""
+
+    def CreateLayerWorkload(
+        self, layer: AnyLayer, inputs: Sequence[ITensorHandle], outputs: Sequence[ITensorHandle]
+    ) -> IWorkload: ...
+
+    def CreateTensorHandle(self, info: TensorInfo) -> ITensorHandle: ...
+
+
 class QueuedWorkload(IWorkload):
     """Validates at once. Arm NN's callers fill constant handles after CreateWorkload, so the first run reads those."""
 
-    def __init__(self, factory: IWorkloadFactory, layer_type: str, queue: QueueDescriptor, info: WorkloadInfo) -> None:
+    def __init__(self, factory: LayerFactory, layer_type: str, queue: QueueDescriptor, info: WorkloadInfo) -> None:
         _check_handles("input", queue.m_Inputs, info.m_InputTensorInfos)
         _check_handles("output", queue.m_Outputs, info.m_OutputTensorInfos)
         self._factory, self._kind = factory, kind_named(layer_type)

@@ -5,8 +5,9 @@ from typing import Any
 
 from flatbuffers import flexbuffers
 
-from armpy.conformance.builder import GraphBuilder, ModelBuilder
+from armpy.conformance.builder import ModelBuilder
 from armpy.conformance.cases import case
+from armpy.conformance.subgraphs import GraphBuilder
 from armpy.conformance.tensors import Tensor
 
 

@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from armpy.conformance.builder import GraphBuilder, ModelBuilder
+from armpy.conformance.builder import ModelBuilder
 from armpy.conformance.cases import case
 from armpy.conformance.operators.control_flow import repeat
+from armpy.conformance.subgraphs import GraphBuilder
 from armpy.conformance.tensors import Tensor
 
 

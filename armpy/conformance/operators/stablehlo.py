@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from armpy.conformance.builder import GraphBuilder, ModelBuilder
+from armpy.conformance.builder import ModelBuilder
 from armpy.conformance.cases import case
+from armpy.conformance.subgraphs import GraphBuilder
 
 
 def _body(m: ModelBuilder, code: str | None, type: str) -> GraphBuilder:
