@@ -6,8 +6,8 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from armpy.conformance.builder import ModelBuilder
+from armpy.conformance.gemm_operands import operands
 from armpy.conformance.operators.activation import unit_output
-from armpy.conformance.products import operands
 from armpy.value import Shape
 
 _SCHEMES = {"float32": "float32", "int8": "int8_per_channel", "uint8": "uint8"}

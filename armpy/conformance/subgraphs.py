@@ -66,8 +66,8 @@ class GraphBuilder:
         if not x.quantization or not weights.quantization:
             return self.constant((count,), type or x.type)
         scales = x.quantization.scales * weights.quantization.scales
-        wide = type or ("int64" if x.type_name == "INT16" else "int32")
-        return self.constant((count,), wide, scale=scales, low=-1, high=1)
+        bias_type = type or ("int64" if x.type_name == "INT16" else "int32")
+        return self.constant((count,), bias_type, scale=scales, low=-1, high=1)
 
     def variable(self, shape: Shape, type: str = "float32", **traits: Any) -> Tensor:
         tensor = self.tensor(type, shape, **traits)

@@ -21,7 +21,7 @@ from armpy.layers.operands import (
     QUANTIZED,
     REAL,
     centered,
-    from_steps,
+    from_centered,
     kind_of,
     require_kind,
     scale_ratio,
@@ -136,19 +136,19 @@ class Activation(Layer[ActivationDescriptor]):
             return np.clip(x, low, high)
         if kind == QUANTIZED and self.bounds:
             if source.quantization != output.quantization:
-                x = from_steps(output, rescale(centered(source, x), scale_ratio(source, output)))
+                x = from_centered(output, rescale(centered(source, x), scale_ratio(source, output)))
             low, high = _stored_bounds(self.bounds, output.quantization, output.dtype)
             return np.minimum(np.maximum(x, low), high)
         if kind == QUANTIZED and self.function == _F.LeakyReLu:
             steps = centered(source, x)
             below, above = rescale(steps, scale_ratio(source, output, a)), rescale(steps, scale_ratio(source, output))
-            return from_steps(output, np.where(steps < 0, below, above))
+            return from_centered(output, np.where(steps < 0, below, above))
         fits_16_bits = x.itemsize == 1 and source.scale < 128 * output.scale
         if self.descriptor.m_AsLiteRt and self.function == _F.HardSwish and fits_16_bits:
-            return from_steps(output, _hard_swish_in_16_bits(centered(source, x), source.scale, output.scale))
+            return from_centered(output, _hard_swish_in_16_bits(centered(source, x), source.scale, output.scale))
         function = _FUNCTIONS[self.function]
         if self.descriptor.m_AsLiteRt and x.dtype == np.int16 and self.function in (_F.Gelu, _F.GeluTanh):
-            return from_steps(output, interpolated(lambda real: function(real, a, b), source, output, x))
+            return from_centered(output, interpolated(lambda real: function(real, a, b), source, output, x))
         return output.encode(function(source.decode(x), a, b))
 
 

@@ -115,7 +115,7 @@ class Movement(Layer[D]):
         return outputs
 
 
-class Context(Protocol):
+class Host(Protocol):
     """What the runtime hands to a host layer."""
 
     state: dict[Hashable, Any]
@@ -140,7 +140,7 @@ class HostLayer(Layer[D]):
         """The output shapes to plan for before the first call. Other shapes are planned when they appear."""
         return self.infer()
 
-    def run(self, context: Context, *arrays: Any) -> Sequence[Array | None]:
+    def run(self, host: Host, *arrays: Any) -> Sequence[Array | None]:
         """Return the outputs, C-contiguous, with None for one on a branch that is not taken.
 
         The arrays may be reused after the call, so copy one to keep it.

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from armpy.errors import InvalidArgumentException
-from armpy.layers.base import Context, HostLayer, SubgraphShapes, require
+from armpy.layers.base import Host, HostLayer, SubgraphShapes, require
 from armpy.layers.descriptor import Descriptor
 from armpy.layers.operands import require_same_type
 from armpy.value import UNKNOWN_SHAPE, Array, Shape, Value
@@ -49,8 +49,8 @@ class Case(HostLayer[CaseDescriptor]):
             raise InvalidArgumentException(f"the branch number must be an integer, not {selector.dtype}")
         return index if 0 <= index < len(self.descriptor.m_Branches) else -1
 
-    def run(self, context: Context, selector: Array, *operands: Array) -> Sequence[Array]:
-        return context.subgraph(self.descriptor.m_Branches[self.choose(selector)])(operands)
+    def run(self, host: Host, selector: Array, *operands: Array) -> Sequence[Array]:
+        return host.subgraph(self.descriptor.m_Branches[self.choose(selector)])(operands)
 
 
 class If(Case):
@@ -81,8 +81,8 @@ class While(HostLayer[WhileDescriptor]):
         subgraph_shapes(self.descriptor.m_Condition, shapes)
         return shapes if subgraph_shapes(self.descriptor.m_Body, shapes) == shapes else self.infer()
 
-    def run(self, context: Context, *arrays: Array) -> Sequence[Array]:
-        condition, body = context.subgraph(self.descriptor.m_Condition), context.subgraph(self.descriptor.m_Body)
+    def run(self, host: Host, *arrays: Array) -> Sequence[Array]:
+        condition, body = host.subgraph(self.descriptor.m_Condition), host.subgraph(self.descriptor.m_Body)
         operands: Sequence[Array] = arrays
         while True:
             results = condition(operands)
@@ -113,10 +113,10 @@ class CallOnce(HostLayer[CallOnceDescriptor]):
         """It is in the state once the subgraph has run."""
         return "called", self.descriptor.m_SubgraphNumber or self.descriptor.m_Subgraph
 
-    def run(self, context: Context) -> Sequence[Array]:
-        if self.key not in context.state:
-            context.subgraph(self.descriptor.m_Subgraph)(())
-            context.state[self.key] = True
+    def run(self, host: Host) -> Sequence[Array]:
+        if self.key not in host.state:
+            host.subgraph(self.descriptor.m_Subgraph)(())
+            host.state[self.key] = True
         return ()
 
 
@@ -137,7 +137,7 @@ class Switch(HostLayer[Descriptor]):
         require_same_type(self.input, *self.outputs)
         return [self.input.shape] * 2
 
-    def run(self, context: Context, data: Array, condition: Array) -> Sequence[Array | None]:
+    def run(self, host: Host, data: Array, condition: Array) -> Sequence[Array | None]:
         return self._route(data, condition)
 
     def reference(self, data: Array, condition: Array) -> Sequence[Array]:
@@ -160,7 +160,7 @@ class Merge(HostLayer[Descriptor]):
         require_same_type(first, second, self.output)
         return [first.shape]
 
-    def run(self, context: Context, first: Array | None, second: Array | None) -> Sequence[Array | None]:
+    def run(self, host: Host, first: Array | None, second: Array | None) -> Sequence[Array | None]:
         source, array = (self.inputs[1], second) if first is None else (self.input, first)
         return [None if array is None else _forwarded(array, source, self.output)]
 

@@ -9,7 +9,7 @@ import numpy as np
 from armpy.fixed_point import rescale
 from armpy.layers.base import Layer, require
 from armpy.layers.descriptor import Descriptor
-from armpy.layers.operands import FLOAT, STRING, centered, from_steps, kind_of, require_kind
+from armpy.layers.operands import FLOAT, STRING, centered, from_centered, kind_of, require_kind
 from armpy.quantization import round_half_away
 from armpy.value import Array, Shape, Value
 
@@ -82,7 +82,7 @@ class Quantize(Layer[Descriptor]):
     def reference(self, x: Array) -> Array:
         source, output = self.input, self.output
         if all(value.quantization and value.quantization.per_tensor for value in (source, output)):
-            return from_steps(output, rescale(centered(source, x), source.scale / output.scale))
+            return from_centered(output, rescale(centered(source, x), source.scale / output.scale))
         return output.encode(source.decode(x))
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from armpy.errors import InvalidArgumentException
-from armpy.layers.base import Context, HostLayer, Layer, require
+from armpy.layers.base import Host, HostLayer, Layer, require
 from armpy.layers.descriptor import Descriptor
 from armpy.value import Array, Shape, Value
 
@@ -28,7 +28,7 @@ class PythonFunction(HostLayer[PythonFunctionDescriptor]):
     def slot_counts(cls, descriptor: PythonFunctionDescriptor) -> tuple[int, int]:
         return descriptor.m_NumInputs, descriptor.m_NumOutputs
 
-    def run(self, context: Context, *arrays: Array | None) -> Sequence[Array]:
+    def run(self, host: Host, *arrays: Array | None) -> Sequence[Array]:
         returned = self.descriptor.m_Function(*[a if a is None else np.broadcast_to(a, a.shape) for a in arrays])
         results = returned if isinstance(returned, (list, tuple)) else [] if returned is None else [returned]
         if len(results) != len(self.outputs):

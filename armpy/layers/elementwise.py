@@ -26,8 +26,8 @@ from armpy.layers.operands import (
     STRING,
     broadcast_shape,
     centered,
+    from_centered,
     from_real,
-    from_steps,
     kind_of,
     require_kind,
     require_same_type,
@@ -139,9 +139,9 @@ class ElementwiseUnary(Layer[ElementwiseUnaryDescriptor]):
         operation, source, output = self.operation, self.input, self.output
         if kind_of(source) == QUANTIZED and operation in (_U.Exp, _U.Log, _U.Rsqrt, _U.Sqrt):
             if self.descriptor.m_AsLiteRt and operation == _U.Sqrt:
-                return from_steps(output, np.trunc(self._without_nan(source.decode(x)) / output.scale))
+                return from_centered(output, np.trunc(self._without_nan(source.decode(x)) / output.scale))
             if self.descriptor.m_AsLiteRt and x.dtype == np.int16:
-                return from_steps(output, interpolated(self._without_nan, source, output, x))
+                return from_centered(output, interpolated(self._without_nan, source, output, x))
             return output.encode(self._without_nan(source.decode(x)))
         return from_real(output, _UNARY[operation][0](to_real(source, x)))
 
@@ -220,7 +220,7 @@ class ElementwiseBinary(Layer[ElementwiseBinaryDescriptor]):
             self.check(y)
         first, second = self.inputs
         if kind_of(first) == QUANTIZED and self.operation in (_B.Add, _B.Sub, _B.Mul, _B.SqDiff, _B.Prelu):
-            return from_steps(self.output, self._steps(centered(first, x), centered(second, y)))
+            return from_centered(self.output, self._steps(centered(first, x), centered(second, y)))
         return from_real(self.output, _BINARY[self.operation][0](to_real(first, x), to_real(second, y)))
 
     def _steps(self, x: Array, y: Array) -> Array:

@@ -83,8 +83,8 @@ def centered(value: Value, array: Array) -> Array:
     return array.astype(np.int64) - value.zero_point
 
 
-def from_steps(value: Value, steps: Array) -> Array:
-    return saturate(steps + value.zero_point, value.dtype)
+def from_centered(value: Value, offsets: Array) -> Array:
+    return saturate(offsets + value.zero_point, value.dtype)
 
 
 def scale_ratio(source: Value, target: Value, factor: float = 1.0) -> float:

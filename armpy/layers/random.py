@@ -13,7 +13,7 @@ from enum import IntEnum
 import numpy as np
 
 from armpy.errors import InvalidArgumentException
-from armpy.layers.base import Context, HostLayer, Layer, require
+from armpy.layers.base import Host, HostLayer, Layer, require
 from armpy.layers.descriptor import Descriptor
 from armpy.limits import MAX_RANK, MAX_TENSOR_BYTES
 from armpy.value import UNKNOWN_SHAPE, Array, Shape, Value, divide_up
@@ -67,14 +67,14 @@ class RandomDescriptor(Descriptor):
 class _Random(HostLayer[RandomDescriptor]):
     """Each call continues the layer's stream."""
 
-    def draw(self, context: Context, blocks: int, advance: int) -> Array:
+    def draw(self, host: Host, blocks: int, advance: int) -> Array:
         """The next blocks of four words. The stream then moves on by `advance` blocks."""
         key = "random", self.descriptor.m_Stream or self.guid
-        if key not in context.state:
+        if key not in host.state:
             seeds = [self.descriptor.m_Seed & _LOW_64, self.descriptor.m_Seed2 & _LOW_64]
-            context.state[key] = (*(seeds if any(seeds) else np.frombuffer(os.urandom(16), np.uint64).tolist()), 0)
-        seed, stream, position = context.state[key]
-        context.state[key] = seed, stream, position + advance
+            host.state[key] = (*(seeds if any(seeds) else np.frombuffer(os.urandom(16), np.uint64).tolist()), 0)
+        seed, stream, position = host.state[key]
+        host.state[key] = seed, stream, position + advance
         return philox(seed, stream, position, blocks)
 
     def checked(self, shape: Shape) -> Shape:
@@ -94,13 +94,13 @@ class RandomUniform(_Random):
         require(self.input.rank == 1 and self.input.dtype.kind == "i", "the shape must be a vector of integers")
         return [tuple(self.input.data.tolist()) if self.input.is_constant else UNKNOWN_SHAPE]
 
-    def run(self, context: Context, dimensions: Array) -> Sequence[Array]:
+    def run(self, host: Host, dimensions: Array) -> Sequence[Array]:
         if dimensions.size > MAX_RANK:
             raise InvalidArgumentException(f"the shape has {dimensions.size} axes, and the limit is {MAX_RANK}")
         shape = self.checked(tuple(map(int, dimensions.flat)))
         size = math.prod(shape)
         blocks = divide_up(size, 4)
-        return [self.distribute(_unit_floats(self.draw(context, blocks, blocks)))[:size].reshape(shape)]
+        return [self.distribute(_unit_floats(self.draw(host, blocks, blocks)))[:size].reshape(shape)]
 
     def distribute(self, uniform: Array) -> Array:
         return uniform
@@ -127,12 +127,12 @@ class Multinomial(_Random):
         require(logits.rank == 2 and count.size == 1, "it takes a matrix of logits and one count")
         return [(logits.shape[0], int(count.data.item(0))) if count.is_constant else UNKNOWN_SHAPE]
 
-    def run(self, context: Context, logits: Array, count: Array) -> Sequence[Array]:
+    def run(self, host: Host, logits: Array, count: Array) -> Sequence[Array]:
         if logits.ndim != 2 or not logits.shape[1] or count.size != 1:
             raise InvalidArgumentException("it takes a matrix of logits with at least one class, and one count")
         rows, samples = self.checked((len(logits), int(count.item(0))))
         # TensorFlow reserves this much of the stream for a call, whatever it uses.
-        words = self.draw(context, divide_up(rows * samples, 2), rows * divide_up(samples, 4) * 2048).astype(np.uint64)
+        words = self.draw(host, divide_up(rows * samples, 2), rows * divide_up(samples, 4) * 2048).astype(np.uint64)
         uniform = ((words[0::2] & 0xFFFFF) << 32 | words[1::2])[: rows * samples].reshape(rows, samples) / (1 << 52)
         finite = np.where(np.isfinite(logits), logits, -np.inf).astype(np.float64)
         totals = np.exp(finite - finite.max(axis=1, keepdims=True, initial=np.finfo(np.float32).min)).cumsum(axis=1)

@@ -22,8 +22,8 @@ from armpy.layers.operands import (
     NUMBER,
     QUANTIZED,
     centered,
+    from_centered,
     from_real,
-    from_steps,
     kind_of,
     require_kind,
     to_real,
@@ -93,11 +93,11 @@ class Reduce(Layer[ReduceDescriptor]):
     def reference(self, x: Array) -> Array:
         operation, kind = self.operation, kind_of(self.input)
         if kind == QUANTIZED and operation in (_R.Sum, _R.Mean) and x.size:
-            return from_steps(
+            return from_centered(
                 self.output, self._rescaled(self._reduce(x, np.int64) - self.count * self.input.zero_point)
             )
         if kind == QUANTIZED and operation == _R.Prod and x.size and self.descriptor.m_AsLiteRt:
-            return from_steps(self.output, self._stepwise_product(centered(self.input, x)))
+            return from_centered(self.output, self._stepwise_product(centered(self.input, x)))
         if kind == INTEGER and operation == _R.Mean:
             return divide(self._reduce(x, np.int64), np.array(max(self.count, 1)))
         real = to_real(self.input, x)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from armpy.errors import InvalidArgumentException
-from armpy.layers.base import Context, HostLayer, Layer, require
+from armpy.layers.base import Host, HostLayer, Layer, require
 from armpy.layers.descriptor import Descriptor
 from armpy.layers.variables import resource_key
 from armpy.value import Array, Shape, Value
@@ -19,8 +19,8 @@ class _Table(NamedTuple):
     types: tuple[np.dtype[Any], np.dtype[Any]]
 
 
-def _table(context: Context, handle: Array) -> _Table | None:
-    table = context.state.get(resource_key(handle))
+def _table(host: Host, handle: Array) -> _Table | None:
+    table = host.state.get(resource_key(handle))
     if table is not None and not isinstance(table, _Table):
         raise InvalidArgumentException("the handle names a variable, not a table")
     return table
@@ -35,12 +35,12 @@ class HashtableImport(HostLayer[Descriptor]):
     def slot_counts(cls, descriptor: Descriptor) -> tuple[int, int]:
         return 3, 0
 
-    def run(self, context: Context, handle: Array, keys: Array, values: Array) -> Sequence[Array]:
+    def run(self, host: Host, handle: Array, keys: Array, values: Array) -> Sequence[Array]:
         if keys.shape != values.shape:
             raise InvalidArgumentException(f"the keys have shape {list(keys.shape)}, the values {list(values.shape)}")
-        if _table(context, handle) is None:
+        if _table(host, handle) is None:
             entries = dict(zip(keys.ravel()[::-1].tolist(), values.ravel()[::-1].tolist(), strict=True))
-            context.state[resource_key(handle)] = _Table(entries, (keys.dtype, values.dtype))
+            host.state[resource_key(handle)] = _Table(entries, (keys.dtype, values.dtype))
         return ()
 
 
@@ -55,8 +55,8 @@ class HashtableFind(HostLayer[Descriptor]):
     def infer(self) -> list[Shape]:
         return [self.inputs[1].shape]
 
-    def run(self, context: Context, handle: Array, keys: Array, default: Array) -> Sequence[Array]:
-        table = _table(context, handle)
+    def run(self, host: Host, handle: Array, keys: Array, default: Array) -> Sequence[Array]:
+        table = _table(host, handle)
         if table is None:
             raise InvalidArgumentException("the table was never filled")
         if table.types != (keys.dtype, default.dtype):
@@ -77,8 +77,8 @@ class HashtableSize(HostLayer[Descriptor]):
     def infer(self) -> list[Shape]:
         return [(1,)]
 
-    def run(self, context: Context, handle: Array) -> Sequence[Array]:
-        table = _table(context, handle)
+    def run(self, host: Host, handle: Array) -> Sequence[Array]:
+        table = _table(host, handle)
         return [np.array([len(table.entries) if table else 0], np.int64)]
 
 

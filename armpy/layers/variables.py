@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from armpy.errors import InvalidArgumentException, RuntimeException
-from armpy.layers.base import Context, HostLayer
+from armpy.layers.base import Host, HostLayer
 from armpy.layers.descriptor import Descriptor
 from armpy.value import ABSENT, UNKNOWN_SHAPE, Array, Shape, Value
 
@@ -52,8 +52,8 @@ class ReadVariable(VariableAccess):
         initial = self.descriptor.m_Initial
         return [initial.shape if initial else self.descriptor.m_ExpectedShape]
 
-    def run(self, context: Context, handle: Array | None = None) -> Sequence[Array]:
-        return [self.read(context.state, self.key(handle))]
+    def run(self, host: Host, handle: Array | None = None) -> Sequence[Array]:
+        return [self.read(host.state, self.key(handle))]
 
     def read(self, state: dict[Hashable, Any], key: Hashable) -> Array:
         if key not in state:
@@ -73,6 +73,6 @@ class AssignVariable(VariableAccess):
     def slot_counts(cls, descriptor: VariableDescriptor) -> tuple[int, int]:
         return 2, 0
 
-    def run(self, context: Context, value: Array, handle: Array | None = None) -> Sequence[Array]:
-        context.state[self.key(handle)] = np.array(value, order="C")
+    def run(self, host: Host, value: Array, handle: Array | None = None) -> Sequence[Array]:
+        host.state[self.key(handle)] = np.array(value, order="C")
         return []

@@ -30,17 +30,17 @@ class Plan:
         self.table: NativeTable | None = None
         """All of the stage, with its inputs and outputs in their order, if a backend runs it natively."""
         self.outputs = graph.outputs
-        """As the steps make them."""
+        """As the placed layers make them."""
         while not self._compile(graph, preferences, separate_layers, may_be_native):
             pass
 
     def resolved(self, sizes: Sizes) -> Plan:
-        """With no symbolic sizes in its steps, inputs and outputs. Its graph has no layers."""
+        """With no symbolic sizes in its placed layers, inputs and outputs. Its graph has no layers."""
         plan, resolution = copy.copy(self), Resolution(sizes)
         plan.graph = resolution.graph(Graph([], self.graph.inputs, self.graph.outputs))
         plan.outputs = list(map(resolution.value, self.outputs))
-        plan.steps = [(backend, resolution.layer(layer)) for backend, layer in self.steps]
-        for backend, layer in plan.steps:
+        plan.placed_layers = [(backend, resolution.layer(layer)) for backend, layer in self.placed_layers]
+        for backend, layer in plan.placed_layers:
             if backend.runs_natively:
                 layer.descriptor = layer.descriptor.replace(m_Compiled=layer.descriptor.m_Compiled.resolved(sizes))
         return plan
@@ -60,7 +60,7 @@ class Plan:
             self.outputs = subgraphs[0].outputs
         else:
             subgraphs = cut([run for _, run in runs], graph.outputs)
-        self.steps: list[tuple[IBackendInternal, AnyLayer]] = []
+        self.placed_layers: list[tuple[IBackendInternal, AnyLayer]] = []
         for (backend_id, _), subgraph in zip(runs, subgraphs, strict=True):
             backend, subgraph.trace = preferences.backends[backend_id], self.trace
             try:
@@ -71,8 +71,8 @@ class Plan:
             _check_complete(Graph(layers, subgraph.inputs, subgraph.outputs), backend_id)
             if separate_layers and layers:
                 layers[-1].guid = subgraph.layers[0].guid
-            self.steps += [(backend, layer) for layer in layers]
-        self.table = self.steps[0][1].descriptor.m_Compiled if is_native else None
+            self.placed_layers += [(backend, layer) for layer in layers]
+        self.table = self.placed_layers[0][1].descriptor.m_Compiled if is_native else None
         return True
 
 

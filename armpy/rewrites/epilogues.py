@@ -15,12 +15,12 @@ from armpy.rewrites.driver import Replacement, Uses, rule
 from armpy.rewrites.fused import Lookup, Swish, WithEpilogue
 from armpy.value import Value, is_bytes
 
-_PRODUCTS = (Convolution, FullyConnected)
+_WEIGHTED = (Convolution, FullyConnected)
 
 
 def _parts_making(value: Value, uses: Uses, reads: int = 1) -> list[AnyLayer]:
     """The layers that make a value which nothing else needs, if they can take an epilogue."""
-    maker: Any = uses.maker(value, (WithEpilogue, ElementwiseBinary, *_PRODUCTS))
+    maker: Any = uses.maker(value, (WithEpilogue, ElementwiseBinary, *_WEIGHTED))
     if maker is None or uses.counts[value] != reads or not (value.dtype == np.float32 or is_bytes(value)):
         return []
     return maker.parts if isinstance(maker, WithEpilogue) else [maker]
@@ -29,7 +29,7 @@ def _parts_making(value: Value, uses: Uses, reads: int = 1) -> list[AnyLayer]:
 @rule(Activation, Swish, Lookup)
 def function_into_epilogue(function: AnyLayer, uses: Uses) -> Replacement:
     parts = _parts_making(function.input, uses, len(function.inputs))
-    if not parts or not isinstance(parts[-1], (ElementwiseBinary, *_PRODUCTS)):
+    if not parts or not isinstance(parts[-1], (ElementwiseBinary, *_WEIGHTED)):
         return None
     return [WithEpilogue([*parts, function])] if isinstance(function, Lookup) == is_bytes(function.input) else None
 
@@ -42,6 +42,6 @@ def addition_into_epilogue(addition: ElementwiseBinary, uses: Uses) -> Replaceme
     for value in addition.inputs:
         parts = _parts_making(value, uses)
         only_a_table = len(parts) == 2 and isinstance(parts[1], Lookup)
-        if parts and isinstance(parts[0], _PRODUCTS) and (len(parts) == 1 or only_a_table):
+        if parts and isinstance(parts[0], _WEIGHTED) and (len(parts) == 1 or only_a_table):
             return [WithEpilogue([*parts, addition])]
     return None

@@ -5,7 +5,7 @@ from __future__ import annotations
 from numpy.typing import DTypeLike
 
 from armpy.network.graph import Graph
-from armpy.rewrites import channels, context, epilogues, padding, patterns
+from armpy.rewrites import channels, epilogues, global_features, padding, patterns
 from armpy.rewrites.driver import rewrite
 from armpy.rewrites.signedness import with_bytes_as
 from armpy.rewrites.tables import with_tables
@@ -14,7 +14,7 @@ _PATTERNS = (
     padding.pad_into_convolution,
     padding.pad_into_max_pool,
     channels.without_dead_channels,
-    context.global_features_apart,
+    global_features.global_features_apart,
     patterns.swish,
     patterns.standardization,
     patterns.masked_softmax,

@@ -95,9 +95,9 @@ def masked_softmax(softmax: Softmax, uses: Uses) -> Replacement:
 
 
 @rule(BatchMatMul)
-def transposed_operands(product: BatchMatMul, uses: Uses) -> Replacement:
-    transposes = [layer for value in product.inputs if (layer := uses.private_maker(value, Transpose))]
-    return [TransposedMatMul([*transposes, product])] if transposes and _all_float32(product) else None
+def transposed_operands(matmul: BatchMatMul, uses: Uses) -> Replacement:
+    transposes = [layer for value in matmul.inputs if (layer := uses.private_maker(value, Transpose))]
+    return [TransposedMatMul([*transposes, matmul])] if transposes and _all_float32(matmul) else None
 
 
 @rule(Transpose)

@@ -21,14 +21,14 @@ from armpy.rewrites.fused import Lookup
 from armpy.rewrites.tables import EVERY_BYTE, clamp_of
 from armpy.value import Array, Value, is_bytes, is_scaled
 
-_PRODUCTS = (Convolution2d, DepthwiseConvolution2d, FullyConnected)
+_WEIGHTED = (Convolution2d, DepthwiseConvolution2d, FullyConnected)
 _ARITHMETIC = (BinaryOperation.Add, BinaryOperation.Sub, BinaryOperation.Mul)
 
 
 def _takes_either(layer: Any) -> bool:
     """Whether the layer means the same whichever of its computed inputs and its output are signed."""
     kind = type(layer)
-    if kind in _PRODUCTS:
+    if kind in _WEIGHTED:
         plain = layer.weights.is_constant and is_bytes(layer.weights) and layer.bias.dtype != np.int64
     elif isinstance(layer, ElementwiseBinary):
         plain = layer.operation in _ARITHMETIC and is_scaled(layer.inputs[1])

@@ -24,7 +24,7 @@ class Observer(Protocol):
         """A workload ran. `layer` is None for a copy between two backends' memory."""
 
 
-class _Step(NamedTuple):
+class _Bound(NamedTuple):
     backend_id: str
     layer: AnyLayer | None
     workload: IWorkload
@@ -47,9 +47,9 @@ class Execution:
         """Its native workloads work in the caller's `arena`."""
         graph = plan.graph
         self._handles: dict[Value, dict[str, ITensorHandle]] = {}
-        self._steps: list[_Step] = []
+        self._workloads: list[_Bound] = []
         self._inputs = [self._create(value, _HOST) for value in graph.inputs]
-        for backend, layer in plan.steps:
+        for backend, layer in plan.placed_layers:
             memory = backend.CreateTensorHandleFactory()
             inputs = [self._reach(value, memory, backend.GetId()) for value in layer.inputs]
             outputs = [self._create(value, memory) for value in layer.outputs]
@@ -57,7 +57,7 @@ class Execution:
             if workload.native is not None:
                 workload.native.arena = arena
             workload.PostAllocationConfigure()
-            self._steps.append(_Step(backend.GetId(), layer, workload, inputs, outputs, []))
+            self._workloads.append(_Bound(backend.GetId(), layer, workload, inputs, outputs, []))
         self._outputs = [self._home(value) for value in plan.outputs]
         self._mark_last_reads()
 
@@ -65,12 +65,12 @@ class Execution:
         """Run on arrays of the planned shapes and types. The results belong to the caller."""
         for handle, array in zip(self._inputs, arrays, strict=True):
             handle.Import(array)
-        for step in self._steps:
+        for bound in self._workloads:
             if observer is None:
-                step.workload.Execute()
+                bound.workload.Execute()
             else:
-                observer.executed(step.backend_id, step.layer, _timed(step), step.outputs)
-            for handle in step.last_reads:
+                observer.executed(bound.backend_id, bound.layer, _timed(bound), bound.outputs)
+            for handle in bound.last_reads:
                 handle.Release()
         results = [contents(handle) for handle in self._outputs]
         for handle in self._boundary:
@@ -92,20 +92,20 @@ class Execution:
         handle = self._create(value, memory)
         if not value.is_constant:
             source = self._home(value)
-            self._steps.append(_Step(backend_id, None, _MemCopy(source, handle), [source], [handle], []))
+            self._workloads.append(_Bound(backend_id, None, _MemCopy(source, handle), [source], [handle], []))
         return handle
 
     def _mark_last_reads(self) -> None:
         kept = {h for value, handles in self._handles.items() if value.is_constant for h in handles.values()}
         self._boundary = {*self._inputs, *self._outputs} - kept
         kept.update(self._outputs)
-        for step in reversed(self._steps):
-            step.last_reads.extend(set(step.inputs) - kept)
-            kept.update(step.inputs)
+        for bound in reversed(self._workloads):
+            bound.last_reads.extend(set(bound.inputs) - kept)
+            kept.update(bound.inputs)
 
 
-def _timed(step: _Step) -> Sequence[Event]:
+def _timed(bound: _Bound) -> Sequence[Event]:
     start = time.perf_counter()
-    events = step.workload.ExecuteTimed()
-    name, kind = (step.layer.name, step.layer.type) if step.layer else ("", "MemCopy")
+    events = bound.workload.ExecuteTimed()
+    name, kind = (bound.layer.name, bound.layer.type) if bound.layer else ("", "MemCopy")
     return events or [Event(name, kind, time.perf_counter() - start)]

@@ -16,7 +16,7 @@ from armpy.network.network import INetwork
 from armpy.optimizer.program import Program
 from armpy.runtime.execution import Observer
 from armpy.runtime.native import native_call
-from armpy.runtime.steps import Layout, Workspace, make_steps
+from armpy.runtime.tasks import Layout, Workspace, make_tasks
 from armpy.value import Array, is_concrete
 
 _LOCK = ("lock",)
@@ -64,7 +64,7 @@ class Session:
         self._children: dict[INetwork, Session] = {}
         self._idle: list[Workspace] = []
         layout = Layout(program.inputs)
-        self._steps = make_steps(program, layout)
+        self._tasks = make_tasks(program, layout)
         self._outputs = layout.slots(program.outputs)
         self._blank = layout.blank
         self._input_types = [value.dtype for value in program.inputs]
@@ -90,8 +90,8 @@ class Session:
         """Allocate and bind the plans made so far, so that the first run does not have to."""
         call, shapes = self.call, [value.shape for value in self.program.inputs]
         if not (call and all(map(is_concrete, shapes)) and call.prepare(shapes)):
-            for step in self._steps:
-                step.load(self._idle[-1])
+            for task in self._tasks:
+                task.load(self._idle[-1])
 
     def run(self, inputs: Sequence[Array], into: Sequence[Array] | None = None) -> list[Array]:
         """Run on one array for each input, of its type, which the caller has checked, and of any shape that fits.
@@ -128,15 +128,15 @@ class Session:
             workspace = self.new_workspace()
         try:
             results = workspace.call.run(inputs, into) if workspace.call and self.observer is None else None
-            return self._run_steps(inputs, workspace) if results is None else results
+            return self._run_tasks(inputs, workspace) if results is None else results
         finally:
             self._idle.append(workspace)
 
-    def _run_steps(self, inputs: Sequence[Array], workspace: Workspace) -> list[Array]:
+    def _run_tasks(self, inputs: Sequence[Array], workspace: Workspace) -> list[Array]:
         frame = [*inputs, *self._blank]
-        for step in self._steps:
-            step.run(self, workspace, frame)
-            for slot in step.last_reads:
+        for task in self._tasks:
+            task.run(self, workspace, frame)
+            for slot in task.last_reads:
                 frame[slot] = None
         results = [frame[slot] for slot in self._outputs]
         return self._with_zeros_for_skipped(inputs, results) if self._skips else results

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from armpy.conformance.products import ACTIVATIONS, operands
+from armpy.conformance.gemm_operands import ACTIVATIONS, operands
 
 # One less, the same and one more than the lanes, bytes and panels of 16-, 32- and 64-byte vectors.
 _EDGES = sorted({*range(1, 10), *(n + d for n in (12, 16, 24, 32, 48, 64, 96, 128, 192, 256) for d in (-1, 0, 1))})

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from armpy.conformance.products import ACTIVATIONS
+from armpy.conformance.gemm_operands import ACTIVATIONS
 
 from .harness import Loaded, check
 from .models import SPECIAL, any_zero_point, edge, edge_shape, pick, with_special_values

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from armpy.conformance.products import operands
+from armpy.conformance.gemm_operands import operands
 
 from ..cpu.models import convolve, edge, pick, weighted, window_options
 from .harness import Loaded, check, reference

@@ -8,8 +8,8 @@ from ..cpu import harness as cpu
 from ..cpu import (
     test_elementwise,
     test_fusion,
+    test_gemm,
     test_movement,
-    test_products,
     test_random_graphs,
     test_reductions,
     test_windows,
@@ -28,7 +28,7 @@ _SWEEPS = {
         transpose strided_slice pad tile split_and_join_in_another_order gather gather_nd
         scatter_adds_updates_that_collide a_result_that_lies_in_an_output_can_be_read_again_and_joined_twice
         a_view_keeps_its_memory_while_later_steps_need_room updating_a_slice_leaves_the_original_alone""",
-    test_products: """
+    test_gemm: """
         fully_connected convolution depthwise depthwise_with_a_multiplier padding_far_wider_than_the_window
         the_largest_sums_are_exact huge_biases float16_weights dynamic_range_convolution product_of_two_inputs
         nan_and_infinity_reach_only_the_windows_that_hold_them""",

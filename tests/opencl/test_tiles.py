@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from armpy.backends.opencl import tiles
 from armpy.backends.opencl.tiles import LOCAL_TILES, Capacity, Gemm
-from armpy.conformance.products import operands
+from armpy.conformance.gemm_operands import operands
 
 from ..cpu.models import convolve, edge, pick, random_window, weighted, window_options
 from .harness import Loaded, check

@@ -16,31 +16,31 @@ from armpy.value import Array, Shape, Value
 
 
 def matmul_parts(layer: AnyLayer) -> tuple[BatchMatMul, list[Any]]:
-    """The product, which must be plain, and its transposes."""
+    """The matmul, which must be plain, and its transposes."""
     parts = layer.parts if isinstance(layer, TransposedMatMul) else [layer]
-    product = next(part for part in parts if isinstance(part, BatchMatMul))
-    need(product.is_plain, "it takes neither adjoints, nor channels-last matrices, nor raw sums")
-    return product, [part for part in parts if part is not product]
+    matmul = next(part for part in parts if isinstance(part, BatchMatMul))
+    need(matmul.is_plain, "it takes neither adjoints, nor channels-last matrices, nor raw sums")
+    return matmul, [part for part in parts if part is not matmul]
 
 
-def as_fully_connected(product: BatchMatMul, transposes: list[Any]) -> list[AnyLayer] | None:
-    d, weights = product.descriptor, product.weights
+def as_fully_connected(matmul: BatchMatMul, transposes: list[Any]) -> list[AnyLayer] | None:
+    d, weights = matmul.descriptor, matmul.weights
     if not weights.is_constant or weights.rank != 2 or d.m_TransposeX:
         return None
     need(not transposes, "packed weights gain more than absorbed transposes")
     descriptor = FullyConnectedDescriptor(m_TransposeWeightMatrix=d.m_TransposeY, m_KeepNumDims=True)
-    return [FullyConnected(descriptor, product.inputs, product.outputs, product.name)]
+    return [FullyConnected(descriptor, matmul.inputs, matmul.outputs, matmul.name)]
 
 
-def matrix_views(product: BatchMatMul, transposes: list[Any]) -> tuple[View, View, View]:
+def matrix_views(matmul: BatchMatMul, transposes: list[Any]) -> tuple[View, View, View]:
     """X, Y and the result."""
-    d, batch = product.descriptor, product.output.shape[:-2]
-    before = [transpose for transpose in transposes if transpose.input is not product.output]
+    d, batch = matmul.descriptor, matmul.output.shape[:-2]
+    before = [transpose for transpose in transposes if transpose.input is not matmul.output]
     x, y = (
-        _matrices(product.input, d.m_TransposeX, batch, before),
-        _matrices(product.weights, d.m_TransposeY, batch, before),
+        _matrices(matmul.input, d.m_TransposeX, batch, before),
+        _matrices(matmul.weights, d.m_TransposeY, batch, before),
     )
-    target = _matrices(product.output, False, batch, [t for t in transposes if t not in before], is_result=True)
+    target = _matrices(matmul.output, False, batch, [t for t in transposes if t not in before], is_result=True)
     return x, y, target
 
 

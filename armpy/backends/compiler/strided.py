@@ -141,13 +141,13 @@ def _broadcast(own: Shape, strides: Shape, shape: Shape) -> Shape:
 def merge_axes(extents: Sequence[int], strides: Sequence[Sequence[int]]) -> tuple[Shape, list[Shape]]:
     """Drop axes of size 1, and join neighbours that every array walks without a jump."""
     kept: list[int] = []
-    steps: list[tuple[int, ...]] = []
-    for extent, step in zip(extents, zip(*strides, strict=True), strict=True):
+    merged: list[tuple[int, ...]] = []
+    for extent, axis_strides in zip(extents, zip(*strides, strict=True), strict=True):
         if holds(extent == 1):
             continue
-        if kept and same(steps[-1], [stride * extent for stride in step]):
-            kept[-1], steps[-1] = kept[-1] * extent, step
+        if kept and same(merged[-1], [stride * extent for stride in axis_strides]):
+            kept[-1], merged[-1] = kept[-1] * extent, axis_strides
         else:
             kept.append(extent)
-            steps.append(step)
-    return tuple(kept), [tuple([step[array] for step in steps]) for array in range(len(strides))]
+            merged.append(axis_strides)
+    return tuple(kept), [tuple([axis_strides[array] for axis_strides in merged]) for array in range(len(strides))]

@@ -63,7 +63,7 @@ def bilinear(layer: ElementwiseBinary, first: Value, second: Value, encoding: En
     else:
         b = -b if layer.operation == BinaryOperation.Sub else b
         terms = 0.0, a, b, -a * zero_a - b * zero_b
-    # The terms nearly cancel, and float32 must leave the difference well within a step.
+    # The terms nearly cancel, and float32 must leave the difference well within a quantization step.
     need(max(abs(terms[0]) * 255, abs(terms[1]), abs(terms[2])) < 4096, "the output's scale is too fine")
     product, a, b, constant = terms
     return Bilinear(

@@ -63,4 +63,4 @@ def walk(extents: Shape, strides: Sequence[Shape]) -> Walk:
     """With axes added in front, if it has fewer than two."""
     missing = max(2 - len(extents), 0)
     extents = (1,) * missing + extents
-    return Walk(rank=len(extents), extents=extents, strides=[(0,) * missing + steps for steps in strides])
+    return Walk(rank=len(extents), extents=extents, strides=[(0,) * missing + each for each in strides])

@@ -160,11 +160,11 @@ def pack(rounds: list[Array], table: Array, groups: int, variant: Variant, store
 
 
 def integer_arithmetic(
-    filters: Array, few_rows: bool, variant: Variant, wide_inputs: bool, may_mix: bool
+    filters: Array, few_rows: bool, variant: Variant, int16_inputs: bool, may_mix: bool
 ) -> Arithmetic:
     """The cheapest exact one, judged on the first columns in instructions for a vector of them."""
     pairs = Arithmetic.DOT_I16_I8_WEIGHTS if few_rows and filters.dtype == np.int8 else Arithmetic.DOT_I16
-    if wide_inputs or not variant.has_quads:
+    if int16_inputs or not variant.has_quads:
         return pairs
     if variant.exact_quads and filters.dtype == np.int8:
         return Arithmetic.DOT_I8

@@ -80,7 +80,9 @@ def _tensor(value: Value, signature: Shape | None = None) -> dict[str, Any]:
 def _planned_memory(model: Model) -> dict[str, int]:
     """For the parts that are planned before any data is seen."""
     latest = [fitted for planner in model.optimized.program.planners if (fitted := planner.latest)]
-    tables = [layer.descriptor.m_Compiled for each in latest for on, layer in each.concrete.steps if on.runs_natively]
+    tables = [
+        layer.descriptor.m_Compiled for each in latest for on, layer in each.concrete.placed_layers if on.runs_natively
+    ]
     made = [value for fitted in latest for layer in fitted.graph.layers for value in layer.outputs]
     return {
         "inputs": sum(_sizes([each.value for each in model.inputs])),

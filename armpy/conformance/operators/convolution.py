@@ -5,7 +5,7 @@ from typing import Any
 
 from armpy.conformance.builder import ModelBuilder
 from armpy.conformance.cases import case
-from armpy.conformance.products import ACTIVATIONS, operands
+from armpy.conformance.gemm_operands import ACTIVATIONS, operands
 from armpy.value import Shape
 
 _PADDINGS = ("SAME", "VALID")

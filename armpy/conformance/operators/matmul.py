@@ -7,7 +7,7 @@ from flatbuffers import flexbuffers
 
 from armpy.conformance.builder import ModelBuilder
 from armpy.conformance.cases import case
-from armpy.conformance.products import ACTIVATIONS, SCHEMES, operands
+from armpy.conformance.gemm_operands import ACTIVATIONS, SCHEMES, operands
 from armpy.value import Shape
 
 _MAIN = ("float32", "uint8", "int8_per_channel", "16x8", "dynamic_per_channel")

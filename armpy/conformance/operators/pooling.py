@@ -7,7 +7,7 @@ from flatbuffers import flexbuffers
 
 from armpy.conformance.builder import ModelBuilder
 from armpy.conformance.cases import case
-from armpy.conformance.products import ACTIVATIONS
+from armpy.conformance.gemm_operands import ACTIVATIONS
 from armpy.conformance.tensors import Tensor
 from armpy.value import Array, Shape, divide_up
 

@@ -93,8 +93,8 @@ def _bundled(geometry: Geometry, size: int) -> Geometry:
     if size == 1:
         return geometry
     window = geometry.window
-    wide = (window.size[0], window.size[1] + (size - 1) * window.stride[1])
-    window = window._replace(size=wide, stride=(window.stride[0], size * window.stride[1]))
+    bundle_size = (window.size[0], window.size[1] + (size - 1) * window.stride[1])
+    window = window._replace(size=bundle_size, stride=(window.stride[0], size * window.stride[1]))
     return geometry._replace(columns=geometry.columns // size, window=window)
 
 
@@ -146,8 +146,8 @@ class _Direct:
             own = filters.reshape(len(filters), size_y, -1)
             filters = np.zeros((self.bundle, *own.shape[:2], size_x * self.geometry.channels), own.dtype)
             shift = self.geometry.window.stride[1] // self.bundle * self.geometry.channels
-            for pixel, wide in enumerate(filters):
-                wide[..., pixel * shift :][..., : own.shape[2]] = own
+            for pixel, placed in enumerate(filters):
+                placed[..., pixel * shift :][..., : own.shape[2]] = own
         return filters.reshape(self.channels, self.runs, self.run)
 
     def _pack(self) -> tuple[Arithmetic, panels.Panels]:
@@ -156,8 +156,8 @@ class _Direct:
             narrow = filters.dtype == np.float16 and self.few_rows
             arithmetic = Arithmetic.FMA_F16_WEIGHTS if narrow else Arithmetic.FMA_F32
         else:
-            filters, wide_inputs = self._integer_filters(), self.layer.input.dtype == np.int16
-            arithmetic = panels.integer_arithmetic(filters, self.few_rows, self.variant, wide_inputs, self.groups == 1)
+            filters, int16_inputs = self._integer_filters(), self.layer.input.dtype == np.int16
+            arithmetic = panels.integer_arithmetic(filters, self.few_rows, self.variant, int16_inputs, self.groups == 1)
         widths = panels.panel_widths(self.channels // self.groups, self.variant) * self.groups
         table, store = panels.panel_table(widths), self.builder.allocator
         if arithmetic == Arithmetic.DOT_MIXED:

@@ -102,8 +102,8 @@ def _bundle_size(geometry: Geometry, channels: int, variant: Variant) -> int:
             return 1
     span = example((geometry.columns - 1) * geometry.window.stride[1] + 1)
     bundles = divide_up(span * channels, _BUNDLE_VECTORS * variant.lanes)
-    step = variant.lanes // math.gcd(variant.lanes, channels)
-    return round_up(divide_up(span, bundles), step)
+    multiple = variant.lanes // math.gcd(variant.lanes, channels)
+    return round_up(divide_up(span, bundles), multiple)
 
 
 def _bundled(builder: Builder, source: Value, geometry: Geometry, channels: int, bundle: int) -> tuple[Value, Geometry]:
@@ -152,10 +152,10 @@ def _emit(builder: Builder, epilogue: Epilogue) -> None:
     if bundle == 1:
         _convolve(builder, epilogue, source, target, geometry, 1)
         return
-    source, wide = _bundled(builder, source, geometry, channels, bundle)
-    exact = holds(wide.columns * bundle == geometry.columns)
-    result = target if exact else target.like((wide.images * wide.rows, wide.columns, bundle, channels))
-    _convolve(builder, epilogue, source, result, wide, bundle)
+    source, bundled = _bundled(builder, source, geometry, channels, bundle)
+    exact = holds(bundled.columns * bundle == geometry.columns)
+    result = target if exact else target.like((bundled.images * bundled.rows, bundled.columns, bundle, channels))
+    _convolve(builder, epilogue, source, result, bundled, bundle)
     if not exact:
         _unbundle(builder, result, target, geometry)
 

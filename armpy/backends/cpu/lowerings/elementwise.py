@@ -134,13 +134,15 @@ def _long_walk(target: Value, sources: Sequence[Value]) -> tuple[list[Value], Wa
             continue
         rows = extents[-2] if strides[index][-2] else max(n for n in range(1, 129) if extents[-2] % n == 0)
         split = (*extents[:-2], extents[-2] // rows, rows, extents[-1])
-        steps = [(*s[:-2], s[-2] * rows, *s[-2:]) for s in strides]
-        shape = (*[n if s else 1 for n, s in zip(split[:-2], steps[index], strict=False)], *split[-2:])
+        split_strides = [(*s[:-2], s[-2] * rows, *s[-2:]) for s in strides]
+        shape = (*[n if s else 1 for n, s in zip(split[:-2], split_strides[index], strict=False)], *split[-2:])
         if math.prod(shape) <= _LARGEST_REPEATED_CONSTANT:
-            repeated = np.lib.stride_tricks.as_strided(np.ascontiguousarray(constant.data), shape, steps[index]).copy()
+            repeated = np.lib.stride_tricks.as_strided(
+                np.ascontiguousarray(constant.data), shape, split_strides[index]
+            ).copy()
             values[index] = constant.like(shape, repeated)
-            steps[index] = formats.broadcast_strides(values[index], split)
-            return values, formats.walk(*formats.merge_axes(split, steps))
+            split_strides[index] = formats.broadcast_strides(values[index], split)
+            return values, formats.walk(*formats.merge_axes(split, split_strides))
     return values, plain
 
 
@@ -168,8 +170,8 @@ def lower_binary(fused: AnyLayer) -> Lowered:
         form = bilinear(layer, layer.input, layer.inputs[1], epilogue.encoding)
         return _broadcasting(label, target, layer.inputs, functools.partial(kernels.ByteBinary, form=form))
     need(layer is fused, "only floats and bytes take a clamp")
-    same_steps = all(value.quantization == target.quantization for value in layer.inputs)
-    if target.dtype.char in "bB" and same_steps and operation in (_B.Maximum, _B.Minimum):
+    same_quantization = all(value.quantization == target.quantization for value in layer.inputs)
+    if target.dtype.char in "bB" and same_quantization and operation in (_B.Maximum, _B.Minimum):
         flip = (128 if target.dtype == np.uint8 else 0) ^ (255 if operation == _B.Minimum else 0)
         return _broadcasting(label, target, layer.inputs, functools.partial(kernels.ByteExtreme, flip=flip))
     if is_scaled(layer.input):
@@ -207,7 +209,7 @@ def lower_comparison(layer: Comparison) -> Lowered:
     first, second = layer.inputs
     need(_is_plain_integer(first) or is_float32(first), f"there is no kernel that compares {first.dtype}")
     need(first.quantization == second.quantization, "the inputs' scales differ")
-    need(not (layer.descriptor.m_AsLiteRt and first.scale < 1 / 256), "LiteRT takes steps this small for equal")
+    need(not (layer.descriptor.m_AsLiteRt and first.scale < 1 / 256), "LiteRT takes differences this small for equal")
     operation, swaps = _COMPARISONS[layer.operation]
     return _on_integers("compare", operation, layer.output, layer.inputs[::-1] if swaps else layer.inputs)
 

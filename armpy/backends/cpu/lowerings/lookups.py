@@ -63,15 +63,15 @@ def lower_update(layer: DynamicUpdateSlice) -> Lowered:
     recipe.append(functools.partial(emit_move, move=whole, may_share=False))
     if not update.size:
         return recipe
-    extents, steps = merge_axes((*update.shape, size), [(*strides, 1), (*dense_strides(update.shape, size), 1)])
-    if not same(steps[0][-1:], (1,)):  # single bytes that lie apart
-        extents, steps = (*extents, 1), [(*each, 1) for each in steps]
+    extents, merged = merge_axes((*update.shape, size), [(*strides, 1), (*dense_strides(update.shape, size), 1)])
+    if not same(merged[0][-1:], (1,)):  # single bytes that lie apart
+        extents, merged = (*extents, 1), [(*each, 1) for each in merged]
     latest = [limit - extent for limit, extent in zip(target.shape, update.shape, strict=True)]
     kernel = Update(
         target=target,
         source=update,
         start=start,
-        walk=walk(extents, steps),
+        walk=walk(extents, merged),
         rank=target.rank,
         index_bytes=start.dtype.itemsize,
         latest=latest,

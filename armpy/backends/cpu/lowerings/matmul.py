@@ -1,4 +1,4 @@
-"""Products of two tensors that are both computed."""
+"""GEMMs of two tensors that are both computed."""
 
 from __future__ import annotations
 
@@ -33,27 +33,27 @@ _DEEP = 48
 
 @lowers(BatchMatMul, TransposedMatMul)
 def lower_matmul(layer: AnyLayer) -> Lowered:
-    product, transposes = matmul_parts(layer)
-    if simpler := as_fully_connected(product, transposes):
-        return simpler
-    if not is_float32(*product.inputs, product.output):
-        return in_float32(product, (0, 1))
+    matmul, transposes = matmul_parts(layer)
+    if decomposed := as_fully_connected(matmul, transposes):
+        return decomposed
+    if not is_float32(*matmul.inputs, matmul.output):
+        return in_float32(matmul, (0, 1))
     need(
-        (not product.descriptor.m_TransposeX and not transposes) or product.input.nbytes < 2 * FARTHEST_OFFSET,
+        (not matmul.descriptor.m_TransposeX and not transposes) or matmul.input.nbytes < 2 * FARTHEST_OFFSET,
         "a transposed X is larger than 2 GiB",
     )
-    return functools.partial(emit_product, product=product, transposes=transposes)
+    return functools.partial(emit_batch_gemm, matmul=matmul, transposes=transposes)
 
 
 def _batch_walk(batch: Shape, *strides: Shape) -> Walk:
-    return walk(batch, [steps[: len(batch)] for steps in strides])
+    return walk(batch, [each[: len(batch)] for each in strides])
 
 
-def emit_thin_product(builder: Builder, product: BatchMatMul, x: View, y: View, target: View) -> None:
+def emit_thin_gemm(builder: Builder, matmul: BatchMatMul, x: View, y: View, target: View) -> None:
     """Of floats or, into int32, of one type of bytes that lie along the depth."""
-    batch, (rows, columns) = product.output.shape[:-2], product.output.shape[-2:]
+    batch, (rows, columns) = matmul.output.shape[:-2], matmul.output.shape[-2:]
     size, target_pitch = x.value.dtype.itemsize, target.strides[-2]
-    along_depth = bool(size == 1 or (y.strides[-2] == 4 and (y.strides[-1] != 4 or product.depth > columns)))
+    along_depth = bool(size == 1 or (y.strides[-2] == 4 and (y.strides[-1] != 4 or matmul.depth > columns)))
     x_pitch, y_pitch = x.strides[-2], y.strides[along_depth - 2]
     if along_depth and columns == 1 and target_pitch == 4:  # the kernel works along the target's rows
         x, y, x_pitch, y_pitch, rows, columns = y, x, y_pitch, x_pitch, columns, rows
@@ -64,7 +64,7 @@ def emit_thin_product(builder: Builder, product: BatchMatMul, x: View, y: View, 
         batch=_batch_walk(batch, target.strides, x.strides, y.strides),
         rows=rows,
         columns=columns,
-        depth=product.depth,
+        depth=matmul.depth,
         x_pitch=x_pitch,
         y_pitch=y_pitch,
         target_pitch=target_pitch,
@@ -73,26 +73,26 @@ def emit_thin_product(builder: Builder, product: BatchMatMul, x: View, y: View, 
         x_zero=x.value.zero_point,
         y_zero=y.value.zero_point,
     )
-    builder.add("thin GEMM", kernel, multiply_adds=product.output.size * product.depth)
+    builder.add("thin GEMM", kernel, multiply_adds=matmul.output.size * matmul.depth)
 
 
-def is_thin(product: BatchMatMul, x: View, y: View) -> bool:
+def is_thin(matmul: BatchMatMul, x: View, y: View) -> bool:
     """Whether packing Y would cost more than it saves, and the operands lie so that it is not needed."""
-    (rows, columns), size = product.output.shape[-2:], x.value.dtype.itemsize
+    (rows, columns), size = matmul.output.shape[-2:], x.value.dtype.itemsize
     if x.strides[-1] != size:
         return False
     if y.strides[-2] == size:
-        return bool((rows <= _FEW_ROWS) | ((columns <= _FEW_ROWS * (1 + (size == 1))) & (product.depth >= _DEEP)))
+        return bool((rows <= _FEW_ROWS) | ((columns <= _FEW_ROWS * (1 + (size == 1))) & (matmul.depth >= _DEEP)))
     return bool(rows <= _FEW_ROWS and y.strides[-1] == size == 4)
 
 
-def emit_product(builder: Builder, product: BatchMatMul, transposes: list[Any]) -> None:
+def emit_batch_gemm(builder: Builder, matmul: BatchMatMul, transposes: list[Any]) -> None:
     """Of floats or, into int32, of words that each hold two int16 along the depth."""
-    variant, depth = builder.variant, product.depth
-    batch, (rows, columns) = product.output.shape[:-2], product.output.shape[-2:]
-    x, y, target = matrix_views(product, transposes)
-    if is_float32(product.output) and is_thin(product, x, y):
-        emit_thin_product(builder, product, x, y, target)
+    variant, depth = builder.variant, matmul.depth
+    batch, (rows, columns) = matmul.output.shape[:-2], matmul.output.shape[-2:]
+    x, y, target = matrix_views(matmul, transposes)
+    if is_float32(matmul.output) and is_thin(matmul, x, y):
+        emit_thin_gemm(builder, matmul, x, y, target)
         return
 
     # Y is copied into panels of one width, with the last one's spare lanes left as they are.
@@ -110,7 +110,7 @@ def emit_product(builder: Builder, product: BatchMatMul, transposes: list[Any]) 
         origin = View(y.value, column * y.strides[-1], (*y.strides[:-2], size * y.strides[-1], *y.strides[-2:]))
         emit_copy(builder, _panel_copy((*own_batch, count, depth, size), to, origin), "pack panels")
 
-    arithmetic = Arithmetic.FMA_F32 if is_float32(product.output) else Arithmetic.DOT_I16
+    arithmetic = Arithmetic.FMA_F32 if is_float32(matmul.output) else Arithmetic.DOT_I16
     kernel = BatchGemm(
         **Geometry.pointwise(rows, depth)._replace(images=math.prod(batch)).fields,
         target=target.value,
@@ -132,7 +132,7 @@ def emit_product(builder: Builder, product: BatchMatMul, transposes: list[Any]) 
         row_pitch=x.strides[-2],
         word_pitch=x.strides[-1],
     )
-    builder.add(labelled("GEMM", arithmetic), kernel, multiply_adds=product.output.size * depth, arithmetic=arithmetic)
+    builder.add(labelled("GEMM", arithmetic), kernel, multiply_adds=matmul.output.size * depth, arithmetic=arithmetic)
 
 
 def _panel_copy(extents: Shape, target: View, source: View) -> StridedCopy:

@@ -42,10 +42,10 @@ def _in_squares(move: StridedCopy) -> list[StridedCopy]:
     """If the target's last axis is too short for a square, first copy whole runs so that more axes join it."""
     extents, target, source = move
     size = target.value.dtype.itemsize
-    steps, sizes = list(map(example, source.strides)), list(map(example, extents))
-    if size not in steps[:-2] or sizes[-1] * size >= _SQUARE_BYTES:
+    example_strides, sizes = list(map(example, source.strides)), list(map(example, extents))
+    if size not in example_strides[:-2] or sizes[-1] * size >= _SQUARE_BYTES:
         return [move]
-    dense = steps.index(size)
+    dense = example_strides.index(size)
     sides = sizes[dense], math.prod(sizes[dense + 1 :])
     if min(sides) * size < _SQUARE_BYTES or not same(target.strides, dense_strides(extents, size)):
         return [move]
@@ -79,8 +79,8 @@ def lower_reshape(layer: Reshape) -> Lowered:
 
 @lowers(Movement)
 def lower_movement(layer: Movement[Any]) -> Lowered:
-    if simpler := plain_moves(layer):
-        return simpler
+    if decomposed := plain_moves(layer):
+        return decomposed
 
     def emit(builder: Builder) -> None:
         moves = strided_copies(layer)

@@ -1,4 +1,4 @@
-"""LSTM, RNN and SVDF: one product for the inputs of all steps, then a kernel that carries the state along."""
+"""LSTM, RNN and SVDF: one GEMM for the inputs of all time steps, then a kernel for the recurrence."""
 
 from __future__ import annotations
 
@@ -131,10 +131,10 @@ class _Loop:
         weights = self._shared(
             matrices, "stacked", lambda: _stacked_matrices(matrices, self.pitch, self.integer, self.integer)
         )
-        product = FullyConnected(FullyConnectedDescriptor(bool(bias), True), [layer.input, weights, bias], [sums])
+        gemm = FullyConnected(FullyConnectedDescriptor(bool(bias), True), [layer.input, weights, bias], [sums])
         if self.integer:
-            return emit_sums(self.builder, product, layer.input, bias)
-        emit(self.builder, product)
+            return emit_sums(self.builder, gemm, layer.input, bias)
+        emit(self.builder, gemm)
         return sums
 
     def _multiply_rows(self, matrices: Sequence[Value], bias: Value, sums: Value) -> None:
@@ -312,11 +312,11 @@ def lower_rnn(layer: Rnn) -> Lowered:
 def _emit_integer_svdf(builder: Builder, layer: Svdf) -> None:
     (filters, memory), (batch, units) = layer.time_weights.shape, layer.result.shape
     sums = Value((batch, filters), np.int32)
-    product = FullyConnected(FullyConnectedDescriptor(False, True), [layer.input, layer.feature_weights], [sums])
+    gemm = FullyConnected(FullyConnectedDescriptor(False, True), [layer.input, layer.feature_weights], [sums])
     kernel = kernels.Svdf(
         result=layer.result,
         new_state=layer.output,
-        feature_sums=emit_sums(builder, product, layer.input),
+        feature_sums=emit_sums(builder, gemm, layer.input),
         old_state=layer.state,
         time_weights=layer.time_weights,
         bias=layer.bias or np.zeros(units, np.int32),

@@ -132,8 +132,8 @@ def lower_requantization_to_int32(layer: Quantize) -> Lowered:
     need(target.quantization and target.quantization.per_tensor, "it takes one scale")
     need(ratio * (1 << 8 * source.dtype.itemsize) + abs(target.zero_point) < 1 << 22, "the results do not fit float32")
     offset = target.zero_point - source.zero_point * ratio + 0.5
-    steps = recipe.unary(_U.Floor, recipe.activated(_A.Linear, recipe.cast(source, np.float32), ratio, offset))
-    return recipe.finish(recipe.cast(steps, np.int32), target)
+    floored = recipe.unary(_U.Floor, recipe.activated(_A.Linear, recipe.cast(source, np.float32), ratio, offset))
+    return recipe.finish(recipe.cast(floored, np.int32), target)
 
 
 @lowers(ElementwiseUnary, when=lambda layer: is_float32(layer.input) and layer.operation in _UNARY)

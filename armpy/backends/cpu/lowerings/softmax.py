@@ -64,7 +64,7 @@ def lower_softmax(fused: Any) -> Lowered:
             target=layer.output,
             source=source,
             mask=mask,
-            walk=formats.walk((*rows, count), [(*steps, 4) for steps in strides]),
+            walk=formats.walk((*rows, count), [(*each, 4) for each in strides]),
             scale=scale,
             beta=beta,
             masked=bool(mask),

@@ -31,8 +31,8 @@ def sparse_percent(builder: Builder, layer: Any, geometry: Geometry) -> int:
     In trained networks about half of a ReLU's outputs are zero, and two thirds in the deep, wide layers. With none
     the kernel takes a fifth longer than the direct one. It loads a vector for each product, which narrow ones cannot.
     """
-    wide = layer.output_channels > (_FEWEST_LINES - 1) * _LINE_COLUMNS and geometry.channels >= _FEWEST_CHANNELS
-    if not wide or builder.variant.lanes < 8:
+    large = layer.output_channels > (_FEWEST_LINES - 1) * _LINE_COLUMNS and geometry.channels >= _FEWEST_CHANNELS
+    if not large or builder.variant.lanes < 8:
         return 100
     if is_float32(layer.weights):
         percent = (45 if geometry.channels >= _DEEP_CHANNELS else 70) if layer.input in builder.rectified else 100

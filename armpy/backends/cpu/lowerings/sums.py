@@ -20,7 +20,7 @@ from armpy.backends.cpu.geometry import Geometry
 from armpy.backends.cpu.lowering import Lowered, lowers, need
 from armpy.backends.cpu.lowerings import weighted
 from armpy.backends.cpu.lowerings.convolution import emit_convolution
-from armpy.backends.cpu.lowerings.matmul import emit_product, emit_thin_product, is_thin
+from armpy.backends.cpu.lowerings.matmul import emit_batch_gemm, emit_thin_gemm, is_thin
 from armpy.backends.cpu.lowerings.movement import emit_copy
 from armpy.backends.cpu.recipe import Recipe
 from armpy.fixed_point import quantize_multiplier
@@ -131,15 +131,15 @@ def lower_int16_result(layer: Any) -> Lowered:
     return functools.partial(_emit_int16_result, layer=layer)
 
 
-def _pairs(recipe: Recipe, operand: Value, depth_last: bool) -> Value:
+def _as_int16_words(recipe: Recipe, operand: Value, depth_last: bool) -> Value:
     """Matrices of bytes, less their zero point, as words of two int16 along the depth, which becomes the last axis."""
     if not depth_last:
         operand = recipe.transposed(operand, [*range(operand.rank - 2), operand.rank - 1, operand.rank - 2])
     unscaled = Value(operand.shape, operand.dtype, Quantization(1, operand.zero_point))
-    wide = recipe.finish(operand, unscaled).encoded(unscaled, Value((), np.int16, Quantization(1)))
-    if not is_fixed(odd := wide.shape[-1] % 2) or odd:
-        wide = recipe.add(Pad, PadDescriptor([(0, 0)] * (wide.rank - 1) + [(0, odd)]), wide)
-    return recipe.viewed(wide, (*wide.shape[:-1], wide.shape[-1] // 2), np.int32)
+    as_int16 = recipe.finish(operand, unscaled).encoded(unscaled, Value((), np.int16, Quantization(1)))
+    if not is_fixed(odd := as_int16.shape[-1] % 2) or odd:
+        as_int16 = recipe.add(Pad, PadDescriptor([(0, 0)] * (as_int16.rank - 1) + [(0, odd)]), as_int16)
+    return recipe.viewed(as_int16, (*as_int16.shape[:-1], as_int16.shape[-1] // 2), np.int32)
 
 
 def _distinct_multipliers(layer: Any) -> Array:
@@ -149,7 +149,7 @@ def _distinct_multipliers(layer: Any) -> Array:
     return np.asarray(layer.multipliers)
 
 
-def _byte_product(recipe: Recipe, layer: Any, x: Value, x_depth_last: bool, y_depth_last: bool) -> Recipe:
+def _int8_matmul(recipe: Recipe, layer: Any, x: Value, x_depth_last: bool, y_depth_last: bool) -> Recipe:
     need(layer.depth <= LONGEST_BYTE_SUM, f"a sum of more than {LONGEST_BYTE_SUM} products could overflow 32 bits")
     need(
         (layer.weights.quantization.zero_points == layer.weights.zero_point).all(),
@@ -162,11 +162,11 @@ def _byte_product(recipe: Recipe, layer: Any, x: Value, x_depth_last: bool, y_de
     direct = BatchMatMul(descriptor, [x, layer.weights], [sums], layer.name)
     views = matrix_views(direct, [])
     if x.dtype == layer.weights.dtype and is_thin(direct, *views[:2]):
-        recipe.append(lambda builder: emit_thin_product(builder, direct, *views))
+        recipe.append(lambda builder: emit_thin_gemm(builder, direct, *views))
     else:
-        operands = [_pairs(recipe, x, x_depth_last), _pairs(recipe, layer.weights, y_depth_last)]
-        product = BatchMatMul(BatchMatMulDescriptor(m_TransposeY=True), operands, [sums], layer.name)
-        recipe.append(functools.partial(emit_product, product=product, transposes=[]))
+        operands = [_as_int16_words(recipe, x, x_depth_last), _as_int16_words(recipe, layer.weights, y_depth_last)]
+        matmul = BatchMatMul(BatchMatMulDescriptor(m_TransposeY=True), operands, [sums], layer.name)
+        recipe.append(functools.partial(emit_batch_gemm, matmul=matmul, transposes=[]))
     if not layer.bias.is_constant:
         need(layer.bias.dtype == np.int32, "a computed bias must be int32")
         sums = recipe.binary(BinaryOperation.Add, sums, recipe.viewed(layer.bias, (layer.bias.size,), np.int32))
@@ -182,24 +182,24 @@ def _multiplies_bytes(layer: Any) -> bool:
     return is_bytes(layer.input) and is_bytes(layer.weights) and is_scaled(layer.output)
 
 
-def _is_batched_byte_product(layer: BatchMatMul) -> bool:
+def _is_batched_int8_matmul(layer: BatchMatMul) -> bool:
     packable = layer.weights.is_constant and layer.weights.rank == 2 and not layer.descriptor.m_TransposeX
     return layer.is_plain and _multiplies_bytes(layer) and not packable
 
 
-@lowers(BatchMatMul, when=_is_batched_byte_product)
+@lowers(BatchMatMul, when=_is_batched_int8_matmul)
 def lower_byte_matmul(layer: BatchMatMul) -> Lowered:
     d = layer.descriptor
-    return _byte_product(Recipe(layer), layer, layer.input, not d.m_TransposeX, d.m_TransposeY)
+    return _int8_matmul(Recipe(layer), layer, layer.input, not d.m_TransposeX, d.m_TransposeY)
 
 
 @lowers(FullyConnected, when=lambda layer: not layer.weights.is_constant)
 def lower_computed_weights(layer: FullyConnected) -> Lowered:
-    need(not isinstance(layer, WithEpilogue), "a product with computed weights has no epilogue")
+    need(not isinstance(layer, WithEpilogue), "a GEMM with computed weights has no epilogue")
     recipe, depth_last = Recipe(layer), layer.output_axis == 0
     rows = recipe.viewed(layer.input, (layer.rows, layer.depth))
     if _multiplies_bytes(layer):
-        return _byte_product(recipe, layer, rows, True, depth_last)
+        return _int8_matmul(recipe, layer, rows, True, depth_last)
     need(not layer.is_quantized, "computed weights need a float or an 8-bit input")
     descriptor = BatchMatMulDescriptor(m_TransposeY=depth_last)
     result = recipe.add(BatchMatMul, descriptor, recipe.real(rows), recipe.real(layer.weights))
@@ -217,7 +217,7 @@ def _is_short_addition(layer: ElementwiseBinary) -> bool:
 
 @lowers(ElementwiseBinary, when=_is_short_addition)
 def lower_short_addition(layer: ElementwiseBinary) -> Lowered:
-    """Float32 cannot tell which way a near tie rounds, and in an unrolled recurrent cell that step is amplified.
+    """Float32 cannot tell which way a near tie rounds, and in an unrolled recurrent cell that error is amplified.
 
     On so few elements the exact sum costs next to nothing.
     """

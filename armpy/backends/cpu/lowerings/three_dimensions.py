@@ -30,8 +30,8 @@ def _planes_as_channels(recipe: Recipe, layer: Convolution3d) -> Value:
     planes, taps, itemsize = layer.output.shape[1], window.size[0], source.dtype.itemsize
     images = source.like((batch * planes, height, width, taps * channels))
     extents = batch, planes, height * width, groups, taps, channels // groups
-    volume, plane, _, pixel, _ = dense_strides(source.shape, itemsize)
-    strides = volume, plane * window.stride[0], pixel, pixel // groups, plane * window.dilation[0], itemsize
+    image, plane, _, pixel, _ = dense_strides(source.shape, itemsize)
+    strides = image, plane * window.stride[0], pixel, pixel // groups, plane * window.dilation[0], itemsize
     move = merged_copy(extents, View(images, 0, dense_strides(extents, itemsize)), View(source, 0, strides))
     recipe.append(functools.partial(emit_move, move=move))
     return images

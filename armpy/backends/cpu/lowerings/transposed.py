@@ -83,7 +83,7 @@ def _interleave(recipe: Recipe, phased: Value, target: Value, starts: Shape, str
     rank, itemsize, (batch, *extent, channels) = len(stride), target.dtype.itemsize, target.shape
     origin = dense_strides((*phased.shape[:-1], *stride, channels), itemsize)
     outer, *pitches, _ = dense_strides(target.shape, itemsize)
-    to = outer, *[pitch * step for pitch, step in zip(pitches, stride, strict=True)], *pitches, itemsize
+    to = outer, *[pitch * by for pitch, by in zip(pitches, stride, strict=True)], *pitches, itemsize
     for stretches in itertools.product(*map(_stretches, starts, extent, stride)):
         outputs, position, phase, positions, phases = zip(*stretches, strict=True)
         source = View(phased, sum(map(operator.mul, position + phase, origin[1 : 2 * rank + 1])), origin)

@@ -1,4 +1,4 @@
-"""A program's stages as steps over a frame: a list with a slot for each tensor that passes between stages."""
+"""A program's stages as tasks over a frame: a list with a slot for each tensor that passes between stages."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from armpy._kernels.arena import Arena
 from armpy._kernels.copies import copy_of
 from armpy.backends.compiler import memory
 from armpy.errors import InvalidArgumentException, RuntimeException
-from armpy.layers.base import Context, HostLayer
+from armpy.layers.base import Host, HostLayer
 from armpy.layers.control_flow import Merge, Switch
 from armpy.layers.variables import AssignVariable, ReadVariable, VariableAccess
 from armpy.optimizer.plan import Plan
@@ -26,7 +26,7 @@ from armpy.value import Array, Shape, Value
 Frame: TypeAlias = list[Any]
 
 
-class Caller(Context, Protocol):
+class Caller(Host, Protocol):
     observer: Observer | None
 
 
@@ -37,7 +37,7 @@ class Workspace:
         self.arena = Arena(memory.allocate)
         self.call: Any = None
         """All of the program, if it may run natively."""
-        self.stages: dict[Step, _Bindings] = {}
+        self.stages: dict[Task, _Bindings] = {}
 
 
 class Layout:
@@ -57,7 +57,7 @@ class Layout:
         return self._numbers[value]
 
 
-class Step:
+class Task:
     def __init__(self, reads: list[int], writes: list[int]) -> None:
         self.reads = reads
         self.writes = writes
@@ -94,7 +94,7 @@ class _Bindings:
         return found
 
 
-class _Planned(Step):
+class _Planned(Task):
     """Runs a stage on the backends."""
 
     def __init__(self, planner: Planner, layout: Layout) -> None:
@@ -120,7 +120,7 @@ class _Planned(Step):
             frame[slot] = result
 
 
-class _Host(Step):
+class _Host(Task):
     def __init__(self, layer: HostLayer[Any], layout: Layout) -> None:
         super().__init__(layout.slots(layer.inputs), layout.slots(layer.outputs))
         self._layer = layer
@@ -143,7 +143,7 @@ class _Host(Step):
             frame[slot] = result
 
 
-class _Reads(Step):
+class _Reads(Task):
     """Consecutive reads of named variables."""
 
     def __init__(self, layers: Sequence[ReadVariable], layout: Layout) -> None:
@@ -158,7 +158,7 @@ class _Reads(Step):
             frame[slot] = read(state, key)
 
 
-class _Assignments(Step):
+class _Assignments(Task):
     """Consecutive assignments to named variables. The slots in `fresh` hold arrays that nothing else keeps."""
 
     def __init__(self, layers: Sequence[AssignVariable], layout: Layout, fresh: set[int]) -> None:
@@ -174,40 +174,40 @@ class _Assignments(Step):
             state[key] = frame[slot] if fresh else copy_of(frame[slot])
 
 
-class _Guarded(Step):
-    """Skips a step that reads from a branch which a Switch did not take. Its outputs then stay None."""
+class _Guarded(Task):
+    """Skips a task that reads from a branch which a Switch did not take. Its outputs then stay None."""
 
-    def __init__(self, step: Step, guards: list[int]) -> None:
-        super().__init__(step.reads, step.writes)
-        self._step, self._guards = step, guards
+    def __init__(self, task: Task, guards: list[int]) -> None:
+        super().__init__(task.reads, task.writes)
+        self._task, self._guards = task, guards
 
     def run(self, caller: Caller, workspace: Workspace, frame: Frame) -> None:
         if all(frame[slot] is not None for slot in self._guards):
-            self._step.run(caller, workspace, frame)
+            self._task.run(caller, workspace, frame)
 
 
-def make_steps(program: Program, layout: Layout) -> list[Step]:
-    steps: list[Step] = []
+def make_tasks(program: Program, layout: Layout) -> list[Task]:
+    tasks: list[Task] = []
     fresh: set[int] = set()
     skippable: set[int] = set()
-    # Grouping variable accesses pays only without guards, which are tested step by step.
+    # Grouping variable accesses pays only without guards, which are tested task by task.
     grouped = not any(isinstance(planner.stage.host_layer, Switch) for planner in program.planners)
     for kind, planners in itertools.groupby(program.planners, lambda planner: grouped and _access_kind(planner)):
         if kind:
             layers: list[Any] = [planner.stage.host_layer for planner in planners]
-            steps.append(_Reads(layers, layout) if kind is ReadVariable else _Assignments(layers, layout, fresh))
+            tasks.append(_Reads(layers, layout) if kind is ReadVariable else _Assignments(layers, layout, fresh))
             continue
         for planner in planners:
             layer = planner.stage.host_layer
-            step = _Host(layer, layout) if layer else _Planned(planner, layout)
-            guards = [slot for slot in step.reads if slot in skippable]
+            task = _Host(layer, layout) if layer else _Planned(planner, layout)
+            guards = [slot for slot in task.reads if slot in skippable]
             if guards or isinstance(layer, Switch):
-                skippable.update(step.writes)
+                skippable.update(task.writes)
             if not layer:
-                fresh.update(step.writes)
-            steps.append(_Guarded(step, guards) if guards and not isinstance(layer, Merge) else step)
-    _mark_last_reads(steps, layout.slots(program.outputs))
-    return steps
+                fresh.update(task.writes)
+            tasks.append(_Guarded(task, guards) if guards and not isinstance(layer, Merge) else task)
+    _mark_last_reads(tasks, layout.slots(program.outputs))
+    return tasks
 
 
 def _access_kind(planner: Planner) -> type[VariableAccess] | None:
@@ -215,12 +215,12 @@ def _access_kind(planner: Planner) -> type[VariableAccess] | None:
     return type(layer) if isinstance(layer, VariableAccess) and layer.static_key is not None else None
 
 
-def _mark_last_reads(steps: Sequence[Step], outputs: Iterable[int]) -> None:
+def _mark_last_reads(tasks: Sequence[Task], outputs: Iterable[int]) -> None:
     """Free each tensor after its last reader, unless only assignments follow: the frame is about to go anyway."""
     needed = set(outputs)
     work_follows = False
-    for step in reversed(steps):
+    for task in reversed(tasks):
         if work_follows:
-            step.last_reads = list({*step.reads, *step.writes} - needed)
-        needed.update(step.reads)
-        work_follows = work_follows or not isinstance(step, _Assignments)
+            task.last_reads = list({*task.reads, *task.writes} - needed)
+        needed.update(task.reads)
+        work_follows = work_follows or not isinstance(task, _Assignments)

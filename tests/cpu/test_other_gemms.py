@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from armpy.conformance.products import ACTIVATIONS, operands
+from armpy.conformance.gemm_operands import ACTIVATIONS, operands
 
 from .harness import Loaded, check
 from .models import edge, pick, random_window, weighted, window_options
@@ -16,10 +16,10 @@ def spatial_options(padding, stride, dilation=()):
     return options | {f"dilation_{axis}_factor": step for axis, step in zip("whd", dilation[::-1], strict=False)}
 
 
-@pytest.mark.parametrize("scheme", ["float32", "uint8", "int8_per_channel", "16x8", "volume"])
+@pytest.mark.parametrize("scheme", ["float32", "uint8", "int8_per_channel", "16x8", "3d"])
 @pytest.mark.parametrize("padding", ["SAME", "VALID"])
 def test_transposed_convolution(drawn, scheme, padding):
-    rank = 3 if scheme == "volume" else 2
+    rank = 3 if scheme == "3d" else 2
     size, stride, source = drawn.shape(rank, 1, 7 - rank), drawn.shape(rank, 1, 4), drawn.shape(rank, 1, 18 // rank)
     dilation = drawn.shape(3, 1, 2) if rank == 3 else (1, 1)
     axes = zip(source, size, stride, dilation, strict=True)
