@@ -119,14 +119,24 @@ def why_unavailable(backend_id: str) -> str | None:
     return None
 
 
+class BackendIds(set[BackendId]):
+    """A set that can also be indexed, as PyArmNN's tuple can. Its order is alphabetical."""
+
+    def __iter__(self) -> Iterator[BackendId]:
+        return iter(sorted(super().__iter__()))
+
+    def __getitem__(self, position: int | slice) -> BackendId | tuple[BackendId, ...]:
+        return tuple(self)[position]
+
+
 class IDeviceSpec:
     """The backends of this machine, and the options that a runtime gives to them."""
 
     def __init__(self, options: OptionsByBackend = ()) -> None:
         self.options = listed(options)
 
-    def GetSupportedBackends(self) -> set[BackendId]:
-        return {backend_id for backend_id in _REGISTRY.GetBackendIds() if why_unavailable(backend_id) is None}
+    def GetSupportedBackends(self) -> BackendIds:
+        return BackendIds(each for each in _REGISTRY.GetBackendIds() if why_unavailable(each) is None)
 
     def __repr__(self) -> str:
-        return f"IDeviceSpec {{ supportedBackends: [{', '.join(sorted(self.GetSupportedBackends()))}]}}"
+        return f"IDeviceSpec {{ supportedBackends: [{', '.join(self.GetSupportedBackends())}]}}"

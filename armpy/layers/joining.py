@@ -49,6 +49,11 @@ class _Views(Descriptor):
         row[coord] = value
 
 
+def _rank(views: int, dimensions: int | None) -> int:
+    """As in Arm NN, views have 4 dimensions by default, and an empty descriptor has none."""
+    return (4 if views else 0) if dimensions is None else dimensions
+
+
 def _zeros(views: int, dimensions: int) -> list[list[int]]:
     return [[0] * dimensions for _ in range(views)]
 
@@ -60,8 +65,9 @@ class OriginsDescriptor(_Views):
     m_Rescale: bool = True
     """Whether inputs are converted to the output's quantization. Otherwise stored values are copied."""
 
-    def __init__(self, numViews: int = 0, numDimensions: int = 4, **fields: Any) -> None:
-        Descriptor.__init__(self, numDimensions, _zeros(numViews, numDimensions), **fields)
+    def __init__(self, numViews: int = 0, numDimensions: int | None = None, **fields: Any) -> None:
+        rank = _rank(numViews, numDimensions)
+        Descriptor.__init__(self, rank, _zeros(numViews, rank), **fields)
 
     def GetConcatAxis(self) -> int:
         return self.m_ConcatAxis
@@ -85,9 +91,9 @@ class ViewsDescriptor(_Views):
     m_DropAxis: bool = False
     """Whether the outputs lose `m_Axis`, along which each view has size 1."""
 
-    def __init__(self, numViews: int = 0, numDimensions: int = 4, **fields: Any) -> None:
-        origins, sizes = _zeros(numViews, numDimensions), _zeros(numViews, numDimensions)
-        Descriptor.__init__(self, numDimensions, origins, sizes, **fields)
+    def __init__(self, numViews: int = 0, numDimensions: int | None = None, **fields: Any) -> None:
+        rank = _rank(numViews, numDimensions)
+        Descriptor.__init__(self, rank, _zeros(numViews, rank), _zeros(numViews, rank), **fields)
 
     def GetViewSizes(self, idx: int) -> list[int]:
         return list(self._row(self.m_ViewSizes, idx))

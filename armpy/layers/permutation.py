@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import Self
 
 from armpy.errors import LayerValidationException
 from armpy.layers.base import Movement
@@ -13,6 +14,9 @@ from armpy.value import Array, Shape, Value
 
 
 class PermutationVector(tuple[int, ...]):
+    def __new__(cls, dimMappings: Iterable[int] = ()) -> Self:
+        return super().__new__(cls, dimMappings)
+
     def GetSize(self) -> int:
         return len(self)
 

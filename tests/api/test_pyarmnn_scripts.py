@@ -97,3 +97,19 @@ def test_a_profile_that_arm_nn_saved_can_be_read():
     totals, workloads = ann.get_profiling_data(SimpleNamespace(as_json=lambda: text))
     assert totals == {"time_unit": "us", "execution_time": [5, 6]}
     assert list(workloads.values()) == [{"time_unit": "us", "execution_time": [1, 2], "backend": "CpuAcc"}]
+
+
+def test_the_supported_backends_are_a_sequence_and_a_set():
+    backends = ann.IRuntime().GetDeviceSpec().GetSupportedBackends()
+    assert [backends[number] for number in range(len(backends))] == list(backends) == sorted(backends)
+    assert backends[:2] == ("CpuAcc", "CpuRef")
+    assert backends & {"CpuRef", "Absent"} == {"CpuRef"}
+
+
+@pytest.mark.parametrize("kind", [ann.ConcatDescriptor, ann.SplitterDescriptor])
+def test_only_a_descriptor_with_views_has_four_dimensions_by_default(kind):
+    assert [kind(*given).GetNumDimensions() for given in ((), (2,), (2, 3), (0, 4))] == [0, 4, 3, 4]
+
+
+def test_a_permutation_is_given_by_keyword():
+    assert ann.PermutationVector(dimMappings=(0, 2, 1)) == (0, 2, 1)
