@@ -121,7 +121,7 @@ class Pooling(Layer[Pooling2dDescriptor]):
             window = window._replace(after=tuple(a + s - 1 for a, s in zip(window.after, window.stride, strict=True)))
         axes = zip(window.positions(tuple(image)), window.stride, window.before, image, strict=True)
         # As in Arm NN, a last position that would start past the image is dropped.
-        extent = [count - (count > 0 and (count - 1) * stride >= before + n) for count, stride, before, n in axes]
+        extent = [count - ((count > 0) & ((count - 1) * stride >= before + n)) for count, stride, before, n in axes]
         return [(batch, *extent, channels)]
 
     def reference(self, x: Array) -> Array:
