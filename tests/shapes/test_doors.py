@@ -1,0 +1,156 @@
+"""New shapes, through every door."""
+
+import numpy as np
+import pytest
+
+import armpy as ann
+from armpy.conformance.builder import ModelBuilder
+from armpy.conformance.compare import open_in_armpy, open_in_litert, run
+from armpy.conformance.delegate import delegate_runs
+from armpy.conformance.operators import recurrent, resources
+
+from ..cpu.harness import assert_same_bits
+from .doors import DOORS, built, python_calls
+from .models import STREAMS, any_size, attention, dense, sentence
+
+each_door = pytest.mark.parametrize("door", DOORS.values(), ids=DOORS)
+each_stream = pytest.mark.parametrize(("build", "draw"), STREAMS.values(), ids=STREAMS)
+
+
+@each_door
+@each_stream
+@pytest.mark.parametrize("threads", [1, 2])
+def test_a_few_plans_serve_a_stream_and_history_changes_no_bit(model, plans, door, build, draw, threads):
+    build(model)
+    content, feeds = built(model), [[draw(model.rng)] for _ in range(60)]
+    call, litert = door(content, threads), open_in_litert(content, "builtin")
+    results = list(map(call, feeds))
+    assert len(plans) <= 8
+    for feed, result in zip(feeds, results, strict=True):
+        np.testing.assert_allclose(result, run(litert, feed), atol=1e-4)
+    for feed, result in list(zip(feeds, results, strict=True))[9::25]:
+        assert_same_bits(door(content)(feed), result)
+
+
+@each_door
+def test_the_python_of_a_new_shape_does_not_grow_with_the_layers(door):
+    def cost(blocks):
+        model = ModelBuilder()
+        attention(model, blocks)
+        call = door(built(model))
+        feeds = [[model.random((1, length, 32))] for length in (9, 30, 17, 18, 19, 20)]
+        return max([python_calls(call, feed) for feed in feeds][3:])
+
+    assert cost(6) == cost(1)
+
+
+def test_the_delegate_stays_native_at_new_shapes(model):
+    attention(model)
+    call = DOORS["delegate"](model.build())
+    for _ in range(10):
+        with delegate_runs(natively=True):
+            call([sentence(model.rng)])
+
+
+def test_a_built_network_with_unknown_dimensions_needs_few_plans(model, plans):
+    network, runtime, weights = ann.INetwork(), ann.IRuntime(), model.random((3, 5))
+    source = network.AddInputLayer(0).GetOutputSlot(0)
+    source.SetTensorInfo(info := ann.TensorInfo((-1, 3)))
+    layer = network.AddFullyConnectedLayer(
+        ann.FullyConnectedDescriptor(), ann.ConstTensor(ann.TensorInfo((3, 5)), weights)
+    )
+    source.Connect(layer.GetInputSlot(0))
+    layer.GetOutputSlot(0).Connect(network.AddOutputLayer(0).GetInputSlot(0))
+    loaded, _ = runtime.LoadNetwork(ann.Optimize(network, ["CpuAcc"], runtime.GetDeviceSpec())[0])
+    outputs = ann.make_output_tensors([(0, runtime.GetOutputTensorInfo(loaded, 0))])
+    for rows in model.rng.permutation(50) + 1:
+        x = model.random((rows, 3))
+        runtime.EnqueueWorkload(loaded, ann.make_input_tensors([(0, info)], [x]), outputs)
+        np.testing.assert_allclose(ann.workload_tensors_to_ndarray(outputs)[0], x @ weights, atol=1e-5)
+    assert len(plans) <= 3
+
+
+def pair(model):
+    model.op("TANH", [model.op("ADD", [any_size(model, (2, 3), 2), any_size(model, (2, 3), 2)], "float32")])
+    return built(model)
+
+
+def check_pair(model, call, *shapes):
+    x, y = map(model.random, shapes)
+    np.testing.assert_allclose(call([x, y])[0], np.tanh(x + y), atol=1e-5, strict=True)
+
+
+@each_door
+def test_a_misfit_gets_the_error_that_it_gets_first_and_the_next_call_works(model, door):
+    content = pair(model)
+    call, misfit = door(content), [model.random((4, 5)), model.random((4, 6))]
+    with pytest.raises((RuntimeError, ValueError)) as first:
+        door(content)(misfit)
+    for shape in ((3, 4), (5, 7), (4, 5), (4, 6)):
+        check_pair(model, call, shape, shape)
+        with pytest.raises(first.type) as later:
+            call(misfit)
+        assert str(later.value).startswith(str(first.value))  # LiteRT may repeat a delegate's
+
+
+@each_door
+def test_empty_tensors_and_broadcasts_come_and_go(model, door):
+    call = door(pair(model))
+    for shapes in ([(3, 4)] * 2, [(0, 4)] * 2, [(5, 2)] * 2, [(5, 1), (1, 6)], [(2, 0), (2, 1)], [(6, 6)] * 2):
+        check_pair(model, call, *shapes)
+
+
+@pytest.mark.parametrize("door", ["interpreter", "signature", "delegate"])
+def test_ranks_come_and_go(model, door):
+    call = DOORS[door](pair(model))
+    for shape in ((3, 4), (5, 2), (7,), (2, 3, 4), (9,), (1, 2, 3, 4, 2), (4, 4), (3, 2, 5)):
+        check_pair(model, call, shape, shape[-1:])
+
+
+def test_views_and_results_that_are_held_outlive_a_resize(model):
+    dense(model, model.input((1, 8)), 8, 64)
+    interpreter = open_in_armpy(model.build(), "CpuAcc")
+    (source,), (target,) = interpreter.get_input_details(), interpreter.get_output_details()
+    getters, held = [interpreter.tensor(detail["index"]) for detail in (source, target)], []
+    for rows in (2, 3, 3000, 5, 4, 9000, 2):
+        x = model.random((rows, 8))
+        (y,) = run(interpreter, [x])
+        assert_same_bits([get() for get in getters], [x, y])
+        held.append((y, y.copy(), [get() for get in getters]))
+        for _, _, views in held[:-1]:
+            for view in views:
+                view[...] = np.nan
+        assert_same_bits(run(interpreter, [x]), [y])
+    del interpreter, getters
+    for y, copy, views in held:
+        assert_same_bits([y], [copy])
+        assert [view.copy().shape for view in views] == [(len(y), 8), y.shape]
+
+
+@pytest.mark.parametrize("door", ["interpreter", "signature", "delegate"])
+def test_an_lstm_treats_its_state_as_litert_does_across_lengths(model, plans, door):
+    sizes = recurrent.Sizes(3, 2, 7, 9, 9)
+    recurrent.add_lstm(model, model.input(sizes.sequence("batch-major")), sizes, "batch-major", "plain")
+    content = built(model)
+    call, litert = DOORS[door](content), open_in_litert(content, "builtin")
+    for steps in np.repeat(model.rng.permutation(20) + 1, 2):
+        feed = [model.random((2, steps, 7))]
+        np.testing.assert_allclose(call(feed), run(litert, feed), atol=1e-4)
+    assert len(plans) <= 4
+
+
+@pytest.mark.parametrize("door", ["interpreter", "signature", "network"])
+def test_a_variable_keeps_its_contents_across_lengths(model, plans, door):
+    x, like = any_size(model, (2, 4), 1), model.tensor("float32", (4,))
+    initializer = resources.call_once(model)
+    resources.assign(initializer, resources.handle(initializer, "total"), np.zeros(4, np.float32))
+    variable = resources.handle(model, "total")
+    total = model.op("ADD", [resources.read(model, variable, like), model.op("SUM", [x, [0]])])
+    resources.assign(model, variable, total)
+    model.output(model.op("ADD", [x, total]))
+    call, expected = DOORS[door](built(model)), np.zeros(4)
+    for rows in model.rng.permutation(30) + 1:
+        array = model.random((rows, 4))
+        expected += array.sum(axis=0)
+        np.testing.assert_allclose(call([array])[0], array + expected, atol=1e-4)
+    assert len(plans) <= 12
