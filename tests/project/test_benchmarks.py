@@ -55,3 +55,10 @@ def test_overheads_cover_both_interfaces(benchmark):
     _, results = benchmark("overheads.py", "--seconds=0.01")
     assert len(results) == 4
     assert set(results["Call of a one-layer network, us"]) == {"armpy, EnqueueWorkload", "armpy, Interpreter", "LiteRT"}
+
+
+def test_each_stream_agrees_with_litert_in_both_doors(benchmark):
+    done, results = benchmark("streams.py", "--calls=2", "--rounds=1")
+    assert len(results) == 7
+    assert all(list(times) == ["armpy", "delegate", "LiteRT"] for times in results.values())
+    assert "geometric mean" in done.stdout
