@@ -339,3 +339,15 @@ def test_a_later_channels_zero_point_can_put_a_depthwise_weight_out_of_two_bytes
     operands = [x, weights, model.constant([0] * 64, scale=1)]
     model.op("DEPTHWISE_CONV_2D", operands, model.tensor("qint8", scale=27, zero_point=0), **window_options("VALID"))
     check(model, expected=[np.int8([42] + [85] * 63).reshape(1, 1, 1, 64)])
+
+
+@pytest.mark.parametrize("taps", [3, 4, 5, 7, 11])
+def test_one_row_filters_use_winograd(drawn, taps):
+    inputs, outputs, dilation = pick(drawn, 48, 61, 64), pick(drawn, 48, 70, 129), pick(drawn, 1, 1, 2, 3, 5)
+    x, weights = (pick(drawn, 1, 2), pick(drawn, 1, 1, 3), *drawn.shape(1, 150, 400)), (1, taps)
+    order = pick(drawn, 1, 1, -1) if x[1] == 1 else 1  # a column is turned
+    options = window_options(pick(drawn, "SAME", "VALID"), dilation=(1, dilation)[::order])
+    weighted(
+        drawn, "CONV_2D", "float32", (x[0], *x[1:][::order], inputs), (outputs, *weights[::order], inputs), **options
+    )
+    assert check(drawn) == ["Winograd"]

@@ -54,6 +54,12 @@ def winograd_with_narrow_weights(m):
     convolution(m, 3, 32, 48, (18, 22), pick(m, "float32", "dynamic_per_channel"))
 
 
+def winograd_on_a_row(m):
+    options = window_options(pick(m, "SAME", "VALID"), dilation=(1, pick(m, 1, 3)))
+    channels = pick(m, 48, 53)
+    weighted(m, "CONV_2D", "float32", (1, 2, 150, channels), (64, 1, pick(m, 3, 5, 7), channels), **options)
+
+
 def two_layers(m):
     convolve(m, convolve(m, m.input(image(m, 32, 16)), 32, 32, 3), 32, 32, 3)
 
@@ -152,7 +158,7 @@ def normalized_rows(m):
 
 
 SUMS = [winograd_3x3, winograd_on_a_small_map, winograd_4x4, first_layer, direct, grouped, depthwise, dense]
-SUMS += [transposed, transposed_3x3, transposed_by_winograd, transposed_3d]
+SUMS += [winograd_on_a_row, transposed, transposed_3x3, transposed_by_winograd, transposed_3d]
 OTHERS = [winograd_with_narrow_weights, two_layers, sparse, dynamic_range, matrix_product, local_response, pool]
 OTHERS += [running_sum, reduction, normalized_rows]
 

@@ -135,6 +135,12 @@ class Winograd(Blocked, Kernel, module="winograd"):
     sums_offset: Count = DERIVED
 
 
+class Winograd1d(Winograd, module="winograd"):
+    """For floats, and a window of one row. A position holds the channels of each group of taps in turn."""
+
+    tap_groups: Count
+
+
 class Depthwise(Weighted, Kernel, module="depthwise"):
     """A unit is one block of one output row."""
 

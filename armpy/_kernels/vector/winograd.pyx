@@ -105,6 +105,10 @@ cdef inline bint transform_inputs(
     return nonzero_lanes(~ordinary) != 0
 
 
+cdef inline bint is_outlier(int32_t peak, int32_t weakest) noexcept nogil:
+    return peak > HUGE_BITS or (peak > LARGE_BITS and peak - weakest > CONTRAST_BITS << 23)
+
+
 cdef bint needs_plain_sums(
     const Winograd* winograd, const char* window, Py_ssize_t row, Py_ssize_t column
 ) noexcept nogil:
@@ -119,7 +123,7 @@ cdef bint needs_plain_sums(
             peak, weakest = max(peak, own), min(weakest, own)
     if weakest > INFINITY_BITS and not (padded or winograd.plain.zero_filled):
         return False  # every output is rightly NaN
-    return peak > HUGE_BITS or (peak > LARGE_BITS and peak - weakest > CONTRAST_BITS << 23)
+    return is_outlier(peak, weakest)
 
 
 cdef void redo_outliers(
@@ -238,46 +242,53 @@ cdef inline void finish_block(
                 finish_floats(&winograd.finish, operands, place, pitch, <const float*>line, padded, pixels, columns)
 
 
+cdef void multiply_positions(
+    const Winograd* winograd, char** operands, int positions, Py_ssize_t patches, Py_ssize_t first, Py_ssize_t last,
+    char* scratch
+) noexcept nogil:
+    """The transformed patches, by a range of each position's panels."""
+    cdef vi32 zeros[4]
+    cdef const Panel* panel
+    cdef Py_ssize_t position, index
+    cdef Product product
+    memset(zeros, 0, sizeof(zeros))
+    product.result, product.pixels, product.rows = REAL, <const int32_t*>operands[PATCH_ROWS], patches
+    product.bias, product.residual, product.clamps = <const char*>zeros, NULL, False
+    product.pitch, product.target = winograd.product_bytes, scratch + winograd.products_offset
+    for position in range(positions):
+        product.source = scratch + winograd.layout.staged_bytes + position * winograd.position_bytes
+        for index in range(first, last):
+            panel = <const Panel*>operands[PANELS] + position * winograd.panel_count + index
+            product.offsets, product.steps = <const int32_t*>operands[OFFSETS] + panel.offsets, panel.steps
+            product.weights = operands[WEIGHTS] + panel.weights
+            product.columns = divide_up(panel.columns, LANES) * LANES
+            (<multiply_function>winograd.multiply)(&product)
+            product.target += 4 * product.columns
+
+
 cdef inline void convolve_block(
     int size, const Winograd* winograd, char** operands, const Block* block, Py_ssize_t first, Py_ssize_t last,
     char* scratch
 ) noexcept nogil:
     cdef vf32 floats[36]
     cdef vi16 integers[36]
-    cdef vi32 zeros[4]
     cdef const int32_t* pixels = <const int32_t*>operands[PIXELS]
     cdef const char* source = stage(
         &winograd.layout, block, operands[SOURCE] + block.image * winograd.image_bytes, scratch
     )
     cdef const char* suspect = NULL
     cdef char* transformed = scratch + winograd.layout.staged_bytes
-    cdef int positions = span_of(size) * span_of(size), position
     cdef const Panel* panels = <const Panel*>operands[PANELS]
-    cdef const Panel* panel
-    cdef Py_ssize_t column, columns, index
-    cdef Product product
-    memset(zeros, 0, sizeof(zeros))
-    product.result = REAL
-    product.pixels, product.rows = <const int32_t*>operands[PATCH_ROWS], block.rows * block.columns
-    product.bias, product.residual, product.clamps = <const char*>zeros, NULL, False
+    cdef Py_ssize_t column, columns, patches = block.rows * block.columns
     if winograd.integer and size != 3:
-        transform_inputs(size, integers, winograd, source, pixels, product.rows, transformed)
-    elif transform_inputs(size, floats, winograd, source, pixels, product.rows, transformed):
+        transform_inputs(size, integers, winograd, source, pixels, patches, transformed)
+    elif transform_inputs(size, floats, winograd, source, pixels, patches, transformed):
         suspect = source
     if first == last:
         return
     column = panels[first].column
     columns = panels[last - 1].column + panels[last - 1].columns - column
-    product.pitch, product.target = winograd.product_bytes, scratch + winograd.products_offset
-    for position in range(positions):
-        product.source = transformed + position * winograd.position_bytes
-        for index in range(first, last):
-            panel = &panels[position * winograd.panel_count + index]
-            product.offsets, product.steps = <const int32_t*>operands[OFFSETS] + panel.offsets, panel.steps
-            product.weights = operands[WEIGHTS] + panel.weights
-            product.columns = divide_up(panel.columns, LANES) * LANES
-            (<multiply_function>winograd.multiply)(&product)
-            product.target += 4 * product.columns
+    multiply_positions(winograd, operands, span_of(size) * span_of(size), patches, first, last, scratch)
     finish_block(size, winograd, operands, block, column, columns, suspect, scratch)
 
 
@@ -294,21 +305,18 @@ cdef int run(const void* parameters, char** operands, Py_ssize_t begin, Py_ssize
     return 0
 
 
-cdef int reshape(void* parameters, char** operands, Blocking* blocking) noexcept nogil:
-    cdef Winograd* winograd = <Winograd*>parameters
-    cdef Py_ssize_t index, size = winograd.size, span = span_of(size), most = PATCHES_FOR_LARGE_WEIGHTS
-    cdef Py_ssize_t positions = span * span, padded = round_up(winograd.outputs, LANES)
-    cdef Sliding patches = Sliding(
-        winograd.images, winograd.height, winograd.width, winograd.channels, divide_up(winograd.rows, size),
-        divide_up(winograd.columns, size), span, span, size, size, 1, 1, winograd.top, winograd.left
-    )
+cdef int cut_patches(
+    Winograd* winograd, char** operands, Blocking* blocking, const Sliding* patches, Py_ssize_t positions,
+    Py_ssize_t phases
+) noexcept nogil:
+    """Each output pixel of `patches` stands for `phases` patches, which are interleaved."""
+    cdef Py_ssize_t index, most = PATCHES_FOR_LARGE_WEIGHTS, padded = round_up(winograd.outputs, LANES)
     cdef bint small_weights = winograd.weight_bytes < blocking.l2_bytes // 4
-    winograd.position_bytes = round_up(winograd.channels * winograd.form.itemsize, VECTOR_BYTES)
     if small_weights:
         most = blocking.l2_bytes // 2 // (positions * (winograd.position_bytes + 4 * padded))
         most = min(max(most, <Py_ssize_t>FEWEST_PATCHES), <Py_ssize_t>MOST_PATCHES)
-    winograd.layout = cut_blocks(&patches, &winograd.form, most, False, 0)
-    cdef Py_ssize_t count = block_pixels(&winograd.layout), total = output_pixels(&patches)
+    winograd.layout = cut_blocks(patches, &winograd.form, max(most // phases, 1), False, 0)
+    cdef Py_ssize_t count = block_pixels(&winograd.layout) * phases, total = output_pixels(patches) * phases
     cdef double work = total * positions * (padded // LANES) * (winograd.position_bytes / 4.0 + 12)
     cdef Py_ssize_t threads = threads_for(blocking, work)
     winograd.shares = min(threads, winograd.panel_count) if total < 32 * threads and not small_weights else 1
@@ -328,8 +336,24 @@ cdef int reshape(void* parameters, char** operands, Blocking* blocking) noexcept
         tables[count + index] = index * winograd.patch_bytes
     return cut_shares(
         blocking, <Blocked*>winograd, work,
-        winograd.sums_offset + 4 * size * size * winograd.layout.block_columns * padded
+        winograd.sums_offset + 4 * patches.stride_y * patches.stride_x * winograd.layout.block_columns * padded
     )
 
 
-KERNELS = {"Winograd": kernel(reshape, run, sizeof(Winograd))}
+cdef int reshape(void* parameters, char** operands, Blocking* blocking) noexcept nogil:
+    cdef Winograd* winograd = <Winograd*>parameters
+    cdef Py_ssize_t size = winograd.size, span = span_of(size)
+    cdef Sliding patches = Sliding(
+        winograd.images, winograd.height, winograd.width, winograd.channels, divide_up(winograd.rows, size),
+        divide_up(winograd.columns, size), span, span, size, size, 1, 1, winograd.top, winograd.left
+    )
+    winograd.position_bytes = round_up(winograd.channels * winograd.form.itemsize, VECTOR_BYTES)
+    return cut_patches(winograd, operands, blocking, &patches, span * span, 1)
+
+
+include "winograd_1d.pxi"
+
+KERNELS = {
+    "Winograd": kernel(reshape, run, sizeof(Winograd)),
+    "Winograd1d": kernel(reshape_1d, run_1d, sizeof(Winograd1d)),
+}

@@ -1,7 +1,8 @@
-"""3x3 and 4x4 convolutions with fewer multiplications."""
+"""3x3, 4x4 and one-row convolutions with fewer multiplications."""
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from armpy._kernels import packing
 from armpy._kernels.signatures.codes import Arithmetic
-from armpy._kernels.signatures.products import Winograd
+from armpy._kernels.signatures.products import Winograd, Winograd1d
 from armpy._kernels.sizes import maximum
 from armpy.backends.compiler.memory import temporary
 from armpy.backends.compiler.weights import centered_filters, real_filters
@@ -20,7 +21,7 @@ from armpy.backends.cpu.formats import labelled
 from armpy.backends.cpu.geometry import Geometry, form_of
 from armpy.backends.cpu.lowerings import weighted
 from armpy.backends.cpu.machine import Variant
-from armpy.value import divide_up
+from armpy.value import Array, Shape, divide_up, round_up
 
 _POINTS, _FRACTIONS = (0, 1, -1, 2, -2), [1 / 4, -1 / 6, -1 / 6, 1 / 24, 1 / 24, 1]
 # For each patch size: the filter transform in whole numbers, and the fraction that each of its rows leaves out.
@@ -29,7 +30,7 @@ _FILTER_TRANSFORMS = {
     3: ([*([1, p, p**2, p**3] for p in _POINTS), [0, 0, 0, 1]], _FRACTIONS),
     4: ([*([1, p, p**2] for p in _POINTS), [0, 0, 1]], _FRACTIONS),
 }
-_PATCH_SIZES = {(3, 3): (2, 4), (4, 4): (3,)}  # for each window
+_PATCH_SIZES: dict[Shape, tuple[int, ...]] = {(3, 3): (2, 4), (4, 4): (3,)}  # for each window
 _EXACT_SUM_BITS = {2: 29, 4: 25}  # what the output transform's scaling leaves of 31
 _USUAL_PATCHES = 24  # in a block
 # In hundredths of a cycle:
@@ -41,10 +42,24 @@ def _span(size: int) -> int:
     return len(_FILTER_TRANSFORMS[size][0])
 
 
+def _tap_groups(geometry: Geometry, size: int) -> int:
+    """How many short filters a one-row filter is cut into."""
+    return divide_up(geometry.window.size[1], _span(size) - size + 1)
+
+
+def _patch_sizes(geometry: Geometry) -> tuple[int, ...]:
+    window = geometry.window
+    if window.stride != (1, 1):
+        return ()
+    if window.size[0] > 1 or window.size[1] < 3:
+        return _PATCH_SIZES.get(window.size, ()) if window.dilation == (1, 1) else ()
+    return 2, min((4, 3), key=lambda size: _tap_groups(geometry, size) / size)
+
+
 def estimates(epilogue: Epilogue, geometry: Geometry, variant: Variant) -> tuple[int, dict[int, int]]:
     """The direct kernel's time, and that of each patch size that applies. They may be symbolic, so are integers."""
     layer, window = epilogue.core, geometry.window
-    if window.size not in _PATCH_SIZES or window.stride != (1, 1) or window.dilation != (1, 1):
+    if not (sizes := _patch_sizes(geometry)):
         return 0, {}
     if layer.is_quantized and (window.size != (3, 3) or (variant.exact_quads and variant.signed_quad_inputs)):
         return 0, {}  # on Arm a dot product of int16 costs four of int8
@@ -58,15 +73,20 @@ def estimates(epilogue: Epilogue, geometry: Geometry, variant: Variant) -> tuple
         streaming = geometry.images * (weight_bytes * _STREAMING_A_BYTE * (weight_bytes > variant.l2_bytes))
         return maximum(rows * (positions * outputs * (depth + 4) * step_time), streaming) + rows * positions * overhead
 
-    costs, sizes = {}, _PATCH_SIZES[window.size]
+    costs = {}
     if not layer.is_quantized and clamp_magnifies_rounding(epilogue):
         sizes = tuple(size for size in sizes if size <= 2)
     for size in sizes:
-        overhead = _TRANSFORMING * (divide_up(steps, variant.lanes) + outputs) + 100
-        if _USUAL_PATCHES * _span(size) ** 2 * outputs * variant.vector_bytes > variant.l2_bytes:
+        if window.size[0] == 1:
+            positions, depth, phases = _span(size), steps * _tap_groups(geometry, size), window.dilation[1]
+            patches = geometry.images * geometry.rows * divide_up(geometry.columns, size * phases) * phases
+        else:
+            positions, depth = _span(size) ** 2, steps
+            patches = geometry.images * divide_up(geometry.rows, size) * divide_up(geometry.columns, size)
+        overhead = _TRANSFORMING * (divide_up(depth, variant.lanes) + outputs) + 100
+        if _USUAL_PATCHES * positions * outputs * variant.vector_bytes > variant.l2_bytes:
             overhead *= 3  # a block's products leave L2
-        patches = geometry.images * divide_up(geometry.rows, size) * divide_up(geometry.columns, size)
-        costs[size] = estimate(patches, _span(size) ** 2, steps, overhead) * 11 // 10
+        costs[size] = estimate(patches, positions, depth, overhead) * 11 // 10
     return estimate(geometry.pixels, 1, math.prod(window.size) * direct_steps, 0), costs
 
 
@@ -93,21 +113,40 @@ def is_exact(builder: Builder, layer: Any, size: int) -> bool:
     return 255 * builder.shared(layer.weights.stored, key, heaviest) < 1 << _EXACT_SUM_BITS[size]
 
 
-def _pack(builder: Builder, layer: Any, size: int) -> panels.Panels:
-    """The panels lie position by position, and so does their table. The steps are offsets."""
-    variant, (whole, fractions) = builder.variant, _FILTER_TRANSFORMS[size]
+def _float_transform(size: int) -> Array:
+    whole, fractions = _FILTER_TRANSFORMS[size]
+    return np.multiply(whole, np.array(fractions)[:, np.newaxis]).astype(np.float32)
+
+
+def _transformed_2d(builder: Builder, layer: Any, size: int) -> Array:
+    """[position][output][input]"""
     if layer.is_quantized:
-        filters, matrix = temporary(layer.filter_shape, np.int16), np.array(whole, np.int16)
+        filters, matrix = temporary(layer.filter_shape, np.int16), np.array(_FILTER_TRANSFORMS[size][0], np.int16)
         filters[...] = centered_filters(layer)
     else:
-        filters = weighted.plain_filters(builder, layer)
-        matrix = (np.array(whole) * np.array(fractions)[:, np.newaxis]).astype(np.float32)
+        filters, matrix = weighted.plain_filters(builder, layer), _float_transform(size)
     outputs, inputs, span = len(filters), filters.shape[3], _span(size)
     transformed = temporary((span, span, outputs, inputs), filters.dtype)
     packing.transform_filters(filters, matrix, transformed)
-    arithmetic = Arithmetic.DOT_I16 if layer.is_quantized else Arithmetic.FMA_F32
+    return transformed.reshape(-1, outputs, inputs)
+
+
+def _transformed_1d(builder: Builder, geometry: Geometry, layer: Any, size: int) -> Array:
+    """[position][output][each group of taps' inputs, in whole vectors]. The panels leave out the zeros."""
+    outputs, taps, inputs = layer.output_channels, geometry.window.size[1], geometry.channels
+    matrix = _float_transform(size)
+    padded_taps, padded_inputs = round_up(taps, matrix.shape[1]), round_up(inputs, builder.variant.lanes)
+    filters = np.zeros((outputs, padded_taps, padded_inputs), np.float32)
+    filters[:, :taps, :inputs] = weighted.plain_filters(builder, layer).reshape(outputs, taps, inputs)
+    transformed: Array = np.einsum("pt,gti->pgi", matrix, filters.reshape(-1, matrix.shape[1], padded_inputs))
+    return transformed.reshape(len(matrix), outputs, -1)
+
+
+def _pack(builder: Builder, transformed: Array, arithmetic: Arithmetic) -> panels.Panels:
+    """The panels lie position by position, and so does their table. The steps are offsets."""
+    variant, (positions, outputs, inputs) = builder.variant, transformed.shape
     words = panels.as_words(transformed.reshape(-1, 1, inputs), arithmetic, variant)
-    table = panels.panel_table(panels.panel_widths(outputs, variant) * span**2)
+    table = panels.panel_table(panels.panel_widths(outputs, variant) * positions)
     packed = panels.pack(words, table, 1, variant, builder.allocator)
     packed.table[:, panels.COLUMN] %= outputs
     return packed._replace(steps=4 * packed.steps)
@@ -116,11 +155,20 @@ def _pack(builder: Builder, layer: Any, size: int) -> panels.Panels:
 def emit_winograd(builder: Builder, epilogue: Epilogue, geometry: Geometry, size: int) -> None:
     layer, channels = epilogue.core, epilogue.core.output_channels
     arithmetic = Arithmetic.DOT_I16 if layer.is_quantized else Arithmetic.FMA_F32
+    is_1d = geometry.window.size[0] == 1
+
+    def pack() -> panels.Panels:
+        transformed = (
+            _transformed_1d(builder, geometry, layer, size) if is_1d else _transformed_2d(builder, layer, size)
+        )
+        return _pack(builder, transformed, arithmetic)
+
     key = "winograd", layer.type, size, layer.is_quantized, layer.weights.quantization
-    packed = builder.shared(layer.weights.stored, key, lambda: _pack(builder, layer, size))
+    packed = builder.shared(layer.weights.stored, key, pack)
     form, zero = form_of(layer.input, arithmetic, builder.variant)
     bias, scales = weighted.column_terms(builder, layer, zero)
-    kernel = Winograd(
+    kind = functools.partial(Winograd1d, tap_groups=_tap_groups(geometry, size)) if is_1d else Winograd
+    kernel = kind(
         **weighted.weighted_fields(builder, epilogue, geometry, bias, scales, channels),
         source=layer.input,
         weights=packed.weights,
@@ -130,11 +178,11 @@ def emit_winograd(builder: Builder, epilogue: Epilogue, geometry: Geometry, size
         form=form,
         outputs=channels,
         runs=geometry.runs(),
-        panel_count=len(packed.table) // _span(size) ** 2,
+        panel_count=len(packed.table) // _span(size) ** (1 if is_1d else 2),
         weight_bytes=packed.weights.nbytes,
         integer=layer.is_quantized,
         size=size,
-        plain=weighted.plain_shape(layer, geometry.runs()),
+        plain=weighted.plain_shape(layer, geometry.window.size[1] if is_1d else geometry.runs()),
     )
-    label = labelled(f"Winograd {size}x{size}", arithmetic)
+    label = labelled(f"Winograd {1 if is_1d else size}x{size}", arithmetic)
     builder.add(label, kernel, multiply_adds=layer.output.size * layer.depth, arithmetic=arithmetic)
