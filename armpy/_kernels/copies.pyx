@@ -7,7 +7,20 @@ from libc.string cimport memcmp, memmove
 
 import numpy as np
 
-cdef object ndarray = np.ndarray, empty = np.empty
+cdef object ndarray = np.ndarray, empty = np.empty, zeros = np.zeros, byte = np.dtype(np.uint8)
+
+
+def aligned_zeros(tuple shape, dtype):
+    """They start on a cache line, so that no whole vector straddles two."""
+    cdef Py_buffer view
+    size = dtype.itemsize
+    for extent in shape:
+        size *= extent
+    memory = zeros(size + 64, byte)
+    PyObject_GetBuffer(memory, &view, PyBUF_STRIDES)
+    cdef size_t skipped = -<size_t>view.buf & 63
+    PyBuffer_Release(&view)
+    return ndarray(shape, dtype, memory, skipped)
 
 
 cpdef bint copy_if_alike(target, source) except -1:

@@ -137,18 +137,18 @@ class Planner:
         if any(low is not None for low in lowest) and (plan := self._symbolic_plan(shapes, keyed, key, lowest)):
             # Plans with fewer symbols are dropped only now, so that the new one has found their weights.
             self._symbolic = [plan, *self._symbolic[: 0 if is_wider else SYMBOLIC_PLANS_PER_STAGE - 1]]
-            while is_wider and self._concrete:
-                self._drop_oldest()
+            for served in [exact for exact in self._concrete if is_wider and plan.trace.evaluate(list(exact))]:
+                self._drop(served)
             return _fitted(plan, key)
         plan = self._make_plan(shapes, keyed, Trace(key, [None] * len(key)))
         fitted = self._concrete[tuple(key)] = _fitted(plan, key)
         self._spare_bytes -= _footprint(plan)
         while len(self._concrete) > PLANS_PER_STAGE and self._spare_bytes < 0:
-            self._drop_oldest()
+            self._drop(next(iter(self._concrete)))
         return fitted
 
-    def _drop_oldest(self) -> None:
-        self._spare_bytes += _footprint(self._concrete.popitem(last=False)[1].plan)
+    def _drop(self, key: tuple[int, ...]) -> None:
+        self._spare_bytes += _footprint(self._concrete.pop(key).plan)
 
     def _lowest(self, shapes: Sequence[Shape], contents: list[list[int]]) -> list[float | None]:
         """For each number of the key: its least value if it is to be a symbol. An empty tensor has plans of its own."""

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Hashable
 from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
 
-from armpy._kernels.copies import copy_if_alike, copy_into, copy_of
-from armpy.backends.compiler.strided import aligned_zeros
+from armpy._kernels.copies import aligned_zeros, copy_if_alike, copy_into, copy_of
 from armpy.errors import ArmnnException, RuntimeException, allocates, raise_if_out_of_memory
 from armpy.limits import MAX_STRINGS
 from armpy.optimizer.placement import Preferences
@@ -56,6 +56,8 @@ class EntryPoint:
         self._inner_shapes: dict[int, Shape] | None = None
         self._connected = False
         self._call: Any = None
+        self._has_constant_outputs = False
+        self._variables = [variable_key(subgraph.number, t.number) for t in subgraph.tensors if t.is_variable]
         self._planning_lock = planning_lock
         self._is_new, self._has_run = True, False
         self.written = False
@@ -81,19 +83,26 @@ class EntryPoint:
     @allocates
     def _allocate(self) -> None:
         shapes = self._fed_shapes()
+        results = self._call.prepare(shapes) if self._call and not self._has_constant_outputs else None
+        if results is None:
+            self._plan(shapes)
+        else:
+            self._reserve(self.fed + self.fetched, shapes + results)
+        self.reset_variables()
+        self._inner_shapes, self._has_run, self.allocated = None, False, True
+
+    def _plan(self, shapes: list[Shape]) -> None:
         for number, shape in zip(self.fed, shapes, strict=True):
             check_size(self._value(number).like(shape))
         outputs = self.session.program.prepare_outputs(shapes)
-        for number, shape in zip(self.fed, shapes, strict=True):
-            self._reserve(number, shape)
+        self._reserve(self.fed, shapes)
         fed = set(self.fed)
         for number, output in zip(self.fetched, outputs, strict=True):
             if number not in fed:
-                self._reserve(number, output.shape if is_concrete(output.shape) else self._value(number).shape)
+                self._reserve([number], [output.shape if is_concrete(output.shape) else self._value(number).shape])
                 if output.is_constant:
                     self.arrays[number][...] = output.data
-        self.reset_variables()
-        self._inner_shapes, self._has_run, self.allocated = None, False, True
+                    self._has_constant_outputs = True
 
     def invoke(self) -> None:
         self.written, self._first_inputs = False, None
@@ -125,15 +134,18 @@ class EntryPoint:
             if sum(self.arrays[number].nbytes for number in self.fed) <= _FIRST_INPUTS_BYTES:
                 self._first_inputs = {number: copy_of(self.arrays[number]) for number in self.fed}
         self._has_run, self._recomputed = True, {}
-        self._call = self.session.call
-        if self._call:
-            self._call.attach(self.arrays, self.fed, self.fetched)
+        if not self._call and (call := self.session.call):
+            call.attach(self.arrays, self.fed, self.fetched)
+            self._call = call
         self._connected = True
 
     def _disconnect(self) -> None:
         if self._call:
             self._call.detach()
-        self._call, self._connected = None, False
+        self._connected = False
+
+    def _drop_session(self) -> None:
+        self._session, self._call, self._connected = None, None, False
 
     def write(self, number: int, given: Any) -> None:
         if copy_if_alike(self.arrays.get(number), given):
@@ -179,12 +191,11 @@ class EntryPoint:
         if self._has_run:
             array = self._recomputed[number] if number in self._recomputed else self._recompute(number)
         else:
-            array = _blank(self._value(number).like(self.shape(number)))
-        self.arrays[number] = _blank(self._value(number).like(array.shape))
+            array = _blank(self._value(number), self.shape(number))
+        self.arrays[number] = _blank(self._value(number), array.shape)
         copy_into(self.arrays[number], array)
         self.fetched.append(number)
-        self._disconnect()
-        self._session = None
+        self._drop_session()
         return self.arrays[number]
 
     def _recompute(self, number: int) -> Array:
@@ -216,23 +227,23 @@ class EntryPoint:
             _check_only_unknowns_change(self.subgraph.records.shape_signature(number) or current, shape)
         if shape == current:
             return False
-        if self._value(number).is_constant and number not in self.fed:
+        value = self._value(number)
+        if value.is_constant and number not in self.fed:
             raise RuntimeException(f"Attempting to resize a fixed-size tensor: {number} is a constant")
-        check_size(self._value(number).like(shape))
+        check_size(value.like(shape))
         self.allocated = False
         self._disconnect()
         if number in self.fed:
             self.resized[number] = shape
             self.arrays.pop(number, None)
         elif self.tensor(number).is_variable:
-            self.resized[number] = self._value(number).shape = shape
-            self._session = None
+            self.resized[number] = value.shape = shape
+            self._drop_session()
         return True
 
     def reset_variables(self) -> None:
-        for tensor in self.subgraph.tensors:
-            if tensor.is_variable:
-                self._state.pop(variable_key(self.subgraph.number, tensor.number), None)
+        for key in self._variables:
+            self._state.pop(key, None)
 
     def saved(self) -> tuple[Any, ...]:
         """All that the user has changed, for `restore` on an entry point of the same model."""
@@ -288,9 +299,11 @@ class EntryPoint:
     def _fed_shapes(self) -> list[Shape]:
         return [self.resized.get(number, self._value(number).shape) for number in self.fed]
 
-    def _reserve(self, number: int, shape: Shape) -> None:
-        if number not in self.arrays or self.arrays[number].shape != shape:
-            self.arrays[number] = _blank(self._value(number).like(shape))
+    def _reserve(self, numbers: list[int], shapes: list[Shape]) -> None:
+        arrays, tensors = self.arrays, self.subgraph.tensors
+        for number, shape in zip(numbers, shapes, strict=True):
+            if number not in arrays or arrays[number].shape != shape:
+                arrays[number] = _blank(tensors[number].value, shape)
 
     def _feed_constant(self, number: int) -> None:
         self.arrays[number] = self._value(number).data.copy()
@@ -298,17 +311,17 @@ class EntryPoint:
             self.fed.append(number)
         if self._first_inputs is not None:
             self._first_inputs[number] = self._value(number).data
-        self._disconnect()
-        self._session = None
+        self._drop_session()
 
 
-def _blank(value: Value) -> Array:
+def _blank(value: Value, shape: Shape) -> Array:
     """Zeros take no memory until they are written. Empty strings do."""
-    if value.dtype != object:
-        return aligned_zeros(value.shape, value.dtype)
-    if value.size > MAX_STRINGS:
-        raise RuntimeException(f"{value.name!r} has {value.size} strings, and the limit is {MAX_STRINGS}")
-    return np.full(value.shape, b"", object)
+    if not value.dtype.hasobject:
+        zeros: Array = aligned_zeros(shape, value.dtype)
+        return zeros
+    if (count := math.prod(shape)) > MAX_STRINGS:
+        raise RuntimeException(f"{value.name!r} has {count} strings, and the limit is {MAX_STRINGS}")
+    return np.full(shape, b"", object)
 
 
 def _float8_as_bytes(array: Array) -> Array:

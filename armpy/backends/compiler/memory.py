@@ -9,7 +9,8 @@ import mmap
 import numpy as np
 from numpy.typing import DTypeLike
 
-from armpy.backends.compiler.strided import ALIGNMENT, address, aligned_zeros
+from armpy._kernels.copies import aligned_zeros
+from armpy.backends.compiler.strided import ALIGNMENT, address
 from armpy.value import Array, Shape, round_up
 
 _HUGE_PAGE = 2 << 20
@@ -20,7 +21,7 @@ _CHUNK = 16 << 20
 def allocate(size: int) -> Array:
     """Zeroed bytes. Large blocks ask for huge pages, which fault in faster and spread evenly over the caches."""
     if size < _LARGE:
-        return aligned_zeros((size,), np.uint8)
+        return aligned_zeros((size,), np.dtype(np.uint8))
     mapping = mmap.mmap(-1, round_up(size, _HUGE_PAGE) + _HUGE_PAGE, mmap.MAP_PRIVATE)
     with contextlib.suppress(OSError):  # the kernel may have none
         mapping.madvise(mmap.MADV_HUGEPAGE)

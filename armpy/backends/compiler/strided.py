@@ -8,7 +8,6 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, cast
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from armpy._kernels.sizes import example, holds, is_fixed, same
 from armpy.layers.base import Movement
@@ -114,13 +113,6 @@ def address(array: Array) -> int:
     if array.flags.carray and array.size and array.dtype.kind != "V":  # much the faster way
         return ctypes.addressof(ctypes.c_char.from_buffer(array.data))
     return int(array.__array_interface__["data"][0])
-
-
-def aligned_zeros(shape: Shape, dtype: DTypeLike) -> Array:
-    """They start on a cache line, so that no whole vector straddles two."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    memory = np.zeros(size + ALIGNMENT, np.uint8)
-    return np.ndarray(shape, dtype, memory, -address(memory) % ALIGNMENT)
 
 
 def dense_strides(shape: Shape, itemsize: int) -> Shape:
