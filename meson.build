@@ -16,7 +16,9 @@ simd = subproject('simd')
 simd_dep = simd.get_variable('simd_dep')
 wanted = get_option('instruction_sets')
 instruction_sets = {}
-foreach name, flags : simd.get_variable('instruction_sets') + simd.get_variable('emulated_sets')
+set_names = []  # built or not, from the most to the least preferred
+foreach name, flags : simd.get_variable('emulated_sets') + simd.get_variable('instruction_sets')
+  set_names = [name] + set_names
   if name in wanted or name == 'portable'
     builds = true
   elif name in simd.get_variable('emulated_sets') or not cc.has_multi_arguments(flags)
@@ -29,6 +31,11 @@ foreach name, flags : simd.get_variable('instruction_sets') + simd.get_variable(
   endif
   if builds
     instruction_sets += {name: flags}
+  endif
+endforeach
+foreach name : wanted
+  if name not in set_names + ['all', 'native']
+    warning(f'@name@ is not an instruction set of this architecture. They are:', ', '.join(set_names))
   endif
 endforeach
 

@@ -15,7 +15,7 @@ cdef inline int64_t ordered(int32_t bits) noexcept nogil:
 
 
 cdef inline void read(
-    int64_t* values, const char* place, Py_ssize_t step, Py_ssize_t count, IntegerType kind
+    int64_t* values, const char* place, Py_ssize_t stride, Py_ssize_t count, IntegerType kind
 ) noexcept nogil:
     cdef Py_ssize_t index
     for index in range(count):
@@ -27,7 +27,7 @@ cdef inline void read(
             values[index] = <int64_t>(<int32_t*>place)[0] if kind.is_signed else <int64_t>(<uint32_t*>place)[0]
         else:
             values[index] = (<int64_t*>place)[0]
-        place += step
+        place += stride
 
 
 cdef inline void write(char* place, const int64_t* values, Py_ssize_t count, int size) noexcept nogil:

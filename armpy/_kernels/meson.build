@@ -4,9 +4,10 @@ vector_modules = ['tiles', 'convolution', 'depthwise', 'sparse', 'strips', 'wino
 vector_modules += ['elementwise', 'movement', 'normalization', 'reductions', 'windows', 'cells', 'integer_cells']
 
 engine_args = openmp.found() ? ['-DWITH_OPENMP=1'] : ['-DWITH_OPENMP=0', '-Wno-unused-but-set-variable'] # the team's size
+host_args = ['-DINSTRUCTION_SETS="' + ' '.join(set_names) + '"']
 
 signatures = []
-foreach name : ['codes', 'common', 'elementwise', 'fields', 'movement', 'products', 'recurrent', 'reductions', 'windows']
+foreach name : ['codes', 'common', 'elementwise', 'fields', 'gemm', 'movement', 'recurrent', 'reductions', 'windows']
   signatures += files('signatures' / name + '.py')
 endforeach
 py.install_sources(signatures, 'signatures/__init__.py', subdir: 'armpy/_kernels/signatures')
@@ -35,7 +36,7 @@ foreach name : engine_modules + scalar_modules + vector_modules
     py.extension_module(
       name,
       source,
-      c_args: [kernel_args, name == 'engine' ? engine_args : []],
+      c_args: [kernel_args, {'engine': engine_args, 'host': host_args}.get(name, [])],
       dependencies: name == 'engine' ? [simd_dep, openmp, dependency('threads')] : simd_dep,
       install: true,
       subdir: 'armpy/_kernels',

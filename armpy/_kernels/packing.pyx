@@ -21,8 +21,8 @@ cdef enum:  # the columns of a table of panels
     COLUMNS
     WEIGHTS
     OFFSETS
-    STEPS
-    QUAD_STEPS
+    DEPTH
+    DEPTH_I8
 
 
 def sum_rows(const weight[:, ::1] weights, int32_t[::1] sums):
@@ -36,37 +36,37 @@ def sum_rows(const weight[:, ::1] weights, int32_t[::1] sums):
             sums[row] = total
 
 
-def find_live_steps(const word[:, ::1] words, const int64_t[:, ::1] panels, unsigned char[:, ::1] live):
-    """Mark, for each panel, the steps in which some column has a weight. `words` is [column][step]."""
-    cdef Py_ssize_t panel, column, step, steps = words.shape[1]
+def find_live_words(const word[:, ::1] words, const int64_t[:, ::1] panels, unsigned char[:, ::1] live):
+    """Mark, for each panel, the words in which some column has a weight. `words` is [column][k]."""
+    cdef Py_ssize_t panel, column, k, depth = words.shape[1]
     cdef const word* row
     cdef unsigned char* marks
     with nogil:
         for panel in range(panels.shape[0]):
             marks = &live[panel, 0]
-            memset(marks, 0, steps)
+            memset(marks, 0, depth)
             for column in range(panels[panel, COLUMN], panels[panel, COLUMN] + panels[panel, COLUMNS]):
                 row = &words[column, 0]
-                for step in range(steps):
-                    marks[step] |= row[step] != 0
+                for k in range(depth):
+                    marks[k] |= row[k] != 0
 
 
 def pack_panels(
     const word[:, ::1] words, const int64_t[:, ::1] panels, const unsigned char[:, ::1] live, Py_ssize_t lanes,
     unsigned char[::1] packed
 ):
-    """Write each panel's live steps as [step][column], with zeros up to a whole vector of columns."""
-    cdef Py_ssize_t panel, column, step, columns, padded, steps = words.shape[1]
+    """Write each panel's live words as [k][column], with zeros up to a whole vector of columns."""
+    cdef Py_ssize_t panel, column, k, columns, padded, depth = words.shape[1]
     cdef const word* source
     cdef word* target
     with nogil:
         for panel in range(panels.shape[0]):
             source, columns = &words[panels[panel, COLUMN], 0], panels[panel, COLUMNS]
             target, padded = <word*>&packed[panels[panel, WEIGHTS]], (columns + lanes - 1) // lanes * lanes
-            for step in range(steps):
-                if live[panel, step]:
+            for k in range(depth):
+                if live[panel, k]:
                     for column in range(columns):
-                        target[column] = source[column * steps + step]
+                        target[column] = source[column * depth + k]
                     for column in range(columns, padded):
                         target[column] = 0
                     target += padded
@@ -117,13 +117,13 @@ def find_excess(
 
 def pack_mixed_panels(
     const weight[:, ::1] weights, int64_t[:, ::1] panels, const uint16_t[:, ::1] excess, Py_ssize_t lanes,
-    unsigned char[::1] packed, int32_t[::1] steps
+    unsigned char[::1] packed, int32_t[::1] indices
 ):
-    """Write each panel's quads that have no excess as bytes, then the others as two pairs each, and fill in its row.
+    """Write each panel's int8 words that have no excess, then the others as two int16 words each, and fill in its row.
 
-    `steps` gets each one's number: a filter's quads count first, and then its pairs. `packed` must be zeros.
+    `indices` gets each one's number: a filter's int8 words count first, then its int16 ones. `packed` must be zeros.
     """
-    cdef Py_ssize_t panel, quad, half, column, columns, size, depth = weights.shape[1], count = depth // 4
+    cdef Py_ssize_t panel, k, half, column, columns, size, depth = weights.shape[1], count = depth // 4
     cdef Py_ssize_t used = 0, listed = 0
     cdef const weight* source
     cdef char* target
@@ -132,22 +132,22 @@ def pack_mixed_panels(
         for panel in range(panels.shape[0]):
             columns, panels[panel, WEIGHTS], panels[panel, OFFSETS] = panels[panel, COLUMNS], used, listed
             size = 4 * ((columns + lanes - 1) // lanes * lanes)
-            for quad in range(count):
-                if not excess[panel, quad]:
-                    source, target = &weights[panels[panel, COLUMN], 4 * quad], <char*>&packed[used]
+            for k in range(count):
+                if not excess[panel, k]:
+                    source, target = &weights[panels[panel, COLUMN], 4 * k], <char*>&packed[used]
                     for column in range(columns):
                         for index in range(4):
                             target[4 * column + index] = <int8_t>source[column * depth + index]
-                    steps[listed], used, listed = quad, used + size, listed + 1
-            panels[panel, QUAD_STEPS] = listed - panels[panel, OFFSETS]
+                    indices[listed], used, listed = k, used + size, listed + 1
+            panels[panel, DEPTH_I8] = listed - panels[panel, OFFSETS]
             for half in range(2 * count):
                 if excess[panel, half // 2]:
                     source, target = &weights[panels[panel, COLUMN], 2 * half], <char*>&packed[used]
                     for column in range(columns):
                         for index in range(2):
                             (<int16_t*>target)[2 * column + index] = source[column * depth + index]
-                    steps[listed], used, listed = count + half, used + size, listed + 1
-            panels[panel, STEPS] = listed - panels[panel, OFFSETS]
+                    indices[listed], used, listed = count + half, used + size, listed + 1
+            panels[panel, DEPTH] = listed - panels[panel, OFFSETS]
 
 
 cdef inline void combine_taps(

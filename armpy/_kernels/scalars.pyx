@@ -143,7 +143,7 @@ cdef int run_sums(const void* parameters, char** operands, Py_ssize_t begin, Py_
     cdef RunningSums job = (<const RunningSums*>parameters)[0]
     cdef Word* target = <Word*>operands[TARGET]
     cdef const Word* source = <const Word*>operands[SOURCE]
-    cdef Py_ssize_t line, place, _index, step = -job.inner if job.reverse else job.inner
+    cdef Py_ssize_t line, place, _index, stride = -job.inner if job.reverse else job.inner
     cdef Word total, before
     for line in range(begin, end):
         place = (line // job.inner * job.count + job.reverse * (job.count - 1)) * job.inner + line % job.inner
@@ -155,7 +155,7 @@ cdef int run_sums(const void* parameters, char** operands, Py_ssize_t begin, Py_
             else:
                 total.bits += source[place].bits
             target[place] = before if job.exclusive else total
-            place += step
+            place += stride
     return 0
 
 

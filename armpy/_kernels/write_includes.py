@@ -1,7 +1,7 @@
 """Write the kernels' signatures as Cython, for the build: write_includes.py FILE.pxi...
 
-`structs.pxi` gets the enums and the structs that kernels share. `NAME.signatures.pxi` gets those of the kernels in
-NAME.pyx, and a number for each of their operands.
+`structs.pxi` gets the enums, the arithmetics' traits and the structs that kernels share. `NAME.signatures.pxi` gets
+the structs of the kernels in NAME.pyx, and a number for each of their operands.
 """
 
 import sys
@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from graphlib import TopologicalSorter
 from pathlib import Path
 
-from signatures import codes, elementwise, movement, products, recurrent, reductions, windows  # noqa: F401
+from signatures import codes, elementwise, gemm, movement, recurrent, reductions, windows  # noqa: F401
 from signatures.fields import Field, Kernel, Kind, Struct
 
 _C_TYPES = {
@@ -42,10 +42,20 @@ def _descendants(base: type[Struct]) -> list[type[Struct]]:
     return list(dict.fromkeys(each for child in base.__subclasses__() for each in (child, *_descendants(child))))
 
 
+def _traits() -> Iterator[str]:
+    for name, kind in codes.Traits.__annotations__.items():
+        if kind is not str:
+            *others, last = [(code.name, int(getattr(codes.TRAITS[code], name))) for code in codes.Arithmetic]
+            choices = "".join(f"{value} if arithmetic == {code} else " for code, value in others)
+            yield f"cdef inline int {name}(Arithmetic arithmetic) noexcept nogil:"
+            yield f"    return {choices}{last[1]}"
+
+
 def _shared() -> Iterator[str]:
     for enum in codes.Code.__subclasses__():
         yield f"cdef enum {enum.__name__}:"
         yield from (f"    {member.name}" for member in enum)
+    yield from _traits()
     shared = [struct for struct in _descendants(Struct) if not issubclass(struct, Kernel)]
     for struct in TopologicalSorter({struct: _members(struct) for struct in shared}).static_order():
         if struct.declaration().fields:

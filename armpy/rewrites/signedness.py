@@ -1,4 +1,4 @@
-"""Keep the 8-bit tensors between layers in the signedness that the CPU's byte products take.
+"""Keep the 8-bit tensors between layers in the signedness that the CPU's int8 dot products take.
 
 Adding 128 to the stored values and to the zero point changes no real number, and saves each reader a conversion.
 """

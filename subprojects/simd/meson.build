@@ -2,14 +2,14 @@ project('simd', 'c', license: 'MIT')
 
 simd_dep = declare_dependency(include_directories: 'include')
 
-# Instruction sets, from the least to the most capable, with the flags that select each.
+# The one list of instruction sets, from the least to the most preferred, with the flags that select each.
 avx2 = ['-mavx2', '-mfma', '-mf16c']
 avx512 = avx2 + ['-mavx512f', '-mavx512bw', '-mavx512dq', '-mavx512vl']
 instruction_sets = {'portable': ['-DSIMD_PORTABLE']} + {
   'x86_64': {
     'avx2': avx2,
-    'avxvnni': avx2 + ['-mavxvnni'],
     'avx512': avx512,
+    'avxvnni': avx2 + ['-mavxvnni'],
     'avx512vnni': avx512 + ['-mavx512vnni'],
   },
   'aarch64': {
@@ -21,4 +21,4 @@ instruction_sets = {'portable': ['-DSIMD_PORTABLE']} + {
 
 # The shape of avx512vnni in portable code, to test the kernels at that width on any CPU.
 # Full optimization of vectors that the CPU lacks takes minutes.
-emulated_sets = {'wide': ['-DSIMD_PORTABLE', '-DSIMD_EMULATE_WIDE', '-O1']}
+emulated_sets = {'emulated512': ['-DSIMD_PORTABLE', '-DSIMD_EMULATE_WIDE', '-O1']}

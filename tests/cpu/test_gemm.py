@@ -57,7 +57,7 @@ def test_three_by_three_convolution(drawn, scheme, spare):
 @schemes
 def test_wide_three_by_three_convolutions_use_winograd_unless_byte_products_are_faster(model, scheme):
     weighted(model, "CONV_2D", scheme, (1, 24, 24, 48), (64, 3, 3, 48), **window_options())
-    direct = scheme != "float32" and chosen_variant().exact_quads and chosen_variant().signed_quad_inputs
+    direct = scheme != "float32" and chosen_variant().exact_dot_i8 and chosen_variant().signed_dot_i8
     assert check(model) == ["GEMM" if direct else "Winograd"]
 
 
@@ -322,7 +322,7 @@ def test_a_deep_8_bit_layer_after_a_relu_skips_its_zeros(drawn):
     bias, output = drawn.constant(range(channels), "int32", scale=2e-4), drawn.tensor("qint8", scale=1, zero_point=3)
     drawn.op("CONV_2D", [rectified, weights, bias], output, **window_options())
     variant = chosen_variant()
-    assert (check(drawn, portable=True)[-1] == "sparse") == (variant.exact_quads and variant.lanes >= 8)
+    assert (check(drawn, portable=True)[-1] == "sparse") == (variant.exact_dot_i8 and variant.lanes >= 8)
 
 
 @schemes

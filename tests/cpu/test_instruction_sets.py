@@ -1,6 +1,7 @@
 """Choosing the variant of the kernels."""
 
 import platform
+import re
 from pathlib import Path
 
 import pytest
@@ -31,10 +32,17 @@ def test_the_probe_agrees_with_the_operating_system():
             assert host.runs(name) == (architecture == platform.machine() and flags <= reported), name
 
 
+def test_the_manual_lists_the_builds_instruction_sets_in_order_of_preference():
+    page = (Path(__file__).parents[2] / "docs" / "instruction-sets.md").read_text()
+    names = [name for name in host.instruction_sets() if name != "emulated512"]
+    assert [name for name in re.findall(r"^\| `(\w+)` \|.*\|.*\|.*\|$", page, re.M) if name in names] == names
+    assert set(names) == {*_KERNEL_FLAGS[platform.machine()], "portable"}
+
+
 def test_the_best_variant_is_the_default_and_the_variable_chooses_another(monkeypatch):
     runnable = machine.runnable_instruction_sets()
     monkeypatch.delenv("ARMPY_ISA", raising=False)
-    assert machine.chosen_variant().name == runnable[0] != "wide"
+    assert machine.chosen_variant().name == runnable[0] != "emulated512"
     monkeypatch.setenv("ARMPY_ISA", "portable")
     assert machine.chosen_variant().name == "portable"
 

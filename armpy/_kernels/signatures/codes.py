@@ -1,6 +1,7 @@
 """The choices that lowerings pass to the kernels. Each counts from zero, and its members' names are unique in C."""
 
 from enum import IntEnum, auto
+from typing import NamedTuple
 
 
 class Code(IntEnum):
@@ -18,6 +19,26 @@ class Arithmetic(Code):
     FMA_F16_WEIGHTS = auto()  # FMA_F32 with float16 weights: for few rows, where memory is the limit
     DOT_I16_I8_WEIGHTS = auto()  # DOT_I16 with 8-bit weights, likewise
     DOT_MIXED = auto()  # DOT_I8 where that cannot saturate, then DOT_I16 on a widened copy for the rest
+
+
+class Traits(NamedTuple):
+    """Kernels have each flag and number as a function of the Arithmetic."""
+
+    label: str  # in a profile
+    weight_type: str  # as packed, in NumPy's spelling
+    inputs_per_lane: int  # of 32 bits
+    is_float: bool = False
+    has_narrow_weights: bool = False  # half as wide as the inputs
+
+
+TRAITS = {
+    Arithmetic.FMA_F32: Traits("float32", "float32", 1, is_float=True),
+    Arithmetic.DOT_I16: Traits("int16", "int16", 2),
+    Arithmetic.DOT_I8: Traits("int8", "int8", 4),
+    Arithmetic.FMA_F16_WEIGHTS: Traits("float32 by float16", "float16", 1, is_float=True, has_narrow_weights=True),
+    Arithmetic.DOT_I16_I8_WEIGHTS: Traits("int16 by int8", "int8", 2, has_narrow_weights=True),
+    Arithmetic.DOT_MIXED: Traits("int8 and int16", "int8", 4),
+}
 
 
 class Staging(Code):

@@ -9,7 +9,7 @@ from .fields import DERIVED, ZEROS, Count, Kernel, Offset, Source, Struct, Targe
 
 
 class Matrix(Struct):
-    """Its four operands are the packed weights, their panels, the steps' offsets and each column's scale."""
+    """Its four operands are the packed weights, their panels, the words' offsets and each column's scale."""
 
     arithmetic: Arithmetic
     panels: Count
@@ -23,9 +23,9 @@ class Order(Struct):
     """The order of a sequence's rows. Each gate's columns are padded to whole vectors, which is its `pitch`."""
 
     batch: Count
-    steps: Count
+    time_steps: Count
     first_row: Count
-    step_rows: Offset
+    time_rows: Offset
     batch_rows: Count
     gates: Count
     units: Count
@@ -34,7 +34,7 @@ class Order(Struct):
 
 
 class Recurrence(Struct):
-    """The products of the inputs do not depend on the state, so an earlier step has made them for all steps."""
+    """The products of the inputs do not depend on the state, so an earlier step has made them for all time steps."""
 
     result: Target
     last_output: Target
@@ -68,7 +68,7 @@ class Cell(Recurrence, Kernel, module="cells"):
     output_limit: float
 
 
-class RowProduct(Kernel, module="cells"):
+class Gemv(Kernel, module="cells"):
     """A unit is a row."""
 
     target: Target
@@ -96,7 +96,7 @@ class Gate(Struct):
 
 
 class IntegerCell(Recurrence, Kernel, module="integer_cells"):
-    """An LSTM. Zero points are those of signed bytes. The sequence has at least one step."""
+    """An LSTM. Zero points are those of signed bytes. The sequence has at least one time step."""
 
     logistic: Source  # tables with an entry for each int16
     gate_tanh: Source

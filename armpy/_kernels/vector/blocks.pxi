@@ -64,9 +64,9 @@ cdef inline void pad_run(char* target, Py_ssize_t size, vi32 padding) noexcept n
 
 cdef inline vi32 staged_vector(Staging staging, const char* source) noexcept nogil:
     if staging == WIDENED:
-        return pairs_as_i32(load_u8_as_i16(source))
+        return i16_as_i32(load_u8_as_i16(source))
     if staging == FLIPPED_AND_WIDENED:
-        return pairs_as_i32(load_i8_as_i16(source) + splat_i16(128))
+        return i16_as_i32(load_i8_as_i16(source) + splat_i16(128))
     return load(source) ^ splat_byte(128) if staging == FLIPPED else load(source)
 
 

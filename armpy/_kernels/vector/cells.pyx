@@ -7,7 +7,7 @@ include "cells.signatures.pxi"
 include "functions.pxi"
 include "sequence.pxi"
 
-cdef void add_product(
+cdef void add_gemv(
     const Matrix* matrix, char** operands, float* target, const float* row, const float* start, int16_t* whole
 ) noexcept nogil:
     """With 8-bit weights the row is rounded to 16 bits, in `whole`: as fast as bytes, and nearly exact."""
@@ -63,7 +63,7 @@ cdef void open_gate(const Cell* cell, char** operands, int gate, float* gates, c
     activate(&cell.activation if gate == CELL_GATE else &logistic, sums, sums, pitch)
 
 
-cdef inline void step_lstm(const Cell* cell, char** operands, float* gates, float* state, float* hidden) noexcept nogil:
+cdef inline void lstm_cell(const Cell* cell, char** operands, float* gates, float* state, float* hidden) noexcept nogil:
     cdef Py_ssize_t vector, index, pitch = cell.sequence.pitch
     cdef bint coupled = cell.sequence.gates == INPUT_GATE
     cdef vf32 forget, admit, x
@@ -94,25 +94,25 @@ cdef int run(const void* parameters, char** operands, Py_ssize_t begin, Py_ssize
     cdef float* hidden = state + cell.stride
     cdef int16_t* whole = <int16_t*>(hidden + cell.stride)
     cdef float* gates = hidden + 2 * cell.stride
-    cdef Py_ssize_t member, step, row, cell_bytes = 4 * sequence.units, output_bytes = 4 * sequence.outputs
+    cdef Py_ssize_t member, time_step, row, cell_bytes = 4 * sequence.units, output_bytes = 4 * sequence.outputs
     cdef Activation limit = Activation(CLAMP, cell.output_limit, -cell.output_limit)
     for member in range(begin, end):
         memset(state, 0, 4 * cell.stride)
         memcpy(output, operands[FIRST_OUTPUT] + member * output_bytes, output_bytes)
         if sequence.gates > 1:
             memcpy(state, operands[FIRST_CELL] + member * cell_bytes, cell_bytes)
-        for step in range(sequence.steps):
-            row = row_at(&sequence, member, step)
-            add_product(
+        for time_step in range(sequence.time_steps):
+            row = row_at(&sequence, member, time_step)
+            add_gemv(
                 &cell.recurrent, operands + RECURRENT_WEIGHTS, gates, output,
                 <const float*>operands[INPUT_SUMS] + row * cell.recurrent.columns, whole
             )
             if sequence.gates == 1:
                 activate(&cell.activation, output, gates, sequence.pitch)
             else:
-                step_lstm(cell, operands, gates, state, hidden if cell.projection.panels else output)
+                lstm_cell(cell, operands, gates, state, hidden if cell.projection.panels else output)
             if cell.projection.panels:
-                add_product(
+                add_gemv(
                     &cell.projection, operands + PROJECTION_WEIGHTS, output, hidden,
                     <const float*>operands[PROJECTION_BIAS], whole
                 )
@@ -127,10 +127,10 @@ cdef int run(const void* parameters, char** operands, Py_ssize_t begin, Py_ssize
 cdef int run_rows(
     const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* scratch
 ) noexcept nogil:
-    cdef const Matrix* matrix = &(<const RowProduct*>parameters).matrix
+    cdef const Matrix* matrix = &(<const Gemv*>parameters).matrix
     cdef Py_ssize_t row
     for row in range(begin, end):
-        add_product(
+        add_gemv(
             matrix, operands + WEIGHTS, <float*>operands[TARGET] + row * matrix.columns,
             <const float*>operands[SOURCE] + row * matrix.depth, <const float*>operands[BIAS], <int16_t*>scratch
         )
@@ -139,7 +139,7 @@ cdef int run_rows(
 
 cdef int reshape_rows(void* parameters, char** _, Blocking* blocking) noexcept nogil:
     """Scratch holds a row of int16."""
-    cdef RowProduct* job = <RowProduct*>parameters
+    cdef Gemv* job = <Gemv*>parameters
     job.matrix.multiply = multipliers[<int>job.matrix.arithmetic]
     return cut(
         blocking, job.rows, <double>job.rows * job.matrix.columns * job.matrix.depth / LANES, 2 * job.matrix.depth
@@ -148,5 +148,5 @@ cdef int reshape_rows(void* parameters, char** _, Blocking* blocking) noexcept n
 
 KERNELS = {
     "Cell": kernel(reshape_recurrence, run, sizeof(Cell)),
-    "RowProduct": kernel(reshape_rows, run_rows, sizeof(RowProduct)),
+    "Gemv": kernel(reshape_rows, run_rows, sizeof(Gemv)),
 }

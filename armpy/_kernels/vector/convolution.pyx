@@ -1,8 +1,8 @@
-"""Convolutions and matrix products, directly on the register tiles."""
+"""Convolutions and GEMMs, directly on the register tiles."""
 
 include "simd.pxi"
 include "convolution.signatures.pxi"
-include "product.pxi"
+include "gemm.pxi"
 include "finish.pxi"
 include "blocks.pxi"
 include "folds.pxi"
@@ -59,42 +59,42 @@ cdef inline void convolve_block(
     cdef Py_ssize_t place, column, columns, element = 1 if gemm.result == REQUANTIZED else 4
     cdef Encoder encoder = make_encoder(&finish.encoding)
     cdef const Panel* chunk_end
-    cdef Product product
-    product.source = stage(layout, block, operands[SOURCE] + image.source, scratch)
+    cdef GemmArgs args
+    args.source = stage(layout, block, operands[SOURCE] + image.source, scratch)
     if gemm.widened.staged_bytes:
         stage(&gemm.widened, block, operands[SOURCE] + image.source, scratch + layout.staged_bytes)
-    product.pixels, product.rows = <const int32_t*>operands[PIXELS], block.rows * block.columns
-    product.low, product.high, product.residual, product.pitch = finish.low, finish.high, NULL, pitch
-    product.clamps = finish.low > -INFINITY or finish.high < INFINITY
-    product.result, product.encoder = gemm.result, &encoder
+    args.pixels, args.rows = <const int32_t*>operands[PIXELS], block.rows * block.columns
+    args.low, args.high, args.residual, args.pitch = finish.low, finish.high, NULL, pitch
+    args.clamps = finish.low > -INFINITY or finish.high < INFINITY
+    args.result, args.encoder = gemm.result, &encoder
     while panel < last:
         column, columns, chunk_end = panel.column, panel.columns, panel + 1
         while chunk_end < last and columns + chunk_end.columns <= gemm.chunk_columns:
             columns, chunk_end = columns + chunk_end.columns, chunk_end + 1
         while panel < chunk_end:
             place = image.target + pixel * pitch + panel.column * element
-            product.offsets, product.steps = <const int32_t*>operands[OFFSETS] + panel.offsets, panel.steps
-            product.weights, product.columns = operands[WEIGHTS] + image.weights + panel.weights, panel.columns
-            product.bias, product.quad_steps = operands[BIAS] + 4 * panel.column, panel.quad_steps
-            product.target = operands[TARGET] + place
+            args.offsets, args.depth = <const int32_t*>operands[OFFSETS] + panel.offsets, panel.depth
+            args.weights, args.columns = operands[WEIGHTS] + image.weights + panel.weights, panel.columns
+            args.bias, args.depth_i8 = operands[BIAS] + 4 * panel.column, panel.depth_i8
+            args.target = operands[TARGET] + place
             if operands[RESIDUAL] and gemm.result != REQUANTIZED:
-                product.residual = operands[RESIDUAL] + place
+                args.residual = operands[RESIDUAL] + place
             if gemm.result != REAL:
-                product.scales = <const float*>operands[SCALES] + panel.column
+                args.scales = <const float*>operands[SCALES] + panel.column
             if gemm.result == DEQUANTIZED:
-                product.row_encodings = <const float*>operands[ROW_ENCODINGS] + 2 * pixel
-                product.weight_sums = <const int32_t*>operands[COLUMN_TERMS] + panel.column
-                product.real_bias = <const float*>product.weight_sums + gemm.outputs
-            (<multiply_function>gemm.multiply)(&product)
+                args.row_encodings = <const float*>operands[ROW_ENCODINGS] + 2 * pixel
+                args.weight_sums = <const int32_t*>operands[COLUMN_TERMS] + panel.column
+                args.real_bias = <const float*>args.weight_sums + gemm.outputs
+            (<multiply_function>gemm.multiply)(&args)
             panel += 1
         place = image.target + pixel * pitch + column * element
         if gemm.result == REQUANTIZED:
-            finish_bytes(finish, operands, place, pitch, product.rows, columns)
+            finish_bytes(finish, operands, place, pitch, args.rows, columns)
         else:
-            activate_block(finish, operands[TARGET] + place, pitch, product.rows, columns)
+            activate_block(finish, operands[TARGET] + place, pitch, args.rows, columns)
         if gemm.plain.zero_filled:
             redo_non_finite(
-                gemm, operands, block, product.source, place, column, columns,
+                gemm, operands, block, args.source, place, column, columns,
                 <float*>(scratch + layout.staged_bytes)
             )
 
@@ -121,7 +121,7 @@ cdef Py_ssize_t pixels_that_fit(const Gemm* gemm, Py_ssize_t input_bytes, Py_ssi
 
 cdef char* make_tables(Gemm* gemm, char** operands, Blocking* blocking, Py_ssize_t spare) noexcept nogil:
     """Room for the images, the offsets and the pixels, of which it lists the last. Returns `spare` bytes more."""
-    cdef Py_ssize_t offsets = gemm.images * sizeof(Image), pixels = offsets + 4 * gemm.step_count
+    cdef Py_ssize_t offsets = gemm.images * sizeof(Image), pixels = offsets + 4 * gemm.word_count
     cdef Py_ssize_t end = round_up(pixels + 4 * block_pixels(&gemm.layout), 8)
     cdef char* tables = reserve_tables(blocking, end + spare)
     if not tables:
@@ -133,10 +133,10 @@ cdef char* make_tables(Gemm* gemm, char** operands, Blocking* blocking, Py_ssize
 
 cdef int share_out(Gemm* gemm, const Panel* panels, Blocking* blocking) noexcept nogil:
     cdef Py_ssize_t index, pixels = output_pixels(<Sliding*>gemm), vectors = divide_up(gemm.outputs, LANES)
-    cdef Py_ssize_t element_bytes = 1 if gemm.result == REQUANTIZED else 4, steps = panels.steps
-    cdef double work = (pixels + 2) * vectors * (steps * (1 if is_float(gemm.arithmetic) or EXACT_QUADS else 1.3) + 4)
+    cdef Py_ssize_t element_bytes = 1 if gemm.result == REQUANTIZED else 4, depth = panels.depth
+    cdef double work = (pixels + 2) * vectors * (depth * (1 if is_float(gemm.arithmetic) or EXACT_DOT_I8 else 1.3) + 4)
     gemm.multiply = multipliers[<int>gemm.arithmetic]
-    gemm.shares = panel_shares(blocking, work, pixels, gemm.panel_count, steps * vectors * VECTOR_BYTES)
+    gemm.shares = panel_shares(blocking, work, pixels, gemm.panel_count, depth * vectors * VECTOR_BYTES)
     gemm.chunk_columns = max(2 * L1_SHARE // (element_bytes * block_pixels(&gemm.layout)), 4 * VECTOR_BYTES)
     for index in range(gemm.panel_count):
         gemm.chunk_columns = max(gemm.chunk_columns, panels[index].columns)
@@ -164,10 +164,10 @@ cdef int reshape_gemm(void* parameters, char** operands, Blocking* blocking) noe
     if not words or gemm.layout.staged_bytes + gemm.widened.staged_bytes > FARTHEST_OFFSET:
         return -1
     list_words(<Blocked*>gemm, gemm.groups, word_bytes, words, 1)
-    for index in range(2 * count * mixed):  # the steps number a filter's int8 words, and after them its int16 ones
+    for index in range(2 * count * mixed):  # the indices number a filter's int8 words, and after them its int16 ones
         words[count + index] = gemm.layout.staged_bytes + 2 * words[index // 2] + index % 2 * 4
-    for index in range(gemm.step_count):
-        (<int32_t*>operands[OFFSETS])[index] = words[(<const int32_t*>operands[STEPS])[index]]
+    for index in range(gemm.word_count):
+        (<int32_t*>operands[OFFSETS])[index] = words[(<const int32_t*>operands[WORD_INDICES])[index]]
     for index in range(gemm.images):
         (<Image*>operands[IMAGE_STARTS])[index] = Image(
             index * gemm.height * gemm.layout.row_bytes, index * gemm.rows * gemm.columns * gemm.target_pitch, 0

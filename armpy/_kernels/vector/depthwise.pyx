@@ -5,12 +5,12 @@ Bytes from two or four kernel rows share a lane, so that one dot product does th
 
 Square 3x3 and 5x5 windows *sweep* along a row with their weights in registers, loading each input column once. Any
 other window is *gathered*: each tap counts as a row, and a table holds a pointer for each tap of each output.
-Where the CPU has exact byte products, `strips` takes most of the square 8-bit windows.
+Where the CPU has exact int8 dot products, `strips` takes most of the square 8-bit windows.
 """
 
 include "simd.pxi"
 include "depthwise.signatures.pxi"
-include "product.pxi"
+include "gemm.pxi"
 include "finish.pxi"
 
 cdef enum:
@@ -41,10 +41,6 @@ cdef struct Lanes:
 ctypedef void (*sweep_function)(const Strip*, Py_ssize_t channel, const char* weights, const Lanes*) noexcept nogil
 
 
-cdef inline int rows_per_lane(Arithmetic arithmetic) noexcept nogil:
-    return 1 if arithmetic == FMA_F32 else 2 if arithmetic == DOT_I16 else 4
-
-
 cdef inline vi32 load_rows(
     Arithmetic arithmetic, const char** rows, int count, Py_ssize_t offset, vi32 conversion, Py_ssize_t lanes
 ) noexcept nogil:
@@ -53,20 +49,20 @@ cdef inline vi32 load_rows(
     cdef int row
     if arithmetic == FMA_F32:
         return as_i32(load_f32(rows[0] + offset, lanes))
-    count = min(count, rows_per_lane(arithmetic))
+    count = min(count, inputs_per_lane(arithmetic))
     for row in range(4):
         places[row] = rows[min(row, count - 1)] + offset
     if arithmetic == DOT_I16:
-        return load_pairs(places[0], places[1], count, conversion, lanes)
-    return load_quads(places, count, lanes) ^ conversion
+        return load_rows_i16(places[0], places[1], count, conversion, lanes)
+    return load_rows_i8(places, count, lanes) ^ conversion
 
 
 cdef inline Lanes make_lanes(Arithmetic arithmetic, const Depthwise* d, const char* padding) noexcept nogil:
     cdef Lanes lanes
     cdef const char* rows[4]
-    lanes.conversion = pair_layout(d.signed_input)
+    lanes.conversion = layout_i16(d.signed_input)
     if arithmetic == DOT_I8:
-        lanes.conversion = splat_byte(128 if d.signed_input != <bint>SIGNED_QUAD_INPUTS else 0)
+        lanes.conversion = splat_byte(128 if d.signed_input != <bint>SIGNED_DOT_I8 else 0)
     rows[0] = rows[1] = rows[2] = rows[3] = padding
     lanes.padding = load_rows(arithmetic, rows, 4, 0, lanes.conversion, LANES)
     lanes.low, lanes.high, lanes.unscales = splat(d.finish.low), splat(d.finish.high), d.unscales
@@ -86,7 +82,7 @@ cdef inline void add_column(
     Py_ssize_t offset, bint inside, const vi32* weights, const Lanes* lanes
 ) noexcept nogil:
     """Add an input column to the outputs in flight. The one that started `age` outputs ago is `sums[age]`."""
-    cdef int group, age, tap, together = rows_per_lane(arithmetic)
+    cdef int group, age, tap, together = inputs_per_lane(arithmetic)
     cdef vi32 inputs
     if arithmetic == FMA_F32 and not inside:
         return
@@ -116,7 +112,7 @@ cdef inline void sweep_row(
     """Only the first and last turns can meet padding. They are unrolled, and skip the outputs that do not exist."""
     cdef vi32 held[WIDEST * WIDEST]
     cdef vi32 sums[WIDEST]
-    cdef int turn, phase, last = (size - 1) // stride, count = divide_up(size, rows_per_lane(arithmetic)) * size
+    cdef int turn, phase, last = (size - 1) // stride, count = divide_up(size, inputs_per_lane(arithmetic)) * size
     cdef Py_ssize_t pitch = strip.pitch, target_pitch = strip.target_pitch, x = strip.x, offset = x * pitch
     cdef Py_ssize_t end = offset + strip.outputs * stride * pitch
     cdef const vi32* weights = <const vi32*>packed
@@ -174,7 +170,7 @@ cdef void sweep_floats(const Strip* strip, Py_ssize_t channel, const char* weigh
     sweep_vector(FMA_F32, strip, channel, weights, lanes)
 
 
-cdef void sweep_pairs(const Strip* strip, Py_ssize_t channel, const char* weights, const Lanes* lanes) noexcept nogil:
+cdef void sweep_i16(const Strip* strip, Py_ssize_t channel, const char* weights, const Lanes* lanes) noexcept nogil:
     sweep_vector(DOT_I16, strip, channel, weights, lanes)
 
 
@@ -185,7 +181,7 @@ cdef inline void sweep(Arithmetic arithmetic, const Depthwise* d, const Strip* s
     while channel < strip.end_channel:
         (<sweep_function>d.sweep)(strip, min(channel, d.channels - LANES), weights, &lanes)
         channel += LANES
-        weights += divide_up(strip.size, rows_per_lane(arithmetic)) * strip.size * VECTOR_BYTES
+        weights += divide_up(strip.size, inputs_per_lane(arithmetic)) * strip.size * VECTOR_BYTES
 
 
 cdef inline void gather_outputs(
@@ -194,7 +190,7 @@ cdef inline void gather_outputs(
     """The table is [output][tap], with the taps padded to whole lanes."""
     cdef Lanes lanes = make_lanes(arithmetic, d, strip.padding)
     cdef vi32 sums[GATHERED_OUTPUTS]
-    cdef int output, together = rows_per_lane(arithmetic)
+    cdef int output, together = inputs_per_lane(arithmetic)
     cdef Py_ssize_t group, channel, offset, next_channel = strip.channel
     cdef Py_ssize_t groups = divide_up(d.size_y * d.size_x, together)
     cdef const char* weights = strip.weights
@@ -245,7 +241,7 @@ cdef void convolve_floats(const Depthwise* d, const Strip* strip) noexcept nogil
 
 
 cdef void convolve_bytes(const Depthwise* d, const Strip* strip) noexcept nogil:
-    if EXACT_QUADS and d.arithmetic == DOT_I8:
+    if EXACT_DOT_I8 and d.arithmetic == DOT_I8:
         convolve(DOT_I8, d, strip)
     else:
         convolve(DOT_I16, d, strip)
@@ -257,7 +253,7 @@ cdef inline void aim(
     """Point the strip at the inputs of an output row, from a column on."""
     cdef Py_ssize_t pixel_bytes = d.pixel_bytes
     cdef Py_ssize_t tap_y, tap_x, output, y, x, phase = 0, taps = d.size_y * d.size_x
-    cdef Py_ssize_t padded_taps = taps + (-taps & (rows_per_lane(d.arithmetic) - 1))
+    cdef Py_ssize_t padded_taps = taps + (-taps & (inputs_per_lane(d.arithmetic) - 1))
     cdef Py_ssize_t width, outputs = strip.outputs, stride = d.stride_x
     cdef const char* line
     cdef const char* padding = strip.padding
@@ -291,7 +287,7 @@ cdef inline void convolve_block(
     cdef bint floats = d.arithmetic == FMA_F32
     cdef Py_ssize_t phase, start, count, phases = d.dilation_x if d.sweep else 1
     cdef Py_ssize_t taps = d.size_x if d.sweep else 1
-    cdef Py_ssize_t words = divide_up(d.size_y * d.size_x // taps, rows_per_lane(d.arithmetic)) * taps
+    cdef Py_ssize_t words = divide_up(d.size_y * d.size_x // taps, inputs_per_lane(d.arithmetic)) * taps
     cdef const char* source = operands[SOURCE] + image * d.height * d.width * d.pixel_bytes
     cdef Py_ssize_t place = ((image * d.rows + row) * d.columns + column) * d.channels
     cdef char* sums = scratch + d.sums_offset
@@ -343,7 +339,7 @@ cdef int reshape(void* parameters, char** operands, Blocking* blocking) noexcept
         parts = divide_up(4 * columns * d.channels, SUMS_BYTES * (2 if d.channels <= MANY_CHANNELS else 1))
         d.block_channels = round_up(divide_up(d.channels, parts), VECTOR_BYTES)
     if d.sweeps:
-        d.sweep = <Py_ssize_t>sweep_floats if floats else <Py_ssize_t>sweep_pairs
+        d.sweep = <Py_ssize_t>sweep_floats if floats else <Py_ssize_t>sweep_i16
     d.sums_offset = round_up(8 * (d.size_y if d.sweeps else columns * round_up(taps, 4)), 64)
     operands[PADDING] = reserve_tables(blocking, padding_bytes)
     if not operands[PADDING]:

@@ -1,10 +1,10 @@
-"""Products of a few rows with a computed matrix, read where it lies: packing it would cost more than they do."""
+"""GEMMs of a few rows with a computed matrix, read where it lies: packing it would cost more than they do."""
 
 include "simd.pxi"
 include "dots.signatures.pxi"
 include "functions.pxi"
 include "folds.pxi"
-include "product.pxi"
+include "gemm.pxi"
 include "../walk.pxi"
 
 cdef enum:
@@ -19,7 +19,7 @@ cdef inline vi32 load_along(Element element, const char* place, Py_ssize_t count
     if count < 2 * LANES:
         short_run, kept = load_bytes(place, count), load_bytes(&kept, 2 * count)
         place = <const char*>&short_run
-    return pairs_as_i32((load_i8_as_i16(place) if element == INT8 else load_u8_as_i16(place)) - splat_i16(zero)) & kept
+    return i16_as_i32((load_i8_as_i16(place) if element == INT8 else load_u8_as_i16(place)) - splat_i16(zero)) & kept
 
 
 cdef inline void dot_columns(
@@ -65,14 +65,14 @@ cdef inline void sum_rows(
     const ThinGemm* job, int vectors, float* target, const char* x, const char* y, Py_ssize_t lanes
 ) noexcept nogil:
     cdef vf32 totals[TOGETHER]
-    cdef Py_ssize_t step
+    cdef Py_ssize_t k
     cdef int vector
     for vector in range(vectors):
         totals[vector] = splat(0)
-    for step in range(job.depth):
+    for k in range(job.depth):
         for vector in range(vectors):
             totals[vector] = multiply_add(
-                splat((<const float*>x)[step]), load_f32(y + step * job.y_pitch + vector * VECTOR_BYTES, lanes),
+                splat((<const float*>x)[k]), load_f32(y + k * job.y_pitch + vector * VECTOR_BYTES, lanes),
                 totals[vector]
             )
     for vector in range(vectors):
@@ -116,9 +116,9 @@ cdef int run(const void* parameters, char** operands, Py_ssize_t begin, Py_ssize
 
 cdef int reshape(void* parameters, char** _, Blocking* blocking) noexcept nogil:
     cdef ThinGemm* job = <ThinGemm*>parameters
-    cdef Py_ssize_t products = walk_length(&job.batch)
-    cdef double work = 2.0 * products * job.rows * job.columns * job.depth / LANES
-    return cut(blocking, products * divide_up(job.columns, TOGETHER * LANES), work, 0)
+    cdef Py_ssize_t matrices = walk_length(&job.batch)
+    cdef double work = 2.0 * matrices * job.rows * job.columns * job.depth / LANES
+    return cut(blocking, matrices * divide_up(job.columns, TOGETHER * LANES), work, 0)
 
 
 KERNELS = {"ThinGemm": kernel(reshape, run, sizeof(ThinGemm))}

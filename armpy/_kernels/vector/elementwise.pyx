@@ -136,11 +136,11 @@ cdef inline void combine_rows(
 
 
 cdef inline vi32 apply_terms(const Encoder* encoder, vi32 x, const vf32* slopes, const vf32* starts) noexcept nogil:
-    cdef vf32 steps[4]
+    cdef vf32 scaled[4]
     cdef int part
     for part in range(4):
-        steps[part] = multiply_add(to_f32(byte_of_lanes(x, part)), slopes[part], starts[part])
-    return interleaved(encode(encoder, steps))
+        scaled[part] = multiply_add(to_f32(byte_of_lanes(x, part)), slopes[part], starts[part])
+    return interleaved(encode(encoder, scaled))
 
 
 cdef inline void combine_with_column(const Bilinear* shared, Patch patch) noexcept nogil:

@@ -15,13 +15,13 @@ cdef inline Encoder make_encoder(const Encoding* encoding) noexcept nogil:
     return encoder
 
 
-cdef inline vi32 encode(const Encoder* encoder, const vf32* steps) noexcept nogil:
+cdef inline vi32 encode(const Encoder* encoder, const vf32* scaled) noexcept nogil:
     """Round four vectors of multiples of the scale, which are less than 2**31, to one of grouped bytes."""
     cdef vi32 whole[4]
     cdef vi32 narrow
     cdef int part
     for part in range(4):
-        whole[part] = round_to_i32(steps[part])
+        whole[part] = round_to_i32(scaled[part])
     if encoder.only_saturates:
         return narrow_unsigned(whole[0], whole[1], whole[2], whole[3])
     narrow = narrow_signed(whole[0], whole[1], whole[2], whole[3], encoder.zero_point)
@@ -37,14 +37,14 @@ cdef inline (vf32, vf32) linear_terms(const Bilinear* form, vf32 b, bint multipl
 
 
 cdef inline vi32 combine(const Bilinear* form, const Encoder* encoder, vi32 a, vi32 b, bint multiplies) noexcept nogil:
-    cdef vf32 steps[4]
+    cdef vf32 scaled[4]
     cdef vf32 slope, start
     cdef int part
     a, b = a ^ splat_byte(form.first_flip), b ^ splat_byte(form.second_flip)
     for part in range(4):
         slope, start = linear_terms(form, to_f32(byte_of_lanes(b, part)), multiplies)
-        steps[part] = multiply_add(to_f32(byte_of_lanes(a, part)), slope, start)
-    return interleaved(encode(encoder, steps))
+        scaled[part] = multiply_add(to_f32(byte_of_lanes(a, part)), slope, start)
+    return interleaved(encode(encoder, scaled))
 
 
 cdef inline void look_up_run(const char* shared, char* target, const char* source, Py_ssize_t count) noexcept nogil:

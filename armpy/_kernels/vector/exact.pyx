@@ -71,7 +71,7 @@ cdef inline void sum_taps(
             x = left + tap_x * job.dilation_x
             if 0 <= y < job.height and 0 <= x < job.width:
                 for part in range(vectors):
-                    sums[part] = dot_pairs(
+                    sums[part] = dot_i16(
                         sums[part], load_i16(image + (y * job.width + x) * job.channels + part * LANES, lanes),
                         load(weights + (tap_y * job.size_x + tap_x) * job.channels + part * LANES)
                     )
@@ -132,11 +132,11 @@ cdef int run_addition(
     cdef const uint8_t* first = <const uint8_t*>operands[LEFT]
     cdef const uint8_t* second = <const uint8_t*>operands[RIGHT]
     cdef Py_ssize_t index
-    cdef double steps
+    cdef double scaled
     for index in range(begin, end):
-        steps = ((first[index] ^ a.flip) - a.zero) * a.scale
-        steps = (steps + ((second[index] ^ b.flip) - b.zero) * b.scale) / result.scale
-        target[index] = min(max(<int32_t>(steps + copysign(0.5, steps)) + result.zero, 0), 255) ^ result.flip
+        scaled = ((first[index] ^ a.flip) - a.zero) * a.scale
+        scaled = (scaled + ((second[index] ^ b.flip) - b.zero) * b.scale) / result.scale
+        target[index] = min(max(<int32_t>(scaled + copysign(0.5, scaled)) + result.zero, 0), 255) ^ result.flip
     return 0
 
 

@@ -39,7 +39,7 @@ cdef void requantize(
     cdef const int32_t* source
     cdef char* target = operands[TARGET] + place
     cdef Py_ssize_t row, done, period = finish.period
-    cdef vf32 steps[4]
+    cdef vf32 scaled[4]
     cdef int part
     if pitch == columns and sums_pitch == columns:
         rows, columns = 1, rows * columns
@@ -47,8 +47,8 @@ cdef void requantize(
         source, phase, done = sums + row * sums_pitch, scales, 0
         while done < columns:
             for part in range(4):
-                steps[part] = to_f32(load(source + part * LANES)) * load_f32(phase + part * LANES, LANES)
-            store_bytes(target + row * pitch + done, in_order(encode(&encoder, steps)), columns - done)
+                scaled[part] = to_f32(load(source + part * LANES)) * load_f32(phase + part * LANES, LANES)
+            store_bytes(target + row * pitch + done, in_order(encode(&encoder, scaled)), columns - done)
             done, source, phase = done + VECTOR_BYTES, source + VECTOR_BYTES, phase + VECTOR_BYTES
             if phase >= scales + period:
                 phase -= period

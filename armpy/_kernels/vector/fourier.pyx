@@ -13,8 +13,8 @@ include "fourier.signatures.pxi"
 cdef extern from "simd/doubles.h" nogil:
     ctypedef double vf64
     vf64 splat_f64(double)
-    vf64 widen_from_pairs(vi32 pairs, int which)
-    vi32 narrow_to_pairs(vf64, vf64)
+    vf64 widen_complex(vi32 numbers, int which)
+    vi32 narrow_to_complex(vf64, vf64)
 
 cdef enum:
     LINES = LANES // 2
@@ -32,8 +32,8 @@ cdef inline Point point(vf64 real, vf64 imaginary) noexcept nogil:
     return made
 
 
-cdef inline Point widened(vi32 pairs) noexcept nogil:
-    return point(widen_from_pairs(pairs, 0), widen_from_pairs(pairs, 1))
+cdef inline Point widened(vi32 numbers) noexcept nogil:
+    return point(widen_complex(numbers, 0), widen_complex(numbers, 1))
 
 
 cdef inline Point plus(Point a, Point b) noexcept nogil:
@@ -84,7 +84,7 @@ cdef void transform(Point* points, Py_ssize_t length, const Root* roots, Py_ssiz
         )
 
 
-cdef inline void transpose_pairs(vi32* square) noexcept nogil:
+cdef inline void transpose_complex(vi32* square) noexcept nogil:
     cdef int level, index
     for level in range(3):
         for index in range(LINES):
@@ -101,7 +101,7 @@ cdef inline void load_rows(
     cdef int index
     for index in range(LINES):
         square[index] = load_bytes(source + min(index, lines - 1) * pitch, 4 * floats)
-    transpose_pairs(square)
+    transpose_complex(square)
     for index in range(LINES):
         if index < count:
             points[reversal[index]] = widened(square[index])
@@ -130,9 +130,9 @@ cdef inline void store_rows(
     for index in range(LINES):
         value = points[min(index, count - 1)]
         if remainders:
-            value = minus(value, widened(narrow_to_pairs(value.real, value.imaginary)))
-        square[index] = narrow_to_pairs(value.real, value.imaginary)
-    transpose_pairs(square)
+            value = minus(value, widened(narrow_to_complex(value.real, value.imaginary)))
+        square[index] = narrow_to_complex(value.real, value.imaginary)
+    transpose_complex(square)
     for index in range(LINES):
         if index < lines:
             store_bytes(target + index * pitch, square[index], 8 * count)
@@ -198,7 +198,7 @@ cdef int run_columns(
         transform(points, job.length, <const Root*>operands[ROOTS], 1)
         for index in range(job.kept):
             place = 8 * ((matrix * job.kept + index) * job.lines + column)
-            store_bytes(operands[TARGET] + place, narrow_to_pairs(points[index].real, points[index].imaginary), size)
+            store_bytes(operands[TARGET] + place, narrow_to_complex(points[index].real, points[index].imaginary), size)
     return 0
 
 

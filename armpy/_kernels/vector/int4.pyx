@@ -1,9 +1,9 @@
-"""Products of 8-bit rows with 4-bit weights, which have a scale for each block of each column.
+"""GEMMs of 8-bit rows with 4-bit weights, which have a scale for each block of each column.
 
-The weights stay two to a byte, since these products are bound by memory. A panel is two vectors of columns. For each
+The weights stay two to a byte, since these GEMMs are bound by memory. A panel is two vectors of columns. For each
 block it holds the vectors of each run of eight inputs, then a vector pair of float scales. A lane's four bytes have
 the weights of the first four inputs, plus 8, in their low halves and those of the others in their high halves.
-Such small unsigned numbers cannot saturate any instruction set's byte products.
+Such small unsigned numbers cannot saturate any instruction set's int8 dot products.
 """
 
 include "simd.pxi"
@@ -38,8 +38,8 @@ cdef inline void multiply_tile(
                 low, high = packed & mask, (packed >> 4) & mask
                 for row in range(rows):
                     index = row * VECTORS + vector
-                    sums[index] = dot_quads(sums[index], low, splat_word(source + row * depth))
-                    sums[index] = dot_quads(sums[index], high, splat_word(source + row * depth + 4))
+                    sums[index] = dot_i8(sums[index], low, splat_word(source + row * depth))
+                    sums[index] = dot_i8(sums[index], high, splat_word(source + row * depth + 4))
                     KEEP_IN_REGISTER(sums[index])
             weights, source = weights + VECTORS * VECTOR_BYTES, source + 8
         for index in range(rows * VECTORS):

@@ -162,7 +162,7 @@ cdef int run_lstm(
     cdef const int16_t* table = <const int16_t*>operands[STATE_TANH]
     cdef const int32_t* from_input
     cdef char* result = NULL
-    cdef Py_ssize_t member, step, row, index, units = sequence.units, outputs = sequence.outputs
+    cdef Py_ssize_t member, time_step, row, index, units = sequence.units, outputs = sequence.outputs
     cdef int gate, zero = cell.output_zero, flip = -128 if cell.basic else 0
     for member in range(begin, end):
         memset(scratch, 0, 12 * cell.stride)
@@ -170,8 +170,8 @@ cdef int run_lstm(
             state[index] = (<const int16_t*>operands[FIRST_CELL])[member * units + index]
         for index in range(outputs):
             output[index] = ((<const int8_t*>operands[FIRST_OUTPUT])[member * outputs + index] ^ flip) - zero
-        for step in range(sequence.steps):
-            row = row_at(&sequence, member, step)
+        for time_step in range(sequence.time_steps):
+            row = row_at(&sequence, member, time_step)
             from_input = <const int32_t*>operands[INPUT_SUMS] + row * cell.recurrent.columns
             memset(gates, 0, 4 * cell.recurrent.columns)
             multiply_row(&cell.recurrent, operands + RECURRENT_WEIGHTS, gates, output, gates)

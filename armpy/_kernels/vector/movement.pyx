@@ -6,9 +6,9 @@ include "samples.pxi"
 include "../walk.pxi"
 
 cdef extern from "simd/transpose.h" nogil:
-    void transpose_bytes(char* target, Py_ssize_t pitch, int rows, const char* source, Py_ssize_t step, int columns)
-    void transpose_halves(char* target, Py_ssize_t pitch, int rows, const char* source, Py_ssize_t step, int columns)
-    void transpose_words(char* target, Py_ssize_t pitch, int rows, const char* source, Py_ssize_t step, int columns)
+    void transpose_bytes(char* target, Py_ssize_t pitch, int rows, const char* source, Py_ssize_t stride, int columns)
+    void transpose_halves(char* target, Py_ssize_t pitch, int rows, const char* source, Py_ssize_t stride, int columns)
+    void transpose_words(char* target, Py_ssize_t pitch, int rows, const char* source, Py_ssize_t stride, int columns)
 
 cdef enum:
     STREAMING_BYTES = 1 << 18  # from here the C library, which can bypass the caches, is the better
@@ -45,18 +45,18 @@ cdef inline void copy_run(char* target, const char* source, Py_ssize_t size) noe
 
 
 cdef inline void copy_strided(
-    Patch patch, Py_ssize_t target_step, Py_ssize_t source_step, Py_ssize_t size, int piece
+    Patch patch, Py_ssize_t target_stride, Py_ssize_t source_stride, Py_ssize_t size, int piece
 ) noexcept nogil:
     # In strips of columns, so that a transpose uses each cache line that it loads.
     cdef Py_ssize_t row, _column, first = 0, count
-    cdef Py_ssize_t strip = 16 if source_step >= 512 and patch.rows > 1 else patch.columns
+    cdef Py_ssize_t strip = 16 if source_stride >= 512 and patch.rows > 1 else patch.columns
     cdef char* target
     cdef const char* source
     while first < patch.columns:
         count = min(strip, patch.columns - first)
         for row in range(patch.rows):
-            target = patch.places[0] + row * patch.pitches[0] + first * target_step
-            source = patch.places[1] + row * patch.pitches[1] + first * source_step
+            target = patch.places[0] + row * patch.pitches[0] + first * target_stride
+            source = patch.places[1] + row * patch.pitches[1] + first * source_stride
             for _column in range(count):
                 if piece == size:
                     memcpy(target, source, piece)
@@ -64,31 +64,31 @@ cdef inline void copy_strided(
                     copy_ends(target, source, size, piece)
                 else:
                     copy_run(target, source, size)
-                target += target_step
-                source += source_step
+                target += target_stride
+                source += source_stride
         first += count
 
 
 cdef inline void transpose_square(
-    Py_ssize_t size, char* target, Py_ssize_t pitch, Py_ssize_t rows, const char* source, Py_ssize_t step,
+    Py_ssize_t size, char* target, Py_ssize_t pitch, Py_ssize_t rows, const char* source, Py_ssize_t stride,
     Py_ssize_t columns
 ) noexcept nogil:
     if size == 1:
-        transpose_bytes(target, pitch, rows, source, step, columns)
+        transpose_bytes(target, pitch, rows, source, stride, columns)
     elif size == 2:
-        transpose_halves(target, pitch, rows, source, step, columns)
+        transpose_halves(target, pitch, rows, source, stride, columns)
     else:
-        transpose_words(target, pitch, rows, source, step, columns)
+        transpose_words(target, pitch, rows, source, stride, columns)
 
 
 cdef inline void transpose_vectors(
-    int size, char* target, Py_ssize_t pitch, Py_ssize_t rows, const char* source, Py_ssize_t step, Py_ssize_t columns
+    int size, char* target, Py_ssize_t pitch, Py_ssize_t rows, const char* source, Py_ssize_t stride, Py_ssize_t columns
 ) noexcept nogil:
     """A square of whole vectors, or with masks a part of one. An element is one or two lanes."""
     cdef vi32 square[LANES]
     cdef int index, level, apart, side = VECTOR_BYTES // size
     for index in range(side):
-        square[index] = load_bytes(source + min(index, columns - 1) * step, rows * size)
+        square[index] = load_bytes(source + min(index, columns - 1) * stride, rows * size)
     for level in range(4):
         apart = 1 << level
         for index in range(side):
@@ -99,11 +99,11 @@ cdef inline void transpose_vectors(
             store_bytes(target + index * pitch, square[index], columns * size)
 
 
-cdef inline void transpose(Patch patch, Py_ssize_t step, Py_ssize_t size, bint in_vectors) noexcept nogil:
+cdef inline void transpose(Patch patch, Py_ssize_t stride, Py_ssize_t size, bint in_vectors) noexcept nogil:
     """In squares, of which the last ones overlap their neighbours, and in strips that use whole cache lines."""
     cdef Py_ssize_t side = (VECTOR_BYTES if in_vectors else 16) // size, first = 0, row, column, y, x
     cdef Py_ssize_t rows = patch.rows, columns = patch.columns, pitch = patch.pitches[0]
-    cdef Py_ssize_t strip = 64 // size if step % 256 == 0 else 128  # such rows compete for a few cache sets
+    cdef Py_ssize_t strip = 64 // size if stride % 256 == 0 else 128  # such rows compete for a few cache sets
     cdef char* target
     cdef const char* source
     while first < columns:
@@ -112,19 +112,19 @@ cdef inline void transpose(Patch patch, Py_ssize_t step, Py_ssize_t size, bint i
             y, column = max(min(row, rows - side), 0), first
             while column < min(first + strip, columns):
                 x = max(min(column, columns - side), 0)
-                target, source = patch.places[0] + y * pitch + x * size, patch.places[1] + x * step + y * size
+                target, source = patch.places[0] + y * pitch + x * size, patch.places[1] + x * stride + y * size
                 if not in_vectors:
-                    transpose_square(size, target, pitch, side, source, step, side)
+                    transpose_square(size, target, pitch, side, source, stride, side)
                 elif HAS_MASKS and min(rows, columns) < side:
-                    transpose_vectors(size, target, pitch, min(rows, side), source, step, min(columns, side))
+                    transpose_vectors(size, target, pitch, min(rows, side), source, stride, min(columns, side))
                 else:
-                    transpose_vectors(size, target, pitch, side, source, step, side)
+                    transpose_vectors(size, target, pitch, side, source, stride, side)
                 column += side
             row += side
         first += strip
 
 
-cdef inline void transpose_narrow(Patch* patch, Py_ssize_t step, Py_ssize_t size) noexcept nogil:
+cdef inline void transpose_narrow(Patch* patch, Py_ssize_t stride, Py_ssize_t size) noexcept nogil:
     """One side is shorter than a square's, so a square runs on into the elements that follow.
 
     It leaves in the patch the end of the long side, where nothing follows.
@@ -134,12 +134,12 @@ cdef inline void transpose_narrow(Patch* patch, Py_ssize_t step, Py_ssize_t size
     cdef char* source = patch.places[1]
     if columns < side and pitch == columns * size:
         while (rows - side) * columns >= side:
-            transpose_square(size, target, pitch, side, source, step, columns)
+            transpose_square(size, target, pitch, side, source, stride, columns)
             target, source, rows = target + side * pitch, source + 16, rows - side
     elif rows < side:
-        while (columns - side) * step >= 16 and step > 0:
-            transpose_square(size, target, pitch, rows, source, step, side)
-            target, source, columns = target + 16, source + side * step, columns - side
+        while (columns - side) * stride >= 16 and stride > 0:
+            transpose_square(size, target, pitch, rows, source, stride, side)
+            target, source, columns = target + 16, source + side * stride, columns - side
     patch.places[0], patch.places[1], patch.rows, patch.columns = target, source, rows, columns
 
 
@@ -163,24 +163,24 @@ cdef inline void fill_rows(Patch patch, Py_ssize_t size) noexcept nogil:
 cdef inline void copy_patch(const Copy* copy, Patch patch, Py_ssize_t size, int piece) noexcept nogil:
     """An element is one to two pieces long. Where `piece` is 0, it has any length."""
     cdef Py_ssize_t row, last = copy.walk.rank - 1
-    cdef Py_ssize_t target_step = copy.walk.strides[0][last], source_step = copy.walk.strides[1][last]
-    cdef bint transposes = piece == size <= 8 and target_step == size == patch.pitches[1]
+    cdef Py_ssize_t target_stride = copy.walk.strides[0][last], source_stride = copy.walk.strides[1][last]
+    cdef bint transposes = piece == size <= 8 and target_stride == size == patch.pitches[1]
     cdef Py_ssize_t narrowest = min(patch.rows, patch.columns) * size
-    if target_step == size and source_step == size:
+    if target_stride == size and source_stride == size:
         for row in range(patch.rows):
             copy_run(
                 patch.places[0] + row * patch.pitches[0], patch.places[1] + row * patch.pitches[1], patch.columns * size
             )
-    elif target_step == size and source_step == 0 and piece == size <= 8:
+    elif target_stride == size and source_stride == 0 and piece == size <= 8:
         fill_rows(patch, size)
     elif transposes and size >= 4 and narrowest >= (VECTOR_BYTES // 2 if HAS_MASKS else VECTOR_BYTES):
-        transpose(patch, source_step, size, True)
+        transpose(patch, source_stride, size, True)
     elif transposes and size <= 4 and narrowest >= 16:
-        transpose(patch, source_step, size, False)
+        transpose(patch, source_stride, size, False)
     else:
         if transposes and size <= 4:
-            transpose_narrow(&patch, source_step, size)
-        copy_strided(patch, target_step, source_step, size, piece)
+            transpose_narrow(&patch, source_stride, size)
+        copy_strided(patch, target_stride, source_stride, size, piece)
 
 
 cdef int run_copy(const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* _) noexcept nogil:

@@ -16,9 +16,9 @@ cdef struct Columns:
     int flip, zero
 
 cdef inline int byte_flip(Fold fold, Element element) noexcept nogil:
-    """What makes bytes ready for signed maxima, or for the sums that `dot_quads` can take."""
+    """What makes bytes ready for signed maxima, or for the sums that `dot_i8` can take."""
     if fold == SUM:
-        return 128 if (element == INT8) != (HAS_QUADS and SIGNED_QUAD_INPUTS) else 0
+        return 128 if (element == INT8) != (HAS_DOT_I8 and SIGNED_DOT_I8) else 0
     return (128 if element == UINT8 else 0) ^ (255 if fold == MIN else 0)
 
 
@@ -26,9 +26,9 @@ cdef inline vi32 fold_bytes(Combining how, vi32 total, vi32 x) noexcept nogil:
     cdef vi32 even = splat_i32(0x00FF00FF)
     if how == BYTE_MAX:
         return maximum_i8(total, x)
-    if HAS_QUADS:
-        return dot_quads(total, x, splat_byte(1))
-    return dot_pairs(total, (x & even) + (x >> 8 & even), splat_i32(0x00010001))
+    if HAS_DOT_I8:
+        return dot_i8(total, x, splat_byte(1))
+    return dot_i16(total, (x & even) + (x >> 8 & even), splat_i32(0x00010001))
 
 
 cdef inline vi32 fold_byte_row(
@@ -96,7 +96,7 @@ cdef inline void fold_vector(
     if how != INTEGER_SUM:
         store(totals, total)
         return
-    store(sums, pairs_as_i32(halves))
+    store(sums, i16_as_i32(halves))
     for row in range(2):
         place = totals + row * VECTOR_BYTES
         store_f32(<char*>place, load_f32(place, LANES) + to_f32(load_i16(sums + row * LANES, LANES)), LANES)
@@ -107,7 +107,7 @@ cdef inline void fold_block(
     Py_ssize_t size
 ) noexcept nogil:
     """Into the totals, a few rows at a time, so that memory is read in a few streams."""
-    cdef int step = VECTOR_BYTES // 2 if how == INTEGER_SUM else VECTOR_BYTES, most = 16 if how == INTEGER_SUM else 8
+    cdef int stride = VECTOR_BYTES // 2 if how == INTEGER_SUM else VECTOR_BYTES, most = 16 if how == INTEGER_SUM else 8
     cdef Py_ssize_t done, taken
     cdef char* totals
     cdef bint near_end
@@ -122,7 +122,7 @@ cdef inline void fold_block(
                 fold_vector(how, element, &columns, totals, source + done, most, pitch, False)
             else:
                 fold_vector(how, element, &columns, totals, source + done, taken, pitch, False)
-            done += step
+            done += stride
         source, rows = source + taken * pitch, rows - taken
 
 

@@ -51,22 +51,22 @@ cdef inline Encoder byte_encoder(Element element) noexcept nogil:
 cdef void write_run(const Affine* affine, char* target, const float* source, Py_ssize_t count) noexcept nogil:
     cdef Encoder encoder = byte_encoder(affine.element)
     cdef float scale = affine.scale, offset = affine.offset
-    cdef vf32 steps[4]
+    cdef vf32 scaled[4]
     cdef int part
     if affine.element == FLOAT32:
         read_elements(FLOAT32, <float*>target, <const char*>source, count, 0, scale)
     elif affine.element == INT16:
         while count > 0:
-            steps[0] = maximum(splat(-32768), rescaled(source, count, scale, offset))
-            store_i16(target, round_to_i32(steps[0]), count)
+            scaled[0] = maximum(splat(-32768), rescaled(source, count, scale, offset))
+            store_i16(target, round_to_i32(scaled[0]), count)
             target, source, count = target + 2 * LANES, source + LANES, count - LANES
     else:
         while count >= VECTOR_BYTES:
             for part in range(4):
-                steps[part] = rescaled(source + part * LANES, LANES, scale, offset)
-            store(target, in_order(encode(&encoder, steps)))
+                scaled[part] = rescaled(source + part * LANES, LANES, scale, offset)
+            store(target, in_order(encode(&encoder, scaled)))
             target, source, count = target + VECTOR_BYTES, source + VECTOR_BYTES, count - VECTOR_BYTES
         if count:
             for part in range(4):
-                steps[part] = rescaled(source + part * LANES, max(count - part * LANES, 0), scale, offset)
-            store_bytes(target, in_order(encode(&encoder, steps)), count)
+                scaled[part] = rescaled(source + part * LANES, max(count - part * LANES, 0), scale, offset)
+            store_bytes(target, in_order(encode(&encoder, scaled)), count)

@@ -1,6 +1,6 @@
-# What recurrent kernels share: the order of a sequence's rows, and the product of one row with packed weights.
+# What recurrent kernels share: the order of a sequence's rows, and the GEMV of one row with packed weights.
 
-include "product.pxi"
+include "gemm.pxi"
 include "multipliers.pxi"
 
 cdef enum:  # the operands of a matrix
@@ -16,8 +16,8 @@ cdef enum:  # a coupled LSTM has no INPUT_GATE
     INPUT_GATE
 
 
-cdef inline Py_ssize_t row_at(const Order* sequence, Py_ssize_t member, Py_ssize_t step) noexcept nogil:
-    return sequence.first_row + member * sequence.batch_rows + step * sequence.step_rows
+cdef inline Py_ssize_t row_at(const Order* sequence, Py_ssize_t member, Py_ssize_t time_step) noexcept nogil:
+    return sequence.first_row + member * sequence.batch_rows + time_step * sequence.time_rows
 
 
 cdef inline void multiply_row(
@@ -27,14 +27,14 @@ cdef inline void multiply_row(
     cdef const Panel* panel = <const Panel*>operands[PANELS]
     cdef int32_t origin = 0
     cdef Py_ssize_t _index
-    cdef Product product
-    memset(&product, 0, sizeof(product))
-    product.source, product.pixels, product.rows = <const char*>row, &origin, 1
+    cdef GemmArgs args
+    memset(&args, 0, sizeof(args))
+    args.source, args.pixels, args.rows = <const char*>row, &origin, 1
     for _index in range(matrix.panels):
-        product.offsets, product.steps = <const int32_t*>operands[OFFSETS] + panel.offsets, panel.steps
-        product.weights, product.columns = operands[PACKED] + panel.weights, panel.columns
-        product.bias, product.target = <const char*>start + 4 * panel.column, <char*>target + 4 * panel.column
-        (<multiply_function>matrix.multiply)(&product)
+        args.offsets, args.depth = <const int32_t*>operands[OFFSETS] + panel.offsets, panel.depth
+        args.weights, args.columns = operands[PACKED] + panel.weights, panel.columns
+        args.bias, args.target = <const char*>start + 4 * panel.column, <char*>target + 4 * panel.column
+        (<multiply_function>matrix.multiply)(&args)
         panel += 1
 
 
@@ -45,5 +45,6 @@ cdef int reshape_recurrence(void* parameters, char** _, Blocking* blocking) noex
     job.recurrent.multiply = multipliers[<int>job.recurrent.arithmetic]
     job.projection.multiply = multipliers[<int>job.projection.arithmetic]
     return cut(
-        blocking, order.batch, order.steps * order.batch * order.units * (2 * products / LANES + 20), 32 * job.stride
+        blocking, order.batch, order.time_steps * order.batch * order.units * (2 * products / LANES + 20),
+        32 * job.stride
     )

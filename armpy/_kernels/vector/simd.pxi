@@ -16,9 +16,9 @@ cdef extern from "simd/simd.h" nogil:
         LANES
         TABLE_VECTORS
         HAS_MASKS
-        HAS_QUADS
-        EXACT_QUADS
-        SIGNED_QUAD_INPUTS
+        HAS_DOT_I8
+        EXACT_DOT_I8
+        SIGNED_DOT_I8
         HAS_MATRIX_DOT
 
     bint unlikely(bint)
@@ -26,7 +26,7 @@ cdef extern from "simd/simd.h" nogil:
     void KEEP_IN_MEMORY(void*)
     vf32 as_f32(vi32)
     vi32 as_i32(vf32)
-    vi32 pairs_as_i32 "as_i32"(vi16)
+    vi32 i16_as_i32 "as_i32"(vi16)
     vf32 splat(float)
     vi32 splat_i32(int)
     vi16 splat_i16(int)
@@ -81,14 +81,14 @@ cdef extern from "simd/simd.h" nogil:
     vi32 zip_elements "zip"(vi32, vi32, int size, bint upper)
     vi32 look_up(const char* table, vi32)
 
-    vi32 dot_pairs(vi32 sums, vi32 inputs, vi32 weights)
-    vi32 dot_quads(vi32 sums, vi32 inputs, vi32 weights)
-    vi32 dot_pair_at(vi32 sums, const void* inputs, vi32 weights)
-    vi32 dot_quad_at(vi32 sums, const void* inputs, vi32 weights)
+    vi32 dot_i16(vi32 sums, vi32 inputs, vi32 weights)
+    vi32 dot_i8(vi32 sums, vi32 inputs, vi32 weights)
+    vi32 dot_i16_at(vi32 sums, const void* inputs, vi32 weights)
+    vi32 dot_i8_at(vi32 sums, const void* inputs, vi32 weights)
     vi32 dot_matrix(vi32 sums, vi32 rows, vi32 columns)
     vi32 load_two_rows(const void*, const void*)
     vi32 low_halves(vi32, vi32)
     vi32 high_halves(vi32, vi32)
-    vi32 pair_layout(bint high)
-    vi32 load_pairs(const void*, const void*, int rows, vi32 layout, Py_ssize_t count)
-    vi32 load_quads(const char** places, int rows, Py_ssize_t count)
+    vi32 layout_i16(bint high)
+    vi32 load_rows_i16(const void*, const void*, int rows, vi32 layout, Py_ssize_t count)
+    vi32 load_rows_i8(const char** places, int rows, Py_ssize_t count)

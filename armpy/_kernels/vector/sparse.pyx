@@ -8,7 +8,7 @@ from libc.stdint cimport uint64_t
 
 include "simd.pxi"
 include "sparse.signatures.pxi"
-include "product.pxi"
+include "gemm.pxi"
 include "finish.pxi"
 include "blocks.pxi"
 
@@ -52,7 +52,7 @@ cdef inline void add_chunk(
     cdef const char* ahead = weights + length * lines * LINE  # the pixels share the work of fetching the next chunk
     cdef const char* row
     cdef const char* inputs
-    cdef Py_ssize_t pixel, _line, step, fetched = <int>(length * lines + count - 1) // <int>count
+    cdef Py_ssize_t pixel, _line, k, fetched = <int>(length * lines + count - 1) // <int>count
     cdef int vector, vectors = lines * LINE // VECTOR_BYTES
     cdef uint64_t mask
     for pixel in range(count):
@@ -63,8 +63,8 @@ cdef inline void add_chunk(
             totals[vector] = splat_i32(0)
         mask, inputs = masks[pixel], source + pixels[pixel]
         while mask:
-            step, mask = lowest_set_bit(mask), mask & (mask - 1)
-            word, row = splat_word(inputs + 4 * step), weights + step * lines * LINE
+            k, mask = lowest_set_bit(mask), mask & (mask - 1)
+            word, row = splat_word(inputs + 4 * k), weights + k * lines * LINE
             for vector in range(vectors):
                 totals[vector] = accumulate(arithmetic, totals[vector], word, load(row + vector * VECTOR_BYTES))
         for vector in range(vectors):
@@ -120,7 +120,7 @@ cdef void convolve_block(
     )
     while LANES >= 8 and panel < last:
         place, padded = first * channels + panel.column, divide_up(4 * panel.columns, LINE) * LINE // 4
-        if EXACT_QUADS and sparse.arithmetic == DOT_I8:
+        if EXACT_DOT_I8 and sparse.arithmetic == DOT_I8:
             sum_panel(DOT_I8, sparse, operands, panel, source, count, scratch)
             requantize(
                 &sparse.finish, operands, place, channels, <int32_t*>sums, padded, count, panel.column, panel.columns

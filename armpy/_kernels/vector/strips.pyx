@@ -1,4 +1,4 @@
-"""8-bit 3x3 and 5x5 depthwise convolution, for CPUs with exact byte products.
+"""8-bit 3x3 and 5x5 depthwise convolution, for CPUs with exact int8 dot products.
 
 A *strip* is one vector of an output row's bytes, and goes down a band of rows. The taps of each input row are zipped
 into lanes once, for all the outputs that meet the row. Narrowing the sums undoes the zip's order.
@@ -10,7 +10,7 @@ taps. The second is the fifth taps of rows 3 to 0 in row 3, and that of row 4 in
 
 include "simd.pxi"
 include "strips.signatures.pxi"
-include "product.pxi"
+include "gemm.pxi"
 include "finish.pxi"
 
 cdef enum:
@@ -95,18 +95,18 @@ cdef inline void mend_taps(int size, const Band* band, const Taps* taps, const c
             row[tap] = row[tap] & taps.kept[tap] ^ taps.added[tap]
 
 
-cdef inline void zip_taps(const vi32* row, int count, vi32* quads) noexcept nogil:
+cdef inline void zip_taps(const vi32* row, int count, vi32* words) noexcept nogil:
     """Each lane gets one byte of up to four taps."""
     cdef vi32 first, second
     cdef int half
     for half in range(2):
         first = zip_elements(row[0], row[min(1, count - 1)], 1, half)
         second = zip_elements(row[2], row[min(3, count - 1)], 1, half) if count > 2 else first
-        quads[2 * half], quads[2 * half + 1] = zip_elements(first, second, 2, 0), zip_elements(first, second, 2, 1)
+        words[2 * half], words[2 * half + 1] = zip_elements(first, second, 2, 0), zip_elements(first, second, 2, 1)
 
 
 cdef inline void add_row(
-    int size, int stride, int phase, int first_row, const vi32* quads, const vi32* weights, int youngest, int oldest,
+    int size, int stride, int phase, int first_row, const vi32* words, const vi32* weights, int youngest, int oldest,
     vi32* sums
 ) noexcept nogil:
     """To the outputs in flight. The one that started `age` turns ago has the sums from 4 * age on."""
@@ -115,7 +115,7 @@ cdef inline void add_row(
         if youngest <= age <= oldest and first_row <= age * stride + phase < size:
             for part in range(4):
                 sums[4 * age + part] = accumulate(
-                    DOT_I8, sums[4 * age + part], quads[part],
+                    DOT_I8, sums[4 * age + part], words[part],
                     weights[(age * stride + phase) * divide_up(size, 4) * 4 + part]
                 )
 
@@ -126,8 +126,8 @@ cdef inline void take_turn(
 ) noexcept nogil:
     """Take in a stride of input rows, and finish the oldest output."""
     cdef vi32 row[WIDEST]
-    cdef vi32 quads[4]
-    cdef vf32 steps[4]
+    cdef vi32 words[4]
+    cdef vf32 scaled[4]
     cdef int index, phase, group, groups = divide_up(size, 4), last = (size - 1) // stride
     for index in range(4):
         sums[index] = terms.bias[index]
@@ -143,16 +143,16 @@ cdef inline void take_turn(
                 for index in range(3, 0, -1):
                     at.fifths[index] = at.fifths[index - 1]
                 at.fifths[0] = row[4]
-                zip_taps(at.fifths, 4, quads)
+                zip_taps(at.fifths, 4, words)
             else:
-                zip_taps(row, size, quads)
-            add_row(size, stride, phase, 3 * group, quads, weights + 4 * group, youngest, oldest, sums)
+                zip_taps(row, size, words)
+            add_row(size, stride, phase, 3 * group, words, weights + 4 * group, youngest, oldest, sums)
             if unlikely(at.second_round != NULL):
-                add_row(size, stride, phase, 3 * group, quads, at.second_round + 4 * group, youngest, oldest, sums)
+                add_row(size, stride, phase, 3 * group, words, at.second_round + 4 * group, youngest, oldest, sums)
     if oldest >= last:
         for index in range(4):
-            steps[index] = to_f32(sums[4 * last + index]) * terms.scales[index]
-        store(at.target, encode(&band.encoder, steps))
+            scaled[index] = to_f32(sums[4 * last + index]) * terms.scales[index]
+        store(at.target, encode(&band.encoder, scaled))
         at.target += band.target_pitch
     for index in range(4 * last + 3, 3, -1):
         sums[index] = sums[index - 4]
@@ -169,7 +169,7 @@ cdef inline void sweep(
     cdef Py_ssize_t _turn, outputs = band.outputs
     cdef int index, last = (size - 1) // stride
     cdef Sweep at
-    if not EXACT_QUADS:
+    if not EXACT_DOT_I8:
         return
     at.lines, at.target, at.mends = band.lines, target, taps.masked or taps.boundary < VECTOR_BYTES
     at.second_round = weights + 4 * size * divide_up(size, 4) if second_round else NULL

@@ -2,23 +2,23 @@
 
 
 cdef inline void store_requantized(
-    int rows, int vectors, const Product* product, Py_ssize_t first_row, const vi32* sums, Py_ssize_t columns
+    int rows, int vectors, const GemmArgs* args, Py_ssize_t first_row, const vi32* sums, Py_ssize_t columns
 ) noexcept nogil:
     """Four vectors of sums make one of bytes: a row, half of a very wide one, or several narrow ones."""
     cdef vf32 scales[MOST_VECTORS]
-    cdef vf32 steps[4]
+    cdef vf32 scaled[4]
     cdef vi32 encoded
-    cdef const Encoder* encoder = product.encoder
-    cdef Py_ssize_t pitch = product.pitch
-    cdef char* target = product.target + first_row * pitch
+    cdef const Encoder* encoder = args.encoder
+    cdef Py_ssize_t pitch = args.pitch
+    cdef char* target = args.target + first_row * pitch
     cdef int group, part, row, vector, slots = vectors if vectors <= 2 else divide_up(vectors, 4) * 4
     for vector in range(vectors):
-        scales[vector] = load_f32(product.scales + vector * LANES, LANES)
+        scales[vector] = load_f32(args.scales + vector * LANES, LANES)
     for group in range(divide_up(rows * slots, 4)):
         for part in range(4):
             row, vector = min((4 * group + part) // slots, rows - 1), min((4 * group + part) % slots, vectors - 1)
-            steps[part] = to_f32(sums[row * vectors + vector]) * scales[vector]
-        encoded = in_order(encode(encoder, steps))
+            scaled[part] = to_f32(sums[row * vectors + vector]) * scales[vector]
+        encoded = in_order(encode(encoder, scaled))
         if slots > 4 and not group:
             store(target, encoded)
         elif slots > 4:
@@ -34,28 +34,28 @@ cdef inline void store_requantized(
 
 
 cdef inline void dequantize(
-    int rows, int vectors, const Product* product, Py_ssize_t first_row, vi32* sums
+    int rows, int vectors, const GemmArgs* args, Py_ssize_t first_row, vi32* sums
 ) noexcept nogil:
-    cdef const float* encodings = product.row_encodings + 2 * first_row
+    cdef const float* encodings = args.row_encodings + 2 * first_row
     cdef vi32 exact
     cdef int row, vector
     for vector in range(vectors):
         for row in range(rows):
             exact = sums[row * vectors + vector] - splat_word(encodings + 2 * row + 1) * load(
-                product.weight_sums + vector * LANES
+                args.weight_sums + vector * LANES
             )
             sums[row * vectors + vector] = as_i32(
-                to_f32(exact) * load_f32(product.scales + vector * LANES, LANES) * splat(encodings[2 * row])
-                + load_f32(product.real_bias + vector * LANES, LANES)
+                to_f32(exact) * load_f32(args.scales + vector * LANES, LANES) * splat(encodings[2 * row])
+                + load_f32(args.real_bias + vector * LANES, LANES)
             )
 
 
 cdef inline void store_words(
-    int rows, int vectors, const Product* product, Py_ssize_t first_row, vi32* sums, Py_ssize_t last_lanes
+    int rows, int vectors, const GemmArgs* args, Py_ssize_t first_row, vi32* sums, Py_ssize_t last_lanes
 ) noexcept nogil:
-    cdef Py_ssize_t pitch = product.pitch
-    cdef char* target = product.target + first_row * pitch
-    cdef const char* residual = product.residual
+    cdef Py_ssize_t pitch = args.pitch
+    cdef char* target = args.target + first_row * pitch
+    cdef const char* residual = args.residual
     cdef int row, vector, index
     if residual:
         for row in range(rows):
@@ -65,9 +65,9 @@ cdef inline void store_words(
                     residual + (first_row + row) * pitch + vector * VECTOR_BYTES,
                     last_lanes if vector == vectors - 1 else LANES
                 ))
-    if product.clamps:
+    if args.clamps:
         for index in range(rows * vectors):
-            sums[index] = as_i32(clamp(as_f32(sums[index]), product.low, product.high))
+            sums[index] = as_i32(clamp(as_f32(sums[index]), args.low, args.high))
     for row in range(rows):
         for vector in range(vectors):
             store_bytes(
@@ -77,12 +77,12 @@ cdef inline void store_words(
 
 
 cdef inline void store_tile(
-    Arithmetic arithmetic, int rows, int vectors, const Product* product, Py_ssize_t first_row, vi32* sums,
+    Arithmetic arithmetic, int rows, int vectors, const GemmArgs* args, Py_ssize_t first_row, vi32* sums,
     Py_ssize_t last_lanes
 ) noexcept nogil:
-    if not is_float(arithmetic) and product.result == REQUANTIZED:
-        store_requantized(rows, vectors, product, first_row, sums, (vectors - 1) * LANES + last_lanes)
+    if not is_float(arithmetic) and args.result == REQUANTIZED:
+        store_requantized(rows, vectors, args, first_row, sums, (vectors - 1) * LANES + last_lanes)
         return
-    if not is_float(arithmetic) and product.result == DEQUANTIZED:
-        dequantize(rows, vectors, product, first_row, sums)
-    store_words(rows, vectors, product, first_row, sums, last_lanes)
+    if not is_float(arithmetic) and args.result == DEQUANTIZED:
+        dequantize(rows, vectors, args, first_row, sums)
+    store_words(rows, vectors, args, first_row, sums, last_lanes)

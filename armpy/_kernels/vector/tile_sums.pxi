@@ -1,7 +1,7 @@
 # The inner loops of a register tile.
 
 
-cdef inline void add_halved_step(
+cdef inline void add_halved_word(
     Arithmetic arithmetic, int rows, int vectors, const char** sources, Py_ssize_t offset, const char* place,
     vi32* sums, vf32* float_sums
 ) noexcept nogil:
@@ -28,7 +28,7 @@ cdef inline void add_halved_step(
                 sums[index] = accumulate(arithmetic, sums[index], inputs, weights[vector])
 
 
-cdef inline void add_step(
+cdef inline void add_word(
     Arithmetic arithmetic, int rows, int vectors, bint halved, const char** sources, Py_ssize_t offset,
     const char* place, vi32* sums, vf32* float_sums
 ) noexcept nogil:
@@ -37,15 +37,15 @@ cdef inline void add_step(
     cdef vi32 total
     cdef int row, vector, index
     if halved:
-        add_halved_step(arithmetic, rows, vectors, sources, offset, place, sums, float_sums)
+        add_halved_word(arithmetic, rows, vectors, sources, offset, place, sums, float_sums)
         return
     for vector in range(vectors):
         if arithmetic == FMA_F32:
             float_weights[vector] = load_f32(place + vector * VECTOR_BYTES, LANES)
         elif arithmetic == FMA_F16_WEIGHTS:
-            float_weights[vector] = load_f16(place + vector * step_bytes(arithmetic))
+            float_weights[vector] = load_f16(place + vector * word_weight_bytes(arithmetic))
         elif arithmetic == DOT_I16_I8_WEIGHTS:
-            weights[vector] = pairs_as_i32(load_i8_as_i16(place + vector * step_bytes(arithmetic)))
+            weights[vector] = i16_as_i32(load_i8_as_i16(place + vector * word_weight_bytes(arithmetic)))
         else:
             weights[vector] = load(place + vector * VECTOR_BYTES)
     for row in range(rows):
@@ -61,29 +61,29 @@ cdef inline void add_step(
                 )
             else:
                 if arithmetic == DOT_I8:
-                    total = dot_quad_at(sums[index], sources[row] + offset, weights[vector])
+                    total = dot_i8_at(sums[index], sources[row] + offset, weights[vector])
                 else:
-                    total = dot_pair_at(sums[index], sources[row] + offset, weights[vector])
+                    total = dot_i16_at(sums[index], sources[row] + offset, weights[vector])
                 KEEP_IN_REGISTER(total)
                 sums[index] = total
 
 
-cdef inline const char* add_steps(
+cdef inline const char* add_words(
     Arithmetic arithmetic, int rows, int vectors, bint halved, const char** sources, const int32_t* offsets,
-    Py_ssize_t steps, const char* place, vi32* sums, vf32* float_sums, const char* ahead, Py_ssize_t ahead_step
+    Py_ssize_t depth, const char* place, vi32* sums, vf32* float_sums, const char* ahead, Py_ssize_t ahead_stride
 ) noexcept nogil:
-    """Two steps a turn, since the loop's own instructions compete with the arithmetic for the decoder."""
-    cdef const int32_t* last = offsets + steps
-    cdef int line, size = vectors * step_bytes(arithmetic)
-    if steps & 1:
-        add_step(arithmetic, rows, vectors, halved, sources, offsets[0], place, sums, float_sums)
+    """Two words a turn, since the loop's own instructions compete with the arithmetic for the decoder."""
+    cdef const int32_t* last = offsets + depth
+    cdef int line, size = vectors * word_weight_bytes(arithmetic)
+    if depth & 1:
+        add_word(arithmetic, rows, vectors, halved, sources, offsets[0], place, sums, float_sums)
         place, offsets = place + size, offsets + 1
     while offsets != last:
-        add_step(arithmetic, rows, vectors, halved, sources, offsets[0], place, sums, float_sums)
-        add_step(arithmetic, rows, vectors, halved, sources, offsets[1], place + size, sums, float_sums)
+        add_word(arithmetic, rows, vectors, halved, sources, offsets[0], place, sums, float_sums)
+        add_word(arithmetic, rows, vectors, halved, sources, offsets[1], place + size, sums, float_sums)
         if rows > 2:
             prefetch(ahead)
-            ahead += ahead_step
+            ahead += ahead_stride
         else:
             for line in range(divide_up(2 * size, 64)):
                 prefetch(place + STREAM_DISTANCE + 64 * line)
@@ -92,28 +92,28 @@ cdef inline const char* add_steps(
 
 
 cdef inline void sum_words(
-    Arithmetic arithmetic, int rows, int vectors, bint halved, const Product* product, Py_ssize_t first_row,
-    const char** sources, vi32* totals, const char* ahead, Py_ssize_t ahead_step
+    Arithmetic arithmetic, int rows, int vectors, bint halved, const GemmArgs* args, Py_ssize_t first_row,
+    const char** sources, vi32* totals, const char* ahead, Py_ssize_t ahead_stride
 ) noexcept nogil:
     cdef vi32 sums[MOST_SUMS]  # apart from the totals, which the compiler may keep in memory
     cdef vf32 float_sums[MOST_SUMS]
-    cdef Py_ssize_t done = product.quad_steps if arithmetic == DOT_MIXED else 0
+    cdef Py_ssize_t done = args.depth_i8 if arithmetic == DOT_MIXED else 0
     cdef int index
     for index in range(rows * vectors):
-        sums[index] = load(product.bias + index % vectors * VECTOR_BYTES)
+        sums[index] = load(args.bias + index % vectors * VECTOR_BYTES)
         if halved and index % vectors == vectors - 1:
-            sums[index] = load_half_twice(product.bias + index % vectors * VECTOR_BYTES)
+            sums[index] = load_half_twice(args.bias + index % vectors * VECTOR_BYTES)
         float_sums[index] = as_f32(sums[index])
     if arithmetic == DOT_MIXED:
-        ahead = add_steps(
-            DOT_I8, rows, vectors, halved, sources, product.offsets, done, product.weights, sums, float_sums, ahead,
-            ahead_step
+        ahead = add_words(
+            DOT_I8, rows, vectors, halved, sources, args.offsets, done, args.weights, sums, float_sums, ahead,
+            ahead_stride
         )
         for index in range(rows):  # widened pixels lie twice as far apart
-            sources[index] += product.pixels[first_row + index]
-    add_steps(
-        DOT_I16 if arithmetic == DOT_MIXED else arithmetic, rows, vectors, halved, sources, product.offsets + done,
-        product.steps - done, product.weights + done * vectors * VECTOR_BYTES, sums, float_sums, ahead, ahead_step
+            sources[index] += args.pixels[first_row + index]
+    add_words(
+        DOT_I16 if arithmetic == DOT_MIXED else arithmetic, rows, vectors, halved, sources, args.offsets + done,
+        args.depth - done, args.weights + done * vectors * VECTOR_BYTES, sums, float_sums, ahead, ahead_stride
     )
     for index in range(rows * vectors):
         totals[index] = as_i32(float_sums[index]) if is_float(arithmetic) else sums[index]
@@ -122,19 +122,19 @@ cdef inline void sum_words(
 
 
 cdef inline void sum_matrices(
-    int rows, int vectors, const Product* product, const char** sources, vi32* sums
+    int rows, int vectors, const GemmArgs* args, const char** sources, vi32* sums
 ) noexcept nogil:
     """Each accumulator holds two rows by two columns until the end."""
     cdef vi32 squares[MOST_SUMS]
     cdef vi32 inputs[MOST_ROWS]
     cdef vi32 weights, left, right
-    cdef const char* place = product.weights
-    cdef Py_ssize_t step, offset
+    cdef const char* place = args.weights
+    cdef Py_ssize_t k, offset
     cdef int pair, row, half, vector, pairs = (rows + 1) // 2
     for half in range(pairs * 2 * vectors):
         squares[half] = splat_i32(0)
-    for step in range(product.steps):
-        offset = product.offsets[step]
+    for k in range(args.depth):
+        offset = args.offsets[k]
         for pair in range(pairs):
             inputs[pair] = load_two_rows(sources[2 * pair] + offset, sources[min(2 * pair + 1, rows - 1)] + offset)
         for half in range(2 * vectors):
@@ -145,6 +145,6 @@ cdef inline void sum_matrices(
     for row in range(rows):
         for vector in range(vectors):
             left, right = squares[2 * vector * pairs + row // 2], squares[(2 * vector + 1) * pairs + row // 2]
-            sums[row * vectors + vector] = load(product.bias + vector * VECTOR_BYTES) + (
+            sums[row * vectors + vector] = load(args.bias + vector * VECTOR_BYTES) + (
                 high_halves(left, right) if row % 2 else low_halves(left, right)
             )

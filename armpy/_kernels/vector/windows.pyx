@@ -217,17 +217,17 @@ cdef inline void blend_to_bytes(
 ) noexcept nogil:
     """It reads up to four vectors too far."""
     cdef Encoder encoder = byte_encoder(affine.element)
-    cdef vf32 steps[4]
+    cdef vf32 scaled[4]
     cdef vf32 scale = splat(affine.scale), offset = splat(affine.offset)
     cdef int part
     while count > 0:
         for part in range(4):
-            steps[part] = (
+            scaled[part] = (
                 load_f32(lower + part * LANES, LANES) * splat(1 - weight)
                 + load_f32(upper + part * LANES, LANES) * splat(weight)
             )
-            steps[part] = minimum(splat(32767), steps[part] * scale + offset)
-        store_bytes(target, in_order(encode(&encoder, steps)), count)
+            scaled[part] = minimum(splat(32767), scaled[part] * scale + offset)
+        store_bytes(target, in_order(encode(&encoder, scaled)), count)
         target, count = target + VECTOR_BYTES, count - VECTOR_BYTES
         lower, upper = lower + VECTOR_BYTES, upper + VECTOR_BYTES
 

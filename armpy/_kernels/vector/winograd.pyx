@@ -1,7 +1,7 @@
 """Winograd's F(2, 3) and F(4, 3), in floats or in exact integers, and F(3, 4) in floats.
 
 A *patch* is the square of outputs that are computed together; the layout counts patches as its pixels. For a block of
-them: transform each input window, do one matrix product for each of the 16 or 36 positions, and transform back.
+them: transform each input window, do one GEMM for each of the 16 or 36 positions, and transform back.
 The filter transform has whole coefficients, and the fractions are left to the output transform. In integers that is
 scaled to whole numbers too, wraps at 32 bits, and is divided exactly at the end.
 
@@ -10,7 +10,7 @@ The transforms mix all of a window into each output, so a float patch whose wind
 
 include "simd.pxi"
 include "winograd.signatures.pxi"
-include "product.pxi"
+include "gemm.pxi"
 include "finish.pxi"
 include "blocks.pxi"
 include "folds.pxi"
@@ -41,17 +41,17 @@ cdef inline int span_of(int size) noexcept nogil:
     return 4 if size == 2 else 6
 
 
-cdef inline void transform_line(int size, input_vector* d, int step) noexcept nogil:
+cdef inline void transform_line(int size, input_vector* d, int stride) noexcept nogil:
     cdef input_vector a, b, c, e
     if size == 2:
-        d[0], d[step], d[2 * step], d[3 * step] = (
-            d[0] - d[2 * step], d[step] + d[2 * step], d[2 * step] - d[step], d[step] - d[3 * step]
+        d[0], d[stride], d[2 * stride], d[3 * stride] = (
+            d[0] - d[2 * stride], d[stride] + d[2 * stride], d[2 * stride] - d[stride], d[stride] - d[3 * stride]
         )
         return
-    a, b = d[4 * step] - 4 * d[2 * step], d[3 * step] - 4 * d[step]
-    c, e = d[4 * step] - d[2 * step], d[3 * step] - d[step]
-    d[0], d[5 * step] = c + 4 * (d[0] - d[2 * step]), d[5 * step] - d[3 * step] - 4 * e
-    d[step], d[2 * step], d[3 * step], d[4 * step] = a + b, a - b, c + 2 * e, c - 2 * e
+    a, b = d[4 * stride] - 4 * d[2 * stride], d[3 * stride] - 4 * d[stride]
+    c, e = d[4 * stride] - d[2 * stride], d[3 * stride] - d[stride]
+    d[0], d[5 * stride] = c + 4 * (d[0] - d[2 * stride]), d[5 * stride] - d[3 * stride] - 4 * e
+    d[stride], d[2 * stride], d[3 * stride], d[4 * stride] = a + b, a - b, c + 2 * e, c - 2 * e
 
 
 cdef inline vf32 transform_window(
@@ -250,20 +250,20 @@ cdef void multiply_positions(
     cdef vi32 zeros[4]
     cdef const Panel* panel
     cdef Py_ssize_t position, index
-    cdef Product product
+    cdef GemmArgs args
     memset(zeros, 0, sizeof(zeros))
-    product.result, product.pixels, product.rows = REAL, <const int32_t*>operands[PATCH_ROWS], patches
-    product.bias, product.residual, product.clamps = <const char*>zeros, NULL, False
-    product.pitch, product.target = winograd.product_bytes, scratch + winograd.products_offset
+    args.result, args.pixels, args.rows = REAL, <const int32_t*>operands[PATCH_ROWS], patches
+    args.bias, args.residual, args.clamps = <const char*>zeros, NULL, False
+    args.pitch, args.target = winograd.product_bytes, scratch + winograd.products_offset
     for position in range(positions):
-        product.source = scratch + winograd.layout.staged_bytes + position * winograd.position_bytes
+        args.source = scratch + winograd.layout.staged_bytes + position * winograd.position_bytes
         for index in range(first, last):
             panel = <const Panel*>operands[PANELS] + position * winograd.panel_count + index
-            product.offsets, product.steps = <const int32_t*>operands[OFFSETS] + panel.offsets, panel.steps
-            product.weights = operands[WEIGHTS] + panel.weights
-            product.columns = divide_up(panel.columns, LANES) * LANES
-            (<multiply_function>winograd.multiply)(&product)
-            product.target += 4 * product.columns
+            args.offsets, args.depth = <const int32_t*>operands[OFFSETS] + panel.offsets, panel.depth
+            args.weights = operands[WEIGHTS] + panel.weights
+            args.columns = divide_up(panel.columns, LANES) * LANES
+            (<multiply_function>winograd.multiply)(&args)
+            args.target += 4 * args.columns
 
 
 cdef inline void convolve_block(

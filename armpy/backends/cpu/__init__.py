@@ -68,7 +68,7 @@ class CpuBackend(CompilingBackend[Table]):
         return CpuWorkload(compiled, inputs, outputs)
 
     def compile(self, graph: Graph) -> Table:
-        fused = fuse(graph, np.int8 if self._variant.signed_quad_inputs else np.uint8)
+        fused = fuse(graph, np.int8 if self._variant.signed_dot_i8 else np.uint8)
         builder = Builder(graph, self._variant, self._allocator, rectified_values(fused.layers))
         for each in in_loops(fused, self._variant.l2_bytes):
             if not isinstance(each, Looped):

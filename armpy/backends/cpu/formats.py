@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from armpy._kernels.signatures.codes import Arithmetic, Element
+from armpy._kernels.signatures.codes import TRAITS, Arithmetic, Element
 from armpy._kernels.signatures.common import Affine, Encoding, Walk
 from armpy.backends.compiler.strided import broadcast_strides, merge_axes
 from armpy.backends.cpu.lowering import need
@@ -24,19 +24,9 @@ def element(value: Value) -> Element:
     return _ELEMENTS[value.dtype.char]
 
 
-_ARITHMETIC_NAMES = {
-    Arithmetic.FMA_F32: "float32",
-    Arithmetic.DOT_I16: "int16",
-    Arithmetic.DOT_I8: "int8",
-    Arithmetic.FMA_F16_WEIGHTS: "float32 by float16",
-    Arithmetic.DOT_I16_I8_WEIGHTS: "int16 by int8",
-    Arithmetic.DOT_MIXED: "int8 and int16",
-}
-
-
 def labelled(kernel: str, arithmetic: Arithmetic) -> str:
     """A step's name in a profile."""
-    return f"{kernel} {_ARITHMETIC_NAMES[arithmetic]}"
+    return f"{kernel} {TRAITS[arithmetic].label}"
 
 
 def affine(target: Value, scale: float = 1.0, offset: float = 0.0) -> Affine:

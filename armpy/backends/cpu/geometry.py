@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from armpy._kernels.signatures.codes import Arithmetic, Staging
+from armpy._kernels.signatures.codes import TRAITS, Arithmetic, Staging
 from armpy._kernels.signatures.common import Rows
-from armpy._kernels.signatures.products import Form
+from armpy._kernels.signatures.gemm import Form
 from armpy._kernels.sizes import holds
 from armpy.backends.cpu.machine import Variant
 from armpy.layers.window import Window
@@ -115,17 +115,17 @@ def aligned_rows(target: Value, source: Value, sources: int) -> Rows | None:
 PLAIN_FLOATS = Form(staging=Staging.AS_IT_IS, itemsize=4, padding=0)
 
 
-def form_of(source: Value, arithmetic: int, variant: Variant) -> tuple[Form, int]:
+def form_of(source: Value, arithmetic: Arithmetic, variant: Variant) -> tuple[Form, int]:
     """The input as the tiles read it, and what then stands for a real zero."""
     if source.dtype == np.float32:
         return PLAIN_FLOATS, 0
     signed = source.dtype == np.int8
     if source.dtype == np.int16:
         staging, itemsize, zero = Staging.AS_IT_IS, 2, 0
-    elif arithmetic not in (Arithmetic.DOT_I8, Arithmetic.DOT_MIXED):
+    elif TRAITS[arithmetic].inputs_per_lane == 2:
         staging = Staging.FLIPPED_AND_WIDENED if signed else Staging.WIDENED
         itemsize, zero = 2, source.zero_point + 128 * signed
-    elif signed == variant.signed_quad_inputs:
+    elif signed == variant.signed_dot_i8:
         staging, itemsize, zero = Staging.AS_IT_IS, 1, source.zero_point
     else:
         staging, itemsize, zero = Staging.FLIPPED, 1, source.zero_point + (128 if signed else -128)

@@ -13,9 +13,6 @@ from typing import Any
 from armpy._kernels import engine, host
 from armpy.errors import InvalidArgumentException
 
-# From the most to the least capable. "wide" is a test build, and is used only when it is named.
-_INSTRUCTION_SETS = ("avx512vnni", "avxvnni", "avx512", "avx2", "i8mm", "dotprod", "neon", "portable", "wide")
-_RUN_ANYWHERE = ("portable", "wide")
 _USUAL_L2_BYTES = 512 << 10
 
 
@@ -28,11 +25,11 @@ class Variant:
         self.lanes: int = shape["lanes"]
         self.vector_bytes = 4 * self.lanes
         self.registers: int = shape["registers"]
-        self.has_quads: bool = shape["has_quads"]
-        self.exact_quads: bool = shape["exact_quads"]
-        self.signed_quad_inputs: bool = shape["signed_quad_inputs"]
-        self.quad_step: int = shape["quad_step"]
-        self.l2_bytes: int = host.level2_cache_bytes() or _USUAL_L2_BYTES
+        self.has_dot_i8: bool = shape["has_dot_i8"]
+        self.exact_dot_i8: bool = shape["exact_dot_i8"]
+        self.signed_dot_i8: bool = shape["signed_dot_i8"]
+        self.dot_i8_length: int = shape["dot_i8_length"]
+        self.l2_bytes: int = host.l2_cache_bytes() or _USUAL_L2_BYTES
 
     def __getattr__(self, module: str) -> Any:
         """A module of armpy/_kernels/vector, imported when it is first needed."""
@@ -45,7 +42,7 @@ class Variant:
 @functools.cache
 def runnable_instruction_sets() -> list[str]:
     """The variants that were built and that this CPU runs, the best first."""
-    runnable = [name for name in _INSTRUCTION_SETS if name in _RUN_ANYWHERE or host.runs(name)]
+    runnable = filter(host.runs, host.instruction_sets())
     return [name for name in runnable if importlib.util.find_spec(f"armpy._kernels.tiles_{name}")]
 
 

@@ -22,7 +22,7 @@ def launch_event(table: Table, numbers: Sequence[int], bytes_moved: int, seconds
 
 
 @functools.cache
-def peak_rate(variant: Variant, arithmetic: int) -> float:
+def peak_rate(variant: Variant, arithmetic: Arithmetic) -> float:
     """Multiply-adds a second on one core, measured on a tile whose operands stay in the caches."""
     arithmetic = Arithmetic.DOT_I8 if arithmetic == Arithmetic.DOT_MIXED else arithmetic
     return float(max(variant.tiles.measure_rate(arithmetic) for _ in range(20)))

@@ -1,7 +1,7 @@
-/* Included first in the `wide` build, this selects the AVX-512 VNNI branches, with SIMDe's C for the instructions.
+/* Included first in the `emulated512` build, this selects the AVX-512 VNNI branches, with SIMDe's C for the instructions.
  * It tests their logic on a CPU that has only AVX2. The flags must enable AVX2, FMA and F16C. */
 #pragma once
-#if defined(SIMD_EMULATE_WIDE)
+#if defined(SIMD_EMULATE_512)
 
 #define _GNU_SOURCE 1 /* as Python.h would have */
 #define SIMDE_ENABLE_NATIVE_ALIASES
@@ -11,7 +11,7 @@
 #include <simde/x86/avx512.h>
 
 #undef SIMD_PORTABLE
-#undef SIMD_EMULATE_WIDE
+#undef SIMD_EMULATE_512
 #define SIMD_INSTRUCTIONS_IN_C 1
 #define __AVX512BW__ 1
 #define __AVX512VNNI__ 1

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from armpy._kernels.signatures.codes import Arithmetic, Result
-from armpy._kernels.signatures.products import Gemm
+from armpy._kernels.signatures.gemm import Gemm
 from armpy._kernels.signatures.reductions import RowQuantization
 from armpy._kernels.sizes import example, is_fixed, minimum
 from armpy.backends.compiler.places import Buffer, Place
@@ -171,7 +171,7 @@ class _Direct:
         if self.result == Result.REAL and not self.layer.is_quantized:
             return self.few_rows and weights.stored.dtype == np.float16
         return self.few_rows and (
-            self.layer.input.dtype == np.int16 or not variant.exact_quads or weights.dtype != np.int8
+            self.layer.input.dtype == np.int16 or not variant.exact_dot_i8 or weights.dtype != np.int8
         )
 
     def emit(self) -> None:
@@ -181,7 +181,7 @@ class _Direct:
         arithmetic, packed = builder.shared(layer.weights.stored, (key, types), self._pack)
         source, encodings = layer.input, None
         if self.result == Result.DEQUANTIZED:
-            source, encodings = quantized_rows(builder, source, geometry.channels, variant.signed_quad_inputs)
+            source, encodings = quantized_rows(builder, source, geometry.channels, variant.signed_dot_i8)
         form, zero = form_of(source, arithmetic, variant)
         terms = None
         if layer.is_quantized:
@@ -199,7 +199,7 @@ class _Direct:
             source=source,
             weights=packed.weights,
             panels=packed.table,
-            steps=packed.steps,
+            word_indices=packed.word_indices,
             row_encodings=encodings,
             column_terms=terms,
             form=form,
@@ -211,7 +211,7 @@ class _Direct:
             result=self.result,
             groups=self.groups,
             word_length=panels.word_length(arithmetic, variant),
-            step_count=len(packed.steps),
+            word_count=len(packed.word_indices),
             target_pitch=self.channels * layer.output.dtype.itemsize,
         )
         if arithmetic == Arithmetic.DOT_MIXED:

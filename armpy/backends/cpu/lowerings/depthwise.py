@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from armpy._kernels.signatures.codes import Arithmetic
-from armpy._kernels.signatures.products import Depthwise
+from armpy._kernels.signatures.codes import TRAITS, Arithmetic
+from armpy._kernels.signatures.gemm import Depthwise
 from armpy._kernels.sizes import example, holds, maximum
 from armpy.backends.compiler.strided import View, dense_strides, merged_copy
 from armpy.backends.compiler.weights import centered_filters, real_bias, real_filters
@@ -28,9 +28,8 @@ from armpy.network.graph import AnyLayer
 from armpy.value import Array, Shape, Value, divide_up, is_bytes, is_float32, round_up
 
 _BUNDLE_VECTORS = 8
-_SCALED_SUM_LIMIT = 1 << 23  # signed bytes in pairs count 256 times
+_SCALED_SUM_LIMIT = 1 << 23  # signed bytes as int16 count 256 times
 _MOST_INTEGER_TAPS = _SCALED_SUM_LIMIT // (128 * 255)
-_ROWS_PER_LANE = {Arithmetic.FMA_F32: 1, Arithmetic.DOT_I16: 2, Arithmetic.DOT_I8: 4}
 
 
 def _has_a_group_for_each_channel(layer: Convolution2d) -> bool:
@@ -68,8 +67,8 @@ def _variant_for(channels: int, variant: Variant) -> Variant:
 def _pack(builder: Builder, filters: Array, arithmetic: Arithmetic, lanes: int) -> Array:
     """From [channel][row][tap] to [vector][group of rows][tap][lane][row of the group]."""
     channels, rows, taps = filters.shape
-    together = _ROWS_PER_LANE[arithmetic]
-    whole = np.zeros((max(channels, lanes), round_up(rows, together), taps), ("f4", "i2", "i1")[arithmetic])
+    together = TRAITS[arithmetic].inputs_per_lane
+    whole = np.zeros((max(channels, lanes), round_up(rows, together), taps), TRAITS[arithmetic].weight_type)
     whole[:channels, :rows] = filters
     if len(whole) % lanes:
         whole = np.concatenate([whole[: len(whole) // lanes * lanes], whole[-lanes:]])
@@ -172,11 +171,11 @@ def _convolve(
     unscales = False
     if layer.is_quantized:
         filters = centered_filters(layer)
-        quads = variant.exact_quads and not sweeps and filters.min() >= -128 and filters.max() <= 127
-        arithmetic = Arithmetic.DOT_I8 if quads else Arithmetic.DOT_I16
-        zero = layer.input.zero_point + 128 * quads * (signed - variant.signed_quad_inputs)
+        uses_dot_i8 = variant.exact_dot_i8 and not sweeps and filters.min() >= -128 and filters.max() <= 127
+        arithmetic = Arithmetic.DOT_I8 if uses_dot_i8 else Arithmetic.DOT_I16
+        zero = layer.input.zero_point + 128 * uses_dot_i8 * (signed - variant.signed_dot_i8)
         bias, scales = weighted.integer_bias(builder, layer, zero), layer.multipliers
-        if signed and not quads:
+        if signed and not uses_dot_i8:
             unscales = np.abs(bias).max() + 128 * 255 * layer.depth >= _SCALED_SUM_LIMIT
             bias, scales = (bias, scales) if unscales else (bias * 256, scales / 256)
     else:

@@ -6,7 +6,7 @@ import functools
 
 import numpy as np
 
-from armpy._kernels.signatures.products import Int4Gemm
+from armpy._kernels.signatures.gemm import Int4Gemm
 from armpy.backends.compiler.weights import real_bias
 from armpy.backends.cpu.builder import Builder
 from armpy.backends.cpu.epilogue import Epilogue

@@ -10,7 +10,7 @@ import numpy as np
 
 from armpy._kernels.signatures.codes import Arithmetic, Result
 from armpy._kernels.signatures.common import Finish, Walk
-from armpy._kernels.signatures.products import BatchGemm, ThinGemm
+from armpy._kernels.signatures.gemm import BatchGemm, ThinGemm
 from armpy._kernels.sizes import holds, is_fixed
 from armpy.backends.compiler.decompositions import in_float32
 from armpy.backends.compiler.matrices import as_fully_connected, matmul_parts, matrix_views
@@ -125,7 +125,7 @@ def emit_batch_gemm(builder: Builder, matmul: BatchMatMul, transposes: list[Any]
         arithmetic=arithmetic,
         result=Result.REAL,
         word_length=1,
-        step_count=depth,
+        word_count=depth,
         target_pitch=target.strides[-2],
         batch=_batch_walk(batch, x.strides, target.strides, packed_strides),
         panel_width=width,

@@ -140,7 +140,7 @@ class _Loop:
     def _multiply_rows(self, matrices: Sequence[Value], bias: Value, sums: Value) -> None:
         """Few rows are bound by memory, so dynamic-range weights stay bytes, as the recurrent ones do."""
         packed = self._matrix(matrices)
-        kernel = kernels.RowProduct(
+        kernel = kernels.Gemv(
             target=sums,
             source=self.layer.input,
             bias=bias or np.zeros(sums.shape[1], np.float32),
@@ -167,19 +167,19 @@ class _Loop:
             heaviest = int(np.abs(stacked.stored, dtype=np.int16).sum(1).max())
             scales, reach = stacked.quantization.scales, min((1 << 31) // (heaviest + 1) - 1, 32766)
         matrix = kernels.Matrix(arithmetic=arithmetic, panels=len(table), depth=depth, columns=columns, reach=reach)
-        return _Packed(matrix, packed.weights, table, 4 * packed.steps, scales)
+        return _Packed(matrix, packed.weights, table, 4 * packed.word_indices, scales)
 
     def _matrix(self, matrices: Sequence[Value]) -> _Packed:
         return self._shared(matrices, "row", lambda: self._pack(matrices)) if matrices[0] else _Packed()
 
     def _order(self) -> kernels.Order:
         layer = self.layer
-        step_rows, batch_rows = (layer.batch, 1) if layer.time_major else (1, layer.steps)
+        time_rows, batch_rows = (layer.batch, 1) if layer.time_major else (1, layer.steps)
         return kernels.Order(
             batch=layer.batch,
-            steps=layer.steps,
-            first_row=(layer.steps - 1) * step_rows * layer.backwards,
-            step_rows=-step_rows if layer.backwards else step_rows,
+            time_steps=layer.steps,
+            first_row=(layer.steps - 1) * time_rows * layer.backwards,
+            time_rows=-time_rows if layer.backwards else time_rows,
             batch_rows=batch_rows,
             gates=len(self.gates),
             units=self.units,

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from armpy._kernels.signatures.codes import Arithmetic, Staging
-from armpy._kernels.signatures.products import Form, SparseGemm
+from armpy._kernels.signatures.gemm import Form, SparseGemm
 from armpy._kernels.sizes import select
 from armpy.backends.compiler.weights import real_filters
 from armpy.backends.cpu import panels
@@ -39,7 +39,7 @@ def sparse_percent(builder: Builder, layer: Any, geometry: Geometry) -> int:
         return select(geometry.pixels >= _FEWEST_PIXELS, percent, 100)
     # Four bytes are seldom all zero, so those gain only in the deep layers, where padding is a large part too.
     source, weights = layer.input, layer.weights
-    exact = builder.variant.exact_quads and weights.dtype == np.int8 and not weights.quantization.zero_points.any()
+    exact = builder.variant.exact_dot_i8 and weights.dtype == np.int8 and not weights.quantization.zero_points.any()
     if not (exact and source.dtype == np.uint8 and source.zero_point == 0 and geometry.channels % 4 == 0):
         return 100
     if geometry.is_pointwise or geometry.channels < _DEEP_CHANNELS:
@@ -62,8 +62,8 @@ def _arithmetic(layer: Any) -> Arithmetic:
 def _pack(builder: Builder, layer: Any, widths: tuple[int, ...]) -> tuple[Array, Array]:
     filters = (layer.filters if layer.is_quantized else real_filters(layer)).reshape(layer.output_channels, 1, -1)
     (words,), table = panels.as_words(filters, _arithmetic(layer), builder.variant), panels.panel_table(widths)
-    every_step = np.ones((len(table), words.shape[1]), np.uint8)
-    return table, panels.lay_out(words, every_step, table, _LINE_COLUMNS, builder.allocator)
+    every_word = np.ones((len(table), words.shape[1]), np.uint8)
+    return table, panels.lay_out(words, every_word, table, _LINE_COLUMNS, builder.allocator)
 
 
 def emit_sparse(builder: Builder, epilogue: Epilogue, geometry: Geometry) -> None:

@@ -1,4 +1,4 @@
-"""8-bit 3x3 and 5x5 depthwise convolutions, on CPUs with exact byte products."""
+"""8-bit 3x3 and 5x5 depthwise convolutions, on CPUs with exact int8 dot products."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from armpy._kernels.signatures.codes import Arithmetic
-from armpy._kernels.signatures.products import DepthwiseStrips
+from armpy._kernels.signatures.gemm import DepthwiseStrips
 from armpy._kernels.sizes import example, is_fixed, minimum
 from armpy.backends.compiler.weights import centered_filters
 from armpy.backends.cpu.builder import Builder
@@ -28,7 +28,7 @@ _WIDEST = 5
 
 def fits_strips(layer: Any, geometry: Geometry, variant: Variant) -> bool:
     window, channels = geometry.window, layer.output_channels
-    if not (layer.is_quantized and variant.exact_quads and window.size in ((3, 3), (5, 5))):
+    if not (layer.is_quantized and variant.exact_dot_i8 and window.size in ((3, 3), (5, 5))):
         return False
     if window.stride[0] > 2 or window.stride[0] > 1 < window.dilation[0]:
         return False
@@ -84,20 +84,20 @@ def _pack(builder: Builder, layer: Any, zero: int, bundle: int) -> tuple[Array, 
         part[..., :size] = weights.transpose(1, 0, 2)
         if size == _WIDEST:
             part[3, :, 4:] = weights[:, 3::-1, 4]
-    quads = taps.view(np.int32).transpose(0, 1, 3, 2)
-    words = np.empty((2 + quads.size // channels, channels), np.int32)
+    tap_words = taps.view(np.int32).transpose(0, 1, 3, 2)
+    words = np.empty((2 + tap_words.size // channels, channels), np.int32)
     words[0], words[1].view(np.float32)[:] = weighted.integer_bias(builder, layer, zero), layer.multipliers
-    words[2:] = quads.reshape(-1, channels)
+    words[2:] = tap_words.reshape(-1, channels)
     by_phase = words.take(_lane_channels(channels, bundle, builder.variant.lanes), 1).transpose(1, 0, 2)
     packed = builder.allocator.take(by_phase.nbytes)[: by_phase.nbytes].view(np.int32).reshape(by_phase.shape)
     packed[...] = by_phase
-    return packed, np.asarray(packed[:, 2 + quads[0].size // channels :].any((1, 2)))
+    return packed, np.asarray(packed[:, 2 + tap_words[0].size // channels :].any((1, 2)))
 
 
 def emit_strips(builder: Builder, epilogue: Epilogue, source: Value, geometry: Geometry) -> None:
     layer, window, variant = epilogue.core, geometry.window, builder.variant
     channels, size, signed = layer.output_channels, window.size[0], source.dtype == np.int8
-    shift = 128 * (signed - variant.signed_quad_inputs)
+    shift = 128 * (signed - variant.signed_dot_i8)
     bundle, zero = _bundle_for(geometry, channels, variant), source.zero_point + shift
     key = "strips", layer.weights.quantization, id(layer.bias.stored), zero, bundle, source.scale, layer.output.scale
     (packed, second_rounds), _ = builder.shared(

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from armpy._kernels.signatures.elementwise import ByteType, ExactAddition
-from armpy._kernels.signatures.products import Int16Depthwise, Rescaling
+from armpy._kernels.signatures.gemm import Int16Depthwise, Rescaling
 from armpy._kernels.sizes import is_fixed
 from armpy.backends.compiler.matrices import matrix_views
 from armpy.backends.compiler.strided import StridedCopy, View

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from armpy._kernels import packing
-from armpy._kernels.signatures.products import PlainFilters
+from armpy._kernels.signatures.gemm import PlainFilters
 from armpy._kernels.sizes import maximum
 from armpy.backends.compiler.weights import LONGEST_EXACT_SUM, centered_filters, real_bias, real_filters
 from armpy.backends.cpu.builder import Builder

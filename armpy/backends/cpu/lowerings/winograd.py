@@ -10,7 +10,7 @@ import numpy as np
 
 from armpy._kernels import packing
 from armpy._kernels.signatures.codes import Arithmetic
-from armpy._kernels.signatures.products import Winograd, Winograd1d
+from armpy._kernels.signatures.gemm import Winograd, Winograd1d
 from armpy._kernels.sizes import maximum
 from armpy.backends.compiler.memory import temporary
 from armpy.backends.compiler.weights import centered_filters, real_filters
@@ -61,33 +61,33 @@ def estimates(epilogue: Epilogue, geometry: Geometry, variant: Variant) -> tuple
     layer, window = epilogue.core, geometry.window
     if not (sizes := _patch_sizes(geometry)):
         return 0, {}
-    if layer.is_quantized and (window.size != (3, 3) or (variant.exact_quads and variant.signed_quad_inputs)):
+    if layer.is_quantized and (window.size != (3, 3) or (variant.exact_dot_i8 and variant.signed_dot_i8)):
         return 0, {}  # on Arm a dot product of int16 costs four of int8
     inputs, outputs = geometry.channels, divide_up(layer.output_channels, variant.lanes)
-    steps = divide_up(inputs, 2) if layer.is_quantized else inputs
-    direct_steps = divide_up(inputs, 4) if layer.is_quantized and variant.exact_quads else steps
-    step_time = 64 if layer.is_quantized and not variant.exact_quads else 50
+    words = divide_up(inputs, 2) if layer.is_quantized else inputs
+    direct_depth = divide_up(inputs, 4) if layer.is_quantized and variant.exact_dot_i8 else words
+    word_time = 64 if layer.is_quantized and not variant.exact_dot_i8 else 50
 
     def estimate(rows: int, positions: int, depth: int, overhead: int) -> int:
         weight_bytes = positions * depth * outputs * variant.vector_bytes
         streaming = geometry.images * (weight_bytes * _STREAMING_A_BYTE * (weight_bytes > variant.l2_bytes))
-        return maximum(rows * (positions * outputs * (depth + 4) * step_time), streaming) + rows * positions * overhead
+        return maximum(rows * (positions * outputs * (depth + 4) * word_time), streaming) + rows * positions * overhead
 
     costs = {}
     if not layer.is_quantized and clamp_magnifies_rounding(epilogue):
         sizes = tuple(size for size in sizes if size <= 2)
     for size in sizes:
         if window.size[0] == 1:
-            positions, depth, phases = _span(size), steps * _tap_groups(geometry, size), window.dilation[1]
+            positions, depth, phases = _span(size), words * _tap_groups(geometry, size), window.dilation[1]
             patches = geometry.images * geometry.rows * divide_up(geometry.columns, size * phases) * phases
         else:
-            positions, depth = _span(size) ** 2, steps
+            positions, depth = _span(size) ** 2, words
             patches = geometry.images * divide_up(geometry.rows, size) * divide_up(geometry.columns, size)
         overhead = _TRANSFORMING * (divide_up(depth, variant.lanes) + outputs) + 100
         if _USUAL_PATCHES * positions * outputs * variant.vector_bytes > variant.l2_bytes:
             overhead *= 3  # a block's products leave L2
         costs[size] = estimate(patches, positions, depth, overhead) * 11 // 10
-    return estimate(geometry.pixels, 1, math.prod(window.size) * direct_steps, 0), costs
+    return estimate(geometry.pixels, 1, math.prod(window.size) * direct_depth, 0), costs
 
 
 def clamp_magnifies_rounding(epilogue: Epilogue) -> bool:
@@ -143,13 +143,13 @@ def _transformed_1d(builder: Builder, geometry: Geometry, layer: Any, size: int)
 
 
 def _pack(builder: Builder, transformed: Array, arithmetic: Arithmetic) -> panels.Panels:
-    """The panels lie position by position, and so does their table. The steps are offsets."""
+    """The panels lie position by position, and so does their table. The word indices are byte offsets."""
     variant, (positions, outputs, inputs) = builder.variant, transformed.shape
     words = panels.as_words(transformed.reshape(-1, 1, inputs), arithmetic, variant)
     table = panels.panel_table(panels.panel_widths(outputs, variant) * positions)
     packed = panels.pack(words, table, 1, variant, builder.allocator)
     packed.table[:, panels.COLUMN] %= outputs
-    return packed._replace(steps=4 * packed.steps)
+    return packed._replace(word_indices=4 * packed.word_indices)
 
 
 def emit_winograd(builder: Builder, epilogue: Epilogue, geometry: Geometry, size: int) -> None:
@@ -173,7 +173,7 @@ def emit_winograd(builder: Builder, epilogue: Epilogue, geometry: Geometry, size
         source=layer.input,
         weights=packed.weights,
         panels=packed.table,
-        offsets=packed.steps,
+        offsets=packed.word_indices,
         plain_filters=None if layer.is_quantized else weighted.plain_filters(builder, layer),
         form=form,
         outputs=channels,

@@ -3,26 +3,26 @@
 
 #include "bytes.h"
 
-#if (defined(X86) && (defined(__AVX512VNNI__) || defined(__AVXVNNI__))) || defined(SIMD_EMULATE_WIDE)
-#define EXACT_QUADS 1
+#if (defined(X86) && (defined(__AVX512VNNI__) || defined(__AVXVNNI__))) || defined(SIMD_EMULATE_512)
+#define EXACT_DOT_I8 1
 #elif SIMD_NEON && defined(__ARM_FEATURE_DOTPROD)
-#define EXACT_QUADS 1
+#define EXACT_DOT_I8 1
 #else
-#define EXACT_QUADS 0
+#define EXACT_DOT_I8 0
 #endif
 
 /* Without VNNI, x86 saturates each pair of byte products at 16 bits: the caller must rule that out. */
-#if defined(X86) || EXACT_QUADS
-#define HAS_QUADS 1
+#if defined(X86) || EXACT_DOT_I8
+#define HAS_DOT_I8 1
 #else
-#define HAS_QUADS 0
+#define HAS_DOT_I8 0
 #endif
 
-/* Whether the `inputs` of `dot_quads` are signed bytes. Its `weights` always are. */
+/* Whether the `inputs` of `dot_i8` are signed bytes. Its `weights` always are. */
 #if SIMD_NEON
-#define SIGNED_QUAD_INPUTS 1
+#define SIGNED_DOT_I8 1
 #else
-#define SIGNED_QUAD_INPUTS 0
+#define SIGNED_DOT_I8 0
 #endif
 
 #if SIMD_NEON && defined(__ARM_FEATURE_MATMUL_INT8)
@@ -48,16 +48,16 @@ SIMD_INLINE vi8 neon_first_bytes(const void *p, ptrdiff_t count) {
 }
 
 /* The lanes' first halves, then their second halves. That takes one register, and a tile does it once an operand. */
-SIMD_INLINE vi16 neon_halves_apart(vi32 pairs) {
-    return (vi16)vqtbl1q_s8((vi8)pairs, (uint8x16_t){0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15});
+SIMD_INLINE vi16 neon_halves_apart(vi32 words) {
+    return (vi16)vqtbl1q_s8((vi8)words, (uint8x16_t){0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15});
 }
 #endif
 
 /* sums + the products of two signed 16-bit pairs, in each lane. */
-SIMD_INLINE vi32 dot_pairs(vi32 sums, vi32 inputs, vi32 weights) {
-#if SIMD_AVX512 && EXACT_QUADS
+SIMD_INLINE vi32 dot_i16(vi32 sums, vi32 inputs, vi32 weights) {
+#if SIMD_AVX512 && EXACT_DOT_I8
     return (vi32)_mm512_dpwssd_epi32((x86_int)sums, (x86_int)inputs, (x86_int)weights);
-#elif SIMD_AVX2 && EXACT_QUADS
+#elif SIMD_AVX2 && EXACT_DOT_I8
     return (vi32)_mm256_dpwssd_avx_epi32((x86_int)sums, (x86_int)inputs, (x86_int)weights);
 #elif defined(X86)
     return sums + (vi32)X86(madd_epi16)((x86_int)inputs, (x86_int)weights);
@@ -72,14 +72,14 @@ SIMD_INLINE vi32 dot_pairs(vi32 sums, vi32 inputs, vi32 weights) {
 }
 
 /* sums + the products of four bytes, in each lane. */
-SIMD_INLINE vi32 dot_quads(vi32 sums, vi32 inputs, vi32 weights) {
-#if SIMD_AVX512 && EXACT_QUADS
+SIMD_INLINE vi32 dot_i8(vi32 sums, vi32 inputs, vi32 weights) {
+#if SIMD_AVX512 && EXACT_DOT_I8
     return (vi32)_mm512_dpbusd_epi32((x86_int)sums, (x86_int)inputs, (x86_int)weights);
-#elif SIMD_AVX2 && EXACT_QUADS
+#elif SIMD_AVX2 && EXACT_DOT_I8
     return (vi32)_mm256_dpbusd_avx_epi32((x86_int)sums, (x86_int)inputs, (x86_int)weights);
 #elif defined(X86)
-    return dot_pairs(sums, (vi32)X86(maddubs_epi16)((x86_int)inputs, (x86_int)weights), (vi32)splat_i16(1));
-#elif SIMD_NEON && EXACT_QUADS
+    return dot_i16(sums, (vi32)X86(maddubs_epi16)((x86_int)inputs, (x86_int)weights), (vi32)splat_i16(1));
+#elif SIMD_NEON && EXACT_DOT_I8
     return vdotq_s32(sums, (vi8)inputs, (vi8)weights);
 #else
     EACH(i, 4) sums += byte_of_lanes(inputs, i) * (weights << (24 - 8 * i) >> 24);
@@ -88,21 +88,21 @@ SIMD_INLINE vi32 dot_quads(vi32 sums, vi32 inputs, vi32 weights) {
 }
 
 /* The same two, with the 32 bits at `p` as the inputs of every lane. NEON does that with no broadcast. */
-SIMD_INLINE vi32 dot_pair_at(vi32 sums, const void *p, vi32 weights) {
+SIMD_INLINE vi32 dot_i16_at(vi32 sums, const void *p, vi32 weights) {
 #if SIMD_NEON
     const uint8x16_t four_of_each = {0, 1, 0, 1, 0, 1, 0, 1, 2, 3, 2, 3, 2, 3, 2, 3};
     vi16 x = (vi16)vqtbl1q_s8(neon_first_bytes(p, LANES), four_of_each), w = neon_halves_apart(weights);
     return vmlal_high_s16(vmlal_s16(sums, vget_low_s16(x), vget_low_s16(w)), x, w);
 #else
-    return dot_pairs(sums, splat_word(p), weights);
+    return dot_i16(sums, splat_word(p), weights);
 #endif
 }
 
-SIMD_INLINE vi32 dot_quad_at(vi32 sums, const void *p, vi32 weights) {
-#if SIMD_NEON && EXACT_QUADS
+SIMD_INLINE vi32 dot_i8_at(vi32 sums, const void *p, vi32 weights) {
+#if SIMD_NEON && EXACT_DOT_I8
     return vdotq_laneq_s32(sums, (vi8)weights, neon_first_bytes(p, LANES), 0);
 #else
-    return dot_quads(sums, splat_word(p), weights);
+    return dot_i8(sums, splat_word(p), weights);
 #endif
 }
 
@@ -134,9 +134,9 @@ SIMD_INLINE x86_int x86_repeat_bytes(const void *p, ptrdiff_t count) {
 }
 #endif
 
-/* The `layout` for `load_pairs`: bytes go to the low half of their 16 bits, or with `high` to the upper half,
+/* The `layout` for `load_rows_i16`: bytes go to the low half of their 16 bits, or with `high` to the upper half,
  * where a signed byte keeps its sign and counts 256 times. */
-SIMD_INLINE vi32 pair_layout(int high) {
+SIMD_INLINE vi32 layout_i16(int high) {
 #if SIMD_AVX512
     return high ? lane_numbers() << 8 | (int32_t)0x80800080 : lane_numbers() | (int32_t)0x80808000;
 #elif SIMD_AVX2 || SIMD_NEON
@@ -148,7 +148,7 @@ SIMD_INLINE vi32 pair_layout(int high) {
 }
 
 /* Lane i holds a[i] and b[i] as a 16-bit pair. With `rows` of 1, b is not read and its half is arbitrary. */
-SIMD_INLINE vi32 load_pairs(const void *a, const void *b, int rows, vi32 layout, ptrdiff_t count) {
+SIMD_INLINE vi32 load_rows_i16(const void *a, const void *b, int rows, vi32 layout, ptrdiff_t count) {
 #if SIMD_AVX512
     vi32 first = (vi32)_mm512_shuffle_epi8(x86_repeat_bytes(a, count), (x86_int)layout);
     if (rows == 1) return first;
@@ -168,24 +168,24 @@ SIMD_INLINE vi32 load_pairs(const void *a, const void *b, int rows, vi32 layout,
 }
 
 /* Lane i holds byte i of each of `rows` places, up to four. The other bytes are arbitrary. */
-SIMD_INLINE vi32 load_quads(const char *const *places, int rows, ptrdiff_t count) {
+SIMD_INLINE vi32 load_rows_i8(const char *const *places, int rows, ptrdiff_t count) {
 #if SIMD_AVX512
     x86_int picks = (x86_int)(lane_numbers() * 0x01010101);
-    x86_int quads = _mm512_shuffle_epi8(x86_repeat_bytes(places[0], count), picks);
+    x86_int words = _mm512_shuffle_epi8(x86_repeat_bytes(places[0], count), picks);
     for (int row = 1; row < rows; row++)
-        quads = _mm512_mask_shuffle_epi8(quads, 0x1111111111111111ULL << row, x86_repeat_bytes(places[row], count), picks);
-    return (vi32)quads;
+        words = _mm512_mask_shuffle_epi8(words, 0x1111111111111111ULL << row, x86_repeat_bytes(places[row], count), picks);
+    return (vi32)words;
 #elif SIMD_AVX2
-    vi32 quads = load_pairs(places[0], places[rows > 2 ? 2 : 0], rows > 2 ? 2 : 1, pair_layout(0), count);
-    if (rows == 1) return quads;
-    return quads | load_pairs(places[1], places[rows > 3 ? 3 : 1], rows > 3 ? 2 : 1, pair_layout(1), count);
+    vi32 words = load_rows_i16(places[0], places[rows > 2 ? 2 : 0], rows > 2 ? 2 : 1, layout_i16(0), count);
+    if (rows == 1) return words;
+    return words | load_rows_i16(places[1], places[rows > 3 ? 3 : 1], rows > 3 ? 2 : 1, layout_i16(1), count);
 #elif SIMD_NEON
     vi8 bytes[4];
     EACH(row, 4) bytes[row] = neon_first_bytes(places[row < rows ? row : 0], count);
     return (vi32)vzip1q_s16((vi16)vzip1q_s8(bytes[0], bytes[1]), (vi16)vzip1q_s8(bytes[2], bytes[3]));
 #else
-    vi32 quads = {0};
-    EACH(row, rows) quads |= load_u8(places[row], count) << 8 * row;
-    return quads;
+    vi32 words = {0};
+    EACH(row, rows) words |= load_u8(places[row], count) << 8 * row;
+    return words;
 #endif
 }

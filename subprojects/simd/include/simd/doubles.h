@@ -11,8 +11,8 @@ typedef uint32_t half_vu32 __attribute__((vector_size(VECTOR_BYTES / 2)));
 SIMD_INLINE vf64 splat_f64(double x) { return x - (vf64){0}; }
 
 /* Element `which` of each pair. */
-SIMD_INLINE vf64 widen_from_pairs(vi32 pairs, int which) {
-    half_vf32 picked = (half_vf32)__builtin_convertvector((vu64)pairs >> 32 * which, half_vu32);
+SIMD_INLINE vf64 widen_complex(vi32 numbers, int which) {
+    half_vf32 picked = (half_vf32)__builtin_convertvector((vu64)numbers >> 32 * which, half_vu32);
 #if SIMD_AVX512 && !defined(SIMD_INSTRUCTIONS_IN_C) /* GCC converts each half apart */
     return _mm512_cvtps_pd(picked);
 #elif SIMD_AVX2
@@ -33,6 +33,6 @@ SIMD_INLINE vu64 narrow_in_place(vf64 v) {
 #endif
 }
 
-SIMD_INLINE vi32 narrow_to_pairs(vf64 first, vf64 second) {
+SIMD_INLINE vi32 narrow_to_complex(vf64 first, vf64 second) {
     return (vi32)(narrow_in_place(first) | narrow_in_place(second) << 32);
 }

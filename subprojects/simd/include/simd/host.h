@@ -4,6 +4,8 @@
 #include <stdint.h>
 #include <string.h>
 
+static inline int is_plain_c(const char *set) { return !strcmp(set, "portable") || !strcmp(set, "emulated512"); }
+
 #if defined(__x86_64__)
 #include <cpuid.h>
 #include <xmmintrin.h>
@@ -14,14 +16,14 @@ static inline int cpu_runs(const char *set) {
     __get_cpuid_count(7, 0, &a, &extended, &extended_c, &d);
     __get_cpuid_count(7, 1, &later, &b, &c, &d);
     if (basic & bit_OSXSAVE) __asm__ volatile("xgetbv" : "=a"(saved), "=d"(d) : "c"(0));
-    const unsigned wide = bit_AVX512F | bit_AVX512BW | bit_AVX512DQ | bit_AVX512VL;
+    const unsigned avx512_bits = bit_AVX512F | bit_AVX512BW | bit_AVX512DQ | bit_AVX512VL;
     int avx2 = (saved & 0x06) == 0x06 && (extended & bit_AVX2) && (basic & bit_FMA) && (basic & bit_F16C);
-    int avx512 = avx2 && (saved & 0xe0) == 0xe0 && (extended & wide) == wide;
+    int avx512 = avx2 && (saved & 0xe0) == 0xe0 && (extended & avx512_bits) == avx512_bits;
     if (!strcmp(set, "avx2")) return avx2;
     if (!strcmp(set, "avxvnni")) return avx2 && (later & 1 << 4);
     if (!strcmp(set, "avx512")) return avx512;
     if (!strcmp(set, "avx512vnni")) return avx512 && (extended_c & bit_AVX512VNNI);
-    return 0;
+    return is_plain_c(set);
 }
 
 #define FLUSH_DENORMALS 0x8040
@@ -36,7 +38,7 @@ static inline int cpu_runs(const char *set) {
     int dotprod = getauxval(AT_HWCAP) >> 20 & 1;
     if (!strcmp(set, "dotprod")) return dotprod;
     if (!strcmp(set, "i8mm")) return dotprod && (getauxval(AT_HWCAP2) >> 13 & 1);
-    return !strcmp(set, "neon");
+    return !strcmp(set, "neon") || is_plain_c(set);
 }
 
 #define FLUSH_DENORMALS (1 << 24)

@@ -201,7 +201,7 @@ SIMD_INLINE vf32 pick_lanes(vf32 a, vf32 b, vi32 picks) {
 #endif
 }
 
-/* Lane i takes lane i ^ distance: the step of a reduction across lanes. */
+/* Lane i takes lane i ^ distance: one stage of a reduction across lanes. */
 SIMD_INLINE vf32 swap_lanes(vf32 v, int distance) { return pick_lanes(v, v, lane_numbers() ^ distance); }
 
 /* The lower half of a, and the upper half of b. */
@@ -221,7 +221,7 @@ SIMD_INLINE vi32 load_half_twice(const void *p) {
 #endif
 }
 
-/* Lane i + distance of a trades places with lane i of b, where i lacks that bit: the step of a transposition. */
+/* Lane i + distance of a trades places with lane i of b, where i lacks that bit: one stage of a transposition. */
 SIMD_INLINE void trade_lanes(vi32 *a, vi32 *b, int distance) {
     vi32 picks = lane_numbers() + (((lane_numbers() & distance) != 0) & (LANES - distance));
     vf32 first = (vf32)*a, second = (vf32)*b;

@@ -5,7 +5,7 @@
 #include <stdint.h>
 #include <string.h>
 
-#if defined(SIMD_EMULATE_WIDE)
+#if defined(SIMD_EMULATE_512)
 #define VECTOR_BYTES 64
 #define VECTOR_REGISTERS 32
 #elif defined(SIMD_PORTABLE)

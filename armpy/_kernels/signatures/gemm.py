@@ -1,4 +1,4 @@
-"""Matrix products and convolutions."""
+"""GEMMs and convolutions."""
 
 from collections.abc import Sequence
 from typing import Annotated
@@ -78,17 +78,17 @@ class Blocked(Weighted):
 
 
 class Gemm(Blocked, Kernel, module="convolution"):
-    steps: Source = None  # int32 numbers of a filter's words, of which each panel takes a range
+    word_indices: Source = None  # int32 numbers of a filter's words, of which each panel takes a range
     row_encodings: Source = None  # for DEQUANTIZED: each input row's scale, and its zero point as int32
     column_terms: Source = None  # for DEQUANTIZED: each column's sum of weights as int32, then each column's bias
     plain_filters: Source = None  # if they are zero-filled
-    offsets: Table = DERIVED  # of each step's word in a window
+    offsets: Table = DERIVED  # of each word in a window
     image_starts: Table = DERIVED
     arithmetic: Arithmetic
     result: Result
     groups: Count = 1
-    word_length: Count  # how many inputs a step takes
-    step_count: Count
+    word_length: Count  # how many inputs a word holds
+    word_count: Count
     target_pitch: Count
     plain: PlainFilters = ZEROS
     widened_form: Form = ZEROS  # for DOT_MIXED: a second staging, after the first
@@ -107,7 +107,7 @@ class BatchGemm(Gemm, module="convolution"):
 
 
 class SparseGemm(Blocked, Kernel, module="sparse"):
-    """It skips zero inputs. Its panels are three to six cache lines wide, and have every step."""
+    """It skips zero inputs. Its panels are three to six cache lines wide, and have every word."""
 
     chunks: Table = DERIVED
     arithmetic: Arithmetic
@@ -120,7 +120,7 @@ class SparseGemm(Blocked, Kernel, module="sparse"):
 class Winograd(Blocked, Kernel, module="winograd"):
     """`panel_count` panels for each position of a patch. The layout counts patches as its pixels."""
 
-    offsets: Source  # of each step's word in a position
+    offsets: Source  # of each word in a position
     plain_filters: Source = None  # for floats
     patch_rows: Table = DERIVED  # where each patch's channels start in one position of the transformed block
     integer: bool
@@ -147,7 +147,7 @@ class Depthwise(Weighted, Kernel, module="depthwise"):
     padding: Table = DERIVED  # an input row of it
     arithmetic: Arithmetic
     signed_input: bool
-    unscales: bool  # signed bytes in pairs count 256 times: undo that, where the bias has no room for it
+    unscales: bool  # signed bytes as int16 count 256 times: undo that, where the bias has no room for it
     sweeps: bool  # along a row, and does not gather
     zero_point: int
     pixel_bytes: Count  # between input pixels, which may overlap
