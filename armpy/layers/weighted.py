@@ -9,7 +9,7 @@ import numpy as np
 from armpy.fixed_point import rescale, rescale_wide
 from armpy.layers.base import D, Layer, require
 from armpy.layers.real_types import INTEGER_RANGES, check_float_or_quantized, is_float
-from armpy.quantization import round_half_away, saturate
+from armpy.quantization import Quantization, round_half_away, saturate
 from armpy.value import ABSENT, Array, Value
 
 _EXACT_IN_FLOAT32 = (1 << 24) // (255 * 255)
@@ -57,6 +57,13 @@ class Weighted(Layer[D]):
     def is_quantized(self) -> bool:
         """Whether the sums are integers. They are not where only the weights are quantized."""
         return self.inputs[0].dtype.kind in "iu"
+
+    @property
+    def weight_quantization(self) -> Quantization:
+        """Only for quantized weights."""
+        quantization = self.inputs[1].quantization
+        assert quantization is not None
+        return quantization
 
     @property
     def weight_scales(self) -> Array:

@@ -12,7 +12,7 @@ import numpy as np
 
 from armpy.constants import interned
 from armpy.layers.activation import Activation
-from armpy.layers.convolution import Convolution2d, DepthwiseConvolution2d
+from armpy.layers.convolution import Convolution, Convolution2d, DepthwiseConvolution2d
 from armpy.quantization import Quantization
 from armpy.rewrites.driver import Replacement, Uses, rule
 from armpy.rewrites.fused import Lookup
@@ -21,7 +21,7 @@ from armpy.value import Array, Value, divide_up
 _CHANNEL_MULTIPLE = 8  # kernels work on whole vectors, so fewer save nothing
 
 
-def _is_plain(layer: Any) -> bool:
+def _is_plain(layer: Convolution) -> bool:
     """Whether a convolution has constant weights, and takes all channels together or each on its own."""
     groups = layer.output_channels if isinstance(layer, DepthwiseConvolution2d) else 1
     weights = layer.weights
@@ -56,8 +56,8 @@ def without_dead_channels(reader: Convolution2d, uses: Uses) -> Replacement:
         return None
     chain: list[Any] = [reader]
     while len(chain) == 1 or not isinstance(chain[0], Convolution2d):
-        maker: Any = uses.private_maker(chain[0].input, (Convolution2d, DepthwiseConvolution2d, Activation, Lookup))
-        if maker is None or not (isinstance(maker, (Activation, Lookup)) or _is_plain(maker)):
+        maker = uses.private_maker(chain[0].input, (Convolution2d, DepthwiseConvolution2d, Activation, Lookup))
+        if maker is None or (isinstance(maker, Convolution) and not _is_plain(maker)):
             return None
         chain.insert(0, maker)
     narrowed, source = [], chain[0].input

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar, overload
 
 from armpy.network.graph import AnyLayer, Graph
 from armpy.value import Value
@@ -20,6 +20,12 @@ class Rule(NamedTuple):
     apply: Callable[[Any, Uses], Replacement]
 
 
+@overload
+def rule(kind: type[L], /) -> Callable[[Callable[[L, Uses], Replacement]], Rule]: ...
+@overload
+def rule(
+    first: type[AnyLayer], second: type[AnyLayer], /, *more: type[AnyLayer]
+) -> Callable[[Callable[[Any, Uses], Replacement]], Rule]: ...
 def rule(*kinds: type[AnyLayer]) -> Callable[[Callable[[Any, Uses], Replacement]], Rule]:
     return lambda apply: Rule(kinds, apply)
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from armpy.layers.activation import Activation
@@ -20,7 +18,7 @@ _WEIGHTED = (Convolution, FullyConnected)
 
 def _parts_making(value: Value, uses: Uses, reads: int = 1) -> list[AnyLayer]:
     """The layers that make a value which nothing else needs, if they can take an epilogue."""
-    maker: Any = uses.maker(value, (WithEpilogue, ElementwiseBinary, *_WEIGHTED))
+    maker = uses.maker(value, (WithEpilogue, ElementwiseBinary, *_WEIGHTED))
     if maker is None or uses.counts[value] != reads or not (value.dtype == np.float32 or is_bytes(value)):
         return []
     return maker.parts if isinstance(maker, WithEpilogue) else [maker]

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import cast
 
 from armpy.layers.base import Layer
 from armpy.layers.descriptor import Descriptor
+from armpy.layers.softmax import LogSoftmax, Softmax
 from armpy.network.graph import AnyLayer
 from armpy.value import Array, Value
 
@@ -48,6 +49,10 @@ class MaskedSoftmax(Composite):
         super().__init__(parts)
         self.source, self.scale, self.mask = source, scale, mask
 
+    @property
+    def softmax(self) -> Softmax | LogSoftmax:
+        return cast("Softmax | LogSoftmax", self.parts[-1])
+
 
 class TransposedMatMul(Composite):
     """A BatchMatMul, with the Transpose layers that make its operands or take its result."""
@@ -61,7 +66,7 @@ class WithEpilogue(Composite):
     """
 
     @property
-    def core(self) -> Any:
+    def core(self) -> AnyLayer:
         return self.parts[0]
 
     def shortened(self) -> list[AnyLayer]:

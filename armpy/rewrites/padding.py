@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 
 from armpy._kernels.sizes import maximum
 from armpy.layers.activation import Activation
-from armpy.layers.convolution import Convolution2d, DepthwiseConvolution2d
+from armpy.layers.convolution import Convolution, Convolution2d, DepthwiseConvolution2d
 from armpy.layers.padding import Pad, PaddingMode
-from armpy.layers.pooling import OutputShapeRounding, Pooling2d, PoolingAlgorithm
+from armpy.layers.pooling import OutputShapeRounding, Pooling, Pooling2d, PoolingAlgorithm
 from armpy.rewrites.driver import Replacement, Uses, rule
 from armpy.value import Value
 
 _WIDEST_ABSORBED = 256  # backends refuse very large windows, and the fused layer has no parts to fall back on
+_Windowed = TypeVar("_Windowed", Convolution, Pooling)
 
 
-def _spatial_pad(layer: Any, uses: Uses) -> tuple[Pad, float] | None:
+def _spatial_pad(layer: Convolution | Pooling, uses: Uses) -> tuple[Pad, float] | None:
     """The layer's Pad, if it fills only around the image, and the stored value that it fills with."""
     pad = uses.maker(layer.input, Pad)
     if pad is None or pad.descriptor.m_PaddingMode != PaddingMode.Constant:
@@ -31,7 +32,7 @@ def _spatial_pad(layer: Any, uses: Uses) -> tuple[Pad, float] | None:
     return pad, filler.data.item() if filler else pad.descriptor.m_PadValue
 
 
-def _absorbing(layer: Any, pad: Pad) -> Any:
+def _absorbing(layer: _Windowed, pad: Pad) -> _Windowed:
     d, (_, (top, bottom), (left, right), _) = layer.descriptor, pad.descriptor.m_PadList
     descriptor = d.replace(
         m_PadTop=d.m_PadTop + top,
@@ -43,7 +44,7 @@ def _absorbing(layer: Any, pad: Pad) -> Any:
 
 
 @rule(Convolution2d, DepthwiseConvolution2d)
-def pad_into_convolution(layer: Any, uses: Uses) -> Replacement:
+def pad_into_convolution(layer: Convolution, uses: Uses) -> Replacement:
     found = _spatial_pad(layer, uses)
     return [_absorbing(layer, found[0])] if found and found[1] == layer.input.zero_point else None
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TypeVar
 
 from armpy.layers.activation import Activation, ActivationFunction
 from armpy.layers.elementwise import BinaryOperation, ElementwiseBinary, ElementwiseUnary, UnaryOperation
@@ -15,6 +15,8 @@ from armpy.rewrites.driver import Replacement, Uses, rule
 from armpy.rewrites.fused import MaskedSoftmax, Standardization, Swish, TransposedMatMul
 from armpy.value import ABSENT, Value, is_float32
 
+_Operator = TypeVar("_Operator", ElementwiseBinary, ElementwiseUnary, Reduce)
+
 
 def _all_float32(layer: AnyLayer) -> bool:
     return is_float32(*layer.inputs, layer.output)
@@ -24,8 +26,8 @@ def _either_order(layer: AnyLayer) -> tuple[list[Value], list[Value]]:
     return layer.inputs, layer.inputs[::-1]
 
 
-def _private(uses: Uses, value: Value, kind: type[AnyLayer], operation: int) -> Any:
-    layer: Any = uses.private_maker(value, kind)
+def _private(uses: Uses, value: Value, kind: type[_Operator], operation: int) -> _Operator | None:
+    layer = uses.private_maker(value, kind)
     return layer if layer is not None and layer.operation == operation else None
 
 
@@ -65,7 +67,7 @@ def standardization(product: ElementwiseBinary, uses: Uses) -> Replacement:
         difference = _private(uses, centered, ElementwiseBinary, BinaryOperation.Sub)
         root = difference and _private(uses, factor, ElementwiseUnary, UnaryOperation.Rsqrt)
         shift = root and _private(uses, root.input, ElementwiseBinary, BinaryOperation.Add)
-        if not (found := _with_scalar(shift)):
+        if not (difference and root and shift and (found := _with_scalar(shift))):
             continue
         x, mean_value = difference.inputs
         mean, variance = uses.maker(mean_value, Reduce), uses.private_maker(found[0], Reduce)
@@ -89,7 +91,7 @@ def masked_softmax(softmax: Softmax, uses: Uses) -> Replacement:
             if not mask and scores.shape == shape and other.shape[-1:] == shape[-1:]:
                 parts, source, mask = [addition, softmax], scores, other
     product = _private(uses, source, ElementwiseBinary, BinaryOperation.Mul)
-    if found := _with_scalar(product):
+    if product and (found := _with_scalar(product)):
         parts, (source, scale) = [product, *parts], found
     return [MaskedSoftmax(parts, source, scale, mask)] if len(parts) > 1 else None
 
@@ -103,7 +105,7 @@ def transposed_operands(matmul: BatchMatMul, uses: Uses) -> Replacement:
 @rule(Transpose)
 def transposed_result(transpose: Transpose, uses: Uses) -> Replacement:
     """Only where the result's rows stay whole."""
-    maker: Any = uses.private_maker(transpose.input, (BatchMatMul, TransposedMatMul))
+    maker = uses.private_maker(transpose.input, (BatchMatMul, TransposedMatMul))
     if maker is None or not _all_float32(maker) or transpose.order[-1] != transpose.input.rank - 1:
         return None
     parts = maker.parts if isinstance(maker, TransposedMatMul) else [maker]

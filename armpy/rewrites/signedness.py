@@ -6,7 +6,6 @@ Adding 128 to the stored values and to the zero point changes no real number, an
 from __future__ import annotations
 
 import copy
-from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -25,15 +24,14 @@ _WEIGHTED = (Convolution2d, DepthwiseConvolution2d, FullyConnected)
 _ARITHMETIC = (BinaryOperation.Add, BinaryOperation.Sub, BinaryOperation.Mul)
 
 
-def _takes_either(layer: Any) -> bool:
+def _takes_either(layer: AnyLayer) -> bool:
     """Whether the layer means the same whichever of its computed inputs and its output are signed."""
-    kind = type(layer)
-    if kind in _WEIGHTED:
+    if isinstance(layer, _WEIGHTED):
         plain = layer.weights.is_constant and is_bytes(layer.weights) and layer.bias.dtype != np.int64
     elif isinstance(layer, ElementwiseBinary):
         plain = layer.operation in _ARITHMETIC and is_scaled(layer.inputs[1])
     else:
-        plain = kind is Lookup or (isinstance(layer, Reduce) and layer.operation == ReduceOperation.Mean)
+        plain = isinstance(layer, Lookup) or (isinstance(layer, Reduce) and layer.operation == ReduceOperation.Mean)
     return plain and all(is_bytes(value) and is_scaled(value) for value in (layer.input, layer.output))
 
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, ClassVar, Generic, TypeAlias, TypeVar
+from typing import Any, ClassVar, Generic, TypeAlias, TypeVar, overload
 
 from armpy.backends.handles import ITensorHandle
 from armpy.backends.interface import IBackendInternal, ILayerSupport, IWorkloadFactory, OptimizationViews, Support
@@ -23,6 +23,7 @@ from armpy.rewrites.fused import Composite, WithEpilogue
 
 Builder = TypeVar("Builder")
 Compiled = TypeVar("Compiled")
+L = TypeVar("L", bound=AnyLayer)
 F = TypeVar("F", bound=Callable[[Any], object])
 _Lowering: TypeAlias = Callable[[Any], Any]
 _SpecialCases: TypeAlias = list[tuple[Callable[[Any], object], _Lowering]]
@@ -43,6 +44,19 @@ class Lowerings(Generic[Builder]):
         self._special_cases: dict[type, _SpecialCases] = {}
         self._choices: dict[type, tuple[_SpecialCases, _Lowering | None]] = {}
 
+    @overload
+    def lowers(
+        self, kind: type[L], /, *, when: Callable[[L], object] | None = None
+    ) -> Callable[[Callable[[L], object]], Callable[[Any], Any]]: ...
+    @overload
+    def lowers(
+        self,
+        first: type[AnyLayer],
+        second: type[AnyLayer],
+        /,
+        *more: type[AnyLayer],
+        when: Callable[[Any], object] | None = None,
+    ) -> Callable[[F], F]: ...
     def lowers(self, *kinds: type[AnyLayer], when: Callable[[Any], object] | None = None) -> Callable[[F], F]:
         """Register the lowering of these layers and their subclasses. It also gets a WithEpilogue whose core is one.
 

@@ -3,27 +3,27 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
 
 from armpy.backends.compiler.lowering import need
 from armpy.backends.compiler.strided import View, dense_strides
 from armpy.layers.matmul import BatchMatMul, FullyConnected, FullyConnectedDescriptor
+from armpy.layers.permutation import Transpose
 from armpy.network.graph import AnyLayer
 from armpy.rewrites.fused import TransposedMatMul
 from armpy.value import Array, Shape, Value
 
 
-def matmul_parts(layer: AnyLayer) -> tuple[BatchMatMul, list[Any]]:
+def matmul_parts(layer: AnyLayer) -> tuple[BatchMatMul, list[Transpose]]:
     """The matmul, which must be plain, and its transposes."""
     parts = layer.parts if isinstance(layer, TransposedMatMul) else [layer]
     matmul = next(part for part in parts if isinstance(part, BatchMatMul))
     need(matmul.is_plain, "it takes neither adjoints, nor channels-last matrices, nor raw sums")
-    return matmul, [part for part in parts if part is not matmul]
+    return matmul, [part for part in parts if isinstance(part, Transpose)]
 
 
-def as_fully_connected(matmul: BatchMatMul, transposes: list[Any]) -> list[AnyLayer] | None:
+def as_fully_connected(matmul: BatchMatMul, transposes: list[Transpose]) -> list[AnyLayer] | None:
     d, weights = matmul.descriptor, matmul.weights
     if not weights.is_constant or weights.rank != 2 or d.m_TransposeX:
         return None
@@ -32,7 +32,7 @@ def as_fully_connected(matmul: BatchMatMul, transposes: list[Any]) -> list[AnyLa
     return [FullyConnected(descriptor, matmul.inputs, matmul.outputs, matmul.name)]
 
 
-def matrix_views(matmul: BatchMatMul, transposes: list[Any]) -> tuple[View, View, View]:
+def matrix_views(matmul: BatchMatMul, transposes: list[Transpose]) -> tuple[View, View, View]:
     """X, Y and the result."""
     d, batch = matmul.descriptor, matmul.output.shape[:-2]
     before = [transpose for transpose in transposes if transpose.input is not matmul.output]
@@ -44,7 +44,7 @@ def matrix_views(matmul: BatchMatMul, transposes: list[Any]) -> tuple[View, View
     return x, y, target
 
 
-def _matrices(value: Value, swapped: bool, batch: Shape, transposes: list[Any], is_result: bool = False) -> View:
+def _matrices(value: Value, swapped: bool, batch: Shape, transposes: list[Transpose], is_result: bool = False) -> View:
     """An operand or the result as [*batch, rows, columns], seen through its Transpose if it has one."""
     shape, strides = value.shape, dense_strides(value.shape, value.dtype.itemsize)
     for transpose in transposes:

@@ -4,11 +4,16 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable, Hashable
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
+from armpy.layers.convolution import Convolution
+from armpy.layers.matmul import FullyConnected
 from armpy.value import Array
+
+Filtered: TypeAlias = Convolution | FullyConnected
+"""The layers that have `filters`."""
 
 LONGEST_EXACT_SUM = (1 << 31) // (255 * 255)
 """How many products of bytes fit in 32 bits."""
@@ -35,7 +40,7 @@ class SharedConstants:
         return (id(source), key) in self._entries
 
 
-def real_filters(layer: Any) -> Array:
+def real_filters(layer: Filtered) -> Array:
     """The layer's `filters` as floats, which stay float16 if they are stored so."""
     if not layer.weights.quantization:
         return np.asarray(layer.filters)
@@ -43,13 +48,13 @@ def real_filters(layer: Any) -> Array:
     return np.asarray(decoded.transpose(getattr(layer, "weight_axes", (layer.output_axis, 1 - layer.output_axis))))
 
 
-def centered_filters(layer: Any) -> Array:
+def centered_filters(layer: Filtered) -> Array:
     """The layer's `filters` less their zero points: int8 where that needs no work, else int16."""
     filters: Array = layer.filters
-    if filters.dtype == np.int8 and not np.count_nonzero(layer.weights.quantization.zero_points):
+    if filters.dtype == np.int8 and not np.count_nonzero(layer.weight_quantization.zero_points):
         return filters
     return np.subtract(filters, layer.weight_zero_points.reshape(-1, *[1] * (filters.ndim - 1)), dtype=np.int16)
 
 
-def real_bias(layer: Any) -> Array:
+def real_bias(layer: Filtered) -> Array:
     return layer.bias.decode(layer.bias.data).ravel() if layer.bias else np.zeros(layer.output_channels, np.float32)

@@ -6,7 +6,7 @@ import copy
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from armpy._kernels.sizes import holds, maximum
 from armpy.layers.activation import Activation
@@ -112,7 +112,7 @@ def _parts(layer: AnyLayer) -> list[AnyLayer]:
     return layer.parts if isinstance(layer, Composite) else [layer]
 
 
-def _split_inputs(layer: Any) -> list[Value] | None:
+def _split_inputs(layer: AnyLayer) -> list[Value] | None:
     """The inputs that have a part for each image, or None if the layer may mix images."""
     d, target = layer.descriptor, layer.output
     if not (layer.inputs and target.rank) or any(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import Any, Generic, TypeVar, cast
 
 import numpy as np
 
@@ -37,6 +37,7 @@ _FUNCTIONS = {
     _A.GeluTanh: Function.GELU_TANH,
 }
 _IDENTITY = common.Activation(function=Function.IDENTITY)
+Core = TypeVar("Core", bound=AnyLayer, covariant=True)
 
 
 def function(code: Function, a: float = 0.0, b: float = 0.0) -> common.Activation:
@@ -77,12 +78,12 @@ def bilinear(layer: ElementwiseBinary, first: Value, second: Value, encoding: En
     )
 
 
-class Epilogue:
+class Epilogue(Generic[Core]):
     """A layer with or without an epilogue, taken apart. It refuses one that no kernel can finish with."""
 
     def __init__(self, layer: AnyLayer) -> None:
-        self.core: Any
-        self.core, *rest = layer.parts if isinstance(layer, WithEpilogue) else [layer]
+        core, *rest = layer.parts if isinstance(layer, WithEpilogue) else [layer]
+        self.core = cast("Core", core)
         self.output = layer.output
         self.residual = ABSENT
         self.low, self.high = -math.inf, math.inf
@@ -99,7 +100,7 @@ class Epilogue:
     def only_clamps(self) -> bool:
         return not self.residual and self.table is None and self.activation is _IDENTITY
 
-    def _take(self, part: Any, result: Value) -> None:
+    def _take(self, part: AnyLayer, result: Value) -> None:
         if isinstance(part, ElementwiseBinary):
             self.residual = part.inputs[part.inputs[0] is result]
             if is_bytes(result):
@@ -108,7 +109,7 @@ class Epilogue:
             if isinstance(part, Activation) and part.bounds:
                 self.low, self.high = part.bounds
             else:
-                self.activation = activation_function(part)
+                self.activation = activation_function(cast("Activation | Swish", part))
         elif bounds := clamp_of(part):
             if self.residual:
                 self.addition.encoding = byte_encoding(result, bounds)

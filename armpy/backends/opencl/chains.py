@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from armpy.layers.activation import Activation
@@ -22,7 +20,7 @@ class Chain(Composite):
     """Elementwise layers with one output shape, of which each takes the result of the one before."""
 
 
-def links_of(layer: Any) -> list[Any]:
+def links_of(layer: AnyLayer | None) -> list[AnyLayer]:
     """The elementwise layers that a layer consists of, if it is nothing else."""
     if isinstance(layer, Chain) or (isinstance(layer, WithEpilogue) and isinstance(layer.core, ElementwiseBinary)):
         return list(layer.parts)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import math
-from typing import Any
 
 import numpy as np
 
@@ -13,7 +12,7 @@ from armpy._kernels.signatures.gemm import Gemm
 from armpy._kernels.signatures.reductions import RowQuantization
 from armpy._kernels.sizes import example, is_fixed, minimum
 from armpy.backends.compiler.places import Buffer, Place
-from armpy.backends.compiler.weights import centered_filters, real_bias, real_filters
+from armpy.backends.compiler.weights import Filtered, centered_filters, real_bias, real_filters
 from armpy.backends.cpu import panels
 from armpy.backends.cpu.builder import Builder
 from armpy.backends.cpu.epilogue import Epilogue, padded
@@ -33,14 +32,14 @@ _WORTH_QUANTIZING = 1 << 14  # multiply-adds, below which floats are as fast and
 
 @lowers(Convolution2d, FullyConnected)
 def lower_convolution(layer: AnyLayer) -> Lowered:
-    epilogue = Epilogue(layer)
+    epilogue: Epilogue[Filtered] = Epilogue(layer)
     weighted.check_weighted(epilogue.core)
     if not isinstance(epilogue.core, FullyConnected):
         weighted.check_window(epilogue.core)
     return functools.partial(emit_convolution, epilogue=epilogue)
 
 
-def emit_convolution(builder: Builder, epilogue: Epilogue) -> None:
+def emit_convolution(builder: Builder, epilogue: Epilogue[Filtered]) -> None:
     layer = epilogue.core
     if isinstance(layer, FullyConnected):
         geometry, groups = Geometry.pointwise(layer.rows, layer.depth), 1
@@ -66,11 +65,11 @@ def emit_convolution(builder: Builder, epilogue: Epilogue) -> None:
     bool(unpacked)  # a guard: sizes that choose another get a new plan, which has that one as well
 
 
-def _is_packed(builder: Builder, layer: Any, algorithm: int) -> bool:
+def _is_packed(builder: Builder, layer: Filtered, algorithm: int) -> bool:
     return builder.has_shared(layer.weights.stored, ("packed for", algorithm))
 
 
-def _algorithms(builder: Builder, epilogue: Epilogue, geometry: Geometry) -> dict[int, int]:
+def _algorithms(builder: Builder, epilogue: Epilogue[Filtered], geometry: Geometry) -> dict[int, int]:
     """For each that applies, whether it is the one with the lowest estimate. That depends on the sizes alone."""
     layer, variant = epilogue.core, builder.variant
     share = 100 if weighted.is_zero_filled(layer) else sparse.sparse_percent(builder, layer, geometry)
@@ -99,9 +98,9 @@ def _bundled(geometry: Geometry, size: int) -> Geometry:
 
 
 class _Direct:
-    def __init__(self, builder: Builder, epilogue: Epilogue, geometry: Geometry, groups: int) -> None:
+    def __init__(self, builder: Builder, epilogue: Epilogue[Filtered], geometry: Geometry, groups: int) -> None:
         self.builder, self.epilogue, self.unbundled, self.groups = builder, epilogue, geometry, groups
-        self.layer: Any = epilogue.core
+        self.layer = epilogue.core
         self.variant = builder.variant
         self.bundle = self._bundle_size()
         self.geometry = geometry = _bundled(geometry, self.bundle)
@@ -112,7 +111,9 @@ class _Direct:
         pixels = geometry.rows * geometry.columns
         self.few_rows = is_fixed(pixels) and pixels <= _FEW_ROWS
         weights = self.layer.weights
-        dynamic = is_bytes(weights) and not weights.quantization.block_size and groups == 1 and self.run < 1 << 15
+        dynamic = (
+            is_bytes(weights) and not self.layer.weight_quantization.block_size and groups == 1 and self.run < 1 << 15
+        )
         dynamic = dynamic and geometry.is_pointwise
         dynamic = dynamic and geometry.pixels * weights.size >= _WORTH_QUANTIZING
         dynamic = dynamic and not weighted.is_zero_filled(self.layer)  # a row's scale would carry a NaN to every column
@@ -169,7 +170,7 @@ class _Direct:
         """Whether few rows get another arithmetic, and so other panels, than many would."""
         weights, variant = self.layer.weights, self.variant
         if self.result == Result.REAL and not self.layer.is_quantized:
-            return self.few_rows and weights.stored.dtype == np.float16
+            return self.few_rows and self.layer.filters.dtype == np.float16
         return self.few_rows and (
             self.layer.input.dtype == np.int16 or not variant.exact_dot_i8 or weights.dtype != np.int8
         )

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import math
-from typing import Any
 
 import numpy as np
 
@@ -23,7 +22,7 @@ from armpy.backends.cpu.lowerings.convolution import emit_convolution
 from armpy.backends.cpu.lowerings.movement import emit_copy
 from armpy.backends.cpu.lowerings.strips import emit_strips, fits_strips
 from armpy.backends.cpu.machine import Variant, load_variant, runnable_instruction_sets
-from armpy.layers.convolution import Convolution2d, DepthwiseConvolution2d
+from armpy.layers.convolution import Convolution, Convolution2d, DepthwiseConvolution2d
 from armpy.network.graph import AnyLayer
 from armpy.value import Array, Shape, Value, divide_up, is_bytes, is_float32, round_up
 
@@ -39,7 +38,7 @@ def _has_a_group_for_each_channel(layer: Convolution2d) -> bool:
 @lowers(DepthwiseConvolution2d)
 @lowers(Convolution2d, when=_has_a_group_for_each_channel)
 def lower_depthwise(layer: AnyLayer) -> Lowered:
-    epilogue = Epilogue(layer)
+    epilogue: Epilogue[Convolution] = Epilogue(layer)
     core = epilogue.core
     weighted.check_weighted(core)
     weighted.check_window(core)
@@ -49,7 +48,7 @@ def lower_depthwise(layer: AnyLayer) -> Lowered:
     return functools.partial(_emit, epilogue=epilogue)
 
 
-def _is_better_in_groups(layer: Any) -> bool:
+def _is_better_in_groups(layer: Convolution) -> bool:
     """This kernel needs a copy of the input for each multiple, while the direct one leaves most lanes idle."""
     multiplier = layer.output_channels // layer.groups
     if not 1 < multiplier < 8:
@@ -82,7 +81,7 @@ def _copy(builder: Builder, extents: Shape, target: View, source: View) -> None:
     emit_copy(builder, merged_copy(extents, target, source), "regroup")
 
 
-def _repeated_channels(builder: Builder, layer: Any) -> Value:
+def _repeated_channels(builder: Builder, layer: Convolution) -> Value:
     """The input with each channel once for each output channel that reads it."""
     source: Value = layer.input
     multiplier, itemsize = layer.output_channels // layer.groups, source.dtype.itemsize
@@ -140,7 +139,7 @@ def _can_sweep(geometry: Geometry) -> bool:
     )
 
 
-def _emit(builder: Builder, epilogue: Epilogue) -> None:
+def _emit(builder: Builder, epilogue: Epilogue[Convolution]) -> None:
     layer, target = epilogue.core, epilogue.output
     geometry, channels = Geometry.of(layer.input, layer.output, layer.window), layer.output_channels
     source = _repeated_channels(builder, layer)
@@ -160,7 +159,7 @@ def _emit(builder: Builder, epilogue: Epilogue) -> None:
 
 
 def _convolve(
-    builder: Builder, epilogue: Epilogue, source: Value, target: Value, geometry: Geometry, bundle: int
+    builder: Builder, epilogue: Epilogue[Convolution], source: Value, target: Value, geometry: Geometry, bundle: int
 ) -> None:
     layer, window = epilogue.core, geometry.window
     channels = layer.output_channels * bundle

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -99,7 +98,7 @@ def lower_lookup(layer: Lookup) -> Lowered:
 
 
 @lowers(Activation, Swish, ElementwiseUnary)
-def lower_function(layer: Any) -> Lowered:
+def lower_function(layer: Activation | Swish | ElementwiseUnary) -> Lowered:
     if not is_float32(layer.input):
         if is_bytes(layer.input):
             return lambda builder: _emit_as_table(builder, layer)
@@ -156,7 +155,7 @@ def _broadcasting(label: str, target: Value, sources: Sequence[Value], kernel: C
 
 @lowers(ElementwiseBinary)
 def lower_binary(fused: AnyLayer) -> Lowered:
-    epilogue = Epilogue(fused)
+    epilogue: Epilogue[ElementwiseBinary] = Epilogue(fused)
     layer, target = epilogue.core, epilogue.output
     operation, label = layer.operation, layer.operation.name.lower()
     need(epilogue.only_clamps, "arithmetic takes only a clamp")

@@ -5,8 +5,6 @@ Space-to-depth comes first, so that 3 channels become 12 and the window 4x4 with
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from armpy.backends.cpu.epilogue import Epilogue
@@ -26,13 +24,13 @@ _FEWEST_OUTPUTS = 32  # channels, which share the cost of regrouping the picture
 _FEWEST_PIXELS = 256
 
 
-def _padding(layer: Any) -> list[tuple[int, int]]:
+def _padding(layer: Convolution2d) -> list[tuple[int, int]]:
     """What makes the picture exactly as large as 8x8 windows need."""
     sides = zip(layer.input.shape[1:3], layer.output.shape[1:3], layer.window.before, strict=True)
     return [(before, 2 * outputs + 6 - before - size) for size, outputs, before in sides]
 
 
-def _is_first_layer(layer: Any) -> bool:
+def _is_first_layer(layer: Convolution2d) -> bool:
     window, (_, rows, columns, outputs) = layer.window, layer.output.shape
     if window.size not in ((7, 7), (8, 8)) or (window.stride, window.dilation, layer.groups) != ((2, 2), (1, 1), 1):
         return False
@@ -41,7 +39,7 @@ def _is_first_layer(layer: Any) -> bool:
     return fits and plain and all(after >= 0 for _, after in _padding(layer))
 
 
-def _regrouped_filters(layer: Any) -> Array:
+def _regrouped_filters(layer: Convolution2d) -> Array:
     outputs, size, _, channels = layer.filters.shape
     whole = np.zeros((outputs, 8, 8, channels), np.float32)
     whole[:, :size, :size] = layer.filters
@@ -50,7 +48,8 @@ def _regrouped_filters(layer: Any) -> Array:
 
 @lowers(Convolution2d, when=_is_first_layer)
 def lower_first_layer(fused: AnyLayer) -> Lowered:
-    layer, recipe = core_of(fused), Recipe(fused)
+    layer: Convolution2d = core_of(fused)
+    recipe = Recipe(fused)
     if clamp_magnifies_rounding(Epilogue(fused)):
         return lower_convolution(fused)
     padded = recipe.add(Pad, PadDescriptor([(0, 0), *_padding(layer), (0, 0)]), layer.input)

@@ -61,7 +61,8 @@ def _pack(builder: Builder, layer: FullyConnected, width: int) -> tuple[Array, A
 
 
 def _emit(builder: Builder, fused: AnyLayer) -> None:
-    layer, variant = core_of(fused), builder.variant
+    layer: FullyConnected = core_of(fused)
+    variant = builder.variant
     width, block_size = variant.int4.PANEL_VECTORS * variant.lanes, _block_size(layer)
     key = "int4", layer.weights.quantization
     if not (found := builder.shared(layer.weights.stored, key, lambda: _pack(builder, layer, width))):

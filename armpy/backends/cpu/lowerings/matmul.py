@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import math
-from typing import Any
 
 import numpy as np
 
@@ -23,6 +22,7 @@ from armpy.backends.cpu.lowerings.movement import emit_copy
 from armpy.backends.cpu.lowerings.weighted import FARTHEST_OFFSET
 from armpy.backends.cpu.recipe import Recipe
 from armpy.layers.matmul import BatchMatMul
+from armpy.layers.permutation import Transpose
 from armpy.network.graph import AnyLayer
 from armpy.rewrites.fused import TransposedMatMul
 from armpy.value import Shape, Value, divide_up, is_float32, round_up
@@ -86,7 +86,7 @@ def is_thin(matmul: BatchMatMul, x: View, y: View) -> bool:
     return bool(rows <= _FEW_ROWS and y.strides[-1] == size == 4)
 
 
-def emit_batch_gemm(builder: Builder, matmul: BatchMatMul, transposes: list[Any]) -> None:
+def emit_batch_gemm(builder: Builder, matmul: BatchMatMul, transposes: list[Transpose]) -> None:
     """Of floats or, into int32, of words that each hold two int16 along the depth."""
     variant, depth = builder.variant, matmul.depth
     batch, (rows, columns) = matmul.output.shape[:-2], matmul.output.shape[-2:]

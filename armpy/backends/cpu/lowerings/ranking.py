@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -64,7 +63,7 @@ def lower_detection(layer: DetectionPostProcess) -> Lowered:
     return recipe.step("detect", kernel)
 
 
-def _tiling(layer: Any, pooled: Value) -> dict[str, int]:
+def _tiling(layer: MaxPoolWithIndices | MaxUnpool, pooled: Value) -> dict[str, int]:
     d, (batch, rows, columns, channels) = layer.descriptor, pooled.shape
     return {
         "rows": batch * rows,

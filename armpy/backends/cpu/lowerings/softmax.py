@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from armpy._kernels.signatures import reductions as kernels
@@ -28,7 +26,7 @@ from armpy.value import ABSENT, is_float32, is_scaled
 _A, _B, _R = ActivationFunction, BinaryOperation, ReduceOperation
 
 
-def _along_last_axis(layer: Any) -> list[AnyLayer]:
+def _along_last_axis(layer: Softmax | LogSoftmax) -> list[AnyLayer]:
     order = list(range(layer.input.rank))
     order[layer.axis], order[-1] = order[-1], order[layer.axis]
     shape, swap = tuple(layer.input.shape[axis] for axis in order), TransposeDescriptor(order)
@@ -41,11 +39,11 @@ def _along_last_axis(layer: Any) -> list[AnyLayer]:
 
 
 @lowers(Softmax, LogSoftmax, MaskedSoftmax)
-def lower_softmax(fused: Any) -> Lowered:
-    masked = isinstance(fused, MaskedSoftmax)
-    layer, source, scale, mask = (
-        (fused.parts[-1], fused.source, fused.scale, fused.mask) if masked else (fused, fused.input, 1.0, ABSENT)
-    )
+def lower_softmax(fused: Softmax | LogSoftmax | MaskedSoftmax) -> Lowered:
+    if isinstance(fused, MaskedSoftmax):
+        layer, source, scale, mask = fused.softmax, fused.source, fused.scale, fused.mask
+    else:
+        layer, source, scale, mask = fused, fused.input, 1.0, ABSENT
     if layer.axis != source.rank - 1:
         return _along_last_axis(layer)
     if is_scaled(source) and source.shape[-1] == 1:  # nothing competes, and nothing is NaN

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from armpy._kernels.signatures.codes import Arithmetic, Staging
 from armpy._kernels.signatures.gemm import Form, SparseGemm
 from armpy._kernels.sizes import select
-from armpy.backends.compiler.weights import real_filters
+from armpy.backends.compiler.weights import Filtered, real_filters
 from armpy.backends.cpu import panels
 from armpy.backends.cpu.builder import Builder
 from armpy.backends.cpu.epilogue import Epilogue
@@ -25,7 +23,7 @@ _FEWEST_PIXELS = 16
 _DEEP_CHANNELS = 256
 
 
-def sparse_percent(builder: Builder, layer: Any, geometry: Geometry) -> int:
+def sparse_percent(builder: Builder, layer: Filtered, geometry: Geometry) -> int:
     """The time beside the direct kernel's, or 100 where this one does not apply.
 
     In trained networks about half of a ReLU's outputs are zero, and two thirds in the deep, wide layers. With none
@@ -39,7 +37,9 @@ def sparse_percent(builder: Builder, layer: Any, geometry: Geometry) -> int:
         return select(geometry.pixels >= _FEWEST_PIXELS, percent, 100)
     # Four bytes are seldom all zero, so those gain only in the deep layers, where padding is a large part too.
     source, weights = layer.input, layer.weights
-    exact = builder.variant.exact_dot_i8 and weights.dtype == np.int8 and not weights.quantization.zero_points.any()
+    exact = (
+        builder.variant.exact_dot_i8 and weights.dtype == np.int8 and not layer.weight_quantization.zero_points.any()
+    )
     if not (exact and source.dtype == np.uint8 and source.zero_point == 0 and geometry.channels % 4 == 0):
         return 100
     if geometry.is_pointwise or geometry.channels < _DEEP_CHANNELS:
@@ -55,18 +55,18 @@ def _panel_widths(columns: int) -> tuple[int, ...]:
     return panels.even_widths(columns, _LINE_COLUMNS, count)
 
 
-def _arithmetic(layer: Any) -> Arithmetic:
+def _arithmetic(layer: Filtered) -> Arithmetic:
     return Arithmetic.DOT_I8 if layer.is_quantized else Arithmetic.FMA_F32
 
 
-def _pack(builder: Builder, layer: Any, widths: tuple[int, ...]) -> tuple[Array, Array]:
+def _pack(builder: Builder, layer: Filtered, widths: tuple[int, ...]) -> tuple[Array, Array]:
     filters = (layer.filters if layer.is_quantized else real_filters(layer)).reshape(layer.output_channels, 1, -1)
     (words,), table = panels.as_words(filters, _arithmetic(layer), builder.variant), panels.panel_table(widths)
     every_word = np.ones((len(table), words.shape[1]), np.uint8)
     return table, panels.lay_out(words, every_word, table, _LINE_COLUMNS, builder.allocator)
 
 
-def emit_sparse(builder: Builder, epilogue: Epilogue, geometry: Geometry) -> None:
+def emit_sparse(builder: Builder, epilogue: Epilogue[Filtered], geometry: Geometry) -> None:
     layer, channels = epilogue.core, epilogue.core.output_channels
     widths = _panel_widths(channels)
     key = "sparse", layer.type, layer.output_axis

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-from typing import Any
 
 import numpy as np
 
@@ -17,6 +16,7 @@ from armpy.backends.cpu.formats import labelled
 from armpy.backends.cpu.geometry import Geometry
 from armpy.backends.cpu.lowerings import weighted
 from armpy.backends.cpu.machine import Variant
+from armpy.layers.convolution import Convolution
 from armpy.value import Array, Value, divide_up, round_up
 
 _USUAL_COLUMNS = 8  # to choose a bundle for, where they are symbolic
@@ -26,7 +26,7 @@ _MANY_VECTORS = 2  # of channels, with which a bundle of one pixel wastes little
 _WIDEST = 5
 
 
-def fits_strips(layer: Any, geometry: Geometry, variant: Variant) -> bool:
+def fits_strips(layer: Convolution, geometry: Geometry, variant: Variant) -> bool:
     window, channels = geometry.window, layer.output_channels
     if not (layer.is_quantized and variant.exact_dot_i8 and window.size in ((3, 3), (5, 5))):
         return False
@@ -73,7 +73,7 @@ def _lane_channels(channels: int, bundle: int, lanes: int) -> Array:
     return np.add.outer(np.minimum(np.arange(0, run, size), run - size), grouped) % channels
 
 
-def _pack(builder: Builder, layer: Any, zero: int, bundle: int) -> tuple[Array, Array]:
+def _pack(builder: Builder, layer: Convolution, zero: int, bundle: int) -> tuple[Array, Array]:
     """Each phase's terms and weights, and whether it needs the second round."""
     channels, size = layer.output_channels, layer.window.size[0]
     filters = centered_filters(layer).reshape(channels, size, size)
@@ -94,7 +94,7 @@ def _pack(builder: Builder, layer: Any, zero: int, bundle: int) -> tuple[Array, 
     return packed, np.asarray(packed[:, 2 + tap_words[0].size // channels :].any((1, 2)))
 
 
-def emit_strips(builder: Builder, epilogue: Epilogue, source: Value, geometry: Geometry) -> None:
+def emit_strips(builder: Builder, epilogue: Epilogue[Convolution], source: Value, geometry: Geometry) -> None:
     layer, window, variant = epilogue.core, geometry.window, builder.variant
     channels, size, signed = layer.output_channels, window.size[0], source.dtype == np.int8
     shift = 128 * (signed - variant.signed_dot_i8)

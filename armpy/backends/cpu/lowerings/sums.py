@@ -13,7 +13,7 @@ from armpy._kernels.signatures.gemm import Int16Depthwise, Rescaling
 from armpy._kernels.sizes import is_fixed
 from armpy.backends.compiler.matrices import matrix_views
 from armpy.backends.compiler.strided import StridedCopy, View
-from armpy.backends.compiler.weights import centered_filters
+from armpy.backends.compiler.weights import Filtered, centered_filters
 from armpy.backends.cpu.builder import Builder
 from armpy.backends.cpu.epilogue import Epilogue, padded
 from armpy.backends.cpu.geometry import Geometry
@@ -24,10 +24,11 @@ from armpy.backends.cpu.lowerings.matmul import emit_batch_gemm, emit_thin_gemm,
 from armpy.backends.cpu.lowerings.movement import emit_copy
 from armpy.backends.cpu.recipe import Recipe
 from armpy.fixed_point import quantize_multiplier
-from armpy.layers.convolution import Convolution2d, DepthwiseConvolution2d
+from armpy.layers.convolution import Convolution, Convolution2d, DepthwiseConvolution2d
 from armpy.layers.elementwise import BinaryOperation, ElementwiseBinary
 from armpy.layers.matmul import BatchMatMul, BatchMatMulDescriptor, FullyConnected
 from armpy.layers.padding import Pad, PadDescriptor
+from armpy.layers.weighted import Weighted
 from armpy.quantization import Quantization
 from armpy.rewrites.fused import WithEpilogue
 from armpy.value import ABSENT, Array, Value, divide_up, is_bytes, is_scaled
@@ -38,7 +39,7 @@ _SHORTEST_PERIOD = 256
 _SHORT_ADDITION = 256
 
 
-def emit_sums(builder: Builder, layer: Any, source: Value, bias: Value = ABSENT) -> Value:
+def emit_sums(builder: Builder, layer: Filtered, source: Value, bias: Value = ABSENT) -> Value:
     """The layer's sums for this input, less its zero point, with constant weights. The caller rules out overflow."""
     raw = copy.copy(layer)
     raw.inputs, raw.outputs = [source, layer.weights, bias], [Value(layer.output.shape, np.int32)]
@@ -68,11 +69,11 @@ def _emit_rescaling(builder: Builder, target: Value, sums: Value, high: Value, b
     builder.add("rescale", kernel)
 
 
-def _constant_bias(layer: Any) -> Array:
+def _constant_bias(layer: Weighted[Any]) -> Array:
     return np.asarray(layer.bias.data.ravel() if layer.bias and layer.bias.is_constant else 0)
 
 
-def _multipliers(layer: Any) -> Array:
+def _multipliers(layer: Weighted[Any]) -> Array:
     """LiteRT's convolutions keep only 15 bits of theirs for 64-bit sums."""
     if isinstance(layer, FullyConnected) or (layer.bias and layer.bias.dtype == np.int32):
         return np.asarray(layer.multipliers)
@@ -88,7 +89,7 @@ def _byte_of(builder: Builder, source: Value, high: bool) -> Value:
     return part
 
 
-def _depthwise_sums(builder: Builder, layer: Any) -> Value:
+def _depthwise_sums(builder: Builder, layer: Convolution) -> Value:
     geometry, sums = Geometry.of(layer.input, layer.output, layer.window), Value(layer.output.shape, np.int32)
     taps = centered_filters(layer).reshape(geometry.channels, -1).T.astype(np.uint16).ravel()
     kernel = Int16Depthwise(
@@ -98,12 +99,12 @@ def _depthwise_sums(builder: Builder, layer: Any) -> Value:
     return sums
 
 
-def _is_light(layer: Any) -> bool:
+def _is_light(layer: Filtered) -> bool:
     magnitudes = np.abs(centered_filters(layer), dtype=np.int16)
     return bool(weighted.column_sums(magnitudes).max() <= _HEAVIEST_FILTER)
 
 
-def _emit_int16_result(builder: Builder, layer: Any) -> None:
+def _emit_int16_result(builder: Builder, layer: Filtered) -> None:
     source, high, key = layer.input, ABSENT, ("light", layer.type, layer.output_axis, layer.weights.quantization)
     if is_bytes(source):
         sums = emit_sums(builder, layer, source)
@@ -116,12 +117,12 @@ def _emit_int16_result(builder: Builder, layer: Any) -> None:
     _emit_rescaling(builder, layer.output, sums, high, _constant_bias(layer), _multipliers(layer))
 
 
-def _is_int16_result(layer: Any) -> bool:
+def _is_int16_result(layer: Weighted[Any]) -> bool:
     return bool(layer.output.dtype == np.int16 and layer.weights.is_constant)
 
 
 @lowers(Convolution2d, DepthwiseConvolution2d, FullyConnected, when=_is_int16_result)
-def lower_int16_result(layer: Any) -> Lowered:
+def lower_int16_result(layer: Filtered) -> Lowered:
     need(layer.bias.is_constant and not layer.input.is_constant, "the bias must be constant, and the input not")
     need(is_bytes(layer.weights), "16-bit weights have no kernel")
     need(is_bytes(layer.input) or not layer.input.zero_point, "a 16-bit input must have zero point 0")
@@ -142,17 +143,19 @@ def _as_int16_words(recipe: Recipe, operand: Value, depth_last: bool) -> Value:
     return recipe.viewed(as_int16, (*as_int16.shape[:-1], as_int16.shape[-1] // 2), np.int32)
 
 
-def _distinct_multipliers(layer: Any) -> Array:
+def _distinct_multipliers(layer: Weighted[Any]) -> Array:
     """A single one where that will do, since the number of columns may be symbolic."""
-    if layer.weights.quantization.per_tensor and not (layer.bias and layer.bias.is_constant):
+    if layer.weight_quantization.per_tensor and not (layer.bias and layer.bias.is_constant):
         return np.array([layer.weights.scale * layer.input.scale / layer.output.scale])
     return np.asarray(layer.multipliers)
 
 
-def _int8_matmul(recipe: Recipe, layer: Any, x: Value, x_depth_last: bool, y_depth_last: bool) -> Recipe:
+def _int8_matmul(
+    recipe: Recipe, layer: FullyConnected | BatchMatMul, x: Value, x_depth_last: bool, y_depth_last: bool
+) -> Recipe:
     need(layer.depth <= LONGEST_BYTE_SUM, f"a sum of more than {LONGEST_BYTE_SUM} products could overflow 32 bits")
     need(
-        (layer.weights.quantization.zero_points == layer.weights.zero_point).all(),
+        (layer.weight_quantization.zero_points == layer.weights.zero_point).all(),
         "the weights have several zero points",
     )
     sums = Value(
@@ -178,7 +181,7 @@ def _int8_matmul(recipe: Recipe, layer: Any, x: Value, x_depth_last: bool, y_dep
     return recipe
 
 
-def _multiplies_bytes(layer: Any) -> bool:
+def _multiplies_bytes(layer: Weighted[Any]) -> bool:
     return is_bytes(layer.input) and is_bytes(layer.weights) and is_scaled(layer.output)
 
 

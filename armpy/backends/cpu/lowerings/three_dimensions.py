@@ -39,7 +39,8 @@ def _planes_as_channels(recipe: Recipe, layer: Convolution3d) -> Value:
 
 @lowers(Convolution3d)
 def lower_convolution_3d(fused: AnyLayer) -> Lowered:
-    layer, recipe = core_of(fused), Recipe(fused)
+    layer: Convolution3d = core_of(fused)
+    recipe = Recipe(fused)
     need(layer.weights.is_constant, "the weights must be constant")
     weighted.check_window(layer)
     outputs, taps, size_y, size_x, inputs = layer.filter_shape

@@ -11,7 +11,6 @@ import itertools
 import math
 import operator
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
@@ -38,7 +37,7 @@ from armpy.value import Array, Shape, Value
 _MOST_GROWTH = 64  # of the weights, through the zeros among them
 
 
-def _phase_filters(layer: Any, size: Shape) -> Array:
+def _phase_filters(layer: TransposeConvolution, size: Shape) -> Array:
     """[*phases, outputs, *size, inputs]"""
     filters, window = layer.filters, layer.window
     result = np.empty((*window.stride, len(filters), *size, filters.shape[-1]), filters.dtype)
@@ -49,7 +48,7 @@ def _phase_filters(layer: Any, size: Shape) -> Array:
     return result
 
 
-def _phase_weights(recipe: Recipe, layer: Any, size: Shape, axes: Shape) -> Value:
+def _phase_weights(recipe: Recipe, layer: TransposeConvolution, size: Shape, axes: Shape) -> Value:
     """`axes` is the plain convolution's `weight_axes`."""
     phases, order = math.prod(layer.window.stride), np.argsort(axes)
     shape = phases * layer.output_channels, *size, layer.filter_shape[-1]
@@ -95,7 +94,8 @@ def _interleave(recipe: Recipe, phased: Value, target: Value, starts: Shape, str
 
 @lowers(TransposeConvolution)
 def lower_transposed(fused: AnyLayer) -> Lowered:
-    layer, recipe = core_of(fused), Recipe(fused)
+    layer: TransposeConvolution = core_of(fused)
+    recipe = Recipe(fused)
     need(layer.weights.is_constant and layer.bias.is_constant, "the weights and the bias must be constant")
     need(not any(isinstance(part, ElementwiseBinary) for part in getattr(fused, "parts", ())), "it adds no residual")
     weighted.check_window(layer)

@@ -10,11 +10,12 @@ import numpy as np
 from armpy._kernels import packing
 from armpy._kernels.signatures.gemm import PlainFilters
 from armpy._kernels.sizes import maximum
-from armpy.backends.compiler.weights import LONGEST_EXACT_SUM, centered_filters, real_bias, real_filters
+from armpy.backends.compiler.weights import LONGEST_EXACT_SUM, Filtered, centered_filters, real_bias, real_filters
 from armpy.backends.cpu.builder import Builder
 from armpy.backends.cpu.epilogue import Epilogue, padded, repeating
 from armpy.backends.cpu.geometry import Geometry
 from armpy.backends.cpu.lowering import need
+from armpy.layers.convolution import Convolution
 from armpy.value import Array, Value, is_bytes, is_float32
 
 _LARGEST_ORDINARY_WEIGHT = 1 << 15
@@ -28,21 +29,21 @@ class ZeroFilled(Value):
     __slots__ = ()
 
 
-def is_zero_filled(layer: Any) -> bool:
+def is_zero_filled(layer: Filtered) -> bool:
     return isinstance(layer.weights, ZeroFilled) and not layer.is_quantized
 
 
-def plain_shape(layer: Any, runs: int) -> PlainFilters:
+def plain_shape(layer: Filtered, runs: int) -> PlainFilters:
     return PlainFilters(runs=runs, run=layer.depth // runs, zero_filled=is_zero_filled(layer))
 
 
-def plain_filters(builder: Builder, layer: Any) -> Array:
+def plain_filters(builder: Builder, layer: Filtered) -> Array:
     """For the sums that are done again beside an outlier. Float32 weights are used where they lie."""
     key = "plain", layer.output_axis, layer.weights.quantization
     return builder.shared(layer.weights.stored, key, lambda: np.require(real_filters(layer), np.float32, ["C", "A"]))
 
 
-def has_outlying_weights(builder: Builder, layer: Any) -> bool:
+def has_outlying_weights(builder: Builder, layer: Filtered) -> bool:
     """Winograd would spread such a weight over a patch, and a kernel that skips zero inputs would lose a NaN."""
     if layer.is_quantized:
         return False
@@ -54,7 +55,7 @@ def has_outlying_weights(builder: Builder, layer: Any) -> bool:
     return builder.shared(layer.weights.stored, ("outlying", layer.weights.quantization), look)
 
 
-def check_weighted(layer: Any) -> None:
+def check_weighted(layer: Filtered) -> None:
     source, weights, bias, target = layer.input, layer.weights, layer.bias, layer.output
     need(weights.is_constant and bias.is_constant, "the weights and the bias must be constant")
     if layer.is_quantized:
@@ -62,7 +63,7 @@ def check_weighted(layer: Any) -> None:
         need(bias.dtype != np.int64, "an 8-bit layer's bias must be int32")
         longest = LONGEST_EXACT_SUM * (2 if weights.dtype == np.int8 and not weights.zero_point else 1)
         need(layer.depth <= longest, f"a sum of more than {longest} products could overflow 32 bits")
-        scales = weights.quantization.scales
+        scales = layer.weight_quantization.scales
         largest = scales.item(scales.argmax()) * source.scale / target.scale
         if largest >= 1:
             start = np.abs(bias.data, dtype=np.int64).max(initial=0) if bias else 0
@@ -71,7 +72,7 @@ def check_weighted(layer: Any) -> None:
         need(is_float32(source, target), "the only float type is float32")
 
 
-def check_window(layer: Any) -> None:
+def check_window(layer: Convolution) -> None:
     window = layer.window
     widest = maximum(*window.span, *window.stride, *window.before, *window.after)
     need(widest <= _WIDEST_PADDING, "the window is too large")
@@ -85,24 +86,29 @@ def column_sums(filters: Array) -> Array:
     return sums
 
 
-def weight_sums(builder: Builder, layer: Any) -> Array:
+def weight_sums(builder: Builder, layer: Filtered) -> Array:
     key = "sums", layer.output_axis, layer.weights.quantization
     return builder.shared(layer.weights.stored, key, lambda: column_sums(centered_filters(layer)))
 
 
-def integer_bias(builder: Builder, layer: Any, zero: int) -> Array:
+def integer_bias(builder: Builder, layer: Filtered, zero: int) -> Array:
     """The start of each sum, which takes out the inputs' zero point. After a ReLU there is usually none."""
     bias: Array = layer.bias.data.ravel().astype(np.int64) if layer.bias else np.zeros(layer.output_channels, np.int64)
     return bias - np.int64(zero) * weight_sums(builder, layer) if zero else bias
 
 
-def column_terms(builder: Builder, layer: Any, zero: int) -> tuple[Array, Array | None]:
+def column_terms(builder: Builder, layer: Filtered, zero: int) -> tuple[Array, Array | None]:
     """What each column's sum starts from, and what an integer one is then multiplied by."""
     return (integer_bias(builder, layer, zero), layer.multipliers) if layer.is_quantized else (real_bias(layer), None)
 
 
 def weighted_fields(
-    builder: Builder, epilogue: Epilogue, geometry: Geometry, bias: Array | None, scales: Array | None, channels: int
+    builder: Builder,
+    epilogue: Epilogue[Filtered],
+    geometry: Geometry,
+    bias: Array | None,
+    scales: Array | None,
+    channels: int,
 ) -> dict[str, Any]:
     """Those of a `Weighted`, but for its source and weights."""
     fields: dict[str, Any] = geometry.fields

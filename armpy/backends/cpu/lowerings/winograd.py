@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import math
-from typing import Any
 
 import numpy as np
 
@@ -13,7 +12,7 @@ from armpy._kernels.signatures.codes import Arithmetic
 from armpy._kernels.signatures.gemm import Winograd, Winograd1d
 from armpy._kernels.sizes import maximum
 from armpy.backends.compiler.memory import temporary
-from armpy.backends.compiler.weights import centered_filters, real_filters
+from armpy.backends.compiler.weights import Filtered, centered_filters, real_filters
 from armpy.backends.cpu import panels
 from armpy.backends.cpu.builder import Builder
 from armpy.backends.cpu.epilogue import Epilogue
@@ -56,7 +55,7 @@ def _patch_sizes(geometry: Geometry) -> tuple[int, ...]:
     return 2, min((4, 3), key=lambda size: _tap_groups(geometry, size) / size)
 
 
-def estimates(epilogue: Epilogue, geometry: Geometry, variant: Variant) -> tuple[int, dict[int, int]]:
+def estimates(epilogue: Epilogue[Filtered], geometry: Geometry, variant: Variant) -> tuple[int, dict[int, int]]:
     """The direct kernel's time, and that of each patch size that applies. They may be symbolic, so are integers."""
     layer, window = epilogue.core, geometry.window
     if not (sizes := _patch_sizes(geometry)):
@@ -90,7 +89,7 @@ def estimates(epilogue: Epilogue, geometry: Geometry, variant: Variant) -> tuple
     return estimate(geometry.pixels, 1, math.prod(window.size) * direct_depth, 0), costs
 
 
-def clamp_magnifies_rounding(epilogue: Epilogue) -> bool:
+def clamp_magnifies_rounding(epilogue: Epilogue[Filtered]) -> bool:
     """Large patches err by about 1e-5 of a typical sum, which is too much beside results clamped far below that."""
     reach = max(-epilogue.low, epilogue.high)
     if reach == np.inf:
@@ -99,7 +98,7 @@ def clamp_magnifies_rounding(epilogue: Epilogue) -> bool:
     return bool(np.square(filters, dtype=np.float32).sum() / len(filters) > (3 * reach) ** 2)
 
 
-def is_exact(builder: Builder, layer: Any, size: int) -> bool:
+def is_exact(builder: Builder, layer: Filtered, size: int) -> bool:
     """Whether no input can make an integer sum wrap once the output transform has scaled it."""
     if not layer.is_quantized or 255 * 255 * layer.depth < 1 << _EXACT_SUM_BITS[size]:
         return True
@@ -118,10 +117,10 @@ def _float_transform(size: int) -> Array:
     return np.multiply(whole, np.array(fractions)[:, np.newaxis]).astype(np.float32)
 
 
-def _transformed_2d(builder: Builder, layer: Any, size: int) -> Array:
+def _transformed_2d(builder: Builder, layer: Filtered, size: int) -> Array:
     """[position][output][input]"""
     if layer.is_quantized:
-        filters, matrix = temporary(layer.filter_shape, np.int16), np.array(_FILTER_TRANSFORMS[size][0], np.int16)
+        filters, matrix = temporary(layer.filters.shape, np.int16), np.array(_FILTER_TRANSFORMS[size][0], np.int16)
         filters[...] = centered_filters(layer)
     else:
         filters, matrix = weighted.plain_filters(builder, layer), _float_transform(size)
@@ -131,7 +130,7 @@ def _transformed_2d(builder: Builder, layer: Any, size: int) -> Array:
     return transformed.reshape(-1, outputs, inputs)
 
 
-def _transformed_1d(builder: Builder, geometry: Geometry, layer: Any, size: int) -> Array:
+def _transformed_1d(builder: Builder, geometry: Geometry, layer: Filtered, size: int) -> Array:
     """[position][output][each group of taps' inputs, in whole vectors]. The panels leave out the zeros."""
     outputs, taps, inputs = layer.output_channels, geometry.window.size[1], geometry.channels
     matrix = _float_transform(size)
@@ -152,7 +151,7 @@ def _pack(builder: Builder, transformed: Array, arithmetic: Arithmetic) -> panel
     return packed._replace(word_indices=4 * packed.word_indices)
 
 
-def emit_winograd(builder: Builder, epilogue: Epilogue, geometry: Geometry, size: int) -> None:
+def emit_winograd(builder: Builder, epilogue: Epilogue[Filtered], geometry: Geometry, size: int) -> None:
     layer, channels = epilogue.core, epilogue.core.output_channels
     arithmetic = Arithmetic.DOT_I16 if layer.is_quantized else Arithmetic.FMA_F32
     is_1d = geometry.window.size[0] == 1

@@ -73,7 +73,7 @@ class _Links:
             self._links += self._links_of(part, result)
             result = part.output
 
-    def _links_of(self, part: Any, result: Value) -> Iterator[Link]:
+    def _links_of(self, part: AnyLayer, result: Value) -> Iterator[Link]:
         source, target = part.input, part.output
         if isinstance(part, Cast):
             need(all(is_float(v) or is_integer(v) for v in (source, target)), f"it cannot cast {source} to {target}")
@@ -97,7 +97,7 @@ class _Links:
             need(isinstance(part, Comparison) or not part.can_fail, "a quantized division has to check for zeros")
             yield self._binary(part, result)
 
-    def _binary(self, part: Any, result: Value) -> Link:
+    def _binary(self, part: ElementwiseBinary | Comparison, result: Value) -> Link:
         op, swapped = OP[part.operation.name], part.input is not result
         other = part.inputs[not swapped]
         if other is result and part is not self._parts[0]:

@@ -6,13 +6,13 @@ import functools
 import itertools
 import math
 from collections.abc import Callable, Hashable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from armpy.backends.compiler.lowering import need
 from armpy.backends.compiler.strided import View
-from armpy.backends.compiler.weights import LONGEST_EXACT_SUM, centered_filters, real_bias, real_filters
+from armpy.backends.compiler.weights import LONGEST_EXACT_SUM, Filtered, centered_filters, real_bias, real_filters
 from armpy.backends.opencl.abi import TYPES, Pitches, Window
 from armpy.backends.opencl.lowering import Lowered, is_float, lowers
 from armpy.backends.opencl.lowerings.epilogue import Epilogue
@@ -21,7 +21,7 @@ from armpy.backends.opencl.lowerings.movement import staged
 from armpy.backends.opencl.lowerings.windows import check_window, window_of
 from armpy.backends.opencl.schedule import Builder, Tensor
 from armpy.backends.opencl.tiles import depthwise_columns
-from armpy.layers.convolution import Convolution2d, DepthwiseConvolution2d, TransposeConvolution2d
+from armpy.layers.convolution import Convolution, Convolution2d, DepthwiseConvolution2d, TransposeConvolution2d
 from armpy.layers.matmul import FullyConnected
 from armpy.network.graph import AnyLayer
 from armpy.value import Array, Value, divide_up, is_bytes
@@ -50,14 +50,14 @@ class _Weights:
     Quantized weights stay integers even for a float input: their scales apply to the sums.
     """
 
-    def __init__(self, builder: Builder, layer: Any, groups: int) -> None:
+    def __init__(self, builder: Builder, layer: Filtered, groups: int) -> None:
         self._builder, self._layer = builder, layer
-        weights, scaling, count = layer.weights, layer.weights.quantization, layer.output_channels
-        self._integers = is_bytes(weights) and not scaling.block_size
+        weights, count = layer.weights, layer.output_channels
+        self._integers = is_bytes(weights) and not layer.weight_quantization.block_size
         if self._integers:
-            self._type = "int8" if weights.dtype == np.int8 and not scaling.zero_points.any() else "int16"
+            self._type = "int8" if weights.dtype == np.int8 and not layer.weight_zero_points.any() else "int16"
         else:
-            self._type = "float16" if builder.halves or weights.stored.dtype == np.float16 else "float32"
+            self._type = "float16" if builder.halves or layer.filters.dtype == np.float16 else "float32"
         if layer.is_quantized:
             biases, scales = layer.bias.data if layer.bias else np.zeros(count, np.int32), layer.multipliers
         else:
@@ -80,6 +80,7 @@ class _Weights:
 
         layer = self._layer
         key = layer.type, layer.output_axis, layer.weights.quantization, self._type, layout
+        assert layer.weights.stored is not None
         memory = self._builder.uploaded(layer.weights.stored, key, pack)
         return Tensor(memory, TYPES[self._type], nbytes=memory.size)
 
@@ -134,7 +135,7 @@ def _phases(count: int, size: int, stride: int, dilation: int, before: int) -> I
         yield _Axis(start, stride, divide_up(count - start, stride), taps, 1, -period * dilation // stride, -reach)
 
 
-def _axes(layer: Any, axis: int) -> list[_Axis]:
+def _axes(layer: Convolution, axis: int) -> list[_Axis]:
     if isinstance(layer, FullyConnected):
         return [_Axis(0, 1, layer.rows if axis else 1, range(1), 1, 1, 0)]
     count, (size, *steps) = layer.output.shape[1 + axis], (field[axis] for field in layer.window[:4])

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -95,7 +94,7 @@ def _normalizing(
 
 
 @lowers(Softmax, LogSoftmax)
-def lower_softmax(layer: Any) -> Lowered:
+def lower_softmax(layer: Softmax | LogSoftmax) -> Lowered:
     d, source = layer.descriptor, layer.input
     approximates = d.m_AsLiteRt and source.dtype == np.int16 and isinstance(layer, Softmax)
     need(not approximates, "LiteRT approximates it in 16 bits")

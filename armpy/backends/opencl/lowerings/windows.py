@@ -12,7 +12,8 @@ from armpy.backends.opencl.abi import OP, Window
 from armpy.backends.opencl.lowering import Lowered, lowers
 from armpy.backends.opencl.lowerings.reductions import emit_reduction
 from armpy.backends.opencl.schedule import Builder
-from armpy.layers.pooling import Pooling2d, PoolingAlgorithm
+from armpy.layers.convolution import Convolution
+from armpy.layers.pooling import Pooling, Pooling2d, PoolingAlgorithm
 from armpy.layers.resize import Resize
 from armpy.network.graph import AnyLayer
 from armpy.value import divide_up
@@ -21,19 +22,19 @@ _POOLINGS = {PoolingAlgorithm.Max: "Maximum", PoolingAlgorithm.Average: "Add", P
 _LONGEST_REACH = 1 << 24
 
 
-def check_window(layer: Any) -> None:
+def check_window(layer: Convolution | Pooling) -> None:
     """Coordinates must stay well within 32 bits."""
     window = layer.window
-    steps = window.span + window.stride + window.dilation + window.before + window.after
-    need(max(steps) <= _LONGEST_REACH, "the window is too large")
+    numbers = window.span + window.stride + window.dilation + window.before + window.after
+    need(max(numbers) <= _LONGEST_REACH, "the window is too large")
 
 
-def window_of(layer: Any) -> Window:
+def window_of(layer: Convolution | Pooling | Resize) -> Window:
     """Of a layer that takes and gives images."""
     images, rows, columns, channels = layer.output.shape
-    steps = [number for field in getattr(layer, "window", ())[:4] for number in field]
+    numbers = [number for field in getattr(layer, "window", ())[:4] for number in field]
     return Window._make(
-        [*layer.input.shape[1:3], rows, columns, images * rows * columns, channels, *(steps or [0] * 8)]
+        [*layer.input.shape[1:3], rows, columns, images * rows * columns, channels, *(numbers or [0] * 8)]
     )
 
 
@@ -41,7 +42,7 @@ def _check_blendable(layer: AnyLayer) -> None:
     need(layer.input.dtype.char in "febBh", f"the kernel does not take {layer.input.dtype}")
 
 
-def _launch_blend(builder: Builder, kernel: str, layer: AnyLayer, tables: list[Any], *arguments: Any) -> None:
+def _launch_blend(builder: Builder, kernel: str, layer: Pooling | Resize, tables: list[Any], *arguments: Any) -> None:
     source, target, window = layer.input, layer.output, window_of(layer)
     tensors = builder.raw(target), builder.real(source)._replace(scale=1.0)
     stored = source.scale / target.scale, target.zero_point
