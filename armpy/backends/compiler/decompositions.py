@@ -15,16 +15,12 @@ from armpy.backends.compiler.lowering import need
 from armpy.layers.base import Movement
 from armpy.layers.conversion import Dequantize, Quantize
 from armpy.layers.descriptor import Descriptor
-from armpy.layers.gather import Gather, GatherDescriptor, GatherNd
+from armpy.layers.gather import Gather, GatherNd
 from armpy.layers.joining import Concat
-from armpy.layers.resize import Resize, Samples
 from armpy.layers.scatter import DynamicUpdateSlice
-from armpy.layers.shape import BroadcastTo, BroadcastToDescriptor, Reshape, ReshapeDescriptor
 from armpy.layers.slicing import ReverseV2
 from armpy.network.graph import AnyLayer
-from armpy.value import Array, Shape, Value, is_scaled
-
-_LONG_PIXEL_BYTES = 256  # from which a pixel copies about as fast as a row
+from armpy.value import Shape, Value, is_scaled
 
 
 def in_float32(layer: AnyLayer, inputs: Iterable[int] = (0,)) -> list[AnyLayer]:
@@ -57,27 +53,6 @@ def plain_moves(layer: Movement[Any]) -> list[AnyLayer] | None:
     return [*conversions, joined]
 
 
-def resize_as_copies(layer: Resize) -> list[AnyLayer] | None:
-    source, target = layer.input, layer.output
-    if source.quantization == target.quantization and source.shape[1:3] == (1, 1):
-        return [BroadcastTo(BroadcastToDescriptor(target.shape), [source], [target], layer.name)]
-    if layer.only_copies:
-        (batch, height, width, channels), (rows, columns) = source.shape, (each.lower for each in layer.samples)
-        if len(rows) <= height or len(columns) == 1 or channels * source.dtype.itemsize >= _LONG_PIXEL_BYTES:
-            flat = source.like((batch, height * width, channels))
-            pixels = Value.constant(np.add.outer(rows * width, columns))
-            return [
-                Reshape(ReshapeDescriptor(flat.shape), [source], [flat], layer.name),
-                Gather(GatherDescriptor(1), [flat, pixels], [target], layer.name),
-            ]
-        widened = source.like((batch, height, *target.shape[2:]))
-        return [
-            Gather(GatherDescriptor(2), [source, Value.constant(columns)], [widened], layer.name),
-            Gather(GatherDescriptor(1), [widened, Value.constant(rows)], [target], layer.name),
-        ]
-    return None
-
-
 def gather_geometry(layer: Gather | GatherNd) -> tuple[int, int, int, Shape]:
     """(batches, outer, picks, bounds)
 
@@ -89,10 +64,6 @@ def gather_geometry(layer: Gather | GatherNd) -> tuple[int, int, int, Shape]:
     batches, outer, size, _ = layer.extents
     outer = maximum(outer, 1)  # an empty table still has its indices checked
     return batches, outer, math.prod(indices.shape[layer.batch_dims :]), (size,)
-
-
-def sample_table(samples: Samples) -> Array:
-    return np.stack([samples.lower, samples.upper, samples.weight.view(np.int32)], 1)
 
 
 def reduction_passes(shape: Shape, axes: tuple[int, ...]) -> list[tuple[int, int]]:

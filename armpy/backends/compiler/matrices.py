@@ -2,17 +2,13 @@
 
 from __future__ import annotations
 
-import math
-
-import numpy as np
-
 from armpy.backends.compiler.lowering import need
 from armpy.backends.compiler.strided import View, dense_strides
 from armpy.layers.matmul import BatchMatMul, FullyConnected, FullyConnectedDescriptor
 from armpy.layers.permutation import Transpose
 from armpy.network.graph import AnyLayer
 from armpy.rewrites.fused import TransposedMatMul
-from armpy.value import Array, Shape, Value
+from armpy.value import Shape, Value
 
 
 def matmul_parts(layer: AnyLayer) -> tuple[BatchMatMul, list[Transpose]]:
@@ -58,9 +54,3 @@ def _matrices(value: Value, swapped: bool, batch: Shape, transposes: list[Transp
             break
     leading = [0] * (len(batch) + 2 - len(shape)) + [s * (n > 1) for n, s in zip(shape[:-2], strides, strict=False)]
     return View(value, 0, (*leading, *(strides[:-3:-1] if swapped else strides[-2:])))
-
-
-def batch_offsets(batch: Shape, strides: Shape) -> Array:
-    return np.asarray(
-        np.array(strides[: len(batch)], np.int64) @ np.indices(batch).reshape(len(batch), math.prod(batch))
-    )

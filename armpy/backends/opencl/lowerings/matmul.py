@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import functools
+import math
 from typing import Any
 
 import numpy as np
 
 from armpy.backends.compiler.decompositions import in_float32
 from armpy.backends.compiler.lowering import need
-from armpy.backends.compiler.matrices import as_fully_connected, batch_offsets, matmul_parts, matrix_views
+from armpy.backends.compiler.matrices import as_fully_connected, matmul_parts, matrix_views
 from armpy.backends.compiler.strided import View, broadcast_strides, dense_strides
 from armpy.backends.opencl.abi import Pitches, Window
 from armpy.backends.opencl.lowering import Lowered, is_float, lowers
@@ -23,11 +24,17 @@ from armpy.rewrites.fused import TransposedMatMul
 from armpy.value import Array, Shape, divide_up
 
 
+def _batch_offsets(batch: Shape, strides: Shape) -> Array:
+    return np.asarray(
+        np.array(strides[: len(batch)], np.int64) @ np.indices(batch).reshape(len(batch), math.prod(batch))
+    )
+
+
 @lowers(BatchMatMul, TransposedMatMul)
 def lower_matmul(layer: AnyLayer) -> Lowered:
     product, transposes = matmul_parts(layer)
-    if simpler := as_fully_connected(product, transposes):
-        return simpler
+    if decomposed := as_fully_connected(product, transposes):
+        return decomposed
     if product.is_quantized:
         return in_float32(product, (0, 1))
     need(all(map(is_float, (*product.inputs, product.output))), "both operands must be float32 or float16")
@@ -52,7 +59,7 @@ def _emit(builder: Builder, product: BatchMatMul, transposes: list[Any]) -> None
         y = _packed(builder, y, batch, (depth, columns), (4 * quads, 8 * blocks))
 
     def starts(view: View, unit: int) -> Array:
-        return batch_offsets(batch, view.strides) // (unit * view.value.dtype.itemsize)
+        return _batch_offsets(batch, view.strides) // (unit * view.value.dtype.itemsize)
 
     slices = np.stack(np.broadcast_arrays(starts(x, 4), starts(y, 4), starts(target, 1), 0), 1)
     source_quads = x.strides[-2] // (4 * x.value.dtype.itemsize)

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from armpy.backends.compiler.decompositions import resize_as_copies, sample_table
 from armpy.backends.compiler.lowering import need
 from armpy.backends.opencl.abi import OP, Window
 from armpy.backends.opencl.lowering import Lowered, lowers
 from armpy.backends.opencl.lowerings.reductions import emit_reduction
+from armpy.backends.opencl.lowerings.resize_copies import resize_as_copies, sample_table
 from armpy.backends.opencl.schedule import Builder
 from armpy.layers.convolution import Convolution
 from armpy.layers.pooling import Pooling, Pooling2d, PoolingAlgorithm
@@ -68,8 +68,8 @@ def lower_pool(layer: Pooling2d) -> Lowered:
 
 @lowers(Resize)
 def lower_resize(layer: Resize) -> Lowered:
-    if simpler := resize_as_copies(layer):
-        return simpler
+    if decomposed := resize_as_copies(layer):
+        return decomposed
     _check_blendable(layer)
 
     def emit(builder: Builder) -> None:
