@@ -31,7 +31,8 @@ oldest_wheel() (
   pip install --quiet --no-index wheelhouse/*.whl
 
   # Beside the compiled modules, the wheel holds the package's files, but for the compiler's inputs.
-  diff <(git -C "$source" ls-tree -r --name-only HEAD armpy | grep -vE '\.(pyx|pxd|pxi)$|/meson\.build$' | sort) \
+  diff <(git -C "$source" ls-tree -r --name-only HEAD armpy |
+    grep -vE '\.(pyx|pxd|pxi)$|/(meson\.build|write_includes\.py)$' | sort) \
     <(python -m zipfile -l wheelhouse/*.whl | awk 'NR > 1 { print $1 }' | grep -vE '/$|\.so$|^armpy[-.]' | sort)
   [ ! -e lib/*/site-packages/armpy.libs ] # no library had to be bundled
   reads_the_sample_digit
