@@ -9,8 +9,10 @@ import sys
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 import armpy as ann
+from armpy.backends.compiler.lowering import Lowerings
 from armpy.backends.interface import Support
 from armpy.backends.ref import RefBackend
 from armpy.conformance import compare, routes
@@ -40,6 +42,7 @@ those an accelerated backend takes. A layer that it refuses falls back to CpuRef
 - A star means that it depends on the options, the shapes, or whether the weights are constant.
 - "The runtime" is control flow and state, which run between the backends' work. "No backend" means that the result is
   known when the network is planned, or is the work of other layers.
+- A layer with no input data is folded when the network is planned, unless its result is large or its size changes.
 """
 
 
@@ -86,10 +89,14 @@ def signature(layer: AnyLayer) -> str:
     return type_name(data) + (f"/{type_name(weights)}" if type_name(weights) != type_name(data) else "")
 
 
-def accepts(package: str, layer: AnyLayer) -> bool:
+def lowerings(package: str) -> Lowerings[Any]:
     importlib.import_module(f"{package}.lowerings")
+    return importlib.import_module(f"{package}.lowering").LOWERINGS
+
+
+def accepts(package: str, layer: AnyLayer) -> bool:
     try:
-        list(importlib.import_module(f"{package}.lowering").LOWERINGS.emitters(layer))
+        list(lowerings(package).emitters(layer))
     except UnimplementedException:
         return False
     return True
@@ -140,19 +147,24 @@ def page() -> str:
     bases = {base for kind in KINDS.values() for base in kind.__mro__[1:]}
     hosted = {name for name, kind in KINDS.items() if issubclass(kind, HostLayer) and kind.run is not HostLayer.run}
     unplaced = {name for name, kind in KINDS.items() if kind not in bases} - layers.keys() - hosted
+    folded = {
+        backend: unplaced & {kind.__name__ for kind in lowerings(package).kinds}
+        for backend, package in BACKENDS.items()
+    }
     columns = ["CpuRef", *BACKENDS]
     parts = [
         HEAD,
         "## Layers\n",
         table(["Layer", *columns], ([f"`{name}`", *row.cells()] for name, row in sorted(layers.items()))),
         listed("The runtime", hosted),
-        listed("No backend, or a plug-in's", unplaced),
+        *(listed(f"Folded to a constant, or else {backend}", names) for backend, names in folded.items() if names),
+        listed("No backend, or a plug-in's", unplaced.difference(*folded.values())),
         "## TFLite operators\n",
         table(
             ["Operator", "Layers", *columns],
             ([f"`{name}`", ", ".join(sorted(row.layers)), *row.cells()] for name, row in sorted(operators.items())),
         ),
-        listed("The runtime, or no backend", TRANSLATIONS.keys() - operators.keys()),
+        listed("The runtime, folded, or no backend", TRANSLATIONS.keys() - operators.keys()),
         listed("In the schema, but run by neither LiteRT nor armpy", set(BUILTINS) - TRANSLATIONS.keys() - {"CUSTOM"}),
     ]
     return "\n".join(parts)

@@ -74,6 +74,11 @@ class Lowerings(Generic[Builder]):
 
         return register
 
+    @property
+    def kinds(self) -> set[type]:
+        """The layers that have a lowering."""
+        return {*self._by_kind, *self._special_cases}
+
     def emitters(self, layer: AnyLayer) -> Iterator[Callable[[Builder], None]]:
         try:
             lowered = self._lower(layer)
