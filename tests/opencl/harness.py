@@ -34,7 +34,7 @@ def check(model, *, portable=False, expected=None, **options):
         compare(model, got, want, bool(tensor.quantization), "the output")
     upload, *kernels, download = loaded.labels(feed)
     assert (upload, download) == ("upload", "download")
-    return [kernel.removeprefix("tiled_") for kernel in kernels]  # the device decides between the two products
+    return [kernel.removeprefix("tiled_") for kernel in kernels]  # the device decides between the two GEMMs
 
 
 def run_python(*arguments, under=(), **environment):

@@ -57,7 +57,7 @@ def test_a_transposed_convolution_takes_a_launch_for_each_phase(drawn, scheme):
     shape = [2, *np.multiply(image, stride).tolist(), given.weights.shape[0]]
     options = window_options("SAME", stride, activation=pick(drawn, "NONE", "RELU6"))
     drawn.op("TRANSPOSE_CONV", [shape, given.weights, given.x, given.bias], given.output, **options)
-    assert check(drawn).count("product") == stride[0] * stride[1]
+    assert check(drawn).count("gemm") == stride[0] * stride[1]
 
 
 @pytest.mark.parametrize("type", ["float32", "qint8", "quint8"])
@@ -67,7 +67,7 @@ def test_a_residual_and_functions_end_a_product_whose_channels_do_not_fill_a_til
     y = convolve(model, x, 7, outputs, 2)
     y = model.op("LEAKY_RELU", [y], alpha=0.5) if x.quantization else y
     model.op("ADD", [x, y], model.tensor(type, low=-4, high=4), fused_activation_function="RELU6")
-    assert check(model) == ["copy", "copy", "product" if outputs else "depthwise"]
+    assert check(model) == ["copy", "copy", "gemm" if outputs else "depthwise"]
 
 
 def test_attention_copies_only_its_keys_and_values(model):
@@ -79,7 +79,7 @@ def test_attention_copies_only_its_keys_and_values(model):
     scores = model.op("BATCH_MATMUL", [heads(query), heads(key, (0, 2, 3, 1))])
     scores = model.op("ADD", [model.op("MUL", [scores, model.constant(0.25)]), model.input((2, 1, 1, 16))])
     heads(model.op("BATCH_MATMUL", [model.op("SOFTMAX", [scores], beta=1.0), heads(value)]))
-    assert check(model) == ["copy", "product", "normalize_rows", "copy", "product"]
+    assert check(model) == ["copy", "gemm", "normalize_rows", "copy", "gemm"]
 
 
 @pytest.mark.parametrize("length, copies", [(8, 0), (7, 1)])

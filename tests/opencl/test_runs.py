@@ -114,7 +114,7 @@ def test_a_forked_child_gets_an_error_and_no_hang(stack):
 
 def test_the_profiler_has_the_device_time_of_each_launch(stack, plain_tiles):
     loaded = Loaded(stack.build())
-    assert loaded.labels(stack.feeds()[0]) == ["upload", *["product"] * 6, "download"]
+    assert loaded.labels(stack.feeds()[0]) == ["upload", *["gemm"] * 6, "download"]
     (timed,) = loaded.runtime.GetProfiler(loaded.id).runs
     launches = [event for _, event in timed.steps[1:-1]]
     assert all(event.seconds > 0 and event.multiply_adds == 8 * 8 * 16 * 3 * 3 * 16 for event in launches)

@@ -18,10 +18,10 @@ MOBILE = Capacity(compute_units=10, is_gpu=True, local_bytes=32 << 10, has_local
 
 @pytest.fixture(params=[*LOCAL_TILES, None], ids=lambda tile: "-".join(map(str, tile or ["split"])))
 def kernel(request, gpu, monkeypatch):
-    """Every product gets one local tile, or else has its depth split. Returns the kernel's name."""
+    """Every GEMM gets one local tile, or else has its depth split. Returns the kernel's name."""
     monkeypatch.setattr(gpu, "capacity", LARGE._replace(local_bytes=gpu.capacity.local_bytes))
     monkeypatch.setattr(tiles, "local_tile", lambda *_: request.param)
-    return "tiled_product" if request.param and request.param.items <= gpu.largest_group else "product"
+    return "tiled_gemm" if request.param and request.param.items <= gpu.largest_group else "gemm"
 
 
 def check_on(kernel, model):
@@ -71,7 +71,7 @@ def work_items(device, gemm):
     if tile := tiles.local_tile(device, gemm):
         return gemm.slices * tile.groups(gemm) * tile.items
     tile = tiles.direct_tile(device, gemm, 256)
-    return gemm.slices * -(-gemm.pixels // tile.rows) * gemm.quads // 2 * tile.lanes
+    return gemm.slices * -(-gemm.pixels // tile.rows) * gemm.vec4s // 2 * tile.lanes
 
 
 @pytest.mark.parametrize("device", [LARGE, MOBILE])

@@ -58,10 +58,10 @@ class Window(NamedTuple):
 
 
 class Pitches(NamedTuple):
-    """A product reads `depth_quads` of each source pixel's `source_quads`. The rest are the target's strides."""
+    """A GEMM reads `depth_vec4s` of each source pixel's `source_vec4s`. The rest are the target's strides."""
 
-    source_quads: int
-    depth_quads: int
+    source_vec4s: int
+    depth_vec4s: int
     image: int
     row: int
     pixel: int

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from armpy.backends.opencl.abi import LARGEST_GROUP
 from armpy.value import divide_up
 
-_QUAD_BYTES = 16
+_VEC4_BYTES = 16
 _ITEMS_PER_UNIT = 256  # about what a GPU's compute unit needs, to have work while loads are under way
 _INSTRUCTIONS_PER_CYCLE, _LATENCY = 128, 400  # of a compute unit, and of a load from global memory
 _START, _LOCAL_LOAD, _STAGE_OVERHEAD, _FINISH = 200, 4, 100, 100  # what each costs a work-item, in instructions
@@ -27,19 +27,19 @@ class Capacity(NamedTuple):
 
 
 class Gemm(NamedTuple):
-    """`slices` products of `pixels` by `depth` by `quads`. The last two count quads."""
+    """`slices` GEMMs of `pixels` by `depth` by `vec4s`. The last two count vec4s."""
 
     slices: int
     pixels: int
     depth: int
-    quads: int
+    vec4s: int
 
 
 class LocalTile(NamedTuple):
-    """The parameters of tiled_product.cl."""
+    """The parameters of tiled_gemm.cl."""
 
     rows: int
-    quads: int
+    vec4s: int
     height: int
     width: int
     lanes: int
@@ -51,16 +51,16 @@ class LocalTile(NamedTuple):
 
     @property
     def local_bytes(self) -> int:
-        stage = self.rows * self.height * (self.depth + 1) + 4 * self.depth * self.quads * self.width
-        return _QUAD_BYTES * max(stage, min(self.lanes, self.rows * self.quads) * self.items)
+        stage = self.rows * self.height * (self.depth + 1) + 4 * self.depth * self.vec4s * self.width
+        return _VEC4_BYTES * max(stage, min(self.lanes, self.rows * self.vec4s) * self.items)
 
     def groups(self, gemm: Gemm) -> int:
         """For each slice."""
-        return divide_up(gemm.pixels, self.rows * self.height) * divide_up(gemm.quads, self.quads * self.width)
+        return divide_up(gemm.pixels, self.rows * self.height) * divide_up(gemm.vec4s, self.vec4s * self.width)
 
 
 class DirectTile(NamedTuple):
-    """The parameters of product.cl. With one lane, the work-group is the tuner's to choose."""
+    """The parameters of gemm.cl. With one lane, the work-group is the tuner's to choose."""
 
     rows: int
     width: int
@@ -70,17 +70,17 @@ class DirectTile(NamedTuple):
 
 # From the largest, which loads least for each multiply-add, to the one that makes the most work-groups.
 LOCAL_TILES = (
-    LocalTile(rows=8, quads=2, height=16, width=8, lanes=1, depth=4),
-    LocalTile(rows=4, quads=1, height=16, width=16, lanes=1, depth=4),
-    LocalTile(rows=4, quads=1, height=8, width=8, lanes=4, depth=16),
-    LocalTile(rows=4, quads=1, height=4, width=4, lanes=16, depth=32),
+    LocalTile(rows=8, vec4s=2, height=16, width=8, lanes=1, depth=4),
+    LocalTile(rows=4, vec4s=1, height=16, width=16, lanes=1, depth=4),
+    LocalTile(rows=4, vec4s=1, height=8, width=8, lanes=4, depth=16),
+    LocalTile(rows=4, vec4s=1, height=4, width=4, lanes=16, depth=32),
 )
 
 
 def _cycles(device: Capacity, gemm: Gemm, tile: LocalTile) -> float:
     """A rough estimate, for ranking: the busiest compute unit's instructions, and one work-group's waits for memory."""
-    stages, finishes = divide_up(gemm.depth, tile.depth), divide_up(tile.rows * tile.quads, tile.lanes)
-    multiply_adds, local_loads = 16 * tile.rows * tile.quads, tile.rows + 4 * tile.quads
+    stages, finishes = divide_up(gemm.depth, tile.depth), divide_up(tile.rows * tile.vec4s, tile.lanes)
+    multiply_adds, local_loads = 16 * tile.rows * tile.vec4s, tile.rows + 4 * tile.vec4s
     stage = (multiply_adds + _LOCAL_LOAD * local_loads) * tile.depth // tile.lanes + _STAGE_OVERHEAD
     instructions = _START + stages * stage + finishes * _FINISH
     groups = divide_up(gemm.slices * tile.groups(gemm), device.compute_units)
@@ -91,9 +91,9 @@ def local_tile(device: Capacity, gemm: Gemm) -> LocalTile | None:
     """The one that should be fastest, of those whose multiply-adds would not be mostly padding."""
 
     def suits(tile: LocalTile) -> bool:
-        area = tile.groups(gemm) * tile.rows * tile.height * tile.quads * tile.width
+        area = tile.groups(gemm) * tile.rows * tile.height * tile.vec4s * tile.width
         padded = area * divide_up(gemm.depth, tile.depth) * tile.depth
-        return tile.local_bytes <= device.local_bytes and 0 < padded <= 3 * gemm.pixels * gemm.quads * gemm.depth
+        return tile.local_bytes <= device.local_bytes and 0 < padded <= 3 * gemm.pixels * gemm.vec4s * gemm.depth
 
     candidates = filter(suits, LOCAL_TILES if device.is_gpu and device.has_local_memory else ())
     return min(candidates, key=lambda tile: _cycles(device, gemm, tile), default=None)
@@ -101,12 +101,12 @@ def local_tile(device: Capacity, gemm: Gemm) -> LocalTile | None:
 
 def most_split_items(device: Capacity, rows: int) -> int:
     """How many work-items' sums fit in local memory, with room to spare for the driver."""
-    return LARGEST_GROUP if 2 * rows * _QUAD_BYTES * LARGEST_GROUP < device.local_bytes else LARGEST_GROUP // 4
+    return LARGEST_GROUP if 2 * rows * _VEC4_BYTES * LARGEST_GROUP < device.local_bytes else LARGEST_GROUP // 4
 
 
 def direct_tile(device: Capacity, gemm: Gemm, largest_group: int) -> DirectTile:
     """The depth is split until the device is full, or a lane would have too little of it."""
-    rows, blocks = 4 if gemm.pixels > 1 else 1, gemm.quads // 2
+    rows, blocks = 4 if gemm.pixels > 1 else 1, gemm.vec4s // 2
     items, lanes = gemm.slices * divide_up(gemm.pixels, rows) * blocks, 1
     size = min(most_split_items(device, rows), largest_group)
     width = min(8 if blocks >= 6 else 2, size)
@@ -118,9 +118,9 @@ def direct_tile(device: Capacity, gemm: Gemm, largest_group: int) -> DirectTile:
     return DirectTile(rows, width, max(min(size // (width * lanes), 4, gemm.pixels // rows), 1), lanes)
 
 
-def depthwise_columns(device: Capacity, quads: int) -> int:
-    """How many neighbouring pixels a work-item takes, of a layer with this many quads of results."""
-    return 4 if device.is_filled_by(quads // 4) else 1
+def depthwise_columns(device: Capacity, vec4s: int) -> int:
+    """How many neighbouring pixels a work-item takes, of a layer with this many vec4s of results."""
+    return 4 if device.is_filled_by(vec4s // 4) else 1
 
 
 def row_lanes(device: Capacity, rows: int, length: int) -> int:

@@ -60,7 +60,7 @@ float4 apply(Link link, float4 x, float4 y) {
 kernel void chain(TENSOR(target), TENSOR(first), TENSOR(second), TENSOR(third), TENSOR(fourth), constant Link *links,
                   int link_count, WALK, int4 along, int rows, int length) {
     OPEN(target); OPEN(first); OPEN(second); OPEN(third); OPEN(fourth);
-    const int quads = (length + 3) / 4, item = get_global_id(0), row = item / quads, column = 4 * (item - row * quads);
+    const int vec4s = (length + 3) / 4, item = get_global_id(0), row = item / vec4s, column = 4 * (item - row * vec4s);
     if (row >= rows) return;
     const int count = min(length - column, 4);
     const int4 at = locate(walk, axes, row) + column * along;

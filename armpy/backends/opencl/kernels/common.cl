@@ -128,7 +128,7 @@ int4 locate(WALK, int index) {
 
 float4 sigmoid(float4 x) { return 1.0f / (1.0f + exp(-x)); }
 
-// The functions that are light enough to end a product. Comparisons, unlike fmin and fmax, let NaN through.
+// The functions that are light enough to end a GEMM. Comparisons, unlike fmin and fmax, let NaN through.
 float4 activate(int function, float4 x, float a, float b) {
     switch (function) {
     case Op_BoundedReLu: return x < b ? (float4)b : x > a ? (float4)a : x;

@@ -9,8 +9,8 @@
 
 kernel void depthwise(EPILOGUE, TENSOR(source), TENSOR(weights), Window w) {
     OPEN(target); OPEN(residual); OPEN(source); OPEN(weights);
-    const int quads = (w.channels + 3) / 4, tiles = (w.columns + COLUMNS - 1) / COLUMNS;
-    const int item = get_global_id(0), tile = item / quads, quad = item - tile * quads;
+    const int vec4s = (w.channels + 3) / 4, tiles = (w.columns + COLUMNS - 1) / COLUMNS;
+    const int item = get_global_id(0), tile = item / vec4s, vec4 = item - tile * vec4s;
     const int row = tile / tiles, column = COLUMNS * (tile - row * tiles), image = row / w.rows;
     if (row * w.columns >= w.pixels) return;
     const int top = (row - image * w.rows) * w.stride_y - w.top, left = column * w.stride_x - w.left;
@@ -24,18 +24,18 @@ kernel void depthwise(EPILOGUE, TENSOR(source), TENSOR(weights), Window w) {
         for (int first = 0; first < w.size_x; first += TAPS) UNROLLED(k, TAPS) {
             const int tap_x = first + k;
             const bool used = tap_x < w.size_x;
-            const Sums weight = widen_weights(load_weights(weights, (tap_y * w.size_x + tap_x) * quads + quad, used));
+            const Sums weight = widen_weights(load_weights(weights, (tap_y * w.size_x + tap_x) * vec4s + vec4, used));
             UNROLLED(r, COLUMNS) {
                 const uint x = left + r * w.stride_x + tap_x * w.dilation_x;
-                const Sums value = source_quad(source, (line + x) * quads + quad, used && x < (uint)w.width);
+                const Sums value = source_vec4(source, (line + x) * vec4s + vec4, used && x < (uint)w.width);
                 sums[r] = MULTIPLY_ADD(value, weight, sums[r]);
             }
         }
     }
 
     ROLLED(r, COLUMNS) {
-        const int at = (row * w.columns + column + r) * w.channels + 4 * quad;
-        if (column + r < w.columns) FINISH(sums[0], quad, at, min(w.channels - 4 * quad, 4));
+        const int at = (row * w.columns + column + r) * w.channels + 4 * vec4;
+        if (column + r < w.columns) FINISH(sums[0], vec4, at, min(w.channels - 4 * vec4, 4));
         SHIFT(sums, COLUMNS, 1);
     }
 }

@@ -1,53 +1,66 @@
-// What the two product kernels share. Both run a convolution or a matrix product as one implicit GEMM: pixels by
-// (taps x depth) by channels.
+// A GEMM whose operands come straight from global memory, through the caches.
 //
-// The weights are [tap][depth][channels], with the depth padded to four and the channels to eight. The work-groups
-// along axis 2 are slices, which are groups or matrices: each has an offset in the source, the weights, the target and
-// the terms.
+// A work-item holds ROWS pixels by eight channels in registers. Neighbours along axis 0 read neighbouring weights,
+// write neighbouring results and share their source.
+//
+// A small output would leave too few work-items. With SPLIT, those along axis 2 of a group are lanes that share out the
+// depth, and add up their sums at one barrier. SPLIT is the most work-items that a group may then have.
 
-#include "sums.cl"
+#include "gemm_common.cl"
 
-#define PRODUCT EPILOGUE, TENSOR(source), TENSOR(weights), global const int4 *slices, Window w, Pitches p
+kernel void gemm(GEMM_ARGUMENTS) {
+    OPEN(target); OPEN(residual); OPEN(source); OPEN(weights);
+    const int4 slice = slices[get_group_id(2)];
+    const int blocks = (w.channels + 7) / 8, block = get_global_id(0), first = get_global_id(1) * ROWS;
+    const int lane = SPLIT ? get_local_id(2) : 0, lanes = SPLIT ? get_local_size(2) : 1;
+    const int taps = block < blocks && first < w.pixels ? w.size_y * w.size_x : 0;
 
-// The corner of a pixel's window, and where that would be in the source. It may lie in the padding.
-typedef struct {
-    uint top, left, at;
-} Corner;
+    Corner corners[ROWS];
+    Sums sums[2 * ROWS];
+    UNROLLED(r, ROWS) {
+        corners[r] = corner_of(first + r, slice.x, w, p);
+        sums[2 * r] = sums[2 * r + 1] = 0;
+    }
 
-Corner corner_of(int pixel, int start, Window w, Pitches p) {
-    const uint own = min(pixel, w.pixels - 1), row = own / w.columns, image = row / w.rows;
-    const uint top = (row - image * w.rows) * w.stride_y - w.top, left = (own - row * w.columns) * w.stride_x - w.left;
-    const Corner corner = {top, left, start + ((image * w.height + top) * w.width + left) * p.source_quads};
-    return corner;
-}
-
-// A place along the depth: a tap, and a quad of its channels.
-typedef struct {
-    int y, x, quad;
-} Tap;
-
-Tap advanced(Tap tap, int quads, Window w, Pitches p) {
-    for (tap.quad += quads; tap.quad >= p.depth_quads; tap.quad -= p.depth_quads) {
+    Tap tap = {0, 0, lane};
+    for (int number = 0; number < taps; number++) {
+        bool inside[ROWS];
+        UNROLLED(r, ROWS) inside[r] = is_inside(corners[r], tap, w);
+        for (; tap.vec4 < p.depth_vec4s; tap.vec4 += lanes) {
+            const int weight = slice.y + 8 * (number * p.depth_vec4s + tap.vec4) * blocks + 2 * block;
+            Sums x[ROWS];
+            UNROLLED(r, ROWS) x[r] = source_vec4(source, corners[r].at + offset_of(tap, w, p), inside[r]);
+            UNROLLED(k, 4) {
+                const Sums low = widen_weights(load_weights(weights, weight + 2 * k * blocks, true));
+                const Sums high = widen_weights(load_weights(weights, weight + 2 * k * blocks + 1, true));
+                UNROLLED(r, ROWS) {
+                    sums[2 * r] = MULTIPLY_ADD(x[r].xxxx, low, sums[2 * r]);
+                    sums[2 * r + 1] = MULTIPLY_ADD(x[r].xxxx, high, sums[2 * r + 1]);
+                    x[r] = x[r].yzwx;
+                }
+            }
+        }
+        tap.vec4 -= p.depth_vec4s;
         if (++tap.x == w.size_x) tap.x = 0, tap.y++;
     }
-    return tap;
-}
 
-bool is_inside(Corner corner, Tap tap, Window w) {
-    return corner.top + tap.y * w.dilation_y < (uint)w.height && corner.left + tap.x * w.dilation_x < (uint)w.width;
+#if SPLIT
+    local Sums shares[2 * ROWS][SPLIT];
+    const int own = get_local_id(1) * get_local_size(0) + get_local_id(0);
+    const int items = get_local_size(1) * get_local_size(0);
+    UNROLLED(i, 2 * ROWS) shares[i][lane * items + own] = sums[i];
+    barrier(CLK_LOCAL_MEM_FENCE);
+    for (int i = lane; i < 2 * ROWS; i += lanes) {
+        const int pixel = first + i / 2, vec4 = 2 * block + i % 2;
+        Sums total = 0;
+        for (int other = 0; other < lanes; other++) total += shares[i][other * items + own];
+        FINISH_VEC4(total, pixel, vec4);
+    }
+#else
+    ROLLED(i, 2 * ROWS) {
+        const int pixel = first + i / 2, vec4 = 2 * block + i % 2;
+        FINISH_VEC4(sums[0], pixel, vec4);
+        SHIFT(sums, 2 * ROWS, 1);
+    }
+#endif
 }
-
-uint offset_of(Tap tap, Window w, Pitches p) {
-    return ((uint)tap.y * w.dilation_y * w.width + tap.x * w.dilation_x) * p.source_quads + tap.quad;
-}
-
-// Only a transposed convolution's results have a pitch for rows.
-int target_start(uint pixel, Window w, Pitches p) {
-    if (!p.row) return pixel * p.pixel;
-    const uint row = pixel / w.columns, image = row / w.rows;
-    return image * p.image + (row - image * w.rows) * p.row + (pixel - row * w.columns) * p.pixel;
-}
-
-#define FINISH_QUAD(sums, pixel, quad)                                                                           \
-    if (pixel < w.pixels && 4 * quad < w.channels)                                                               \
-        FINISH(sums, slice.w + quad, slice.z + target_start(pixel, w, p) + 4 * quad, min(w.channels - 4 * quad, 4))

@@ -6,9 +6,9 @@
 kernel void pool(TENSOR(target), TENSOR(source), global const float *divisors, Window w, int op, float ratio,
                  int zero) {
     OPEN(target); OPEN(source);
-    const int quads = (w.channels + 3) / 4, item = get_global_id(0), pixel = item / quads;
+    const int vec4s = (w.channels + 3) / 4, item = get_global_id(0), pixel = item / vec4s;
     if (pixel >= w.pixels) return;
-    const int channel = 4 * (item - pixel * quads), count = min(w.channels - channel, 4);
+    const int channel = 4 * (item - pixel * vec4s), count = min(w.channels - channel, 4);
     const int image = pixel / (w.rows * w.columns), place = pixel - image * w.rows * w.columns;
     const int top = place / w.columns * w.stride_y - w.top, left = place % w.columns * w.stride_x - w.left;
     const int2 from = max((int2)(top, left), (int2)0);

@@ -4,9 +4,9 @@
 kernel void resize(TENSOR(target), TENSOR(source), global const int *rows, global const int *columns, Window w,
                    float ratio, int zero) {
     OPEN(target); OPEN(source);
-    const int quads = (w.channels + 3) / 4, item = get_global_id(0), pixel = item / quads;
+    const int vec4s = (w.channels + 3) / 4, item = get_global_id(0), pixel = item / vec4s;
     if (pixel >= w.pixels) return;
-    const int channel = 4 * (item - pixel * quads), count = min(w.channels - channel, 4);
+    const int channel = 4 * (item - pixel * vec4s), count = min(w.channels - channel, 4);
     const int row = pixel / w.columns, image = row / w.rows;
     const int3 y = vload3(row - image * w.rows, rows), x = vload3(pixel - row * w.columns, columns);
 

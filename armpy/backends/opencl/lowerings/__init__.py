@@ -1,5 +1,5 @@
 """Each family's lowerings. Importing this registers them."""
 
-from armpy.backends.opencl.lowerings import elementwise, indexing, matmul, movement, products, reductions, windows
+from armpy.backends.opencl.lowerings import elementwise, indexing, matmul, movement, reductions, weighted, windows
 
-__all__ = ["elementwise", "indexing", "matmul", "movement", "products", "reductions", "windows"]
+__all__ = ["elementwise", "indexing", "matmul", "movement", "reductions", "weighted", "windows"]

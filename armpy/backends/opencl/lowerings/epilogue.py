@@ -1,4 +1,4 @@
-"""What the product and depthwise kernels do to their sums before they store them."""
+"""What the GEMM and depthwise kernels do to their sums before they store them."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The launch that every convolution and matrix product ends in."""
+"""The launch that every convolution and matrix multiplication ends in."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ def operand_types(source: Tensor, weights: Tensor) -> dict[str, Any]:
     return {"SOURCE": Type.UInt8 if source.type == Type.Int8 else source.type, "WEIGHTS": weights.type}
 
 
-def launch_product(
+def launch_gemm(
     builder: Builder,
     finish: list[Any],
     source: Tensor,
@@ -29,8 +29,8 @@ def launch_product(
     window: Window,
     pitches: Pitches,
 ) -> None:
-    """`slices` has a row of offsets for each group or matrix: source and weights in quads, target, terms in quads."""
-    depth = window.size_y * window.size_x * pitches.depth_quads
+    """`slices` has a row of offsets for each group or matrix: source and weights in vec4s, target, terms in vec4s."""
+    depth = window.size_y * window.size_x * pitches.depth_vec4s
     gemm = tiles.Gemm(len(slices), window.pixels, depth, 2 * divide_up(window.channels, 8))
     types, multiply_adds = operand_types(source, weights), gemm.slices * gemm.pixels * window.channels * 4 * depth
     chosen = _through_local_memory(builder, gemm, types) or _direct(builder, gemm, types)
@@ -43,19 +43,19 @@ def _through_local_memory(builder: Builder, gemm: tiles.Gemm, types: dict[str, A
     if not tile or tile.items > builder.device.largest_group:
         return None
     defines = {name.upper(): number for name, number in tile._asdict().items()}
-    if tile.items > builder.program("tiled_product", **types, **defines).largest_group:  # it needs too many registers
+    if tile.items > builder.program("tiled_gemm", **types, **defines).largest_group:  # it needs too many registers
         return None
-    return _Launch("tiled_product", (tile.groups(gemm), 1, gemm.slices), {"group": (tile.items, 1, 1), **defines})
+    return _Launch("tiled_gemm", (tile.groups(gemm), 1, gemm.slices), {"group": (tile.items, 1, 1), **defines})
 
 
 def _direct(builder: Builder, gemm: tiles.Gemm, types: dict[str, Any]) -> _Launch:
-    device, blocks = builder.device, gemm.quads // 2
+    device, blocks = builder.device, gemm.vec4s // 2
     rows, width, _, lanes = tiles.direct_tile(device.capacity, gemm, device.largest_group)
     if lanes == 1:
         extents = blocks, divide_up(gemm.pixels, rows), gemm.slices
-        return _Launch("product", extents, {"width": width, "ROWS": rows, "SPLIT": 0})
+        return _Launch("gemm", extents, {"width": width, "ROWS": rows, "SPLIT": 0})
     defines = {"ROWS": rows, "SPLIT": tiles.most_split_items(device.capacity, rows)}
-    largest_group = builder.program("product", **types, **defines).largest_group
+    largest_group = builder.program("gemm", **types, **defines).largest_group
     _, width, height, lanes = tiles.direct_tile(device.capacity, gemm, largest_group)
     extents = divide_up(blocks, width), divide_up(gemm.pixels, rows * height), gemm.slices
-    return _Launch("product", extents, {"group": (width, height, min(lanes, device.deepest_group)), **defines})
+    return _Launch("gemm", extents, {"group": (width, height, min(lanes, device.deepest_group)), **defines})

@@ -16,7 +16,7 @@ from armpy.backends.compiler.weights import LONGEST_EXACT_SUM, Filtered, centere
 from armpy.backends.opencl.abi import TYPES, Pitches, Window
 from armpy.backends.opencl.lowering import Lowered, is_float, lowers
 from armpy.backends.opencl.lowerings.epilogue import Epilogue
-from armpy.backends.opencl.lowerings.gemm import launch_product, operand_types
+from armpy.backends.opencl.lowerings.gemm import launch_gemm, operand_types
 from armpy.backends.opencl.lowerings.movement import staged
 from armpy.backends.opencl.lowerings.windows import check_window, window_of
 from armpy.backends.opencl.schedule import Builder, Tensor
@@ -85,8 +85,8 @@ class _Weights:
         return Tensor(memory, TYPES[self._type], nbytes=memory.size)
 
 
-def _in_quads(builder: Builder, source: Value, channels: int, repeats: int = 1) -> Tensor:
-    """The source as runs of channels that each start a quad, with each channel repeated."""
+def _in_vec4s(builder: Builder, source: Value, channels: int, repeats: int = 1) -> Tensor:
+    """The source as runs of channels that each start a vec4, with each channel repeated."""
     size, runs, length = source.dtype.itemsize, source.size // channels, channels * repeats
     if repeats > 1:
         shape = source.size, repeats
@@ -98,7 +98,7 @@ def _in_quads(builder: Builder, source: Value, channels: int, repeats: int = 1) 
 
 def _emit_depthwise(builder: Builder, epilogue: Epilogue) -> None:
     layer, window = epilogue.core, window_of(epilogue.core)
-    source = _in_quads(builder, layer.input, layer.groups, window.channels // layer.groups)
+    source = _in_vec4s(builder, layer.input, layer.groups, window.channels // layer.groups)
     weights = _Weights(builder, layer, 1)
     filters = weights.tensor((), lambda filters: filters.reshape(window.channels, -1).T, 4)
     columns = depthwise_columns(builder.device.capacity, layer.output.size // 4)
@@ -151,7 +151,7 @@ def _emit_convolution(builder: Builder, epilogue: Epilogue) -> None:
     else:
         (images, height, width), (rows, columns), groups = layer.input.shape[:3], layer.output.shape[1:3], layer.groups
     depth, outputs = layer.input.size // (images * height * width * groups), layer.output_channels
-    source, quads, channels = _in_quads(builder, layer.input, depth), divide_up(depth, 4), outputs // groups
+    source, vec4s, channels = _in_vec4s(builder, layer.input, depth), divide_up(depth, 4), outputs // groups
     weights = _Weights(builder, layer, groups)
     finish = epilogue.arguments(builder, *weights.terms)
 
@@ -166,8 +166,8 @@ def _emit_convolution(builder: Builder, epilogue: Epilogue) -> None:
         sizes = height, width, y.outputs, x.outputs, images * y.outputs * x.outputs, channels, len(y.taps), len(x.taps)
         window = Window(*sizes, y.stride, x.stride, y.dilation, x.dilation, y.before, x.before)
         row_pitch = y.step * columns * outputs if y.step * x.step > 1 else 0
-        pitches = Pitches(groups * quads, quads, rows * columns * outputs, row_pitch, x.step * outputs)
-        group_weights = len(y.taps) * len(x.taps) * 4 * quads * 2 * divide_up(channels, 8)
-        slices = np.outer(np.arange(groups), (quads, group_weights, channels, divide_up(channels, 4)))
+        pitches = Pitches(groups * vec4s, vec4s, rows * columns * outputs, row_pitch, x.step * outputs)
+        group_weights = len(y.taps) * len(x.taps) * 4 * vec4s * 2 * divide_up(channels, 8)
+        slices = np.outer(np.arange(groups), (vec4s, group_weights, channels, divide_up(channels, 4)))
         slices[:, 2] += (y.start * columns + x.start) * outputs
-        launch_product(builder, finish, source, filters, slices, window, pitches)
+        launch_gemm(builder, finish, source, filters, slices, window, pitches)
