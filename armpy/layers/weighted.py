@@ -13,7 +13,8 @@ from armpy.quantization import Quantization, round_half_away, saturate
 from armpy.value import ABSENT, Array, Value
 
 _EXACT_IN_FLOAT32 = (1 << 24) // (255 * 255)
-_FITS_IN_INT32 = (1 << 31) // (255 * 255)
+LONGEST_EXACT_SUM = (1 << 31) // (255 * 255)
+"""How many products of bytes fit in 32 bits."""
 
 
 class Weighted(Layer[D]):
@@ -148,7 +149,7 @@ class Weighted(Layer[D]):
         if self.input.dtype == np.int16 and bias_type != np.int32:
             return rescale_wide(sums, self.multipliers)
         narrow = self.input.dtype.itemsize == self.weights.dtype.itemsize == 1 and bias_type != np.int64
-        if narrow and self.depth <= _FITS_IN_INT32:
+        if narrow and self.depth <= LONGEST_EXACT_SUM:
             return rescale(sums, self._fixed_point_multipliers())
         return round_half_away(sums * self.multipliers)
 

@@ -15,9 +15,6 @@ from armpy.value import Array
 Filtered: TypeAlias = Convolution | FullyConnected
 """The layers that have `filters`."""
 
-LONGEST_EXACT_SUM = (1 << 31) // (255 * 255)
-"""How many products of bytes fit in 32 bits."""
-
 
 class Shared:
     """Something made from a constant, which it keeps alive so that the constant's identity stays a valid key."""

@@ -18,7 +18,7 @@ from armpy.backends.cpu.builder import Builder
 from armpy.backends.cpu.epilogue import function
 from armpy.backends.cpu.lowering import Lowered, emit, lowers, need
 from armpy.backends.cpu.lowerings.movement import emit_copy, emit_move
-from armpy.backends.cpu.lowerings.sums import LONGEST_BYTE_SUM, emit_sums
+from armpy.backends.cpu.lowerings.sums import emit_sums
 from armpy.backends.cpu.recipe import Recipe, floats
 from armpy.fixed_point import quantize_multiplier
 from armpy.layers import lstm
@@ -31,6 +31,7 @@ from armpy.layers.matmul import FullyConnected, FullyConnectedDescriptor
 from armpy.layers.recurrent import CellActivation, Recurrent, real_weights
 from armpy.layers.reduction import ReduceOperation
 from armpy.layers.rnn import Rnn, Svdf
+from armpy.layers.weighted import LONGEST_EXACT_SUM
 from armpy.quantization import Quantization
 from armpy.value import ABSENT, Array, Value, is_float32, round_up
 
@@ -55,7 +56,7 @@ def _activation(number: int) -> tuple[Any, ...]:
 
 def _check_weights(weights: Sequence[Value], *depths: int) -> None:
     need(all(value.is_constant for value in weights), "the weights must be constant")
-    need(max(depths) <= LONGEST_BYTE_SUM, f"a sum of more than {LONGEST_BYTE_SUM} products could overflow 32 bits")
+    need(max(depths) <= LONGEST_EXACT_SUM, f"a sum of more than {LONGEST_EXACT_SUM} products could overflow 32 bits")
 
 
 def _stack(arrays: Sequence[Array], pitch: int, dtype: Any, filler: int = 0) -> Array:

@@ -28,12 +28,11 @@ from armpy.layers.convolution import Convolution, Convolution2d, DepthwiseConvol
 from armpy.layers.elementwise import BinaryOperation, ElementwiseBinary
 from armpy.layers.matmul import BatchMatMul, BatchMatMulDescriptor, FullyConnected
 from armpy.layers.padding import Pad, PadDescriptor
-from armpy.layers.weighted import Weighted
+from armpy.layers.weighted import LONGEST_EXACT_SUM, Weighted
 from armpy.quantization import Quantization
 from armpy.rewrites.fused import WithEpilogue
 from armpy.value import ABSENT, Array, Value, divide_up, is_bytes, is_scaled
 
-LONGEST_BYTE_SUM = (1 << 31) // (255 * 255)
 _HEAVIEST_FILTER = (1 << 16) - 1  # the sum of its weights' magnitudes, for which 16-bit inputs cannot overflow
 _SHORTEST_PERIOD = 256
 _SHORT_ADDITION = 256
@@ -126,7 +125,7 @@ def lower_int16_result(layer: Filtered) -> Lowered:
     need(layer.bias.is_constant and not layer.input.is_constant, "the bias must be constant, and the input not")
     need(is_bytes(layer.weights), "16-bit weights have no kernel")
     need(is_bytes(layer.input) or not layer.input.zero_point, "a 16-bit input must have zero point 0")
-    need(layer.depth <= LONGEST_BYTE_SUM, f"a sum of more than {LONGEST_BYTE_SUM} products could overflow 32 bits")
+    need(layer.depth <= LONGEST_EXACT_SUM, f"a sum of more than {LONGEST_EXACT_SUM} products could overflow 32 bits")
     if not isinstance(layer, FullyConnected):
         weighted.check_window(layer)
     return functools.partial(_emit_int16_result, layer=layer)
@@ -153,7 +152,7 @@ def _distinct_multipliers(layer: Weighted[Any]) -> Array:
 def _int8_matmul(
     recipe: Recipe, layer: FullyConnected | BatchMatMul, x: Value, x_depth_last: bool, y_depth_last: bool
 ) -> Recipe:
-    need(layer.depth <= LONGEST_BYTE_SUM, f"a sum of more than {LONGEST_BYTE_SUM} products could overflow 32 bits")
+    need(layer.depth <= LONGEST_EXACT_SUM, f"a sum of more than {LONGEST_EXACT_SUM} products could overflow 32 bits")
     need(
         (layer.weight_quantization.zero_points == layer.weights.zero_point).all(),
         "the weights have several zero points",

@@ -10,12 +10,13 @@ import numpy as np
 from armpy._kernels import packing
 from armpy._kernels.signatures.gemm import PlainFilters
 from armpy._kernels.sizes import maximum
-from armpy.backends.compiler.weights import LONGEST_EXACT_SUM, Filtered, centered_filters, real_bias, real_filters
+from armpy.backends.compiler.weights import Filtered, centered_filters, real_bias, real_filters
 from armpy.backends.cpu.builder import Builder
 from armpy.backends.cpu.epilogue import Epilogue, padded, repeating
 from armpy.backends.cpu.geometry import Geometry
 from armpy.backends.cpu.lowering import need
 from armpy.layers.convolution import Convolution
+from armpy.layers.weighted import LONGEST_EXACT_SUM
 from armpy.value import Array, Value, is_bytes, is_float32
 
 _LARGEST_ORDINARY_WEIGHT = 1 << 15

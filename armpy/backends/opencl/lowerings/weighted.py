@@ -12,7 +12,7 @@ import numpy as np
 
 from armpy.backends.compiler.lowering import need
 from armpy.backends.compiler.strided import View
-from armpy.backends.compiler.weights import LONGEST_EXACT_SUM, Filtered, centered_filters, real_bias, real_filters
+from armpy.backends.compiler.weights import Filtered, centered_filters, real_bias, real_filters
 from armpy.backends.opencl.abi import TYPES, Pitches, Window
 from armpy.backends.opencl.lowering import Lowered, is_float, lowers
 from armpy.backends.opencl.lowerings.epilogue import Epilogue
@@ -23,6 +23,7 @@ from armpy.backends.opencl.schedule import Builder, Tensor
 from armpy.backends.opencl.tiles import depthwise_columns
 from armpy.layers.convolution import Convolution, Convolution2d, DepthwiseConvolution2d, TransposeConvolution2d
 from armpy.layers.matmul import FullyConnected
+from armpy.layers.weighted import LONGEST_EXACT_SUM
 from armpy.network.graph import AnyLayer
 from armpy.value import Array, Value, divide_up, is_bytes
 
