@@ -111,8 +111,8 @@ cdef class Runner:
 
     @property
     def arena_bytes(self):
-        """Without the threads' scratch."""
-        return (<Schedule*>self.schedule).arena_bytes
+        """With the threads' scratch, which holds the tensors inside a chain."""
+        return self.needed_bytes()
 
     def take_sizes(self, Sizes sizes not None):
         if sizes.trace is not self.table.trace:
