@@ -21,4 +21,4 @@ instruction_sets = {'portable': ['-DSIMD_PORTABLE']} + {
 
 # The shape of avx512vnni in portable code, to test the kernels at that width on any CPU.
 # Full optimization of vectors that the CPU lacks takes minutes.
-emulated_sets = {'emulated512': ['-DSIMD_PORTABLE', '-DSIMD_EMULATE_WIDE', '-O1']}
+emulated_sets = {'emulated512': ['-DSIMD_PORTABLE', '-DSIMD_EMULATE_512', '-O1']}

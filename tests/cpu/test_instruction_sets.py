@@ -53,3 +53,9 @@ def test_a_variant_that_cannot_run_is_refused_with_those_that_can(monkeypatch, m
     monkeypatch.setenv("ARMPY_ISA", name)
     with pytest.raises(ann.InvalidArgumentException, match=f"ARMPY_ISA is '{name}'.*portable"):
         Loaded(model.build())
+
+
+@pytest.mark.kernels
+def test_a_variant_has_the_vector_width_that_its_name_promises():
+    variant = machine.chosen_variant()
+    assert variant.vector_bytes == (64 if "512" in variant.name else 32 if "avx" in variant.name else 16)
