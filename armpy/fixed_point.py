@@ -49,7 +49,7 @@ def rescale(x: ArrayLike, real: ArrayLike) -> Integers:
     return multiply_by_quantized_multiplier(x, *quantize_multiplier(real))
 
 
-def rescale_wide(x: ArrayLike, real: ArrayLike) -> Integers:
+def rescale_int64(x: ArrayLike, real: ArrayLike) -> Integers:
     """48-bit sums times a real number, as 16-bit kernels compute it: 15 bits of multiplier and one rounding."""
     multiplier, shift = quantize_multiplier(real)
     narrow = np.minimum((multiplier + (1 << 15)) >> 16, 0x7FFF)

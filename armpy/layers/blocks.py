@@ -100,11 +100,11 @@ class _SquareBlocks(Movement[SpaceToDepthDescriptor]):
         require(block > 0, f"block size {block} must be positive")
         return block
 
-    def aligned(self, deep: Array, wide: Array) -> tuple[Array, Array]:
+    def aligned(self, deep: Array, spatial: Array) -> tuple[Array, Array]:
         """Views of both sides with axes (batch, row, row in block, column, column in block and channel)."""
         (batch, rows, columns, depth), block = deep.shape, self.descriptor.m_BlockSize
         deep = deep.reshape(batch, rows, columns, block, depth // block).swapaxes(2, 3)
-        return deep, wide.reshape(deep.shape)
+        return deep, spatial.reshape(deep.shape)
 
 
 class SpaceToDepth(_SquareBlocks):
@@ -130,8 +130,8 @@ class DepthToSpace(_SquareBlocks):
         return [(batch, height * block, width * block, channels // block**2)]
 
     def moves(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> Moves:
-        deep, wide = self.aligned(inputs[0], outputs[0])
-        yield wide, deep
+        deep, spatial = self.aligned(inputs[0], outputs[0])
+        yield spatial, deep
 
 
 class ChannelShuffleDescriptor(Descriptor):

@@ -41,9 +41,9 @@ class Cast(Layer[CastDescriptor]):
             x = x.real
         if target.kind not in "iu" or x.dtype.kind in "iub":
             return x.astype(target)
-        limits, wide = np.iinfo(target), x.astype(np.float64)
+        limits, doubles = np.iinfo(target), x.astype(np.float64)
         # The highest 64-bit integers are not floats, so compare with the power of two above them.
-        return np.where(wide < float(limits.max + 1), np.maximum(wide, limits.min).astype(target), limits.max)
+        return np.where(doubles < float(limits.max + 1), np.maximum(doubles, limits.min).astype(target), limits.max)
 
 
 def _require_scales(value: Value) -> None:

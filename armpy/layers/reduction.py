@@ -11,7 +11,7 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import DTypeLike
 
-from armpy.fixed_point import multiply_by_quantized_multiplier, quantize_multiplier, rescale_wide
+from armpy.fixed_point import multiply_by_quantized_multiplier, quantize_multiplier, rescale_int64
 from armpy.layers.base import Layer, require, wrap_axis
 from armpy.layers.descriptor import Descriptor
 from armpy.layers.elementwise import divide
@@ -128,7 +128,7 @@ class Reduce(Layer[ReduceDescriptor]):
         for factor in itertools.chain(factors[1:], [1]):
             if not product.any():
                 break
-            product = saturate(rescale_wide(product * factor, share), np.dtype(np.int32)).astype(np.int64)
+            product = saturate(rescale_int64(product * factor, share), np.dtype(np.int32)).astype(np.int64)
         return product
 
 

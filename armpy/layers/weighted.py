@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from armpy.fixed_point import rescale, rescale_wide
+from armpy.fixed_point import rescale, rescale_int64
 from armpy.layers.base import D, Layer, require
 from armpy.layers.real_types import INTEGER_RANGES, check_float_or_quantized, is_float
 from armpy.quantization import Quantization, round_half_away, saturate
@@ -147,7 +147,7 @@ class Weighted(Layer[D]):
         """Integer sums in output steps, rounded as LiteRT's reference kernel for these types rounds them."""
         bias_type = self.bias.dtype if self.bias else None
         if self.input.dtype == np.int16 and bias_type != np.int32:
-            return rescale_wide(sums, self.multipliers)
+            return rescale_int64(sums, self.multipliers)
         narrow = self.input.dtype.itemsize == self.weights.dtype.itemsize == 1 and bias_type != np.int64
         if narrow and self.depth <= LONGEST_EXACT_SUM:
             return rescale(sums, self._fixed_point_multipliers())

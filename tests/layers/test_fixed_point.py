@@ -5,7 +5,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from armpy.fixed_point import quantize_multiplier, rescale, rescale_wide, rounding_shift
+from armpy.fixed_point import quantize_multiplier, rescale, rescale_int64, rounding_shift
 
 quick = settings(derandomize=True, max_examples=150, deadline=None)
 
@@ -23,7 +23,7 @@ def test_tiny_and_zero_multipliers_give_zero():
 
 
 def test_huge_multipliers_keep_the_sign_and_do_not_wrap():
-    for scaled in (rescale([-(2**30), 2**30], 1e20), rescale_wide([-(2**30), 2**30], 1e20)):
+    for scaled in (rescale([-(2**30), 2**30], 1e20), rescale_int64([-(2**30), 2**30], 1e20)):
         assert scaled[0] <= -(2**29) and scaled[1] >= 2**29
 
 
@@ -37,4 +37,4 @@ def test_shifts_round_halves_away_from_zero(x, exponent):
 @given(st.integers(-(2**20), 2**20), st.floats(1e-9, 100))
 def test_rescaling_is_within_a_step_of_the_product(x, real):
     assert abs(rescale(x, real) - x * real) < 1
-    assert abs(rescale_wide(x, real) - x * real) <= 0.5 + abs(x * real) * 2**-14
+    assert abs(rescale_int64(x, real) - x * real) <= 0.5 + abs(x * real) * 2**-14

@@ -39,7 +39,7 @@ class Fault(NamedTuple):
 class Step(NamedTuple):
     """One launch. An extent of None marks the axis whose work-items share one job."""
 
-    layer: Any
+    layer: AnyLayer
     program: Program
     extents: Sequence[int | None]
     arguments: Sequence[Any]
@@ -140,6 +140,7 @@ class Builder:
     ) -> None:
         if 0 not in extents:
             built = self.program(kernel, **defines)
+            assert self.layer is not None
             self.steps.append(Step(self.layer, built, extents, arguments, width, multiply_adds, group))
 
 

@@ -51,10 +51,10 @@ def batches_of_one_spatial_axis(rng: Rng, layout: str, to_batch: bool) -> Call:
 @copies(type=ARMNN_TYPES, layout=_LAYOUTS, to_depth=[False, True])
 def between_space_and_depth(rng: Rng, type: str, layout: str, to_depth: bool) -> Call:
     deep = sample(rng, (2, 2, 3, 12), type)
-    wide = built(deep, (2, 4, 6, 3), lambda n, h, w, c: deep.array[n, h // 2, w // 2, (h % 2 * 2 + w % 2) * 3 + c])
+    spatial = built(deep, (2, 4, 6, 3), lambda n, h, w, c: deep.array[n, h // 2, w // 2, (h % 2 * 2 + w % 2) * 3 + c])
     if to_depth:
-        return _call("AddSpaceToDepthLayer", ann.SpaceToDepthDescriptor(2), layout, wide, deep)
-    return _call("AddDepthToSpaceLayer", ann.DepthToSpaceDescriptor(2), layout, deep, wide)
+        return _call("AddSpaceToDepthLayer", ann.SpaceToDepthDescriptor(2), layout, spatial, deep)
+    return _call("AddDepthToSpaceLayer", ann.DepthToSpaceDescriptor(2), layout, deep, spatial)
 
 
 @copies(type=ARMNN_TYPES, axis=[1, 3])

@@ -211,9 +211,9 @@ def basic_lstm(m: ModelBuilder, state: str, type: str) -> None:
     _, batch, features, units, _ = draw_sizes(m)
     quantized = type == "quint8"
     narrow: dict[str, Any] = {"type": type, "scale": 1 / 128, "zero_point": 128} if quantized else {}
-    wide: dict[str, Any] = {"type": "qint16", "scale": 2.0**-11} if quantized else {}
+    cell_type: dict[str, Any] = {"type": "qint16", "scale": 2.0**-11} if quantized else {}
     make = m.variable if state == "variable" else m.input
-    x, h, c = m.input((batch, features), **narrow), make((batch, units), **narrow), make((batch, units), **wide)
+    x, h, c = m.input((batch, features), **narrow), make((batch, units), **narrow), make((batch, units), **cell_type)
     weights = m.constant((4 * units, features + units), type, low=-0.5, high=0.7)
     sums = m.tensor("qint16", scale=2.0**-12) if quantized else x
     inputs = [x, h, weights, m.bias(x, weights, 4 * units), c]

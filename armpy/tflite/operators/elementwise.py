@@ -114,8 +114,8 @@ def binary(net: Translator, op: OperatorView) -> Sequence[IOutputSlot]:
 def arithmetic(net: Translator, op: OperatorView) -> Sequence[IOutputSlot]:
     descriptor, x, output = ElementwiseBinaryDescriptor(_WITH_ACTIVATION[op.code]), op.inputs[0], op.outputs[0].value
     if x and x.value.dtype == np.int16 and output.dtype.itemsize == 1:
-        wide = Value(UNKNOWN_SHAPE, np.int16, Quantization(output.scale))
-        results = net.add(Quantize, None, net.add(ElementwiseBinary, descriptor, op.inputs, [wide]), op.outputs)
+        as_int16 = Value(UNKNOWN_SHAPE, np.int16, Quantization(output.scale))
+        results = net.add(Quantize, None, net.add(ElementwiseBinary, descriptor, op.inputs, [as_int16]), op.outputs)
     else:
         results = net.add(ElementwiseBinary, descriptor, op.inputs, op.outputs)
     return activated(net, op, results)
