@@ -90,3 +90,32 @@ def test_a_crop_past_the_edge_is_refused_and_the_next_works(model, door):
             np.testing.assert_allclose(call(feed), run(litert, feed), atol=1e-4)
         with pytest.raises(RuntimeError, match="Slice"):
             call([feed[0], np.int32(wrong), feed[2]])
+
+
+PARAMETERS = {
+    "TILE": lambda m, x, p: m.op("TILE", [x, p]),
+    "PAD": lambda m, x, p: m.op("PAD", [x, m.op("PACK", [p, p], values_count=2)]),
+    "SLICE": lambda m, x, p: m.op("SLICE", [x, p, p]),
+    "STRIDED_SLICE": lambda m, x, p: m.op("STRIDED_SLICE", [x, np.int64([1, 0]), p, p]),
+    "FILL": lambda m, x, p: m.op("FILL", [p, 1.0], "float32"),
+    "BROADCAST_TO": lambda m, x, p: m.op("BROADCAST_TO", [m.op("SUM", [x, [0, 1]]), p]),
+    "RANGE": lambda m, x, p: m.op("RANGE", [m.op("GATHER", [p, 0]), np.int64(9), m.op("GATHER", [p, 1])]),
+}
+EXTREMES = [-1, 0, 2**32 + 2, 2**59 + 1, 2**61 + 1, 2**62 + 2, 2**63 - 1, -(2**62) + 1, -(2**63)]
+
+
+@pytest.mark.parametrize("add", PARAMETERS.values(), ids=PARAMETERS)
+def test_a_size_that_overflows_gets_what_it_gets_in_a_new_interpreter(model, add):
+    add(model, model.input((8, 8)), model.input([1, 1], "int64"))
+    content, x = model.build(), model.random((8, 8))
+
+    def outcome(call, numbers):
+        try:
+            return call([x, np.int64(numbers)])[0]
+        except (RuntimeError, ValueError) as error:
+            return str(error)
+
+    call = DOORS["interpreter"](content)
+    for extreme in EXTREMES:
+        for numbers in ([2, 3], [3, 2], [extreme, 2], [2, 3], [2, extreme]):
+            np.testing.assert_array_equal(outcome(call, numbers), outcome(DOORS["interpreter"](content), numbers))

@@ -10,6 +10,7 @@ from armpy.conformance.delegate import delegate_runs
 from armpy.conformance.operators import recurrent, resources
 
 from ..cpu.harness import assert_same_bits
+from ..cpu.models import convolve
 from .doors import DOORS, built, python_calls
 from .models import STREAMS, any_size, attention, dense, sentence
 
@@ -68,6 +69,16 @@ def test_a_built_network_with_unknown_dimensions_needs_few_plans(model, plans):
         runtime.EnqueueWorkload(loaded, ann.make_input_tensors([(0, info)], [x]), outputs)
         np.testing.assert_allclose(ann.workload_tensors_to_ndarray(outputs)[0], x @ weights, atol=1e-5)
     assert len(plans) <= 3
+
+
+@pytest.mark.parametrize("type", ["float32", "qint8"])
+def test_one_plan_serves_a_small_product_and_an_unpadded_pooling(model, plans, type):
+    x = convolve(model, model.input((1, 2, 2, 4), type), 4, 32)
+    model.op("MAX_POOL_2D", [x], padding="VALID", stride_h=2, stride_w=2, filter_height=2, filter_width=2)
+    call = DOORS["interpreter"](model.build())
+    for side in range(4, 40):
+        call([model.inputs[0].like((1, side, side + 1, 4)).random()])
+    assert len(plans) == 2  # with that for the recorded shape
 
 
 def pair(model):

@@ -114,7 +114,7 @@ class _Direct:
         dynamic = (
             is_bytes(weights) and not self.layer.weight_quantization.block_size and groups == 1 and self.run < 1 << 15
         )
-        dynamic = dynamic and geometry.is_pointwise
+        dynamic = dynamic and not self.layer.is_quantized and geometry.is_pointwise
         dynamic = dynamic and geometry.pixels * weights.size >= _WORTH_QUANTIZING
         dynamic = dynamic and not weighted.is_zero_filled(self.layer)  # a row's scale would carry a NaN to every column
         self.result = Result.REQUANTIZED if self.layer.is_quantized else Result.DEQUANTIZED if dynamic else Result.REAL
