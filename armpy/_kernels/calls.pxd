@@ -23,12 +23,21 @@ cdef struct Output:
     Py_ssize_t replaces  # the one input that has the same memory, or -1
     bint is_filled
 
-cdef struct Stage:
+cdef enum Kind:
+    RUN
+    COPY
+    SWAP
+    JUMP
+
+cdef struct Instruction:
+    Kind kind
     void* runner
-    bint is_copy, is_fitted
+    bint is_fitted
+    Py_ssize_t destination, match  # of a jump
     Py_ssize_t input_count, tensor_count
     Py_ssize_t* slots  # the inputs, then the outputs
     Py_ssize_t* roles  # for an input, the bytes of an element if its contents are in the key; else an output's number
+    Py_ssize_t* spent  # for each input, whether an output may take its memory
     int64_t* key
     Py_ssize_t key_count, key_capacity
 
@@ -36,8 +45,8 @@ cdef struct Stage:
 cdef class Call:
     cdef Slot* slots
     cdef Output* outputs
-    cdef Stage* stages
-    cdef Py_ssize_t slot_count, input_count, output_count, stage_count, fixed_count
+    cdef Instruction* code
+    cdef Py_ssize_t slot_count, input_count, output_count, instruction_count, fixed_count
     cdef list planners, runners, output_types, held, reads, writes, prerequisites
     cdef dict state, arrays
     cdef list input_keys, output_keys
@@ -58,6 +67,7 @@ cdef class Call:
     cdef void find_overlaps(self) noexcept nogil
     cdef bint is_direct(self, const Output* output, Py_ssize_t number, Py_ssize_t position) noexcept nogil
     cdef Outcome run_stage(self, Py_ssize_t number) noexcept nogil
+    cdef Outcome jump(self, Py_ssize_t* number, double* deadline) noexcept nogil
     cdef Outcome execute(self) noexcept nogil
     cdef int complete(self) except -1
     cdef object result(self, Py_ssize_t number)

@@ -2,10 +2,12 @@
 
 cimport cython
 from cpython.buffer cimport PyBUF_STRIDES, PyBUF_WRITABLE, PyBuffer_IsContiguous, PyBuffer_Release, PyObject_GetBuffer
+from cpython.exc cimport PyErr_CheckSignals
 from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
 from libc.stdint cimport int32_t
 from libc.stdlib cimport calloc, free, realloc
 from libc.string cimport memcpy, memmove
+from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 
 from armpy._kernels.copies cimport copy_of
 from armpy._kernels.engine cimport Runner
@@ -14,6 +16,8 @@ from armpy._kernels.table cimport MAX_RANK
 import numpy as np
 
 cdef object empty = np.empty
+cdef dict KINDS = {"run": RUN, "copy": COPY, "swap": SWAP, "jump": JUMP}
+cdef double SECONDS_BETWEEN_SIGNAL_CHECKS = 0.1
 
 
 cdef void* allocate(Py_ssize_t count, size_t size) except NULL:
@@ -61,7 +65,7 @@ cdef inline bint overlap(const char* a, Py_ssize_t a_bytes, const char* b, Py_ss
     return a < b + b_bytes and b < a + a_bytes
 
 
-cdef inline bint extend_key(Stage* stage, Py_ssize_t* count, int64_t number) noexcept nogil:
+cdef inline bint extend_key(Instruction* stage, Py_ssize_t* count, int64_t number) noexcept nogil:
     """False if there is no memory. A number that differs from the old key's makes the stage unfitted."""
     cdef void* grown
     if count[0] == stage.key_capacity:
@@ -75,7 +79,13 @@ cdef inline bint extend_key(Stage* stage, Py_ssize_t* count, int64_t number) noe
     return True
 
 
-cdef bint update_key(Stage* stage, const Slot* slots) noexcept nogil:
+cdef inline int64_t number_at(const char* data, Py_ssize_t size, Py_ssize_t index) noexcept nogil:
+    if size == 1:
+        return (<const unsigned char*>data)[index]
+    return (<const int64_t*>data)[index] if size == 8 else (<const int32_t*>data)[index]
+
+
+cdef bint update_key(Instruction* stage, const Slot* slots) noexcept nogil:
     """The inputs of the stage's traces, as `optimizer.planner.key_of` lists them."""
     cdef Py_ssize_t position, index, size, count = 0
     cdef const Slot* slot
@@ -88,11 +98,7 @@ cdef bint update_key(Stage* stage, const Slot* slots) noexcept nogil:
     for position in range(stage.input_count):
         slot, size = &slots[stage.slots[position]], stage.roles[position]
         for index in range(slot.form.nbytes // size if size else 0):
-            fits &= extend_key(
-                stage, &count,
-                (<int64_t*>slot.data)[index] if size == 8 else (<int32_t*>slot.data)[index] if size == 4
-                else (<unsigned char*>slot.data)[index]
-            )
+            fits &= extend_key(stage, &count, number_at(slot.data, size, index))
     stage.is_fitted &= fits and count == stage.key_count
     stage.key_count = count
     return fits
@@ -110,42 +116,48 @@ cdef inline bint own_memory(Slot* slot) noexcept nogil:
 
 @cython.final
 cdef class Call:
-    """Stages in order, over numbered slots: the inputs, the variables that are read, the constants, and the rest.
+    """Instructions over numbered slots: the inputs, the variables that are read, the constants, and the rest.
 
     It serves one caller at a time, and follows new shapes by itself for as long as each stage's plan serves them.
 
-    A stage is (planner, input slots, their key sizes, output slots). `planner(shapes, keyed bytes)` gives a Runner, or
-    None if the plan needs Python. With no planner the stage is a copy. An output is (slot, value with its type), and no
-    stage reuses its slot. The last outputs go to the variables in `writes`. `adopt(key, is_read)` gives a variable's
-    array, which is then changed in place. The call is not native until all `prerequisites` are keys of the state.
+    An instruction is (kind, planner, input slots, their key sizes, whether each is spent, output slots, destination,
+    match): see `runtime.instructions`. One that runs a stage has a planner: `planner(shapes, keyed bytes)` gives a
+    Runner, or None if the plan needs Python.
+
+    An output is (slot, value with its type), and no other value has its slot. The last outputs go to the variables in
+    `writes`. `adopt(key, is_read)` gives a variable's array, which is then changed in place. The call is not native
+    until all `prerequisites` are keys of the state.
     """
 
     def __cinit__(
-        self, Py_ssize_t slot_count, Py_ssize_t input_count, list constants, list stages, list outputs, Arena arena,
+        self, Py_ssize_t slot_count, Py_ssize_t input_count, list constants, list code, list outputs, Arena arena,
         dict state=None, reads=(), writes=(), prerequisites=(), adopt=None
     ):
         cdef Py_ssize_t number, position
-        cdef Stage* stage
+        cdef Instruction* stage
         cdef dict output_numbers = {slot: number for number, (slot, _) in enumerate(outputs)}
         self.slots = <Slot*>allocate(slot_count, sizeof(Slot))
         self.outputs = <Output*>allocate(len(outputs), sizeof(Output))
-        self.stages = <Stage*>allocate(len(stages), sizeof(Stage))
-        self.slot_count, self.output_count, self.stage_count = slot_count, len(outputs), len(stages)
+        self.code = <Instruction*>allocate(len(code), sizeof(Instruction))
+        self.slot_count, self.output_count, self.instruction_count = slot_count, len(outputs), len(code)
         self.input_count, self.fixed_count = input_count + len(reads), input_count + len(reads) + len(constants)
         self.arena, self.state, self.adopt = arena, state, adopt
         self.reads, self.writes, self.prerequisites = list(reads), list(writes), list(prerequisites)
-        self.planners, self.runners = [entry[0] for entry in stages], [None] * len(stages)
+        self.planners, self.runners = [entry[1] for entry in code], [None] * len(code)
         self.output_types = [value for _, value in outputs]
         self.held = [None] * (self.fixed_count + self.output_count)
         for number, constant in enumerate(constants, self.input_count):
             self.bind_input(number, constant)
         for slot, number in output_numbers.items():
             self.outputs[number].slot, self.outputs[number].form.rank = slot, -1
-        for number, (planner, sources, key_sizes, targets) in enumerate(stages):
-            stage = &self.stages[number]
-            stage.is_copy, stage.input_count, stage.tensor_count = planner is None, len(sources), len(sources + targets)
-            stage.slots = <Py_ssize_t*>allocate(2 * stage.tensor_count, sizeof(Py_ssize_t))
-            stage.roles = stage.slots + stage.tensor_count
+        for number, (kind, _, sources, key_sizes, spent, targets, destination, match) in enumerate(code):
+            stage = &self.code[number]
+            stage.kind, stage.destination, stage.match = KINDS[kind], destination, match
+            stage.input_count, stage.tensor_count = len(sources), len(sources + targets)
+            stage.slots = <Py_ssize_t*>allocate(3 * stage.tensor_count, sizeof(Py_ssize_t))
+            stage.roles, stage.spent = stage.slots + stage.tensor_count, stage.slots + 2 * stage.tensor_count
+            for position in range(stage.input_count):
+                stage.spent[position] = spent[position]
             roles = [*key_sizes, *[output_numbers.get(slot, -1) for slot in targets]]
             for position, (slot, role) in enumerate(zip(sources + targets, roles, strict=True)):
                 stage.slots[position], stage.roles[position] = slot, role
@@ -154,12 +166,12 @@ cdef class Call:
         cdef Py_ssize_t index
         for index in range(self.slot_count):
             PyMem_RawFree(self.slots[index].memory)
-        for index in range(self.stage_count):
-            free(self.stages[index].slots)
-            free(self.stages[index].key)
+        for index in range(self.instruction_count):
+            free(self.code[index].slots)
+            free(self.code[index].key)
         free(self.slots)
         free(self.outputs)
-        free(self.stages)
+        free(self.code)
 
     def run(self, inputs, into=None):
         """The results, or None if the program needs Python for these inputs. `into` offers an array for each."""
@@ -341,7 +353,7 @@ cdef class Call:
 
     cdef Outcome plan(self, Py_ssize_t number) noexcept:
         """Ask Python for the runner of a stage whose present one does not serve its inputs."""
-        cdef Stage* stage = &self.stages[number]
+        cdef Instruction* stage = &self.code[number]
         cdef const Slot* slot
         cdef Runner runner
         cdef list shapes = [], keyed = []
@@ -367,10 +379,10 @@ cdef class Call:
 
     cdef Outcome fit(self, Py_ssize_t number) noexcept nogil:
         """Shape a stage's runner for the stage's inputs, and give its output slots their shapes."""
-        cdef Stage* stage = &self.stages[number]
+        cdef Instruction* stage = &self.code[number]
         cdef Py_ssize_t position
         cdef Outcome outcome = DONE
-        if stage.is_copy:
+        if stage.kind == COPY:
             copy_form(&self.slots[stage.slots[1]].form, &self.slots[stage.slots[0]].form)
             return DONE
         if not update_key(stage, self.slots):
@@ -392,13 +404,15 @@ cdef class Call:
         return DONE
 
     cdef Outcome fit_known(self, bint has_data) noexcept:
-        """Fit the stages whose shapes do not wait for another's results."""
+        """Fit the stages whose shapes wait neither for another's results nor for a jump."""
         cdef Py_ssize_t number, position, slot
-        cdef const Stage* stage
+        cdef const Instruction* stage
         cdef Outcome outcome = DONE
-        cdef bint is_known
-        for number in range(self.stage_count):
-            stage, is_known = &self.stages[number], outcome == DONE
+        cdef bint is_known, has_jumped = False
+        for number in range(self.instruction_count):
+            stage = &self.code[number]
+            has_jumped |= stage.kind == JUMP
+            is_known = outcome == DONE and not has_jumped
             for position in range(stage.input_count):
                 slot = stage.slots[position]
                 is_known &= self.slots[slot].form.rank >= 0
@@ -428,30 +442,37 @@ cdef class Call:
 
     cdef bint is_direct(self, const Output* output, Py_ssize_t number, Py_ssize_t position) noexcept nogil:
         """Whether a stage may write straight to the caller's memory. A call that fails leaves its inputs whole."""
-        cdef const Stage* stage = &self.stages[number]
+        cdef const Instruction* stage = &self.code[number]
         cdef Py_ssize_t source
         if not same_form(&output.form, &self.slots[output.slot].form):
             return False
         if output.is_apart:
             return True
-        if output.replaces >= 0 and number == self.stage_count - 1 and not stage.is_copy:
+        if output.replaces >= 0 and number == self.instruction_count - 1 and stage.kind == RUN:
             for source in range(stage.input_count):
                 if stage.slots[source] == output.replaces:
                     return (<Runner>stage.runner).may_overwrite(source, position)
         return False
 
     cdef Outcome run_stage(self, Py_ssize_t number) noexcept nogil:
-        cdef const Stage* stage = &self.stages[number]
-        cdef Py_ssize_t position, role
+        cdef const Instruction* stage = &self.code[number]
+        cdef Py_ssize_t position, role, source
         cdef Slot* slot
+        cdef Slot* other
         cdef int failure
         for position in range(stage.input_count, stage.tensor_count):
             slot, role = &self.slots[stage.slots[position]], stage.roles[position]
             if role >= 0 and self.is_direct(&self.outputs[role], number, position):
                 slot.data = self.outputs[role].data
-            elif not own_memory(slot):
+                continue
+            source = (<Runner>stage.runner).updated_input(position) if stage.kind == RUN else -1
+            if source >= 0 and stage.spent[source]:
+                other = &self.slots[stage.slots[source]]
+                slot.memory, other.memory = other.memory, slot.memory
+                slot.capacity, other.capacity = other.capacity, slot.capacity
+            if not own_memory(slot):
                 return with_gil(self, OUT_OF_MEMORY, 0)
-        if stage.is_copy:
+        if stage.kind == COPY:
             memcpy(slot.data, self.slots[stage.slots[0]].data, slot.form.nbytes)
             return DONE
         for position in range(stage.tensor_count):
@@ -463,9 +484,33 @@ cdef class Call:
             return stopped(self, <Runner>stage.runner, failure)
         return DONE
 
+    cdef Outcome jump(self, Py_ssize_t* number, double* deadline) noexcept nogil:
+        """Moves on to the next instruction. A loop looks for signals at the deadline, and then sets another."""
+        cdef const Instruction* jump = &self.code[number[0]]
+        cdef const Slot* slot = &self.slots[jump.slots[0]]
+        cdef Py_ssize_t size = jump.roles[0] if jump.input_count else 0
+        cdef timespec clock
+        cdef double now
+        number[0] += 1
+        if size and slot.form.nbytes != size:
+            return NOT_NATIVE
+        if size and jump.match == (<int64_t>(slot.data[0] != 0) if size == 1 else number_at(slot.data, size, 0)):
+            return DONE
+        if jump.destination < number[0]:
+            clock_gettime(CLOCK_MONOTONIC, &clock)
+            now = clock.tv_sec + 1e-9 * clock.tv_nsec
+            if now >= deadline[0]:
+                if deadline[0] and with_gil(self, SIGNALS, 0) == FAILED:
+                    return FAILED
+                deadline[0] = now + SECONDS_BETWEEN_SIGNAL_CHECKS
+        number[0] = jump.destination
+        return DONE
+
     cdef Outcome execute(self) noexcept nogil:
         """Run on the memory that was pointed at."""
-        cdef Py_ssize_t number
+        cdef Py_ssize_t number = 0
+        cdef const Py_ssize_t* pair
+        cdef double deadline = 0
         cdef Outcome outcome = DONE
         cdef Output* output
         cdef const Slot* slot
@@ -473,13 +518,20 @@ cdef class Call:
             return NOT_NATIVE
         if self.has_moved:
             self.find_overlaps()
-        for number in range(self.stage_count):
-            outcome = self.fit(number)
-            if outcome == DONE:
-                outcome = self.run_stage(number)
+        while number < self.instruction_count:
+            if self.code[number].kind == JUMP:
+                outcome = self.jump(&number, &deadline)
+            elif self.code[number].kind == SWAP:
+                pair, number = self.code[number].slots, number + 1
+                self.slots[pair[0]], self.slots[pair[1]] = self.slots[pair[1]], self.slots[pair[0]]
+            else:
+                outcome = self.fit(number)
+                if outcome == DONE:
+                    outcome = self.run_stage(number)
+                number += 1
             if outcome != DONE:
                 # Python starts again from the first stage, so do not pay for these twice on every call.
-                self.is_abandoned = outcome == NOT_NATIVE and number > 0
+                self.is_abandoned = outcome == NOT_NATIVE and number > 1
                 return outcome
         for number in range(self.output_count):
             output = &self.outputs[number]
@@ -496,6 +548,7 @@ cdef enum Errand:
     PLAN
     RESERVE
     OUT_OF_MEMORY
+    SIGNALS
     WRONG_TYPE
 
 
@@ -506,6 +559,13 @@ cdef Outcome with_gil(Call call, Errand errand, Py_ssize_t number) noexcept with
         return call.reserve(number)
     if errand == OUT_OF_MEMORY:
         return call.out_of_memory()
+    if errand == SIGNALS:
+        try:
+            PyErr_CheckSignals()
+        except BaseException as interruption:
+            call.error = interruption
+            return FAILED
+        return DONE
     call.error = ValueError(f"a stage's tensor {number} has another type than was planned")
     return FAILED
 

@@ -20,6 +20,7 @@ cdef class Runner:
 
     cdef int reshape(self) noexcept nogil
     cdef Py_ssize_t needed_bytes(self) noexcept nogil
+    cdef Py_ssize_t updated_input(self, Py_ssize_t target) noexcept nogil
     cdef bint may_overwrite(self, Py_ssize_t source, Py_ssize_t target) noexcept nogil
     cdef int run_steps(self, double* seconds) noexcept nogil
     cdef object failure(self, int outcome)

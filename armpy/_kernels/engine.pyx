@@ -166,10 +166,26 @@ cdef class Runner:
         cdef const Schedule* s = <const Schedule*>self.schedule
         return s.arena_bytes + s.threads * s.scratch_bytes
 
+    cdef Py_ssize_t updated_input(self, Py_ssize_t target) noexcept nogil:
+        """The input of which an output starts as a copy, and which is not read after that, or -1."""
+        cdef const Schedule* s = <const Schedule*>self.schedule
+        cdef Py_ssize_t first = s.accesses[target].first
+        if first == s.launch_count or not s.launches[first].is_dense_copy:
+            return -1
+        cdef const OperandRecord* records = &s.records[s.launches[first].chain.links.first_operand]
+        if not (records[0].home == records[1].home == TENSOR and records[0].index == target):
+            return -1
+        cdef Py_ssize_t source = records[1].index
+        if records[0].offset or records[1].offset or self.records[source].nbytes != self.records[target].nbytes:
+            return -1
+        return source if source < self.table.input_count and s.accesses[source].last == first else -1
+
     cdef bint may_overwrite(self, Py_ssize_t source, Py_ssize_t target) noexcept nogil:
         """Whether an output may have an input's memory: a run that starts to write it ends, and reads it no more."""
         cdef const Schedule* s = <const Schedule*>self.schedule
-        return not s.may_stop and s.accesses[source].last < s.accesses[target].first
+        return not s.may_stop and (
+            s.accesses[source].last < s.accesses[target].first or self.updated_input(target) == source
+        )
 
     cdef int run_steps(self, double* seconds) noexcept nogil:
         """On `tensors`, with an arena of the needed bytes, which ends with scratch. `failure` explains a nonzero."""

@@ -50,6 +50,8 @@ cdef inline int run_launch(
     cdef double start = now() if timed else 0
     cdef int fault
     operands += launch.chain.links.first_operand
+    if launch.is_dense_copy and operands[0] == operands[1]:
+        return 0
     if team and launch.job.tasks > 1:
         job = launch.job
         job.operands, job.scratch, job.scratch_bytes = operands, scratch, run.schedule.scratch_bytes

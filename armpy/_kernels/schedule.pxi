@@ -16,6 +16,7 @@ cdef struct Launch:
     Chain chain
     Py_ssize_t loop
     double work
+    bint is_dense_copy
 
 cdef struct Loop:
     # Launches that take one image at a time. Each thread keeps that image's operands and buffers in its scratch.
@@ -148,6 +149,7 @@ cdef void make_launches(Schedule* schedule) noexcept nogil:
         else:
             launch = &schedule.launches[schedule.launch_count]
             launch.chain, launch.loop, launch.work = Chain(link, 1, 0), step.loop, link.work
+            launch.is_dense_copy = step.is_dense_copy and step.loop < 0
             schedule.launch_count += 1
         link += 1
 

@@ -23,6 +23,7 @@ cdef struct StepRecord:
     Py_ssize_t loop  # the number of the loop over images that it is in, or -1
     Py_ssize_t constant_bytes
     bint may_object
+    bint is_dense_copy  # of its second operand to its first, which may therefore be the same memory
     RowsRecord rows  # a height of 0 is none
 
 cdef struct BufferRecord:

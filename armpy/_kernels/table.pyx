@@ -69,6 +69,7 @@ cdef class Table:
             record.parameters = parameters
             record.first_operand, record.operand_count = operand_count, len(step.operands)
             record.loop, record.may_object = loops.get(step.loop, -1), bool(step.fault)
+            record.is_dense_copy = step.is_dense_copy
             self.put_size(&record.when, step.when, False)
             if step.rows is not None:
                 self.put_struct(<char*>&record.rows, step.rows, Rows)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import weakref
+from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from typing import Any
 
@@ -11,10 +12,11 @@ import numpy as np
 
 from armpy._kernels import calls
 from armpy._kernels.copies import copy_of
-from armpy.layers.control_flow import CallOnce
-from armpy.layers.variables import AssignVariable, ReadVariable, VariableAccess
+from armpy.layers.variables import ReadVariable
 from armpy.optimizer.plan import Plan
 from armpy.optimizer.planner import Planner, key_size
+from armpy.optimizer.program import Program
+from armpy.runtime.instructions import Flattened, Instruction, NeedsPython
 from armpy.value import Array, Shape, Value
 
 
@@ -36,92 +38,81 @@ class _Runners:
         return self._made.get(plan)
 
 
-class _Wiring:
-    """Follows a program's variables, so that only values pass between its stages."""
-
-    def __init__(self) -> None:
-        self.stages: list[tuple[Planner | None, list[Value], list[Value]]] = []
-        self.reads: dict[Hashable, ReadVariable] = {}
-        self.writes: dict[Hashable, Value] = {}
-        self.prerequisites: list[Hashable] = []
-        self._same: dict[Value, Value] = {}
-
-    def source(self, value: Value) -> Value:
-        return self._same.get(value, value)
-
-    def add(self, planner: Planner) -> bool:
-        """False for a stage that needs Python on every call."""
-        layer, graph = planner.stage.host_layer, planner.stage.graph
-        if isinstance(layer, CallOnce):
-            self.prerequisites.append(layer.key)
-        elif not isinstance(layer, VariableAccess) or (key := layer.static_key) is None:
-            self.stages.append((planner, list(map(self.source, graph.inputs)), graph.outputs))
-            return planner.may_be_native
-        elif isinstance(layer, AssignVariable):
-            self.writes[key] = self.source(layer.input)
-        elif isinstance(layer, ReadVariable):
-            layer.settle_types()
-            self._same[layer.output] = self.writes.get(key) or self.reads.setdefault(key, layer).output
-            return self.source(layer.output).dtype == layer.output.dtype
-        return True
-
-    def distinct(self, values: Sequence[Value]) -> list[Value]:
-        """Each made by a stage for it alone. An input, a constant or a repeat gets a copy."""
-        made, found = {value for _, _, outputs in self.stages for value in outputs}, []
-        for value in map(self.source, values):
-            found.append(value if value in made else value.like())
-            if value not in made:
-                self.stages.append((None, [value], found[-1:]))
-            made.discard(value)
-        return found
-
-
 def native_call(
     planners: Sequence[Planner],
     inputs: Sequence[Value],
     outputs: Sequence[Value],
     arena: Any,
     state: dict[Hashable, Any] | None = None,
+    root: Program | None = None,
 ) -> Any:
-    """A `_kernels.calls.Call`, or None if the stages always need Python."""
-    wiring = _Wiring()
-    if not all(map(wiring.add, planners)):
+    """A `_kernels.calls.Call`, or None if the stages always need Python. `root` has the programs of their subgraphs."""
+    try:
+        flat = Flattened(planners, outputs, root)
+    except NeedsPython:
         return None
-    results = wiring.distinct([*outputs, *wiring.writes.values()])
-    fed = [*inputs, *(layer.output for layer in wiring.reads.values())]
-    constants = list(dict.fromkeys(v for _, sources, _ in wiring.stages for v in sources if v.is_constant))
+    fed = [*inputs, *(layer.output for layer in flat.reads.values())]
+    constants = list(dict.fromkeys(value for each in flat.code for value in each.sources if value.is_constant))
     if any(value.dtype == object for value in (*fed, *constants)):
         return None
-    slots = {value: number for number, value in enumerate([*fed, *constants, *results])}
-    slot_count = _number_inner_values(wiring, slots)
-    stages = [
-        (
-            planner and _Runners(planner),
-            [slots[value] for value in sources],
-            [key_size(v) if planner and at in planner.stage.keyed else 0 for at, v in enumerate(sources)],
-            [slots[value] for value in targets],
-        )
-        for planner, sources, targets in wiring.stages
-    ]
-    described = [(slots[value], value) for value in results]
-    arguments = slot_count, len(inputs), [value.data for value in constants], stages, described, arena
-    if state is None or not (wiring.reads or wiring.writes or wiring.prerequisites):
+    code: list[Instruction] = []
+    places: dict[Instruction | None, int] = {None: 0}
+    for instruction in flat.code:
+        if instruction.kind == "label":
+            places[instruction] = len(code)
+        else:
+            code.append(instruction)
+    slots = {value: number for number, value in enumerate([*fed, *constants, *flat.results])}
+    slot_count = _number_inner_values(code, places, slots)
+    encoded = [_encoded(instruction, slots, places[instruction.label]) for instruction in code]
+    described = [(slots[value], value) for value in flat.results]
+    arguments = slot_count, len(inputs), [value.data for value in constants], encoded, described, arena
+    if not (flat.reads or flat.writes or flat.prerequisites):
         return calls.Call(*arguments)
-    adopt = functools.partial(_adopt, state, wiring.reads, wiring.writes)
-    return calls.Call(*arguments, state, wiring.reads, wiring.writes, wiring.prerequisites, adopt)
+    if state is None:
+        return None
+    adopt = functools.partial(_adopt, state, flat.reads, flat.writes)
+    return calls.Call(*arguments, state, flat.reads, flat.writes, flat.prerequisites, adopt)
 
 
-def _number_inner_values(wiring: _Wiring, slots: dict[Value, int]) -> int:
+def _encoded(instruction: Instruction, slots: dict[Value, int], destination: int) -> tuple[Any, ...]:
+    planner, sources = instruction.planner, instruction.sources
+    read = planner.stage.keyed if planner else range(instruction.kind == "jump")
+    return (
+        instruction.kind,
+        planner and _Runners(planner),
+        [slots[value] for value in sources],
+        [key_size(value) if position in read else 0 for position, value in enumerate(sources)],
+        [value in instruction.spent for value in sources],
+        [slots[value] for value in instruction.targets],
+        destination,
+        instruction.match,
+    )
+
+
+def _number_inner_values(
+    code: Sequence[Instruction], places: dict[Instruction | None, int], slots: dict[Value, int]
+) -> int:
     """They take turns in the slots after these, and so in memory. Returns the number of slots."""
-    count = fixed = len(slots)
-    last_reads = {value: number for number, (_, sources, _) in enumerate(wiring.stages) for value in sources}
-    free: list[int] = []
-    for number, (_, sources, targets) in enumerate(wiring.stages):
-        for value in targets:
+    first: dict[Value, int] = {}
+    last: dict[Value, int] = {}
+    for number, instruction in enumerate(code):
+        for value in (*instruction.sources, *instruction.targets):
+            first.setdefault(value, number)
+            last[value] = number
+        if instruction.label and (top := places[instruction.label]) <= number:  # what enters a loop lasts for all of it
+            used = (value for each in code[top:number] for value in (*each.sources, *each.targets))
+            last.update({value: number for value in used if first[value] < top})
+    ending: defaultdict[int, list[Value]] = defaultdict(list)
+    for value, number in last.items():
+        if value not in slots:
+            ending[number].append(value)
+    count, free = len(slots), list[int]()
+    for number, instruction in enumerate(code):
+        for value in instruction.targets:
             if value not in slots:
                 slots[value], count = (free.pop(), count) if free else (count, count + 1)
-        ended = {slots[value] for value in (*sources, *targets) if last_reads.get(value, number) == number}
-        free += sorted(slot for slot in ended if slot >= fixed)
+        free += [slots[value] for value in ending[number]]
     return count
 
 

@@ -75,7 +75,10 @@ class Session:
     def new_workspace(self) -> Workspace:
         workspace, program = Workspace(), self.program
         if program.preferences.prefers_native:
-            workspace.call = native_call(program.planners, program.inputs, program.outputs, workspace.arena, self.state)
+            # A call changes variables in place, and a subgraph's caller may still hold what it read from them.
+            state = None if self._depth else self.state
+            arena = workspace.arena
+            workspace.call = native_call(program.planners, program.inputs, program.outputs, arena, state, self._root)
         return workspace
 
     @property

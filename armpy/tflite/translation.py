@@ -49,6 +49,7 @@ class Translator:
         self.subgraphs = subgraphs
         self.subgraph_number = subgraph_number
         self.slots: dict[int, IOutputSlot] = {}
+        self.producers: dict[int, OperatorView] = {}
         self._name = ""
 
     def add_input(self, position: int, tensor: TensorView) -> None:
@@ -63,6 +64,8 @@ class Translator:
         try:
             outputs = TRANSLATIONS.get(op.code, _stand_in)(self, op)
             self.slots.update(zip((tensor.number for tensor in op.outputs), outputs, strict=True))
+            for tensor in op.outputs:
+                self.producers[tensor.number] = op
         except (ParseException, ValueError, TypeError, LookupError, AttributeError) as error:
             raise ParseException(f"operator {op}: {error}") from error
 

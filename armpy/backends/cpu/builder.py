@@ -48,6 +48,7 @@ class Step(NamedTuple):
     rows: Rows | None
     loop: ImageLoop | None
     fault: Fault | None
+    is_dense_copy: bool
     layer: AnyLayer
     multiply_adds: int
     arithmetic: Arithmetic | None
@@ -90,6 +91,7 @@ class Builder(Places):
         *,
         rows: Rows | None = None,
         fault: Fault | None = None,
+        is_dense_copy: bool = False,
         multiply_adds: int = 0,
         arithmetic: Arithmetic | None = None,
         variant: Variant | None = None,
@@ -98,7 +100,20 @@ class Builder(Places):
         operands = [given(operand.name) for operand in kernel.declaration().operands]
         placed: list[Any] = [self.operand(each) if isinstance(each, Value) else each for each in operands]
         name, layer = (variant or self.variant).name, self.layer
-        step = Step(label, kernel, placed, name, self._when, rows, self._loop, fault, layer, multiply_adds, arithmetic)
+        step = Step(
+            label,
+            kernel,
+            placed,
+            name,
+            self._when,
+            rows,
+            self._loop,
+            fault,
+            is_dense_copy,
+            layer,
+            multiply_adds,
+            arithmetic,
+        )
         self.steps.append(step)
 
     @contextlib.contextmanager

@@ -84,6 +84,42 @@ def while_that_slices_at_its_counter(m: ModelBuilder) -> None:
     m.output(repeat(m, m, m.input(11, later=[2]), [m.input((1, 3)), m.input((12, 3))], accumulate)[0])
 
 
+@case(axis=[0, 1], first=[0, -4, -9])
+def while_that_subscripts_at_its_counter(m: ModelBuilder, axis: int, first: int) -> None:
+    def accumulate(g: GraphBuilder, i: Tensor, total: Tensor, rows: Tensor) -> list[Tensor]:
+        position = g.op("ADD", [i, first])
+        begin, end = (
+            g.op("PACK", [0, bound, 0][1 - axis : 3 - axis], "int32", values_count=2)
+            for bound in (position, g.op("ADD", [position, 1]))
+        )
+        masks: dict[str, Any] = {"begin_mask": 2 >> axis, "end_mask": 2 >> axis, "shrink_axis_mask": 1 << axis}
+        row = g.op("STRIDED_SLICE", [rows, begin, end, [1, 1]], **masks)
+        return [g.op("SUB", [row, total]), rows]
+
+    m.output(repeat(m, m, m.input(5, later=[2]), [m.input((6,)), m.input((6, 6))], accumulate)[0])
+
+
+def with_item(g: GraphBuilder, rows: Tensor, i: Tensor, item: Tensor) -> Any:
+    """TensorFlow's spelling of `rows[i] = item`, for a matrix."""
+
+    def pair(first: Any, second: int) -> Any:
+        return g.op("CONCATENATION", [g.op("RESHAPE", [first, [1]]), [second]], axis=0)
+
+    before = g.op("SLICE", [rows, [0, 0], pair(i, -1)])
+    after = g.op("SLICE", [rows, pair(g.op("ADD", [i, 1]), 0), [-1, -1]])
+    return g.op("CONCATENATION", [before, g.op("RESHAPE", [item, [1, -1]]), after], rows.like(rows.shape), axis=0)
+
+
+@case(type=["float32", "int32", "qint8"])
+def while_that_fills_a_tensor_list(m: ModelBuilder, type: str) -> None:
+    def fill(g: GraphBuilder, i: Tensor, results: Tensor, rows: Tensor) -> list[Tensor]:
+        row = g.op("SLICE", [rows, g.op("PACK", [i, 0], values_count=2), [1, -1]])
+        return [with_item(g, results, i, g.op("MAXIMUM", [row, g.op("GATHER", [results, 0])])), rows]
+
+    results = m.input((6, 3), type)
+    m.output(repeat(m, m, m.input(5, later=[2, 0]), [results, m.input((6, 3), results)], fill)[0])
+
+
 @case()
 def nested_while(m: ModelBuilder) -> None:
     def outer(g: GraphBuilder, i: Tensor, x: Tensor) -> Any:

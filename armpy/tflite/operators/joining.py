@@ -12,6 +12,7 @@ from armpy.layers.joining import (
     ViewsDescriptor,
 )
 from armpy.network.slots import IOutputSlot
+from armpy.tflite import counters
 from armpy.tflite.activation import activated
 from armpy.tflite.translation import Translator, describes, late_layer, translates
 from armpy.tflite.view import OperatorView
@@ -26,7 +27,8 @@ def _describe_concatenation(op: OperatorView, *parts: Value) -> OriginsDescripto
 
 @translates("CONCATENATION")
 def concatenation(net: Translator, op: OperatorView) -> list[IOutputSlot]:
-    return activated(net, op, late_layer(net, op, Concat, _describe_concatenation), clamps=False)
+    joined = counters.concatenation_as_scatter(net, op) or late_layer(net, op, Concat, _describe_concatenation)
+    return activated(net, op, joined, clamps=False)
 
 
 @describes(Stack, "PACK")

@@ -10,18 +10,31 @@ from armpy.layers.slicing import (
     StridedSlice,
     StridedSliceDescriptor,
 )
-from armpy.tflite.translation import describes
+from armpy.network.slots import IOutputSlot
+from armpy.tflite import counters
+from armpy.tflite.translation import Translator, describes, late_layer, translates
 from armpy.tflite.view import OperatorView
 from armpy.value import Array, Value
 
 
-@describes(Slice, "SLICE", reads=[1, 2])
-def plain_slice(op: OperatorView, x: Value, begin: Array, size: Array) -> SliceDescriptor:
+@translates("SLICE")
+def plain_slice(net: Translator, op: OperatorView) -> list[IOutputSlot]:
+    return counters.slice_as_gather(net, op) or late_layer(net, op, Slice, _describe_slice, reads=[1, 2])
+
+
+@translates("STRIDED_SLICE")
+def strided_slice(net: Translator, op: OperatorView) -> list[IOutputSlot]:
+    gathered = counters.strided_slice_as_gather(net, op)
+    return gathered or late_layer(net, op, StridedSlice, _describe_strided_slice, reads=[1, 2, 3])
+
+
+def _describe_slice(op: OperatorView, x: Value, begin: Array, size: Array) -> SliceDescriptor:
     return SliceDescriptor(begin.tolist(), size.tolist())
 
 
-@describes(StridedSlice, "STRIDED_SLICE", reads=[1, 2, 3])
-def strided_slice(op: OperatorView, x: Value, begin: Array, end: Array, strides: Array) -> StridedSliceDescriptor:
+def _describe_strided_slice(
+    op: OperatorView, x: Value, begin: Array, end: Array, strides: Array
+) -> StridedSliceDescriptor:
     return StridedSliceDescriptor(
         begin.tolist(),
         end.tolist(),

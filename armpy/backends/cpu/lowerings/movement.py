@@ -7,7 +7,7 @@ import math
 from typing import Any
 
 from armpy._kernels.signatures.movement import Copy
-from armpy._kernels.sizes import example, same
+from armpy._kernels.sizes import example, is_fixed, same
 from armpy.backends.compiler.decompositions import plain_moves
 from armpy.backends.compiler.places import Buffer, Place
 from armpy.backends.compiler.strided import StridedCopy, View, dense_strides, merged_copy, strided_copies, written_once
@@ -27,6 +27,11 @@ def _at(builder: Builder, view: View) -> Place:
     return whole.moved(view.offset) if isinstance(whole, Place) else Place(Buffer.holding(whole), view.offset)
 
 
+def _is_dense(move: StridedCopy) -> bool:
+    strides = move.target.strides + move.source.strides
+    return len(move.extents) <= 1 and bool(same(strides, (move.target.value.dtype.itemsize,) * len(strides)))
+
+
 def emit_copy(builder: Builder, move: StridedCopy, label: str = "copy") -> None:
     extents, target, source = move
     kernel = Copy(
@@ -35,7 +40,7 @@ def emit_copy(builder: Builder, move: StridedCopy, label: str = "copy") -> None:
         walk=walk(extents, [target.strides, source.strides]),
         element_bytes=target.value.dtype.itemsize,
     )
-    builder.add(label, kernel)
+    builder.add(label, kernel, is_dense_copy=is_fixed(target.strides, source.strides) and _is_dense(move))
 
 
 def _in_squares(move: StridedCopy) -> list[StridedCopy]:
@@ -57,9 +62,7 @@ def _in_squares(move: StridedCopy) -> list[StridedCopy]:
 
 def emit_move(builder: Builder, move: StridedCopy, may_share: bool = True) -> None:
     target, source, size = move.target, move.source, move.target.value.dtype.itemsize
-    dense = (
-        may_share and len(move.extents) <= 1 and same(target.strides + source.strides, (size,) * 2 * len(move.extents))
-    )
+    dense = may_share and _is_dense(move)
     nbytes = size * math.prod(move.extents)
     if not (dense and builder.share_memory(target.value, target.offset, source.value, source.offset, nbytes)):
         for part in _in_squares(move):
