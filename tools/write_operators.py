@@ -5,6 +5,7 @@ look at the machine, so the page is the same on any CPU and without a GPU.
 """
 
 import importlib
+import re
 import sys
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -34,16 +35,37 @@ HEAD = """\
 
 <!-- Written by tools/write_operators.py. Do not edit. -->
 
-CpuRef runs every layer. Its column lists the types that the conformance cases check, and the other columns say which of
-those an accelerated backend takes. A layer that it refuses falls back to CpuRef, and `placement()` gives the reason.
+CpuRef runs every layer. "Types" are those that the conformance cases check, and the other columns say which of them an
+accelerated backend takes. A layer that it refuses falls back to CpuRef, and `placement()` gives the reason.
+[What CpuAcc leaves to CpuRef](#what-cpuacc-leaves-to-cpuref) lists its reasons.
 
-- A type is that of the data. `q` marks a quantized one, and `float32/qint8` has weights of another type. Weights of 4
-  and 2 bits count as `qint8`.
-- A star means that it depends on the options, the shapes, or whether the weights are constant.
+- A type is that of the data: `f32` is float32, `i8` int8, `u8` uint8 and `c64` complex64. `q` marks a quantized one,
+  and `f32/qi8` has weights of another type. Weights of 4 and 2 bits count as `qi8`.
+- "Some" means that it depends on the options, the shapes, or whether the weights are constant.
 - "The runtime" is control flow and state, which run between the backends' work. "No backend" means that the result is
   known when the network is planned, or is the work of other layers.
 - A layer with no input data is folded when the network is planned, unless its result is large or its size changes.
 """
+
+
+FALLBACKS = """\
+A type that the table above leaves out has no kernel: mostly strings, and bfloat16, float64, complex and wide unsigned
+arithmetic, which converters seldom write. A layer with an empty input takes no time on any backend. The rest are:
+"""
+NO_KERNEL = {
+    "AudioSpectrogram": "its quiet bins feed a logarithm, so its window and transform need float64",
+    "Mfcc": "it follows AudioSpectrogram, in float64 too",
+    "BroadcastArgs": "it is folded unless its shapes are data, and then it has only a few elements",
+    "EmbeddingLookupSparse": "converters write a gather and a segment sum instead",
+    "HashtableLookup": "it is a hash table",
+    "LshProjection": "it hashes its input's bytes",
+    "NumericVerify": "it is for debugging a quantizer",
+    "RngBitGenerator": "exported models seldom draw random numbers, and the reference works on whole arrays",
+    "SkipGram": "it works on strings",
+}
+"""Why CpuAcc has no lowering for a layer."""
+_NAMES_A_TYPE = re.compile(r"(float|int|complex)\d|bool|strings")
+_SHORT_NAMES = {"float": "f", "uint": "u", "int": "i", "complex": "c"}
 
 
 class Survey(RefBackend):
@@ -76,7 +98,8 @@ def surveyed_layers() -> Iterator[tuple[str, AnyLayer]]:
 
 
 def type_name(value: Value) -> str:
-    return "string" if value.dtype == object else "q" * bool(value.quantization) + value.dtype.name
+    name = re.sub("|".join(_SHORT_NAMES), lambda found: _SHORT_NAMES[found[0]], value.dtype.name)
+    return "string" if value.dtype == object else "q" * bool(value.quantization) + name
 
 
 def signature(layer: AnyLayer) -> str:
@@ -94,32 +117,55 @@ def lowerings(package: str) -> Lowerings[Any]:
     return importlib.import_module(f"{package}.lowering").LOWERINGS
 
 
-def accepts(package: str, layer: AnyLayer) -> bool:
+def refusal(package: str, layer: AnyLayer) -> str:
+    """Empty if the backend takes the layer."""
     try:
         list(lowerings(package).emitters(layer))
-    except UnimplementedException:
-        return False
-    return True
+    except UnimplementedException as reason:
+        return str(reason)
+    return ""
+
+
+def spaced(types: Iterable[str]) -> str:
+    """By kind, and then by width."""
+    return " ".join(sorted(types, key=lambda type: re.sub(r"\d+", lambda bits: bits[0].zfill(3), type)))
 
 
 class Row:
     def __init__(self) -> None:
         self.layers: set[str] = set()
-        self.answers: dict[str, dict[str, set[bool]]] = defaultdict(lambda: defaultdict(set))
+        self.refusals: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
 
-    def note(self, layer: AnyLayer, type: str, answers: dict[str, bool]) -> None:
+    def note(self, layer: AnyLayer, type: str, refusals: dict[str, str]) -> None:
         self.layers.add(layer.type)
-        for backend, answer in answers.items():
-            self.answers[type][backend].add(answer)
+        for backend, reason in refusals.items():
+            self.refusals[type][backend].add(reason)
 
     def cells(self) -> list[str]:
-        types = sorted(self.answers)
-        cells = [", ".join(types)]
-        for backend in BACKENDS:
-            answers = {type: self.answers[type][backend] for type in types}
-            taken = [type + "\\*" * (False in found) for type, found in answers.items() if True in found]
-            cells.append("all" if taken and taken == types else ", ".join(taken))
-        return cells
+        return [spaced(self.refusals), *map(self._taken_by, BACKENDS)]
+
+    def reasons(self, backend: str) -> list[str]:
+        return sorted({reason for found in self.refusals.values() for reason in found[backend] if reason})
+
+    def _taken_by(self, backend: str) -> str:
+        """It names the types that are taken or those that are not, whichever are fewer."""
+        always = {type for type, found in self.refusals.items() if found[backend] == {""}}
+        never = {type for type, found in self.refusals.items() if "" not in found[backend]}
+        partly = self.refusals.keys() - always - never
+        some = [f"some {spaced(partly)}"] * bool(partly)
+        if not always:
+            return "none" if not partly else some[0] if never else "some"
+        if len(always) <= len(never):
+            return ", ".join([spaced(always), *some])
+        return "all but " + ", ".join([spaced(never)] * bool(never) + some) if never or partly else "all"
+
+
+def left_to_reference(layers: dict[str, Row]) -> Iterator[list[str]]:
+    """A refusal that names a type says no more than the table of layers."""
+    for name, row in sorted(layers.items()):
+        reasons = [reason for reason in row.reasons("CpuAcc") if not _NAMES_A_TYPE.search(reason)]
+        if reasons or name in NO_KERNEL:
+            yield [f"`{name}`", NO_KERNEL.get(name) or "; ".join(reasons)]
 
 
 def table(heads: list[str], rows: Iterable[list[str]]) -> str:
@@ -137,7 +183,7 @@ def page() -> str:
     for operator, layer in surveyed_layers():
         if not all(value.size for value in (*layer.inputs, *layer.outputs) if value):
             continue  # empty tensors take no time anywhere
-        answers = {backend: accepts(package, layer) for backend, package in BACKENDS.items()}
+        answers = {backend: refusal(package, layer) for backend, package in BACKENDS.items()}
         layers[layer.type].note(layer, signature(layer), answers)
         if operator:
             # An operator's further layers, such as a fused activation, count towards the type of its first.
@@ -151,7 +197,7 @@ def page() -> str:
         backend: unplaced & {kind.__name__ for kind in lowerings(package).kinds}
         for backend, package in BACKENDS.items()
     }
-    columns = ["CpuRef", *BACKENDS]
+    columns = ["Types", *BACKENDS]
     parts = [
         HEAD,
         "## Layers\n",
@@ -159,6 +205,9 @@ def page() -> str:
         listed("The runtime", hosted),
         *(listed(f"Folded to a constant, or else {backend}", names) for backend, names in folded.items() if names),
         listed("No backend, or a plug-in's", unplaced.difference(*folded.values())),
+        "## What CpuAcc leaves to CpuRef\n",
+        FALLBACKS,
+        table(["Layer", "Reason"], left_to_reference(layers)),
         "## TFLite operators\n",
         table(
             ["Operator", "Layers", *columns],

@@ -1,12 +1,12 @@
-"""Detection post-processing with fast suppression, and one class for each box."""
+"""Non-maximum suppression, alone and in detection post-processing. A box is (top, left, bottom, right)."""
 
-from libc.math cimport exp
-from libc.stdint cimport int8_t, int16_t, uint8_t
-from libc.string cimport memcpy, memset
+from libc.math cimport INFINITY, NAN, exp, expf
+from libc.stdint cimport int8_t
 
-include "kernel.pxi"
+include "vector/simd.pxi"
 include "detection.signatures.pxi"
 include "heap.pxi"
+include "litert_heap.pxi"
 
 ctypedef fused score:
     float
@@ -14,13 +14,70 @@ ctypedef fused score:
     int8_t
     int16_t
 
-cdef inline score highest(const score* row, Py_ssize_t count) noexcept nogil:
+cdef struct Kept:
+    # The boxes so far, as five rows: their four sides, and the group in which they suppress others.
+    float* rows
+    Py_ssize_t pitch, count
+
+
+cdef inline bint any_lane(vi32 mask) noexcept nogil:
+    cdef uint64_t words[LANES]
+    cdef uint64_t found = 0
+    cdef int index
+    store(words, mask)
+    for index in range(LANES // 2):
+        found |= words[index]
+    return found != 0
+
+
+cdef inline Py_ssize_t kept_bytes(Py_ssize_t most) noexcept nogil:
+    return 20 * (most + LANES)
+
+
+cdef inline void keep(Kept* kept, const float* box, float group) noexcept nogil:
+    cdef int side
+    for side in range(4):
+        kept.rows[side * kept.pitch + kept.count] = box[side]
+    kept.rows[4 * kept.pitch + kept.count] = group
+    kept.count += 1
+
+
+cdef inline vf32 overlaps(const Kept* kept, Py_ssize_t first, const float* box, float group) noexcept nogil:
+    """Intersection over union with a vector of kept boxes. It is zero for another group's, and past the last."""
+    cdef const float* row = kept.rows + first
+    cdef vf32 top = load_f32(row, LANES), left = load_f32(row + kept.pitch, LANES), zero = splat(0)
+    cdef vf32 bottom = load_f32(row + 2 * kept.pitch, LANES), right = load_f32(row + 3 * kept.pitch, LANES)
+    cdef vf32 height = minimum(bottom, splat(box[2])) - maximum(top, splat(box[0]))
+    cdef vf32 width = minimum(right, splat(box[3])) - maximum(left, splat(box[1]))
+    cdef vi32 meet = less(zero, height) & less(zero, width)
+    if not any_lane(meet):
+        return zero
+    meet = meet & equal(load_f32(row + 4 * kept.pitch, LANES), splat(group))
+    cdef vf32 areas = (bottom - top) * (right - left) + splat((box[2] - box[0]) * (box[3] - box[1]))
+    cdef vf32 ratio = height * width / (areas - height * width)
+    return as_f32(as_i32(ratio) & meet & less(zero, ratio) & first_lanes(min(kept.count - first, <Py_ssize_t>LANES)))
+
+
+cdef inline float highest(const score* row, Py_ssize_t count) noexcept nogil:
+    """NaN, if there is one."""
     cdef score best = row[0]
     cdef Py_ssize_t index
+    cdef float lanes[LANES]
+    cdef vf32 bests = splat(-INFINITY), x
+    cdef vi32 ordered = splat_i32(-1)
+    if score is float:
+        if count >= LANES:
+            for index in range(divide_up(count, LANES)):
+                x = load_f32(row + min(index * LANES, count - LANES), LANES)
+                bests, ordered = maximum(bests, x), ordered & equal(x, x)
+            store_f32(lanes, bests, LANES)
+            for index in range(LANES):
+                best = lanes[index] if lanes[index] > best else best
+            return NAN if any_lane(~ordered) else best
     for index in range(count):
         if score is float:
             if row[index] != row[index]:
-                return row[index]
+                return NAN
         best = row[index] if row[index] > best else best
     return best
 
@@ -34,71 +91,214 @@ cdef inline void decode(const Detection* job, const float* encoding, const float
         box[axis], box[axis + 2] = center - half, center + half
 
 
-cdef inline float overlap(const float* a, const float* b) noexcept nogil:
-    cdef float height = min(a[2], b[2]) - max(a[0], b[0]), width = min(a[3], b[3]) - max(a[1], b[1])
-    cdef float areas = (a[2] - a[0]) * (a[3] - a[1]) + (b[2] - b[0]) * (b[3] - b[1])
-    return height * width / (areas - height * width) if height > 0 and width > 0 else 0
+cdef bint survives(
+    const Detection* job, char** operands, Kept* kept, Py_ssize_t anchor, float group, float* box
+) noexcept nogil:
+    """Decode an anchor's box, and keep it unless one of its group overlaps it."""
+    cdef Py_ssize_t vector
+    decode(
+        job, <const float*>operands[ENCODINGS] + anchor * job.encoding_width,
+        <const float*>operands[ANCHORS] + 4 * anchor, box
+    )
+    for vector in range(divide_up(kept.count, LANES)):
+        if any_lane(less(splat(job.most_overlap), overlaps(kept, vector * LANES, box, group))):
+            return False
+    keep(kept, box, group)
+    return True
 
 
-cdef Py_ssize_t suppress(const Detection* job, char** operands, const score* scores, uint64_t* heap) noexcept nogil:
+cdef inline void report(
+    const Detection* job, char** operands, Py_ssize_t place, const float* box, Py_ssize_t column, float stored
+) noexcept nogil:
+    memcpy(operands[BOXES] + 16 * place, box, 16)
+    (<float*>operands[CLASSES])[place] = column
+    (<float*>operands[BEST_SCORES])[place] = (stored - job.zero) * job.scale
+
+
+cdef inline uint64_t candidate(const Detection* job, float stored, Py_ssize_t number) noexcept nogil:
+    """Its rank, or 0 if its score is too low."""
+    cdef float real = (stored - job.zero) * job.scale
+    return rank_of((<int32_t*>&real)[0], True, number) if real >= job.least_score else 0
+
+
+cdef void suppress_fast(
+    const Detection* job, char** operands, const score* scores, Kept* kept, uint64_t* heap, Entry* best
+) noexcept nogil:
     """The heap holds complements of ranks, so that its lowest is the best."""
-    cdef float* boxes = <float*>operands[BOXES]
     cdef float box[4]
-    cdef float real
     cdef const score* row
-    cdef score best
-    cdef Py_ssize_t anchor, index, waiting = 0, kept = 0
+    cdef uint64_t rank
+    cdef Py_ssize_t anchor, index, waiting = 0, count = min(job.classes_per_box, job.class_count)
     for anchor in range(job.anchor_count):
-        real = (highest(scores + anchor * job.score_width, job.class_count) - job.zero) * job.scale
-        if real >= job.least_score:
-            heap[waiting], waiting = ~rank_of((<int32_t*>&real)[0], True, anchor), waiting + 1
-    for index in range(waiting // 2 - 1, -1, -1):
-        sink(heap, waiting, index, heap[index])
-    while waiting and kept < job.most:
+        rank = candidate(job, highest(scores + anchor * job.score_width, job.class_count), anchor)
+        heap[waiting], waiting = ~rank, waiting + (rank != 0)
+    make_heap(heap, waiting)
+    while waiting and kept.count < job.most:
         anchor, waiting = <uint32_t>heap[0], waiting - 1
         sink(heap, waiting, 0, heap[waiting])
-        decode(
-            job, <const float*>operands[ENCODINGS] + anchor * job.encoding_width,
-            <const float*>operands[ANCHORS] + 4 * anchor, box
-        )
-        for index in range(kept):
-            if overlap(boxes + 4 * index, box) > job.most_overlap:
-                break
-        else:
-            row = scores + anchor * job.score_width
-            best, index = highest(row, job.class_count), 0
-            while index + 1 < job.class_count and row[index] != best:
-                index += 1
-            memcpy(boxes + 4 * kept, box, sizeof(box))
-            (<float*>operands[CLASSES])[kept] = index
-            (<float*>operands[BEST_SCORES])[kept] = (best - job.zero) * job.scale
-            kept += 1
-    return kept
+        if not survives(job, operands, kept, anchor, 0, box):
+            continue
+        row = scores + anchor * job.score_width
+        for index in range(count):
+            best[index] = Entry(row[index], index)
+        for index in range(count // 2 - 1, -1, -1):
+            replace_entry(best, count, index, best[index])
+        for index in range(count, job.class_count):
+            if row[index] > best[0].key:
+                replace_entry(best, count, 0, Entry(row[index], index))
+        for index in range(count - 1, -1, -1):
+            report(job, operands, (kept.count - 1) * job.classes_per_box + index, box, best[0].index, best[0].key)
+            replace_entry(best, index, 0, best[index])
 
 
-cdef int run(const void* parameters, char** operands, Py_ssize_t _, Py_ssize_t __, char* scratch) noexcept nogil:
-    cdef const Detection* job = <const Detection*>parameters
-    cdef Py_ssize_t kept, first = job.score_width - job.class_count
-    cdef uint64_t* heap = <uint64_t*>scratch
-    memset(operands[BOXES], 0, 16 * job.most)
-    memset(operands[CLASSES], 0, 4 * job.most)
-    memset(operands[BEST_SCORES], 0, 4 * job.most)
-    if job.element == FLOAT32:
-        kept = suppress(job, operands, <float*>operands[SCORES] + first, heap)
-    elif job.element == UINT8:
-        kept = suppress(job, operands, <uint8_t*>operands[SCORES] + first, heap)
-    elif job.element == INT8:
-        kept = suppress(job, operands, <int8_t*>operands[SCORES] + first, heap)
+cdef inline uint64_t next_class(
+    const Detection* job, const score* scores, Py_ssize_t anchor, uint64_t ceiling, const Py_ssize_t* room
+) noexcept nogil:
+    """The anchor's highest rank below the ceiling, among the classes that have room, or 0."""
+    cdef uint64_t rank, best = 0
+    cdef Py_ssize_t column
+    for column in range(job.class_count):
+        rank = candidate(job, scores[anchor * job.score_width + column], column * job.anchor_count + anchor)
+        best = rank if (rank > best) & (rank < ceiling) & (room[column] > 0) else best
+    return best
+
+
+cdef void suppress_regular(
+    const Detection* job, char** operands, const score* scores, Kept* kept, uint64_t* heap, Py_ssize_t* room
+) noexcept nogil:
+    """All classes go together, by falling score, until the output is full. An anchor waits with its next class."""
+    cdef float box[4]
+    cdef float stored
+    cdef uint64_t rank
+    cdef Py_ssize_t anchor, column, waiting = 0
+    for column in range(job.class_count):
+        room[column] = job.boxes_per_class
+    for anchor in range(job.anchor_count):
+        stored = highest(scores + anchor * job.score_width, job.class_count)
+        if stored != stored or candidate(job, stored, 0):
+            rank = next_class(job, scores, anchor, ~<uint64_t>0, room)
+            heap[waiting], waiting = ~rank, waiting + (rank != 0)
+    make_heap(heap, waiting)
+    while waiting and kept.count < job.most:
+        column, anchor = <uint32_t>heap[0] // job.anchor_count, <uint32_t>heap[0] % job.anchor_count
+        if room[column] and survives(job, operands, kept, anchor, column, box):
+            report(job, operands, kept.count - 1, box, column, scores[anchor * job.score_width + column])
+            room[column] -= 1
+        rank = next_class(job, scores, anchor, ~heap[0], room)
+        waiting -= rank == 0
+        sink(heap, waiting, 0, ~rank if rank else heap[waiting])
+
+
+cdef void detect(const Detection* job, char** operands, const score* scores, char* scratch) noexcept nogil:
+    cdef char* for_classes = scratch + 8 * job.anchor_count
+    cdef Kept kept = Kept(<float*>(for_classes + 8 * job.class_count), job.most + LANES, 0)
+    scores += job.score_width - job.class_count
+    if job.boxes_per_class:
+        suppress_regular(job, operands, scores, &kept, <uint64_t*>scratch, <Py_ssize_t*>for_classes)
     else:
-        kept = suppress(job, operands, <int16_t*>operands[SCORES] + first, heap)
-    (<float*>operands[DETECTED])[0] = kept
+        suppress_fast(job, operands, scores, &kept, <uint64_t*>scratch, <Entry*>for_classes)
+    (<float*>operands[DETECTED])[0] = kept.count
+
+
+cdef int run_detection(
+    const void* parameters, char** operands, Py_ssize_t _, Py_ssize_t __, char* scratch
+) noexcept nogil:
+    cdef Detection job = (<const Detection*>parameters)[0]
+    memset(operands[BOXES], 0, 16 * job.most * job.classes_per_box)
+    memset(operands[CLASSES], 0, 4 * job.most * job.classes_per_box)
+    memset(operands[BEST_SCORES], 0, 4 * job.most * job.classes_per_box)
+    if job.element == FLOAT32:
+        detect(&job, operands, <float*>operands[SCORES], scratch)
+    elif job.element == UINT8:
+        detect(&job, operands, <uint8_t*>operands[SCORES], scratch)
+    elif job.element == INT8:
+        detect(&job, operands, <int8_t*>operands[SCORES], scratch)
+    else:
+        detect(&job, operands, <int16_t*>operands[SCORES], scratch)
     return 0
 
 
-cdef int reshape(void* parameters, char** _, Blocking* blocking) noexcept nogil:
-    """Scratch holds eight bytes for each anchor."""
+cdef int reshape_detection(void* parameters, char** _, Blocking* blocking) noexcept nogil:
+    """Scratch holds eight bytes for each anchor and for each class, and the kept boxes."""
     cdef Detection* job = <Detection*>parameters
-    return cut(blocking, 1, job.anchor_count * job.score_width, 8 * job.anchor_count)
+    cdef Py_ssize_t scratch = 8 * (job.anchor_count + job.class_count) + kept_bytes(job.most)
+    return cut(blocking, 1, job.anchor_count * job.score_width, scratch)
 
 
-KERNELS = {"Detection": kernel(reshape, run, sizeof(Detection))}
+cdef inline float score_after(
+    const Kept* kept, Py_ssize_t first, const float* box, float current, float most_overlap, float sigma
+) noexcept nogil:
+    """What the kept boxes from `first` on leave of a score, or NaN if one removes the box. The latest comes first."""
+    cdef float lanes[LANES]
+    cdef vf32 found
+    cdef Py_ssize_t vector, lane
+    for vector in range(divide_up(kept.count - first, LANES) - 1, -1, -1):
+        found = overlaps(kept, first + vector * LANES, box, 0)
+        if any_lane(less(splat(most_overlap), found) | equal(splat(most_overlap), found)):
+            return NAN
+        if sigma > 0 and any_lane(as_i32(found)):
+            store_f32(lanes, found, LANES)
+            for lane in range(LANES - 1, -1, -1):
+                if lanes[lane]:
+                    current *= expf(<float>-0.5 / sigma * lanes[lane] * lanes[lane])
+    return current
+
+
+cdef int run_suppression(
+    const void* parameters, char** operands, Py_ssize_t _, Py_ssize_t __, char* scratch
+) noexcept nogil:
+    """A box meets those kept since it was last looked at only when it is the best, as most never are."""
+    cdef Suppression job = (<const Suppression*>parameters)[0]
+    cdef const float* scores = <const float*>operands[SCORES]
+    cdef const float* corners
+    cdef float most_overlap = (<float*>operands[MOST_OVERLAP])[0], least_score = (<float*>operands[LEAST_SCORE])[0]
+    cdef float current, sigma = (<float*>operands[SIGMA])[0] if operands[SIGMA] else 0
+    cdef float box[4]
+    cdef Entry* heap = <Entry*>scratch
+    cdef Entry best
+    cdef int32_t* compared = <int32_t*>(heap + job.count)
+    cdef Kept kept = Kept(<float*>(compared + job.count), min(job.most, job.count) + LANES, 0)
+    cdef Py_ssize_t index, most, waiting = 0
+    if sigma < 0:
+        return 1
+    memset(operands[CHOSEN], 0, 4 * job.most)
+    if operands[BEST_SCORES]:
+        memset(operands[BEST_SCORES], 0, 4 * job.most)
+    memset(compared, 0, 4 * job.count)
+    for index in range(job.count):  # first without a branch, which would be a coin toss
+        heap[waiting], waiting = Entry(-scores[index], index), waiting + (scores[index] > least_score)
+    for index in range(waiting):
+        raise_entry(heap, 0, index, heap[index])
+    most = min(job.most, waiting)
+    while waiting and kept.count < most:
+        best, waiting = heap[0], waiting - 1
+        replace_entry(heap, waiting, 0, heap[waiting])
+        corners = <const float*>operands[CORNERS] + 4 * <Py_ssize_t>best.index
+        for index in range(2):
+            box[index], box[index + 2] = corners[index], corners[index + 2]
+            if box[index] > box[index + 2]:
+                box[index], box[index + 2] = box[index + 2], box[index]
+        current = score_after(&kept, compared[best.index], box, -best.key, most_overlap, sigma)
+        compared[best.index] = kept.count
+        if current == -best.key:
+            (<int32_t*>operands[CHOSEN])[kept.count] = best.index
+            if operands[BEST_SCORES]:
+                (<float*>operands[BEST_SCORES])[kept.count] = current
+            keep(&kept, box, 0)
+        if current > least_score:  # even a box that is kept goes back in, as in LiteRT
+            raise_entry(heap, 0, waiting, Entry(-current, best.index))
+            waiting += 1
+    (<int32_t*>operands[DETECTED])[0] = kept.count
+    return 0
+
+
+cdef int reshape_suppression(void* parameters, char** _, Blocking* blocking) noexcept nogil:
+    """Scratch holds twelve bytes for each box, and the kept ones."""
+    cdef Suppression* job = <Suppression*>parameters
+    return cut(blocking, 1, 20 * job.count, 12 * job.count + kept_bytes(min(job.most, job.count)))
+
+
+KERNELS = {
+    "Detection": kernel(reshape_detection, run_detection, sizeof(Detection)),
+    "Suppression": kernel(reshape_suppression, run_suppression, sizeof(Suppression)),
+}

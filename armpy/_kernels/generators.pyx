@@ -59,6 +59,25 @@ cdef int run_nonzero(const void* parameters, char** operands, Py_ssize_t _, Py_s
     return 0
 
 
+cdef int run_segment_count(
+    const void* parameters, char** operands, Py_ssize_t _, Py_ssize_t __, char* ___
+) noexcept nogil:
+    cdef SegmentCount job = (<const SegmentCount*>parameters)[0]
+    cdef int64_t segment, latest = 0
+    cdef Py_ssize_t index
+    for index in range(job.count):
+        segment = (<int32_t*>operands[SOURCE])[index] if job.itemsize == 4 else (<int64_t*>operands[SOURCE])[index]
+        if not latest <= segment <= latest + (index > 0):
+            return 1
+        latest = segment
+    (<int64_t*>operands[TARGET])[0] = latest + (job.count > 0)
+    return 0
+
+
+cdef int reshape_segment_count(void* parameters, char** _, Blocking* blocking) noexcept nogil:
+    return cut(blocking, 1, 4 * (<SegmentCount*>parameters).count, 0)
+
+
 cdef int reshape_progression(void* parameters, char** _, Blocking* blocking) noexcept nogil:
     return cut(blocking, 1, (<Progression*>parameters).count, 0)
 
@@ -75,4 +94,5 @@ KERNELS = {
     "Progression": kernel(reshape_progression, run_progression, sizeof(Progression)),
     "Listing": kernel(reshape_listing, run_listing, sizeof(Listing)),
     "NonZero": kernel(reshape_nonzero, run_nonzero, sizeof(NonZero)),
+    "SegmentCount": kernel(reshape_segment_count, run_segment_count, sizeof(SegmentCount)),
 }

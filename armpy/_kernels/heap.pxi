@@ -20,3 +20,9 @@ cdef inline void sink(uint64_t* heap, Py_ssize_t count, Py_ssize_t place, uint64
             break
         heap[place], place, child = heap[child], child, 2 * child + 1
     heap[place] = rank
+
+
+cdef inline void make_heap(uint64_t* heap, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t place
+    for place in range(count // 2 - 1, -1, -1):
+        sink(heap, count, place, heap[place])

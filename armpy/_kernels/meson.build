@@ -1,5 +1,5 @@
 engine_modules = ['arena', 'calls', 'copies', 'engine', 'guards', 'host', 'packing', 'sizes', 'table']
-scalar_modules = ['detection', 'generators', 'integers', 'ranking', 'scalars']
+scalar_modules = ['combining', 'detection', 'generators', 'integers', 'ranking', 'scalars']
 vector_modules = ['tiles', 'convolution', 'depthwise', 'sparse', 'strips', 'winograd', 'dots', 'int4', 'exact', 'fourier']
 vector_modules += ['elementwise', 'movement', 'normalization', 'reductions', 'windows', 'cells', 'integer_cells']
 
@@ -7,7 +7,7 @@ engine_args = openmp.found() ? ['-DWITH_OPENMP=1'] : ['-DWITH_OPENMP=0', '-Wno-u
 host_args = ['-DINSTRUCTION_SETS="' + ' '.join(set_names) + '"']
 
 signatures = []
-foreach name : ['codes', 'common', 'elementwise', 'fields', 'gemm', 'movement', 'recurrent', 'reductions', 'windows']
+foreach name : ['codes', 'combining', 'common', 'elementwise', 'fields', 'gemm', 'movement', 'recurrent', 'reductions', 'windows']
   signatures += files('signatures' / name + '.py')
 endforeach
 py.install_sources(signatures, 'signatures/__init__.py', subdir: 'armpy/_kernels/signatures')
@@ -36,7 +36,7 @@ foreach name : engine_modules + scalar_modules + vector_modules
     py.extension_module(
       name,
       source,
-      c_args: [kernel_args, {'engine': engine_args, 'host': host_args}.get(name, [])],
+      c_args: [kernel_args, {'engine': engine_args, 'host': host_args, 'detection': instruction_sets['portable']}.get(name, [])],
       dependencies: name == 'engine' ? [simd_dep, openmp, dependency('threads')] : simd_dep,
       install: true,
       subdir: 'armpy/_kernels',

@@ -1,8 +1,35 @@
-"""Kernels that find the largest elements and say where they were, and one that puts them back."""
+"""Kernels that find the largest or the distinct elements and say where they were, and one that puts them back."""
+
+from libc.stdint cimport int64_t, uint8_t, uint16_t
+from libc.string cimport memset
 
 include "kernel.pxi"
 include "ranking.signatures.pxi"
 include "heap.pxi"
+
+ctypedef fused word:
+    uint8_t
+    uint16_t
+    uint32_t
+    uint64_t
+
+cdef enum:
+    SCREENED = 32  # elements that are passed over together
+
+
+cdef inline bint may_pass(const int32_t* source, Py_ssize_t count, bint real, uint64_t rank) noexcept nogil:
+    """False only if no element is above that of the rank. The C compiler vectorizes it."""
+    cdef int32_t floor = <int32_t>(rank >> 32 ^ 0x80000000U), sign, passes = 0
+    cdef Py_ssize_t index
+    if real and floor < 0:
+        for index in range(count):
+            sign = source[index] >> 31
+            passes |= -(<int32_t>(((source[index] & 0x7fffffff) ^ sign) - sign) > floor)
+    else:
+        for index in range(count):
+            passes |= -(source[index] > floor)
+    return passes
+
 
 cdef int run_top(
     const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* scratch
@@ -11,15 +38,18 @@ cdef int run_top(
     cdef uint64_t* heap = <uint64_t*>scratch
     cdef uint64_t rank
     cdef const int32_t* source
-    cdef Py_ssize_t row, index
+    cdef Py_ssize_t row, index, block, first, stop
     for row in range(begin, end):
         source = <const int32_t*>operands[SOURCE] + row * job.count
         for index in range(job.kept):
             heap[index] = 0
-        for index in range(job.count):
-            rank = rank_of(source[index], job.real, index)
-            if rank > heap[0]:
-                sink(heap, job.kept, 0, rank)
+        for block in range(divide_up(job.count, SCREENED)):
+            first, stop = block * SCREENED, min((block + 1) * SCREENED, job.count)
+            if first < job.kept or may_pass(source + first, stop - first, job.real, heap[0]):
+                for index in range(first, stop):
+                    rank = rank_of(source[index], job.real, index)
+                    if rank > heap[0]:
+                        sink(heap, job.kept, 0, rank)
         for index in range(job.kept - 1, -1, -1):
             (<int32_t*>operands[TARGET])[row * job.kept + index] = ~<uint32_t>heap[0]
             sink(heap, index, 0, heap[index])
@@ -30,6 +60,73 @@ cdef int reshape_top(void* parameters, char** _, Blocking* blocking) noexcept no
     """Scratch holds eight bytes for each index."""
     cdef TopIndices* job = <TopIndices*>parameters
     return cut(blocking, job.outer, 6 * job.outer * job.count, 8 * job.kept)
+
+
+cdef inline word key_of(word bits, uint64_t infinity) noexcept nogil:
+    """The two zeros of a float are one, and so are all NaNs."""
+    cdef word size = <word>(bits << 1) >> 1
+    return bits if not infinity else <word>(infinity + 1) if size > infinity else bits if size else 0
+
+
+cdef void find_distinct(const Distinct* job, char** operands, word* values, int32_t* slots) noexcept nogil:
+    """The slots are a hash table of places among the values, with linear probing."""
+    cdef const word* source = <const word*>operands[SOURCE]
+    cdef Py_ssize_t index, slot, found = 0, slot_count = <Py_ssize_t>1 << job.hash_bits
+    cdef word key
+    memset(slots, -1, 4 * slot_count)
+    for index in range(job.count):
+        key = key_of(source[index], job.infinity)
+        slot = (<uint64_t>key * 0x9e3779b97f4a7c15ULL) >> (64 - job.hash_bits)
+        while slots[slot] >= 0 and key_of(values[slots[slot]], job.infinity) != key:
+            slot = (slot + 1) & (slot_count - 1)
+        if slots[slot] < 0:
+            slots[slot], values[found], found = found, source[index], found + 1
+        (<int32_t*>operands[PLACES])[index] = slots[slot]
+    memset(values + found, 0, (job.count - found) * sizeof(word))
+    (<int64_t*>operands[FOUND])[0] = found
+
+
+cdef int run_distinct(
+    const void* parameters, char** operands, Py_ssize_t _, Py_ssize_t __, char* scratch
+) noexcept nogil:
+    cdef Distinct job = (<const Distinct*>parameters)[0]
+    if job.itemsize == 1:
+        find_distinct(&job, operands, <uint8_t*>operands[TARGET], <int32_t*>scratch)
+    elif job.itemsize == 2:
+        find_distinct(&job, operands, <uint16_t*>operands[TARGET], <int32_t*>scratch)
+    elif job.itemsize == 4:
+        find_distinct(&job, operands, <uint32_t*>operands[TARGET], <int32_t*>scratch)
+    else:
+        find_distinct(&job, operands, <uint64_t*>operands[TARGET], <int32_t*>scratch)
+    return 0
+
+
+cdef int reshape_distinct(void* parameters, char** _, Blocking* blocking) noexcept nogil:
+    """Scratch holds the hash table, which is at most half full."""
+    cdef Distinct* job = <Distinct*>parameters
+    job.hash_bits = 1
+    while <Py_ssize_t>1 << job.hash_bits < 2 * job.count and job.hash_bits <= 8 * job.itemsize:
+        job.hash_bits += 1
+    return cut(blocking, 1, 20 * job.count, <Py_ssize_t>4 << job.hash_bits)
+
+
+cdef int run_buckets(const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* _) noexcept nogil:
+    cdef Buckets job = (<const Buckets*>parameters)[0]
+    cdef const float* boundaries = <const float*>operands[BOUNDARIES]
+    cdef Py_ssize_t index, reached, undecided
+    cdef float x
+    for index in range(begin, end):
+        x, reached, undecided = (<const float*>operands[SOURCE])[index], 0, job.boundary_count
+        while undecided:
+            reached += (not x < boundaries[reached + undecided // 2]) * (undecided - undecided // 2)
+            undecided //= 2
+        (<int32_t*>operands[TARGET])[index] = reached
+    return 0
+
+
+cdef int reshape_buckets(void* parameters, char** _, Blocking* blocking) noexcept nogil:
+    cdef Buckets* job = <Buckets*>parameters
+    return cut(blocking, job.count, 20 * job.count, 0)
 
 
 cdef inline Py_ssize_t tile_place(const Tiling* job, Py_ssize_t row, Py_ssize_t column, int tap) noexcept nogil:
@@ -90,6 +187,8 @@ cdef int reshape_tiling(void* parameters, char** _, Blocking* blocking) noexcept
 
 KERNELS = {
     "TopIndices": kernel(reshape_top, run_top, sizeof(TopIndices)),
+    "Distinct": kernel(reshape_distinct, run_distinct, sizeof(Distinct)),
+    "Buckets": kernel(reshape_buckets, run_buckets, sizeof(Buckets)),
     "PoolWithTaps": kernel(reshape_tiling, run_pool, sizeof(PoolWithTaps)),
     "Unpool": kernel(reshape_tiling, run_unpool, sizeof(Unpool)),
 }

@@ -122,10 +122,15 @@ class FakeQuantization(Layer[FakeQuantizationDescriptor]):
         require(1 + d.m_NarrowRange <= d.m_NumBits <= 31, f"it cannot quantize to {d.m_NumBits} bits")
         return [self.input.shape]
 
-    def reference(self, x: Array) -> Array:
+    @property
+    def grid(self) -> tuple[np.float32, np.float32, np.float32]:
+        """The lowest step, the highest, and the distance between two."""
         d = self.descriptor
         steps = np.float32((1 << d.m_NumBits) - 1 - d.m_NarrowRange)
         scale = (np.float32(d.m_Max) - np.float32(d.m_Min)) / steps
         zero = np.clip(round_half_away(np.asarray(-np.float32(d.m_Min) / scale)), 0, steps)
-        low, high = -zero * scale, (steps - zero) * scale
+        return -zero * scale, (steps - zero) * scale, scale
+
+    def reference(self, x: Array) -> Array:
+        low, high, scale = self.grid
         return round_half_away((np.clip(self.input.decode(x), low, high) - low) * (1 / scale)) * scale + low

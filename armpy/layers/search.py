@@ -60,7 +60,7 @@ class _ValuesAndIndices(Layer[D]):
         return Value((), np.int32) if index else self.input
 
     def check_types(self) -> None:
-        values, indices = self.outputs
+        values, indices, *_ = self.outputs
         require_kind(self.inputs, NUMBER)
         require_same_type(self.input, values)
         require_indices(indices, "second output's elements")
@@ -68,19 +68,29 @@ class _ValuesAndIndices(Layer[D]):
 
 
 class Unique(_ValuesAndIndices[Descriptor]):
-    """A vector's distinct values in order of appearance, and the place of each element among them."""
+    """A vector's distinct values in order of appearance, each element's place among them, and how many they are.
 
-    dynamic = True
+    Zeros follow the values, up to the input's length.
+    """
+
+    @classmethod
+    def slot_counts(cls, descriptor: Descriptor) -> tuple[int, int]:
+        return 1, 3
+
+    def default_output(self, index: int) -> Value:
+        return Value((), np.int64) if index == 2 else super().default_output(index)
 
     def infer(self) -> list[Shape]:
         require(self.input.rank == 1, "the input must be a vector")
         self.check_types()
-        return [(-1,), self.input.shape]
+        require(self.outputs[2].dtype == np.int64, "the count must be int64")
+        return [self.input.shape, self.input.shape, ()]
 
     def reference(self, x: Array) -> list[Array]:
         _, first, places = np.unique(x, return_index=True, return_inverse=True)
         appearances = np.sort(first)
-        return [x[appearances], np.searchsorted(appearances, first)[places]]
+        values = np.pad(x[appearances], (0, len(x) - len(first)))
+        return [values, np.searchsorted(appearances, first)[places], np.array(len(first))]
 
 
 class TopKDescriptor(Descriptor):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from enum import IntEnum
+from typing import Any
 
 import numpy as np
 
@@ -17,13 +18,18 @@ from armpy.layers.scatter import ScatterNdFunction, scatter
 from armpy.value import Array, Shape, Value
 
 _REDUCTIONS = (ScatterNdFunction.Add, ScatterNdFunction.Mul, ScatterNdFunction.Max, ScatterNdFunction.Min)
+BAD_RUNS = "the segment ids must start at 0 and rise by at most 1 at a time"
+
+
+def empty_segment(function: ScatterNdFunction, dtype: np.dtype[Any]) -> Array:
+    """The function's finite identity."""
+    limits = np.iinfo(dtype) if dtype.kind in "iu" else np.finfo(dtype)
+    return np.array((0, 1, limits.min, limits.max)[_REDUCTIONS.index(function)], dtype)
 
 
 def _reduce_segments(function: ScatterNdFunction, data: Array, ids: Array, count: int) -> Array:
-    """Rows with a negative id are left out. An empty segment gets the function's finite identity."""
-    limits = np.iinfo(data.dtype) if data.dtype.kind in "iu" else np.finfo(data.dtype)
-    identity = (0, 1, limits.min, limits.max)[_REDUCTIONS.index(function)]
-    result = np.full((count, *data.shape[ids.ndim :]), identity, data.dtype)
+    """Rows with a negative id are left out."""
+    result = np.full((count, *data.shape[ids.ndim :]), empty_segment(function, data.dtype))
     kept = ids >= 0
     check_range(ids[kept], count, "segment")
     scatter(function, result, ids[kept], data[kept])
@@ -52,24 +58,34 @@ class UnsortedSegment(Layer[UnsortedSegmentDescriptor]):
         return _reduce_segments(self.descriptor.m_Function, data, ids, self.descriptor.m_NumSegments)
 
 
-class SegmentSum(Layer[Descriptor]):
-    """Add up runs of rows. Their ids count up from 0 with no gaps, so the last tells how many there are."""
+class CountSegments(Layer[Descriptor]):
+    """How many runs a vector of ids has. They count up from 0 with no gaps, so the last tells."""
 
-    required_inputs = 2
-    dynamic = True
+    def default_output(self, index: int) -> Value:
+        return Value((), np.int64)
 
     def infer(self) -> list[Shape]:
-        data, ids = self.inputs
-        require_kind([data], (FLOAT, INTEGER))
-        require_indices(ids, "segment ids")
-        require(ids.rank == 1 and ids.shape == data.shape[:1], "it needs one segment id for each row")
-        return [(-1, *data.shape[1:])]
+        require_indices(self.input, "segment ids")
+        require(self.input.rank == 1, "it needs one segment id for each row")
+        return [()]
 
-    def reference(self, data: Array, ids: Array) -> Array:
+    def reference(self, ids: Array) -> Array:
         steps = np.diff(ids.astype(np.int64))
         if ids[:1].any() or ((steps < 0) | (steps > 1)).any():
-            raise InvalidArgumentException("the segment ids must start at 0 and rise by at most 1 at a time")
-        return _reduce_segments(ScatterNdFunction.Add, data, ids, int(ids[-1]) + 1 if ids.size else 0)
+            raise InvalidArgumentException(BAD_RUNS)
+        return np.array(int(ids[-1]) + 1 if ids.size else 0)
+
+
+class SegmentSumDescriptor(UnsortedSegmentDescriptor):
+    pass
+
+
+class SegmentSum(UnsortedSegment):
+    """Add up runs of rows. `m_NumSegments` is what CountSegments gives for their ids."""
+
+    def infer(self) -> list[Shape]:
+        require(self.inputs[1].shape == self.input.shape[:1], "it needs one segment id for each row")
+        return super().infer()
 
 
 class Combiner(IntEnum):

@@ -143,7 +143,7 @@ class _Slices(Layer[SlicesDescriptor]):
         require(list(d.m_WindowAxes) == sorted(d.m_WindowAxes), "the window axes must ascend")
         return tuple(batch)
 
-    def _open_axes(self) -> list[int]:
+    def open_axes(self) -> list[int]:
         return [axis for axis in range(self.input.rank) if axis not in self.descriptor.m_CollapsedAxes]
 
     def _starts_and_offsets(self, indices: Array, shape: Shape) -> list[tuple[Array, Array]]:
@@ -153,7 +153,7 @@ class _Slices(Layer[SlicesDescriptor]):
         spread = [np.expand_dims(start.astype(np.int64), tuple(d.m_WindowAxes)) for start in vectors]
         starts = dict(zip(d.m_IndexedAxes, spread, strict=True))
         grid = np.indices(shape, sparse=True)
-        offsets = {axis: grid[window] for axis, window in zip(self._open_axes(), d.m_WindowAxes, strict=True)}
+        offsets = {axis: grid[window] for axis, window in zip(self.open_axes(), d.m_WindowAxes, strict=True)}
         return [(starts.get(axis, zero), offsets.get(axis, zero)) for axis in range(self.input.rank)]
 
 
@@ -168,7 +168,7 @@ class GatherSlices(_Slices):
         for axis, (size, length) in enumerate(zip(d.m_SliceSizes, self.input.shape, strict=True)):
             require(0 <= size <= length, f"a slice of {size} does not fit axis {axis}")
             require(size == 1 or axis not in d.m_CollapsedAxes, f"collapsed axis {axis} needs a slice size of 1")
-        for axis, window in zip(self._open_axes(), d.m_WindowAxes, strict=True):
+        for axis, window in zip(self.open_axes(), d.m_WindowAxes, strict=True):
             shape.insert(window, d.m_SliceSizes[axis])
         return [tuple(shape)]
 

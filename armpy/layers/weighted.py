@@ -12,7 +12,7 @@ from armpy.layers.real_types import INTEGER_RANGES, check_float_or_quantized, is
 from armpy.quantization import Quantization, round_half_away, saturate
 from armpy.value import ABSENT, Array, Value
 
-_EXACT_IN_FLOAT32 = (1 << 24) // (255 * 255)
+LONGEST_FLOAT32_SUM = (1 << 24) // (255 * 255)
 LONGEST_EXACT_SUM = (1 << 31) // (255 * 255)
 """How many products of bytes fit in 32 bits."""
 
@@ -129,7 +129,7 @@ class Weighted(Layer[D]):
         if not self.is_quantized:
             return self.input.decode(x), self.weights.decode(weights)
         assert self.weights.quantization is not None
-        narrow = x.itemsize == weights.itemsize == 1 and self.depth <= _EXACT_IN_FLOAT32
+        narrow = x.itemsize == weights.itemsize == 1 and self.depth <= LONGEST_FLOAT32_SUM
         exact = np.float32 if narrow else np.float64
         _, zero_points = self.weights.quantization.broadcast(weights.ndim)
         return np.subtract(x, self.input.zero_point, dtype=exact), np.subtract(weights, zero_points, dtype=exact)

@@ -59,7 +59,7 @@ STRAYS = [
     ("EMBEDDING_LOOKUP", [[3], (4, 2)], 0, [4], "out of range"),
     ("EMBEDDING_LOOKUP_SPARSE", [[3], [[0, 0]], [1, 1], (1,), (4, 2)], 0, [4], "out of range"),
     ("SPARSE_TO_DENSE", [[2, 0], [3], (2,), ()], 0, [0, 3], "out of range"),
-    ("UNSORTED_SEGMENT_MAX", [(2,), [1, 0], 2], 1, [0, 2], "segment 2 is out of range"),
+    ("UNSORTED_SEGMENT_MAX", [(2,), [1, 0], 2], 1, [0, 2], "segment( 2)? is out of range"),
     ("SEGMENT_SUM", [(3,), [0, 1, 1]], 1, [0, 2, 2], "rise by at most 1"),
     ("REVERSE_V2", [(2, 3), [1]], 1, [2], "axis 2 is out of range"),
 ]
@@ -96,7 +96,7 @@ def test_a_stray_index_fails_as_in_litert_and_the_next_call_works(backend, code,
 
 def test_a_sequence_longer_than_its_axis_is_an_error(backend):
     model = one_operator("REVERSE_SEQUENCE", [(2, 3), [1, 4]], {"seq_dim": 1}, computed=1)
-    with pytest.raises(InvalidArgumentException, match="length 4 is more than"):
+    with pytest.raises(InvalidArgumentException, match=r"length( 4)? is more than"):
         run(allocated(model, backend), model.feeds()[0])
 
 

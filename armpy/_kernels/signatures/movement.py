@@ -42,13 +42,6 @@ class GatherNearest(Indexing, Kernel, module="movement"):
     resampling: Resampling
 
 
-class Scatter(Indexing, Kernel, module="movement"):
-    """Into the table. Updates may collide, so all of them are one unit."""
-
-    element_bytes: int  # to add in, or 0 to overwrite
-    real: bool
-
-
 class Update(Kernel, module="scalars", vector=False):
     """Copies to a place that is computed. A unit is a byte of the source."""
 

@@ -96,27 +96,76 @@ class NonZero(Kernel, module="generators", vector=False):
     found: Count
 
 
+class SegmentCount(Kernel, module="generators", vector=False):
+    """One more than the last id, as int64. It objects unless the ids start at 0 and rise by at most 1 at a time."""
+
+    target: Target
+    source: Source
+    count: Count
+    itemsize: int
+
+
+class Distinct(Kernel, module="ranking", vector=False):
+    """The distinct elements in order of appearance, followed by zeros, in one unit."""
+
+    target: Target
+    source: Source
+    places: Target  # int32: where each element is among them
+    found: Target  # int64: how many they are
+    count: Count
+    itemsize: int
+    infinity: Count  # its bits, or 0 for integers
+    hash_bits: Count = DERIVED
+
+
+class Buckets(Kernel, module="ranking", vector=False):
+    """How many of the rising boundaries each float has reached, as int32. NaN reaches all. A unit is an element."""
+
+    target: Target
+    source: Source
+    boundaries: Source
+    count: Count
+    boundary_count: Count
+
+
 class Detection(Kernel, module="detection", vector=False):
     """All of it is one unit."""
 
     boxes: Target
-    classes: Target
-    best_scores: Target
     detected: Target
-    encodings: Source  # floats, as are the anchors
+    best_scores: Target
     scores: Source
+    classes: Target
+    encodings: Source  # floats, as are the anchors
     anchors: Source
     anchor_count: Count
     encoding_width: Count
     score_width: Count
     class_count: Count
     most: Count
+    classes_per_box: Count
+    boxes_per_class: Count  # for regular suppression, and 0 for fast
     element: Element  # of the scores
     zero: float
     scale: float
     least_score: float
     most_overlap: float
     scales: Annotated[Sequence[float], 4]
+
+
+class Suppression(Kernel, module="detection", vector=False):
+    """Hard or soft, in one unit. It objects to a negative sigma."""
+
+    chosen: Target
+    detected: Target
+    best_scores: Target = None
+    scores: Source
+    corners: Source
+    most_overlap: Source
+    least_score: Source
+    sigma: Source = None
+    count: Count
+    most: Count
 
 
 class Fourier(Struct):

@@ -278,33 +278,6 @@ cdef int run_gather(const void* parameters, char** operands, Py_ssize_t begin, P
     return 0
 
 
-cdef inline void add_slice(const Scatter* job, char* target, const char* update) noexcept nogil:
-    cdef Py_ssize_t index
-    for index in range(job.slice_bytes // job.element_bytes):
-        if job.real:
-            (<float*>target)[index] += (<float*>update)[index]
-        elif job.element_bytes == 1:
-            target[index] += update[index]
-        elif job.element_bytes == 4:
-            (<int32_t*>target)[index] += (<int32_t*>update)[index]
-        else:
-            (<int64_t*>target)[index] += (<int64_t*>update)[index]
-
-
-cdef int run_scatter(const void* parameters, char** operands, Py_ssize_t _, Py_ssize_t __, char* ___) noexcept nogil:
-    cdef const Scatter* job = <const Scatter*>parameters
-    cdef Py_ssize_t pick, place, size = job.slice_bytes
-    for pick in range(job.picks):
-        place = locate(<const Indexing*>job, operands[INDICES], pick, 0)
-        if place < 0:
-            return 1
-        if job.element_bytes:
-            add_slice(job, operands[TARGET] + place * size, operands[SOURCE] + pick * size)
-        else:
-            memcpy(operands[TARGET] + place * size, operands[SOURCE] + pick * size, size)
-    return 0
-
-
 cdef int reshape_gather(void* parameters, char** _, Blocking* blocking) noexcept nogil:
     cdef Indexing* job = <Indexing*>parameters
     cdef Py_ssize_t slices = job.batches * job.outer * job.picks
@@ -329,14 +302,8 @@ cdef int reshape_nearest(void* parameters, char** operands, Blocking* blocking) 
     return reshape_gather(parameters, operands, blocking)
 
 
-cdef int reshape_scatter(void* parameters, char** _, Blocking* blocking) noexcept nogil:
-    cdef Scatter* job = <Scatter*>parameters
-    return cut(blocking, 1, job.picks * job.slice_bytes / 4.0, 0)
-
-
 KERNELS = {
     "Copy": kernel(reshape_copy, run_copy, sizeof(Copy)),
     "Gather": kernel(reshape_gather, run_gather, sizeof(Gather)),
     "GatherNearest": kernel(reshape_nearest, run_gather, sizeof(GatherNearest)),
-    "Scatter": kernel(reshape_scatter, run_scatter, sizeof(Scatter)),
 }

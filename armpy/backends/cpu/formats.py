@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
-from armpy._kernels.signatures.codes import TRAITS, Arithmetic, Element
+from armpy._kernels.signatures.codes import TRAITS, Arithmetic, Element, Fold
 from armpy._kernels.signatures.common import Affine, Encoding, Walk
 from armpy.backends.compiler.strided import broadcast_strides, merge_axes
 from armpy.backends.cpu.lowering import need
+from armpy.layers.stablehlo import Combiner
 from armpy.value import Shape, Value, is_float32
 
 _ELEMENTS = {"f": Element.FLOAT32, "B": Element.UINT8, "?": Element.UINT8, "b": Element.INT8, "h": Element.INT16}
@@ -27,6 +29,26 @@ def element(value: Value) -> Element:
 def labelled(kernel: str, arithmetic: Arithmetic) -> str:
     """A step's name in a profile."""
     return f"{kernel} {TRAITS[arithmetic].label}"
+
+
+COMBINER_FOLDS = {Combiner.Add: Fold.SUM, Combiner.Mul: Fold.PRODUCT, Combiner.All: Fold.MIN, Combiner.Any: Fold.MAX}
+COMBINER_FOLDS |= {Combiner.Minimum: Fold.MIN, Combiner.Maximum: Fold.MAX}
+
+
+def combining(table: Value, fold: Fold | None) -> dict[str, Any]:
+    """The fields of a `Combining`, but for its operands. With no fold, an element replaces the one in its place."""
+    dtype = table.dtype
+    taken = dtype.itemsize <= 8 if fold is None else dtype.char in "?bBhilqfd"
+    need(taken or (dtype.kind == "u" and fold in (Fold.SUM, Fold.PRODUCT)), f"the kernel does not combine {dtype}")
+    if fold is None:
+        return {"itemsize": dtype.itemsize, "replaces": True}
+    return {
+        "itemsize": dtype.itemsize,
+        "replaces": False,
+        "fold": {Fold.SUM: Fold.MAX, Fold.PRODUCT: Fold.MIN}.get(fold, fold) if dtype == np.bool_ else fold,
+        "real": dtype.kind == "f",
+        "unsigned_bytes": dtype.char in "?B",
+    }
 
 
 def affine(target: Value, scale: float = 1.0, offset: float = 0.0) -> Affine:

@@ -95,6 +95,6 @@ def dequantize_blocks(m: ModelBuilder, type: str) -> None:
     m.oracle = lambda x: x + real.reshape(3, 64)
 
 
-@case(bounds=[(-6, 6), (0, 1), (-0.9, 0.37), (0.5, 2), (-3, -1)], bits=[4, 8, 16])
+@case(bounds=[(-6, 6), (0, 1), (-0.9, 0.37), (0.5, 2), (-3, -1)], bits=[4, 8, 16], accelerated="CpuAcc")
 def fake_quant(m: ModelBuilder, bounds: tuple[float, float], bits: int) -> None:
     m.op("FAKE_QUANT", [m.input((3, 41), low=-7, high=7)], min=bounds[0], max=bounds[1], num_bits=bits)

@@ -75,7 +75,7 @@ def depthwise_as_networks_use_it(model: ModelBuilder, scheme: str, size: int, st
     _convolve(model, "DEPTHWISE_CONV_2D", scheme, x, weights, depth_multiplier=1, **_options("SAME", (stride, stride)))
 
 
-@case(code=("CONV_2D", "DEPTHWISE_CONV_2D"), scheme=_MAIN, runs=2)
+@case(code=("CONV_2D", "DEPTHWISE_CONV_2D"), scheme=_MAIN, runs=2, accelerated="CpuAcc")
 def weights_given_at_run_time(model: ModelBuilder, code: str, scheme: str) -> None:
     weights = (5 if code == "CONV_2D" else 1, 3, 2, 6)
     _convolve(model, code, scheme, (2, 6, 7, 6), weights, constant=False, **_options("SAME", (1, 2)))

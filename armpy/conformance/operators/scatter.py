@@ -21,7 +21,7 @@ def scatter_nd_into_a_computed_shape(m: ModelBuilder) -> None:
     m.op("SCATTER_ND", [m.input([[2], [0]]), m.input((2, 3)), m.input([3, 3], later=[[5, 3]])], "float32")
 
 
-@exact(type=["float32", "int8", "uint8", "int32", "int64"], rank=[1, 4], one_value=[False, True])
+@exact(type=["float32", "int8", "uint8", "int32", "int64"], rank=[1, 4], one_value=[False, True], accelerated="CpuAcc")
 def sparse_to_dense(m: ModelBuilder, type: str, rank: int, one_value: bool) -> None:
     shape, index = m.shape(rank), "int64" if one_value else "int32"
     indices = m.input(m.rng.integers(shape, size=(6, rank) if rank > 1 else 6).astype(index))

@@ -17,7 +17,7 @@ def gather_where_true(m: ModelBuilder) -> None:
     m.op("GATHER_ND", [m.input((3, 4, 2)), m.op("WHERE", [m.input((3, 4), "bool")], "int64")])
 
 
-@exact(type=["float32", "int8", "uint8", "int16", "int32", "int64"], index=["int32", "int64"])
+@exact(type=["float32", "int8", "uint8", "int16", "int32", "int64"], index=["int32", "int64"], accelerated="CpuAcc")
 def unique(m: ModelBuilder, type: str, index: str) -> None:
     x = m.input(m.rng.integers(9, size=12), type, later=[[4, 4, 4]])
     m.op("UNIQUE", [x], [x, index], idx_out_type=index)

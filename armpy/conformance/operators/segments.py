@@ -6,7 +6,7 @@ from armpy.conformance.builder import ModelBuilder
 from armpy.conformance.cases import case
 
 
-@case(function=["SUM", "PROD", "MAX", "MIN"], type=["float32", "int32"], id_rank=[1, 2])
+@case(function=["SUM", "PROD", "MAX", "MIN"], type=["float32", "int32"], id_rank=[1, 2], accelerated="CpuAcc")
 def unsorted_segment(m: ModelBuilder, function: str, type: str, id_rank: int) -> None:
     data = m.input(m.shape(id_rank + int(m.rng.integers(3)), 3), type)
     ids = m.input(data.shape[:id_rank], "int32", low=-1, high=2)
@@ -15,7 +15,7 @@ def unsorted_segment(m: ModelBuilder, function: str, type: str, id_rank: int) ->
     m.op(f"UNSORTED_SEGMENT_{function}", [data, ids, m.input(3, later=[5])])
 
 
-@case(type=["float32", "int32"], rank=[1, 3])
+@case(type=["float32", "int32"], rank=[1, 3], accelerated="CpuAcc")
 def segment_sum(m: ModelBuilder, type: str, rank: int) -> None:
     ids = m.input([0, 0, 1, 2, 2], later=[[0, 0, 0, 0, 0], [0, 1, 2, 3, 4]])
     m.op("SEGMENT_SUM", [m.input((5, *m.shape(rank - 1)), type), ids])

@@ -38,7 +38,7 @@ def mfcc(m: ModelBuilder, bins: int, band: tuple[int, int], counts: tuple[int, i
     )
 
 
-@case(shape=[(3, 256), (2, 2, 128)], size=[1, 8, 128])
+@case(shape=[(3, 256), (2, 2, 128)], size=[1, 8, 128], accelerated="CpuAcc")
 def hadamard_rotation(m: ModelBuilder, shape: tuple[int, ...], size: int) -> None:
     signs = m.rng.choice([-1, 1], size).tolist()
     output = m.tensor("float32", shape)

@@ -76,7 +76,7 @@ def reverse_computed_axes(m: ModelBuilder) -> None:
     m.op("REVERSE_V2", [m.input((2, 3, 4)), m.input([1], later=[[2], [0]])])
 
 
-@exact(type=["float32", "quint8", "int16", "int32", "int64"], axes=[(0, 1), (3, 1)])
+@exact(type=["float32", "quint8", "int16", "int32", "int64"], axes=[(0, 1), (3, 1)], accelerated="CpuAcc")
 def reverse_sequence(m: ModelBuilder, type: str, axes: tuple[int, int]) -> None:
     shape, (batch, sequence) = m.shape(4, 2), axes
     lengths = m.input((shape[batch],), "int64" if batch else "int32", low=0, high=shape[sequence])

@@ -43,14 +43,14 @@ def pad(m: ModelBuilder, type: str, rank: int) -> None:
 
 
 @case(function=["ADD", "MUL", "MINIMUM", "MAXIMUM"], type=["float32", "float64", "int8", "uint8", "int32", "int64"])
-@case(function=["ALL", "ANY"], type=["bool", "int16"])
+@case(function=["ALL", "ANY"], type=["bool", "int16"], accelerated="CpuAcc")
 def reduce_window(m: ModelBuilder, function: str, type: str) -> None:
     geometry = [np.array(m.shape(3, 1, 2), np.int64) for _ in range(3)]
     m.op("REDUCE_WINDOW", [m.input(m.shape(3, 3, 7), type), m.input((), type), *geometry], reduce_function=function)
 
 
 @case(code=["STABLEHLO_ADD", "STABLEHLO_MULTIPLY", "STABLEHLO_MAXIMUM", "MINIMUM"], type=["float32", "int32"], seeds=2)
-@case(code=["STABLEHLO_AND", "LOGICAL_OR"], type=["bool"])
+@case(code=["STABLEHLO_AND", "LOGICAL_OR"], type=["bool"], accelerated="CpuAcc")
 def padded_reduce_window(m: ModelBuilder, code: str, type: str) -> None:
     names = "window_dimensions", "window_strides", "base_dilations", "window_dilations"
     geometry: dict[str, Any] = {name: _sizes(m, 3, 1, 2) for name in names}
@@ -83,7 +83,9 @@ class _Slices:
             self.shape.insert(axis, size)
 
 
-@case(type=["float32", "int8", "int64"], index_type=["int32", "int64"], seeds=4, tolerance="exact")
+@case(
+    type=["float32", "int8", "int64"], index_type=["int32", "int64"], seeds=4, tolerance="exact", accelerated="CpuAcc"
+)
 def gather(m: ModelBuilder, type: str, index_type: str) -> None:
     slices = _Slices(m, type, index_type)
     m.op(
@@ -103,6 +105,7 @@ def gather(m: ModelBuilder, type: str, index_type: str) -> None:
     types=[("float32", "int32"), ("int16", "int64"), ("bool", "int32")],
     seeds=2,
     runs=2,
+    accelerated="CpuAcc",
 )
 def scatter(m: ModelBuilder, code: str | None, types: tuple[str, str]) -> None:
     slices = _Slices(m, *types)

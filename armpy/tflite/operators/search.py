@@ -14,6 +14,7 @@ from armpy.layers.search import (
     Where,
     WhereDescriptor,
 )
+from armpy.layers.slicing import Slice, SliceDescriptor
 from armpy.network.slots import IOutputSlot
 from armpy.tflite.translation import Translator, describes, translates
 from armpy.tflite.view import OperatorView
@@ -29,9 +30,11 @@ def where(net: Translator, op: OperatorView) -> list[IOutputSlot]:
     return net.add(Where, late, [condition, *count], op.outputs)
 
 
-@describes(Unique, "UNIQUE")
-def without_options(op: OperatorView, x: Value) -> Descriptor:
-    return Descriptor()
+@translates("UNIQUE")
+def unique(net: Translator, op: OperatorView) -> list[IOutputSlot]:
+    padded, places, count = net.add(Unique, Descriptor(), op.inputs, [*op.outputs, Value((), np.int64)])
+    late = LateDescriptor(lambda inputs: SliceDescriptor([0], [inputs[1].numbers.item()]), reads=1)
+    return [*net.add(Slice, late, [padded, count], op.outputs[:1]), places]
 
 
 @describes(TopK, "TOPK_V2", reads=[1])

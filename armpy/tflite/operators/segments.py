@@ -1,16 +1,21 @@
 """Operators that combine the rows which belong to each segment."""
 
-from armpy.layers.descriptor import Descriptor
+import numpy as np
+
+from armpy.layers.descriptor import Descriptor, LateDescriptor
 from armpy.layers.scatter import ScatterNdFunction
 from armpy.layers.segments import (
     Combiner,
+    CountSegments,
     EmbeddingLookupSparse,
     EmbeddingLookupSparseDescriptor,
     SegmentSum,
+    SegmentSumDescriptor,
     UnsortedSegment,
     UnsortedSegmentDescriptor,
 )
-from armpy.tflite.translation import describes
+from armpy.network.slots import IOutputSlot
+from armpy.tflite.translation import Translator, describes, translates
 from armpy.tflite.view import OperatorView
 from armpy.value import Array, Value
 
@@ -27,9 +32,12 @@ def unsorted_segment(op: OperatorView, data: Value, ids: Value, count: Array) ->
     return UnsortedSegmentDescriptor(_FUNCTIONS[op.code], count.item())
 
 
-@describes(SegmentSum, "SEGMENT_SUM")
-def segment_sum(op: OperatorView, data: Value, ids: Value) -> Descriptor:
-    return Descriptor()
+@translates("SEGMENT_SUM")
+def segment_sum(net: Translator, op: OperatorView) -> list[IOutputSlot]:
+    data, ids = op.inputs
+    count = net.add(CountSegments, Descriptor(), [ids], [Value((), np.int64)])
+    late = LateDescriptor(lambda inputs: SegmentSumDescriptor(m_NumSegments=inputs[2].numbers.item()), reads=1)
+    return net.add(SegmentSum, late, [data, ids, *count], op.outputs)
 
 
 @describes(EmbeddingLookupSparse, "EMBEDDING_LOOKUP_SPARSE", reads=[2])

@@ -2,8 +2,10 @@
 
 from armpy.backends.cpu.lowerings import (  # noqa: F401
     attention,
+    computed_weights,
     convolution,
     depthwise,
+    detection,
     elementwise,
     first_layer,
     fourier,
@@ -14,10 +16,12 @@ from armpy.backends.cpu.lowerings import (  # noqa: F401
     matmul,
     movement,
     normalization,
+    quantizers,
     ranking,
     recurrent,
     reductions,
     scalars,
+    scatter,
     softmax,
     sums,
     three_dimensions,

@@ -32,7 +32,8 @@ _MOST_INTEGER_TAPS = _SCALED_SUM_LIMIT // (128 * 255)
 
 
 def _has_a_group_for_each_channel(layer: Convolution2d) -> bool:
-    return layer.groups == layer.input.shape[3] > 1 and (is_float32(layer.output) or is_bytes(layer.output))
+    fits = layer.weights.is_constant and layer.bias.is_constant and (is_float32(layer.output) or is_bytes(layer.output))
+    return fits and layer.groups == layer.input.shape[3] > 1
 
 
 @lowers(DepthwiseConvolution2d)
@@ -45,7 +46,7 @@ def lower_depthwise(layer: AnyLayer) -> Lowered:
     if _is_better_in_groups(core) or (core.is_quantized and core.depth > _MOST_INTEGER_TAPS):
         return functools.partial(emit_convolution, epilogue=epilogue)
     need(core.is_quantized or not epilogue.residual, "the float kernel adds no residual")
-    return functools.partial(_emit, epilogue=epilogue)
+    return functools.partial(emit_depthwise, epilogue=epilogue)
 
 
 def _is_better_in_groups(layer: Convolution) -> bool:
@@ -79,6 +80,23 @@ def _pack(builder: Builder, filters: Array, arithmetic: Arithmetic, lanes: int) 
 
 def _copy(builder: Builder, extents: Shape, target: View, source: View) -> None:
     emit_copy(builder, merged_copy(extents, target, source), "regroup")
+
+
+def _pack_computed(builder: Builder, weights: Value, bundle: int, lanes: int) -> Value:
+    """As `_pack` does, in steps, from floats of [tap][channel] that fill at least a vector once they are bundled."""
+    taps, channels = math.prod(weights.shape[:-1]), weights.shape[-1]
+    if bundle > 1:
+        tiled = weights.like((taps, bundle, channels))
+        whole = View(tiled, 0, dense_strides(tiled.shape, 4))
+        _copy(builder, tiled.shape, whole, View(weights, 0, (4 * channels, 0, 4)))
+        weights, channels = tiled, channels * bundle
+    packed = weights.like((divide_up(channels, lanes), taps, lanes))
+    to, origin = dense_strides(packed.shape, 4), (4 * lanes, 4 * channels, 4)
+    _copy(builder, (channels // lanes, taps, lanes), View(packed, 0, to), View(weights, 0, origin))
+    if channels % lanes:
+        last = View(packed, channels // lanes * to[0], to[1:])
+        _copy(builder, (taps, lanes), last, View(weights, 4 * (channels - lanes), origin[1:]))
+    return packed
 
 
 def _repeated_channels(builder: Builder, layer: Convolution) -> Value:
@@ -139,7 +157,7 @@ def _can_sweep(geometry: Geometry) -> bool:
     )
 
 
-def _emit(builder: Builder, epilogue: Epilogue[Convolution]) -> None:
+def emit_depthwise(builder: Builder, epilogue: Epilogue[Convolution]) -> None:
     layer, target = epilogue.core, epilogue.output
     geometry, channels = Geometry.of(layer.input, layer.output, layer.window), layer.output_channels
     source = _repeated_channels(builder, layer)
@@ -178,19 +196,19 @@ def _convolve(
             unscales = np.abs(bias).max() + 128 * 255 * layer.depth >= _SCALED_SUM_LIMIT
             bias, scales = (bias, scales) if unscales else (bias * 256, scales / 256)
     else:
-        arithmetic, filters, bias, scales = (
-            Arithmetic.FMA_F32,
-            real_filters(layer),
-            real_bias(layer),
-            None,
-        )
+        arithmetic, bias, scales = Arithmetic.FMA_F32, real_bias(layer), None
     if bundle > 1:
-        filters, bias = np.concatenate([filters] * bundle), np.tile(bias, bundle)
-        scales = None if scales is None else np.tile(scales, bundle)
-    weights = builder.shared(
-        layer.weights.stored,
-        ("depthwise", variant.name, arithmetic, taps if layer.is_quantized else 0, bundle, layer.weights.quantization),
-        lambda: _pack(builder, filters.reshape(channels, -1, taps), arithmetic, variant.lanes),
+        bias, scales = np.tile(bias, bundle), None if scales is None else np.tile(scales, bundle)
+
+    def pack() -> Array:
+        bundled = np.concatenate([filters if layer.is_quantized else real_filters(layer)] * bundle)
+        return _pack(builder, bundled.reshape(channels, -1, taps), arithmetic, variant.lanes)
+
+    key = "depthwise", variant.name, arithmetic, taps if layer.is_quantized else 0, bundle, layer.weights.quantization
+    weights = (
+        builder.shared(layer.weights.stored, key, pack)
+        if layer.weights.is_constant
+        else _pack_computed(builder, layer.weights, bundle, variant.lanes)
     )
     fields = weighted.weighted_fields(builder, epilogue, geometry._replace(channels=channels), bias, scales, channels)
     fields["target"] = target

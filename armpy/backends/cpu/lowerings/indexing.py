@@ -1,4 +1,4 @@
-"""Layers that read or write a table where a tensor of indices says."""
+"""Layers that read a table where a tensor of indices says."""
 
 from __future__ import annotations
 
@@ -7,21 +7,25 @@ import math
 import numpy as np
 
 from armpy._kernels.signatures import movement as kernels
+from armpy._kernels.signatures.combining import Reversal
 from armpy.backends.compiler.decompositions import gather_geometry
-from armpy.backends.compiler.strided import StridedCopy, View
 from armpy.backends.cpu.builder import Builder, Fault
-from armpy.backends.cpu.lowering import Lowered, emit, lowers, need
-from armpy.backends.cpu.lowerings.movement import emit_copy
-from armpy.layers.construction import SizeList, SizeListDescriptor
-from armpy.layers.conversion import NO_SATURATION, Cast
-from armpy.layers.elementwise import ElementwiseBinaryDescriptor, Subtraction
+from armpy.backends.cpu.lowering import Lowered, lowers, need
+from armpy.backends.cpu.recipe import Recipe
+from armpy.layers.base import wrap_axis
 from armpy.layers.gather import Gather, GatherNd
-from armpy.layers.scatter import ScatterNd, ScatterNdFunction
+from armpy.layers.slicing import ReverseSequence
 from armpy.value import Shape, Value
 
 
-def _out_of_range(bounds: Shape) -> Fault:
+def out_of_range(bounds: Shape) -> Fault:
     return Fault("an index is out of range for {}", bounds)
+
+
+def wide_indices(recipe: Recipe, indices: Value) -> Value:
+    """As int32 or int64."""
+    need(indices.dtype != np.uint64, "the indices must fit int64")
+    return indices if indices.dtype == np.int32 else recipe.cast(indices, np.int64)
 
 
 def _check_indices(indices: Value) -> None:
@@ -49,58 +53,28 @@ def lower_gather(layer: Gather | GatherNd) -> Lowered:
                 slice_bytes=target.nbytes // slices,
                 index_bytes=indices.dtype.itemsize,
             )
-            builder.add("gather", kernel, fault=_out_of_range(bounds))
+            builder.add("gather", kernel, fault=out_of_range(bounds))
 
     return emit_gather
 
 
-def _check_shape(builder: Builder, given: Value, shape: Shape) -> None:
-    """Fail unless a tensor holds this shape: the differences must be indices into a table of one element."""
-    differences, expected = given.like(), given.like()
-    emit(builder, SizeList(SizeListDescriptor(shape, given.shape), [], [expected]))
-    emit(builder, Subtraction(ElementwiseBinaryDescriptor(), [given, expected], [differences]))
-    kernel = kernels.Gather(
-        indices=differences, picks=given.size, depth=1, bounds=[1], slice_bytes=0, index_bytes=given.dtype.itemsize
+@lowers(ReverseSequence)
+def lower_reverse_sequence(layer: ReverseSequence) -> Lowered:
+    d, recipe, shape = layer.descriptor, Recipe(layer), layer.input.shape
+    batch, steps = (wrap_axis(axis, len(shape)) for axis in (d.m_BatchAxis, d.m_SequenceAxis))
+    (first, second), lengths = sorted((batch, steps)), wide_indices(recipe, layer.inputs[1])
+    itemsize = min(layer.input.dtype.itemsize, 8)
+    kernel = Reversal(
+        target=layer.output,
+        source=layer.input,
+        indices=lengths,
+        index_bytes=lengths.dtype.itemsize,
+        itemsize=itemsize,
+        batch_first=batch < steps,
+        outer=math.prod(shape[:first]),
+        first=shape[first],
+        middle=math.prod(shape[first + 1 : second]),
+        second=shape[second],
+        run=math.prod(shape[second + 1 :]) * (layer.input.dtype.itemsize // itemsize),
     )
-    builder.add("check", kernel, fault=Fault("the shape differs from the output's, {}", shape))
-
-
-@lowers(ScatterNd)
-def lower_scatter(layer: ScatterNd) -> Lowered:
-    d, (first, indices, updates), target = layer.descriptor, layer.inputs, layer.output
-    _check_indices(indices)
-    adds = d.m_Function == ScatterNdFunction.Add
-    need(adds or d.m_Function == ScatterNdFunction.Update, "the kernel only updates or adds")
-    need(d.m_OnStoredValues or not (updates.quantization or target.quantization), "the kernel does not rescale")
-    need(not adds or target.dtype.char in "f?bBiIlL", f"the kernel does not add {target.dtype}")
-    bounds, picks, size = target.shape[: indices.shape[-1]], math.prod(indices.shape[:-1]), target.dtype.itemsize
-
-    def emit_scatter(builder: Builder) -> None:
-        if not (d.m_InputEnabled or first.is_constant):
-            _check_shape(builder, first, target.shape)
-        counts = adds and target.dtype == np.bool_
-        table, added = (Value(target.shape, np.int32), Value(updates.shape, np.int32)) if counts else (target, updates)
-        start = (
-            View(first, 0, (size,)) if d.m_InputEnabled else View(Value.constant(np.zeros((), table.dtype)), 0, (0,))
-        )
-        if counts:
-            emit(builder, Cast(NO_SATURATION, [updates], [added]))
-        emit_copy(builder, StridedCopy((table.size,), View(table, 0, (table.dtype.itemsize,)), start))
-        kernel = kernels.Scatter(
-            target=table,
-            source=added,
-            indices=indices,
-            picks=picks,
-            depth=len(bounds),
-            bounds=bounds,
-            slice_bytes=added.nbytes // picks,
-            index_bytes=indices.dtype.itemsize,
-            element_bytes=table.dtype.itemsize * adds,
-            real=table.dtype.kind == "f",
-        )
-        builder.add("scatter", kernel, fault=_out_of_range(bounds))
-        if counts:
-            emit(builder, Cast(NO_SATURATION, [table], [target]))
-
-    need(not (adds and d.m_InputEnabled and target.dtype == np.bool_), "booleans are added only to a blank tensor")
-    return emit_scatter
+    return recipe.step("reverse", kernel, Fault("a length is more than the sequences' {} steps", (shape[steps],)))

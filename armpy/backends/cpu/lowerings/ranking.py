@@ -1,4 +1,4 @@
-"""The largest elements of rows and of tiles, and the best boxes, with their places."""
+"""The largest elements of rows and of tiles, and the distinct ones, with their places."""
 
 from __future__ import annotations
 
@@ -6,61 +6,70 @@ import math
 
 import numpy as np
 
-from armpy._kernels.signatures.reductions import Detection, TopIndices
+from armpy._kernels.signatures.reductions import Buckets, Distinct, TopIndices
 from armpy._kernels.signatures.windows import PoolWithTaps, Unpool
 from armpy.backends.cpu.builder import Fault
-from armpy.backends.cpu.formats import element
 from armpy.backends.cpu.lowering import Lowered, lowers, need
-from armpy.backends.cpu.recipe import Recipe
-from armpy.layers.detection import DetectionPostProcess
+from armpy.backends.cpu.recipe import Recipe, floats
+from armpy.layers.elementwise import BinaryOperation
 from armpy.layers.gather import Gather, GatherDescriptor
-from armpy.layers.search import TopK
+from armpy.layers.reduction import ArgMinMax, ArgMinMaxFunction
+from armpy.layers.search import Bucketize, TopK, Unique
 from armpy.layers.unpooling import MaxPoolWithIndices, MaxUnpool
 from armpy.value import Value, is_float32
 
-_MOST_COMPARISONS = 1 << 26
+
+def _top_indices(recipe: Recipe, keys: Value, count: int) -> Value:
+    *rows, width = keys.shape
+    found, real = Value((*rows, count), np.int32), is_float32(keys)
+    recipe.step("top", TopIndices(target=found, source=keys, outer=math.prod(rows), count=width, kept=count, real=real))
+    return found
 
 
 @lowers(TopK)
 def lower_top(layer: TopK) -> Lowered:
     recipe, source, (values, indices) = Recipe(layer), layer.input, layer.outputs
     need(source.dtype.char in "fbBhi", f"the kernel does not take {source.dtype}")
-    width, count, real = source.shape[-1], layer.descriptor.m_K, is_float32(source)
-    keys, found = source if real else recipe.cast(source, np.int32), Value(values.shape, np.int32)
-    rows = math.prod(source.shape[:-1])
-    recipe.step("top", TopIndices(target=found, source=keys, outer=rows, count=width, kept=count, real=real))
+    found = _top_indices(recipe, source if is_float32(source) else recipe.cast(source, np.int32), layer.descriptor.m_K)
     recipe.finish(recipe.add(Gather, GatherDescriptor(-1, source.rank - 1), source, found), values)
     return recipe.finish(recipe.cast(found, indices.dtype), indices)
 
 
-@lowers(DetectionPostProcess)
-def lower_detection(layer: DetectionPostProcess) -> Lowered:
-    d, recipe, (encodings, scores, anchors) = layer.descriptor, Recipe(layer), layer.inputs
-    need(not d.m_UseRegularNms and d.m_MaxClassesPerDetection == 1, "the kernel ranks each box by its best class alone")
-    need(is_float32(*layer.outputs) and d.m_MaxDetections, "the outputs must be float32, and not empty")
-    need(anchors.shape[0] * d.m_MaxDetections <= _MOST_COMPARISONS, "so many boxes could not be interrupted")
-    boxes, classes, best_scores, detected = layer.outputs
-    kernel = Detection(
-        boxes=boxes,
-        classes=classes,
-        best_scores=best_scores,
-        detected=detected,
-        encodings=recipe.real(encodings),
-        scores=scores,
-        anchors=recipe.real(anchors),
-        anchor_count=anchors.shape[0],
-        encoding_width=encodings.shape[2],
-        score_width=scores.shape[2],
-        class_count=d.m_NumClasses,
-        most=d.m_MaxDetections,
-        element=element(scores),
-        zero=scores.zero_point,
-        scale=scores.scale,
-        least_score=d.m_NmsScoreThreshold,
-        most_overlap=d.m_NmsIouThreshold,
-        scales=[d.m_ScaleY, d.m_ScaleX, d.m_ScaleH, d.m_ScaleW],
+@lowers(ArgMinMax, when=lambda layer: layer.input.dtype == np.int32)
+def lower_integer_search(layer: ArgMinMax) -> Lowered:
+    """The usual kernel compares floats, which cannot hold every int32."""
+    recipe, (axis,) = Recipe(layer), layer.axes
+    keys = recipe.viewed(layer.input, layer.input.shape, np.int32)
+    if layer.operation == ArgMinMaxFunction.Min:
+        keys = recipe.binary(BinaryOperation.Sub, Value.constant(np.array(-1, np.int32)), keys)
+    keys = recipe.transposed(keys, [*range(axis), *range(axis + 1, keys.rank), axis])
+    return recipe.finish(recipe.cast(_top_indices(recipe, keys, 1), layer.output.dtype), layer.output)
+
+
+@lowers(Unique)
+def lower_unique(layer: Unique) -> Lowered:
+    recipe, source, (values, indices, found) = Recipe(layer), layer.input, layer.outputs
+    need(source.size < 1 << 31, "32 bits cannot number the elements")
+    places, size = Value(source.shape, np.int32), source.dtype.itemsize
+    infinity = 0 if source.dtype.kind in "iu" else int(np.array(np.inf, source.dtype).view(f"u{size}"))
+    kernel = Distinct(
+        target=values, source=source, places=places, found=found, count=source.size, itemsize=size, infinity=infinity
     )
-    return recipe.step("detect", kernel)
+    return recipe.step("unique", kernel).finish(recipe.cast(places, indices.dtype), indices)
+
+
+@lowers(Bucketize)
+def lower_buckets(layer: Bucketize) -> Lowered:
+    recipe, source, boundaries = Recipe(layer), layer.input, layer.descriptor.m_Boundaries
+    whole = source.dtype.kind in "iu" and not source.quantization
+    kernel = Buckets(
+        target=layer.output,
+        source=recipe.cast(source, np.float32) if whole else recipe.real(source),
+        boundaries=floats([*boundaries, np.inf]),  # never empty
+        count=source.size,
+        boundary_count=len(boundaries),
+    )
+    return recipe.step("buckets", kernel)
 
 
 def _tiling(layer: MaxPoolWithIndices | MaxUnpool, pooled: Value) -> dict[str, int]:

@@ -99,7 +99,7 @@ def lower_reduce(layer: Reduce) -> Lowered:
 @lowers(ArgMinMax)
 def lower_search(layer: ArgMinMax) -> Lowered:
     source, ((count, inner),) = layer.input, reduction_passes(layer.input.shape, layer.axes)
-    need(source.dtype != np.int32 and count < 1 << 24, "the values or their indices do not fit float32")
+    need(count < 1 << 24, "the indices do not fit float32")
     kernel = Search(
         target=layer.output,
         source=source,

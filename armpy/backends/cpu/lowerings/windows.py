@@ -5,8 +5,11 @@ from __future__ import annotations
 import functools
 import math
 
+import numpy as np
+
 from armpy._kernels.signatures import windows as kernels
 from armpy._kernels.signatures.codes import Fold, Pooling
+from armpy._kernels.signatures.combining import WindowFold
 from armpy._kernels.signatures.common import Affine, Resampling
 from armpy._kernels.signatures.movement import GatherNearest
 from armpy._kernels.sizes import example
@@ -19,6 +22,7 @@ from armpy.backends.cpu.recipe import Recipe
 from armpy.layers.pooling import Pooling2d, PoolingAlgorithm
 from armpy.layers.resize import Resize, ResizeMethod
 from armpy.layers.shape import BroadcastTo, BroadcastToDescriptor
+from armpy.layers.stablehlo import Combiner, ReduceWindow
 from armpy.network.graph import AnyLayer
 from armpy.value import Shape, Value, is_float32
 
@@ -77,6 +81,34 @@ def lower_pool(layer: Pooling2d) -> Lowered:
         counted_right=window.counted_after[1],
     )
     return lambda builder: builder.add("pool", kernel, rows=geometry.rows_of(source, target))
+
+
+@lowers(ReduceWindow)
+def lower_reduce_window(layer: ReduceWindow) -> Lowered:
+    """One axis at a time, from the outermost, whose long runs leave the least for the others."""
+    d, recipe, (source, initial), target = layer.descriptor, Recipe(layer), layer.inputs, layer.output
+    if d.m_Function in (Combiner.All, Combiner.Any):
+        source, initial = recipe.cast(source, np.bool_), recipe.cast(initial, np.bool_)
+    fields = formats.combining(source, formats.COMBINER_FOLDS[d.m_Function])
+    axes = [axis for axis in range(source.rank) if d.m_Window[axis] > 1 or d.m_Strides[axis] > 1] or [0]
+    for axis in axes:
+        result = source.like((*target.shape[: axis + 1], *source.shape[axis + 1 :]))
+        kernel = WindowFold(
+            **fields,
+            target=result,
+            source=source,
+            initial=initial if axis == axes[-1] else None,
+            outer=math.prod(source.shape[:axis]),
+            count=source.shape[axis],
+            positions=target.shape[axis],
+            inner=math.prod(source.shape[axis + 1 :]),
+            taps=d.m_Window[axis],
+            stride=d.m_Strides[axis],
+            dilation=d.m_Dilations[axis],
+        )
+        recipe.step("window", kernel)
+        source = result
+    return recipe.finish(recipe.cast(source, target.dtype), target)
 
 
 def _resampling(layer: Resize, before: Shape, after: Shape) -> Resampling:

@@ -1,0 +1,48 @@
+"""What quantizers add to a float model: Hadamard rotations, and rounding to the steps of an integer type."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from armpy.backends.cpu.lowering import Lowered, lowers
+from armpy.backends.cpu.recipe import Recipe, floats
+from armpy.layers.activation import ActivationFunction
+from armpy.layers.conversion import FakeQuantization
+from armpy.layers.elementwise import BinaryOperation, UnaryOperation
+from armpy.layers.matmul import BatchMatMul, BatchMatMulDescriptor
+from armpy.layers.signal import HadamardRotation
+from armpy.value import Array, Value
+
+_LARGEST_FACTOR = 32
+
+
+def _hadamard_matrix(size: int) -> Value:
+    matrix: Array = np.ones((1, 1))
+    while len(matrix) < size:
+        matrix = np.kron([[1, 1], [1, -1]], matrix)
+    return floats(matrix * size**-0.5)
+
+
+@lowers(HadamardRotation)
+def lower_hadamard(layer: HadamardRotation) -> Lowered:
+    """The matrix is a Kronecker product of small ones, each of which multiplies one axis of a block."""
+    recipe, x, size, done = Recipe(layer), layer.input, layer.descriptor.m_Size, 1
+    while done < size:
+        factor = min(size // done, _LARGEST_FACTOR)
+        matrix, rows = _hadamard_matrix(factor), x.size // (factor * done)
+        if done == 1:
+            x = recipe.add(BatchMatMul, BatchMatMulDescriptor(), recipe.viewed(x, (rows, factor)), matrix)
+        else:
+            x = recipe.add(BatchMatMul, BatchMatMulDescriptor(), matrix, recipe.viewed(x, (rows, factor, done)))
+        done *= factor
+    return recipe.finish(x, layer.output)
+
+
+@lowers(FakeQuantization)
+def lower_fake_quantization(layer: FakeQuantization) -> Lowered:
+    recipe, (low, high, scale), B = Recipe(layer), layer.grid, BinaryOperation
+    clamped = recipe.activated(ActivationFunction.BoundedReLu, recipe.real(layer.input), float(high), float(low))
+    steps = recipe.binary(B.Mul, recipe.binary(B.Sub, clamped, floats(low)), floats(1 / scale))
+    # One half itself would carry the float just below it up to 1.
+    rounded = recipe.unary(UnaryOperation.Floor, recipe.binary(B.Add, steps, floats(0.5 - 2.0**-25)))
+    return recipe.finish(recipe.binary(B.Add, recipe.binary(B.Mul, rounded, floats(scale)), floats(low)), layer.output)
