@@ -1,10 +1,14 @@
 engine_modules = ['arena', 'calls', 'copies', 'engine', 'guards', 'host', 'packing', 'sizes', 'table']
-scalar_modules = ['combining', 'detection', 'generators', 'integers', 'ranking', 'scalars']
+scalar_modules = ['combining', 'detection', 'generators', 'ranking', 'scalars']
 vector_modules = ['tiles', 'convolution', 'depthwise', 'sparse', 'strips', 'winograd', 'dots', 'int4', 'exact', 'fourier']
-vector_modules += ['elementwise', 'movement', 'normalization', 'reductions', 'windows', 'cells', 'integer_cells']
+vector_modules += ['elementwise', 'formulas', 'movement', 'normalization', 'reductions', 'windows', 'cells', 'integer_cells']
 
 engine_args = openmp.found() ? ['-DWITH_OPENMP=1'] : ['-DWITH_OPENMP=0', '-Wno-unused-but-set-variable'] # the team's size
 host_args = ['-DINSTRUCTION_SETS="' + ' '.join(set_names) + '"']
+
+# GCC vectorises a loop that chooses between floats only if no comparison can trap. The rest keeps so many loops small.
+formula_args = ['-fno-trapping-math', '-fno-inline-functions']
+formula_args += cc.get_id() == 'gcc' ? ['--param=max-completely-peel-times=4'] : []
 
 signatures = []
 foreach name : ['codes', 'combining', 'common', 'elementwise', 'fields', 'gemm', 'movement', 'recurrent', 'reductions', 'windows']
@@ -47,7 +51,7 @@ foreach name : engine_modules + scalar_modules + vector_modules
     py.extension_module(
       name + '_' + set_name,
       source,
-      c_args: [kernel_args, unrolling, flags, f'-DPyInit_@name@=PyInit_@name@_@set_name@'],
+      c_args: [kernel_args, unrolling, name == 'formulas' ? formula_args : [], flags, f'-DPyInit_@name@=PyInit_@name@_@set_name@'],
       dependencies: [simd_dep, cc.find_library('m')],
       install: true,
       subdir: 'armpy/_kernels',

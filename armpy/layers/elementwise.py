@@ -304,9 +304,9 @@ class Comparison(Layer[ComparisonDescriptor]):
         return [broadcast_shape(self.inputs)]
 
     def reference(self, x: Array, y: Array) -> Array:
-        return _COMPARISONS[self.operation](*map(self._comparable, self.inputs, (x, y)))
+        return _COMPARISONS[self.operation](*map(self.comparable, self.inputs, (x, y)))
 
-    def _comparable(self, value: Value, array: Array) -> Array:
+    def comparable(self, value: Value, array: Array) -> Array:
         if kind_of(value) == QUANTIZED and self.descriptor.m_AsLiteRt:
             return rescale(centered(value, array) << 8, value.scale)
         return to_real(value, array)

@@ -60,9 +60,9 @@ def test_arithmetic(drawn, code, type):
     check(drawn)
 
 
-@pytest.mark.parametrize("type", ["quint8", "qint8", "int8"])
+@pytest.mark.parametrize("type", ["quint8", "qint8", "int8", "qint16"])
 @pytest.mark.parametrize("code", ["MAXIMUM", "MINIMUM"])
-def test_extremes_of_bytes_are_one_exact_step(drawn, code, type):
+def test_extremes_of_one_scale_are_one_exact_step(drawn, code, type):
     drawn.op(code, broadcasting(drawn, type, **({} if type == "int8" else {"scale": 0.1, "zero_point": 7})))
     drawn.tolerance = "exact"
     assert len(check(drawn)) == 1

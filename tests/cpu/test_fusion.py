@@ -210,7 +210,7 @@ def test_a_pad_that_can_win_a_max_pool_is_kept(model, type, width):
 
 def test_the_sigmoid_of_another_tensor_is_no_swish(model):
     model.op("MUL", [model.input((3, 9)), sigmoid(model, model.input((3, 9)))])
-    assert len(check(model)) == 2
+    assert check(model) == ["formula"]
 
 
 def test_a_mask_of_one_column_is_no_row_of_a_softmax(model):

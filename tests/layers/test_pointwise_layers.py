@@ -105,7 +105,7 @@ def test_a_refusal_names_its_cause(kind, descriptor, inputs, output, cause):
         ("DIV", "qint8", 5, "division by zero"),
         ("FLOOR_DIV", "int16", 0, "division by zero"),
         ("FLOOR_MOD", "int64", 0, "division by zero"),
-        ("POW", "int32", -1, "negative power -1"),
+        ("POW", "int32", -1, "negative power"),
     ],
 )
 def test_a_bad_operand_fails_as_in_litert_and_the_next_call_works(backend, code, type, bad, cause):

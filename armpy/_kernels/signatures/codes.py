@@ -86,8 +86,6 @@ class Function(Code):
     LOG = auto()
     FLOOR = auto()
     CEIL = auto()
-    SIN = auto()
-    COS = auto()
 
 
 class Operation(Code):
@@ -102,7 +100,10 @@ class Operation(Code):
     AND = auto()
     OR = auto()
     XOR = auto()
-    FIRST = auto()  # a cast
+    SHIFT_LEFT = auto()
+    SHIFT_RIGHT = auto()
+    POWER = auto()
+    ATAN2 = auto()
     EQUAL = auto()
     NOT_EQUAL = auto()
     LESS = auto()
@@ -110,23 +111,37 @@ class Operation(Code):
     SELECT = auto()
     SQUARED_DIFFERENCE = auto()
     PRELU = auto()
-
-
-class ScalarFunction(Code):
     ROUND = auto()
     SIGN = auto()
-    COMPLEX_ABS = auto()
-    TO_HALF = auto()
-    FROM_HALF = auto()
-    FROM_INT64 = auto()
-    TO_INTEGER = auto()
+    SIN = auto()
+    COS = auto()
+    CONVERT = auto()  # a cast
+    ACTIVATE = auto()
+    DECODE = auto()  # from a quantized type to float32
+    ENCODE = auto()
 
 
-class ScalarOperation(Code):
-    POWER = auto()
-    ATAN2 = auto()
-    FLOOR_QUOTIENT = auto()
-    FLOOR_REMAINDER = auto()
+class Number(Code):
+    AS_INT8 = auto()
+    AS_UINT8 = auto()
+    AS_INT16 = auto()
+    AS_UINT16 = auto()
+    AS_INT32 = auto()
+    AS_UINT32 = auto()
+    AS_INT64 = auto()
+    AS_UINT64 = auto()
+    AS_FLOAT16 = auto()
+    AS_FLOAT32 = auto()
+
+
+class OperandAccess(Code):
+    """How a formula reads an operand."""
+
+    ACCESS_DENSE = auto()
+    ACCESS_SCALAR = auto()
+    ACCESS_PERIODIC = auto()  # one short row, again and again
+    ACCESS_LONG_RUNS = auto()  # where they lie
+    ACCESS_SHORT_RUNS = auto()  # copied side by side
 
 
 class Fold(Code):

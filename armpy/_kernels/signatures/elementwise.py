@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Annotated
 
-from .codes import Element, Operation, ScalarFunction, ScalarOperation
-from .common import Activation, Affine, Bilinear, Walk
-from .fields import Count, Double, Kernel, Offset, Source, Struct, Target
+from .codes import Element, Number, OperandAccess, Operation
+from .common import Activation, Affine, Bilinear, Counts, Strides, Walk
+from .fields import DERIVED, ZEROS, Count, Double, Kernel, Offset, Source, Struct, Target
 
 
 class Mapping(Struct):
@@ -41,13 +41,8 @@ class Conversion(Mapping, Kernel, module="elementwise"):
     affine: Affine
 
 
-class ScalarUnary(Mapping, Kernel, module="scalars", vector=False):
-    function: ScalarFunction
-    # For TO_INTEGER:
-    target_bytes: int = 0
-    low: Double = 0.0
-    limit: Double = 0.0  # one more than the highest result
-    highest: Offset = 0
+class ComplexMagnitude(Mapping, Kernel, module="scalars", vector=False):
+    """From complex64 to float32."""
 
 
 class Binary(Broadcasting, Kernel, module="elementwise"):
@@ -64,25 +59,54 @@ class ByteExtreme(Broadcasting, Kernel, module="elementwise"):
     flip: int  # what makes the wanted byte the higher signed one
 
 
-class ScalarBinary(Broadcasting, Kernel, module="scalars", vector=False):
-    """Of float32, through the C library."""
-
-    function: ScalarOperation
+MOST_SOURCES = 10
+MOST_INSTRUCTIONS = 24
 
 
-class IntegerType(Struct):
-    size: int
-    is_signed: bool
-    real: bool  # a float32, which is only compared
+class Spread(Struct):
+    """How an operand's elements spread over those of a formula's result. Its last stride is an element or zero."""
+
+    access: OperandAccess = DERIVED
+    itemsize: int
+    rank: Count
+    strides: Strides  # in bytes
+    extents: Counts
 
 
-class IntegerBinary(Broadcasting, Kernel, module="integers", vector=False):
-    """It objects to division by zero."""
+class Instruction(Struct):
+    """`result` and `arguments` are numbers of registers, and the result is none of the arguments."""
 
-    condition: Source = None  # for SELECT
     operation: Operation
-    source_type: IntegerType
-    target_size: int
+    operand_type: Number
+    result_type: Number
+    result: int
+    arguments: Annotated[Sequence[int], 3]  # a condition comes last
+    activation: Activation = ZEROS
+    affine: Affine = ZEROS  # for DECODE it has the source's type, scale and zero point
+
+
+class Formula(Kernel, module="formulas"):
+    """It objects to an integer division by zero, and to a negative power of an integer."""
+
+    target: Target
+    source_1: Source
+    source_2: Source = None
+    source_3: Source = None
+    source_4: Source = None
+    source_5: Source = None
+    source_6: Source = None
+    source_7: Source = None
+    source_8: Source = None
+    source_9: Source = None
+    source_10: Source = None
+    count: Count
+    strip: Count = DERIVED
+    widest_itemsize: int
+    operand_count: int
+    register_count: int
+    instruction_count: int
+    instructions: Annotated[Sequence[Instruction], MOST_INSTRUCTIONS]
+    spreads: Annotated[Sequence[Spread], 1 + MOST_SOURCES]
 
 
 class ByteType(Struct):

@@ -4,6 +4,7 @@ include "simd.pxi"
 include "elementwise.signatures.pxi"
 include "functions.pxi"
 include "rows.pxi"
+include "arithmetic.pxi"
 include "../walk.pxi"
 
 cdef enum:
@@ -16,22 +17,6 @@ cdef int run_unary(const void* parameters, char** operands, Py_ssize_t begin, Py
     cdef const Unary* job = <const Unary*>parameters
     activate(&job.activation, <float*>operands[TARGET] + begin, <float*>operands[SOURCE] + begin, end - begin)
     return 0
-
-
-cdef inline vf32 operate(Operation operation, vf32 a, vf32 b) noexcept nogil:
-    if operation == ADD:
-        return a + b
-    if operation == SUBTRACT:
-        return a - b
-    if operation == MULTIPLY:
-        return a * b
-    if operation == DIVIDE:
-        return a / b
-    if operation == MAXIMUM or operation == MINIMUM:
-        return extreme(operation == MAXIMUM, a, b)
-    if operation == SQUARED_DIFFERENCE:
-        return (a - b) * (a - b)
-    return choose(less(a, splat(0)), a * b, a)
 
 
 cdef inline Py_ssize_t rows_with_room(const Patch* patch, Py_ssize_t size, bint a_runs, bint b_runs) noexcept nogil:

@@ -1,6 +1,6 @@
 # Functions of one float, on whole vectors. The polynomials are minimax fits, good to about 1e-6 relative.
 
-from libc.math cimport INFINITY, NAN, cosf, sinf
+from libc.math cimport INFINITY, NAN
 
 cdef inline vf32 magnitude(vf32 x) noexcept nogil:
     return as_f32(as_i32(x) & 0x7fffffff)
@@ -127,7 +127,6 @@ cdef void activate(const Activation* activation, float* target, const float* sou
     """Apply a function to a run of floats, which may be in place. The common ones get a loop of their own."""
     cdef Function function = activation.function
     cdef float a = activation.a, b = activation.b
-    cdef Py_ssize_t index
     if function == CLAMP:
         map_row(CLAMP, a, b, target, source, count)
     elif function == LEAKY:
@@ -142,8 +141,7 @@ cdef void activate(const Activation* activation, float* target, const float* sou
         map_row(HARD_SWISH, a, b, target, source, count)
     elif function == GELU:
         map_row(GELU, a, b, target, source, count)
-    elif function == SIN or function == COS:
-        for index in range(count):
-            target[index] = sinf(source[index]) if function == SIN else cosf(source[index])
+    elif function == EXP:
+        map_row(EXP, a, b, target, source, count)
     else:
         map_row(function, a, b, target, source, count)

@@ -13,6 +13,7 @@ from armpy.backends.compiler.lowering import CompilingBackend
 from armpy.backends.cpu import lowerings  # noqa: F401 - importing registers them
 from armpy.backends.cpu.batches import Looped, in_loops
 from armpy.backends.cpu.builder import Builder
+from armpy.backends.cpu.formulas import with_formulas
 from armpy.backends.cpu.lowering import LOWERINGS, emit
 from armpy.backends.cpu.machine import chosen_variant, thread_count
 from armpy.backends.cpu.rates import launch_event
@@ -70,7 +71,7 @@ class CpuBackend(CompilingBackend[Table]):
     def compile(self, graph: Graph) -> Table:
         fused = fuse(graph, np.int8 if self._variant.signed_dot_i8 else np.uint8)
         builder = Builder(graph, self._variant, self._allocator, rectified_values(fused.layers))
-        for each in in_loops(fused, self._variant.l2_bytes):
+        for each in in_loops(with_formulas(fused), self._variant.l2_bytes):
             if not isinstance(each, Looped):
                 builder.layer = each
                 emit(builder, each)

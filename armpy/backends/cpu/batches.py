@@ -13,7 +13,7 @@ from armpy.layers.activation import Activation
 from armpy.layers.blocks import ChannelShuffle, DepthToSpace, SpaceToDepth
 from armpy.layers.conversion import Cast, Dequantize, Quantize
 from armpy.layers.convolution import Convolution
-from armpy.layers.elementwise import Comparison, ElementwiseBinary, ElementwiseUnary
+from armpy.layers.elementwise import Comparison, ElementwiseBinary, ElementwiseUnary, Select
 from armpy.layers.joining import Concat, Splitter
 from armpy.layers.matmul import BatchMatMul, FullyConnected
 from armpy.layers.normalization import BatchNormalization, InstanceNormalization, L2Normalization, Normalization
@@ -119,7 +119,10 @@ def _split_inputs(layer: AnyLayer) -> list[Value] | None:
         v.quantization and not v.quantization.per_tensor for v in (layer.input, target)
     ):
         return None
-    if isinstance(layer, (ElementwiseBinary, Comparison)) or (isinstance(layer, BatchMatMul) and target.rank > 2):
+    broadcasts = isinstance(layer, (ElementwiseBinary, Comparison)) or (
+        isinstance(layer, Select) and layer.condition_shape == layer.input.shape
+    )
+    if broadcasts or (isinstance(layer, BatchMatMul) and target.rank > 2):
         return [value for value in layer.inputs if value.rank == target.rank and value.shape[0] != 1]
     if isinstance(layer, Concat):
         return layer.inputs

@@ -2,12 +2,14 @@
 
 from armpy.backends.cpu.lowerings import (  # noqa: F401
     attention,
+    comparisons,
     computed_weights,
     convolution,
     depthwise,
     detection,
     elementwise,
     first_layer,
+    formulas,
     fourier,
     generators,
     indexing,

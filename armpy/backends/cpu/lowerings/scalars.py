@@ -1,4 +1,4 @@
-"""The elementwise layers that the vector kernels lack: casts from floats, powers, 16-bit tables and the like."""
+"""The elementwise layers that the vector kernels lack: float16, 16-bit tables and the like."""
 
 from __future__ import annotations
 
@@ -8,91 +8,38 @@ from collections.abc import Callable
 
 import numpy as np
 
-from armpy._kernels.signatures.codes import ScalarFunction, ScalarOperation
-from armpy._kernels.signatures.elementwise import Int16Lookup, ScalarBinary, ScalarUnary
+from armpy._kernels.signatures.elementwise import ComplexMagnitude, Int16Lookup
 from armpy._kernels.signatures.reductions import IntegerReduction, RunningSums
 from armpy.backends.compiler.decompositions import reduction_passes
 from armpy.backends.cpu.builder import Builder
-from armpy.backends.cpu.formats import broadcast_walk
+from armpy.backends.cpu.formulas import Formula
 from armpy.backends.cpu.lowering import Lowered, lowers, need
 from armpy.backends.cpu.lowerings.reductions import FOLDS
-from armpy.backends.cpu.recipe import Recipe, floats
+from armpy.backends.cpu.recipe import Recipe
 from armpy.layers.activation import Activation, ActivationFunction
 from armpy.layers.base import Layer, Movement
 from armpy.layers.conversion import Cast, Dequantize, Quantize
 from armpy.layers.elementwise import (
-    BinaryOperation,
-    Comparison,
-    ComparisonDescriptor,
-    ComparisonOperation,
-    ElementwiseBinary,
     ElementwiseUnary,
     Select,
     SelectDescriptor,
     UnaryOperation,
 )
 from armpy.layers.gather import EmbeddingLookup, Gather, GatherNd
-from armpy.layers.operands import BOOLEAN, INTEGER, kind_of
 from armpy.layers.reduction import CumulativeSum, Reduce, ReduceOperation
 from armpy.layers.shape import Bitcast
 from armpy.layers.slicing import Slice, SliceDescriptor
 from armpy.network.graph import AnyLayer
-from armpy.rewrites.fused import Composite, WithEpilogue
+from armpy.rewrites.fused import Composite
 from armpy.value import Array, Value, is_float32, is_scaled
 
-_U, _B, _A, _R = UnaryOperation, BinaryOperation, ActivationFunction, ReduceOperation
-_UNARY = {_U.Round: ScalarFunction.ROUND, _U.Sign: ScalarFunction.SIGN}
-_BINARY = {
-    _B.Power: ScalarOperation.POWER,
-    _B.Atan2: ScalarOperation.ATAN2,
-    _B.FloorDiv: ScalarOperation.FLOOR_QUOTIENT,
-    _B.FloorMod: ScalarOperation.FLOOR_REMAINDER,
-}
-_ROOTS = {0.5: _U.Sqrt, -0.5: _U.Rsqrt}
-
-
-def _mapped(recipe: Recipe, function: ScalarFunction, source: Value, target: Value) -> Recipe:
-    kernel = ScalarUnary(target=target, source=source, count=target.size, function=function)
-    if function == ScalarFunction.TO_INTEGER:
-        limits = np.iinfo(target.dtype)
-        kernel = kernel.replace(
-            target_bytes=target.dtype.itemsize, low=limits.min, limit=limits.max + 1, highest=limits.max
-        )
-    return recipe.step(function.name.lower(), kernel)
-
-
-def _zero(like: Value) -> Value:
-    return Value.constant(np.zeros((), like.dtype))
-
-
-def _changes_a_float(layer: AnyLayer) -> bool:
-    source, target = layer.input.dtype, layer.output.dtype
-    return source != target and (source.char in "ef" or target.char == "e")
-
-
-@lowers(
-    Cast,
-    Dequantize,
-    when=lambda layer: _changes_a_float(layer) and (layer.type == "Cast" or not layer.input.quantization),
-)
-def lower_float_cast(layer: AnyLayer) -> Lowered:
-    recipe, source, target = Recipe(layer), layer.input, layer.output
-    if source.dtype == np.float16 and is_float32(target):
-        return _mapped(recipe, ScalarFunction.FROM_HALF, source, target)
-    real = recipe.cast(source, np.float32)
-    if target.dtype == np.float16:
-        return _mapped(recipe, ScalarFunction.TO_HALF, real, target)
-    if target.dtype == np.bool_:
-        differs = recipe.add(Comparison, ComparisonDescriptor(ComparisonOperation.NotEqual), real, floats(0))
-        return recipe.finish(differs, target)
-    need(target.dtype.kind in "iu" and target.dtype != np.uint64, f"there is no kernel that casts to {target.dtype}")
-    return _mapped(recipe, ScalarFunction.TO_INTEGER, real, target)
+_U, _A, _R = UnaryOperation, ActivationFunction, ReduceOperation
 
 
 def _computes_in_float16(layer: AnyLayer) -> bool:
     if not layer.inputs or layer.input.dtype != np.float16:
         return False
-    return not isinstance(layer, (Movement, Cast, Dequantize, Gather, GatherNd, EmbeddingLookup))
+    return not isinstance(layer, (Movement, Formula, Cast, Dequantize, Gather, GatherNd, EmbeddingLookup))
 
 
 @lowers(Layer, when=_computes_in_float16)
@@ -113,12 +60,6 @@ def lower_float16(layer: AnyLayer) -> Lowered:
     return recipe
 
 
-@lowers(Cast, when=lambda layer: layer.input.dtype in (np.int64, np.uint32, np.uint16) and is_float32(layer.output))
-def lower_large_integer_cast(layer: Cast) -> Lowered:
-    recipe = Recipe(layer)
-    return _mapped(recipe, ScalarFunction.FROM_INT64, recipe.cast(layer.input, np.int64), layer.output)
-
-
 @lowers(Bitcast)
 def lower_bitcast(layer: Bitcast) -> Lowered:
     need(layer.output.dtype.itemsize <= layer.input.dtype.itemsize, "the input may not be aligned for a wider type")
@@ -136,53 +77,16 @@ def lower_requantization_to_int32(layer: Quantize) -> Lowered:
     return recipe.finish(recipe.cast(floored, np.int32), target)
 
 
-@lowers(ElementwiseUnary, when=lambda layer: is_float32(layer.input) and layer.operation in _UNARY)
-def lower_rounding(layer: ElementwiseUnary) -> Lowered:
-    return _mapped(Recipe(layer), _UNARY[layer.operation], layer.input, layer.output)
-
-
 @lowers(ElementwiseUnary, when=lambda layer: layer.input.dtype == np.complex64)
 def lower_complex_part(layer: ElementwiseUnary) -> Lowered:
     recipe, size = Recipe(layer), layer.input.size
     if layer.operation == _U.Abs:
-        return _mapped(recipe, ScalarFunction.COMPLEX_ABS, layer.input, layer.output)
+        return recipe.step("complex_abs", ComplexMagnitude(target=layer.output, source=layer.input, count=size))
     pairs, descriptor = (
         recipe.viewed(layer.input, (size, 2), np.float32),
         SliceDescriptor((0, int(layer.operation == _U.Imag)), (size, 1)),
     )
     return recipe.finish(recipe.add(Slice, descriptor, pairs), layer.output)
-
-
-@lowers(ElementwiseUnary, when=lambda layer: kind_of(layer.input) in (INTEGER, BOOLEAN) and layer.operation != _U.Sign)
-def lower_integer_function(layer: ElementwiseUnary) -> Lowered:
-    recipe, x = Recipe(layer), layer.input
-    if layer.operation == _U.LogicalNot:
-        result = recipe.add(Comparison, ComparisonDescriptor(ComparisonOperation.Equal), x, _zero(x))
-    elif layer.operation == _U.Square:
-        result = recipe.binary(_B.Mul, x, x)
-    elif layer.operation == _U.Neg:
-        result = recipe.binary(_B.Sub, _zero(x), x)
-    else:
-        result = x if x.dtype.kind == "u" else recipe.binary(_B.Maximum, x, recipe.binary(_B.Sub, _zero(x), x))
-    return recipe.finish(result, layer.output)
-
-
-@lowers(ElementwiseBinary, when=lambda layer: is_float32(layer.input) and layer.operation in _BINARY)
-def lower_library_function(layer: ElementwiseBinary) -> Lowered:
-    need(not isinstance(layer, WithEpilogue), "the kernel has no epilogue")
-    recipe, (x, y), target = Recipe(layer), layer.inputs, layer.output
-    exponent = y.data.item() if layer.operation == _B.Power and y.is_constant and y.size == 1 else None
-    if exponent in _ROOTS:
-        return recipe.finish(recipe.unary(_ROOTS[exponent], x), target)
-    if exponent in (2, 3, 4):
-        square = recipe.binary(_B.Mul, x, x)
-        return recipe.finish(
-            square if exponent == 2 else recipe.binary(_B.Mul, square, x if exponent == 3 else square), target
-        )
-    function, walk = _BINARY[layer.operation], broadcast_walk(target.shape, [target, x, y])
-    return recipe.step(
-        function.name.lower(), ScalarBinary(target=target, left=x, right=y, walk=walk, function=function)
-    )
 
 
 def through_table(recipe: Recipe, source: Value, target: Value, function: Callable[[Array], Array]) -> Recipe:
