@@ -187,11 +187,11 @@ def test_float16_weights(drawn, rows):
     check(drawn)
 
 
-def check_dynamic_range(model, given):
+def check_dynamic_range(model, given, by_image=False):
     """Whole numbers whose rows span 0 to 255 times a power of two lose nothing when they are quantized."""
     x = model.rng.integers(0, 256, given.x.shape)
     x[..., 0], x[..., -1] = 0, 255
-    rows = (*x.shape[:-1], 1)
+    rows = (len(x), 1, 1, 1) if by_image else (*x.shape[:-1], 1)
     given.x.samples = [np.float32((x - model.rng.integers(0, 256, rows)) * 2.0 ** model.rng.integers(-9, -5, rows))]
     model.tolerance = "type"
     return check(model, expected=Loaded(serialize(model.subgraphs, dequantized=True), "CpuRef").run(given.x.samples))
@@ -210,7 +210,17 @@ def test_dynamic_range_fully_connected(drawn, scheme, rows):
 def test_dynamic_range_convolution(model, size, stride, image):
     options = window_options("SAME", (stride, stride), activation="RELU")
     given = weighted(model, "CONV_2D", "dynamic_per_channel", (*image, 100), (90, size, size, 100), **options)
-    check_dynamic_range(model, given)
+    check_dynamic_range(model, given, by_image=True)
+
+
+@pytest.mark.parametrize("size", [2, 3, 5])
+def test_dynamic_range_windows_take_int8_dot_products(drawn, size):
+    inputs, outputs = 15 + edge(drawn, 65), 1 + edge(drawn)
+    stride, dilation = pick(drawn, ((1, 1), (1, 1)), ((2, 2), (1, 1)), ((1, 1), (2, 3)))
+    options = window_options(pick(drawn, "SAME", "VALID"), stride, dilation, activation=pick(drawn, "NONE", "RELU"))
+    x = (pick(drawn, 1, 3), *drawn.shape(2, 13, 30), inputs)
+    given = weighted(drawn, "CONV_2D", "dynamic_per_channel", x, (outputs, size, size, inputs), **options)
+    assert ("quantize" in check_dynamic_range(drawn, given, by_image=True)) == chosen_variant().exact_dot_i8
 
 
 @pytest.mark.parametrize("adj_x", [False, True])

@@ -50,7 +50,7 @@ def winograd_4x4(m):
     convolution(m, 4, 24, 64, (24, 30))
 
 
-def winograd_with_narrow_weights(m):
+def window_with_narrow_weights(m):
     convolution(m, 3, 32, 48, (18, 22), pick(m, "float32", "dynamic_per_channel"))
 
 
@@ -159,7 +159,7 @@ def normalized_rows(m):
 
 SUMS = [winograd_3x3, winograd_on_a_small_map, winograd_4x4, first_layer, direct, grouped, depthwise, dense]
 SUMS += [winograd_on_a_row, transposed, transposed_3x3, transposed_by_winograd, transposed_3d]
-OTHERS = [winograd_with_narrow_weights, two_layers, sparse, dynamic_range, matrix_product, local_response, pool]
+OTHERS = [window_with_narrow_weights, two_layers, sparse, dynamic_range, matrix_product, local_response, pool]
 OTHERS += [running_sum, reduction, normalized_rows]
 
 
@@ -195,6 +195,9 @@ def test_a_bad_input_reaches_only_what_depends_on_it(drawn, build):
     alone, together = Loaded(content), on_threads(content, pick(drawn, 2, 3, 5))
     for loaded in (alone, Loaded(content, "CpuRef")):
         (expected,) = loaded.run([clean])
+        if build is window_with_narrow_weights:  # an image with an outlier is not quantized
+            (real,) = Loaded(content, "CpuRef").run([clean])
+            expected = np.where(places.any((1, 2, 3), keepdims=True), real, expected)
         for value, x, truth in zip(BAD, planted, truths, strict=True):
             (got,) = loaded.run([x])
             np.testing.assert_allclose(got[apart], expected[apart], 0, 1e-4 * np.abs(expected).max(), err_msg=value)

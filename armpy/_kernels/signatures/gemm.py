@@ -81,7 +81,8 @@ class Gemm(Blocked, Kernel, module="convolution"):
     word_indices: Source = None  # int32 numbers of a filter's words, of which each panel takes a range
     row_encodings: Source = None  # for DEQUANTIZED: each input row's scale, and its zero point as int32
     column_terms: Source = None  # for DEQUANTIZED: each column's sum of weights as int32, then each column's bias
-    plain_filters: Source = None  # if they are zero-filled
+    real_source: Source = None  # the floats behind the source, if `row_encodings` has a row for each image
+    plain_filters: Source = None  # if they are zero-filled, or with `real_source`
     offsets: Table = DERIVED  # of each word in a window
     image_starts: Table = DERIVED
     arithmetic: Arithmetic

@@ -64,6 +64,7 @@ class RowQuantization(AlongAxis, Kernel, module="normalization"):
 
     encodings: Target  # each row's scale, and its zero point as int32
     element: Element
+    channels: Count  # of a pixel. A row of several pixels that holds an outlier gets the scale NaN.
 
 
 class TopIndices(AlongAxis, Kernel, module="ranking", vector=False):

@@ -7,6 +7,7 @@ include "finish.pxi"
 include "blocks.pxi"
 include "folds.pxi"
 include "outliers.pxi"
+include "dynamic_range.pxi"
 include "multipliers.pxi"
 include "../walk.pxi"
 
@@ -60,9 +61,25 @@ cdef inline void convolve_block(
     cdef Encoder encoder = make_encoder(&finish.encoding)
     cdef const Panel* chunk_end
     cdef GemmArgs args
+    cdef Layout own_layout, own_widened
+    cdef const Layout* widened = &gemm.widened
+    cdef float* encodings = <float*>operands[ROW_ENCODINGS]
+    cdef float* spare = <float*>(scratch + layout.staged_bytes + widened.staged_bytes)
+    if operands[REAL_SOURCE]:
+        encodings += 2 * block.image
+        if not encodings[0] < INFINITY:
+            convolve_in_floats(gemm, operands, block, panel.column, (last - 1).column + (last - 1).columns, spare)
+            return
+        layout = padded_with(layout, (<int32_t*>encodings)[1], &own_layout)
+        widened = padded_with(widened, (<int32_t*>encodings)[1], &own_widened)
+        for place in range(block.rows * block.columns):
+            memcpy(spare + 2 * place, encodings, 8)
+        encodings = spare
+    elif encodings:
+        encodings += 2 * pixel
     args.source = stage(layout, block, operands[SOURCE] + image.source, scratch)
-    if gemm.widened.staged_bytes:
-        stage(&gemm.widened, block, operands[SOURCE] + image.source, scratch + layout.staged_bytes)
+    if widened.staged_bytes:
+        stage(widened, block, operands[SOURCE] + image.source, scratch + layout.staged_bytes)
     args.pixels, args.rows = <const int32_t*>operands[PIXELS], block.rows * block.columns
     args.low, args.high, args.residual, args.pitch = finish.low, finish.high, NULL, pitch
     args.clamps = finish.low > -INFINITY or finish.high < INFINITY
@@ -82,7 +99,7 @@ cdef inline void convolve_block(
             if gemm.result != REAL:
                 args.scales = <const float*>operands[SCALES] + panel.column
             if gemm.result == DEQUANTIZED:
-                args.row_encodings = <const float*>operands[ROW_ENCODINGS] + 2 * pixel
+                args.row_encodings = encodings
                 args.weight_sums = <const int32_t*>operands[COLUMN_TERMS] + panel.column
                 args.real_bias = <const float*>args.weight_sums + gemm.outputs
             (<multiply_function>gemm.multiply)(&args)
@@ -93,10 +110,7 @@ cdef inline void convolve_block(
         else:
             activate_block(finish, operands[TARGET] + place, pitch, args.rows, columns)
         if gemm.plain.zero_filled:
-            redo_non_finite(
-                gemm, operands, block, args.source, place, column, columns,
-                <float*>(scratch + layout.staged_bytes)
-            )
+            redo_non_finite(gemm, operands, block, args.source, place, column, columns, spare)
 
 
 cdef int run(const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* scratch) noexcept nogil:
@@ -140,10 +154,10 @@ cdef int share_out(Gemm* gemm, const Panel* panels, Blocking* blocking) noexcept
     gemm.chunk_columns = max(2 * L1_SHARE // (element_bytes * block_pixels(&gemm.layout)), 4 * VECTOR_BYTES)
     for index in range(gemm.panel_count):
         gemm.chunk_columns = max(gemm.chunk_columns, panels[index].columns)
-    return cut_shares(
-        blocking, <Blocked*>gemm, work,
-        gemm.layout.staged_bytes + gemm.widened.staged_bytes + 4 * gemm.outputs * gemm.plain.zero_filled
-    )
+    cdef Py_ssize_t spare = 0
+    if gemm.plain.zero_filled or gemm.result == DEQUANTIZED:
+        spare = max(4 * gemm.outputs, 8 * block_pixels(&gemm.layout))
+    return cut_shares(blocking, <Blocked*>gemm, work, gemm.layout.staged_bytes + gemm.widened.staged_bytes + spare)
 
 
 cdef int reshape_gemm(void* parameters, char** operands, Blocking* blocking) noexcept nogil:

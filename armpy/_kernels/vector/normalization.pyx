@@ -5,6 +5,7 @@ include "normalization.signatures.pxi"
 include "functions.pxi"
 include "rows.pxi"
 include "folds.pxi"
+include "peaks.pxi"
 include "../walk.pxi"
 
 cdef enum:
@@ -164,6 +165,15 @@ cdef int reshape_normalization(void* parameters, char** _, Blocking* blocking) n
     return cut(blocking, job.outer, 6.0 * job.outer * job.count / LANES, 0)
 
 
+cdef bint has_outlier(const float* image, Py_ssize_t pixels, Py_ssize_t channels) noexcept nogil:
+    cdef int32_t own, peak = 0, weakest = INFINITY_BITS
+    cdef Py_ssize_t pixel
+    for pixel in range(pixels):
+        own = peak_bits(<const char*>(image + pixel * channels), channels)
+        peak, weakest = max(peak, own), min(weakest, own)
+    return is_outlier(peak, weakest)
+
+
 cdef int run_row_quantization(
     const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* _
 ) noexcept nogil:
@@ -185,6 +195,8 @@ cdef int run_row_quantization(
             done += 2 * LANES
         low = first_lane(fold_lanes(FLOAT_MIN, lowest))
         scale = (first_lane(fold_lanes(FLOAT_MAX, highest + poison)) - low) / 255 + <float>1e-37
+        if 255 * scale > LARGE and job.channels < count and has_outlier(source, count // job.channels, job.channels):
+            scale = NAN
         zero_point = (<int>(<float>0.5 - low / scale) if scale < INFINITY else 0) - (128 if job.element == INT8 else 0)
         affine = Affine(job.element, 1 / scale, zero_point)
         write_run(&affine, operands[TARGET] + row * count, source, count)

@@ -1,17 +1,10 @@
 # Float sums done again, plainly, where a fast algorithm would spread a NaN, an infinity or a huge value to outputs
-# that do not depend on it. Magnitudes are compared by their bits, which puts a NaN above infinity.
+# that do not depend on it.
+
+include "peaks.pxi"
 
 cdef enum:
-    INFINITY_BITS = 0x7f800000
     PLAIN_PIXELS = 16  # the most for one call of `sum_plainly`
-
-cdef inline int32_t peak_bits(const char* source, Py_ssize_t count) noexcept nogil:
-    """The largest magnitude among some floats."""
-    cdef int32_t peak = 0
-    cdef Py_ssize_t index
-    for index in range(count):
-        peak = max(peak, (<const int32_t*>source)[index] & <int32_t>0x7fffffff)
-    return peak
 
 
 cdef void sum_plainly(

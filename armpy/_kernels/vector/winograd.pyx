@@ -22,11 +22,6 @@ cdef enum:
     MOST_PATCHES = 64
     PATCHES_FOR_LARGE_WEIGHTS = 49
     INVERSE_OF_NINE = 954437177  # modulo 2**32
-    # An outlier is above HUGE, or above LARGE and 2**CONTRAST_BITS times the peak of the window's weakest pixel.
-    LARGE = 4096
-    LARGE_BITS = 0x45800000
-    HUGE_BITS = 0x4e800000  # 2**30
-    CONTRAST_BITS = 8
 
 ctypedef fused input_vector:
     vf32
@@ -103,10 +98,6 @@ cdef inline bint transform_inputs(
             ordinary &= less(squares, splat(LARGE * LARGE))
             done += VECTOR_BYTES
     return nonzero_lanes(~ordinary) != 0
-
-
-cdef inline bint is_outlier(int32_t peak, int32_t weakest) noexcept nogil:
-    return peak > HUGE_BITS or (peak > LARGE_BITS and peak - weakest > CONTRAST_BITS << 23)
 
 
 cdef bint needs_plain_sums(

@@ -20,6 +20,7 @@ from armpy.backends.cpu.formats import element, labelled
 from armpy.backends.cpu.geometry import Geometry, form_of
 from armpy.backends.cpu.lowering import Lowered, lowers
 from armpy.backends.cpu.lowerings import sparse, weighted, winograd
+from armpy.backends.cpu.machine import Variant
 from armpy.layers.convolution import Convolution2d
 from armpy.layers.matmul import FullyConnected
 from armpy.network.graph import AnyLayer
@@ -27,6 +28,7 @@ from armpy.value import Array, Value, is_bytes
 
 _DIRECT, _SPARSE = 0, 1  # any other algorithm is Winograd's, with patches of that size
 _FEW_ROWS = 2
+_FEWEST_QUANTIZED_CHANNELS = 16  # so that a picture itself keeps its precision
 _WORTH_QUANTIZING = 1 << 14  # multiply-adds, below which floats are as fast and more exact
 
 
@@ -45,9 +47,8 @@ def emit_convolution(builder: Builder, epilogue: Epilogue[Filtered]) -> None:
         geometry, groups = Geometry.pointwise(layer.rows, layer.depth), 1
     else:
         geometry, groups = Geometry.of(layer.input, layer.output, layer.window), layer.groups
-    choices = (
-        _algorithms(builder, epilogue, geometry) if groups == 1 and layer.output.dtype != np.int32 else {_DIRECT: 1}
-    )
+    is_direct = groups > 1 or layer.output.dtype == np.int32 or _quantizes_images(layer, geometry, builder.variant)
+    choices = {_DIRECT: 1} if is_direct else _algorithms(builder, epilogue, geometry)
     unpacked = 0
     for algorithm, is_chosen in choices.items():
         if not (example(is_chosen) or (not is_fixed(is_chosen) and _is_packed(builder, layer, algorithm))):
@@ -63,6 +64,16 @@ def emit_convolution(builder: Builder, epilogue: Epilogue[Filtered]) -> None:
         if not is_fixed(is_chosen):
             builder.shared(layer.weights.stored, ("packed for", algorithm), tuple)
     bool(unpacked)  # a guard: sizes that choose another get a new plan, which has that one as well
+
+
+def _quantizes_images(layer: Filtered, geometry: Geometry, variant: Variant) -> bool:
+    """Whether a dynamic-range window takes int8 dot products. Inexact ones lose to Winograd in floats."""
+    if layer.is_quantized or layer.weights.dtype != np.int8 or geometry.is_pointwise or not variant.exact_dot_i8:
+        return False
+    scaling = layer.weight_quantization  # with one scale, LiteRT rounds the input in another way, and may come nearer
+    if scaling.per_tensor or scaling.block_size or scaling.zero_points.any() or weighted.is_zero_filled(layer):
+        return False
+    return layer.filters.shape[-1] == geometry.channels >= _FEWEST_QUANTIZED_CHANNELS and layer.depth < 1 << 15
 
 
 def _is_packed(builder: Builder, layer: Filtered, algorithm: int) -> bool:
@@ -117,6 +128,8 @@ class _Direct:
         dynamic = dynamic and not self.layer.is_quantized and geometry.is_pointwise
         dynamic = dynamic and geometry.pixels * weights.size >= _WORTH_QUANTIZING
         dynamic = dynamic and not weighted.is_zero_filled(self.layer)  # a row's scale would carry a NaN to every column
+        self.by_image = _quantizes_images(self.layer, geometry, self.variant)
+        dynamic = dynamic or self.by_image
         self.result = Result.REQUANTIZED if self.layer.is_quantized else Result.DEQUANTIZED if dynamic else Result.REAL
         if self.layer.output.dtype == np.int32:  # the sums are stored as they are
             self.result = Result.REAL
@@ -182,7 +195,7 @@ class _Direct:
         arithmetic, packed = builder.shared(layer.weights.stored, (key, types), self._pack)
         source, encodings = layer.input, None
         if self.result == Result.DEQUANTIZED:
-            source, encodings = quantized_rows(builder, source, geometry.channels, variant.signed_dot_i8)
+            source, encodings = quantized_rows(builder, source, geometry.channels, variant.signed_dot_i8, self.by_image)
         form, zero = form_of(source, arithmetic, variant)
         terms = None
         if layer.is_quantized:
@@ -222,6 +235,11 @@ class _Direct:
                 weighted.plain_shape(layer, self.runs),
                 weighted.plain_filters(builder, layer),
             )
+        if self.by_image:
+            kernel.real_source = layer.input
+            kernel.plain_filters = builder.shared(
+                layer.weights.stored, "int8", lambda: np.ascontiguousarray(layer.filters)
+            )
         rows = None if encodings else self.unbundled.rows_of(layer.input, layer.output)
         builder.add(
             labelled("GEMM", arithmetic),
@@ -232,15 +250,25 @@ class _Direct:
         )
 
 
-def quantized_rows(builder: Builder, source: Value, depth: int, signed: bool) -> tuple[Value, Place]:
-    """The input of a dynamic-range layer as bytes, and each row's scale and zero point."""
-    key = "quantized rows", source, depth, signed
+def quantized_rows(
+    builder: Builder, source: Value, channels: int, signed: bool, by_image: bool = False
+) -> tuple[Value, Place]:
+    """The input of a dynamic-range layer as bytes, and the scale and zero point of each row, or each image."""
+    key = "quantized rows", source, channels, signed, by_image
     if key not in builder.derived:
-        rows = source.size // depth
+        rows, count = (
+            (source.shape[0], math.prod(source.shape[1:])) if by_image else (source.size // channels, channels)
+        )
         quantized = Value(source.shape, np.int8 if signed else np.uint8)
         encodings = Place(Buffer(8 * rows))
         kernel = RowQuantization(
-            target=quantized, source=source, encodings=encodings, outer=rows, count=depth, element=element(quantized)
+            target=quantized,
+            source=source,
+            encodings=encodings,
+            outer=rows,
+            count=count,
+            channels=channels,
+            element=element(quantized),
         )
         builder.add("quantize rows", kernel)
         builder.derived[key] = quantized, encodings
