@@ -1,9 +1,13 @@
 """Reductions, searches, softmax and normalization."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 
-from .harness import check
+from armpy.backends.cpu.table import COSTS
+
+from .harness import Loaded, check
 from .models import any_zero_point, edge, edge_shape, pick, with_special_values
 
 pytestmark = pytest.mark.kernels
@@ -118,3 +122,11 @@ def test_softmax_over_a_few_classes(drawn, type, classes):
     output = drawn.tensor(type, scale=1 / 256, zero_point=-128) if type == "qint8" else None
     drawn.op("SOFTMAX", [drawn.input((edge(drawn), classes), type)], output, beta=1.0)
     check(drawn)
+
+
+@pytest.mark.parametrize("shape", [(3000, 101), (2, 40, 900, 4), (3, 700, 130)], ids=str)
+def test_a_large_int8_softmax_makes_no_whole_float_tensor(model, shape):
+    model.op("SOFTMAX", [model.input(shape, "qint8")], model.tensor("qint8", scale=1 / 256, zero_point=-128), beta=1.0)
+    with mock.patch.dict(COSTS, large_tensor=0.01):
+        check(model)
+        assert len(Loaded(model.build()).labels(model.feeds()[0])) == 1

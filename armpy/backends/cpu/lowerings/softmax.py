@@ -9,6 +9,7 @@ from armpy.backends.compiler.decompositions import in_float32
 from armpy.backends.compiler.strided import broadcast_strides, merge_axes
 from armpy.backends.cpu import formats
 from armpy.backends.cpu.builder import Builder
+from armpy.backends.cpu.geometry import aligned_rows
 from armpy.backends.cpu.lowering import Lowered, lowers, need
 from armpy.backends.cpu.lowerings.scalars import through_table
 from armpy.backends.cpu.recipe import Recipe
@@ -68,7 +69,7 @@ def lower_softmax(fused: Softmax | LogSoftmax | MaskedSoftmax) -> Lowered:
             masked=bool(mask),
             logarithm=isinstance(layer, LogSoftmax),
         )
-        builder.add("softmax", kernel)
+        builder.add("softmax", kernel, rows=aligned_rows(layer.output, source, 1 << 1))
 
     return emit
 
