@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 import armpy as ann
 from armpy.conformance.builder import ModelBuilder
+from armpy.tflite import Interpreter
 
 from .harness import Loaded, assert_same_bits, check
 from .models import SPECIAL, edge, edge_shape, pick
@@ -180,6 +181,12 @@ def test_the_gates_of_a_gru_are_one_step(model):
     assert check(model) == ["formula"]
 
 
+@pytest.mark.parametrize(("other", "steps"), [((3,), ["formula"]), ((70, 1), ["mul", "add"])])
+def test_float_arithmetic_with_a_short_column_keeps_its_own_kernel(model, other, steps):
+    model.op("ADD", [model.op("MUL", [model.input((70, 3)), model.input(other)]), model.input(other)])
+    assert check(model) == steps
+
+
 def test_quantizing_joins_the_layers_around_it(model):
     real = model.op("DEQUANTIZE", [model.input((5, edge(model)), "qint16")], "float32")
     model.op("QUANTIZE", [model.op("MUL", [model.op("SUB", [real, 0.5]), 0.7])], "qint8")
@@ -200,6 +207,22 @@ def test_a_batch_selects_with_each_images_own_condition(model):
     options = {"padding": "SAME", "stride_h": 2, "stride_w": 2, "filter_height": 2, "filter_width": 2}
     model.op("MAX_POOL_2D", [chosen], **options)
     exact(model)
+
+
+def test_a_formula_follows_changing_shapes(model):
+    x, row, column = (model.input(shape, "int32") for shape in [(4, 5), (5,), (4, 1)])
+    model.op("SELECT_V2", [model.op("LESS", [x, row], "bool"), model.op("MUL", [x, column]), row], "int32")
+    interpreter = Interpreter(model_content=model.build())
+    for rows, columns in [(4, 5), (6, 7), (9, 300), (1, 9), (700, 1), (1, 1), (33, 100), (2, 2)]:
+        x, row, column = feed = [model.random(s, "int32") for s in [(rows, columns), (columns,), (rows, 1)]]
+        for detail, array in zip(interpreter.get_input_details(), feed, strict=True):
+            interpreter.resize_tensor_input(detail["index"], array.shape)
+        interpreter.allocate_tensors()
+        for detail, array in zip(interpreter.get_input_details(), feed, strict=True):
+            interpreter.set_tensor(detail["index"], array)
+        interpreter.invoke()
+        got = interpreter.get_tensor(interpreter.get_output_details()[0]["index"])
+        np.testing.assert_array_equal(got, np.where(x < row, x * column, row), strict=True)
 
 
 def _random_formula(seed, length):

@@ -36,6 +36,15 @@ cdef inline void fill(char* target, const char* source, Py_ssize_t size, Py_ssiz
         target += VECTOR_BYTES
 
 
+cdef inline void repeat(char* target, const char* row, Py_ssize_t row_bytes, Py_ssize_t size) noexcept nogil:
+    """So that `size` bytes can be read from any place in the first row."""
+    cdef Py_ssize_t done = row_bytes, total = row_bytes + size
+    memcpy(target, row, row_bytes)
+    while done < total:
+        memcpy(target + done, target, min(done, total - done))
+        done *= 2
+
+
 cdef void write_out(
     const Spread* spread, char* target, const char* source, Py_ssize_t begin, Py_ssize_t count
 ) noexcept nogil:
@@ -74,11 +83,11 @@ cdef int run(const void* parameters, char** operands, Py_ssize_t begin, Py_ssize
     cdef const Spread* spread
     cdef const Instruction* instruction
     cdef char* registers[MOST_REGISTERS]
-    cdef Py_ssize_t number, columns, count, first = begin
+    cdef Py_ssize_t number, columns, count, first = begin, strip = min(end - begin, formula.strip)
     for number in range(formula.operand_count, formula.register_count):
         registers[number] = scratch + number * REGISTER_BYTES
     while begin < end:
-        count = min(end - begin, formula.strip)
+        count = min(end - begin, strip)
         for number in range(formula.operand_count):
             spread = &formula.spreads[number]
             if spread.access == ACCESS_DENSE:
@@ -86,11 +95,11 @@ cdef int run(const void* parameters, char** operands, Py_ssize_t begin, Py_ssize
             elif spread.access == ACCESS_SCALAR:
                 if begin == first:
                     registers[number] = scratch + number * REGISTER_BYTES
-                    fill(registers[number], operands[number], spread.itemsize, min(end - begin, formula.strip))
+                    fill(registers[number], operands[number], spread.itemsize, strip)
             elif spread.access == ACCESS_PERIODIC:
                 registers[number], columns = scratch + number * REGISTER_BYTES, spread.extents[1]
                 if begin == first:
-                    write_out(spread, registers[number], operands[number], 0, min(end - begin, formula.strip) + columns)
+                    repeat(registers[number], operands[number], columns * spread.itemsize, strip * spread.itemsize)
                 registers[number] += begin % columns * spread.itemsize
             elif spread.access == ACCESS_LONG_RUNS:
                 registers[number] = operands[number] + spread_offset(spread, begin, spread.rank - 1)

@@ -4,18 +4,22 @@ from __future__ import annotations
 
 import functools
 
-from armpy._kernels.sizes import same
+from armpy._kernels.sizes import example, same
+from armpy.backends.compiler.strided import broadcast_strides, merge_axes
 from armpy.backends.cpu.recipe import core_of
-from armpy.backends.cpu.terms import Term, fit_one_step, terms_of
+from armpy.backends.cpu.terms import PLAIN_ARITHMETIC, Term, fit_one_step, terms_of
 from armpy.errors import UnimplementedException
 from armpy.layers.activation import Activation
 from armpy.layers.conversion import Cast, Dequantize, Quantize
 from armpy.layers.elementwise import Comparison, ElementwiseBinary, ElementwiseUnary, Select
 from armpy.network.graph import AnyLayer, Graph
 from armpy.rewrites.fused import Composite, Swish
-from armpy.value import Value
+from armpy.value import Value, is_float32
 
 _KINDS = ElementwiseBinary, ElementwiseUnary, Activation, Swish, Comparison, Select, Cast, Quantize, Dequantize
+# In floats:
+_LONGEST_PERIOD = 256  # of a row that the kernel writes out only once
+_SHORTEST_RUN = 512
 
 
 class Formula(Composite):
@@ -65,11 +69,27 @@ class _Group:
 
 def _fusable_terms(layer: AnyLayer) -> list[Term]:
     """A layer that can fail stays alone, so that the error names it."""
+    if _broadcasts_faster_alone(core_of(layer)):
+        return []
     try:
         terms = [term for leaf in _leaves(layer) for term in terms_of(leaf)]
     except UnimplementedException:
         return []
     return [] if any(term.fault for term in terms) else terms
+
+
+def _broadcasts_faster_alone(layer: AnyLayer) -> bool:
+    """A formula writes out an operand with short runs, where the kernel for float arithmetic reads it in place."""
+    if not (isinstance(layer, ElementwiseBinary) and is_float32(layer.output) and layer.operation in PLAIN_ARITHMETIC):
+        return False
+    shape = layer.output.shape
+    for value in layer.inputs:
+        if value.shape and not same(value.shape, shape):
+            extents, (strides,) = merge_axes(shape, [broadcast_strides(value, shape)])
+            is_periodic = len(extents) == 2 and not example(strides[0]) and example(extents[1]) <= _LONGEST_PERIOD
+            if len(extents) > 1 and not is_periodic and example(extents[-1]) < _SHORTEST_RUN:
+                return True
+    return False
 
 
 def _leaves(layer: AnyLayer) -> list[AnyLayer]:
