@@ -7,31 +7,25 @@ include "kernel.pxi"
 include "combining.signatures.pxi"
 include "combine.pxi"
 
+ctypedef Scatter Scattering
+
+include "picks.pxi"
+
 cdef enum:
     BLOCK_ELEMENTS = 2048  # of a window's target, which stay in L1 from one tap to the next
     MOST_AXES = 18
 
 
-cdef inline int64_t index_at(const char* indices, int index_bytes, Py_ssize_t place) noexcept nogil:
-    return (<const int32_t*>indices)[place] if index_bytes == 4 else (<const int64_t*>indices)[place]
-
-
 cdef int run_scatter(const void* parameters, char** operands, Py_ssize_t _, Py_ssize_t __, char* ___) noexcept nogil:
     cdef Scatter job = (<const Scatter*>parameters)[0]
     cdef combine_function combine = combiner_of(<const Combining*>parameters)
-    cdef Py_ssize_t pick, axis, place, size = job.run * job.itemsize
-    cdef int64_t index
+    cdef Py_ssize_t pick, row, place, size = job.run * job.itemsize
     for pick in range(job.picks):
-        place = 0
-        for axis in range(job.depth):
-            index = index_at(operands[INDICES], job.index_bytes, pick * job.depth + axis)
-            if index < 0 and job.skips_negative:
-                break
-            if not 0 <= index < job.bounds[axis]:
-                return 1
-            place = place * job.bounds[axis] + index
-        else:
-            combine(operands[TARGET] + place * size, operands[SOURCE] + pick * size, job.run, 1)
+        row, place = source_row(&job, operands[ROWS], pick), target_row(&job, operands[INDICES], job.depth, pick)
+        if row == STRAY or place == STRAY:
+            return 1
+        if place != SKIPPED:
+            combine(operands[TARGET] + place * size, operands[SOURCE] + row * size, job.run, 1)
     return 0
 
 

@@ -1,7 +1,8 @@
 engine_modules = ['arena', 'calls', 'copies', 'engine', 'guards', 'host', 'packing', 'sizes', 'table']
-scalar_modules = ['combining', 'detection', 'generators', 'ranking', 'scalars']
+scalar_modules = ['combining', 'generators', 'ranking', 'scalars']
 vector_modules = ['tiles', 'convolution', 'depthwise', 'sparse', 'strips', 'winograd', 'dots', 'int4', 'exact', 'fourier']
 vector_modules += ['elementwise', 'formulas', 'movement', 'normalization', 'reductions', 'windows', 'cells', 'integer_cells']
+vector_modules += ['detection']
 
 engine_args = openmp.found() ? ['-DWITH_OPENMP=1'] : ['-DWITH_OPENMP=0', '-Wno-unused-but-set-variable'] # the team's size
 host_args = ['-DINSTRUCTION_SETS="' + ' '.join(set_names) + '"']
@@ -40,7 +41,7 @@ foreach name : engine_modules + scalar_modules + vector_modules
     py.extension_module(
       name,
       source,
-      c_args: [kernel_args, {'engine': engine_args, 'host': host_args, 'detection': instruction_sets['portable']}.get(name, [])],
+      c_args: [kernel_args, {'engine': engine_args, 'host': host_args}.get(name, [])],
       dependencies: name == 'engine' ? [simd_dep, openmp, dependency('threads')] : simd_dep,
       install: true,
       subdir: 'armpy/_kernels',

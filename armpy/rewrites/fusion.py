@@ -7,10 +7,12 @@ from numpy.typing import DTypeLike
 from armpy.network.graph import Graph
 from armpy.rewrites import channels, epilogues, global_features, padding, patterns
 from armpy.rewrites.driver import rewrite
+from armpy.rewrites.segments import gather_into_segments
 from armpy.rewrites.signedness import with_bytes_as
 from armpy.rewrites.tables import with_tables
 
 _PATTERNS = (
+    gather_into_segments,
     padding.pad_into_convolution,
     padding.pad_into_max_pool,
     channels.without_dead_channels,

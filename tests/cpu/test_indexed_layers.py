@@ -63,6 +63,23 @@ def test_segments_skip_negative_ids(drawn, function, type):
     check(drawn)
 
 
+def passing_messages(model, senders, receivers):
+    rows = model.op("GATHER", [model.input((3, edge(model))), model.input(senders)])
+    model.op("UNSORTED_SEGMENT_SUM", [rows, model.input(receivers), 2])
+
+
+def test_gathered_rows_are_summed_without_a_copy(drawn):
+    passing_messages(drawn, [2, 0, 2, 1], [1, 1, -1, 0])
+    assert check(drawn) == ["copy", "segments"]
+
+
+@pytest.mark.parametrize(("sender", "receiver"), [(3, 0), (-1, 0), (3, -1), (0, 2)])
+def test_a_stray_sender_or_receiver_is_an_error(model, sender, receiver):
+    passing_messages(model, [0, sender], [0, receiver])
+    with pytest.raises(ann.InvalidArgumentException, match="out of range"):
+        Loaded(model.build()).run(model.feeds()[0])
+
+
 @pytest.mark.parametrize("type", NUMBERS)
 def test_windows_of_any_rank(drawn, type):
     shape = edge_shape(drawn, pick(drawn, 1, 2, 4))
@@ -140,6 +157,24 @@ def test_convolution_with_computed_weights(drawn, scheme, kind):
     shape = (pick(drawn, 1, 2), *image, channels * inputs)
     given = operands(drawn, scheme, shape, weights, 3 * depthwise, constant=False)
     drawn.op("DEPTHWISE_CONV_2D" if depthwise else "CONV_2D", given[:3], given.output, **options)
+    check(drawn)
+
+
+@pytest.mark.parametrize("code", ["CONV_2D", "DEPTHWISE_CONV_2D"])
+@pytest.mark.parametrize("computed", ["weights", "bias"])
+def test_convolution_with_only_its_weights_or_its_bias_computed(drawn, code, computed):
+    size, channels = pick(drawn, (3, 3), (5, 5), drawn.shape(2, 1, 4)), edge(drawn, 65)
+    image, options = random_window(drawn, size, drawn.shape(2, 1, 2), (1, 1))
+    shape = (channels, *size, channels) if code == "CONV_2D" else (1, *size, channels)
+    weights, bias = (drawn.input, drawn.constant) if computed == "weights" else (drawn.constant, drawn.input)
+    drawn.op(code, [drawn.input((pick(drawn, 1, 3), *image, channels)), weights(shape), bias((channels,))], **options)
+    check(drawn)
+
+
+@pytest.mark.parametrize("code", ["ARG_MAX", "ARG_MIN"])
+def test_search_among_integers_that_floats_cannot_tell_apart(drawn, code):
+    x = drawn.rng.choice(np.int32([-(2**31), 1 - 2**31, 2**31 - 2, 2**31 - 1]), edge_shape(drawn, 3))
+    drawn.op(code, [drawn.input(x), pick(drawn, 0, 1, 2)], "int32", output_type="int32")
     check(drawn)
 
 

@@ -21,12 +21,18 @@ class Scatter(Combining, module="combining", vector=False):
     """From [picks, run] into [*bounds, run], in order and in one unit. It objects to an index out of range."""
 
     indices: Source  # [picks, depth]
+    rows: Source = None  # [picks], of the indices' type: which of the source's `row_count` rows each pick takes
+    row_count: Count = 0
     index_bytes: int
     skips_negative: bool = False
     picks: Count
     run: Count
     depth: Count
     bounds: Counts
+
+
+class FloatScatter(Scatter, module="reductions"):
+    """The same in vectors, for a fold of float32."""
 
 
 class Slices(Combining, module="combining", vector=False):

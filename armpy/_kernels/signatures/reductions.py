@@ -129,7 +129,7 @@ class Buckets(Kernel, module="ranking", vector=False):
     boundary_count: Count
 
 
-class Detection(Kernel, module="detection", vector=False):
+class Detection(Kernel, module="detection"):
     """All of it is one unit."""
 
     boxes: Target
@@ -154,7 +154,7 @@ class Detection(Kernel, module="detection", vector=False):
     scales: Annotated[Sequence[float], 4]
 
 
-class Suppression(Kernel, module="detection", vector=False):
+class Suppression(Kernel, module="detection"):
     """Hard or soft, in one unit. It objects to a negative sigma."""
 
     chosen: Target

@@ -1,10 +1,11 @@
-"""Kernels that reduce an axis to one element. The operands are the target, then the source."""
+"""Kernels that reduce an axis to one element, or rows to segments. The operands are the target, then the source."""
 
 include "simd.pxi"
 include "reductions.signatures.pxi"
 include "functions.pxi"
 include "rows.pxi"
 include "folds.pxi"
+include "float_scatter.pxi"
 
 cdef enum:
     STRIP_VECTORS = 128  # of floats, which wait in L1
@@ -275,6 +276,7 @@ cdef int reshape_search(void* parameters, char** _, Blocking* blocking) noexcept
 
 
 KERNELS = {
+    "FloatScatter": kernel(reshape_scatter, run_scatter, sizeof(FloatScatter)),
     "Reduction": kernel(reshape_reduction, run_reduction, sizeof(Reduction)),
     "Search": kernel(reshape_search, run_search, sizeof(Search)),
 }

@@ -59,7 +59,7 @@ class CpuBackend(CompilingBackend[Table]):
 
     def GetCapabilities(self) -> BackendOptions:
         capabilities = super().GetCapabilities()
-        capabilities.AddOption(BackendOption("NonConstWeights", False))
+        capabilities.AddOption(BackendOption("NonConstWeights", True))
         return capabilities
 
     def Configure(self, options: Mapping[str, Any]) -> None:

@@ -140,6 +140,15 @@ def transpose_conv(model: ModelBuilder, scheme: str, padding: str, bias: bool) -
     model.op("TRANSPOSE_CONV", tensors[: 3 + bias], given.output, **options, **given.options)
 
 
+@case(scheme=_MAIN, padding=_PADDINGS, seeds=2, accelerated="CpuAcc")
+def transpose_conv_with_weights_given_at_run_time(model: ModelBuilder, scheme: str, padding: str) -> None:
+    source, target, size, options = _transposed_window(model, 2, padding)
+    inputs, outputs = model.shape(2, 2, 12)
+    given = operands(model, scheme, (2, *source, inputs), (outputs, *size, inputs), constant=False)
+    tensors = [[2, *target, outputs], given.weights, given.x, given.bias]
+    model.op("TRANSPOSE_CONV", tensors, given.output, **options, **given.options)
+
+
 @case(accelerated="CpuAcc")
 def transpose_conv_to_a_shape_given_at_run_time(model: ModelBuilder) -> None:
     given = operands(model, "float32", (1, 3, 4, 5), (2, 3, 3, 5))

@@ -15,6 +15,12 @@ def unsorted_segment(m: ModelBuilder, function: str, type: str, id_rank: int) ->
     m.op(f"UNSORTED_SEGMENT_{function}", [data, ids, m.input(3, later=[5])])
 
 
+@case(function=["SUM", "MAX"], type=["float32", "int32"], accelerated="CpuAcc")
+def gathered_rows_in_segments(m: ModelBuilder, function: str, type: str) -> None:
+    rows = m.op("GATHER", [m.input((6, 5), type), m.input((20,), "int32", low=0, high=5)])
+    m.op(f"UNSORTED_SEGMENT_{function}", [rows, m.input((20,), "int32", low=-1, high=3), 4])
+
+
 @case(type=["float32", "int32"], rank=[1, 3], accelerated="CpuAcc")
 def segment_sum(m: ModelBuilder, type: str, rank: int) -> None:
     ids = m.input([0, 0, 1, 2, 2], later=[[0, 0, 0, 0, 0], [0, 1, 2, 3, 4]])

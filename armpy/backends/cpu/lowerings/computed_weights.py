@@ -13,10 +13,14 @@ from armpy.backends.cpu.lowerings import weighted
 from armpy.backends.cpu.lowerings.depthwise import emit_depthwise
 from armpy.backends.cpu.lowerings.movement import emit_move
 from armpy.backends.cpu.recipe import Recipe, core_of, floats
-from armpy.layers.convolution import Convolution, Convolution2d, DepthwiseConvolution2d
+from armpy.layers.construction import Range, RangeDescriptor
+from armpy.layers.convolution import Convolution, Convolution2d, DepthwiseConvolution2d, TransposeConvolution2d
 from armpy.layers.elementwise import BinaryOperation
+from armpy.layers.joining import Stack, StackDescriptor
 from armpy.layers.matmul import BatchMatMul, BatchMatMulDescriptor, FullyConnected, FullyConnectedDescriptor
 from armpy.layers.padding import Pad, PadDescriptor
+from armpy.layers.shape import BroadcastTo, BroadcastToDescriptor
+from armpy.layers.stablehlo import Combiner, ScatterSlices, SlicesDescriptor
 from armpy.layers.weighted import LONGEST_FLOAT32_SUM
 from armpy.network.graph import AnyLayer
 from armpy.quantization import Quantization
@@ -43,11 +47,35 @@ def _patches(recipe: Recipe, layer: Convolution, source: Value) -> Value:
     return patches
 
 
+def _starts(recipe: Recipe, layer: Convolution, axis: int) -> Value:
+    """[height, width]: where on one axis of a transposed convolution's output each input pixel's window starts."""
+    image, stride, before = layer.input.shape[1:3], layer.window.stride[axis], layer.window.before[axis]
+    descriptor = RangeDescriptor(-before, image[axis] * stride - before, stride)
+    line = recipe.viewed(recipe.add(Range, descriptor, like=Value((), np.int64)), (image[axis], *[1] * (1 - axis)))
+    return recipe.add(BroadcastTo, BroadcastToDescriptor(image), line)
+
+
+def _transposed_sums(recipe: Recipe, layer: Convolution, source: Value, weights: Value) -> Value:
+    """Each input pixel times the weights gives a window, and the windows are added where they overlap."""
+    need(layer.window.dilation == (1, 1), "a transposed convolution with computed weights takes no dilation")
+    outputs, *size, inputs = layer.filter_shape
+    pixels = recipe.viewed(source, (source.size // inputs, inputs))
+    filters = recipe.viewed(recipe.transposed(weights, (1, 2, 0, 3)), (weights.size // inputs, inputs))
+    products = recipe.add(BatchMatMul, BatchMatMulDescriptor(m_TransposeY=True), pixels, filters)
+    windows = recipe.viewed(products, (*source.shape[:3], *size, outputs))
+    corners = recipe.add(Stack, StackDescriptor(2, 2, source.shape[1:3]), *(_starts(recipe, layer, a) for a in (0, 1)))
+    zeros = recipe.add(BroadcastTo, BroadcastToDescriptor(layer.output.shape), floats(0))
+    layout = SlicesDescriptor((0, 3, 4, 5), (), (1, 2), 2, m_Function=Combiner.Add)
+    return recipe.add(ScatterSlices, layout, zeros, corners, windows)
+
+
 def _float_sums(recipe: Recipe, layer: Convolution, source: Value, weights: Value) -> Value:
-    """With no bias."""
+    """With no bias. Constant weights go the same way: Winograd would not see a clamp that magnifies its rounding."""
     descriptor, (outputs, *size, inputs) = layer.descriptor.replace(m_BiasEnabled=False), layer.filter_shape
-    if weights.is_constant or isinstance(layer, DepthwiseConvolution2d):
+    if isinstance(layer, DepthwiseConvolution2d):
         return recipe.add(type(layer), descriptor, source, weights)
+    if isinstance(layer, TransposeConvolution2d):
+        return _transposed_sums(recipe, layer, source, weights)
     if inputs == 1 and layer.groups > 1:
         taps = recipe.transposed(recipe.viewed(weights, (outputs, layer.depth)), (1, 0))
         return recipe.add(DepthwiseConvolution2d, descriptor, source, recipe.viewed(taps, (1, *size, outputs)))
@@ -87,7 +115,7 @@ def _lower_quantized(layer: Convolution) -> Lowered:
     return recipe.finish(recipe.encoded(scaled, _in_steps(layer.output)), layer.output)
 
 
-@lowers(Convolution2d, DepthwiseConvolution2d, when=_is_computed)
+@lowers(Convolution2d, DepthwiseConvolution2d, TransposeConvolution2d, when=_is_computed)
 def lower_computed_convolution(fused: AnyLayer) -> Lowered:
     layer, recipe = core_of(fused), Recipe(fused)
     weighted.check_window(layer)
@@ -98,7 +126,8 @@ def lower_computed_convolution(fused: AnyLayer) -> Lowered:
     need(fused is layer, "a convolution with computed weights has no epilogue")
     if layer.is_quantized:
         return _lower_quantized(layer)
-    weights = layer.weights if layer.weights.is_constant else recipe.real(layer.weights)
+    stored = layer.weights
+    weights = floats(stored.decode(stored.data)) if stored.is_constant else recipe.real(stored)
     sums = _float_sums(recipe, layer, recipe.real(layer.input), weights)
     if layer.bias:
         sums = recipe.binary(BinaryOperation.Add, sums, recipe.real(recipe.viewed(layer.bias, (layer.bias.size,))))

@@ -1,16 +1,17 @@
-"""What quantizers add to a float model: Hadamard rotations, and rounding to the steps of an integer type."""
+"""What quantizers add to a float model: Hadamard rotations, fake quantization, and scales for each channel."""
 
 from __future__ import annotations
 
 import numpy as np
 
-from armpy.backends.cpu.lowering import Lowered, lowers
+from armpy.backends.cpu.lowering import Lowered, lowers, need
 from armpy.backends.cpu.recipe import Recipe, floats
 from armpy.layers.activation import ActivationFunction
-from armpy.layers.conversion import FakeQuantization
+from armpy.layers.conversion import Dequantize, FakeQuantization, Quantize
 from armpy.layers.elementwise import BinaryOperation, UnaryOperation
 from armpy.layers.matmul import BatchMatMul, BatchMatMulDescriptor
 from armpy.layers.signal import HadamardRotation
+from armpy.quantization import Quantization
 from armpy.value import Array, Value
 
 _LARGEST_FACTOR = 32
@@ -46,3 +47,27 @@ def lower_fake_quantization(layer: FakeQuantization) -> Lowered:
     # One half itself would carry the float just below it up to 1.
     rounded = recipe.unary(UnaryOperation.Floor, recipe.binary(B.Add, steps, floats(0.5 - 2.0**-25)))
     return recipe.finish(recipe.binary(B.Add, recipe.binary(B.Mul, rounded, floats(scale)), floats(low)), layer.output)
+
+
+def _grid(value: Value) -> tuple[Value, Value]:
+    """The scales and the zero points, as floats that broadcast to the value."""
+    assert value.quantization
+    need(not value.quantization.block_size, "blockwise scales are for constants")
+    scales, zero_points = value.quantization.broadcast(value.rank)
+    return floats(scales), floats(zero_points)
+
+
+@lowers(Dequantize, when=lambda layer: layer.input.quantization and not layer.input.quantization.per_tensor)
+def lower_dequantize_by_channel(layer: Dequantize) -> Lowered:
+    recipe, source, (scales, zero_points) = Recipe(layer), layer.input, _grid(layer.input)
+    stored = recipe.cast(recipe.viewed(source, source.shape, source.dtype), np.float32)
+    steps = recipe.binary(BinaryOperation.Sub, stored, zero_points)
+    return recipe.finish_real(recipe.binary(BinaryOperation.Mul, steps, scales), layer.output)
+
+
+@lowers(Quantize, when=lambda layer: layer.output.quantization and not layer.output.quantization.per_tensor)
+def lower_quantize_by_channel(layer: Quantize) -> Lowered:
+    recipe, (scales, zero_points) = Recipe(layer), _grid(layer.output)
+    steps = recipe.binary(BinaryOperation.Div, recipe.real(layer.input), scales)
+    stored = recipe.binary(BinaryOperation.Add, steps, zero_points)
+    return recipe.finish(recipe.encoded(stored, Value((), layer.output.dtype, Quantization(1))), layer.output)

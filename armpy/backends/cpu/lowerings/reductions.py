@@ -18,6 +18,9 @@ from armpy.backends.cpu.builder import Builder
 from armpy.backends.cpu.formats import element
 from armpy.backends.cpu.lowering import Lowered, lowers, need
 from armpy.backends.cpu.recipe import Recipe
+from armpy.layers.construction import SizeList, SizeListDescriptor
+from armpy.layers.elementwise import BinaryOperation
+from armpy.layers.operands import INTEGER, kind_of
 from armpy.layers.reduction import ArgMinMax, ArgMinMaxFunction, Reduce, ReduceOperation
 from armpy.value import Shape, Value, is_bytes, is_float32, is_scaled
 
@@ -94,6 +97,21 @@ def lower_reduce(layer: Reduce) -> Lowered:
     return functools.partial(
         emit_reduction, source=source, target=layer.output, axes=layer.axes, fold=fold, divisor=divisor
     )
+
+
+@lowers(Reduce, when=lambda layer: layer.input.dtype == np.bool_ and layer.operation in (_R.Max, _R.Min))
+def lower_boolean_extreme(layer: Reduce) -> Lowered:
+    recipe, operation = Recipe(layer), _R.Any if layer.operation == _R.Max else _R.All
+    return recipe.finish(recipe.reduced(operation, layer.input, layer.axes), layer.output)
+
+
+@lowers(Reduce, when=lambda layer: layer.operation == _R.Mean and kind_of(layer.input) == INTEGER)
+def lower_integer_mean(layer: Reduce) -> Lowered:
+    recipe = Recipe(layer)
+    sums = recipe.reduced(_R.Sum, recipe.cast(layer.input, np.int64), layer.axes)
+    count = recipe.add(SizeList, SizeListDescriptor([layer.count], ()), like=sums)
+    means = recipe.binary(BinaryOperation.Div, sums, count)
+    return recipe.finish(recipe.cast(means, layer.output.dtype), layer.output)
 
 
 @lowers(ArgMinMax)

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import functools
 import math
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from armpy._kernels.signatures import movement
 from armpy._kernels.signatures.codes import Fold
-from armpy._kernels.signatures.combining import Scatter, Slices
+from armpy._kernels.signatures.combining import FloatScatter, Scatter, Slices
 from armpy._kernels.signatures.reductions import SegmentCount
 from armpy._kernels.sizes import holds
 from armpy.backends.compiler.strided import StridedCopy, View, dense_strides
@@ -26,7 +26,8 @@ from armpy.layers.scatter import ScatterNd, ScatterNdFunction, SparseToDense
 from armpy.layers.segments import BAD_RUNS, CountSegments, UnsortedSegment, empty_segment
 from armpy.layers.shape import BroadcastTo, BroadcastToDescriptor
 from armpy.layers.stablehlo import Combiner, GatherSlices, ScatterSlices
-from armpy.value import Shape, Value
+from armpy.rewrites.segments import GatheredSegments
+from armpy.value import Shape, Value, is_float32
 
 _F = ScatterNdFunction
 _FOLDS = {_F.Update: None, _F.Add: Fold.SUM, _F.Sub: Fold.SUM, _F.Max: Fold.MAX, _F.Min: Fold.MIN, _F.Mul: Fold.PRODUCT}
@@ -44,7 +45,8 @@ def _scatter(
     recipe: Recipe, table: Value, updates: Value, indices: Value, bounds: Shape, fold: Fold | None, **fields: Any
 ) -> Scatter:
     indices = wide_indices(recipe, indices)
-    return Scatter(
+    kind = FloatScatter if fold is not None and is_float32(table) else Scatter
+    return kind(
         **combining(table, fold),
         **fields,
         target=table,
@@ -96,12 +98,27 @@ def lower_sparse_to_dense(layer: SparseToDense) -> Lowered:
     return recipe.step("scatter", kernel, out_of_range(table.shape))
 
 
+def _segments(recipe: Recipe, layer: UnsortedSegment, data: Value, ids: Value) -> Scatter:
+    table, function = layer.output, layer.descriptor.m_Function
+    _start_from(recipe, table, Value.constant(empty_segment(function, table.dtype)))
+    return _scatter(recipe, table, data, ids, table.shape[:1], _FOLDS[function], picks=ids.size, skips_negative=True)
+
+
 @lowers(UnsortedSegment)
 def lower_segments(layer: UnsortedSegment) -> Lowered:
-    recipe, (data, ids), table, function = Recipe(layer), layer.inputs, layer.output, layer.descriptor.m_Function
-    _start_from(recipe, table, Value.constant(empty_segment(function, table.dtype)))
-    kernel = _scatter(recipe, table, data, ids, table.shape[:1], _FOLDS[function], picks=ids.size, skips_negative=True)
-    return recipe.step("segments", kernel, Fault("a segment is out of range for {}", table.shape[:1]))
+    recipe = Recipe(layer)
+    kernel = _segments(recipe, layer, *layer.inputs)
+    return recipe.step("segments", kernel, Fault("a segment is out of range for {}", layer.output.shape[:1]))
+
+
+@lowers(GatheredSegments)
+def lower_gathered_segments(fused: GatheredSegments) -> Lowered:
+    recipe, (data, rows, ids) = Recipe(fused), fused.inputs
+    need(rows.dtype == ids.dtype, "the indices and the ids differ in type")
+    kernel = _segments(recipe, cast("UnsortedSegment", fused.parts[1]), data, ids)
+    kernel = kernel.replace(rows=wide_indices(recipe, rows), row_count=data.shape[0])
+    fault = Fault("an index or its segment is out of range for {}", (data.shape[0], fused.output.shape[0]))
+    return recipe.step("segments", kernel, fault)
 
 
 @lowers(CountSegments)

@@ -3,10 +3,15 @@
 from libc.math cimport INFINITY, NAN, exp, expf
 from libc.stdint cimport int8_t
 
-include "vector/simd.pxi"
+include "simd.pxi"
 include "detection.signatures.pxi"
-include "heap.pxi"
+include "../heap.pxi"
 include "litert_heap.pxi"
+include "functions.pxi"
+include "folds.pxi"
+
+cdef extern from * nogil:
+    int __builtin_clz(unsigned)
 
 ctypedef fused score:
     float
@@ -15,23 +20,17 @@ ctypedef fused score:
     int16_t
 
 cdef struct Kept:
-    # The boxes so far, as five rows: their four sides, and the group in which they suppress others.
+    # The boxes so far, as six rows: their four sides, the group in which they suppress others, and their area.
     float* rows
     Py_ssize_t pitch, count
 
 
-cdef inline bint any_lane(vi32 mask) noexcept nogil:
-    cdef uint64_t words[LANES]
-    cdef uint64_t found = 0
-    cdef int index
-    store(words, mask)
-    for index in range(LANES // 2):
-        found |= words[index]
-    return found != 0
-
-
 cdef inline Py_ssize_t kept_bytes(Py_ssize_t most) noexcept nogil:
-    return 20 * (most + LANES)
+    return 24 * (most + LANES)
+
+
+cdef inline float area_of(const float* box) noexcept nogil:
+    return (box[2] - box[0]) * (box[3] - box[1])
 
 
 cdef inline void keep(Kept* kept, const float* box, float group) noexcept nogil:
@@ -39,6 +38,7 @@ cdef inline void keep(Kept* kept, const float* box, float group) noexcept nogil:
     for side in range(4):
         kept.rows[side * kept.pitch + kept.count] = box[side]
     kept.rows[4 * kept.pitch + kept.count] = group
+    kept.rows[5 * kept.pitch + kept.count] = area_of(box)
     kept.count += 1
 
 
@@ -49,37 +49,23 @@ cdef inline vf32 overlaps(const Kept* kept, Py_ssize_t first, const float* box, 
     cdef vf32 bottom = load_f32(row + 2 * kept.pitch, LANES), right = load_f32(row + 3 * kept.pitch, LANES)
     cdef vf32 height = minimum(bottom, splat(box[2])) - maximum(top, splat(box[0]))
     cdef vf32 width = minimum(right, splat(box[3])) - maximum(left, splat(box[1]))
-    cdef vi32 meet = less(zero, height) & less(zero, width)
-    if not any_lane(meet):
-        return zero
-    meet = meet & equal(load_f32(row + 4 * kept.pitch, LANES), splat(group))
-    cdef vf32 areas = (bottom - top) * (right - left) + splat((box[2] - box[0]) * (box[3] - box[1]))
-    cdef vf32 ratio = height * width / (areas - height * width)
-    return as_f32(as_i32(ratio) & meet & less(zero, ratio) & first_lanes(min(kept.count - first, <Py_ssize_t>LANES)))
+    cdef vi32 meet = less(zero, height) & less(zero, width) & equal(load_f32(row + 4 * kept.pitch, LANES), splat(group))
+    # Each product is rounded alone, as in LiteRT: a fused multiply-add would move ratios across the threshold.
+    cdef vf32 shared = as_f32(as_i32(height * width) & meet)
+    cdef vf32 ratio = shared / (load_f32(row + 5 * kept.pitch, LANES) + splat(area_of(box)) - shared)
+    return as_f32(as_i32(ratio) & less(zero, ratio) & first_lanes(min(kept.count - first, <Py_ssize_t>LANES)))
 
 
 cdef inline float highest(const score* row, Py_ssize_t count) noexcept nogil:
     """NaN, if there is one."""
     cdef score best = row[0]
     cdef Py_ssize_t index
-    cdef float lanes[LANES]
-    cdef vf32 bests = splat(-INFINITY), x
-    cdef vi32 ordered = splat_i32(-1)
     if score is float:
-        if count >= LANES:
-            for index in range(divide_up(count, LANES)):
-                x = load_f32(row + min(index * LANES, count - LANES), LANES)
-                bests, ordered = maximum(bests, x), ordered & equal(x, x)
-            store_f32(lanes, bests, LANES)
-            for index in range(LANES):
-                best = lanes[index] if lanes[index] > best else best
-            return NAN if any_lane(~ordered) else best
-    for index in range(count):
-        if score is float:
-            if row[index] != row[index]:
-                return NAN
-        best = row[index] if row[index] > best else best
-    return best
+        return first_lane(fold_lanes(FLOAT_MAX, as_f32(fold_row(FLOAT_MAX, row, count, False, splat(0)))))
+    else:
+        for index in range(count):
+            best = row[index] if row[index] > best else best
+        return best
 
 
 cdef inline void decode(const Detection* job, const float* encoding, const float* anchor, float* box) noexcept nogil:
@@ -101,7 +87,7 @@ cdef bint survives(
         <const float*>operands[ANCHORS] + 4 * anchor, box
     )
     for vector in range(divide_up(kept.count, LANES)):
-        if any_lane(less(splat(job.most_overlap), overlaps(kept, vector * LANES, box, group))):
+        if nonzero_lanes(less(splat(job.most_overlap), overlaps(kept, vector * LANES, box, group))):
             return False
     keep(kept, box, group)
     return True
@@ -232,15 +218,17 @@ cdef inline float score_after(
     cdef float lanes[LANES]
     cdef vf32 found
     cdef Py_ssize_t vector, lane
+    cdef unsigned touching
     for vector in range(divide_up(kept.count - first, LANES) - 1, -1, -1):
         found = overlaps(kept, first + vector * LANES, box, 0)
-        if any_lane(less(splat(most_overlap), found) | equal(splat(most_overlap), found)):
+        if nonzero_lanes(less(splat(most_overlap), found) | equal(splat(most_overlap), found)):
             return NAN
-        if sigma > 0 and any_lane(as_i32(found)):
-            store_f32(lanes, found, LANES)
-            for lane in range(LANES - 1, -1, -1):
-                if lanes[lane]:
-                    current *= expf(<float>-0.5 / sigma * lanes[lane] * lanes[lane])
+        touching = nonzero_lanes(as_i32(found)) if sigma > 0 else 0
+        store_f32(lanes, found, LANES)
+        while touching:
+            lane = 31 - __builtin_clz(touching)
+            touching ^= 1U << lane
+            current *= expf(<float>-0.5 / sigma * lanes[lane] * lanes[lane])
     return current
 
 
