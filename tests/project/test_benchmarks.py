@@ -1,5 +1,6 @@
 """The benchmarks run and report. No test here holds a time to a limit."""
 
+import importlib
 import json
 import subprocess
 import sys
@@ -7,15 +8,20 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
+from click.testing import CliRunner
 
 from armpy.conformance.builder import ModelBuilder
+from armpy.conformance.compare import check
+from armpy.tflite.translation import TRANSLATIONS
+
+BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
 
 
 @pytest.fixture
 def benchmark(tmp_path):
     def run(script, *arguments):
         saved = tmp_path / "figures.json"
-        command = [sys.executable, Path(__file__).parents[2] / "benchmarks" / script, *arguments, "--json", saved]
+        command = [sys.executable, BENCHMARKS / script, *arguments, "--json", saved]
         done = subprocess.run(command, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
         return done, json.loads(saved.read_text())["results"]
@@ -49,6 +55,43 @@ def test_layers_come_worst_first_and_a_seed_repeats_one(benchmark):
     assert results == sorted(results, key=lambda each: each["speed"])
     _, again = benchmark("layers.py", "--count=2", "--seed=4", "--seconds=0", "--type=int8", "--family=dense")
     assert {each["layer"] for each in results} & {each["layer"] for each in again}
+
+
+@pytest.fixture
+def sweep(monkeypatch):
+    monkeypatch.syspath_prepend(BENCHMARKS)
+    return importlib.import_module("operators")
+
+
+def test_every_operator_has_a_model_or_a_reason(sweep):
+    models = importlib.import_module("operator_models")
+    assert sorted([*models.RECIPES, *models.UNTIMED]) == sorted(TRANSLATIONS)
+    assert {"f32", "f32/qi8", "qi8"} <= set(models.operator_types()["CONV_2D"])
+
+
+def test_every_operators_model_holds_it_and_agrees_with_litert(sweep):
+    for code, types in sweep.operator_types().items():
+        model = sweep.operator_model(code, "f32" if "f32" in types else types[0], "tiny")
+        assert code in {op.code for op in model.operators}
+        check(model, "CpuAcc")
+
+
+def test_operators_come_worst_first_with_their_backends(benchmark):
+    done, results = benchmark("operators.py", "--only=relu?", "--only=CEIL", "--type=f32", "--seconds=0", "--worst=3")
+    found = {(each["operator"], each["size"], each["backends"]) for each in results}
+    assert found == {(code, size, "CpuAcc") for code in ("CEIL", "RELU6") for size in ("tiny", "realistic")}
+    assert results == sorted(results, key=lambda each: each["speed"])
+    assert done.stdout.count("CpuAcc") == 3
+
+
+def test_a_wrong_answer_fails_the_sweep_and_is_not_timed(sweep, monkeypatch):
+    model = sweep.operator_model("NEG", "f32", "tiny")
+    model.oracle = abs
+    monkeypatch.setattr(sweep, "operator_model", lambda *_: model)
+    done = CliRunner().invoke(sweep.main, ["--only=NEG", "--type=f32", "--size=tiny"])
+    assert done.exit_code == 1
+    assert "NEG, f32, tiny" in done.output
+    assert "Speed-up" not in done.output
 
 
 def test_overheads_cover_both_interfaces(benchmark):

@@ -9,7 +9,7 @@ from armpy.conformance.cases import case
 from armpy.conformance.subgraphs import GraphBuilder
 
 
-def _body(m: ModelBuilder, code: str | None, type: str) -> GraphBuilder:
+def combining_body(m: ModelBuilder, code: str | None, type: str) -> GraphBuilder:
     body = m.subgraph()
     old, new = body.input((), type), body.input((), type)
     body.output(body.op(code, [old, new]) if code else new)
@@ -55,13 +55,13 @@ def padded_reduce_window(m: ModelBuilder, code: str, type: str) -> None:
     names = "window_dimensions", "window_strides", "base_dilations", "window_dilations"
     geometry: dict[str, Any] = {name: _sizes(m, 3, 1, 2) for name in names}
     inputs = [m.input(m.shape(3, 4, 7), type), m.input((), type)]
-    body = _body(m, code, type)
+    body = combining_body(m, code, type)
     m.op("STABLEHLO_REDUCE_WINDOW", inputs, padding=_sizes(m, 6, -1, 2), body_subgraph_index=body, **geometry)
 
 
 @case(window=[[2, 3], [5, 1]])
 def reduce_window_with_defaults(m: ModelBuilder, window: list[int]) -> None:
-    body = _body(m, "ADD", "float32")
+    body = combining_body(m, "ADD", "float32")
     m.op("STABLEHLO_REDUCE_WINDOW", [m.input((4, 5)), 0.5], window_dimensions=window, body_subgraph_index=body)
 
 
@@ -116,5 +116,5 @@ def scatter(m: ModelBuilder, code: str | None, types: tuple[str, str]) -> None:
         inserted_window_dims=slices.collapsed,
         scatter_dims_to_operand_dims=slices.indexed,
         index_vector_dim=slices.vector_axis,
-        update_computation_subgraph_index=_body(m, code, types[0]),
+        update_computation_subgraph_index=combining_body(m, code, types[0]),
     )

@@ -9,16 +9,16 @@ from armpy.conformance.builder import ModelBuilder
 from armpy.conformance.cases import case
 from armpy.value import divide_up
 
-_SAME, _VALID = 1, 2
+SAME, VALID = 1, 2
 
 
-def _pool_options(padding: int, height: int, width: int) -> bytes:
+def pool_options(padding: int, height: int, width: int) -> bytes:
     return struct.pack("<5i20x", padding, width, height, width, height)
 
 
 @case(
     window=[(2, 2), (2, 3), (4, 3)],
-    padding=[_SAME, _VALID],
+    padding=[SAME, VALID],
     seeds=2,
     kernels="xnnpack",
     tolerance="exact",
@@ -26,11 +26,11 @@ def _pool_options(padding: int, height: int, width: int) -> bytes:
 )
 def pool_and_unpool(m: ModelBuilder, window: tuple[int, int], padding: int) -> None:
     image = m.shape(2, 4, 9)
-    rows, columns = (divide_up(n, k) if padding == _SAME else n // k for n, k in zip(image, window, strict=True))
+    rows, columns = (divide_up(n, k) if padding == SAME else n // k for n, k in zip(image, window, strict=True))
     pooled = [m.tensor("float32", (2, rows, columns, 3)) for _ in range(2)]
-    m.op("MaxPoolingWithArgmax2D", [m.input((2, *image, 3))], pooled, custom_options=_pool_options(padding, *window))
+    m.op("MaxPoolingWithArgmax2D", [m.input((2, *image, 3))], pooled, custom_options=pool_options(padding, *window))
     restored = m.tensor("float32", (2, rows * window[0], columns * window[1], 3))
-    m.output(*pooled, m.op("MaxUnpooling2D", pooled, restored, custom_options=_pool_options(_VALID, *window)))
+    m.output(*pooled, m.op("MaxUnpooling2D", pooled, restored, custom_options=pool_options(VALID, *window)))
 
 
 @case(groups=[1, 2, 4], masked=[False, True], scaled=[False, True], kernels="xnnpack", accelerated="CpuAcc")
