@@ -10,15 +10,15 @@ from operator_models.recipes import Sample, recipe
 
 
 def _operands(s: Sample, x: Shape, weights: Shape, axis: int = 0) -> Operands:
-    """A type with no scheme of its own is that of a layer which the operator expands to, and gets float32's."""
     schemes = {
+        ("float32", "float32"): "float32",
         ("float32", "qint8"): "dynamic_per_channel",
         ("qint8", "qint8"): "int8_per_channel",
         ("quint8", "quint8"): "uint8",
         ("qint16", "qint8"): "16x8",
         ("qint16", "qint16"): "16x16",
     }
-    return operands(s.model, schemes.get((s.type, s.weights), "float32"), x, weights, axis)
+    return operands(s.model, schemes[s.type, s.weights], x, weights, axis)
 
 
 def _sliding(stride: int, axes: str = "hw", dilated: bool = True) -> dict[str, Any]:
