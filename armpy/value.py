@@ -25,7 +25,7 @@ class Value:
     While a plan is made, a shape may have symbolic sizes, and so may a constant that follows from shapes.
     """
 
-    __slots__ = ("dtype", "name", "quantization", "shape", "stored")
+    __slots__ = ("dtype", "name", "quantization", "quantized", "shape", "stored")
 
     def __init__(
         self,
@@ -40,6 +40,8 @@ class Value:
         self.quantization = quantization
         self.name = name
         self.stored = stored
+        self.quantized: Value | None = None
+        """The constant that this one was dequantized from."""
 
     @classmethod
     def constant(cls, data: Array, quantization: Quantization | None = None, name: str = "") -> Value:

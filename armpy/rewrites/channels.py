@@ -13,6 +13,7 @@ import numpy as np
 from armpy.constants import interned
 from armpy.layers.activation import Activation
 from armpy.layers.convolution import Convolution, Convolution2d, DepthwiseConvolution2d
+from armpy.network.graph import AnyLayer
 from armpy.quantization import Quantization
 from armpy.rewrites.driver import Replacement, Uses, rule
 from armpy.rewrites.fused import Lookup
@@ -21,7 +22,7 @@ from armpy.value import Array, Value, divide_up
 _CHANNEL_MULTIPLE = 8  # kernels work on whole vectors, so fewer save nothing
 
 
-def _is_plain(layer: Convolution) -> bool:
+def is_plain(layer: Convolution) -> bool:
     """Whether a convolution has constant weights, and takes all channels together or each on its own."""
     groups = layer.output_channels if isinstance(layer, DepthwiseConvolution2d) else 1
     weights = layer.weights
@@ -52,25 +53,27 @@ def _taken(constant: Value, axis: int, kept: Array) -> Value:
 
 @rule(Convolution2d)
 def without_dead_channels(reader: Convolution2d, uses: Uses) -> Replacement:
-    if not (reader.weights.size and _is_plain(reader)) or (kept := _live_channels(reader)) is None:
+    if not (reader.weights.size and is_plain(reader)) or (kept := _live_channels(reader)) is None:
         return None
     chain: list[Any] = [reader]
     while len(chain) == 1 or not isinstance(chain[0], Convolution2d):
         maker = uses.private_maker(chain[0].input, (Convolution2d, DepthwiseConvolution2d, Activation, Lookup))
-        if maker is None or (isinstance(maker, Convolution) and not _is_plain(maker)):
+        if maker is None or (isinstance(maker, Convolution) and not is_plain(maker)):
             return None
         chain.insert(0, maker)
-    narrowed, source = [], chain[0].input
-    for layer in map(copy.copy, chain):
+    return with_channels(chain, chain[0].input, kept)
+
+
+def with_channels(chain: list[Any], source: Value, kept: Array) -> list[AnyLayer]:
+    """Consecutive layers, of which the last is a convolution, with only these channels between them."""
+    *makers, reader = layers = list(map(copy.copy, chain))
+    for layer in makers:
         layer.inputs = [source, *layer.inputs[1:]]
-        if layer.output is reader.output:
-            layer.inputs[1] = _taken(layer.weights, 3, kept)
-        else:
-            if not isinstance(layer, (Activation, Lookup)):
-                layer.inputs[1] = _taken(layer.weights, layer.output_axis, kept)
-                if layer.bias:
-                    layer.inputs[2] = _taken(layer.bias.like((layer.bias.size,), layer.bias.data.ravel()), 0, kept)
-            source = layer.output.like((*layer.output.shape[:3], len(kept)))
-            layer.outputs = [source]
-        narrowed.append(layer)
-    return narrowed
+        if not isinstance(layer, (Activation, Lookup)):
+            layer.inputs[1] = _taken(layer.weights, layer.output_axis, kept)
+            if layer.bias:
+                layer.inputs[2] = _taken(layer.bias.like((layer.bias.size,), layer.bias.data.ravel()), 0, kept)
+        source = layer.output.like((*layer.output.shape[:3], len(kept)))
+        layer.outputs = [source]
+    reader.inputs = [source, _taken(reader.weights, 3, kept), *reader.inputs[2:]]
+    return layers

@@ -30,6 +30,8 @@ def fold(layer: AnyLayer) -> bool:
     for output, result in zip(layer.outputs, layer.compute(arrays), strict=True):
         output.stored = interned(result if layer.dynamic else result.reshape(output.shape))
         output.shape = output.stored.shape
+    if layer.type == "Dequantize":
+        layer.output.quantized = layer.input
     return True
 
 

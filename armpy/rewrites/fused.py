@@ -1,12 +1,13 @@
-"""Layers that fusion makes. Each holds the layers that it stands for, which a backend may run instead."""
+"""Layers that fusion makes. A Composite holds the layers that it stands for, which a backend may run instead."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from typing import cast
 
-from armpy.layers.base import Layer
+from armpy.layers.base import Layer, Movement
 from armpy.layers.descriptor import Descriptor
+from armpy.layers.regions import Moves
 from armpy.layers.softmax import LogSoftmax, Softmax
 from armpy.network.graph import AnyLayer
 from armpy.value import Array, Value
@@ -18,6 +19,37 @@ class Lookup(Layer[Descriptor]):
     def __init__(self, table: Array, source: Value, output: Value, name: str) -> None:
         super().__init__(Descriptor(), [source], [output], name)
         self.table = table
+
+
+class ChannelRunsDescriptor(Descriptor):
+    m_Starts: Sequence[int] = []
+    m_Counts: Sequence[int] = []
+
+
+class ChannelRuns(Movement[ChannelRunsDescriptor]):
+    """A run of each input's channels, end to end: slices and their Concat in one copy."""
+
+    def moves(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> Moves:
+        d, done = self.descriptor, 0
+        for source, start, count in zip(inputs, d.m_Starts, d.m_Counts, strict=True):
+            yield outputs[0][:, :, :, done : done + count], source[:, :, :, start : start + count]
+            done += count
+
+
+class StandardizationDescriptor(Descriptor):
+    m_Block: Sequence[int] = []
+    """The shape of the blocks that the input is cut into. Each has its own statistics."""
+    m_Eps: float = 0.0
+    m_Centers: bool = True
+    """Without it the mean is taken to be 0."""
+
+
+class Standardization(Layer[StandardizationDescriptor]):
+    """(x - mean) / sqrt(variance + epsilon) * gamma + beta in float32: a layer, RMS, group or instance norm.
+
+    Inputs 1 and 2 are gamma and beta: constants of one shape and of the input's rank, or both left out.
+    A backend that takes this layer takes every form of it.
+    """
 
 
 class Composite(Layer[Descriptor]):
@@ -32,14 +64,6 @@ class Composite(Layer[Descriptor]):
 
 class Swish(Composite):
     """x * sigmoid(x), in float32."""
-
-
-class Standardization(Composite):
-    """(x - mean) / sqrt(variance + epsilon) along the last axis, in float32: the heart of a layer norm."""
-
-    def __init__(self, parts: Sequence[AnyLayer], epsilon: float) -> None:
-        super().__init__(parts)
-        self.epsilon = epsilon
 
 
 class MaskedSoftmax(Composite):

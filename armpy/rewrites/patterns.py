@@ -2,20 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TypeVar
-
 from armpy.layers.activation import Activation, ActivationFunction
-from armpy.layers.elementwise import BinaryOperation, ElementwiseBinary, ElementwiseUnary, UnaryOperation
+from armpy.layers.elementwise import BinaryOperation, ElementwiseBinary
 from armpy.layers.matmul import BatchMatMul
 from armpy.layers.permutation import Transpose
-from armpy.layers.reduction import Reduce, ReduceOperation
 from armpy.layers.softmax import Softmax
 from armpy.network.graph import AnyLayer
 from armpy.rewrites.driver import Replacement, Uses, rule
-from armpy.rewrites.fused import MaskedSoftmax, Standardization, Swish, TransposedMatMul
+from armpy.rewrites.fused import MaskedSoftmax, Standardization, Swish, TransposedMatMul, WithEpilogue
 from armpy.value import ABSENT, Value, is_float32
-
-_Operator = TypeVar("_Operator", ElementwiseBinary, ElementwiseUnary, Reduce)
 
 
 def _all_float32(layer: AnyLayer) -> bool:
@@ -26,8 +21,8 @@ def _either_order(layer: AnyLayer) -> tuple[list[Value], list[Value]]:
     return layer.inputs, layer.inputs[::-1]
 
 
-def _private(uses: Uses, value: Value, kind: type[_Operator], operation: int) -> _Operator | None:
-    layer = uses.private_maker(value, kind)
+def _private(uses: Uses, value: Value, operation: BinaryOperation) -> ElementwiseBinary | None:
+    layer = uses.private_maker(value, ElementwiseBinary)
     return layer if layer is not None and layer.operation == operation else None
 
 
@@ -50,33 +45,10 @@ def swish(product: ElementwiseBinary, uses: Uses) -> Replacement:
     return None
 
 
-def _is_row_mean(mean: Reduce | None) -> bool:
-    return (
-        mean is not None
-        and mean.operation == ReduceOperation.Mean
-        and mean.axes == (mean.input.rank - 1,)
-        and mean.output.rank == mean.input.rank
-    )
-
-
-@rule(ElementwiseBinary)
-def standardization(product: ElementwiseBinary, uses: Uses) -> Replacement:
-    if product.operation != BinaryOperation.Mul or not _all_float32(product):
-        return None
-    for centered, factor in _either_order(product):
-        difference = _private(uses, centered, ElementwiseBinary, BinaryOperation.Sub)
-        root = difference and _private(uses, factor, ElementwiseUnary, UnaryOperation.Rsqrt)
-        shift = root and _private(uses, root.input, ElementwiseBinary, BinaryOperation.Add)
-        if not (difference and root and shift and (found := _with_scalar(shift))):
-            continue
-        x, mean_value = difference.inputs
-        mean, variance = uses.maker(mean_value, Reduce), uses.private_maker(found[0], Reduce)
-        if not (mean and variance and _is_row_mean(mean) and _is_row_mean(variance) and mean.input is x):
-            continue
-        squares = _private(uses, variance.input, ElementwiseBinary, BinaryOperation.SqDiff)
-        if squares and set(squares.inputs) == {x, mean_value} and uses.counts[mean_value] == 2:
-            return [Standardization([mean, squares, variance, shift, root, difference, product], found[1])]
-    return None
+@rule(Activation)
+def clamp_into_standardization(clamp: Activation, uses: Uses) -> Replacement:
+    norm = uses.private_maker(clamp.input, Standardization)
+    return [WithEpilogue([norm, clamp])] if norm and clamp.bounds else None
 
 
 @rule(Softmax)
@@ -86,11 +58,11 @@ def masked_softmax(softmax: Softmax, uses: Uses) -> Replacement:
         return None
     parts: list[AnyLayer] = [softmax]
     source, scale, mask, shape = softmax.input, 1.0, ABSENT, softmax.input.shape
-    if addition := _private(uses, source, ElementwiseBinary, BinaryOperation.Add):
+    if addition := _private(uses, source, BinaryOperation.Add):
         for scores, other in _either_order(addition):
             if not mask and scores.shape == shape and other.shape[-1:] == shape[-1:]:
                 parts, source, mask = [addition, softmax], scores, other
-    product = _private(uses, source, ElementwiseBinary, BinaryOperation.Mul)
+    product = _private(uses, source, BinaryOperation.Mul)
     if product and (found := _with_scalar(product)):
         parts, (source, scale) = [product, *parts], found
     return [MaskedSoftmax(parts, source, scale, mask)] if len(parts) > 1 else None

@@ -124,3 +124,13 @@ def test_global_features_are_convolved_once(model, order, joined_is_needed):
     check(model)
     per_output = 6 * 7 * 14 if joined_is_needed else 6 * 7 * 9 + 5
     assert sum(event.multiply_adds for event in events(model)) == 2 * 11 * per_output
+
+
+@pytest.mark.parametrize("place", [0, 1, 3])
+@pytest.mark.parametrize("code, sizes", [("TILE", [1, 6, 7, 1]), ("BROADCAST_TO", [2, 6, 7, 5])])
+def test_global_features_are_found_among_several_branches(model, place, code, sizes):
+    branches = [model.input((2, 6, 7, channels)) for channels in (2, 3, 4)]
+    branches.insert(place, model.op(code, [model.input((2, 1, 1, 5)), np.int32(sizes)]))
+    convolve(model, model.op("CONCATENATION", branches, axis=3), 14, 11)
+    check(model)
+    assert sum(event.multiply_adds for event in events(model)) == 2 * 11 * (6 * 7 * 9 + 5)

@@ -53,10 +53,28 @@ class RunningSums(AlongAxis, Kernel, module="scalars", vector=False):
 class Normalization(AlongAxis, Kernel, module="normalization"):
     """Divides each row by sqrt(max(scale * sum of squares + epsilon, least))."""
 
-    centers: bool  # subtract the mean first, and take the mean of the squares
+    gamma: Source = None  # a factor for each element of a row
+    beta: Source = None  # and what is then added
+    affine: bool = False  # whether there are those two
+    centers: bool  # subtract the mean first
+    averages: bool  # take the mean of the squares, and not their sum
     epsilon: float
     least: float
     scale: float = DERIVED
+
+
+class GroupNormalization(AlongAxis, Kernel, module="normalization"):
+    """Of [images][pixels][channels], by the statistics of each image's groups. A unit is an image's `span` channels."""
+
+    gamma: Source = None  # a factor for each channel
+    beta: Source = None  # and what is then added
+    affine: bool  # whether there are those two
+    width: Count  # the channels in a group
+    span: Count
+    centers: bool
+    epsilon: float
+    lowest: float
+    highest: float
 
 
 class RowQuantization(AlongAxis, Kernel, module="normalization"):

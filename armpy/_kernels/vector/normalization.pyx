@@ -9,7 +9,8 @@ include "peaks.pxi"
 include "../walk.pxi"
 
 cdef enum:
-    SOFTMAX_BYTES = 12 << 10  # of the rows that go through it together
+    TOGETHER_BYTES = 12 << 10  # of the rows that go through each pass together
+    SUMMED_PIXELS = 64  # in float32, before their sum joins the total in float64
 
 
 cdef inline void shift_and_scale(
@@ -134,34 +135,72 @@ cdef int reshape_softmax(void* parameters, char** _, Blocking* blocking) noexcep
     cdef Softmax* job = <Softmax*>parameters
     cdef Py_ssize_t count = job.walk.extents[job.walk.rank - 1], rows = walk_length(&job.walk) // count
     cdef Py_ssize_t row_bytes = round_up(4 * count, VECTOR_BYTES)
-    job.together = min(max(SOFTMAX_BYTES // row_bytes, 1), <Py_ssize_t>LANES)
+    job.together = min(max(TOGETHER_BYTES // row_bytes, 1), <Py_ssize_t>LANES)
     return cut(blocking, rows, rows * (14.0 * count / LANES + 20), job.together * row_bytes)
 
 
-cdef inline vf32 row_sum(const float* row, Py_ssize_t count, bint squares, vf32 center) noexcept nogil:
-    return fold_lanes(FLOAT_SUM, as_f32(fold_row(FLOAT_SUM, row, count, squares, center)))
+cdef inline void row_statistics(
+    const Normalization* job, const float* source, Py_ssize_t rows, float* means, float* factors
+) noexcept nogil:
+    """Of up to LANES rows, which share the shuffles, the root and the division."""
+    cdef vi32 partial[LANES]
+    cdef vf32 spread
+    cdef Py_ssize_t row, count = job.count
+    for row in range(LANES):
+        partial[row] = as_i32(splat(0))
+    if job.centers:
+        for row in range(rows):
+            partial[row] = fold_row(FLOAT_SUM, source + row * count, count, False, splat(0))
+    store_f32(means, as_f32(fold_each(FLOAT_SUM, partial)) / splat(count), LANES)
+    for row in range(rows):
+        partial[row] = fold_row(FLOAT_SUM, source + row * count, count, True, splat(means[row]))
+    spread = as_f32(fold_each(FLOAT_SUM, partial)) * splat(job.scale) + splat(job.epsilon)
+    store_f32(factors, splat(1) / square_root(maximum(splat(job.least), spread)), LANES)
+
+
+cdef inline void normalize_row(
+    float* target, const float* source, const float* gamma, const float* beta, Py_ssize_t count, vf32 mean, vf32 factor
+) noexcept nogil:
+    cdef Py_ssize_t done = 0
+    cdef vf32 x
+    while done + LANES <= count:
+        x = (load_f32(source + done, LANES) - mean) * factor
+        store_f32(target + done, x * load_f32(gamma + done, LANES) + load_f32(beta + done, LANES), LANES)
+        done += LANES
+    count -= done
+    if count:
+        x = (load_f32(source + done, count) - mean) * factor
+        store_f32(target + done, x * load_f32(gamma + done, count) + load_f32(beta + done, count), count)
 
 
 cdef int run_normalization(
     const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* _
 ) noexcept nogil:
     cdef Normalization job = (<const Normalization*>parameters)[0]
-    cdef Py_ssize_t row
-    cdef const float* source
-    cdef vf32 mean = splat(0), spread
-    for row in range(begin, end):
-        source = <const float*>operands[SOURCE] + row * job.count
-        if job.centers:
-            mean = row_sum(source, job.count, False, mean) / splat(job.count)
-        spread = row_sum(source, job.count, True, mean) * splat(job.scale) + splat(job.epsilon)
-        spread = square_root(maximum(splat(job.least), spread))
-        shift_and_scale(<float*>operands[TARGET] + row * job.count, source, job.count, mean, splat(1) / spread)
+    cdef Py_ssize_t row, rows, together = min(max(TOGETHER_BYTES // (4 * job.count), 1), <Py_ssize_t>LANES)
+    cdef const float* source = <const float*>operands[SOURCE] + begin * job.count
+    cdef float* target = <float*>operands[TARGET] + begin * job.count
+    cdef float means[LANES]
+    cdef float factors[LANES]
+    while begin < end:
+        rows = min(together, end - begin)
+        row_statistics(&job, source, rows, means, factors)
+        for row in range(rows):
+            if job.affine:
+                normalize_row(
+                    target, source, <const float*>operands[GAMMA], <const float*>operands[BETA], job.count,
+                    splat(means[row]), splat(factors[row])
+                )
+            else:
+                shift_and_scale(target, source, job.count, splat(means[row]), splat(factors[row]))
+            source, target = source + job.count, target + job.count
+        begin += rows
     return 0
 
 
 cdef int reshape_normalization(void* parameters, char** _, Blocking* blocking) noexcept nogil:
     cdef Normalization* job = <Normalization*>parameters
-    job.scale = 1.0 / job.count if job.centers else 1
+    job.scale = 1.0 / job.count if job.averages else 1
     return cut(blocking, job.outer, 6.0 * job.outer * job.count / LANES, 0)
 
 
@@ -172,6 +211,96 @@ cdef bint has_outlier(const float* image, Py_ssize_t pixels, Py_ssize_t channels
         own = peak_bits(<const char*>(image + pixel * channels), channels)
         peak, weakest = max(peak, own), min(weakest, own)
     return is_outlier(peak, weakest)
+cdef inline vf32 column_sum(
+    const float* source, Py_ssize_t pixels, Py_ssize_t pitch, Py_ssize_t lanes, bint squares, vf32 center
+) noexcept nogil:
+    cdef vf32 x, y, even = splat(0), odd = splat(0)
+    while pixels > 1:
+        x, y = load_f32(source, lanes) - center, load_f32(source + pitch, lanes) - center
+        even, odd = even + (x * x if squares else x), odd + (y * y if squares else y)
+        source, pixels = source + 2 * pitch, pixels - 2
+    if pixels:
+        x = load_f32(source, lanes) - center
+        even = even + (x * x if squares else x)
+    return even + odd
+
+
+cdef inline void group_means(
+    const GroupNormalization* job, const float* source, Py_ssize_t channels, bint squares, const float* centers,
+    double* totals, float* means
+) noexcept nogil:
+    """Each channel gets its group's mean distance from `centers`, or the mean of its square."""
+    cdef float sums[LANES]
+    cdef Py_ssize_t block, first, channel, pixels, lanes, group
+    cdef double total
+    for channel in range(round_up(channels, LANES)):
+        totals[channel] = 0
+    for block in range(divide_up(job.count, SUMMED_PIXELS)):
+        pixels, first = min(job.count - block * SUMMED_PIXELS, <Py_ssize_t>SUMMED_PIXELS), 0
+        while first < channels:
+            lanes = channels - first
+            store_f32(
+                sums, column_sum(source + first, pixels, job.inner, lanes, squares, load_f32(centers + first, lanes)),
+                LANES
+            )
+            for channel in range(LANES):
+                totals[first + channel] += sums[channel]
+            first += LANES
+        source += pixels * job.inner
+    for group in range(channels // job.width):
+        total = 0
+        for channel in range(group * job.width, (group + 1) * job.width):
+            total += totals[channel]
+        for channel in range(group * job.width, (group + 1) * job.width):
+            means[channel] = total / (job.count * job.width)
+
+
+cdef int run_group_normalization(
+    const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* scratch
+) noexcept nogil:
+    cdef GroupNormalization job = (<const GroupNormalization*>parameters)[0]
+    cdef Py_ssize_t unit, first, channels, done, lanes, _pixel
+    cdef Py_ssize_t spans = divide_up(job.inner, job.span), room = round_up(job.span, LANES)
+    cdef double* totals = <double*>scratch
+    cdef float* means = <float*>(totals + room)
+    cdef float* factors = means + room
+    cdef const float* source
+    cdef float* beta = factors + room
+    cdef float* target
+    cdef vf32 x, gamma = splat(1)
+    for unit in range(begin, end):
+        first = unit % spans * job.span
+        channels = min(job.span, job.inner - first)
+        source = <const float*>operands[SOURCE] + unit // spans * job.count * job.inner + first
+        target = <float*>operands[TARGET] + unit // spans * job.count * job.inner + first
+        for done in range(room):
+            means[done] = factors[done] = beta[done] = 0
+        if job.centers:
+            group_means(&job, source, channels, False, factors, totals, means)
+        group_means(&job, source, channels, True, means, totals, factors)
+        done = 0
+        while done < channels:
+            if job.affine:
+                gamma = load_f32(<float*>operands[GAMMA] + first + done, channels - done)
+                store_f32(beta + done, load_f32(<float*>operands[BETA] + first + done, channels - done), LANES)
+            store_f32(factors + done, gamma / square_root(load_f32(factors + done, LANES) + splat(job.epsilon)), LANES)
+            done += LANES
+        for _pixel in range(job.count):
+            done = 0
+            while done < channels:
+                lanes = channels - done
+                x = load_f32(source + done, lanes) - load_f32(means + done, LANES)
+                x = x * load_f32(factors + done, LANES) + load_f32(beta + done, LANES)
+                store_f32(target + done, minimum(splat(job.highest), maximum(splat(job.lowest), x)), lanes)
+                done += LANES
+            source, target = source + job.inner, target + job.inner
+    return 0
+
+
+cdef int reshape_group_normalization(void* parameters, char** _, Blocking* blocking) noexcept nogil:
+    cdef GroupNormalization* job = <GroupNormalization*>parameters
+    cdef double work = 8.0 * job.outer * job.count * job.inner / LANES
+    return cut(blocking, job.outer * divide_up(job.inner, job.span), work, 20 * round_up(job.span, LANES))
 
 
 cdef int run_row_quantization(
@@ -212,5 +341,6 @@ cdef int reshape_row_quantization(void* parameters, char** _, Blocking* blocking
 KERNELS = {
     "Softmax": kernel(reshape_softmax, run_softmax, sizeof(Softmax)),
     "Normalization": kernel(reshape_normalization, run_normalization, sizeof(Normalization)),
+    "GroupNormalization": kernel(reshape_group_normalization, run_group_normalization, sizeof(GroupNormalization)),
     "RowQuantization": kernel(reshape_row_quantization, run_row_quantization, sizeof(RowQuantization)),
 }

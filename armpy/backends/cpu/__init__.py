@@ -23,6 +23,7 @@ from armpy.backends.workloads import Event, IWorkload
 from armpy.network.graph import Graph
 from armpy.options import BackendOption, BackendOptions
 from armpy.rewrites.fusion import fuse
+from armpy.rewrites.integer_layers import with_integer_layers
 from armpy.rewrites.zeros import rectified_values
 
 
@@ -69,7 +70,8 @@ class CpuBackend(CompilingBackend[Table]):
         return CpuWorkload(compiled, inputs, outputs)
 
     def compile(self, graph: Graph) -> Table:
-        fused = fuse(graph, np.int8 if self._variant.signed_dot_i8 else np.uint8)
+        in_integers = with_integer_layers(graph, self.IsLayerSupported)
+        fused = fuse(in_integers, np.int8 if self._variant.signed_dot_i8 else np.uint8)
         builder = Builder(graph, self._variant, self._allocator, rectified_values(fused.layers))
         for each in in_loops(with_formulas(fused), self._variant.l2_bytes):
             if not isinstance(each, Looped):

@@ -27,7 +27,7 @@ from armpy.layers.slicing import Slice
 from armpy.layers.softmax import LogSoftmax, Softmax
 from armpy.layers.weighted import Weighted
 from armpy.network.graph import AnyLayer, Graph
-from armpy.rewrites.fused import Composite, Lookup, MaskedSoftmax
+from armpy.rewrites.fused import ChannelRuns, Composite, Lookup, MaskedSoftmax, Standardization
 from armpy.value import Value
 
 _FEWEST_IMAGE_BYTES = 4 << 10  # of a loop's largest tensor. With fewer, calling the steps costs too much.
@@ -124,12 +124,14 @@ def _split_inputs(layer: AnyLayer) -> list[Value] | None:
     )
     if broadcasts or (isinstance(layer, BatchMatMul) and target.rank > 2):
         return [value for value in layer.inputs if value.rank == target.rank and value.shape[0] != 1]
-    if isinstance(layer, Concat):
+    if isinstance(layer, (Concat, ChannelRuns)):
         return layer.inputs
     if isinstance(layer, (Reduce, ArgMinMax)):
         keeps_images = 0 not in layer.axes
     elif isinstance(layer, (Softmax, LogSoftmax)):
         keeps_images = layer.axis > 0
+    elif isinstance(layer, Standardization):
+        keeps_images = d.m_Block[0] == 1 and all(value.shape[0] == 1 for value in layer.inputs[1:])
     elif isinstance(layer, Transpose):
         keeps_images = layer.order[0] == 0
     elif isinstance(layer, ChannelShuffle):

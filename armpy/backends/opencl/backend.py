@@ -20,6 +20,7 @@ from armpy.backends.opencl.workload import GpuWorkload
 from armpy.network.graph import AnyLayer, Graph
 from armpy.options import BackendOptions
 from armpy.rewrites.fusion import fuse
+from armpy.rewrites.integer_layers import with_integer_layers
 
 
 class GpuBackend(CompilingBackend[Schedule]):
@@ -52,7 +53,7 @@ class GpuBackend(CompilingBackend[Schedule]):
         for value, given in zip(graph.inputs, inputs, strict=True):
             if builder.stored(value) is not value:
                 convert(builder, builder.raw(value), given, value.size)
-        for builder.layer in with_chains(fuse(graph)).layers:
+        for builder.layer in with_chains(fuse(with_integer_layers(graph, self.IsLayerSupported))).layers:
             emit(builder, builder.layer)
         outputs = [builder.exact(value) for value in graph.outputs]
         for value, wanted in zip(graph.outputs, outputs, strict=True):

@@ -3,27 +3,31 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 
 from armpy._kernels.signatures import reductions as kernels
+from armpy._kernels.sizes import minimum
 from armpy.backends.compiler.decompositions import in_float32
+from armpy.backends.compiler.norms import with_affine_apart, written_out
 from armpy.backends.cpu.lowering import Lowered, lowers, need
 from armpy.backends.cpu.lowerings.weighted import ZeroFilled
-from armpy.backends.cpu.recipe import Recipe, floats
-from armpy.layers.activation import ActivationFunction
+from armpy.backends.cpu.recipe import Recipe, core_of, floats
+from armpy.layers.activation import Activation, ActivationFunction
 from armpy.layers.descriptor import DataLayout
 from armpy.layers.elementwise import BinaryOperation, UnaryOperation
 from armpy.layers.matmul import FullyConnected, FullyConnectedDescriptor
 from armpy.layers.normalization import BatchNormalization, InstanceNormalization, L2Normalization, Normalization
 from armpy.layers.pooling import PaddingMethod, Pooling2d, Pooling2dDescriptor, PoolingAlgorithm
 from armpy.layers.reduction import ReduceOperation
-from armpy.network.graph import AnyLayer
-from armpy.rewrites.fused import Standardization
-from armpy.value import Value, is_float32
+from armpy.rewrites.factors import block_runs
+from armpy.rewrites.fused import Standardization, WithEpilogue
+from armpy.value import Shape, Value, is_float32, round_up
 
 _A, _B, _U, _R = ActivationFunction, BinaryOperation, UnaryOperation, ReduceOperation
 _MOST_BANDED_CHANNELS = 1024
+_FEWEST_SPAN_CHANNELS = 64  # that a thread takes of each pixel, so that it uses the cache lines which it fetches
 _WIDEST_RADIUS = 64  # a wider window is cut down to the tensor
 
 
@@ -78,25 +82,55 @@ def lower_local_response(layer: Normalization) -> Lowered:
     return recipe.finish_real(recipe.binary(_B.Mul, x, factor), layer.output)
 
 
-def _normalization(layer: AnyLayer, centers: bool, epsilon: float, least: float) -> Lowered:
+@lowers(Standardization)
+def lower_standardization(fused: Standardization | WithEpilogue) -> Lowered:
+    """The kernels take blocks that are whole rows, and blocks that are groups of an image's channels."""
+    layer, recipe = core_of(fused), Recipe(fused)
+    d, affine = layer.descriptor, layer.inputs[1:]
+    runs = list(block_runs(layer.input.shape, d.m_Block))
+    outer = runs.pop(0)[0] if runs[0][1] else 1
+    common: dict[str, Any] = {"target": fused.output, "source": layer.input, "outer": outer, "count": runs[0][0]}
+    common |= {"centers": d.m_Centers, "epsilon": d.m_Eps}
+    last = fused.parts[-1] if isinstance(fused, WithEpilogue) else None
+    bounds = last.bounds if isinstance(last, Activation) else None
+    need(fused is layer or 1 < len(runs) <= 3, "only groups of channels take a clamp")
+    if len(runs) > 3:
+        return with_affine_apart(layer) if affine else written_out(layer)
+    period = math.prod(size for size, _ in runs[1:] or runs)
+    if affine and not _is_last_axes(affine[0], layer.input.shape, period):
+        need(fused is layer, "gamma and beta are not for each channel")
+        return with_affine_apart(layer)
+    gamma, beta = affine or (None, None)
+    common |= {"gamma": gamma, "beta": beta, "affine": bool(affine)}
+    if len(runs) == 1:
+        kernel = kernels.Normalization(**common, averages=True, least=-math.inf)
+        return recipe.step("normalize", kernel)
+    width = runs[2][0] if len(runs) == 3 else 1
+    lowest, highest = bounds or (-math.inf, math.inf)
+    span = minimum(period, round_up(_FEWEST_SPAN_CHANNELS, width))
+    groups = kernels.GroupNormalization(**common, inner=period, width=width, span=span, lowest=lowest, highest=highest)
+    return recipe.step("normalize groups", groups)
+
+
+def _is_last_axes(constant: Value, shape: Shape, size: int) -> bool:
+    """Whether it has one element for each of the last `size` of that shape."""
+    first = next((axis for axis, extent in enumerate(constant.shape) if extent != 1), len(shape))
+    return bool(constant.size == size == math.prod(shape[first:]))
+
+
+@lowers(L2Normalization)
+def lower_l2_normalization(layer: L2Normalization) -> Lowered:
+    if not is_float32(layer.input):
+        return in_float32(layer)
     *rows, count = layer.input.shape
     kernel = kernels.Normalization(
         target=layer.output,
         source=layer.input,
         outer=math.prod(rows),
         count=count,
-        centers=centers,
-        epsilon=epsilon,
-        least=least,
+        centers=False,
+        averages=False,
+        epsilon=0,
+        least=layer.descriptor.m_Eps,
     )
     return Recipe(layer).step("normalize", kernel)
-
-
-@lowers(Standardization)
-def lower_standardization(layer: Standardization) -> Lowered:
-    return _normalization(layer, True, layer.epsilon, -math.inf)
-
-
-@lowers(L2Normalization)
-def lower_l2_normalization(layer: L2Normalization) -> Lowered:
-    return _normalization(layer, False, 0, layer.descriptor.m_Eps) if is_float32(layer.input) else in_float32(layer)

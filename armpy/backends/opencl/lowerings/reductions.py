@@ -8,6 +8,7 @@ import numpy as np
 
 from armpy.backends.compiler.decompositions import reduction_passes
 from armpy.backends.compiler.lowering import need
+from armpy.backends.compiler.norms import with_affine_apart, written_out
 from armpy.backends.opencl.abi import OP
 from armpy.backends.opencl.lowering import Emitter, Lowered, element_strides, lowers, need_real
 from armpy.backends.opencl.schedule import Builder, Tensor
@@ -15,8 +16,7 @@ from armpy.backends.opencl.tiles import row_lanes
 from armpy.layers.normalization import L2Normalization
 from armpy.layers.reduction import ArgMinMax, Reduce
 from armpy.layers.softmax import LogSoftmax, Softmax
-from armpy.network.graph import AnyLayer
-from armpy.rewrites.fused import MaskedSoftmax, Standardization
+from armpy.rewrites.fused import MaskedSoftmax, Standardization, WithEpilogue
 from armpy.value import ABSENT, Shape, Value
 
 _FOLDS = {"Sum": "Add", "Mean": "Add", "Prod": "Mul", "Max": "Maximum", "Min": "Minimum"}
@@ -108,7 +108,18 @@ def lower_masked_softmax(layer: MaskedSoftmax) -> Lowered:
     return _normalizing("Softmax", layer.source, layer.output, -1, beta, layer.scale, layer.mask)
 
 
-@lowers(Standardization, L2Normalization)
-def lower_normalization(layer: AnyLayer) -> Lowered:
-    epsilon = layer.epsilon if isinstance(layer, Standardization) else layer.descriptor.m_Eps
-    return _normalizing(layer.type, layer.input, layer.output, -1, epsilon)
+@lowers(L2Normalization)
+def lower_l2_normalization(layer: L2Normalization) -> Lowered:
+    return _normalizing(layer.type, layer.input, layer.output, -1, layer.descriptor.m_Eps)
+
+
+@lowers(Standardization)
+def lower_standardization(layer: Standardization | WithEpilogue) -> Lowered:
+    if isinstance(layer, WithEpilogue):
+        return layer.shortened()
+    if len(layer.inputs) > 1:
+        return with_affine_apart(layer)
+    d, shape = layer.descriptor, layer.input.shape
+    if not (d.m_Centers and tuple(d.m_Block) == (1,) * (len(shape) - 1) + shape[-1:]):
+        return written_out(layer)
+    return _normalizing(layer.type, layer.input, layer.output, -1, d.m_Eps)
