@@ -8,7 +8,7 @@ import pytest
 from armpy.tflite import Interpreter
 
 from .harness import Loaded, check
-from .models import edge, pick
+from .models import convolve, edge, pick
 
 pytestmark = pytest.mark.kernels
 EPSILON = 1e-3
@@ -103,15 +103,17 @@ def normalized(x, axes, centers=True):
 def check_with_litert(model):
     """Against the model's float64 oracle, and against LiteRT."""
     litert = pytest.importorskip("ai_edge_litert.interpreter")
-    (feed,) = model.feeds()
-    np.testing.assert_allclose(*(run(kind, model, feed) for kind in (Interpreter, litert.Interpreter)), atol=2e-3)
+    ((data,),) = model.feeds()
+    results = [run(kind(model_content=model.build()), data) for kind in (Interpreter, litert.Interpreter)]
+    np.testing.assert_allclose(*results, atol=2e-3)
     return check(model)
 
 
-def run(kind, model, feed):
-    interpreter = kind(model_content=model.build())
+def run(interpreter, data):
+    index = interpreter.get_input_details()[0]["index"]
+    interpreter.resize_tensor_input(index, data.shape)
     interpreter.allocate_tensors()
-    interpreter.set_tensor(interpreter.get_input_details()[0]["index"], feed[0])
+    interpreter.set_tensor(index, data)
     interpreter.invoke()
     return interpreter.get_tensor(interpreter.get_output_details()[0]["index"])
 
@@ -218,3 +220,25 @@ def test_gelu_is_one_function(drawn, cubic, draw):
 
     with_oracle(drawn, gelu)
     assert (len(check_with_litert(drawn)) == 1) == (cubic == 0.044715)
+
+
+@pytest.mark.parametrize("axes", [(1, 2), (3,), (0, 1, 2)])
+def test_a_norm_is_right_in_a_batch_that_goes_an_image_at_a_time(model, axes):
+    shape = (6, 48, 48, 32)
+    x = convolve(model, model.input(shape), 32, 32)
+    convolve(model, Speller(model).norm(x, shape, axes, True, model.random((32,))), 32, 32)
+    model.steps = 3
+    check(model)
+
+
+@pytest.mark.parametrize("axes", [(2,), (1,)])
+def test_a_channels_first_norm_gives_the_same_bits_whatever_shapes_came_before(model, axes):
+    x = model.op("TRANSPOSE", [model.input((1, 5, 24)), np.int32([0, 2, 1])])
+    spell, mean = Speller(model), model.op("MEAN", [x, np.int32(axes)], keep_dims=True)
+    variance = model.op("MEAN", [spell.op("SQUARED_DIFFERENCE", x, mean), np.int32(axes)], keep_dims=True)
+    y = spell.op("MUL", spell.minus(x, mean), spell.inverse_root(spell.op("ADD", variance, EPSILON)))
+    model.op("TRANSPOSE", [spell.op("MUL", y, model.random((24, 1))), np.int32([0, 2, 1])])
+    kept = Interpreter(model_content=model.build())
+    for shape in [(1, 5, 24), (1, 9, 24), (1, 24, 24), (1, 1, 24), (3, 70, 24), (2, 2, 24)]:
+        data = model.random(shape)
+        np.testing.assert_array_equal(run(kept, data), run(Interpreter(model_content=model.build()), data))
