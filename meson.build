@@ -75,6 +75,17 @@ else
 endif
 unrolling += ['-DCYTHON_INLINE=inline __attribute__((always_inline))', '-DCYTHON_CLINE_IN_TRACEBACK=0']
 
+# Python modules that planning spends much of its time in. A .pxd beside each declares its extension types.
+foreach name : ['quantization', 'value']
+  source = custom_target(
+    input: 'armpy' / name + '.py',
+    output: name + '.c',
+    depfile: name + '.c.dep',
+    command: [cython, cython_args, '-X', 'annotation_typing=False,cdivision=False,wraparound=True,boundscheck=True', '@INPUT@', '-o', '@OUTPUT@'],
+  )
+  py.extension_module(name, source, install: true, subdir: 'armpy')
+endforeach
+
 subdir('armpy/_kernels')
 subdir('armpy/tflite/delegate')
 
@@ -83,6 +94,6 @@ install_subdir(
   install_dir: py.get_install_dir(),
   install_tag: 'python-runtime',
   exclude_directories: ['_kernels'],
-  exclude_files: ['tflite/delegate/meson.build', 'tflite/delegate/_plugin.pyx', 'tflite/delegate/abi.pxd'],
+  exclude_files: ['quantization.pxd', 'value.pxd', 'tflite/delegate/meson.build', 'tflite/delegate/_plugin.pyx', 'tflite/delegate/abi.pxd'],
 )
 py.install_sources('armpy/_kernels/__init__.py', 'armpy/_kernels/__init__.pyi', 'armpy/_kernels/sizes.pyi', subdir: 'armpy/_kernels')

@@ -16,8 +16,6 @@ class Quantization:
     `scale` and `zero_point` are the first of each, which is all of them when `per_tensor` holds.
     """
 
-    __slots__ = ("axis", "block_size", "per_tensor", "scale", "scales", "zero_point", "zero_points")
-
     def __init__(self, scales: ArrayLike, zero_points: ArrayLike = 0, axis: int = 0, block_size: int = 0) -> None:
         self.scales: NDArray[np.float32] = np.array(scales, np.float32, ndmin=1)
         self.zero_points: NDArray[np.int64] = np.array(zero_points, np.int64, ndmin=1)
@@ -26,6 +24,9 @@ class Quantization:
         self.per_tensor = self.scales.size == 1
         self.scale: float = self.scales.item(0)
         self.zero_point: int = self.zero_points.item(0)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Quantization, (self.scales, self.zero_points, self.axis, self.block_size)
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Quantization) or (self.scale, self.zero_point) != (other.scale, other.zero_point):

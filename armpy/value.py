@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
 
@@ -25,8 +24,6 @@ class Value:
     While a plan is made, a shape may have symbolic sizes, and so may a constant that follows from shapes.
     """
 
-    __slots__ = ("dtype", "name", "quantization", "quantized", "shape", "stored")
-
     def __init__(
         self,
         shape: Shape,
@@ -36,12 +33,16 @@ class Value:
         stored: Array | None = None,
     ) -> None:
         self.shape = shape
-        self.dtype: np.dtype[Any] = np.dtype(dtype)
+        self.dtype: np.dtype[Any] = dtype if isinstance(dtype, np.dtype) else np.dtype(dtype)
         self.quantization = quantization
         self.name = name
         self.stored = stored
         self.quantized: Value | None = None
         """The constant that this one was dequantized from."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        arguments = self.shape, self.dtype, self.quantization, self.name, self.stored
+        return type(self), arguments, (None, {"quantized": self.quantized})
 
     @classmethod
     def constant(cls, data: Array, quantization: Quantization | None = None, name: str = "") -> Value:
@@ -77,11 +78,14 @@ class Value:
 
     @property
     def size(self) -> int:
-        return math.prod(self.shape)
+        size = 1
+        for extent in self.shape:
+            size *= extent
+        return size
 
     @property
     def nbytes(self) -> int:
-        return math.prod(self.shape) * self.dtype.itemsize
+        return self.size * self.dtype.itemsize
 
     @property
     def scale(self) -> float:
@@ -134,6 +138,12 @@ def round_up(amount: int, multiple: int) -> int:
 @allocates
 def owned_copy(array: Array) -> Array:
     return np.array(array, order="C")
+
+
+def in_order(array: Array) -> Array:
+    """C-contiguous and aligned, with no copy if it is so already."""
+    flags = array.flags
+    return array if flags.c_contiguous and flags.aligned else np.array(array, order="C")
 
 
 def object_array(items: Sequence[object]) -> Array:

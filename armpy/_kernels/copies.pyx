@@ -58,6 +58,14 @@ cpdef copy_of(source):
     return target
 
 
+def address(array):
+    cdef Py_buffer view
+    PyObject_GetBuffer(array, &view, PyBUF_STRIDES)
+    cdef size_t start = <size_t>view.buf
+    PyBuffer_Release(&view)
+    return start
+
+
 def same_bytes(first, second):
     """Of two C-contiguous buffers."""
     cdef Py_buffer a, b

@@ -1,8 +1,8 @@
-engine_modules = ['arena', 'calls', 'copies', 'engine', 'guards', 'host', 'packing', 'sizes', 'table']
+engine_modules = ['arena', 'calls', 'copies', 'engine', 'flatbuffer', 'guards', 'host', 'sizes', 'table']
 scalar_modules = ['combining', 'generators', 'ranking', 'scalars']
 vector_modules = ['tiles', 'convolution', 'depthwise', 'sparse', 'strips', 'winograd', 'dots', 'int4', 'exact', 'fourier']
 vector_modules += ['elementwise', 'formulas', 'movement', 'normalization', 'reductions', 'windows', 'cells', 'integer_cells']
-vector_modules += ['detection']
+vector_modules += ['detection', 'packing']
 
 engine_args = openmp.found() ? ['-DWITH_OPENMP=1'] : ['-DWITH_OPENMP=0', '-Wno-unused-but-set-variable'] # the team's size
 host_args = ['-DINSTRUCTION_SETS="' + ' '.join(set_names) + '"']
@@ -19,7 +19,7 @@ py.install_sources(signatures, 'signatures/__init__.py', subdir: 'armpy/_kernels
 
 include_names = ['structs.pxi']
 foreach name : scalar_modules + vector_modules
-  include_names += name == 'tiles' ? [] : name + '.signatures.pxi'
+  include_names += name in ['packing', 'tiles'] ? [] : name + '.signatures.pxi'
 endforeach
 includes = custom_target(
   input: 'write_includes.py',

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-import pkgutil
+import importlib
+import operator
 from collections.abc import Callable, Iterator
 
 from armpy.backends.interface import IBackendInternal
@@ -68,8 +69,12 @@ class BackendRegistry:
         if not self.IsBackendRegistered(backend_id):
             raise BackendUnavailableException(f"there is no such backend; choose from {self.GetBackendIdsAsString()}")
         factory = self._factories[backend_id]
+        if not isinstance(factory, str):
+            return factory
+        module, _, name = factory.partition(":")  # pkgutil.resolve_name takes a millisecond to compile its pattern
         try:
-            return pkgutil.resolve_name(factory) if isinstance(factory, str) else factory
+            found: Callable[[], IBackendInternal] = operator.attrgetter(name)(importlib.import_module(module))
+            return found
         except PLUG_IN_FAILURES as error:
             raise BackendUnavailableException(f"it cannot be imported: {failure_text(error)}") from error
 

@@ -12,7 +12,8 @@ from typing import Any, NoReturn, SupportsIndex
 
 import numpy as np
 
-import armpy.backends.cpu  # noqa: F401 - the default backend loads with the module, not with the first model
+import armpy.backends.cpu
+import armpy.backends.ref  # noqa: F401 - the default backends load with the module, not with the first model
 from armpy._kernels.copies import copy_of
 from armpy._kernels.engine import THREAD_LIMIT
 from armpy._kernels.guards import CallGuard

@@ -13,7 +13,6 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from flatbuffers.util import BufferHasIdentifier
 
 from armpy._kernels.copies import same_bytes
 from armpy.constants import sample_of
@@ -99,7 +98,7 @@ class Model:
         self.data = memoryview(data).toreadonly()
         if len(self.data) < 8:
             raise ParseException(f"the model is {'cut short' if self.data else 'empty'}: it has {len(data)} bytes")
-        if not BufferHasIdentifier(self.data, 0, b"TFL3"):
+        if self.data[4:8] != b"TFL3":
             raise ParseException(f"this is not a TFLite model: its identifier is {bytes(self.data[4:8])!r}, not TFL3")
         key = sample_of(np.frombuffer(self.data, np.uint8))
         opened = _OPENED.get(key)

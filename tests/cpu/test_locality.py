@@ -5,11 +5,14 @@ LiteRT's reference kernels say what depends on an input element: the outputs tha
 
 import copy
 import functools
+from unittest import mock
 
 import numpy as np
 import pytest
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from numpy.lib.stride_tricks import sliding_window_view
+
+from armpy.backends.cpu.builder import Builder
 
 from .harness import Loaded, assert_same_bits, guard_pages, on_threads
 from .models import after_relu, convolve, edge, pick, weighted, window_options
@@ -207,6 +210,28 @@ def test_a_bad_input_reaches_only_what_depends_on_it(drawn, build):
                 np.testing.assert_allclose(got, truth, 0, 1e-4 * np.abs(truth).max())
             if loaded is alone:
                 assert_same_bits(together.run_guarded([x], at_end=True), [got])
+
+
+@pytest.mark.parametrize("weights", ["float16", "dynamic"])
+@pytest.mark.parametrize("window", [(3, 3), (1, 5)])
+@guard_pages()
+def test_sums_beside_an_outlier_are_done_again_from_narrow_weights_where_they_lie(model, weights, window):
+    shapes, options = ((1, 20, 150, 53), (70, *window, 53)), window_options("VALID")
+    given = weighted(model, "CONV_2D", "float32" if weights == "float16" else weights, *shapes, **options)
+    if weights == "float16":
+        narrow, product = model.constant(given.weights.data.astype(np.float16)), model.operators.pop()
+        product.inputs[1], filters = model.op("DEQUANTIZE", [narrow], "float32"), narrow.data
+        model.operators.append(product)
+    else:
+        filters = given.weights.quantization.dequantize(given.weights.data)
+    (x,) = model.feeds()[0]
+    x[0, 7, 9, 52], x[0, 15, 80, 0] = 1e12, np.nan
+    truth = np.einsum("nyxchw,ohwc->nyxo", sliding_window_view(x, window, (1, 2)), np.float64(filters), optimize=True)
+    with mock.patch.object(Builder, "add", autospec=True, side_effect=Builder.add) as add:
+        loaded = Loaded(model.build())
+    assert loaded.labels([x])[0].startswith("Winograd")
+    assert add.call_args.args[2].plain_filters.dtype.itemsize < 4
+    np.testing.assert_allclose(loaded.run([x])[0], truth + given.bias.data, 1e-5, 1e-3)
 
 
 def test_the_usual_no_data_mark_leaves_its_neighbours_exact(model):

@@ -65,6 +65,12 @@ class Element(Code):
     INT32 = auto()
 
 
+class WeightType(Code):
+    FLOAT32_WEIGHTS = auto()
+    FLOAT16_WEIGHTS = auto()
+    INT8_WEIGHTS = auto()
+
+
 class Function(Code):
     IDENTITY = auto()
     CLAMP = auto()  # to b..a

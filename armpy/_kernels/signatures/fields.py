@@ -1,5 +1,6 @@
 """The types of fields, and where a C compiler puts them."""
 
+import functools
 from collections.abc import Sequence
 from enum import IntEnum
 from typing import Annotated, Any, ClassVar, NamedTuple, Self, dataclass_transform, get_args, get_origin
@@ -71,8 +72,6 @@ class Declaration(NamedTuple):
 class Struct:
     """Fields are given by keyword. They are checked when a table is made of them."""
 
-    _declaration: ClassVar[Declaration]
-
     def __init__(self, **fields: Any) -> None:
         self.__dict__ = fields
 
@@ -80,11 +79,10 @@ class Struct:
         return type(self)(**self.__dict__ | fields)
 
     @classmethod
+    @functools.cache
     def declaration(cls) -> Declaration:
         """A subclass starts with the fields and operands of its bases, in their order."""
-        if "_declaration" not in vars(cls):
-            cls._declaration = _lay_out(cls)
-        return cls._declaration
+        return _lay_out(cls)
 
 
 class Kernel(Struct):
@@ -108,10 +106,10 @@ def _lay_out(struct: type[Struct]) -> Declaration:
     fields, operands, end, alignment = [], [], 0, 4
     for name, annotation in _annotations(struct).items():
         default = getattr(struct, name, REQUIRED)
-        if isinstance(role := getattr(annotation, "__metadata__", [None])[0], Role):
-            operands.append(Operand(name, int(role), default is not REQUIRED))
-            continue
         kind, size, own_alignment, inner = _described(annotation)
+        if not size and isinstance(inner, Role):
+            operands.append(Operand(name, int(inner), default is not REQUIRED))
+            continue
         end += -end % own_alignment
         fields.append(Field(name, kind, end, size, own_alignment, default, inner))
         end, alignment = end + size, max(alignment, own_alignment)
@@ -119,9 +117,11 @@ def _lay_out(struct: type[Struct]) -> Declaration:
 
 
 def _described(annotation: Any) -> tuple[int, int, int, Any]:
-    """(kind, size, alignment, inner)"""
+    """(kind, size, alignment, inner). An operand has no size, and its role is `inner`."""
     if not isinstance(annotation, type):
         (note,) = annotation.__metadata__
+        if isinstance(note, Role):
+            return 0, 0, 1, note
         if isinstance(note, Kind):
             return int(note), 8, 8, None
         assert get_origin(annotation.__origin__) is Sequence

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Annotated
 
-from .codes import Arithmetic, Element, Result, Staging
+from .codes import Arithmetic, Element, Result, Staging, WeightType
 from .common import Finish, Sliding, Walk
 from .fields import DERIVED, ZEROS, Count, Double, Kernel, Offset, Source, Struct, Table, Target
 
@@ -43,10 +43,11 @@ class Layout(Struct):
 
 
 class PlainFilters(Struct):
-    """Unpacked float weights, as [column][run][input]. A run is one row of a window."""
+    """Unpacked weights of a float layer, as [column][run][input]. A run is one row of a window."""
 
     runs: Count
     run: Count
+    type: WeightType  # int8 has a scale for each column, in the kernel's `scales`
     zero_filled: bool  # a zero weight stands for no tap, so it takes no NaN
 
 
@@ -126,7 +127,7 @@ class Winograd(Blocked, Kernel, module="winograd"):
     patch_rows: Table = DERIVED  # where each patch's channels start in one position of the transformed block
     integer: bool
     size: int  # of a patch
-    plain: PlainFilters
+    plain: PlainFilters = ZEROS  # for floats
     multiply: Offset = DERIVED
     image_bytes: Count = DERIVED  # of the input
     patch_bytes: Count = DERIVED  # of the transformed input, which is [patch][position][channel]

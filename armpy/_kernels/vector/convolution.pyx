@@ -36,7 +36,6 @@ cdef void redo_non_finite(
     """Zero-filled weights have turned a NaN or an infinity into NaN in all columns. The stride and dilation are 1."""
     cdef const Layout* layout = &gemm.layout
     cdef const PlainFilters* plain = &gemm.plain
-    cdef const float* filters = <const float*>operands[PLAIN_FILTERS] + column * plain.runs * plain.run
     cdef const char* window
     cdef Py_ssize_t pixel, row_bytes = layout.staged_row_bytes, pitch = gemm.target_pitch
     cdef Py_ssize_t width = (block.columns - 1) * layout.pixel_bytes // 4 + plain.run
@@ -45,7 +44,7 @@ cdef void redo_non_finite(
     for pixel in range(block.rows * block.columns):
         window = source + (<const int32_t*>operands[PIXELS])[pixel]
         if not is_finite(window, plain.runs, row_bytes, plain.run):
-            sum_plainly(plain, filters, <const float*>operands[BIAS] + column, columns, &window, row_bytes, &sums, 1)
+            sum_plainly(plain, operands, column, columns, &window, row_bytes, &sums, 1)
             finish_floats(&gemm.finish, operands, place + pixel * pitch, pitch, sums, columns, 1, columns)
 
 

@@ -125,9 +125,6 @@ cdef void redo_outliers(
     cdef const char* windows[PLAIN_PIXELS]
     cdef float* targets[PLAIN_PIXELS]
     cdef const char* window
-    cdef const PlainFilters* plain = &winograd.plain
-    cdef const float* filters = <const float*>operands[PLAIN_FILTERS] + column * plain.runs * plain.run
-    cdef const float* bias = <const float*>operands[BIAS] + column
     cdef Py_ssize_t patch, y, x, size = winograd.size, padded = divide_up(columns, LANES) * LANES
     cdef Py_ssize_t row_bytes = winograd.layout.staged_row_bytes
     for patch in range(block.columns):
@@ -138,7 +135,7 @@ cdef void redo_outliers(
             for x in range(size):
                 windows[y * size + x] = window + y * row_bytes + x * winograd.layout.pixel_bytes
                 targets[y * size + x] = sums + ((y * block.columns + patch) * size + x) * padded
-        sum_plainly(plain, filters, bias, columns, windows, row_bytes, targets, size * size)
+        sum_plainly(&winograd.plain, operands, column, columns, windows, row_bytes, targets, size * size)
 
 
 cdef inline void restore_line(int size, sum_vector* m) noexcept nogil:

@@ -66,7 +66,6 @@ cdef void redo_outliers_1d(
     """In one row. The choice depends on a patch's window alone, so that no split among threads changes a bit."""
     cdef const char* windows[PLAIN_PIXELS]
     cdef float* targets[PLAIN_PIXELS]
-    cdef const float* filters = <const float*>operands[PLAIN_FILTERS] + column * job.plain.runs * job.plain.run
     cdef Py_ssize_t patch, first, x, size = job.size, phases = job.dilation_x, pixel_bytes = job.layout.pixel_bytes
     cdef Py_ssize_t start = block.column * size * phases - job.left
     cdef int32_t own, peak, weakest
@@ -81,10 +80,7 @@ cdef void redo_outliers_1d(
         for x in range(size):
             windows[x] = source + (first + x * phases) * pixel_bytes
             targets[x] = sums + (first + x * phases) * round_up(columns, LANES)
-        sum_plainly(
-            &job.plain, filters, <const float*>operands[BIAS] + column, columns, windows, phases * pixel_bytes, targets,
-            size
-        )
+        sum_plainly(&job.plain, operands, column, columns, windows, phases * pixel_bytes, targets, size)
 
 
 cdef inline void convolve_rows(

@@ -9,8 +9,8 @@ import mmap
 import numpy as np
 from numpy.typing import DTypeLike
 
-from armpy._kernels.copies import aligned_zeros
-from armpy.backends.compiler.strided import ALIGNMENT, address
+from armpy._kernels.copies import address, aligned_zeros
+from armpy.backends.compiler.strided import ALIGNMENT
 from armpy.value import Array, Shape, round_up
 
 _HUGE_PAGE = 2 << 20

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import math
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, cast
@@ -12,7 +11,7 @@ import numpy as np
 from armpy._kernels.sizes import example, holds, is_fixed, same
 from armpy.layers.base import Movement
 from armpy.layers.regions import Progression
-from armpy.value import Array, Shape, Value
+from armpy.value import Shape, Value
 
 ALIGNMENT = 64
 _WHOLE = slice(None)
@@ -107,12 +106,6 @@ def merged_copy(extents: Shape, target: View, source: View) -> StridedCopy:
         [extents[axis] for axis in order], [[view.strides[axis] for axis in order] for view in (target, source)]
     )
     return StridedCopy(extents, target._replace(strides=to), source._replace(strides=origin))
-
-
-def address(array: Array) -> int:
-    if array.flags.carray and array.size and array.dtype.kind != "V":  # much the faster way
-        return ctypes.addressof(ctypes.c_char.from_buffer(array.data))
-    return int(array.__array_interface__["data"][0])
 
 
 def dense_strides(shape: Shape, itemsize: int) -> Shape:

@@ -15,7 +15,7 @@ from armpy.backends.cpu.batches import Looped, in_loops
 from armpy.backends.cpu.builder import Builder
 from armpy.backends.cpu.formulas import with_formulas
 from armpy.backends.cpu.lowering import LOWERINGS, emit
-from armpy.backends.cpu.machine import chosen_variant, thread_count
+from armpy.backends.cpu.machine import chosen_variant, load_common_kernels, thread_count
 from armpy.backends.cpu.rates import launch_event
 from armpy.backends.cpu.table import Table
 from armpy.backends.handles import ITensorHandle
@@ -25,6 +25,8 @@ from armpy.options import BackendOption, BackendOptions
 from armpy.rewrites.fusion import fuse
 from armpy.rewrites.integer_layers import with_integer_layers
 from armpy.rewrites.zeros import rectified_values
+
+load_common_kernels()
 
 
 class CpuWorkload(IWorkload):

@@ -6,8 +6,6 @@ import contextlib
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
-import numpy as np
-
 from armpy._kernels.signatures.codes import Arithmetic
 from armpy._kernels.signatures.common import Rows
 from armpy._kernels.signatures.fields import Kernel
@@ -16,7 +14,7 @@ from armpy.backends.compiler.places import Buffer, Place, Places
 from armpy.backends.compiler.weights import SharedConstants
 from armpy.backends.cpu.machine import Variant
 from armpy.network.graph import AnyLayer, Graph
-from armpy.value import Array, Shape, Value
+from armpy.value import Array, Shape, Value, in_order
 
 T = TypeVar("T")
 
@@ -71,7 +69,7 @@ class Builder(Places):
         """Where a value is: an array for a constant, None for an absent one."""
         if value.stored is None or value in self._places:
             return self.place(value)
-        return np.require(value.data, requirements=["C", "A"]) if value else None
+        return in_order(value.data) if value else None
 
     def shared(self, source: Array | None, key: Hashable, make: Callable[[], T]) -> T:
         """What `make` derives from a constant, made once for all plans. The key must have all else that it uses."""

@@ -7,11 +7,11 @@ from typing import Any, Generic, TypeVar, cast
 
 import numpy as np
 
+from armpy._kernels.copies import aligned_zeros
 from armpy._kernels.signatures import common
 from armpy._kernels.signatures.codes import Function
 from armpy._kernels.signatures.common import Bilinear, Encoding, Finish
 from armpy._kernels.signatures.fields import ZEROS
-from armpy.backends.compiler.memory import allocate
 from armpy.backends.cpu.formats import byte_encoding
 from armpy.backends.cpu.lowering import need
 from armpy.backends.cpu.machine import Variant
@@ -136,14 +136,14 @@ def _period(channels: int, variant: Variant) -> int:
 
 def repeating(scales: Array, variant: Variant) -> Array:
     """Each channel's scale, repeated as the kernels read them."""
-    count = _period(len(scales), variant) + variant.vector_bytes
-    result = allocate(4 * count).view(np.float32)
-    result[:] = np.concatenate([scales] * divide_up(count, len(scales)))[:count]
+    repeats = divide_up(_period(len(scales), variant) + variant.vector_bytes, len(scales))
+    result = aligned_zeros((repeats, len(scales)), np.dtype(np.float32))
+    result[:] = scales
     return result
 
 
 def padded(values: Array, dtype: Any, variant: Variant) -> Array:
     """With a vector of zeros after them. Integers wrap."""
-    result = allocate(4 * (len(values) + variant.vector_bytes)).view(dtype)
+    result = aligned_zeros((len(values) + variant.vector_bytes,), np.dtype(dtype))
     result[: len(values)] = values
     return result

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import importlib
 import importlib.util
@@ -13,6 +14,7 @@ from typing import Any
 from armpy._kernels import engine, host
 from armpy.errors import InvalidArgumentException
 
+_COMMON_MODULES = ("packing", "convolution", "elementwise", "movement", "normalization", "reductions")
 _USUAL_L2_BYTES = 512 << 10
 
 
@@ -40,21 +42,33 @@ class Variant:
 
 
 @functools.cache
+def is_runnable(name: str) -> bool:
+    """Whether the variant was built, and this CPU runs it."""
+    runs = name in host.instruction_sets() and host.runs(name)
+    return bool(runs and importlib.util.find_spec(f"armpy._kernels.tiles_{name}"))
+
+
 def runnable_instruction_sets() -> list[str]:
-    """The variants that were built and that this CPU runs, the best first."""
-    runnable = filter(host.runs, host.instruction_sets())
-    return [name for name in runnable if importlib.util.find_spec(f"armpy._kernels.tiles_{name}")]
+    """The best first."""
+    return list(filter(is_runnable, host.instruction_sets()))
 
 
 load_variant = functools.cache(Variant)
 
 
 def chosen_variant() -> Variant:
-    runnable = runnable_instruction_sets()
-    name = os.environ.get("ARMPY_ISA") or runnable[0]
-    if name not in runnable:
-        raise InvalidArgumentException(f"ARMPY_ISA is {name!r}; this CPU and this build have {', '.join(runnable)}")
+    name = os.environ.get("ARMPY_ISA") or next(filter(is_runnable, host.instruction_sets()))
+    if not is_runnable(name):
+        runnable = ", ".join(runnable_instruction_sets())
+        raise InvalidArgumentException(f"ARMPY_ISA is {name!r}; this CPU and this build have {runnable}")
     return load_variant(name)
+
+
+def load_common_kernels() -> None:
+    """Those that nearly every network has. A wrong ARMPY_ISA is reported when a backend is made."""
+    with contextlib.suppress(InvalidArgumentException):
+        for module in _COMMON_MODULES:
+            getattr(chosen_variant(), module)
 
 
 def thread_count(requested: int) -> int:

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import functools
-import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from armpy._kernels import packing
 from armpy._kernels.signatures.codes import TRAITS, Arithmetic
 from armpy.backends.compiler.memory import WeightAllocator, temporary
 from armpy.backends.cpu.machine import Variant
@@ -79,6 +77,8 @@ def _in_whole_words(filters: Array, length: int, dtype: DTypeLike, copy: bool) -
 
 def as_words(filters: Array, arithmetic: Arithmetic, variant: Variant) -> list[Array]:
     """From [column][run][input] to [column][k]. Weights too large for int8 take further rounds."""
+    if arithmetic == Arithmetic.FMA_F32 and filters.dtype == np.float16:  # packing widens them
+        return [_in_whole_words(filters, 1, np.float16, copy=False).reshape(len(filters), -1)]
     splits = arithmetic == Arithmetic.DOT_I8 and not (variant.exact_dot_i8 and filters.dtype == np.int8)
     length, dtype = word_length(arithmetic, variant), "int16" if splits else TRAITS[arithmetic].weight_type
     weights = _in_whole_words(filters, length, dtype, copy=splits)
@@ -87,25 +87,19 @@ def as_words(filters: Array, arithmetic: Arithmetic, variant: Variant) -> list[A
         rounds, more = [], True
         while more:
             rounds.append(np.empty(weights.shape, np.int8))
-            more = packing.take_bytes(weights.ravel(), rounds[-1].ravel(), not variant.exact_dot_i8)
+            more = variant.packing.take_bytes(weights, rounds[-1], not variant.exact_dot_i8)
     return [part.reshape(len(part), -1).view(f"u{length * part.itemsize}") for part in rounds]
 
 
-def _live_words(rounds: list[Array], table: Array) -> tuple[Array, Array]:
-    words = rounds[0] if len(rounds) == 1 else np.concatenate(rounds, 1)
-    live = np.empty((len(table), words.shape[1]), np.uint8)
-    packing.find_live_words(words, table, live)
-    live[:, 0] = 1  # a tile takes at least one word
-    return words, live
+def _room_for(words: Array, live: Array, table: Array, lanes: int, variant: Variant, store: WeightAllocator) -> Array:
+    return store.take(
+        variant.packing.place_panels(table, live, lanes, 4 if words.dtype.char == "e" else words.itemsize)
+    )
 
 
-def lay_out(words: Array, live: Array, table: Array, lanes: int, store: WeightAllocator) -> Array:
-    table[:, DEPTH] = live.sum(1)
-    sizes = [row[DEPTH] * round_up(row[COLUMNS], lanes) * words.itemsize for row in table.tolist()]
-    *starts, size = itertools.accumulate(sizes, initial=0)
-    table[:, WEIGHTS] = starts
-    weights = store.take(size)
-    packing.pack_panels(words, table, live, lanes, weights)
+def lay_out(words: Array, live: Array, table: Array, lanes: int, variant: Variant, store: WeightAllocator) -> Array:
+    weights = _room_for(words, live, table, lanes, variant, store)
+    variant.packing.pack_panels(words, table, live, lanes, weights)
     return weights
 
 
@@ -113,7 +107,7 @@ def _excess(filters: Array, table: Array, variant: Variant) -> tuple[Array, Arra
     """The filters as [column][input], and for each panel and int8 word whether it does not fit a dot product."""
     weights = _in_whole_words(filters, 4, filters.dtype, copy=False).reshape(len(filters), -1)
     marks = np.empty((len(table), weights.shape[1] // 2), np.uint8)
-    packing.find_excess(weights, table, not variant.exact_dot_i8, marks)
+    variant.packing.find_excess(weights, table, not variant.exact_dot_i8, marks)
     return weights, marks.view(np.uint16)
 
 
@@ -123,7 +117,7 @@ def pack_mixed(filters: Array, table: Array, variant: Variant, store: WeightAllo
     counts = excess.shape[1] + (excess != 0).sum(1)
     packed = store.take(int(counts @ -(-table[:, COLUMNS] // variant.lanes)) * variant.vector_bytes)
     indices = np.empty(counts.sum(), np.int32)
-    packing.pack_mixed_panels(weights, table, excess, variant.lanes, packed, indices)
+    variant.packing.pack_mixed_panels(weights, table, excess, packed, indices)
     return Panels(table, indices, packed)
 
 
@@ -133,20 +127,40 @@ def _marked(numbers: Array, live: Array) -> Array:
 
 def pack(rounds: list[Array], table: Array, groups: int, variant: Variant, store: WeightAllocator) -> Panels:
     """Fill in the table, and lay the panels out in its order without the words that are all zero."""
-    words, live = _live_words(rounds, table)
-    filter_words = rounds[0].shape[1]
-    weights = lay_out(words, live, table, variant.lanes, store)
-    # Panels with every word share the start of the list.
+    words = rounds[0] if len(rounds) == 1 else np.concatenate(rounds, 1)
+    live, filter_words = np.empty((len(table), words.shape[1]), np.uint8), rounds[0].shape[1]
+    is_dense = variant.packing.find_live_words(words, table, live)
+    weights = lay_out(words, live, table, variant.lanes, variant, store)
     if groups > 1:
         table[:, OFFSETS] = table[:, COLUMN] // (len(words) // groups) * filter_words
     indices = np.arange(groups * filter_words, dtype=np.int32)
-    if np.count_nonzero(live) != len(table) * filter_words or len(rounds) > 1:
-        counts = table[:, DEPTH]
-        own = ((counts != filter_words) | ~live[:, :filter_words].all(1)).nonzero()[0]
-        numbers = np.concatenate([indices[:filter_words]] * len(rounds)) + table[own, OFFSETS, None].astype(np.int32)
-        table[own, OFFSETS] = len(indices) + counts[own].cumsum() - counts[own]
-        indices = np.concatenate([indices, _marked(numbers, live[own])])
-    return Panels(table, indices, weights)
+    return Panels(
+        table, indices if is_dense and len(rounds) == 1 else _listed(indices, table, live, filter_words), weights
+    )
+
+
+def pack_winograd(words: Array, factors: Array, integer: bool, variant: Variant, store: WeightAllocator) -> Panels:
+    """From [column][tap][k]. The panels lie position by position, for `factors` that are [position][tap]."""
+    positions, taps = factors.shape
+    one_position = panel_table(panel_widths(len(words), variant))
+    table, filter_words = np.concatenate([one_position] * positions), words.shape[1] // taps
+    live_taps = np.empty((len(one_position), taps, filter_words), np.uint8)
+    live, indices = np.ones((len(table), filter_words), np.uint8), np.arange(filter_words, dtype=np.int32)
+    if not (is_dense := variant.packing.find_live_words(words, one_position, live_taps)):
+        reached = (factors != 0) @ live_taps.view(np.bool_)
+        live[:, 1:] = reached.swapaxes(0, 1).reshape(live.shape)[:, 1:]
+    weights = _room_for(words, live, table, variant.lanes, variant, store)
+    variant.packing.pack_winograd_panels(words, factors, integer, table, live, weights)
+    return Panels(table, indices if is_dense else _listed(indices, table, live, filter_words), weights)
+
+
+def _listed(indices: Array, table: Array, live: Array, filter_words: int) -> Array:
+    """Panels with every word share the start of the list. The others get ranges of their own after that."""
+    counts, rounds = table[:, DEPTH], live.shape[1] // filter_words
+    own = ((counts != filter_words) | ~live[:, :filter_words].all(1)).nonzero()[0]
+    numbers = np.concatenate([indices[:filter_words]] * rounds) + table[own, OFFSETS, None].astype(np.int32)
+    table[own, OFFSETS] = len(indices) + counts[own].cumsum() - counts[own]
+    return np.concatenate([indices, _marked(numbers, live[own])])
 
 
 def integer_arithmetic(

@@ -231,10 +231,7 @@ class _Direct:
         if arithmetic == Arithmetic.DOT_MIXED:
             kernel.widened_form = form_of(source, Arithmetic.DOT_I16, variant)[0]
         if weighted.is_zero_filled(layer):
-            kernel.plain, kernel.plain_filters = (
-                weighted.plain_shape(layer, self.runs),
-                weighted.plain_filters(builder, layer),
-            )
+            weighted.add_plain_filters(builder, kernel, layer, self.runs)
         if self.by_image:
             kernel.real_source = layer.input
             kernel.plain_filters = builder.shared(

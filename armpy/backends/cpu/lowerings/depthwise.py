@@ -21,7 +21,7 @@ from armpy.backends.cpu.lowerings import weighted
 from armpy.backends.cpu.lowerings.convolution import emit_convolution
 from armpy.backends.cpu.lowerings.movement import emit_copy
 from armpy.backends.cpu.lowerings.strips import emit_strips, fits_strips
-from armpy.backends.cpu.machine import Variant, load_variant, runnable_instruction_sets
+from armpy.backends.cpu.machine import Variant, is_runnable, load_variant
 from armpy.layers.convolution import Convolution, Convolution2d, DepthwiseConvolution2d
 from armpy.network.graph import AnyLayer
 from armpy.value import Array, Shape, Value, divide_up, is_bytes, is_float32, round_up
@@ -60,7 +60,7 @@ def _is_better_in_groups(layer: Convolution) -> bool:
 
 def _variant_for(channels: int, variant: Variant) -> Variant:
     """The fast tiles need a whole vector of channels, so few channels are better off with narrower vectors."""
-    narrower = channels < variant.lanes and variant.name.startswith("avx512") and "avx2" in runnable_instruction_sets()
+    narrower = channels < variant.lanes and variant.name.startswith("avx512") and is_runnable("avx2")
     return load_variant("avx2") if narrower else variant
 
 

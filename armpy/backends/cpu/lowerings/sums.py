@@ -22,6 +22,7 @@ from armpy.backends.cpu.lowerings import weighted
 from armpy.backends.cpu.lowerings.convolution import emit_convolution
 from armpy.backends.cpu.lowerings.matmul import emit_batch_gemm, emit_thin_gemm, is_thin
 from armpy.backends.cpu.lowerings.movement import emit_copy
+from armpy.backends.cpu.machine import chosen_variant
 from armpy.backends.cpu.recipe import Recipe
 from armpy.fixed_point import quantize_multiplier
 from armpy.layers.convolution import Convolution, Convolution2d, DepthwiseConvolution2d
@@ -100,7 +101,7 @@ def _depthwise_sums(builder: Builder, layer: Convolution) -> Value:
 
 def _is_light(layer: Filtered) -> bool:
     magnitudes = np.abs(centered_filters(layer), dtype=np.int16)
-    return bool(weighted.column_sums(magnitudes).max() <= _HEAVIEST_FILTER)
+    return bool(weighted.column_sums(magnitudes, chosen_variant()).max() <= _HEAVIEST_FILTER)
 
 
 def _emit_int16_result(builder: Builder, layer: Filtered) -> None:

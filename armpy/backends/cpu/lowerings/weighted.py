@@ -7,19 +7,21 @@ from typing import Any
 
 import numpy as np
 
-from armpy._kernels import packing
-from armpy._kernels.signatures.gemm import PlainFilters
+from armpy._kernels.signatures.codes import WeightType
+from armpy._kernels.signatures.gemm import Gemm, PlainFilters, Winograd
 from armpy._kernels.sizes import maximum
-from armpy.backends.compiler.weights import Filtered, centered_filters, real_bias, real_filters
+from armpy.backends.compiler.weights import Filtered, real_bias, real_filters
 from armpy.backends.cpu.builder import Builder
 from armpy.backends.cpu.epilogue import Epilogue, padded, repeating
 from armpy.backends.cpu.geometry import Geometry
 from armpy.backends.cpu.lowering import need
+from armpy.backends.cpu.machine import Variant
 from armpy.layers.convolution import Convolution
 from armpy.layers.weighted import LONGEST_EXACT_SUM
-from armpy.value import Array, Value, is_bytes, is_float32
+from armpy.value import Array, Value, in_order, is_bytes, is_float32
 
 _LARGEST_ORDINARY_WEIGHT = 1 << 15
+_WEIGHT_TYPES = {"f": WeightType.FLOAT32_WEIGHTS, "e": WeightType.FLOAT16_WEIGHTS, "b": WeightType.INT8_WEIGHTS}
 _WIDEST_PADDING = 1 << 12
 FARTHEST_OFFSET = 1 << 30  # of an input from its window's start, in tables of 32 bits
 
@@ -34,14 +36,22 @@ def is_zero_filled(layer: Filtered) -> bool:
     return isinstance(layer.weights, ZeroFilled) and not layer.is_quantized
 
 
-def plain_shape(layer: Filtered, runs: int) -> PlainFilters:
-    return PlainFilters(runs=runs, run=layer.depth // runs, zero_filled=is_zero_filled(layer))
+def _plain_filters(layer: Filtered) -> Array:
+    """Float32, float16 or symmetric int8 filters where they lie, if they lie in order. Others become float32."""
+    filters, scaling = layer.filters, layer.weights.quantization
+    if filters.dtype.char not in _WEIGHT_TYPES or (scaling and (scaling.block_size or scaling.zero_points.any())):
+        filters = real_filters(layer).astype(np.float32, copy=False)
+    return in_order(filters)
 
 
-def plain_filters(builder: Builder, layer: Filtered) -> Array:
-    """For the sums that are done again beside an outlier. Float32 weights are used where they lie."""
+def add_plain_filters(builder: Builder, kernel: Gemm | Winograd, layer: Filtered, runs: int) -> None:
+    """For the sums that are done again beside an outlier."""
     key = "plain", layer.output_axis, layer.weights.quantization
-    return builder.shared(layer.weights.stored, key, lambda: np.require(real_filters(layer), np.float32, ["C", "A"]))
+    kernel.plain_filters = filters = builder.shared(layer.weights.stored, key, lambda: _plain_filters(layer))
+    kind = _WEIGHT_TYPES[filters.dtype.char]
+    kernel.plain = PlainFilters(runs=runs, run=layer.depth // runs, type=kind, zero_filled=is_zero_filled(layer))
+    if kind == WeightType.INT8_WEIGHTS:
+        kernel.scales = repeating(layer.weight_scales, builder.variant)
 
 
 def has_outlying_weights(builder: Builder, layer: Filtered) -> bool:
@@ -50,8 +60,14 @@ def has_outlying_weights(builder: Builder, layer: Filtered) -> bool:
         return False
 
     def look() -> bool:
-        filters = np.asarray(real_filters(layer), np.float32)
-        return not (filters.min() > -_LARGEST_ORDINARY_WEIGHT and filters.max() < _LARGEST_ORDINARY_WEIGHT)
+        if scaling := layer.weights.quantization:
+            steps = (1 << 8 * layer.weights.dtype.itemsize) + np.abs(scaling.zero_points).max()
+            if np.abs(scaling.scales).max() * steps < _LARGEST_ORDINARY_WEIGHT:
+                return False
+        filters = real_filters(layer).ravel("K")
+        filters = in_order(filters if filters.dtype.char in "ef" else filters.astype(np.float32))
+        limit = np.array(_LARGEST_ORDINARY_WEIGHT, filters.dtype).view(f"u{filters.itemsize}").item()
+        return bool(builder.variant.packing.peak_bits(filters) >= limit)
 
     return builder.shared(layer.weights.stored, ("outlying", layer.weights.quantization), look)
 
@@ -81,15 +97,21 @@ def check_window(layer: Convolution) -> None:
     need((window.span[-2] - 1) * row_bytes < FARTHEST_OFFSET, "a window's rows lie more than 1 GiB apart")
 
 
-def column_sums(filters: Array) -> Array:
+def column_sums(filters: Array, variant: Variant) -> Array:
     sums = np.empty(len(filters), np.int32)
-    packing.sum_rows(np.require(filters.reshape(len(filters), -1), requirements=["C", "A"]), sums)
+    variant.packing.sum_rows(in_order(filters), sums)
     return sums
 
 
 def weight_sums(builder: Builder, layer: Filtered) -> Array:
-    key = "sums", layer.output_axis, layer.weights.quantization
-    return builder.shared(layer.weights.stored, key, lambda: column_sums(centered_filters(layer)))
+    """Of each filter less its zero point."""
+
+    def add_up() -> Array:
+        assert layer.weights.quantization
+        sums, zero_points = column_sums(layer.filters, builder.variant), layer.weights.quantization.zero_points
+        return (sums - layer.depth * zero_points).astype(np.int32) if np.count_nonzero(zero_points) else sums
+
+    return builder.shared(layer.weights.stored, ("sums", layer.output_axis, layer.weights.quantization), add_up)
 
 
 def integer_bias(builder: Builder, layer: Filtered, zero: int) -> Array:

@@ -7,7 +7,6 @@ import math
 
 import numpy as np
 
-from armpy._kernels import packing
 from armpy._kernels.signatures.codes import Arithmetic
 from armpy._kernels.signatures.gemm import Winograd, Winograd1d
 from armpy._kernels.sizes import maximum
@@ -105,49 +104,43 @@ def is_exact(builder: Builder, layer: Filtered, size: int) -> bool:
 
     def heaviest() -> int:
         filters = centered_filters(layer)
-        positive = weighted.column_sums(np.maximum(filters, 0, out=temporary(filters.shape, filters.dtype)))
-        return int(max(positive.max(), (positive - weighted.column_sums(filters)).max()))
+        positive = np.maximum(filters, 0, out=temporary(filters.shape, filters.dtype))
+        sums = weighted.column_sums(positive, builder.variant)
+        return int(max(sums.max(), (sums - weighted.weight_sums(builder, layer)).max()))
 
     key = "heaviest", layer.weights.quantization
     return 255 * builder.shared(layer.weights.stored, key, heaviest) < 1 << _EXACT_SUM_BITS[size]
 
 
-def _float_transform(size: int) -> Array:
+@functools.cache
+def _factors(size: int, integer: bool, is_1d: bool) -> Array:
+    """The filter transform as [position][tap]. In two dimensions, taps go by [y][x] and positions by [x][y]."""
     whole, fractions = _FILTER_TRANSFORMS[size]
-    return np.multiply(whole, np.array(fractions)[:, np.newaxis]).astype(np.float32)
+    matrix = np.array(whole) * np.array([1] if integer else fractions)[:, np.newaxis]
+    if not is_1d:
+        outer = matrix[np.newaxis, :, :, np.newaxis] * matrix[:, np.newaxis, np.newaxis, :]
+        matrix = outer.reshape(len(matrix) ** 2, -1)
+    return np.ascontiguousarray(matrix, np.float32)
 
 
-def _transformed_2d(builder: Builder, layer: Filtered, size: int) -> Array:
-    """[position][output][input]"""
-    if layer.is_quantized:
-        filters, matrix = temporary(layer.filters.shape, np.int16), np.array(_FILTER_TRANSFORMS[size][0], np.int16)
-        filters[...] = centered_filters(layer)
-    else:
-        filters, matrix = weighted.plain_filters(builder, layer), _float_transform(size)
-    outputs, inputs, span = len(filters), filters.shape[3], _span(size)
-    transformed = temporary((span, span, outputs, inputs), filters.dtype)
-    packing.transform_filters(filters, matrix, transformed)
-    return transformed.reshape(-1, outputs, inputs)
+def _in_tap_groups(filters: Array, group: int, lanes: int) -> Array:
+    """From [output][tap][input] to [output][tap of a group][each group's inputs, in whole vectors]."""
+    outputs, taps, inputs = filters.shape
+    grouped = np.zeros((outputs, group, divide_up(taps, group), round_up(inputs, lanes)), filters.dtype)
+    for tap in range(taps):
+        grouped[:, tap % group, tap // group, :inputs] = filters[:, tap]
+    return grouped.reshape(outputs, group, -1)
 
 
-def _transformed_1d(builder: Builder, geometry: Geometry, layer: Filtered, size: int) -> Array:
-    """[position][output][each group of taps' inputs, in whole vectors]. The panels leave out the zeros."""
-    outputs, taps, inputs = layer.output_channels, geometry.window.size[1], geometry.channels
-    matrix = _float_transform(size)
-    padded_taps, padded_inputs = round_up(taps, matrix.shape[1]), round_up(inputs, builder.variant.lanes)
-    filters = np.zeros((outputs, padded_taps, padded_inputs), np.float32)
-    filters[:, :taps, :inputs] = weighted.plain_filters(builder, layer).reshape(outputs, taps, inputs)
-    transformed: Array = np.einsum("pt,gti->pgi", matrix, filters.reshape(-1, matrix.shape[1], padded_inputs))
-    return transformed.reshape(len(matrix), outputs, -1)
-
-
-def _pack(builder: Builder, transformed: Array, arithmetic: Arithmetic) -> panels.Panels:
-    """The panels lie position by position, and so does their table. The word indices are byte offsets."""
-    variant, (positions, outputs, inputs) = builder.variant, transformed.shape
-    words = panels.as_words(transformed.reshape(-1, 1, inputs), arithmetic, variant)
-    table = panels.panel_table(panels.panel_widths(outputs, variant) * positions)
-    packed = panels.pack(words, table, 1, variant, builder.allocator)
-    packed.table[:, panels.COLUMN] %= outputs
+def _pack(builder: Builder, layer: Filtered, size: int, arithmetic: Arithmetic, is_1d: bool) -> panels.Panels:
+    """The word indices are byte offsets. The panels leave out the zeros that pad a group of taps."""
+    variant, factors = builder.variant, _factors(size, layer.is_quantized, is_1d)
+    filters = centered_filters(layer) if layer.is_quantized else real_filters(layer)
+    filters = filters.reshape(len(filters), -1, filters.shape[3])
+    if is_1d:
+        filters = _in_tap_groups(filters, factors.shape[1], variant.lanes)
+    (words,) = panels.as_words(filters, arithmetic, variant)
+    packed = panels.pack_winograd(words, factors, layer.is_quantized, variant, builder.allocator)
     return packed._replace(word_indices=4 * packed.word_indices)
 
 
@@ -155,15 +148,8 @@ def emit_winograd(builder: Builder, epilogue: Epilogue[Filtered], geometry: Geom
     layer, channels = epilogue.core, epilogue.core.output_channels
     arithmetic = Arithmetic.DOT_I16 if layer.is_quantized else Arithmetic.FMA_F32
     is_1d = geometry.window.size[0] == 1
-
-    def pack() -> panels.Panels:
-        transformed = (
-            _transformed_1d(builder, geometry, layer, size) if is_1d else _transformed_2d(builder, layer, size)
-        )
-        return _pack(builder, transformed, arithmetic)
-
     key = "winograd", layer.type, size, layer.is_quantized, layer.weights.quantization
-    packed = builder.shared(layer.weights.stored, key, pack)
+    packed = builder.shared(layer.weights.stored, key, lambda: _pack(builder, layer, size, arithmetic, is_1d))
     form, zero = form_of(layer.input, arithmetic, builder.variant)
     bias, scales = weighted.column_terms(builder, layer, zero)
     kind = functools.partial(Winograd1d, tap_groups=_tap_groups(geometry, size)) if is_1d else Winograd
@@ -173,7 +159,6 @@ def emit_winograd(builder: Builder, epilogue: Epilogue[Filtered], geometry: Geom
         weights=packed.weights,
         panels=packed.table,
         offsets=packed.word_indices,
-        plain_filters=None if layer.is_quantized else weighted.plain_filters(builder, layer),
         form=form,
         outputs=channels,
         runs=geometry.runs(),
@@ -181,7 +166,8 @@ def emit_winograd(builder: Builder, epilogue: Epilogue[Filtered], geometry: Geom
         weight_bytes=packed.weights.nbytes,
         integer=layer.is_quantized,
         size=size,
-        plain=weighted.plain_shape(layer, geometry.window.size[1] if is_1d else geometry.runs()),
     )
+    if not layer.is_quantized:
+        weighted.add_plain_filters(builder, kernel, layer, geometry.window.size[1] if is_1d else geometry.runs())
     label = labelled(f"Winograd {1 if is_1d else size}x{size}", arithmetic)
     builder.add(label, kernel, multiply_adds=layer.output.size * layer.depth, arithmetic=arithmetic)

@@ -1,0 +1,4 @@
+# The build compiles value.py, with this class as an extension type: planning makes and reads thousands of values.
+
+cdef class Value:
+    cdef public object shape, dtype, quantization, name, stored, quantized

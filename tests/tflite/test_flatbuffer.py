@@ -1,0 +1,47 @@
+"""The decoder reads what the `flatbuffers` package writes, and nothing outside its buffer."""
+
+import flatbuffers
+import numpy as np
+import pytest
+
+from armpy.errors import ParseException
+from armpy.tflite.flatbuffer import MALFORMED, FlatBuffer
+
+from ..cpu.guards import guarded_copy
+
+SCALARS = {"b": ("Int8", -5), "B": ("Uint8", 250), "?": ("Bool", True), "i": ("Int32", -(2**31)), "f": ("Float32", 1.5)}
+SCALARS |= {"I": ("Uint32", 2**32 - 1), "q": ("Int64", -(2**63)), "Q": ("Uint64", 2**64 - 1), "H": ("Uint16", 65535)}
+FIELDS = " ".join(f"{code}:{code}" for code in SCALARS) + " text:s bytes:y list:[q] array:<f> absent:i=7 beyond:[t]"
+
+
+def written():
+    builder = flatbuffers.Builder()
+    vectors = [builder.CreateString("é"), builder.CreateByteVector(b"\0a")]
+    vectors += [builder.CreateNumpyVector(np.int64([-1, 2**40])), builder.CreateNumpyVector(np.float32([1, 2, 3]))]
+    builder.StartObject(len(SCALARS) + len(vectors))
+    for slot, (kind, number) in enumerate(SCALARS.values()):
+        getattr(builder, f"Prepend{kind}Slot")(slot, number, 0)
+    for slot, vector in enumerate(vectors, len(SCALARS)):
+        builder.PrependUOffsetTRelativeSlot(slot, vector, 0)
+    builder.Finish(builder.EndObject())
+    return np.frombuffer(builder.Output(), np.uint8)
+
+
+def test_every_type_of_field_is_read_as_it_was_written():
+    fields = FlatBuffer(memoryview(written())).root(FIELDS)
+    assert fields.pop("array").tolist() == [1, 2, 3]
+    others = {"text": "é", "bytes": b"\0a", "list": (-1, 2**40), "absent": 7, "beyond": ()}
+    assert fields == {code: number for code, (_, number) in SCALARS.items()} | others
+
+
+@pytest.mark.parametrize("byte", [0, 1, 0x7F, 0x80, 0xFF])
+def test_a_damaged_byte_anywhere_is_read_within_the_buffer_or_refused(byte):
+    refused = 0
+    for place in range(len(content := written())):
+        damaged = content.copy()
+        damaged[place] = byte
+        try:
+            FlatBuffer(memoryview(guarded_copy(damaged))).root(FIELDS)["array"].tobytes()
+        except (*MALFORMED, ParseException):
+            refused += 1
+    assert refused or byte == 0
