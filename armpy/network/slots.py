@@ -15,6 +15,7 @@ from armpy.tensor import ConstTensor, TensorInfo, TensorShape
 from armpy.value import UNKNOWN_SHAPE, UNKNOWN_TYPE, Value
 
 T = TypeVar("T")
+_UNDECLARED = Value(UNKNOWN_SHAPE, UNKNOWN_TYPE)
 new_guid = itertools.count(1).__next__
 
 
@@ -31,11 +32,12 @@ class IStrategy(Protocol):
 
 
 class IOutputSlot:
+    declared = _UNDECLARED
+
     def __init__(self, owner: IConnectableLayer, index: int) -> None:
         self.owner = owner
         self.index = index
         self.connections: list[IInputSlot] = []
-        self.declared = Value(UNKNOWN_SHAPE, UNKNOWN_TYPE)
 
     def Connect(self, destination: IInputSlot) -> int:
         if not isinstance(destination, IInputSlot):
@@ -122,7 +124,7 @@ class IInputSlot:
 
     @property
     def declared(self) -> Value:
-        return self.override or (self.source.declared if self.source else Value(UNKNOWN_SHAPE, UNKNOWN_TYPE))
+        return self.override or (self.source.declared if self.source else _UNDECLARED)
 
     def __repr__(self) -> str:
         return f"input slot {self.index} of {self.owner}"

@@ -78,7 +78,7 @@ def _by_binding_id(network: INetwork, kind: type[AnyLayer]) -> dict[int, IConnec
 def _in_running_order(layers: list[IConnectableLayer]) -> list[IConnectableLayer]:
     """Sort topologically, keeping the order of addition where it is free: host layers depend on that."""
     position = {layer: index for index, layer in enumerate(layers)}
-    waiting = [0] * len(layers)
+    waiting, is_sorted = [0] * len(layers), True
     for index, layer in enumerate(layers):
         for slot in layer.input_slots:
             if slot.source is None:
@@ -88,6 +88,9 @@ def _in_running_order(layers: list[IConnectableLayer]) -> list[IConnectableLayer
                 raise GraphValidationException(f"{slot} is connected to {slot.source.owner} of another network")
             else:
                 waiting[index] += 1
+                is_sorted = is_sorted and position[slot.source.owner] < index
+    if is_sorted:
+        return layers
     ready = [index for index, count in enumerate(waiting) if not count]
     ordered = []
     while ready:

@@ -15,15 +15,20 @@ from armpy.value import UNKNOWN_SHAPE, Value
 _CHANNELS_LAST = {DataLayout.NCHW: DataLayout.NHWC, DataLayout.NCDHW: DataLayout.NDHWC}
 
 
+def _layout_of(layer: AnyLayer) -> DataLayout:
+    layout = layer.descriptor.m_DataLayout
+    return layout if isinstance(layout, DataLayout) else DataLayout(layout)  # the call is slow
+
+
 def channels_last(layer: AnyLayer) -> Iterator[AnyLayer]:
     """Yield the layer, between transposes if it is channels-first. Each must be inferred before the next is made."""
-    if not layer.layout_inputs or DataLayout(layer.descriptor.m_DataLayout) not in _CHANNELS_LAST:
+    if not layer.layout_inputs or _layout_of(layer) not in _CHANNELS_LAST:
         yield layer
         return
     if 0 < layer.input.rank < layer.layout_rank:
         yield from _with_leading_axes(layer)
         return
-    layout = DataLayout(layer.descriptor.m_DataLayout)
+    layout = _layout_of(layer)
     layer.descriptor = layer.descriptor.replace(m_DataLayout=_CHANNELS_LAST[layout])
     for name in layer.layout_fields:
         axes = list(getattr(layer.descriptor, name))

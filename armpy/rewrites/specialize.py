@@ -17,7 +17,7 @@ from armpy.rewrites.layout import channels_last, layout_note
 from armpy.rewrites.rescaling import rescaled
 from armpy.rewrites.saturation import saturated
 from armpy.rewrites.size_arithmetic import Listings, fold_sizes, may_hold_sizes
-from armpy.value import UNKNOWN_TYPE, Shape, Value, all_constant, fits, is_concrete
+from armpy.value import UNKNOWN_SHAPE, UNKNOWN_TYPE, Shape, Value, all_constant, fits, is_concrete
 
 # What arithmetic on a damaged model's parameters ends in, before a rule of the layer's own can object.
 _MALFORMED = (LayerValidationException, InvalidArgumentException, ValueError, TypeError, LookupError, ArithmeticError)
@@ -30,20 +30,25 @@ def specialize(graph: Graph, inputs: Sequence[Value], folds_all: bool = True) ->
     them. A plan with symbolic sizes has to leave them, and all plans must give the same bits.
     """
     concrete = dict(zip(graph.inputs, inputs, strict=True))
+    known = {declared for declared, value in concrete.items() if value.is_constant}
     wanted = parameter_sources(graph)
     layers: list[AnyLayer] = []
     listings = Listings()
     for generic in graph.layers:
         operands = [concrete.get(value, value) for value in generic.inputs]
-        derived = not generic.reads_data or any(concrete[v].is_constant for v in generic.inputs if v in concrete)
-        needed = folds_all or not wanted.isdisjoint(generic.outputs) or isinstance(generic, Reshape)
-        folds = functools.partial(_fold_derived, operands=operands, needed=needed) if derived else fold
+        folds: Callable[[AnyLayer], bool] = fold
+        if derived := not (generic.reads_data and known.isdisjoint(generic.inputs)):
+            needed = folds_all or not wanted.isdisjoint(generic.outputs) or isinstance(generic, Reshape)
+            folds = functools.partial(_fold_derived, operands=operands, needed=needed)
         made, outputs = specialize_layer(generic, operands, folds)
         for layer in made:
             if derived:
                 layer.inputs = listings.listed(layer.inputs, layers)
             layers.append(layer)
-        concrete.update(zip(generic.outputs, outputs, strict=True))
+        for declared, value in zip(generic.outputs, outputs, strict=True):
+            concrete[declared] = value
+            if value.is_constant:
+                known.add(declared)
     return Graph(layers, inputs, [concrete.get(value, value) for value in graph.outputs]).pruned()
 
 
@@ -130,6 +135,8 @@ def _infer(layer: AnyLayer) -> None:
         declared, output.shape = output.shape, as_integers(shape)
         if not layer.dynamic:
             check_size(output)
+            if declared is UNKNOWN_SHAPE:
+                continue
             if not _agrees(declared, output.shape):
                 raise LayerValidationException(
                     f"output {index} is declared with shape {list(declared)}, and comes out as {list(shape)}"

@@ -21,10 +21,11 @@ from armpy.value import Value, is_concrete
 class Networks:
     """A model's subgraphs as networks. An input's or output's binding id is its position.
 
-    With `stand_ins`, an operator that has no translation becomes a StandIn layer.
+    With `stand_ins`, an operator that has no translation becomes a StandIn layer. `is_shown` is the Translator's.
     """
 
-    def __init__(self, model: Model, stand_ins: bool = False) -> None:
+    def __init__(self, model: Model, stand_ins: bool = False, is_shown: bool = False) -> None:
+        self._is_shown = is_shown
         self.model = model
         self._stand_ins = stand_ins
         self.variable_ids: dict[tuple[str, str], int] = {}
@@ -43,7 +44,7 @@ class Networks:
         """A new network that takes and gives these tensors."""
         network = INetwork()
         network.declared_shapes_bind = False
-        translator = Translator(network, self, subgraph.number)
+        translator = Translator(network, self, subgraph.number, self._is_shown)
         for position, number in enumerate(inputs):
             translator.add_input(position, subgraph.tensors[number])
         self._translate(subgraph, translator)
@@ -71,7 +72,7 @@ class Networks:
         if list(map(_types, inner)) != [_types(op.inputs), _types(op.outputs)] or self._inlined > MAX_INLINED_OPERATORS:
             return None
         self._inlined += len(subgraph.operators)
-        translator = Translator(caller.network, self, number)
+        translator = Translator(caller.network, self, number, self._is_shown)
         translator.slots.update(zip(subgraph.inputs, map(caller.slot, filter(None, op.inputs)), strict=True))
         self._translate(subgraph, translator)
         return list(map(translator.slot, inner[1]))

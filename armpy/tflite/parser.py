@@ -66,7 +66,7 @@ class ITfLiteParser:
 
     def _parse(self, data: bytes | memoryview, number: int) -> INetwork:
         self._networks, self._output_infos = None, {}
-        self._networks = Networks(Model(data), self._options.m_StandInLayerForUnsupported)
+        self._networks = Networks(Model(data), self._options.m_StandInLayerForUnsupported, is_shown=True)
         return self._create(number)
 
     def _create(self, number: int) -> INetwork:

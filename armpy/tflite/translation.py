@@ -42,9 +42,15 @@ class Subgraphs(Protocol):
 
 
 class Translator:
-    """Builds the network for one subgraph."""
+    """Builds the network for one subgraph.
 
-    def __init__(self, network: INetwork, subgraphs: Subgraphs, subgraph_number: int = 0) -> None:
+    One that `is_shown` to the user has the layers that Arm NN's parser gives. Any other has as few as it can.
+    """
+
+    def __init__(
+        self, network: INetwork, subgraphs: Subgraphs, subgraph_number: int = 0, is_shown: bool = False
+    ) -> None:
+        self.is_shown = is_shown
         self.network = network
         self.subgraphs = subgraphs
         self.subgraph_number = subgraph_number
@@ -77,8 +83,13 @@ class Translator:
         outputs: Sequence[TensorView | Value],
     ) -> list[IOutputSlot]:
         """Add a layer whose outputs have the types of `outputs`, and connect its inputs."""
-        sources = [None if source is None else self.slot(source) for source in inputs]
-        layer = self.network.AddLayer(kind, descriptor, self._name, (len(inputs), len(outputs)))
+        count, constants = len(inputs), list[Value]()
+        while count and not self.is_shown and (constant := self.constant(inputs[count - 1])):
+            constants.insert(0, constant)
+            count -= 1
+        sources = [None if source is None else self.slot(source) for source in inputs[:count]]
+        layer = self.network.AddLayer(kind, descriptor, self._name, (count, len(outputs)))
+        layer.constants = constants
         for source, slot in zip(sources, layer.input_slots, strict=True):
             if source is None:
                 slot.optional = True
@@ -88,13 +99,18 @@ class Translator:
             output_slot.declared = output.value if isinstance(output, TensorView) else output
         return layer.output_slots
 
+    def constant(self, source: Source) -> Value | None:
+        """A constant that no layer has given or replaced."""
+        if isinstance(source, TensorView):
+            is_constant = source.value.is_constant and not source.is_variable and source.number not in self.slots
+            return source.value if is_constant else None
+        return source if isinstance(source, Value) else None
+
     def slot(self, source: TensorView | IOutputSlot | Value) -> IOutputSlot:
         if isinstance(source, IOutputSlot):
             return source
         if isinstance(source, Value):
-            (slot,) = self.network.AddLayer(
-                Constant, ConstantDescriptor(m_Value=source), self._name, (0, 1)
-            ).output_slots
+            (slot,) = self.network.AddLayer(Constant, ConstantDescriptor(source), self._name, (0, 1)).output_slots
             slot.declared = source
             return slot
         if source.number not in self.slots:

@@ -18,12 +18,22 @@ from armpy.network.slots import IOutputSlot
 from armpy.tflite.storage import PACKED_BITS
 from armpy.tflite.translation import Translator, translates
 from armpy.tflite.view import OperatorView
+from armpy.value import Value
 
 _LAYERS: dict[str, type[AnyLayer]] = {"CAST": Cast, "DEQUANTIZE": Dequantize, "QUANTIZE": Quantize}
 
 
+def _widened_weights(net: Translator, op: OperatorView) -> Value | None:
+    """A float16 model has one of these operators for every constant."""
+    stored, result = net.constant(op.inputs[0]) if len(op.inputs) == 1 else None, op.outputs[0].value
+    is_widened = stored and stored.dtype.char == "e" and result.dtype.char == "f"
+    return result.like(stored.shape, stored.stored) if stored and is_widened else None
+
+
 @translates(*_LAYERS)
 def convert(net: Translator, op: OperatorView) -> Sequence[IOutputSlot]:
+    if op.code == "DEQUANTIZE" and not net.is_shown and (widened := _widened_weights(net, op)):
+        return [net.slot(widened)]
     descriptor = NO_SATURATION if op.code == "CAST" else None
     output, converted = op.outputs[0], net.add(_LAYERS[op.code], descriptor, op.inputs, op.outputs)
     if output.type_name not in PACKED_BITS:
