@@ -33,7 +33,10 @@ def is_plain(layer: Convolution) -> bool:
 def _live_channels(layer: Convolution2d) -> Array | None:
     """The input channels to keep, if those are fewer than all."""
     filters, zero, channels = layer.filters, layer.weights.zero_point, layer.input.shape[3]
-    if np.count_nonzero((filters[0, 0, 0] == zero) & (filters[-1, 0, 0] == zero)) < _CHANNEL_MULTIPLE:
+    first = filters[0, 0, 0]
+    if channels - np.count_nonzero(first != zero if zero else first) < _CHANNEL_MULTIPLE:
+        return None
+    if np.count_nonzero((first == zero) & (filters[-1, 0, 0] == zero)) < _CHANNEL_MULTIPLE:
         return None  # the quick answer for most layers
     if layer.weights.quantization and (layer.weights.quantization.zero_points != zero).any():
         return None

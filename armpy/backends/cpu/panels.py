@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -59,7 +60,7 @@ def panel_table(widths: Sequence[int]) -> Array:
 def _blank_table(widths: tuple[int, ...]) -> Array:
     table = np.zeros((len(widths), 6), np.int64)
     table[:, COLUMNS] = widths
-    table[1:, COLUMN] = table[:-1, COLUMNS].cumsum()
+    table[:, COLUMN] = list(itertools.accumulate(widths[:-1], initial=0))
     return table
 
 

@@ -37,7 +37,8 @@ def fits_strips(layer: Convolution, geometry: Geometry, variant: Variant) -> boo
     bundle = _bundle_for(geometry, channels, variant)
     if bundle > geometry.columns or _overreach(geometry, channels, bundle, variant) > geometry.width * channels:
         return False
-    return int(centered_filters(layer).max()) < 255  # two rounds of bytes reach 254
+    filters = centered_filters(layer)
+    return filters.dtype == np.int8 or int(filters.max()) < 255  # two rounds of bytes reach 254
 
 
 def _bundle_for(geometry: Geometry, channels: int, variant: Variant) -> int:
@@ -91,6 +92,8 @@ def _pack(builder: Builder, layer: Convolution, zero: int, bundle: int) -> tuple
     by_phase = words.take(_lane_channels(channels, bundle, builder.variant.lanes), 1).transpose(1, 0, 2)
     packed = builder.allocator.take(by_phase.nbytes)[: by_phase.nbytes].view(np.int32).reshape(by_phase.shape)
     packed[...] = by_phase
+    if len(rounds) == 1:
+        return packed, np.zeros(len(packed), np.bool_)
     return packed, np.asarray(packed[:, 2 + tap_words[0].size // channels :].any((1, 2)))
 
 
