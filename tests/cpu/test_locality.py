@@ -187,6 +187,7 @@ def as_float(m):
 
 @pytest.mark.parametrize("build", SUMS + OTHERS)
 @guard_pages()
+@pytest.mark.litert
 def test_a_bad_input_reaches_only_what_depends_on_it(drawn, build):
     build(drawn)
     content, (clean,) = drawn.build(), drawn.feeds()[0]
@@ -234,6 +235,7 @@ def test_sums_beside_an_outlier_are_done_again_from_narrow_weights_where_they_li
     np.testing.assert_allclose(loaded.run([x])[0], truth + given.bias.data, 1e-5, 1e-3)
 
 
+@pytest.mark.litert
 def test_the_usual_no_data_mark_leaves_its_neighbours_exact(model):
     winograd_3x3(model)
     content, (x,) = model.build(), model.feeds()[0]
@@ -245,6 +247,7 @@ def test_the_usual_no_data_mark_leaves_its_neighbours_exact(model):
 
 @pytest.mark.parametrize("value", [np.nan, np.inf])
 @pytest.mark.parametrize("build", [winograd_3x3, sparse, depthwise, dense])
+@pytest.mark.litert
 def test_a_bad_weight_reaches_its_own_channel_though_inputs_are_zero(drawn, build, value):
     weights = build(drawn).weights.data
     weights.flat[drawn.rng.integers(weights.size)] = value

@@ -124,6 +124,7 @@ def with_oracle(model, function):
 
 @pytest.mark.parametrize("draw", range(6))
 @pytest.mark.parametrize("centers", [True, False])
+@pytest.mark.litert
 def test_a_layer_or_rms_norm_is_one_step(drawn, centers, draw):
     shape = (*drawn.shape(2, 1, 7), 2 + edge(drawn))
     gamma, beta = (pick(drawn, None, drawn.random(shape[-1:])) for _ in range(2))
@@ -135,6 +136,7 @@ def test_a_layer_or_rms_norm_is_one_step(drawn, centers, draw):
 
 @pytest.mark.parametrize("draw", range(4))
 @pytest.mark.parametrize("framework", ["TensorFlow", "PyTorch"])
+@pytest.mark.litert
 def test_a_group_norm_of_pixels_is_one_step(drawn, framework, draw):
     spell, (images, height, width) = Speller(drawn), drawn.shape(1, 1, 2) + drawn.shape(2, 2, 12)
     groups, size = pick(drawn, 2, 3, 8, 33), pick(drawn, 1, 2, 5, 16)
@@ -197,6 +199,7 @@ def test_a_nan_spoils_only_its_own_block(model, groups):
 
 @pytest.mark.parametrize("draw", range(3))
 @pytest.mark.parametrize("cubic", [0.044715, 0.05])
+@pytest.mark.litert
 def test_gelu_is_one_function(drawn, cubic, draw):
     spell, weights, slope = Speller(drawn), drawn.random((24, 8)) / 2, math.sqrt(2 / math.pi)
     x = drawn.op("FULLY_CONNECTED", [drawn.input((5, 8)), weights, None])
