@@ -1,5 +1,6 @@
 """Decoding the fields of FlatBuffer tables. Every read is checked against the buffer's end."""
 
+cimport cython
 from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBuffer_Release, PyObject_GetBuffer
 from cpython.unicode cimport PyUnicode_DecodeUTF8
 from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
@@ -38,6 +39,7 @@ cdef Py_ssize_t size_of(Py_UCS4 code) except -1:
     raise ValueError(f"there is no type {code}")
 
 
+@cython.no_gc  # the collector would clear a memoryview that is still exported, and crash
 cdef class Decoder:
     """A position that lies outside the data is an IndexError."""
 

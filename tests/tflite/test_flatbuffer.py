@@ -1,5 +1,9 @@
 """The decoder reads what the `flatbuffers` package writes, and nothing outside its buffer."""
 
+import gc
+import sys
+from unittest import mock
+
 import flatbuffers
 import numpy as np
 import pytest
@@ -45,3 +49,12 @@ def test_a_damaged_byte_anywhere_is_read_within_the_buffer_or_refused(byte):
         except (*MALFORMED, ParseException):
             refused += 1
     assert refused or byte == 0
+
+
+def test_a_buffer_in_a_cycle_is_collected_cleanly():
+    cycle = [FlatBuffer(memoryview(bytes(64)))]
+    cycle.append(cycle)
+    with mock.patch.object(sys, "unraisablehook") as complain:
+        del cycle
+        gc.collect()
+    assert not complain.called
