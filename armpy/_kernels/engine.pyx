@@ -55,7 +55,7 @@ cdef class Runner:
         self.table, self.sizes, self.fault = table, Sizes(table.trace), fault
         self.schedule = allocate(1, sizeof(Schedule))
         cdef Schedule* s = <Schedule*>self.schedule
-        s.word_count, s.operand_count, s.buffer_count = table.steps.count, table.operands.count, table.buffers.count
+        s.step_count, s.operand_count, s.buffer_count = table.steps.count, table.operands.count, table.buffers.count
         s.tensor_count, s.loop_count = table.tensors.count, table.loops.count
         s.settings.threads, s.settings.l2_bytes = table.threads, table.l2_bytes
         s.settings.work_per_thread, s.costs = table.costs.work_per_thread, table.costs
@@ -67,10 +67,10 @@ cdef class Runner:
         self.records = <const TensorRecord*>(s.image + table.tensors.start)
         s.kernels = <Implementation*>allocate(len(table.kernels), sizeof(Implementation))
         s.sections = <char**>allocate(len(table.sections), sizeof(char*))
-        s.blockings = <Blocking*>allocate(s.word_count, sizeof(Blocking))
+        s.blockings = <Blocking*>allocate(s.step_count, sizeof(Blocking))
         s.operands = <char**>allocate(s.operand_count, sizeof(char*))
-        s.links = <Link*>allocate(s.word_count, sizeof(Link))
-        s.launches = <Launch*>allocate(s.word_count, sizeof(Launch))
+        s.links = <Link*>allocate(s.step_count, sizeof(Link))
+        s.launches = <Launch*>allocate(s.step_count, sizeof(Launch))
         s.loops = <Loop*>allocate(s.loop_count, sizeof(Loop))
         s.uses = <Py_ssize_t*>allocate(s.buffer_count, sizeof(Py_ssize_t))
         s.lifetimes = <Lifetime*>allocate(2 * s.buffer_count, sizeof(Lifetime))
@@ -92,7 +92,7 @@ cdef class Runner:
         cdef Schedule* s = <Schedule*>self.schedule
         cdef Py_ssize_t index
         if s:
-            for index in range(s.word_count if s.blockings else 0):
+            for index in range(s.step_count if s.blockings else 0):
                 free(s.blockings[index].tables)
             PyMem_Free(s.image)
             PyMem_Free(s.kernels)

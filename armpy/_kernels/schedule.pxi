@@ -34,7 +34,7 @@ cdef struct Schedule:
     const OperandRecord* records
     const BufferRecord* buffers
     const LoopRecord* loop_records
-    Py_ssize_t word_count, operand_count, buffer_count, tensor_count, loop_count
+    Py_ssize_t step_count, operand_count, buffer_count, tensor_count, loop_count
     Implementation* kernels
     char** sections
     Blocking settings
@@ -71,7 +71,7 @@ cdef int block_steps(Schedule* schedule) noexcept nogil:
     cdef const StepRecord* step
     cdef const OperandRecord* record
     cdef Blocking* blocking
-    for index in range(schedule.word_count):
+    for index in range(schedule.step_count):
         step, blocking = &schedule.steps[index], &schedule.blockings[index]
         blocking.units = 0
         if not step.when:
@@ -97,7 +97,7 @@ cdef void count_uses(Schedule* schedule) noexcept nogil:
     cdef const OperandRecord* record
     for index in range(schedule.buffer_count):
         schedule.uses[index], schedule.lifetimes[index].last = 0, -1
-    for index in range(schedule.word_count):
+    for index in range(schedule.step_count):
         step = &schedule.steps[index]
         for number in range(step.operand_count if schedule.blockings[index].units else 0):
             record = &schedule.records[step.first_operand + number]
@@ -130,7 +130,7 @@ cdef void make_launches(Schedule* schedule) noexcept nogil:
     cdef Link* link = schedule.links
     cdef Launch* launch = NULL
     schedule.launch_count = 0
-    for index in range(schedule.word_count):
+    for index in range(schedule.step_count):
         step, blocking = &schedule.steps[index], &schedule.blockings[index]
         if not blocking.units:
             continue
