@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from typing import Literal
 
@@ -10,11 +11,13 @@ import numpy as np
 from armpy.errors import ArmnnException
 from armpy.layers.control_flow import CallOnce, Case, If, While
 from armpy.layers.variables import AssignVariable, ReadVariable, VariableAccess
-from armpy.limits import MAX_INLINED_OPERATORS, MAX_SUBGRAPH_NESTING
+from armpy.limits import MAX_SUBGRAPH_NESTING
 from armpy.network.network import INetwork
 from armpy.optimizer.planner import Planner
 from armpy.optimizer.program import Program
 from armpy.value import UNKNOWN_TYPE, Value
+
+_MOST_INLININGS = 64  # of one subgraph. Calls that are shared at each level would otherwise multiply.
 
 
 class NeedsPython(Exception):
@@ -78,7 +81,7 @@ class Flattened:
         self.prerequisites: list[Hashable] = []
         self._root = root
         self._same: dict[Value, Value] = {}
-        self._inlined = 0
+        self._inlinings: Counter[INetwork] = Counter()
         block = _Block(self._from_state, 0)
         self._add_stages(block, planners)
         self.writes = {key: value for key, (value, _) in block.written.items()}
@@ -134,8 +137,8 @@ class Flattened:
 
     def _inline(self, network: INetwork, operands: Sequence[Value], inner: _Block) -> list[Value]:
         program = self._subprogram(network)
-        self._inlined += 1 + len(program.planners)
-        if inner.depth > MAX_SUBGRAPH_NESTING or self._inlined > MAX_INLINED_OPERATORS:
+        self._inlinings[network] += 1
+        if inner.depth > MAX_SUBGRAPH_NESTING or self._inlinings[network] > _MOST_INLININGS:
             raise NeedsPython
         _check_types(operands, program.inputs)
         inner.values.update(zip(program.inputs, operands, strict=True))
