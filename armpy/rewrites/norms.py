@@ -9,10 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from armpy._kernels.sizes import example
 from armpy.constants import interned
 from armpy.layers.activation import Activation
 from armpy.layers.elementwise import ElementwiseBinary, ElementwiseUnary
 from armpy.layers.reduction import Reduce, ReduceOperation
+from armpy.limits import MAX_TENSOR_BYTES
 from armpy.network.graph import AnyLayer, Graph
 from armpy.rewrites.factors import Runs, by_axis
 from armpy.rewrites.fused import Standardization, StandardizationDescriptor
@@ -82,6 +84,8 @@ def _norms_of(
             continue
         if isinstance(layer, Reduce):
             reductions.append(layer)
+        if formula.has_sum:
+            _guard_divisors(reductions[-1].count, formula)
         if replacement := _as_norm(layer, formula, source, groups):
             explained.update(reductions)
             yield layer, replacement
@@ -90,6 +94,13 @@ def _norms_of(
         formulas[layer.output] = formula
         for reader in links.readers[layer.output]:
             heapq.heappush(pending, reader)
+
+
+def _guard_divisors(count: int, formula: Formula) -> None:
+    """A sum over a symbolic count is a mean where that equals its divisor, and such sizes need a plan of their own."""
+    for coefficient in formula.terms.values():
+        if coefficient and (divisor := example(count) / abs(coefficient)) < MAX_TENSOR_BYTES:
+            bool(count == round(divisor))
 
 
 def _as_norm(layer: AnyLayer, formula: Formula, source: Value, groups: Runs) -> list[AnyLayer] | None:

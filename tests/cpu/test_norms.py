@@ -245,3 +245,19 @@ def test_a_channels_first_norm_gives_the_same_bits_whatever_shapes_came_before(m
     for shape in [(1, 5, 24), (1, 9, 24), (1, 24, 24), (1, 1, 24), (3, 70, 24), (2, 2, 24)]:
         data = model.random(shape)
         np.testing.assert_array_equal(run(kept, data), run(Interpreter(model_content=model.build()), data))
+
+
+def test_sums_with_a_fixed_divisor_give_the_same_bits_whatever_shapes_came_before(model):
+    x, spell = model.input((50, 70)), Speller(model)
+
+    def mean(terms):
+        return spell.op("DIV", model.op("SUM", [terms, np.int32([1])], keep_dims=True), 200.0)
+
+    deviation = spell.minus(x, mean(x))
+    spell.op(
+        "MUL", deviation, spell.inverse_root(spell.op("ADD", mean(spell.op("MUL", deviation, deviation)), EPSILON))
+    )
+    kept = Interpreter(model_content=model.build())
+    for length in (70, 90, 200, 300):
+        data = model.random((50, length))
+        np.testing.assert_array_equal(run(kept, data), run(Interpreter(model_content=model.build()), data))
