@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from armpy._kernels.sizes import maximum
-from armpy.backends.compiler.lowering import need
+from armpy.backends.compiler.lowering import need, need_type
 from armpy.layers.base import Movement
 from armpy.layers.conversion import Dequantize, Quantize
 from armpy.layers.descriptor import Descriptor
@@ -30,7 +30,7 @@ def in_float32(layer: AnyLayer, inputs: Iterable[int] = (0,)) -> list[AnyLayer]:
     need(is_scaled(layer.output), f"the kernel does not give {layer.output.dtype}")
     for index in inputs:
         source = layer.inputs[index]
-        need(is_scaled(source), f"the kernel does not take {source.dtype}")
+        need_type(is_scaled(source), source)
         if source.is_constant:
             inner.inputs[index] = Value.constant(source.decode(source.data))
         else:

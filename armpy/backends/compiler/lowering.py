@@ -20,6 +20,7 @@ from armpy.layers.gather import Gather, GatherNd
 from armpy.layers.opaque import PreCompiled
 from armpy.network.graph import AnyLayer, Graph
 from armpy.rewrites.fused import Composite, WithEpilogue
+from armpy.value import Value
 
 Builder = TypeVar("Builder")
 Compiled = TypeVar("Compiled")
@@ -32,6 +33,12 @@ _SpecialCases: TypeAlias = list[tuple[Callable[[Any], object], _Lowering]]
 def need(condition: object, reason: str) -> None:
     if not condition:
         raise UnimplementedException(reason)
+
+
+def need_type(is_taken: object, value: Value) -> None:
+    """It names the type only on a refusal, since NumPy is slow to."""
+    if not is_taken:
+        raise UnimplementedException(f"the kernel does not take {value.dtype}")
 
 
 class Lowerings(Generic[Builder]):

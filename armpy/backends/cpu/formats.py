@@ -9,6 +9,7 @@ import numpy as np
 
 from armpy._kernels.signatures.codes import TRAITS, Arithmetic, Element, Fold
 from armpy._kernels.signatures.common import Affine, Encoding, Walk
+from armpy.backends.compiler.lowering import need_type
 from armpy.backends.compiler.strided import broadcast_strides, merge_axes
 from armpy.backends.cpu.lowering import need
 from armpy.layers.stablehlo import Combiner
@@ -22,7 +23,7 @@ TIES_AWAY = 1 + 2.0**-22
 
 
 def element(value: Value) -> Element:
-    need(value.dtype.char in _ELEMENTS, f"the kernel does not take {value.dtype}")
+    need_type(value.dtype.char in _ELEMENTS, value)
     return _ELEMENTS[value.dtype.char]
 
 

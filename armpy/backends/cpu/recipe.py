@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from armpy._kernels.signatures.fields import Kernel
+from armpy.backends.compiler.lowering import need_type
 from armpy.backends.cpu.builder import Builder, Fault
-from armpy.backends.cpu.lowering import Emitter, need
+from armpy.backends.cpu.lowering import Emitter
 from armpy.errors import LayerValidationException, UnimplementedException
 from armpy.layers.activation import Activation, ActivationDescriptor, ActivationFunction
 from armpy.layers.conversion import NO_SATURATION, Cast, Dequantize, Quantize
@@ -84,7 +85,7 @@ class Recipe(list[AnyLayer | Emitter]):
         """As float32."""
         if value.quantization:
             return self.add(Dequantize, Descriptor(), value, like=FLOAT32)
-        need(value.dtype.kind == "f" and value.dtype.itemsize <= 4, f"the kernel does not take {value.dtype}")
+        need_type(value.dtype.kind == "f" and value.dtype.itemsize <= 4, value)
         return self.cast(value, np.float32)
 
     def encoded(self, real: Value, like: Value) -> Value:

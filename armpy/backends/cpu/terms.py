@@ -11,6 +11,7 @@ from numpy.typing import DTypeLike
 from armpy._kernels.signatures import common
 from armpy._kernels.signatures.codes import Function, Number, Operation
 from armpy._kernels.signatures.elementwise import MOST_INSTRUCTIONS, MOST_SOURCES
+from armpy.backends.compiler.lowering import need_type
 from armpy.backends.cpu import formats
 from armpy.backends.cpu.epilogue import activation_function, function
 from armpy.backends.cpu.lowering import need
@@ -163,7 +164,7 @@ class _Terms(list[Term]):
         if isinstance(layer, Activation) and layer.bounds and kind_of(x) == INTEGER:
             self.clamp(x, *layer.bounds)
         else:
-            need(is_float32(x), f"the kernel does not take {x.dtype}")
+            need_type(is_float32(x), x)
             self.add(_O.ACTIVATE, x, activation=activation_function(layer))
 
     def unary(self, operation: UnaryOperation, x: Value) -> None:
@@ -173,7 +174,7 @@ class _Terms(list[Term]):
             else:
                 self.add(_UNARY[operation], x)
             return
-        need(kind_of(x) in (INTEGER, BOOLEAN), f"the kernel does not take {x.dtype}")
+        need_type(kind_of(x) in (INTEGER, BOOLEAN), x)
         if operation == _U.LogicalNot:
             self.add(_O.EQUAL, x, _number(0, x))
         elif operation == _U.Square:

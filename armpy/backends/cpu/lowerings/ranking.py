@@ -8,6 +8,7 @@ import numpy as np
 
 from armpy._kernels.signatures.reductions import Buckets, Distinct, TopIndices
 from armpy._kernels.signatures.windows import PoolWithTaps, Unpool
+from armpy.backends.compiler.lowering import need_type
 from armpy.backends.cpu.builder import Fault
 from armpy.backends.cpu.lowering import Lowered, lowers, need
 from armpy.backends.cpu.recipe import Recipe, floats
@@ -29,7 +30,7 @@ def _top_indices(recipe: Recipe, keys: Value, count: int) -> Value:
 @lowers(TopK)
 def lower_top(layer: TopK) -> Lowered:
     recipe, source, (values, indices) = Recipe(layer), layer.input, layer.outputs
-    need(source.dtype.char in "fbBhi", f"the kernel does not take {source.dtype}")
+    need_type(source.dtype.char in "fbBhi", source)
     found = _top_indices(recipe, source if is_float32(source) else recipe.cast(source, np.int32), layer.descriptor.m_K)
     recipe.finish(recipe.add(Gather, GatherDescriptor(-1, source.rank - 1), source, found), values)
     return recipe.finish(recipe.cast(found, indices.dtype), indices)

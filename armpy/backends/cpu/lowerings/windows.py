@@ -13,6 +13,7 @@ from armpy._kernels.signatures.combining import WindowFold
 from armpy._kernels.signatures.common import Affine, Resampling
 from armpy._kernels.signatures.movement import GatherNearest
 from armpy._kernels.sizes import example
+from armpy.backends.compiler.lowering import need_type
 from armpy.backends.cpu import formats
 from armpy.backends.cpu.geometry import Geometry
 from armpy.backends.cpu.lowering import Lowered, lowers, need
@@ -37,7 +38,7 @@ _LONG_PIXEL_BYTES = 256  # from which a pixel copies about as fast as a row
 def _blending(layer: AnyLayer, zero: int = 0) -> Affine:
     """Stored values, less `zero`, are blended as they are, so halves round as in LiteRT."""
     source = layer.input
-    need(source.dtype.char in "fbBh", f"the kernel does not take {source.dtype}")
+    need_type(source.dtype.char in "fbBh", source)
     return formats.affine(layer.output, source.scale, (zero - source.zero_point) * source.scale)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from armpy.backends.compiler.lowering import need
+from armpy.backends.compiler.lowering import need, need_type
 from armpy.backends.opencl.abi import OP, Window
 from armpy.backends.opencl.lowering import Lowered, lowers
 from armpy.backends.opencl.lowerings.reductions import emit_reduction
@@ -39,7 +39,7 @@ def window_of(layer: Convolution | Pooling | Resize) -> Window:
 
 
 def _check_blendable(layer: AnyLayer) -> None:
-    need(layer.input.dtype.char in "febBh", f"the kernel does not take {layer.input.dtype}")
+    need_type(layer.input.dtype.char in "febBh", layer.input)
 
 
 def _launch_blend(builder: Builder, kernel: str, layer: Pooling | Resize, tables: list[Any], *arguments: Any) -> None:
