@@ -1,5 +1,6 @@
 """What a model may cost before it is refused, and how the cost of loading grows."""
 
+import gc
 import json
 import subprocess
 import sys
@@ -149,9 +150,13 @@ def seconds_to_load_and_run(load, build, length):
         expected = build(m, m.input((2,)), length)
         _BUILT[build, length] = m.build(), expected
     content, expected = _BUILT[build, length]
-    start = time.process_time()
-    assert load(content)(np.zeros(2, np.float32)).tolist() == [expected] * 2
-    return time.process_time() - start
+    gc.disable()  # a full collection would charge this model for all that the test process holds
+    try:
+        start = time.thread_time()
+        assert load(content)(np.zeros(2, np.float32)).tolist() == [expected] * 2
+        return time.thread_time() - start
+    finally:
+        gc.enable()
 
 
 @pytest.mark.parametrize("build", [chain, views, fan, stages])
