@@ -51,10 +51,12 @@ cdef inline tuple shape_of(const TensorRecord* form):
 cdef bint view_of(array, char** data, TensorRecord* form, int flags) except -1:
     """Returns whether kernels can use the array as it is."""
     cdef Py_buffer view
+    cdef int axis
     PyObject_GetBuffer(array, &view, PyBUF_STRIDES | flags)
     cdef bint usable = PyBuffer_IsContiguous(&view, b"C") and <size_t>view.buf % min(view.itemsize, 4) == 0
     data[0], form.rank, form.nbytes = <char*>view.buf, view.ndim, view.len
-    memcpy(form.shape, view.shape, min(view.ndim, <int>MAX_RANK) * sizeof(Py_ssize_t))
+    for axis in range(min(view.ndim, <int>MAX_RANK)):
+        form.shape[axis] = view.shape[axis]
     PyBuffer_Release(&view)
     if form.rank > MAX_RANK:
         raise ValueError(f"a tensor has at most {<int>MAX_RANK} axes")
