@@ -96,4 +96,4 @@ install_subdir(
   exclude_directories: ['_kernels'],
   exclude_files: ['quantization.pxd', 'value.pxd', 'tflite/delegate/meson.build', 'tflite/delegate/_plugin.pyx', 'tflite/delegate/abi.pxd'],
 )
-py.install_sources('armpy/_kernels/__init__.py', 'armpy/_kernels/__init__.pyi', 'armpy/_kernels/sizes.pyi', subdir: 'armpy/_kernels')
+py.install_sources('armpy/_kernels/__init__.py', 'armpy/_kernels/__init__.pyi', 'armpy/_kernels/fast_paths.pyi', 'armpy/_kernels/sizes.pyi', subdir: 'armpy/_kernels')

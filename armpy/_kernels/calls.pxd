@@ -48,12 +48,12 @@ cdef class Call:
     cdef Instruction* code
     cdef Py_ssize_t slot_count, input_count, output_count, instruction_count, fixed_count
     cdef list planners, runners, output_types, held, reads, writes, prerequisites
-    cdef dict state, arrays
-    cdef list input_keys, output_keys
+    cdef dict state
     cdef object adopt, error
     cdef Arena arena
     cdef bint has_moved, has_new_shapes, is_abandoned
 
+    cdef int release(self) except -1
     cdef void point_input(self, Py_ssize_t number, char* data, const TensorRecord* form) noexcept nogil
     cdef void point_output(self, Py_ssize_t number, char* data, const TensorRecord* form) noexcept nogil
     cdef int bind_input(self, Py_ssize_t number, array) except -1

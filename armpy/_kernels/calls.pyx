@@ -1,19 +1,21 @@
 """A program as one native call, with no Python between the caller's arrays and the kernels. Every door uses it."""
 
 cimport cython
-from cpython.buffer cimport PyBUF_STRIDES, PyBUF_WRITABLE, PyBuffer_IsContiguous, PyBuffer_Release, PyObject_GetBuffer
+from cpython.buffer cimport PyBUF_WRITABLE
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
-from libc.stdint cimport int32_t
-from libc.stdlib cimport calloc, free, realloc
+from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy, memmove
 from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 
 from armpy._kernels.copies cimport copy_of
 from armpy._kernels.engine cimport Runner
+from armpy._kernels.records cimport copy_form, same_form, shape_of, view_of
 from armpy._kernels.table cimport MAX_RANK
 
 import numpy as np
+
+include "keys.pxi"
 
 cdef object empty = np.empty
 cdef dict KINDS = {"run": RUN, "copy": COPY, "swap": SWAP, "jump": JUMP}
@@ -27,83 +29,8 @@ cdef void* allocate(Py_ssize_t count, size_t size) except NULL:
     return memory
 
 
-cdef inline bint same_form(const TensorRecord* a, const TensorRecord* b) noexcept nogil:
-    cdef Py_ssize_t axis
-    if a.rank != b.rank or a.nbytes != b.nbytes:
-        return False
-    for axis in range(a.rank):
-        if a.shape[axis] != b.shape[axis]:
-            return False
-    return True
-
-
-cdef inline void copy_form(TensorRecord* target, const TensorRecord* source) noexcept nogil:
-    cdef Py_ssize_t axis
-    target.rank, target.nbytes = source.rank, source.nbytes
-    for axis in range(source.rank):
-        target.shape[axis] = source.shape[axis]
-
-
-cdef inline tuple shape_of(const TensorRecord* form):
-    return tuple([form.shape[axis] for axis in range(form.rank)])
-
-
-cdef bint view_of(array, char** data, TensorRecord* form, int flags) except -1:
-    """Returns whether kernels can use the array as it is."""
-    cdef Py_buffer view
-    cdef int axis
-    PyObject_GetBuffer(array, &view, PyBUF_STRIDES | flags)
-    cdef bint usable = PyBuffer_IsContiguous(&view, b"C") and <size_t>view.buf % min(view.itemsize, 4) == 0
-    data[0], form.rank, form.nbytes = <char*>view.buf, view.ndim, view.len
-    for axis in range(min(view.ndim, <int>MAX_RANK)):
-        form.shape[axis] = view.shape[axis]
-    PyBuffer_Release(&view)
-    if form.rank > MAX_RANK:
-        raise ValueError(f"a tensor has at most {<int>MAX_RANK} axes")
-    return usable
-
-
 cdef inline bint overlap(const char* a, Py_ssize_t a_bytes, const char* b, Py_ssize_t b_bytes) noexcept nogil:
     return a < b + b_bytes and b < a + a_bytes
-
-
-cdef inline bint extend_key(Instruction* stage, Py_ssize_t* count, int64_t number) noexcept nogil:
-    """False if there is no memory. A number that differs from the old key's makes the stage unfitted."""
-    cdef void* grown
-    if count[0] == stage.key_capacity:
-        grown = realloc(stage.key, (2 * count[0] + 16) * sizeof(int64_t))
-        if not grown:
-            return False
-        stage.key, stage.key_capacity = <int64_t*>grown, 2 * count[0] + 16
-    if count[0] >= stage.key_count or stage.key[count[0]] != number:
-        stage.key[count[0]], stage.is_fitted = number, False
-    count[0] += 1
-    return True
-
-
-cdef inline int64_t number_at(const char* data, Py_ssize_t size, Py_ssize_t index) noexcept nogil:
-    if size == 1:
-        return (<const unsigned char*>data)[index]
-    return (<const int64_t*>data)[index] if size == 8 else (<const int32_t*>data)[index]
-
-
-cdef bint update_key(Instruction* stage, const Slot* slots) noexcept nogil:
-    """The inputs of the stage's traces, as `optimizer.planner.key_of` lists them."""
-    cdef Py_ssize_t position, index, size, count = 0
-    cdef const Slot* slot
-    cdef bint fits = True
-    for position in range(stage.input_count):
-        slot = &slots[stage.slots[position]]
-        fits &= extend_key(stage, &count, slot.form.rank)
-        for index in range(slot.form.rank):
-            fits &= extend_key(stage, &count, slot.form.shape[index])
-    for position in range(stage.input_count):
-        slot, size = &slots[stage.slots[position]], stage.roles[position]
-        for index in range(slot.form.nbytes // size if size else 0):
-            fits &= extend_key(stage, &count, number_at(slot.data, size, index))
-    stage.is_fitted &= fits and count == stage.key_count
-    stage.key_count = count
-    return fits
 
 
 cdef inline bint own_memory(Slot* slot) noexcept nogil:
@@ -187,40 +114,7 @@ cdef class Call:
                 self.bind_output(number, None if into is None else into[number])
             return self.held[self.fixed_count : self.fixed_count + count] if self.complete() else None
         finally:
-            for number in range(len(inputs)):
-                self.held[number] = None
-            for number in range(count):
-                self.held[self.fixed_count + number] = None
-
-    def attach(self, dict arrays, list input_keys, list output_keys):
-        """Name the arrays that `invoke` finds in a dict. It replaces an output's there if the shape changes."""
-        counts = len(input_keys) + len(self.reads), len(output_keys) + len(self.writes)
-        if counts != (self.input_count, self.output_count):
-            raise ValueError("the call has other inputs or outputs")
-        self.arrays, self.input_keys, self.output_keys = arrays, list(input_keys), list(output_keys)
-
-    def invoke(self):
-        """Returns False if the program needs Python."""
-        cdef Py_ssize_t number
-        for number in range(len(self.input_keys)):
-            if (array := self.arrays[self.input_keys[number]]) is not self.held[number]:
-                self.bind_input(number, array)
-        for number in range(len(self.output_keys)):
-            if (array := self.arrays[self.output_keys[number]]) is not self.held[self.fixed_count + number]:
-                self.bind_output(number, array)
-        if not self.complete():
-            return False
-        for number in range(len(self.output_keys)):
-            self.arrays[self.output_keys[number]] = self.held[self.fixed_count + number]
-        return True
-
-    def detach(self):
-        """Let go of the attached arrays, until `invoke` looks for them again."""
-        cdef Py_ssize_t number
-        for number in range(len(self.input_keys)):
-            self.held[number] = None
-        for number in range(len(self.output_keys)):
-            self.held[self.fixed_count + number] = None
+            self.release()
 
     def prepare(self, shapes):
         """Do what a first run on these shapes would have to. Returns the outputs' shapes if that tells them all."""
@@ -244,6 +138,15 @@ cdef class Call:
                 return None
             found.append(shape_of(form))
         return found
+
+    cdef int release(self) except -1:
+        """Let go of the caller's arrays."""
+        cdef Py_ssize_t number
+        for number in range(self.input_count - len(self.reads)):
+            self.held[number] = None
+        for number in range(self.output_count - len(self.writes)):
+            self.held[self.fixed_count + number] = None
+        return 0
 
     cdef void point_input(self, Py_ssize_t number, char* data, const TensorRecord* form) noexcept nogil:
         cdef Slot* slot = &self.slots[number]
@@ -578,52 +481,3 @@ cdef Outcome stopped(Call call, Runner runner, int failure) noexcept with gil:
     except BaseException as error:
         call.error = error
     return FAILED
-
-
-@cython.final
-cdef class TensorCall:
-    """EnqueueWorkload's usual case: lists of (binding id, tensor), in order and of the declared shapes and types.
-
-    A binding is (id, class of its tensors, dtype, shape).
-    """
-
-    cdef Call call
-    cdef list inputs, outputs
-    cdef bint busy
-
-    def __cinit__(self, Call call, list inputs, list outputs):
-        self.call, self.inputs, self.outputs = call, inputs, outputs
-
-    def run(self, inputs, outputs):
-        """Returns False, having done nothing, for any other tensors, and while another thread is in here."""
-        cdef Py_ssize_t number
-        if self.busy:
-            return False
-        self.busy = True
-        try:
-            return self.bind(inputs, self.inputs) and self.bind(outputs, self.outputs) and <bint>self.call.complete()
-        finally:
-            self.busy = False
-            for number in range(len(self.inputs)):
-                self.call.held[number] = None
-            for number in range(len(self.outputs)):
-                self.call.held[self.call.fixed_count + number] = None
-
-    cdef bint bind(self, pairs, list bindings) except -1:
-        cdef Py_ssize_t number
-        cdef tuple binding
-        if type(pairs) is not list or len(<list>pairs) != len(bindings):
-            return False
-        for number in range(len(bindings)):
-            pair, binding = (<list>pairs)[number], bindings[number]
-            if type(pair) is not tuple or len(<tuple>pair) != 2 or not isinstance((<tuple>pair)[1], binding[1]):
-                return False
-            binding_id, tensor = <tuple>pair
-            array = tensor.array
-            if not (binding_id == binding[0] and array.dtype == binding[2] and array.shape == binding[3]):
-                return False
-            if bindings is self.inputs:
-                self.call.bind_input(number, array)
-            else:
-                self.call.bind_output(number, array)
-        return True

@@ -8,6 +8,7 @@ from libc.string cimport memcmp, memmove
 import numpy as np
 
 cdef object ndarray = np.ndarray, empty = np.empty, zeros = np.zeros, byte = np.dtype(np.uint8)
+cdef object MOST_ELEMENTS_WITH_GIL = 500  # NumPy keeps it for so few, and is then the quickest
 
 
 def aligned_zeros(tuple shape, dtype):
@@ -53,6 +54,8 @@ cpdef copy_into(target, source):
 
 cpdef copy_of(source):
     """A new C-contiguous array."""
+    if type(source) is ndarray and source.size <= MOST_ELEMENTS_WITH_GIL:
+        return source.copy()
     target = empty(source.shape, source.dtype)
     copy_into(target, source)
     return target

@@ -5,10 +5,7 @@ They are in Cython so that neither a thread switch nor Ctrl-C can fall between a
 
 cimport cython
 from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
-from cpython.number cimport PyNumber_Index
 from cpython.pythread cimport PyThread_get_thread_ident
-
-from armpy._kernels.copies cimport copy_if_alike, copy_of
 
 import os
 
@@ -33,16 +30,6 @@ cdef class CallGuard:
     take turns. From then on `running` and `reading` raise for a thread whose tensors another has replaced.
     """
 
-    cdef object error
-    cdef str name
-    cdef long owner, runner
-    cdef size_t forks_at_entry
-    cdef bint collided
-    cdef dict writers  # by tensor, the thread that set it last
-    cdef dict overwritten  # by thread, the tensors that it set and that another has set since
-    cdef set read  # the tensors read since the latest run
-    cdef dict overrun  # by thread, the tensors read from its latest run before another thread's replaced them
-
     def __cinit__(self, str name, error):
         self.name, self.error = name, error
         self.writers, self.overwritten, self.read, self.overrun = {}, {}, set(), {}
@@ -53,39 +40,7 @@ cdef class CallGuard:
     def __exit__(self, kind, error, traceback):
         self.owner = 0
 
-    # The next three are whole calls, because `with` would add a third to the cost of a small model's run.
-
-    def write(self, dict arrays, tensor, value):
-        """Copy into one of the arrays, if the value is exactly like it. Returns whether it was."""
-        tensor = PyNumber_Index(tensor)
-        self.enter()
-        try:
-            if not copy_if_alike(arrays.get(tensor), value):
-                return False
-            self.writing(tensor)
-            return True
-        finally:
-            self.owner = 0
-
-    def run(self, function):
-        self.enter()
-        try:
-            self.running()
-            function()
-        finally:
-            self.owner = 0
-
-    def copy(self, dict arrays, tensor):
-        """A copy of one of the arrays, or None if the tensor is not among them."""
-        tensor = PyNumber_Index(tensor)
-        self.enter()
-        try:
-            self.reading(tensor)
-            return None if (array := arrays.get(tensor)) is None else copy_of(array)
-        finally:
-            self.owner = 0
-
-    cdef enter(self):
+    cdef int enter(self) except -1:
         cdef long thread = PyThread_get_thread_ident()
         if self.owner == thread:
             raise self.error(f"the {self.name} was called from inside one of its own calls")
@@ -93,6 +48,7 @@ cdef class CallGuard:
             self.collided = True
             raise self.race("is in use on another thread")
         self.owner, self.forks_at_entry = thread, forks
+        return 0
 
     cpdef writing(self, tensor):
         previous = self.writers.get(tensor)
@@ -132,14 +88,16 @@ cdef class MemoryClaim:
     Both are lists of tensors, or of (binding id, tensor), and an input may be an array. Anything else claims nothing.
     """
 
-    cdef object inputs, outputs, error
-    cdef long thread
-    cdef list read, written  # address ranges, found only when two claims meet
-
     def __cinit__(self, inputs, outputs, error):
         self.inputs, self.outputs, self.error = inputs, outputs, error
 
     def __enter__(self):
+        self.enter()
+
+    def __exit__(self, kind, error, traceback):
+        self.release()
+
+    cdef enter(self):
         cdef MemoryClaim other
         self.thread = PyThread_get_thread_ident()
         claims.append(self)  # first, because a tensor of a user's class may run Python, and so switch threads
@@ -156,11 +114,10 @@ cdef class MemoryClaim:
             self.release()
             raise
 
-    def __exit__(self, kind, error, traceback):
-        self.release()
-
     cdef release(self):
-        if self in claims:  # not after a fork
+        if claims and claims[len(claims) - 1] is self:
+            claims.pop()
+        elif self in claims:  # not after a fork
             claims.remove(self)
 
     cdef bint conflicts_with(self, MemoryClaim other) except -1:

@@ -1,4 +1,4 @@
-engine_modules = ['arena', 'calls', 'copies', 'engine', 'flatbuffer', 'guards', 'host', 'sizes', 'table']
+engine_modules = ['arena', 'calls', 'copies', 'engine', 'fast_paths', 'flatbuffer', 'guards', 'host', 'sizes', 'table']
 scalar_modules = ['combining', 'generators', 'ranking', 'scalars']
 vector_modules = ['tiles', 'convolution', 'depthwise', 'sparse', 'strips', 'winograd', 'dots', 'int4', 'exact', 'fourier']
 vector_modules += ['elementwise', 'formulas', 'movement', 'normalization', 'reductions', 'windows', 'cells', 'integer_cells']

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from armpy._kernels import calls
 from armpy._kernels.copies import copy_into, copy_of
+from armpy._kernels.fast_paths import Binding, TensorCall
 from armpy.errors import WrongSizeException, allocates
 from armpy.optimizer.optimize import IOptimizedNetwork
 from armpy.runtime.bindings import InputBindings, OutputBindings
@@ -44,10 +44,10 @@ class LoadedNetwork:
             return None
         inputs = zip(program.input_ids, program.inputs, strict=True)
         outputs = zip(program.output_ids, network.outputs, strict=True)
-        return calls.TensorCall(
+        return TensorCall(
             call,
-            [(key, BaseTensor, value.dtype, value.shape) for key, value in inputs],
-            [(key, Tensor, value.dtype, value.shape) for key, value in outputs],
+            [Binding(key, BaseTensor, value.dtype, value.shape) for key, value in inputs],
+            [Binding(key, Tensor, value.dtype, value.shape) for key, value in outputs],
         )
 
     def run(self, inputs: Sequence[Array], outputs: Sequence[Tensor]) -> None:

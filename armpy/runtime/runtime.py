@@ -69,10 +69,8 @@ class IRuntime:
         """Run on (binding id, tensor) pairs and fill the output tensors. An array serves as an input tensor."""
         loaded = self._loaded(networkId)
         plain = not (loaded.profiler.enabled or preImportedInputIds or preImportedOutputIds)
-        if plain and loaded.quick:
-            with MemoryClaim(inputTensors, outputTensors, RuntimeException):
-                if loaded.quick.run(inputTensors, outputTensors):
-                    return
+        if plain and loaded.quick and loaded.quick.run(inputTensors, outputTensors):
+            return
         inputs = loaded.inputs.in_order(inputTensors, preImportedInputIds)
         outputs = loaded.outputs.in_order(outputTensors, preImportedOutputIds)
         with MemoryClaim(inputs, outputs, RuntimeException):

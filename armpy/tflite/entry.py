@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from armpy._kernels.copies import aligned_zeros, copy_if_alike, copy_into, copy_of
-from armpy.errors import ArmnnException, RuntimeException, allocates, raise_if_out_of_memory
+from armpy._kernels.fast_paths import BoundArrays
+from armpy.errors import ArmnnException, RuntimeException, allocates
 from armpy.limits import MAX_STRINGS
 from armpy.optimizer.placement import Preferences
 from armpy.optimizer.program import Program
@@ -25,7 +26,7 @@ _FIRST_INPUTS_BYTES = 16 << 20
 _SINGLE_RECOMPUTATIONS = 4  # after one run; a script that asks for more is probably reading every tensor
 
 
-class EntryPoint:
+class EntryPoint(BoundArrays):
     """`arrays` holds the inputs and outputs by tensor number. Each stays the same array for as long as its shape does.
 
     `fed` and `fetched` are the tensors that the program takes and gives. A constant joins `fed` once the user
@@ -44,7 +45,6 @@ class EntryPoint:
         preserve_all: bool,
     ) -> None:
         self.subgraph = subgraph = networks.model.subgraph(number)
-        self.arrays: dict[int, Array] = {}
         self.resized: dict[int, Shape] = {}
         self.allocated = False
         self.fed = [index for index in dict.fromkeys(subgraph.inputs) if not self._value(index).is_constant]
@@ -54,15 +54,10 @@ class EntryPoint:
         self._networks, self._preferences, self._state = networks, preferences, state
         self._session: Session | None = None
         self._inner_shapes: dict[int, Shape] | None = None
-        self._connected = False
-        self._call: Any = None
         self._has_constant_outputs = False
         self._variables = [variable_key(subgraph.number, t.number) for t in subgraph.tensors if t.is_variable]
         self._planning_lock = planning_lock
         self._is_new, self._has_run = True, False
-        self.written = False
-        """Whether the inputs may have changed since the latest run."""
-        self._first_inputs: dict[int, Array] | None = None
         self._recomputed: dict[int, Array] = {}
 
     @property
@@ -83,7 +78,7 @@ class EntryPoint:
     @allocates
     def _allocate(self) -> None:
         shapes = self._fed_shapes()
-        results = self._call.prepare(shapes) if self._call and not self._has_constant_outputs else None
+        results = self.call.prepare(shapes) if self.call and not self._has_constant_outputs else None
         if results is None:
             self._plan(shapes)
         else:
@@ -104,17 +99,6 @@ class EntryPoint:
                     self.arrays[number][...] = output.data
                     self._has_constant_outputs = True
 
-    def invoke(self) -> None:
-        self.written, self._first_inputs = False, None
-        if not self._connected:
-            self._connect()
-        try:
-            if not (self._call and self._call.invoke()):
-                self._run_in_python()
-        except (MemoryError, OSError) as error:
-            raise_if_out_of_memory(error)
-            raise
-
     def _run_in_python(self) -> None:
         arrays = self.arrays
         results = self.session.run([arrays[number] for number in self.fed])
@@ -132,20 +116,15 @@ class EntryPoint:
         if self._is_new:  # a script finds its inner tensors after the first run, perhaps with the next inputs set
             self._is_new = False
             if sum(self.arrays[number].nbytes for number in self.fed) <= _FIRST_INPUTS_BYTES:
-                self._first_inputs = {number: copy_of(self.arrays[number]) for number in self.fed}
+                self.first_inputs = {number: copy_of(self.arrays[number]) for number in self.fed}
         self._has_run, self._recomputed = True, {}
-        if not self._call and (call := self.session.call):
-            call.attach(self.arrays, self.fed, self.fetched)
-            self._call = call
-        self._connected = True
-
-    def _disconnect(self) -> None:
-        if self._call:
-            self._call.detach()
-        self._connected = False
+        if not self.call and (call := self.session.call):
+            self.attach(call, self.fed, self.fetched)
+        self.is_connected = True
 
     def _drop_session(self) -> None:
-        self._session, self._call, self._connected = None, None, False
+        self._session, self.is_connected = None, False
+        self.attach(None)
 
     def write(self, number: int, given: Any) -> None:
         if copy_if_alike(self.arrays.get(number), given):
@@ -201,7 +180,7 @@ class EntryPoint:
     def _recompute(self, number: int) -> Array:
         wanted = [number] if len(self._recomputed) < _SINGLE_RECOMPUTATIONS else self._computed
         program = self._program(wanted, self._preferences)
-        inputs = self._first_inputs or (None if self.written else self.arrays)
+        inputs = self.first_inputs or (None if self.written else self.arrays)
         if not (repeatable := is_repeatable(program)) or inputs is None:
             why = "the inputs have changed since" if repeatable else "the model has state or a custom operator"
             raise ValueError(
@@ -232,7 +211,7 @@ class EntryPoint:
             raise RuntimeException(f"Attempting to resize a fixed-size tensor: {number} is a constant")
         check_size(value.like(shape))
         self.allocated = False
-        self._disconnect()
+        self.disconnect()
         if number in self.fed:
             self.resized[number] = shape
             self.arrays.pop(number, None)
@@ -267,7 +246,7 @@ class EntryPoint:
             self.allocate()
         self.arrays.update({number: array.copy() for number, array in arrays.items()})
         self._has_run, self.written = has_run, written
-        self._disconnect()
+        self.disconnect()
 
     def tensor(self, number: int) -> TensorView:
         if not 0 <= number < len(self.subgraph.tensors):
@@ -309,8 +288,8 @@ class EntryPoint:
         self.arrays[number] = self._value(number).data.copy()
         with self._planning_lock:
             self.fed.append(number)
-        if self._first_inputs is not None:
-            self._first_inputs[number] = self._value(number).data
+        if self.first_inputs is not None:
+            self.first_inputs[number] = self._value(number).data
         self._drop_session()
 
 

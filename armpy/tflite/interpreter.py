@@ -16,9 +16,9 @@ import armpy.backends.cpu
 import armpy.backends.ref  # noqa: F401 - the default backends load with the module, not with the first model
 from armpy._kernels.copies import copy_of
 from armpy._kernels.engine import THREAD_LIMIT
-from armpy._kernels.guards import CallGuard
+from armpy._kernels.fast_paths import InterpreterCalls
 from armpy.backends.registry import DEFAULT_BACKENDS
-from armpy.errors import FileNotFoundException, ParseException, RuntimeException
+from armpy.errors import FileNotFoundException, ParseException
 from armpy.locks import new_lock
 from armpy.optimizer.placement import Placement, Preferences
 from armpy.runtime.session import state_contents
@@ -45,7 +45,7 @@ class ModelError(ParseException, ValueError):
     """A model that cannot be loaded. It is a ValueError, as in LiteRT."""
 
 
-class Interpreter:
+class Interpreter(InterpreterCalls):
     """Runs a .tflite model. `backends` lists the preferred backends in order.
 
     A call that touches the tensors raises RuntimeError while another is under way. Details may be read at any time.
@@ -83,9 +83,8 @@ class Interpreter:
         self._num_threads, self._preserve_all = num_threads, experimental_preserve_all_tensors
         self._state: dict[Hashable, Any] = {}
         self._entries: dict[int, EntryPoint] = {}
-        self._guard = CallGuard("Interpreter", RuntimeException)
         self._planning_lock, self._signature_lock = new_lock(), new_lock()
-        self._main = self._entry(0)
+        self._main: EntryPoint = self._entry(0)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy has the model's bytes, the shapes, the tensors' contents and the state. It plans anew."""
@@ -104,25 +103,11 @@ class Interpreter:
         with self._guard:
             _allocate(self._main)
 
-    def set_tensor(self, tensor_index: SupportsIndex, value: Any) -> None:
-        main = self._main
-        main.written = True
-        if not self._guard.write(main.arrays, tensor_index, value):
-            with self._guard:
-                main.write(index(tensor_index), value)
-                self._guard.writing(index(tensor_index))
+    def _set_tensor(self, number: int, value: Any) -> None:
+        self._main.write(number, value)
 
-    def invoke(self) -> None:
-        self._guard.run(self._main.invoke)
-
-    def get_tensor(self, tensor_index: SupportsIndex, subgraph_index: SupportsIndex = 0) -> Any:
-        array = None if subgraph_index else self._guard.copy(self._main.arrays, tensor_index)
-        if array is not None and array.ndim and array.dtype.isbuiltin == 1:
-            return array
-        with self._guard:
-            if not subgraph_index:
-                self._guard.reading(index(tensor_index))
-            return _copy(self._entry(subgraph_index).memory(index(tensor_index)))
+    def _get_tensor(self, number: int, subgraph_index: SupportsIndex) -> Any:
+        return _copy(self._entry(subgraph_index).memory(number))
 
     def tensor(self, tensor_index: SupportsIndex) -> Callable[[], Array]:
         """A function that gives a view of the tensor's own memory."""
@@ -292,7 +277,7 @@ def _restored(
     state: dict[Hashable, Any],
     variable_ids: dict[tuple[str, str], int],
 ) -> Interpreter:
-    interpreter = object.__new__(kind)
+    interpreter = InterpreterCalls.__new__(kind)
     Interpreter.__init__(interpreter, **arguments)
     interpreter._networks.variable_ids.update(variable_ids)
     for number, saved in entries.items():

@@ -1,0 +1,29 @@
+from collections.abc import Sequence
+from typing import Any, SupportsIndex
+
+import numpy as np
+
+from armpy.value import Array, Shape
+
+class BoundArrays:
+    arrays: dict[int, Array]
+    first_inputs: dict[int, Array] | None
+    written: bool
+    is_connected: bool
+    call: Any
+    def attach(self, call: Any, input_keys: Sequence[int] = (), output_keys: Sequence[int] = ()) -> None: ...
+    def disconnect(self) -> None: ...
+    def invoke(self) -> None: ...
+
+class InterpreterCalls:
+    _guard: Any
+    def set_tensor(self, tensor_index: SupportsIndex, value: Any) -> None: ...
+    def invoke(self) -> None: ...
+    def get_tensor(self, tensor_index: SupportsIndex, subgraph_index: SupportsIndex = 0) -> Any: ...
+
+class Binding:
+    def __init__(self, key: int, kind: type, dtype: np.dtype[Any], shape: Shape) -> None: ...
+
+class TensorCall:
+    def __init__(self, call: Any, inputs: list[Binding], outputs: list[Binding]) -> None: ...
+    def run(self, inputs: object, outputs: object) -> bool: ...
