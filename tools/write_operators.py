@@ -25,7 +25,7 @@ from armpy.layers.catalog import KINDS
 from armpy.network.graph import AnyLayer
 from armpy.tflite import Interpreter
 from armpy.tflite.options import BUILTINS
-from armpy.tflite.translation import TRANSLATIONS
+from armpy.tflite.registry import TRANSLATIONS
 from armpy.value import Value
 
 PAGE = Path(__file__).parents[1] / "docs" / "operators.md"

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Hashable, Mapping
 from typing import Any
 
+from armpy.frontend.view import OperatorView
 from armpy.optimizer.placement import Preferences
 from armpy.runtime.session import Session
 from armpy.tflite import reader
-from armpy.tflite.networks import Networks
-from armpy.tflite.view import OperatorView
+from armpy.tflite.subgraphs import TfLiteNetworks
 from armpy.value import Array
 
 _UNPACKING = ("DEQUANTIZE", "DENSIFY", "CAST")
@@ -24,7 +24,7 @@ class Slices:
     def __init__(self, model: reader.Model, preferences: Preferences) -> None:
         self.subgraph = model.subgraph(0)
         self.operators: list[OperatorView] = []
-        self._networks, self._preferences = Networks(model), preferences
+        self._networks, self._preferences = TfLiteNetworks(model), preferences
         self._state: dict[Hashable, Any] = {}
         self._unpacked: dict[int, list[OperatorView]] = {}
         for op in self.subgraph.operators:

@@ -35,6 +35,8 @@ class Layer(Generic[D]):
     """The descriptor fields that list something for each of those axes. They are reordered too."""
     adapt: Callable[[Layer[Any]], None] | None = None
     """On a generic layer: edits the concrete one's inputs, where their meaning depends on the shapes."""
+    rescales = True
+    """On a generic layer that copies: whether it keeps real values between scales, as in Arm NN, or stored ones."""
 
     def __init__(self, descriptor: D, inputs: Sequence[Value], outputs: Sequence[Value], name: str = "") -> None:
         self.descriptor = descriptor

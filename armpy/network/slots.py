@@ -134,6 +134,7 @@ class IConnectableLayer:
     constants: Sequence[Value] = ()
     """Tensors that were arguments of the Add...Layer call. They are the layer's inputs after those of the slots."""
     adapt: Callable[[AnyLayer], None] | None = None
+    rescales = True
     backend_hint: str | None = None
     backend_promise: str | None = None
 
@@ -155,7 +156,7 @@ class IConnectableLayer:
         """The generic graph's layer for this one, given a value for each slot."""
         node = self.kind(self.descriptor, [*inputs, *self.constants], outputs, self.name)
         node.guid, node.backend_hint, node.backend_promise = self.guid, self.backend_hint, self.backend_promise
-        node.adapt = self.adapt
+        node.adapt, node.rescales = self.adapt, self.rescales
         return node
 
     def GetName(self) -> str:

@@ -97,8 +97,7 @@ def specialize_layer(
         if generic.adapt:
             generic.adapt(layer)
         unfolded = []
-        # A late descriptor is a TFLite operator's, and LiteRT copies stored values whatever their scales.
-        wholes = [layer] if isinstance(late, LateDescriptor) else rescaled(layer)
+        wholes = rescaled(layer) if generic.rescales else [layer]
         for part in (part for whole in wholes for each in saturated(whole) for part in channels_last(each)):
             part.guid = generic.guid if not outputs or part.output is outputs[0] else 0
             part.backend_hint, part.backend_promise = generic.backend_hint, generic.backend_promise

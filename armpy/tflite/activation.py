@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 
 from armpy.errors import ParseException
+from armpy.frontend.translation import Translator
+from armpy.frontend.view import OperatorView
 from armpy.layers.activation import Activation, ActivationDescriptor, ActivationFunction
 from armpy.layers.real_types import INTEGER_RANGES
 from armpy.network.slots import IOutputSlot
-from armpy.tflite.translation import Translator
-from armpy.tflite.view import OperatorView
 from armpy.value import Value, is_scaled
 
 # By the schema's ActivationFunctionType.

@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from armpy.frontend.translation import Source, Translator
+from armpy.frontend.view import OperatorView, TensorView
 from armpy.layers.boundary import Constant
 from armpy.layers.descriptor import Descriptor, LateDescriptor
 from armpy.layers.elementwise import (
@@ -28,8 +30,6 @@ from armpy.layers.shape import Shape as ShapeLayer
 from armpy.limits import MAX_RANK
 from armpy.network.graph import AnyLayer
 from armpy.network.slots import IOutputSlot
-from armpy.tflite.translation import Source, Translator
-from armpy.tflite.view import OperatorView, TensorView
 from armpy.value import UNKNOWN_SHAPE, Shape, Value
 
 _LONGEST_SPELLING = 4  # operators between a counter and its use
@@ -107,7 +107,7 @@ def concatenation_as_scatter(net: Translator, op: OperatorView) -> list[IOutputS
 
 
 def _gather(net: Translator, op: OperatorView, axis: int, index: IOutputSlot) -> list[IOutputSlot]:
-    return net.add(Gather, LateDescriptor(lambda _: GatherDescriptor(axis)), [op.inputs[0], index], op.outputs)
+    return net.add(Gather, GatherDescriptor(axis), [op.inputs[0], index], op.outputs)
 
 
 def _shaped(net: Translator, index: _Index, shape: Shape) -> IOutputSlot:

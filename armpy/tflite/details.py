@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from armpy.frontend.view import OperatorView, TensorView
 from armpy.tflite.reader import Subgraph
 from armpy.tflite.storage import HANDLE_TYPES
-from armpy.tflite.view import OperatorView, TensorView
 from armpy.value import Shape
 
 

@@ -19,14 +19,15 @@ from armpy._kernels.engine import THREAD_LIMIT
 from armpy._kernels.fast_paths import InterpreterCalls
 from armpy.backends.registry import DEFAULT_BACKENDS
 from armpy.errors import FileNotFoundException, ParseException
+from armpy.frontend.entry import EntryPoint
+from armpy.frontend.files import read_file, unchanging
 from armpy.locks import new_lock
 from armpy.optimizer.placement import Placement, Preferences
 from armpy.runtime.session import state_contents
 from armpy.tflite.details import operator_details, tensor_details
-from armpy.tflite.entry import EntryPoint
-from armpy.tflite.networks import Networks, describe_unsupported, unsupported_operators
 from armpy.tflite.options import BUILTINS
-from armpy.tflite.reader import Model, read_file, unchanging
+from armpy.tflite.reader import Model, Subgraph
+from armpy.tflite.subgraphs import TfLiteNetworks, describe_unsupported, unsupported_operators
 from armpy.value import Array
 
 _NO_DELEGATES = "armpy runs no delegates; choose its backends with Interpreter(..., backends=[...])"
@@ -77,14 +78,14 @@ class Interpreter(InterpreterCalls):
             raise ValueError("num_threads should >= 1")
         self.experimental_compress_quantization_zero_points = experimental_compress_quantization_zero_points
         self._model = _load(model_path, model_content)
-        self._networks = Networks(self._model)
+        self._networks = TfLiteNetworks(self._model)
         options = {} if num_threads is None else {"CpuAcc": {"NumberOfThreads": min(num_threads, THREAD_LIMIT)}}
         self._preferences = Preferences(DEFAULT_BACKENDS if backends is None else backends, options)
         self._num_threads, self._preserve_all = num_threads, experimental_preserve_all_tensors
         self._state: dict[Hashable, Any] = {}
-        self._entries: dict[int, EntryPoint] = {}
+        self._entries: dict[int, EntryPoint[Subgraph]] = {}
         self._planning_lock, self._signature_lock = new_lock(), new_lock()
-        self._main: EntryPoint = self._entry(0)
+        self._main: EntryPoint[Subgraph] = self._entry(0)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy has the model's bytes, the shapes, the tensors' contents and the state. It plans anew."""
@@ -187,14 +188,15 @@ class Interpreter(InterpreterCalls):
             entries = [entry for entry in self._entries.copy().values() if entry.allocated]
             return [record for entry in entries for record in entry.session.program.placement()]
 
-    def _entry(self, subgraph_index: SupportsIndex) -> EntryPoint:
+    def _entry(self, subgraph_index: SupportsIndex) -> EntryPoint[Subgraph]:
         if (number := index(subgraph_index)) not in self._entries:
             if not 0 <= number < (count := self._model.subgraph_count):
                 raise ValueError(
                     f"subgraph_index is out of range: {number} for the model, which has {count} subgraphs."
                 )
+            subgraph = self._model.subgraph(number)
             entry = EntryPoint(
-                self._networks, number, self._preferences, self._state, self._planning_lock, self._preserve_all
+                self._networks, subgraph, self._preferences, self._state, self._planning_lock, self._preserve_all
             )
             self._entries.setdefault(number, entry)  # another thread may have been first
         return self._entries[number]
@@ -303,14 +305,14 @@ def _load(path: str | os.PathLike[str] | None, content: bytes | None) -> Model:
     return model
 
 
-def _allocate(entry: EntryPoint) -> None:
+def _allocate(entry: EntryPoint[Subgraph]) -> None:
     try:
         entry.allocate()
     except ParseException as error:
         raise ModelError(str(error)) from error
 
 
-def _details(entry: EntryPoint, number: int) -> dict[str, Any]:
+def _details(entry: EntryPoint[Subgraph], number: int) -> dict[str, Any]:
     return tensor_details(entry.subgraph, number, entry.shape(number))
 
 

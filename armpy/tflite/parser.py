@@ -6,12 +6,14 @@ import os
 from collections.abc import Sequence
 
 from armpy.errors import InvalidArgumentException, LayerValidationException, ParseException
+from armpy.frontend.files import read_file, unchanging
+from armpy.frontend.networks import inferred_slots
 from armpy.layers.boundary import Output
 from armpy.layers.descriptor import Descriptor
 from armpy.network.network import INetwork
 from armpy.tensor import TensorInfo
-from armpy.tflite.networks import Networks, inferred_slots
-from armpy.tflite.reader import Model, Subgraph, read_file, unchanging
+from armpy.tflite.reader import Model, Subgraph
+from armpy.tflite.subgraphs import TfLiteNetworks
 
 
 class TfLiteParserOptions(Descriptor):
@@ -27,7 +29,7 @@ class ITfLiteParser:
 
     def __init__(self, options: TfLiteParserOptions | None = None) -> None:
         self._options = TfLiteParserOptions() if options is None else options.replace()
-        self._networks: Networks | None = None
+        self._networks: TfLiteNetworks | None = None
         self._output_infos: dict[int, list[TensorInfo]] = {}
 
     def CreateNetworkFromBinaryFile(self, graphFile: str | os.PathLike[str], subgraphId: int = 0) -> INetwork:
@@ -59,14 +61,14 @@ class ITfLiteParser:
             self._create(subgraphId)
         return position, TensorInfo(self._output_infos[subgraphId][position])
 
-    def _parsed(self) -> Networks:
+    def _parsed(self) -> TfLiteNetworks:
         if self._networks is None:
             raise ParseException("no model has been parsed; call CreateNetworkFromBinaryFile first")
         return self._networks
 
     def _parse(self, data: bytes | memoryview, number: int) -> INetwork:
         self._networks, self._output_infos = None, {}
-        self._networks = Networks(Model(data), self._options.m_StandInLayerForUnsupported, is_shown=True)
+        self._networks = TfLiteNetworks(Model(data), self._options.m_StandInLayerForUnsupported, is_shown=True)
         return self._create(number)
 
     def _create(self, number: int) -> INetwork:

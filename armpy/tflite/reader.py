@@ -4,9 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-import mmap
-import os
-import stat
 import weakref
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
@@ -16,14 +13,14 @@ import numpy as np
 
 from armpy._kernels.copies import same_bytes
 from armpy.constants import sample_of
-from armpy.errors import FileNotFoundException, ParseException, allocates
+from armpy.errors import ParseException, allocates
+from armpy.frontend.view import OperatorView, TensorView
 from armpy.limits import MAX_OPERATORS, MAX_TENSORS
 from armpy.tflite.flatbuffer import MALFORMED, Columns, FlatBuffer
 from armpy.tflite.options import BUILTINS, OPTION_TABLES
 from armpy.tflite.output_types import settle_output_types
 from armpy.tflite.tensors import Buffers, TensorRecords, check_numbers
-from armpy.tflite.view import OperatorView, TensorView
-from armpy.value import divide_up
+from armpy.value import Shape
 
 _MODEL = "version:I operator_codes:[t] subgraphs:[t] - buffers:[t] - - signature_defs:[t]"
 _OPERATOR_CODE = "deprecated_builtin_code:b custom_code:s - builtin_code:i"
@@ -35,7 +32,6 @@ _OPERATOR = (
     "large_options_offset:Q large_options_size:Q tag2:B options2:t"
 )
 _BUILTIN_NAMES = frozenset(BUILTINS)
-_HUGE_PAGE = 1 << 21
 _OPENED: weakref.WeakValueDictionary[Hashable, Buffers] = weakref.WeakValueDictionary()
 
 
@@ -56,29 +52,8 @@ class Subgraph(NamedTuple):
     outputs: Sequence[int]
     operators: list[OperatorView]
 
-
-def read_file(path: str | bytes | os.PathLike[Any]) -> memoryview:
-    """The file's bytes. They are read, not mapped, so that a later change to the file cannot reach the model."""
-    try:
-        status = os.stat(path)
-        if not stat.S_ISREG(status.st_mode):
-            raise FileNotFoundException(f"Could not open {os.fsdecode(path)!r}: it is not a regular file")
-        with open(path, "rb") as file:
-            if status.st_size < _HUGE_PAGE // 2:
-                return memoryview(file.read())
-            # Page faults are most of the cost of reading, and huge pages cut it to a third.
-            memory = mmap.mmap(-1, divide_up(status.st_size, _HUGE_PAGE) * _HUGE_PAGE, mmap.MAP_PRIVATE)
-            with contextlib.suppress(OSError):
-                memory.madvise(mmap.MADV_HUGEPAGE)
-            return memoryview(memory)[: file.readinto(memory)]
-    except (OSError, ValueError) as error:
-        reason = error.strerror if isinstance(error, OSError) else error
-        raise FileNotFoundException(f"Could not open {os.fsdecode(path)!r}: {reason}") from error
-
-
-def unchanging(content: Any) -> bytes:
-    """A buffer's bytes, copied if its owner could still change them."""
-    return content if type(content) is bytes else memoryview(content).tobytes()
+    def shape_signature(self, tensor_number: int) -> Shape:
+        return self.records.shape_signature(tensor_number)
 
 
 @contextlib.contextmanager

@@ -8,11 +8,12 @@ from typing import Any
 
 import armpy.tflite.operators  # noqa: F401 - armpy's own translations come first, so that a user's replace them
 from armpy.errors import InvalidArgumentException
+from armpy.frontend.translation import Translator
+from armpy.frontend.view import OperatorView
 from armpy.layers.custom import PythonFunction, PythonFunctionDescriptor
 from armpy.network.slots import IOutputSlot
 from armpy.tflite.options import BUILTINS
-from armpy.tflite.translation import Translator, translates
-from armpy.tflite.view import OperatorView
+from armpy.tflite.registry import translates
 
 
 def register_custom_operator(name: str, function: Callable[..., Any]) -> None:

@@ -8,6 +8,8 @@ import numpy as np
 
 from armpy._kernels.sizes import maximum
 from armpy.errors import ParseException
+from armpy.frontend.translation import Translator, late_layer
+from armpy.frontend.view import OperatorView, TensorView
 from armpy.layers.base import require
 from armpy.layers.descriptor import Descriptor, LateDescriptor
 from armpy.layers.permutation import Transpose, TransposeDescriptor
@@ -15,8 +17,6 @@ from armpy.layers.window import AFTER_FIELDS, BEFORE_FIELDS, STRIDE_FIELDS
 from armpy.network.graph import AnyLayer
 from armpy.network.slots import IOutputSlot
 from armpy.quantization import Quantization
-from armpy.tflite.translation import Translator, late_layer
-from armpy.tflite.view import OperatorView, TensorView
 from armpy.value import Shape, Value
 
 SAME, VALID = 0, 1

@@ -11,10 +11,10 @@ import numpy as np
 
 from armpy.constants import interned
 from armpy.errors import ParseException
+from armpy.frontend.view import TensorView
 from armpy.limits import MAX_RANK, MAX_TENSOR_BYTES
 from armpy.tflite.flatbuffer import MALFORMED, FlatBuffer
 from armpy.tflite.storage import TYPE_NAMES, RecordedQuantization, densified, dtype_of, elements, quantization_of
-from armpy.tflite.view import TensorView
 from armpy.value import Array, Shape, Value
 
 _BUFFER = "data:<B> offset:Q size:Q"

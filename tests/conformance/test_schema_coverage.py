@@ -7,7 +7,7 @@ from ai_edge_litert.schema_py_generated import BuiltinOperator
 from armpy.conformance.builder import ModelBuilder
 from armpy.conformance.cases import operator_cases
 from armpy.conformance.compare import KERNEL_SETS
-from armpy.tflite.translation import TRANSLATIONS
+from armpy.tflite.registry import TRANSLATIONS
 
 BUILTINS = [name for name in vars(BuiltinOperator) if name.isupper() and name != "CUSTOM"]
 LITERTS_CUSTOM = ["AudioSpectrogram", "Mfcc", "NumericVerify", "TFLite_Detection_PostProcess", "aeq.hadamard_rotation"]

@@ -18,7 +18,7 @@ from armpy.conformance.compare import run
 from armpy.conformance.delegate import delegate_runs, open_with_delegate
 from armpy.tflite import delegate_path, register_custom_operator
 from armpy.tflite.delegate.partition import Partition
-from armpy.tflite.translation import TRANSLATIONS
+from armpy.tflite.registry import TRANSLATIONS
 
 X, DOUBLED = np.float32([[1, -2, 3, 4]]), [[2, 0, 6, 8]]
 SCRIPT = """

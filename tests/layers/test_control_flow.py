@@ -10,6 +10,7 @@ from armpy.conformance.compare import open_in_armpy, run
 from armpy.conformance.operators.control_flow import composite, repeat, subgraph
 from armpy.conformance.operators.resources import assign, handle, initialized, read
 from armpy.errors import LayerValidationException, ParseException, RuntimeException
+from armpy.frontend import networks
 from armpy.layers.control_flow import CaseDescriptor, If, Merge, Switch
 from armpy.layers.elementwise import Addition, Division, Multiplication, Subtraction
 from armpy.layers.variables import AssignVariable, ReadVariable, VariableDescriptor
@@ -19,7 +20,6 @@ from armpy.optimizer.placement import Preferences
 from armpy.optimizer.program import Program
 from armpy.runtime.session import Session
 from armpy.tensor import DataType, TensorInfo
-from armpy.tflite import networks
 from armpy.value import Value
 
 

@@ -17,12 +17,12 @@ from armpy.optimizer import planner as planner_module
 from armpy.optimizer.placement import Preferences
 from armpy.optimizer.program import Program
 from armpy.runtime.session import Session
-from armpy.tflite.networks import Networks
 from armpy.tflite.reader import Model
+from armpy.tflite.subgraphs import TfLiteNetworks
 
 
 def session_for(model, backend):
-    network = Networks(Model(model.build())).shared(0)
+    network = TfLiteNetworks(Model(model.build())).shared(0)
     return Session(Program(network, Preferences([backend, "CpuRef"], {})))
 
 

@@ -12,7 +12,7 @@ from click.testing import CliRunner
 
 from armpy.conformance.builder import ModelBuilder
 from armpy.conformance.compare import check
-from armpy.tflite.translation import TRANSLATIONS
+from armpy.tflite.registry import TRANSLATIONS
 
 BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
 

@@ -8,7 +8,7 @@ from armpy.conformance.builder import ModelBuilder
 from armpy.conformance.compare import run
 from armpy.errors import InvalidArgumentException
 from armpy.tflite import Interpreter, register_custom_operator
-from armpy.tflite.translation import TRANSLATIONS
+from armpy.tflite.registry import TRANSLATIONS
 
 X = np.array([1, -2, 3], np.float32)
 

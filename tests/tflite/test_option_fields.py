@@ -13,7 +13,7 @@ from armpy.conformance.serialize import camel_case, options_table
 from armpy.errors import ParseException
 from armpy.tflite.options import OPTION_TABLES
 from armpy.tflite.reader import Model
-from armpy.tflite.translation import TRANSLATIONS
+from armpy.tflite.registry import TRANSLATIONS
 
 _RECURRENT = "RNN LSTM SVDF " + " ".join(
     f"{way}DIRECTIONAL_SEQUENCE_{cell}" for way in ("UNI", "BI") for cell in ("RNN", "LSTM")

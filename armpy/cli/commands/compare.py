@@ -17,10 +17,11 @@ from armpy.cli.options import json_option, model_argument, words
 from armpy.cli.outputs import plain
 from armpy.cli.slices import Slices
 from armpy.conformance.contract import float_tolerance
+from armpy.frontend.files import read_file
+from armpy.frontend.view import OperatorView, TensorView
 from armpy.optimizer.placement import Preferences
 from armpy.tflite import reader
 from armpy.tflite.storage import HANDLE_TYPES
-from armpy.tflite.view import OperatorView, TensorView
 from armpy.value import Array, Value
 
 _RANDOM = ("RANDOM_UNIFORM", "RANDOM_STANDARD_NORMAL", "MULTINOMIAL")
@@ -54,7 +55,7 @@ def compare(
     """
     model = _loaded(path, engine)
     arrays = [feed.array for feed in sources.read(model.inputs, reading)]
-    file = reader.Model(reader.read_file(path))
+    file = reader.Model(read_file(path))
     ours = Slices(file, Preferences(engine.backends, engine.by_backend()))
     theirs: Slices | _LiteRtTensors
     if against.lower() == "litert":

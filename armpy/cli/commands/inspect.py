@@ -17,6 +17,7 @@ from armpy.cli.options import NEW_FILE, json_option, model_argument
 from armpy.cli.outputs import described, plain
 from armpy.cli.placement import counted, placement_summary, print_placement
 from armpy.errors import ArmnnException
+from armpy.frontend.files import read_file
 from armpy.tflite import reader
 from armpy.value import UNKNOWN_SHAPE, Shape, Value, is_concrete
 
@@ -34,7 +35,7 @@ def inspect(path: Path, layers: bool, graph: Path | None, engine: Engine, as_jso
 
     It does not run the model. Of one that cannot be loaded, it shows what the file says, and then the reason.
     """
-    report, failure = {"model": str(path), **_recorded(reader.Model(reader.read_file(path)))}, None
+    report, failure = {"model": str(path), **_recorded(reader.Model(read_file(path)))}, None
     try:
         model = Model(path, engine)
     except ArmnnException as error:

@@ -6,13 +6,15 @@ from collections.abc import Iterable, Sequence
 from typing import NoReturn
 
 from armpy.errors import ParseException
+from armpy.frontend.translation import Translator
+from armpy.frontend.view import OperatorView, TensorView
 from armpy.network.network import INetwork
 from armpy.network.slots import IOutputSlot
-from armpy.tflite.translation import Translator
-from armpy.tflite.view import OperatorView, TensorView
+from armpy.tflite.registry import TRANSLATIONS
 
 
 class _NoSubgraphs:
+    translations = TRANSLATIONS
     variable_ids: dict[tuple[str, str], int] = {}
 
     def shared(self, *_: object) -> NoReturn:

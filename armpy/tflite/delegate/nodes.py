@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from armpy.errors import UnimplementedException
+from armpy.frontend.view import OperatorView, TensorView
 from armpy.tflite.delegate.structs import read_options
 from armpy.tflite.delegate.tensors import describe, type_name_of
 from armpy.tflite.flatbuffer import FlatBuffer
@@ -13,7 +14,6 @@ from armpy.tflite.options import BUILTINS
 from armpy.tflite.output_types import settle_output_types
 from armpy.tflite.reader import operator_name
 from armpy.tflite.storage import TYPE_NAMES
-from armpy.tflite.view import OperatorView, TensorView
 
 if TYPE_CHECKING:
     from armpy.tflite.delegate._plugin import Subgraph

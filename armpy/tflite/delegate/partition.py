@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from armpy.errors import InvalidArgumentException
+from armpy.frontend.networks import dismantle
 from armpy.log import LogSeverity, log
 from armpy.optimizer.drawing import Drawing
 from armpy.optimizer.program import Program
@@ -16,7 +17,6 @@ from armpy.runtime.session import Session
 from armpy.tflite.delegate.network import NodeNetwork
 from armpy.tflite.delegate.selection import Selection
 from armpy.tflite.delegate.tensors import C_TYPES, Allocation, is_encoded, read, type_name_of, write
-from armpy.tflite.networks import dismantle
 from armpy.tflite.options import BUILTINS
 from armpy.value import Array, Value, is_concrete
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from armpy.errors import ArmnnException, LayerValidationException, UnimplementedException
+from armpy.frontend.networks import dismantle
+from armpy.frontend.view import OperatorView, TensorView
 from armpy.layers.base import HostLayer
 from armpy.layers.descriptor import LateDescriptor
 from armpy.log import LogSeverity, log
@@ -16,9 +18,7 @@ from armpy.tflite.delegate.network import NodeNetwork
 from armpy.tflite.delegate.nodes import Decoder, Node
 from armpy.tflite.delegate.settings import Settings
 from armpy.tflite.flatbuffer import MALFORMED
-from armpy.tflite.networks import dismantle
-from armpy.tflite.translation import TRANSLATIONS
-from armpy.tflite.view import OperatorView, TensorView
+from armpy.tflite.registry import TRANSLATIONS
 from armpy.value import Value, is_concrete
 
 if TYPE_CHECKING:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from armpy.errors import RuntimeException, UnimplementedException
+from armpy.frontend.view import TensorView
 from armpy.tflite.storage import (
     HANDLE_TYPES,
     PACKED_BITS,
@@ -20,7 +21,6 @@ from armpy.tflite.storage import (
     encoded,
     quantization_of,
 )
-from armpy.tflite.view import TensorView
 from armpy.value import Array, Value
 
 if TYPE_CHECKING:

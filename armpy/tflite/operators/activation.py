@@ -4,13 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from armpy.frontend.translation import Source, Translator
+from armpy.frontend.view import OperatorView
 from armpy.layers.activation import Activation, ActivationDescriptor, Prelu
 from armpy.layers.activation import ActivationFunction as F
 from armpy.layers.conversion import Quantize
 from armpy.network.slots import IOutputSlot
 from armpy.quantization import Quantization
-from armpy.tflite.translation import Source, Translator, translates
-from armpy.tflite.view import OperatorView
+from armpy.tflite.registry import translates
 from armpy.value import UNKNOWN_SHAPE, Value
 
 _FUNCTIONS = {

@@ -1,5 +1,6 @@
 """Operators that trade blocks of space for batches or channels."""
 
+from armpy.frontend.view import OperatorView
 from armpy.layers.blocks import (
     BatchToSpaceNd,
     BatchToSpaceNdDescriptor,
@@ -10,8 +11,7 @@ from armpy.layers.blocks import (
     SpaceToDepthDescriptor,
 )
 from armpy.layers.descriptor import DataLayout
-from armpy.tflite.translation import describes
-from armpy.tflite.view import OperatorView
+from armpy.tflite.registry import describes
 from armpy.value import Array, Value
 
 

@@ -1,9 +1,9 @@
 """Operators that build a tensor from a pattern."""
 
+from armpy.frontend.view import OperatorView
 from armpy.layers.construction import MatrixDiag, MatrixSetDiag, OneHot, OneHotDescriptor, Range, RangeDescriptor
 from armpy.layers.descriptor import Descriptor
-from armpy.tflite.translation import describes
-from armpy.tflite.view import OperatorView
+from armpy.tflite.registry import describes
 from armpy.value import Array, Value
 
 

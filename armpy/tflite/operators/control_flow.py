@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from armpy.frontend.translation import Source, Translator
+from armpy.frontend.view import OperatorView
 from armpy.layers.control_flow import CallOnce, CallOnceDescriptor, Case, CaseDescriptor, If, While, WhileDescriptor
 from armpy.network.slots import IOutputSlot
-from armpy.tflite.translation import Source, Translator, translates
-from armpy.tflite.view import OperatorView
+from armpy.tflite.registry import translates
 from armpy.value import Value
 
 

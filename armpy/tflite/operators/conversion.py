@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from armpy.frontend.translation import Translator
+from armpy.frontend.view import OperatorView
 from armpy.layers.activation import Activation, ActivationDescriptor, ActivationFunction
 from armpy.layers.conversion import (
     NO_SATURATION,
@@ -15,9 +17,8 @@ from armpy.layers.conversion import (
 )
 from armpy.network.graph import AnyLayer
 from armpy.network.slots import IOutputSlot
+from armpy.tflite.registry import translates
 from armpy.tflite.storage import PACKED_BITS
-from armpy.tflite.translation import Translator, translates
-from armpy.tflite.view import OperatorView
 from armpy.value import Value
 
 _LAYERS: dict[str, type[AnyLayer]] = {"CAST": Cast, "DEQUANTIZE": Dequantize, "QUANTIZE": Quantize}

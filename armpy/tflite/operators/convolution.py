@@ -4,6 +4,8 @@ import struct
 from typing import Any
 
 from armpy.errors import ParseException
+from armpy.frontend.translation import Translator, late_layer
+from armpy.frontend.view import OperatorView
 from armpy.layers.base import require
 from armpy.layers.convolution import (
     Convolution,
@@ -22,9 +24,8 @@ from armpy.layers.descriptor import DataLayout, Descriptor
 from armpy.layers.window import DILATION_FIELDS, Window, window_span
 from armpy.network.slots import IOutputSlot
 from armpy.tflite.activation import activated
+from armpy.tflite.registry import translates
 from armpy.tflite.spatial import window_fields, with_signed_weights
-from armpy.tflite.translation import Translator, late_layer, translates
-from armpy.tflite.view import OperatorView
 from armpy.value import Array, Shape, Value
 
 _LAYERS: dict[str, tuple[type[Convolution], type[Descriptor]]] = {

@@ -1,8 +1,8 @@
 """The operator that LiteRT's quantization debugger puts into a model."""
 
+from armpy.frontend.view import OperatorView
 from armpy.layers.custom import NumericVerify, NumericVerifyDescriptor
-from armpy.tflite.translation import describes
-from armpy.tflite.view import OperatorView
+from armpy.tflite.registry import describes
 from armpy.value import Value
 
 

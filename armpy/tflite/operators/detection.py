@@ -1,5 +1,7 @@
 """Detection post-processing and non-maximum suppression."""
 
+from armpy.frontend.translation import Translator
+from armpy.frontend.view import OperatorView
 from armpy.layers.base import require
 from armpy.layers.detection import (
     DetectionPostProcess,
@@ -8,8 +10,7 @@ from armpy.layers.detection import (
     NonMaxSuppressionDescriptor,
 )
 from armpy.network.slots import IOutputSlot
-from armpy.tflite.translation import Translator, describes, translates
-from armpy.tflite.view import OperatorView
+from armpy.tflite.registry import describes, translates
 from armpy.value import Array, Value
 
 

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from armpy.errors import ParseException
+from armpy.frontend.translation import Source, Translator
+from armpy.frontend.view import OperatorView
 from armpy.layers.conversion import NO_SATURATION, Cast, Quantize
 from armpy.layers.descriptor import Descriptor
 from armpy.layers.elementwise import (
@@ -26,8 +28,7 @@ from armpy.network.graph import AnyLayer
 from armpy.network.slots import IOutputSlot
 from armpy.quantization import Quantization
 from armpy.tflite.activation import activated
-from armpy.tflite.translation import Source, Translator, translates
-from armpy.tflite.view import OperatorView
+from armpy.tflite.registry import translates
 from armpy.value import UNKNOWN_SHAPE, Value
 
 _UNARY = {

@@ -1,5 +1,7 @@
 """Operators that join tensors into one, or split one into several."""
 
+from armpy.frontend.translation import Translator, late_layer
+from armpy.frontend.view import OperatorView
 from armpy.layers.base import require, wrap_axis
 from armpy.layers.joining import (
     Concat,
@@ -14,8 +16,7 @@ from armpy.layers.joining import (
 from armpy.network.slots import IOutputSlot
 from armpy.tflite import counters
 from armpy.tflite.activation import activated
-from armpy.tflite.translation import Translator, describes, late_layer, translates
-from armpy.tflite.view import OperatorView
+from armpy.tflite.registry import describes, translates
 from armpy.value import Array, Value
 
 

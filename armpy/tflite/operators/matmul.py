@@ -3,13 +3,14 @@
 import numpy as np
 
 from armpy.errors import ParseException
+from armpy.frontend.translation import Translator
+from armpy.frontend.view import OperatorView
 from armpy.layers.matmul import BatchMatMul, BatchMatMulDescriptor, FullyConnected, FullyConnectedDescriptor
 from armpy.network.slots import IOutputSlot
 from armpy.tflite.activation import activated
 from armpy.tflite.quant_spec import specified_operands
+from armpy.tflite.registry import translates
 from armpy.tflite.spatial import with_signed_weights, with_weights
-from armpy.tflite.translation import Translator, translates
-from armpy.tflite.view import OperatorView
 from armpy.value import Value
 
 _SHUFFLED = 1

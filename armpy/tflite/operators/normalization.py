@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from armpy.frontend.translation import Translator
+from armpy.frontend.view import OperatorView
 from armpy.layers.descriptor import DataLayout
 from armpy.layers.normalization import (
     L2Normalization,
@@ -11,8 +13,7 @@ from armpy.layers.normalization import (
 )
 from armpy.network.slots import IOutputSlot
 from armpy.tflite.activation import activated
-from armpy.tflite.translation import Translator, translates
-from armpy.tflite.view import OperatorView
+from armpy.tflite.registry import translates
 
 
 @translates("L2_NORMALIZATION")

@@ -1,9 +1,10 @@
 """Operators that put other elements around, or between, those of a tensor."""
 
+from armpy.frontend.translation import Translator, late_layer
+from armpy.frontend.view import OperatorView
 from armpy.layers.padding import Dilate, DilateDescriptor, Pad, PadDescriptor, PaddingMode
 from armpy.network.slots import IOutputSlot
-from armpy.tflite.translation import Translator, describes, late_layer, translates
-from armpy.tflite.view import OperatorView
+from armpy.tflite.registry import describes, translates
 from armpy.value import Array, Value
 
 

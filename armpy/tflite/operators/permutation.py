@@ -1,9 +1,9 @@
 """Operators that reorder axes."""
 
+from armpy.frontend.view import OperatorView
 from armpy.layers.base import wrap_axis
 from armpy.layers.permutation import Transpose, TransposeDescriptor
-from armpy.tflite.translation import describes
-from armpy.tflite.view import OperatorView
+from armpy.tflite.registry import describes
 from armpy.value import Array, Value
 
 

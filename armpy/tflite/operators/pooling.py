@@ -1,6 +1,8 @@
 """Pooling."""
 
 from armpy.errors import ParseException
+from armpy.frontend.translation import Translator
+from armpy.frontend.view import OperatorView
 from armpy.layers.descriptor import DataLayout
 from armpy.layers.pooling import (
     POOL_FIELDS,
@@ -12,9 +14,8 @@ from armpy.layers.pooling import (
 )
 from armpy.network.slots import IOutputSlot
 from armpy.tflite.activation import activated
+from armpy.tflite.registry import translates
 from armpy.tflite.spatial import SAME, VALID, layer_on_stored_values, window_fields
-from armpy.tflite.translation import Translator, translates
-from armpy.tflite.view import OperatorView
 from armpy.value import Value
 
 _ALGORITHMS = {

@@ -1,5 +1,7 @@
 """Operators that draw random numbers."""
 
+from armpy.frontend.translation import Translator
+from armpy.frontend.view import OperatorView
 from armpy.layers.random import (
     Multinomial,
     RandomDescriptor,
@@ -10,8 +12,7 @@ from armpy.layers.random import (
     RngBitGeneratorDescriptor,
 )
 from armpy.network.slots import IOutputSlot
-from armpy.tflite.translation import Translator, describes, translates
-from armpy.tflite.view import OperatorView
+from armpy.tflite.registry import describes, translates
 from armpy.value import Value
 
 _LAYERS = {"RANDOM_UNIFORM": RandomUniform, "RANDOM_STANDARD_NORMAL": RandomStandardNormal, "MULTINOMIAL": Multinomial}

@@ -8,6 +8,8 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from armpy.errors import ParseException
+from armpy.frontend.translation import Source, Translator
+from armpy.frontend.view import OperatorView, TensorView
 from armpy.layers.conversion import Dequantize
 from armpy.layers.descriptor import Descriptor, LateDescriptor
 from armpy.layers.joining import Concat, CreateDescriptorForConcatenation, OriginsDescriptor, Splitter, ViewsDescriptor
@@ -20,8 +22,7 @@ from armpy.layers.rnn import Rnn, RnnDescriptor, Svdf, SvdfDescriptor
 from armpy.network.graph import AnyLayer
 from armpy.network.slots import IOutputSlot
 from armpy.quantization import Quantization
-from armpy.tflite.translation import Source, Translator, translates
-from armpy.tflite.view import OperatorView, TensorView
+from armpy.tflite.registry import translates
 from armpy.value import UNKNOWN_SHAPE, Value
 
 Tensors: TypeAlias = Sequence[TensorView | None]

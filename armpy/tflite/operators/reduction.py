@@ -1,5 +1,6 @@
 """Operators that combine the elements along some axes."""
 
+from armpy.frontend.view import OperatorView
 from armpy.layers.reduction import (
     ArgMinMax,
     ArgMinMaxDescriptor,
@@ -10,8 +11,7 @@ from armpy.layers.reduction import (
     ReduceDescriptor,
     ReduceOperation,
 )
-from armpy.tflite.translation import describes
-from armpy.tflite.view import OperatorView
+from armpy.tflite.registry import describes
 from armpy.value import Array, Value
 
 _OPERATIONS = {

@@ -2,13 +2,14 @@
 
 import numpy as np
 
+from armpy.frontend.translation import Translator
+from armpy.frontend.view import OperatorView
 from armpy.layers.base import require
 from armpy.layers.descriptor import DataLayout
 from armpy.layers.resize import Resize, ResizeDescriptor, ResizeMethod
 from armpy.network.slots import IOutputSlot
+from armpy.tflite.registry import translates
 from armpy.tflite.spatial import layer_on_stored_values
-from armpy.tflite.translation import Translator, translates
-from armpy.tflite.view import OperatorView
 from armpy.value import Array, Value
 
 

@@ -2,12 +2,13 @@
 
 import numpy as np
 
+from armpy.frontend.translation import Translator
+from armpy.frontend.view import OperatorView
 from armpy.layers.descriptor import Descriptor
 from armpy.layers.tables import HashtableFind, HashtableImport, HashtableLookup, HashtableSize
 from armpy.layers.variables import AssignVariable, ReadVariable, VariableDescriptor
 from armpy.network.slots import IOutputSlot
-from armpy.tflite.translation import Translator, translates
-from armpy.tflite.view import OperatorView
+from armpy.tflite.registry import translates
 from armpy.value import UNKNOWN_SHAPE, Value
 
 _TABLE_LAYERS = {

@@ -1,5 +1,7 @@
 """Operators that write into a tensor at positions which another gives."""
 
+from armpy.frontend.translation import Translator
+from armpy.frontend.view import OperatorView
 from armpy.layers.descriptor import Descriptor, LateDescriptor
 from armpy.layers.scatter import (
     DynamicUpdateSlice,
@@ -10,8 +12,7 @@ from armpy.layers.scatter import (
     SparseToDenseDescriptor,
 )
 from armpy.network.slots import IOutputSlot
-from armpy.tflite.translation import Translator, describes, translates
-from armpy.tflite.view import OperatorView
+from armpy.tflite.registry import describes, translates
 from armpy.value import Array, Value
 
 

@@ -3,6 +3,8 @@
 import numpy as np
 
 from armpy._kernels.sizes import maximum
+from armpy.frontend.translation import Translator
+from armpy.frontend.view import OperatorView
 from armpy.layers.descriptor import Descriptor, LateDescriptor
 from armpy.layers.search import (
     Bucketize,
@@ -16,8 +18,7 @@ from armpy.layers.search import (
 )
 from armpy.layers.slicing import Slice, SliceDescriptor
 from armpy.network.slots import IOutputSlot
-from armpy.tflite.translation import Translator, describes, translates
-from armpy.tflite.view import OperatorView
+from armpy.tflite.registry import describes, translates
 from armpy.value import Array, Value
 
 

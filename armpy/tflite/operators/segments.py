@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from armpy.frontend.translation import Translator
+from armpy.frontend.view import OperatorView
 from armpy.layers.descriptor import Descriptor, LateDescriptor
 from armpy.layers.scatter import ScatterNdFunction
 from armpy.layers.segments import (
@@ -15,8 +17,7 @@ from armpy.layers.segments import (
     UnsortedSegmentDescriptor,
 )
 from armpy.network.slots import IOutputSlot
-from armpy.tflite.translation import Translator, describes, translates
-from armpy.tflite.view import OperatorView
+from armpy.tflite.registry import describes, translates
 from armpy.value import Array, Value
 
 _FUNCTIONS = {

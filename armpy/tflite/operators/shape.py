@@ -1,5 +1,7 @@
 """Operators that change, report or fill a shape."""
 
+from armpy.frontend.translation import Translator
+from armpy.frontend.view import OperatorView
 from armpy.layers.base import require, wrap_axis
 from armpy.layers.descriptor import Descriptor
 from armpy.layers.shape import (
@@ -16,8 +18,7 @@ from armpy.layers.shape import (
     ZerosLike,
 )
 from armpy.network.slots import IOutputSlot
-from armpy.tflite.translation import Translator, describes, translates
-from armpy.tflite.view import OperatorView
+from armpy.tflite.registry import describes, translates
 from armpy.value import Array, Value
 
 

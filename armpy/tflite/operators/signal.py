@@ -1,5 +1,6 @@
 """Transforms and audio features. An option that a custom operator leaves out is 0, as in LiteRT."""
 
+from armpy.frontend.view import OperatorView
 from armpy.layers.signal import (
     AudioSpectrogram,
     AudioSpectrogramDescriptor,
@@ -10,8 +11,7 @@ from armpy.layers.signal import (
     Rfft2d,
     Rfft2dDescriptor,
 )
-from armpy.tflite.translation import describes
-from armpy.tflite.view import OperatorView
+from armpy.tflite.registry import describes
 from armpy.value import Array, Value
 
 

@@ -1,5 +1,7 @@
 """Operators that take part of a tensor, or read it backwards."""
 
+from armpy.frontend.translation import Translator, late_layer
+from armpy.frontend.view import OperatorView
 from armpy.layers.descriptor import Descriptor
 from armpy.layers.slicing import (
     ReverseSequence,
@@ -12,8 +14,7 @@ from armpy.layers.slicing import (
 )
 from armpy.network.slots import IOutputSlot
 from armpy.tflite import counters
-from armpy.tflite.translation import Translator, describes, late_layer, translates
-from armpy.tflite.view import OperatorView
+from armpy.tflite.registry import describes, translates
 from armpy.value import Array, Value
 
 

@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
+from armpy.frontend.translation import Translator
+from armpy.frontend.view import OperatorView
 from armpy.layers.softmax import LogSoftmax, Softmax, SoftmaxDescriptor
 from armpy.network.slots import IOutputSlot
-from armpy.tflite.translation import Translator, translates
-from armpy.tflite.view import OperatorView
+from armpy.tflite.registry import translates
 
 
 @translates("SOFTMAX")

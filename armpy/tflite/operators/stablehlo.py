@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from armpy.frontend.translation import Translator
+from armpy.frontend.view import OperatorView
 from armpy.layers.stablehlo import (
     Combiner,
     GatherSlices,
@@ -13,8 +15,7 @@ from armpy.layers.stablehlo import (
     SlicesDescriptor,
 )
 from armpy.network.slots import IOutputSlot
-from armpy.tflite.translation import Translator, describes, translates
-from armpy.tflite.view import OperatorView
+from armpy.tflite.registry import describes, translates
 from armpy.value import Array, Value
 
 _COMBINERS: dict[tuple[str, ...], Combiner] = {

@@ -1,8 +1,8 @@
 """Features for text models."""
 
+from armpy.frontend.view import OperatorView
 from armpy.layers.text import LshProjection, LshProjectionDescriptor, LshProjectionType, SkipGram, SkipGramDescriptor
-from armpy.tflite.translation import describes
-from armpy.tflite.view import OperatorView
+from armpy.tflite.registry import describes
 from armpy.value import Value
 
 

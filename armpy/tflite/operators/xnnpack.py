@@ -2,11 +2,11 @@
 
 import struct
 
+from armpy.frontend.view import OperatorView
 from armpy.layers.attention import Attention, AttentionDescriptor
 from armpy.layers.base import require
 from armpy.layers.unpooling import MaxPoolWithIndices, MaxUnpool, TiledPoolDescriptor
-from armpy.tflite.translation import describes
-from armpy.tflite.view import OperatorView
+from armpy.tflite.registry import describes
 from armpy.value import Value
 
 _POOL_OPTIONS = struct.Struct("<5i")

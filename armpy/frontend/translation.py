@@ -1,4 +1,4 @@
-"""Turn TFLite operators into layers of a network. The rules for each are in `operators/`."""
+"""Turn a model's operators into layers of a network, by the rules that its format has registered."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from typing import Protocol, TypeAlias, TypeVar
 import numpy as np
 
 from armpy.errors import LayerValidationException, ParseException
+from armpy.frontend.view import OperatorView, TensorView
 from armpy.layers.base import require
 from armpy.layers.boundary import Constant, ConstantDescriptor
 from armpy.layers.descriptor import Descriptor, LateDescriptor
@@ -17,7 +18,6 @@ from armpy.limits import MAX_PARAMETERS
 from armpy.network.graph import AnyLayer
 from armpy.network.network import INetwork
 from armpy.network.slots import IOutputSlot
-from armpy.tflite.view import OperatorView, TensorView
 from armpy.value import Array, Value
 
 Source: TypeAlias = TensorView | IOutputSlot | Value | None
@@ -25,12 +25,35 @@ Source: TypeAlias = TensorView | IOutputSlot | Value | None
 Translation: TypeAlias = Callable[["Translator", OperatorView], Sequence[IOutputSlot]]
 Describe = TypeVar("Describe", bound=Callable[..., Descriptor])
 
-TRANSLATIONS: dict[str, Translation] = {}
+
+class Translations(dict[str, Translation]):
+    """A format's rules, by operator code."""
+
+    def translates(self, *codes: str) -> Callable[[Translation], Translation]:
+        """Register a function that adds an operator's layers and returns a slot for each of its outputs."""
+
+        def register(translation: Translation) -> Translation:
+            self.update(dict.fromkeys(codes, translation))
+            return translation
+
+        return register
+
+    def describes(
+        self, kind: type[AnyLayer], *codes: str, reads: Collection[int] = (), any_type: Collection[int] = ()
+    ) -> Callable[[Describe], Describe]:
+        """Register the `describe` function of operators that become one layer. See `late_layer`."""
+
+        def register(describe: Describe) -> Describe:
+            self.translates(*codes)(lambda net, op: late_layer(net, op, kind, describe, reads, any_type))
+            return describe
+
+        return register
 
 
 class Subgraphs(Protocol):
     """What an operator needs from the rest of its model. Subgraphs go by number."""
 
+    translations: Translations
     variable_ids: dict[tuple[str, str], int]
     """The handle for each container and shared name."""
 
@@ -68,7 +91,7 @@ class Translator:
     def translate(self, op: OperatorView) -> None:
         self._name = str(op)
         try:
-            outputs = TRANSLATIONS.get(op.code, _stand_in)(self, op)
+            outputs = self.subgraphs.translations.get(op.code, _stand_in)(self, op)
             self.slots.update(zip((tensor.number for tensor in op.outputs), outputs, strict=True))
             for tensor in op.outputs:
                 self.producers[tensor.number] = op
@@ -89,7 +112,7 @@ class Translator:
             count -= 1
         sources = [None if source is None else self.slot(source) for source in inputs[:count]]
         layer = self.network.AddLayer(kind, descriptor, self._name, (count, len(outputs)))
-        layer.constants = constants
+        layer.constants, layer.rescales = constants, False
         for source, slot in zip(sources, layer.input_slots, strict=True):
             if source is None:
                 slot.optional = True
@@ -146,16 +169,6 @@ def initial_state(variable: Value) -> Value:
     return variable.like(stored=np.broadcast_to(np.array(start).astype(variable.dtype), variable.shape))
 
 
-def translates(*codes: str) -> Callable[[Translation], Translation]:
-    """Register a function that adds an operator's layers and returns a slot for each of its outputs."""
-
-    def register(translation: Translation) -> Translation:
-        TRANSLATIONS.update(dict.fromkeys(codes, translation))
-        return translation
-
-    return register
-
-
 def late_layer(
     net: Translator,
     op: OperatorView,
@@ -195,15 +208,3 @@ def _check_parameter(position: int, value: Value, any_type: bool) -> None:
         raise LayerValidationException(f"input {position} has {value.size} parameters; the limit is {MAX_PARAMETERS}")
     if value.dtype.kind not in "iu" and not any_type:
         raise LayerValidationException(f"input {position} must hold integers, not {value.dtype}")
-
-
-def describes(
-    kind: type[AnyLayer], *codes: str, reads: Collection[int] = (), any_type: Collection[int] = ()
-) -> Callable[[Describe], Describe]:
-    """Register the `describe` function of operators that become one layer. See `late_layer`."""
-
-    def register(describe: Describe) -> Describe:
-        translates(*codes)(lambda net, op: late_layer(net, op, kind, describe, reads, any_type))
-        return describe
-
-    return register

@@ -1,11 +1,11 @@
-"""A TFLite operator, the same whether it comes from a file or from LiteRT's memory."""
+"""A model's tensors and operators, the same whether they come from a file of any format or from LiteRT's memory."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
-from armpy.value import Value
+from armpy.value import Shape, Value
 
 
 class TensorView(NamedTuple):
@@ -35,3 +35,29 @@ class OperatorView(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.code} #{self.number}"
+
+
+class SubgraphView(Protocol):
+    """Operators in an order that runs. `inputs` and `outputs` are numbers of `tensors`."""
+
+    @property
+    def number(self) -> int: ...
+
+    @property
+    def tensors(self) -> Sequence[TensorView]: ...
+
+    @property
+    def inputs(self) -> Sequence[int]: ...
+
+    @property
+    def outputs(self) -> Sequence[int]: ...
+
+    @property
+    def operators(self) -> Sequence[OperatorView]: ...
+
+    def shape_signature(self, tensor_number: int) -> Shape:
+        """The shape with -1 for each size that may change. It is empty if the file does not say."""
+
+
+class ModelView(Protocol):
+    def subgraph(self, number: int) -> SubgraphView: ...

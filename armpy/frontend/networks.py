@@ -4,17 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-import armpy.tflite.operators  # noqa: F401 - it registers the translations
 from armpy.errors import ParseException
+from armpy.frontend.translation import Translations, Translator
+from armpy.frontend.view import ModelView, OperatorView, SubgraphView, TensorView
 from armpy.layers.boundary import Constant, Input, Output
 from armpy.limits import MAX_INLINED_OPERATORS, MAX_SUBGRAPH_NESTING
 from armpy.network.network import INetwork
 from armpy.network.slots import IOutputSlot
 from armpy.optimizer.placement import Preferences
 from armpy.optimizer.program import Program
-from armpy.tflite.reader import Model, Subgraph
-from armpy.tflite.translation import TRANSLATIONS, Translator
-from armpy.tflite.view import OperatorView, TensorView
 from armpy.value import Value, is_concrete
 
 
@@ -24,7 +22,10 @@ class Networks:
     With `stand_ins`, an operator that has no translation becomes a StandIn layer. `is_shown` is the Translator's.
     """
 
-    def __init__(self, model: Model, stand_ins: bool = False, is_shown: bool = False) -> None:
+    translations: Translations
+    """Each format's subclass sets them."""
+
+    def __init__(self, model: ModelView, stand_ins: bool = False, is_shown: bool = False) -> None:
         self._is_shown = is_shown
         self.model = model
         self._stand_ins = stand_ins
@@ -40,7 +41,7 @@ class Networks:
             self._shared[number] = self.build(subgraph, subgraph.inputs, subgraph.outputs)
         return self._shared[number]
 
-    def build(self, subgraph: Subgraph, inputs: Sequence[int], outputs: Sequence[int]) -> INetwork:
+    def build(self, subgraph: SubgraphView, inputs: Sequence[int], outputs: Sequence[int]) -> INetwork:
         """A new network that takes and gives these tensors."""
         network = INetwork()
         network.declared_shapes_bind = False
@@ -52,7 +53,9 @@ class Networks:
             translator.add_output(position, subgraph.tensors[number])
         return network
 
-    def program(self, subgraph: Subgraph, inputs: Sequence[int], outputs: Sequence[int], on: Preferences) -> Program:
+    def program(
+        self, subgraph: SubgraphView, inputs: Sequence[int], outputs: Sequence[int], on: Preferences
+    ) -> Program:
         """The same as a program."""
         network = self.build(subgraph, inputs, outputs)
         program = Program(network, on)
@@ -77,9 +80,13 @@ class Networks:
         self._translate(subgraph, translator)
         return list(map(translator.slot, inner[1]))
 
-    def _translate(self, subgraph: Subgraph, translator: Translator) -> None:
-        if not self._stand_ins and any(op.code not in TRANSLATIONS for op in subgraph.operators):
-            raise ParseException(describe_unsupported(unsupported_operators(self.model)))
+    def describe_unsupported(self) -> str:
+        """The error that lists all of the model's operators that have no translation."""
+        raise NotImplementedError
+
+    def _translate(self, subgraph: SubgraphView, translator: Translator) -> None:
+        if not self._stand_ins and any(op.code not in self.translations for op in subgraph.operators):
+            raise ParseException(self.describe_unsupported())
         if subgraph.number in self._building or len(self._building) > MAX_SUBGRAPH_NESTING:
             raise ParseException(f"subgraph {subgraph.number} calls itself, or is over {MAX_SUBGRAPH_NESTING} deep")
         self._building.append(subgraph.number)
@@ -117,17 +124,3 @@ def inferred_slots(network: INetwork) -> dict[IOutputSlot, Value]:
             slot.connections.pop()
     values = program.prepare_outputs([value.shape for value in program.inputs])
     return {slot: value.like() for slot, value in zip(slots, values, strict=True) if is_concrete(value.shape)}
-
-
-def unsupported_operators(model: Model) -> list[str]:
-    """The codes with no translation, in every subgraph but those that only validate the model."""
-    subgraphs = map(model.subgraph, range(model.subgraph_count))
-    run = [subgraph for subgraph in subgraphs if not (subgraph.number and subgraph.name.startswith("VALIDATION:"))]
-    return sorted({op.code for subgraph in run for op in subgraph.operators}.difference(TRANSLATIONS))
-
-
-def describe_unsupported(codes: Sequence[str]) -> str:
-    listed = ", ".join(code if code.isidentifier() else repr(code) for code in codes)
-    flex = any(code.startswith("Flex") for code in codes)
-    advice = ". Flex operators need TensorFlow; convert the model with builtin operators only" if flex else ""
-    return f"the model has operators that armpy does not support: {listed}{advice}"

@@ -5,28 +5,29 @@ from __future__ import annotations
 import math
 from collections.abc import Hashable
 from contextlib import AbstractContextManager
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
 from armpy._kernels.copies import aligned_zeros, copy_if_alike, copy_into, copy_of
 from armpy._kernels.fast_paths import BoundArrays
 from armpy.errors import ArmnnException, RuntimeException, allocates
+from armpy.frontend.networks import Networks
+from armpy.frontend.translation import initial_state, variable_key
+from armpy.frontend.view import SubgraphView, TensorView
 from armpy.limits import MAX_STRINGS
 from armpy.optimizer.placement import Preferences
 from armpy.optimizer.program import Program
 from armpy.rewrites.specialize import check_size
 from armpy.runtime.session import Session, is_repeatable
-from armpy.tflite.networks import Networks
-from armpy.tflite.translation import initial_state, variable_key
-from armpy.tflite.view import TensorView
 from armpy.value import Array, Shape, Value, is_concrete, owned_copy
 
+Graph = TypeVar("Graph", bound=SubgraphView)
 _FIRST_INPUTS_BYTES = 16 << 20
 _SINGLE_RECOMPUTATIONS = 4  # after one run; a script that asks for more is probably reading every tensor
 
 
-class EntryPoint(BoundArrays):
+class EntryPoint(BoundArrays, Generic[Graph]):
     """`arrays` holds the inputs and outputs by tensor number. Each stays the same array for as long as its shape does.
 
     `fed` and `fetched` are the tensors that the program takes and gives. A constant joins `fed` once the user
@@ -38,13 +39,13 @@ class EntryPoint(BoundArrays):
     def __init__(
         self,
         networks: Networks,
-        number: int,
+        subgraph: Graph,
         preferences: Preferences,
         state: dict[Hashable, Any],
         planning_lock: AbstractContextManager[bool],
         preserve_all: bool,
     ) -> None:
-        self.subgraph = subgraph = networks.model.subgraph(number)
+        self.subgraph = subgraph
         self.resized: dict[int, Shape] = {}
         self.allocated = False
         self.fed = [index for index in dict.fromkeys(subgraph.inputs) if not self._value(index).is_constant]
@@ -203,7 +204,7 @@ class EntryPoint(BoundArrays):
             raise RuntimeException(f"Cannot resize tensor {number}: there are {len(self.subgraph.tensors)} tensors")
         current = self.shape(number)
         if strict:
-            _check_only_unknowns_change(self.subgraph.records.shape_signature(number) or current, shape)
+            _check_only_unknowns_change(self.subgraph.shape_signature(number) or current, shape)
         if shape == current:
             return False
         value = self._value(number)

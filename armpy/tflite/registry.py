@@ -1,0 +1,6 @@
+"""The translation of each TFLite operator. The modules of `operators/` fill it."""
+
+from armpy.frontend.translation import Translations
+
+TRANSLATIONS = Translations()
+translates, describes = TRANSLATIONS.translates, TRANSLATIONS.describes
