@@ -33,7 +33,7 @@ def pool_and_unpool(m: ModelBuilder, window: tuple[int, int], padding: int) -> N
     m.output(*pooled, m.op("MaxUnpooling2D", pooled, restored, custom_options=pool_options(VALID, *window)))
 
 
-@case(groups=[1, 2, 4], masked=[False, True], scaled=[False, True], kernels="xnnpack", accelerated="CpuAcc")
+@case(groups=[1, 2, 4], masked=[False, True], scaled=[False, True], kernels="xnnpack", accelerated=True)
 def attention(m: ModelBuilder, groups: int, masked: bool, scaled: bool) -> None:
     inputs = [m.input((1, 3, 4, 8)), m.input((1, 5, groups, 8)), m.input((1, 5, groups, 8))]
     mask = [m.input((1, 1, 3, 5))] if masked else []

@@ -1,0 +1,59 @@
+import numpy as np
+import pytest
+
+import armpy as ann
+from armpy.layers.attention import Attention, AttentionDescriptor
+
+from .networks import attended, relaid, run_layer
+
+LAYOUTS = ("BSHD", "BHSD", "BHDS", "SBHD")
+
+
+def check(d, arrays, backend, **options):
+    expected = relaid(attended(d, *arrays), d.m_OutputLayout)
+    layouts = d.m_QueryLayout, d.m_KeyLayout, d.m_ValueLayout
+    inputs = [*map(relaid, arrays, layouts), *arrays[3:]]
+    result = run_layer(Attention, d, inputs, expected.shape, backend, **options)
+    np.testing.assert_allclose(result, expected, atol=2e-5)
+    return result
+
+
+def operands(rng, batch, groups, share, length, positions, depth, value_depth):
+    shapes = (batch, groups * share, length, depth), (batch, groups, positions, depth)
+    return [rng.standard_normal(shape, np.float32) for shape in (*shapes, (batch, groups, positions, value_depth))]
+
+
+def drawn_case(rng, sizes):
+    def pick(*choices):
+        return choices[rng.integers(len(choices))]
+
+    batch, groups, share = pick(1, 2), pick(1, 2), pick(1, 1, 2, 3, 5)
+    length, positions, depth, value_depth = (pick(*sizes) for _ in range(4))
+    d = AttentionDescriptor(pick(None, 0.3), pick(None, None, 2.0), *(pick(*LAYOUTS) for _ in range(4)))
+    d.m_Causal, d.m_Window, d.m_FirstPosition = pick(False, True), pick(0, 0, 3, 20), pick(None, None, 0, 2)
+    d.m_ZeroHiddenRows = pick(False, True)
+    shape = tuple(pick(1, size, size) for size in (batch, groups * share, length, positions))[pick(0, 0, 2) :]
+    seen = rng.random(shape) < 0.7
+    mask = pick(None, seen, np.where(seen, rng.standard_normal(shape, np.float32), -np.inf))
+    lengths = pick(None, None, rng.integers(-1, positions + 2, pick(1, batch), np.int32))
+    return d, [*operands(rng, batch, groups, share, length, positions, depth, value_depth), mask, lengths]
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_any_mix_of_layouts_masks_and_positions(backend, seed):
+    check(*drawn_case(np.random.default_rng(seed), (1, 3, 8, 17)), backend)
+
+
+@pytest.mark.parametrize(
+    ("fields", "shapes", "problem"),
+    [
+        ({"m_KeyLayout": "BSH"}, [(1, 2, 4, 8)] * 3, "a layout must order"),
+        ({}, [(1, 2, 4, 8), (1, 2, 3, 8), (1, 2, 3, 8)], "3 heads of keys do not divide 4"),
+        ({}, [(1, 2, 4, 8), (1, 2, 4, 8), (1, 3, 4, 8)], "a value for each key"),
+        ({}, [*[(1, 2, 4, 8)] * 3, (3, 2)], "broadcast"),
+    ],
+)
+def test_operands_that_do_not_fit_are_refused(fields, shapes, problem):
+    inputs = [np.zeros(shape, np.float32) for shape in shapes]
+    with pytest.raises(ann.LayerValidationException, match=problem):
+        run_layer(Attention, AttentionDescriptor(**fields), inputs, shapes[0], "CpuRef")
