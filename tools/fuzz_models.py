@@ -22,76 +22,86 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from ai_edge_litert.schema_py_generated import TensorType
 
 import armpy as ann
 from armpy.conformance.cases import operator_cases
-from armpy.conformance.serialize import pack, unpacked
+from armpy.conformance.serialize import written
+from armpy.flatbuffer.fields import parsed
+from armpy.flatbuffer.writer import Table, packed
 from armpy.tflite import Interpreter
 from armpy.tflite.reader import Model
+from armpy.tflite.schema import IDENTIFIER
+from armpy.tflite.storage import TYPE_NAMES
 from armpy.value import Array
 
 OUTCOMES = ("ran", "refused", "looped", "hung", "raised")
 FAILURES = ("hung", "raised", "crashed")
 _TYPE_NAMES = "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64 complex64"
-_TYPES = {getattr(TensorType, name.upper()): name for name in _TYPE_NAMES.split()}
+_TYPES = {TYPE_NAMES.index(name.upper()): name for name in _TYPE_NAMES.split()}
+_LEFT_ALONE = ("version", "offset", "size", "external")  # the reader would refuse the file at once
 _EDGES = (0, 1, -1, 2, 3, 7, 127, 255, 1 << 12, 1 << 16, 1 << 24, 1 << 30, (1 << 31) - 1, -(1 << 31))
 _REAL_EDGES = (0.0, -1.0, 1e-40, 1e-9, 1e9, 3e38, float("inf"), float("nan"))
 
 
-def damaged_bytes(model: Any, rng: np.random.Generator) -> bytes:
+def pack(model: Table) -> bytes:
+    return packed(model, IDENTIFIER)
+
+
+def damaged_bytes(model: Table, rng: np.random.Generator) -> bytes:
     data = np.frombuffer(pack(model), np.uint8).copy()
     for place in rng.integers(0, len(data), rng.integers(1, 4)):
         data[place] = rng.choice([0, 1, 255, data[place] ^ (1 << rng.integers(8)), rng.integers(256)])
     return data.tobytes()
 
 
-def damaged_fields(model: Any, rng: np.random.Generator) -> bytes:
+def damaged_fields(model: Table, rng: np.random.Generator) -> bytes:
     """A well-formed file with wrong shapes, options, scales, wiring or constants. It gets past the reader."""
     for _ in range(rng.integers(1, 4)):
         fields = list(_fields(model))
-        table, name = fields[rng.integers(len(fields))]
-        old = getattr(table, name)
-        setattr(table, name, _changed_bytes(old, rng) if name in ("data", "customOptions") else _changed(old, rng))
+        values, name, old = fields[rng.integers(len(fields))]
+        values[name] = _changed_bytes(old, rng) if name in ("data", "custom_options") else _changed(old, rng)
         try:
             pack(model)
-        except (TypeError, OverflowError):  # the number does not fit its field
-            setattr(table, name, old)
+        except OverflowError:  # the number does not fit its field
+            values[name] = old
     return pack(model)
 
 
-def damaged_tensor(model: Any, rng: np.random.Generator) -> bytes:
+def damaged_tensor(model: Table, rng: np.random.Generator) -> bytes:
     """One tensor gets another type or shape, and a constant gets data to match."""
-    tensors = [tensor for subgraph in model.subgraphs for tensor in subgraph.tensors]
+    tensors = [tensor.values for subgraph in model.values["subgraphs"] for tensor in subgraph.values["tensors"]]
     tensor = tensors[rng.integers(len(tensors))]
-    buffer, old_type = model.buffers[tensor.buffer], _TYPES.get(tensor.type, "uint8")
+    buffer, old_type = model.values["buffers"][tensor["buffer"]].values, _TYPES.get(tensor["type"], "uint8")
     if rng.random() < 0.5:
-        tensor.type = int(rng.choice(list(_TYPES)))
+        tensor["type"] = int(rng.choice(list(_TYPES)))
     else:
-        tensor.shape = [size % 64 for size in _changed(tensor.shape, rng)]
-    if buffer.data is not None and tensor.type in _TYPES and not tensor.sparsity:
-        elements = np.resize(np.frombuffer(bytes(buffer.data), old_type), tensor.shape)
+        tensor["shape"] = [size % 64 for size in _changed(tensor["shape"], rng)]
+    if "data" in buffer and tensor["type"] in _TYPES and not tensor["sparsity"]:
+        elements = np.resize(np.frombuffer(bytes(buffer["data"]), old_type), tensor["shape"])
         with np.errstate(all="ignore"):
-            buffer.data = np.frombuffer(elements.real.astype(_TYPES[tensor.type]).tobytes(), np.uint8)
+            buffer["data"] = np.frombuffer(elements.real.astype(_TYPES[tensor["type"]]).tobytes(), np.uint8)
     return pack(model)
 
 
-def _fields(table: Any) -> Iterator[tuple[Any, str]]:
-    for name, value in vars(table).items():
-        members = value if isinstance(value, list) else [value]
-        if all(hasattr(member, "Pack") for member in members):
-            for member in members:
+def _fields(table: Table) -> Iterator[tuple[dict[str, Any], str, Any]]:
+    """The numbers and vectors of a table and of those below it: where each is held, its name and its value."""
+    for name, kind, default, _ in parsed(table.fields):
+        value = table.values.get(name)
+        if kind in ("t", "[t]"):
+            for member in [value] if kind == "t" and value else value or ():
                 yield from _fields(member)
-        elif not (value is None or isinstance(value, str) or name in ("version", "hasRank", "offset", "size")):
-            yield table, name
+        elif kind != "s" and name not in _LEFT_ALONE and (value is not None or kind[0] not in "[<y"):
+            yield table.values, name, default if value is None else value
 
 
 def _changed(old: Any, rng: np.random.Generator) -> Any:
-    if isinstance(old, (list, tuple, np.ndarray)):
+    if isinstance(old, (list, tuple, range, np.ndarray)):
         items, place = np.asarray(old).tolist(), rng.integers(len(old) or 1)
         chosen = items[place : place + 1] or [1]
         items[place : place + 1] = chosen * rng.choice([0, 2]) if rng.random() < 0.2 else [_changed(chosen[0], rng)]
         return items
+    if isinstance(old, bytes):
+        return _changed_bytes(old, rng)
     if isinstance(old, bool):
         return not old
     if isinstance(old, float):
@@ -114,7 +124,7 @@ def damaged_model(number: int) -> tuple[str, bytes, list[Array]]:
     case = group[rng.integers(len(group))]
     model = case.model()
     damage = (damaged_bytes, damaged_fields, damaged_tensor)[number % 3]
-    return case.name, damage(unpacked(model.subgraphs), rng), model.feeds()[0]
+    return case.name, damage(written(model.subgraphs).table(), rng), model.feeds()[0]
 
 
 @functools.cache

@@ -1,4 +1,4 @@
-"""The builtin operators of TFLite's schema, and their options. `flatbuffer.py` explains the notation for fields."""
+"""The builtin operators of TFLite's schema, and their options. `flatbuffer/fields.py` has the notation for fields."""
 
 BUILTINS = """
     ADD AVERAGE_POOL_2D CONCATENATION CONV_2D DEPTHWISE_CONV_2D DEPTH_TO_SPACE DEQUANTIZE EMBEDDING_LOOKUP FLOOR
@@ -28,6 +28,21 @@ BUILTINS = """
     STABLEHLO_RNG_BIT_GENERATOR REDUCE_WINDOW STABLEHLO_COMPOSITE STABLEHLO_SHIFT_LEFT STABLEHLO_CBRT STABLEHLO_CASE
 """.split()  # noqa: SIM905 - a list would take 210 lines
 """Each operator's name, at its code."""
+
+ENUMS = {
+    "padding": "SAME VALID",
+    "fused_activation_function": "NONE RELU RELU_N1_TO_1 RELU6 TANH SIGN_BIT",
+    "weights_format": "DEFAULT SHUFFLED4X16INT8",
+    "kernel_type": "FULL BASIC",
+    "type": "UNKNOWN SPARSE DENSE",
+    "combiner": "SUM MEAN SQRTN",
+    "mode": "REFLECT SYMMETRIC",
+    "algorithm": "DEFAULT PHILOX THREEFRY",
+    "reduce_function": "UNSUPPORTED ADD MUL MINIMUM MAXIMUM ALL ANY",
+    "comparison_direction": "EQ NE GE GT LE LT",
+    "compare_type": "NOTYPE FLOAT FLOAT_TOTAL_ORDER SIGNED UNSIGNED",
+}
+"""By an option's name, the members of its enum, each at its code."""
 
 # For the operators that have options: the union that holds their table, its tag there, and its fields.
 _TABLES = {

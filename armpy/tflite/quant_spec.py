@@ -12,6 +12,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from armpy.errors import ParseException
+from armpy.flatbuffer.reader import FlatBuffer
 from armpy.frontend.translation import Source, Translator
 from armpy.frontend.view import OperatorView, TensorView
 from armpy.layers.activation import Activation, ActivationDescriptor, ActivationFunction
@@ -30,7 +31,6 @@ from armpy.layers.shape import Bitcast, Reshape, ReshapeDescriptor
 from armpy.network.graph import AnyLayer
 from armpy.network.slots import IOutputSlot
 from armpy.quantization import Quantization
-from armpy.tflite.flatbuffer import FlatBuffer
 from armpy.value import UNKNOWN_SHAPE, Value
 
 _IS_CENTERED = {"cint2_fp32_int4_e8m0_drq": True, "int2_fp32_int4_e8m0_drq": False}

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import contextlib
 import itertools
 import weakref
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,23 +13,15 @@ import numpy as np
 from armpy._kernels.copies import same_bytes
 from armpy.constants import sample_of
 from armpy.errors import ParseException, allocates
+from armpy.flatbuffer.reader import Columns, FlatBuffer, damage_reported
 from armpy.frontend.view import OperatorView, TensorView
 from armpy.limits import MAX_OPERATORS, MAX_TENSORS
-from armpy.tflite.flatbuffer import MALFORMED, Columns, FlatBuffer
+from armpy.tflite import schema
 from armpy.tflite.options import BUILTINS, OPTION_TABLES
 from armpy.tflite.output_types import settle_output_types
 from armpy.tflite.tensors import Buffers, TensorRecords, check_numbers
 from armpy.value import Shape
 
-_MODEL = "version:I operator_codes:[t] subgraphs:[t] - buffers:[t] - - signature_defs:[t]"
-_OPERATOR_CODE = "deprecated_builtin_code:b custom_code:s - builtin_code:i"
-_SUBGRAPH = "tensors:[t] inputs:[i] outputs:[i] operators:[t] name:s"
-_SIGNATURE = "inputs:[t] outputs:[t] key:s - subgraph:I"
-_TENSOR_MAP = "name:s tensor:I"
-_OPERATOR = (
-    "code:I inputs:[i] outputs:[i] tag1:B options1:t custom_options:y - - intermediates:[i] "
-    "large_options_offset:Q large_options_size:Q tag2:B options2:t"
-)
 _BUILTIN_NAMES = frozenset(BUILTINS)
 _OPENED: weakref.WeakValueDictionary[Hashable, Buffers] = weakref.WeakValueDictionary()
 
@@ -56,16 +47,6 @@ class Subgraph(NamedTuple):
         return self.records.shape_signature(tensor_number)
 
 
-@contextlib.contextmanager
-def _damage_reported() -> Iterator[None]:
-    try:
-        yield
-    except ParseException as error:
-        raise ParseException(f"the model is not valid: {error}") from error
-    except MALFORMED as error:
-        raise ParseException(f"the model is cut short or damaged: {error}") from error
-
-
 class Model:
     """`data` must never change afterwards. Models of equal bytes share those, and so their packed weights."""
 
@@ -73,7 +54,7 @@ class Model:
         self.data = memoryview(data).toreadonly()
         if len(self.data) < 8:
             raise ParseException(f"the model is {'cut short' if self.data else 'empty'}: it has {len(data)} bytes")
-        if self.data[4:8] != b"TFL3":
+        if self.data[4:8] != schema.IDENTIFIER:
             raise ParseException(f"this is not a TFLite model: its identifier is {bytes(self.data[4:8])!r}, not TFL3")
         key = sample_of(np.frombuffer(self.data, np.uint8))
         opened = _OPENED.get(key)
@@ -81,26 +62,26 @@ class Model:
             self.data = opened.data
         self._file = file = FlatBuffer(self.data)
         self._subgraphs: dict[int, Subgraph] = {}
-        with _damage_reported():
-            root = file.root(_MODEL)
-            if root["version"] != 3:
+        with damage_reported():
+            root = file.root(schema.MODEL)
+            if root["version"] != schema.VERSION:
                 raise ParseException(f"its schema version is {root['version']}, not 3")
             self._buffers = _OPENED[key] = opened or Buffers(self.data, file, root["buffers"])
-            self._codes = list(map(_code_name, file.rows(root["operator_codes"], _OPERATOR_CODE)))
-            self._headers = file.rows(root["subgraphs"], _SUBGRAPH)
+            self._codes = list(map(_code_name, file.rows(root["operator_codes"], schema.OPERATOR_CODE)))
+            self._headers = file.rows(root["subgraphs"], schema.SUBGRAPH)
             if not self._headers:
                 raise ParseException("it has no subgraph")
             for part, limit in (("operators", MAX_OPERATORS), ("tensors", MAX_TENSORS)):
                 if (count := sum(len(header[part]) for header in self._headers)) > limit:
                     raise ParseException(f"it has {count} {part}, and the limit is {limit}")
-            self.signatures = dict(map(self._signature, file.rows(root["signature_defs"], _SIGNATURE)))
+            self.signatures = dict(map(self._signature, file.rows(root["signature_defs"], schema.SIGNATURE)))
         self.subgraph_count = len(self._headers)
 
     def subgraph(self, number: int) -> Subgraph:
         if number not in self._subgraphs:
             if not 0 <= number < self.subgraph_count:
                 raise ParseException(f"there is no subgraph {number}; the model has {self.subgraph_count}")
-            with _damage_reported():
+            with damage_reported():
                 self._subgraphs[number] = self._subgraph(number, self._headers[number])
         return self._subgraphs[number]
 
@@ -108,14 +89,14 @@ class Model:
         tensor_count = len(self._headers[fields["subgraph"]]["tensors"])
         sides = []
         for side in ("inputs", "outputs"):
-            entries = self._file.columns(fields[side], _TENSOR_MAP)
+            entries = self._file.columns(fields[side], schema.TENSOR_MAP)
             check_numbers(entries["tensor"], tensor_count)
             sides.append(dict(sorted(zip(entries["name"], entries["tensor"], strict=True))))
         return fields["key"], Signature(fields["subgraph"], *sides)
 
     @allocates
     def _subgraph(self, number: int, header: dict[str, Any]) -> Subgraph:
-        operators, count = self._file.columns(header["operators"], _OPERATOR), len(header["tensors"])
+        operators, count = self._file.columns(header["operators"], schema.OPERATOR), len(header["tensors"])
         written = set(itertools.chain(header["inputs"], *operators["outputs"]))
         check_numbers([*written, *header["outputs"], *itertools.chain(*operators["intermediates"])], count)
         check_numbers(list(itertools.chain(*operators["inputs"])), count, optional=True)

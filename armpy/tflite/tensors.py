@@ -11,20 +11,12 @@ import numpy as np
 
 from armpy.constants import interned
 from armpy.errors import ParseException
+from armpy.flatbuffer.reader import MALFORMED, FlatBuffer
 from armpy.frontend.view import TensorView
 from armpy.limits import MAX_RANK, MAX_TENSOR_BYTES
-from armpy.tflite.flatbuffer import MALFORMED, FlatBuffer
+from armpy.tflite import schema
 from armpy.tflite.storage import TYPE_NAMES, RecordedQuantization, densified, dtype_of, elements, quantization_of
 from armpy.value import Array, Shape, Value
-
-_BUFFER = "data:<B> offset:Q size:Q"
-_TENSOR = "shape:[i] type:B buffer:I name:s quantization:t is_variable:? sparsity:t shape_signature:[i] - - external:I"
-_QUANTIZATION = "- - scales:<f> zero_points:<q> details_type:B details:t axis:i"
-_BLOCKWISE = "scales:i zero_points:i block_size:i block_shape:[i]"
-_SPARSITY = "traversal_order:[i] block_map:[i] levels:[t]"
-_LEVEL = "format:b dense_size:i array_segments_type:B array_segments:t array_indices_type:B array_indices:t"
-_INDEX_VECTORS = {1: "values:<i>", 2: "values:<H>", 3: "values:<B>"}
-_BLOCKWISE_DETAILS, _MULTI_AXIS_DETAILS = 2, 3
 
 
 class Buffers:
@@ -33,7 +25,7 @@ class Buffers:
     def __init__(self, data: memoryview, file: FlatBuffer, positions: Sequence[int]) -> None:
         self.data = data
         self._dense: dict[tuple[int, str, Shape], Array] = {}
-        columns = file.columns(positions, _BUFFER)
+        columns = file.columns(positions, schema.BUFFER)
         self.raw: list[Array | None] = [data if data.size else None for data in columns["data"]]
         for number, offset in enumerate(columns["offset"]):
             if offset > 1 and self.raw[number] is None and columns["size"][number]:
@@ -53,14 +45,14 @@ class TensorRecords:
 
     def __init__(self, file: FlatBuffer, buffers: Buffers, positions: Sequence[int]) -> None:
         self._file, self._buffers = file, buffers
-        self._tensors = file.columns(positions, _TENSOR)
+        self._tensors = file.columns(positions, schema.TENSOR)
         self.types = self._tensors["type"] = list(self._tensors["type"])
-        self._scales = file.columns(self._tensors["quantization"], _QUANTIZATION)
+        self._scales = file.columns(self._tensors["quantization"], schema.QUANTIZATION)
         self._blockwise: dict[int, RecordedQuantization] = {}
         self._sparse: dict[int, dict[str, Any]] = {}
         if any(self._tensors["external"]):
             raise ParseException("it keeps weights in other files, which armpy does not read")
-        if _MULTI_AXIS_DETAILS in self._scales["details_type"]:
+        if schema.MULTI_AXIS_DETAILS in self._scales["details_type"]:
             raise ParseException("a tensor is quantized along several axes, which no operator takes")
         if (code := max(self._tensors["type"], default=0)) >= len(TYPE_NAMES):
             raise ParseException(f"the tensor type {code} is unknown")
@@ -92,10 +84,10 @@ class TensorRecords:
 
     def quantization(self, number: int) -> RecordedQuantization:
         found = self._scales
-        if found["details_type"][number] != _BLOCKWISE_DETAILS:
+        if found["details_type"][number] != schema.BLOCKWISE_DETAILS:
             return RecordedQuantization(found["scales"][number], found["zero_points"][number], found["axis"][number])
         if number not in self._blockwise:
-            (blocks,) = self._file.rows([found["details"][number]], _BLOCKWISE)
+            (blocks,) = self._file.rows([found["details"][number]], schema.BLOCKWISE)
             scales = self._numbers_in(blocks["scales"])
             zero_points = self._numbers_in(blocks["zero_points"]) if blocks["zero_points"] != -1 else np.empty(0)
             sizes = blocks["block_size"], blocks["block_shape"]
@@ -105,11 +97,11 @@ class TensorRecords:
     def sparsity(self, number: int) -> dict[str, Any]:
         """As in a tensor's details. It is empty for a dense tensor."""
         if number not in self._sparse and (position := self._tensors["sparsity"][number]):
-            (fields,) = self._file.rows([position], _SPARSITY)
+            (fields,) = self._file.rows([position], schema.SPARSITY)
             found: dict[str, Any] = {"traversal_order": np.array(fields["traversal_order"], np.int32)}
             if fields["block_map"]:
                 found["block_map"] = np.array(fields["block_map"], np.int32)
-            found["dim_metadata"] = list(map(self._level, self._file.rows(fields["levels"], _LEVEL)))
+            found["dim_metadata"] = list(map(self._level, self._file.rows(fields["levels"], schema.LEVEL)))
             self._sparse[number] = found
         return self._sparse.get(number, {})
 
@@ -118,7 +110,7 @@ class TensorRecords:
             return {"format": 0, "dense_size": fields["dense_size"]}
         level: dict[str, Any] = {"format": 1}
         for part in ("array_segments", "array_indices"):
-            (values,) = self._file.columns([fields[part]], _INDEX_VECTORS[fields[f"{part}_type"]])["values"]
+            (values,) = self._file.columns([fields[part]], schema.INDEX_VECTORS[fields[f"{part}_type"]])["values"]
             self._file.spend(4 * values.size)
             level[part] = values.astype(np.int32)
         return level

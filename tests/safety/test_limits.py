@@ -14,8 +14,9 @@ from ai_edge_litert import schema_py_generated as schema
 
 from armpy import limits
 from armpy.conformance.builder import ModelBuilder
-from armpy.conformance.serialize import pack, unpacked
 from armpy.tflite import register_custom_operator
+
+from ..litert_schema import pack, unpacked
 
 THROUGH_BOTH_INTERFACES = """
     def interpreter():

@@ -9,9 +9,10 @@ from ai_edge_litert import schema_py_generated as schema
 
 from armpy.conformance.builder import ModelBuilder
 from armpy.conformance.compare import check
-from armpy.conformance.serialize import pack, unpacked
 from armpy.errors import FileNotFoundException, LayerValidationException, ParseException
 from armpy.tflite import Interpreter, ITfLiteParser, reader
+
+from ..litert_schema import pack, unpacked
 
 
 def chain(length):

@@ -10,11 +10,11 @@ import pytest
 from armpy.backends.compiler import memory
 from armpy.conformance.builder import ModelBuilder
 from armpy.conformance.compare import open_in_litert, run
-from armpy.conformance.serialize import pack, unpacked
 from armpy.tflite import Interpreter
 
 from ..cpu.harness import assert_same_bits
 from ..cpu.models import convolve
+from ..litert_schema import pack, unpacked
 from .doors import DOORS, built
 from .models import any_size, dense
 

@@ -9,11 +9,12 @@ from armpy.conformance.builder import ModelBuilder
 from armpy.conformance.cases import operator_cases
 from armpy.conformance.compare import open_in_armpy, open_in_litert, run
 from armpy.conformance.delegate import NO_FALLBACK, open_with_delegate
-from armpy.conformance.serialize import camel_case, options_table
 from armpy.errors import ParseException
 from armpy.tflite.options import OPTION_TABLES
 from armpy.tflite.reader import Model
 from armpy.tflite.registry import TRANSLATIONS
+
+from ..litert_schema import camel_case, options_table
 
 _RECURRENT = "RNN LSTM SVDF " + " ".join(
     f"{way}DIRECTIONAL_SEQUENCE_{cell}" for way in ("UNI", "BI") for cell in ("RNN", "LSTM")

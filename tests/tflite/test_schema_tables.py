@@ -5,10 +5,11 @@ import pytest
 from ai_edge_litert import schema_py_generated as schema
 
 from armpy.conformance.builder import ModelBuilder
-from armpy.conformance.serialize import camel_case, options_table, pack, unpacked
-from armpy.tflite.options import BUILTINS, OPTION_TABLES
+from armpy.tflite.options import BUILTINS, ENUMS, OPTION_TABLES
 from armpy.tflite.reader import Model
 from armpy.tflite.storage import TYPE_NAMES
+
+from ..litert_schema import camel_case, options_table, pack, unpacked
 
 SAMPLES = {"i": -70000, "I": 70000, "q": -(2**40), "b": 2, "f": 0.375}
 
@@ -39,6 +40,15 @@ def test_operators_and_types_have_the_schemas_codes():
     assert {name: code for code, name in enumerate(TYPE_NAMES)} == members(schema.TensorType)
 
 
+def test_enums_have_the_schemas_members():
+    names = """Padding ActivationFunctionType FullyConnectedOptionsWeightsFormat LSTMKernelType LSHProjectionType
+        CombinerType MirrorPadMode RngAlgorithm ReduceWindowFunction StablehloComparisonDirection
+        StablehloComparisonType"""
+    for ours, name in zip(ENUMS.values(), names.split(), strict=True):
+        for member, code in members(getattr(schema, name)).items():
+            assert member.upper().endswith(ours.split()[code])
+
+
 def test_every_table_that_has_fields_belongs_to_an_operator():
     names = {*members(schema.BuiltinOptions), *members(schema.BuiltinOptions2)} - {"NONE"}
     with_fields = {f"{name}T" for name in names if vars(getattr(schema, f"{name}T")())}
@@ -54,12 +64,18 @@ def test_options_left_out_have_the_schemas_defaults(code):
 
 
 @pytest.mark.parametrize("code", OPTION_TABLES)
-def test_every_option_is_read_as_the_schema_writes_it(code):
+def test_every_option_is_written_and_read_as_the_schema_has_it(code):
     defaults = read_operator(model_with(code)).options
     kinds = dict(field.partition("=")[0].split(":") for field in OPTION_TABLES[code][2].split() if field != "-")
     for salt, (name, kind) in enumerate(kinds.items()):
         value = not defaults[name] if kind == "?" else sample(kind, salt)
-        assert read_operator(model_with(code, **{name: value})).options == defaults | {name: value}
+        model = model_with(code, **{name: value})
+        (operator,) = model.subgraphs[0].operators
+        theirs = getattr(operator.builtinOptions or operator.builtinOptions2, camel_case(name))
+        assert (theirs.decode() if kind == "s" else bytes(theirs) if kind == "y" else np.array(theirs).tolist()) == (
+            list(value) if kind[0] == "[" else value
+        )
+        assert read_operator(model).options == defaults | {name: value}
 
 
 def test_a_table_of_another_kind_counts_as_absent():

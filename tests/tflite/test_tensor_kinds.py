@@ -8,10 +8,11 @@ from ai_edge_litert import schema_py_generated as schema
 from numpy.testing import assert_array_equal, assert_equal
 
 from armpy.conformance.compare import run
-from armpy.conformance.serialize import pack, unpacked
 from armpy.tflite import Interpreter
 from armpy.tflite.reader import Model
 from armpy.tflite.storage import HANDLE_TYPES, TYPE_NAMES
+
+from ..litert_schema import pack, unpacked
 
 TYPES = [name.lower() for name in TYPE_NAMES if name not in HANDLE_TYPES]
 SHAPES = [(), (0, 2), (7,), (2, 3, 4)]

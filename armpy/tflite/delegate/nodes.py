@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from armpy.errors import UnimplementedException
+from armpy.flatbuffer.reader import FlatBuffer
 from armpy.frontend.view import OperatorView, TensorView
 from armpy.tflite.delegate.structs import read_options
 from armpy.tflite.delegate.tensors import describe, type_name_of
-from armpy.tflite.flatbuffer import FlatBuffer
 from armpy.tflite.options import BUILTINS
 from armpy.tflite.output_types import settle_output_types
 from armpy.tflite.reader import operator_name

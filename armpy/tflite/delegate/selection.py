@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from armpy.errors import ArmnnException, LayerValidationException, UnimplementedException
+from armpy.flatbuffer.reader import MALFORMED
 from armpy.frontend.networks import dismantle
 from armpy.frontend.view import OperatorView, TensorView
 from armpy.layers.base import HostLayer
@@ -17,7 +18,6 @@ from armpy.rewrites.specialize import specialize_layer
 from armpy.tflite.delegate.network import NodeNetwork
 from armpy.tflite.delegate.nodes import Decoder, Node
 from armpy.tflite.delegate.settings import Settings
-from armpy.tflite.flatbuffer import MALFORMED
 from armpy.tflite.registry import TRANSLATIONS
 from armpy.value import Value, is_concrete
 

@@ -27,8 +27,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from armpy.errors import UnimplementedException
+from armpy.flatbuffer.fields import field_defaults
 from armpy.tflite.delegate.tensors import type_name_of
-from armpy.tflite.flatbuffer import field_defaults
 from armpy.tflite.options import OPTION_TABLES
 from armpy.tflite.storage import TYPE_NAMES
 

@@ -1,4 +1,4 @@
-"""The decoder reads what the `flatbuffers` package writes, and nothing outside its buffer."""
+"""The decoder reads what the `flatbuffers` package writes, and nothing outside its buffer. So does the writer."""
 
 import gc
 import sys
@@ -8,8 +8,11 @@ import flatbuffers
 import numpy as np
 import pytest
 
+from armpy.conformance.compare import open_in_armpy, open_in_litert, run
 from armpy.errors import ParseException
-from armpy.tflite.flatbuffer import MALFORMED, FlatBuffer
+from armpy.flatbuffer.reader import MALFORMED, FlatBuffer
+from armpy.flatbuffer.writer import Table, packed
+from armpy.tflite import writer
 
 from ..cpu.guards import guarded_copy
 
@@ -58,3 +61,29 @@ def test_a_buffer_in_a_cycle_is_collected_cleanly():
         del cycle
         gc.collect()
     assert not complain.called
+
+
+def test_what_is_written_is_read_back():
+    values = FlatBuffer(memoryview(written())).root(FIELDS) | {"beyond": [Table("x:f=0.1"), Table("x:f=0.1", x=0)]}
+    content = packed(Table(FIELDS, **values), b"TEST")
+    file = FlatBuffer(memoryview(content))
+    found = file.root(FIELDS)
+    assert content[4:8] == b"TEST"
+    assert file.columns(found["beyond"], "x:f=0.1") == {"x": [np.float32(0.1), 0]}
+    assert (found["array"].ctypes.data - np.frombuffer(content, np.uint8).ctypes.data) % 16 == 0
+    np.testing.assert_equal(found | {"beyond": ()}, values | {"beyond": ()})
+
+
+@pytest.mark.parametrize(("kind", "value"), [("I", -1), ("b", 128), ("[i]", [0, 2**31]), ("i", 0.5), ("[q]", [2**70])])
+def test_a_number_that_its_field_cannot_hold_is_refused(kind, value):
+    with pytest.raises(OverflowError):
+        packed(Table(f"x:{kind}", x=value), b"TEST")
+
+
+def test_weights_past_a_flatbuffers_limit_follow_it(m, monkeypatch):
+    m.op("FULLY_CONNECTED", [m.input((2, 3)), m.constant((5, 3)), m.constant((5,))])
+    (feed,), inside = m.feeds(), m.build()
+    monkeypatch.setattr(writer, "_MOST_BYTES_INSIDE", 16)
+    assert m.build() != inside
+    for engine in (open_in_litert, open_in_armpy):
+        np.testing.assert_equal(run(engine(m.build()), feed), run(engine(inside), feed))

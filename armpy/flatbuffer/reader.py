@@ -1,26 +1,17 @@
-"""Read FlatBuffer tables whose fields are given as data, and FlexBuffer maps. Neither is trusted.
-
-A table's fields are one string, in the schema's order: `name:type` or `name:type=default`, and `-` for one to skip.
-
-| Type | Read as |
-|---|---|
-| a `struct` code, such as `i` | a number |
-| `[i]`, `<i>` | a vector of them, as a tuple or as an array |
-| `s`, `y` | a string, bytes |
-| `t`, `[t]` | the position of a table (0 if absent), a tuple of positions |
-"""
+"""Read FlatBuffer tables whose fields are given as data, and FlexBuffer maps. Neither is trusted."""
 
 from __future__ import annotations
 
-import functools
+import contextlib
 import struct
-from collections.abc import Sequence
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Iterator, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from armpy._kernels.flatbuffer import OBJECT_BYTES, Decoder
 from armpy.errors import ParseException
+from armpy.flatbuffer.fields import parsed
 from armpy.limits import EXPANSION_ALLOWANCE, MAX_EXPANSION
 from armpy.value import Array
 
@@ -34,11 +25,14 @@ _CALL_BYTES = 4096  # bounds the time too: a file may name one empty table many 
 _FLEXBUFFER_DEPTH = 8
 
 
-class _Field(NamedTuple):
-    name: str
-    kind: str
-    default: Any
-    slot: int
+@contextlib.contextmanager
+def damage_reported() -> Iterator[None]:
+    try:
+        yield
+    except ParseException as error:
+        raise ParseException(f"the model is not valid: {error}") from error
+    except MALFORMED as error:
+        raise ParseException(f"the model is cut short or damaged: {error}") from error
 
 
 class FlatBuffer:
@@ -58,10 +52,10 @@ class FlatBuffer:
 
     def columns(self, positions: Sequence[int], fields: str) -> Columns:
         """The fields of the tables at these positions, with defaults for those left out. Position 0 has only those."""
-        parsed = _parsed(fields)
-        self.spend(len(positions) * len(parsed) * OBJECT_BYTES + _CALL_BYTES)
+        wanted = parsed(fields)
+        self.spend(len(positions) * len(wanted) * OBJECT_BYTES + _CALL_BYTES)
         column, spend = self._decoder.column, self.spend
-        return {name: column(positions, kind, default, slot, spend) for name, kind, default, slot in parsed}
+        return {name: column(positions, kind, default, slot, spend) for name, kind, default, slot in wanted}
 
     def span(self, start: int, size: int) -> Array:
         self._decoder.check_span(start, size)
@@ -94,20 +88,3 @@ class FlatBuffer:
         if node.IsTypedVector and len(node.AsTypedVector) > size:
             raise ValueError("not a FlexBuffer")
         return node.Value
-
-
-def field_defaults(fields: str) -> dict[str, Any]:
-    return {field.name: field.default for field in _parsed(fields)}
-
-
-@functools.cache
-def _parsed(fields: str) -> list[_Field]:
-    parsed = []
-    for index, field in enumerate(fields.split()):
-        if field != "-":
-            name, _, declaration = field.partition(":")
-            kind, _, given = declaration.partition("=")
-            defaults = {"[": (), "s": "", "y": b"", "?": bool(given), "f": 0.0}
-            default = np.empty(0, kind[1]) if kind[0] == "<" else defaults.get(kind[0], int(given or 0))
-            parsed.append(_Field(name, kind, default, 4 + 2 * index))
-    return parsed

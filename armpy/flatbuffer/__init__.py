@@ -1,0 +1,1 @@
+"""FlatBuffers, read and written by tables of fields. `fields.py` has their notation."""
