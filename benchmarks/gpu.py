@@ -13,8 +13,9 @@ import pyopencl as cl
 from armpy.backends.opencl.choice import chosen_device
 from armpy.backends.opencl.device import Device
 from armpy.cli.display import print_line
-from armpy.cli.model import Engine, Model
 from armpy.errors import LayerValidationException
+from armpy.prediction.formats import load
+from armpy.prediction.model import Engine, Model
 from armpy.tflite import Interpreter
 from armpy.value import Array
 from engines import Call, interpreter_call
@@ -71,7 +72,7 @@ def call_on(backends: Sequence[str], path: Path, inputs: Sequence[Array], thread
 def profile(path: Path, inputs: Sequence[Array]) -> tuple[float, int, int]:
     """The device's own time for the launches, their number and their multiply-adds."""
     shapes = {str(position): array.shape for position, array in enumerate(inputs)}
-    model = Model(path, Engine(_BACKENDS, threads=None, options={}, shapes=shapes, dynamic_backends={}))
+    model = Model(load(path), Engine(_BACKENDS, shapes=shapes))
     run = model.repeatable(list(inputs))
     model.profiler.EnableProfiling(True)
     for _ in range(_PROFILED_RUNS):

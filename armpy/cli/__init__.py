@@ -13,6 +13,7 @@ import click
 
 from armpy.cli import commands
 from armpy.errors import ArmnnException
+from armpy.prediction.errors import OptionError
 from armpy.terminal import printable
 from armpy.version import __version__
 
@@ -46,7 +47,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except click.ClickException as error:
         _fail(error.format_message(), error.exit_code)
     except (ArmnnException, OSError) as error:
-        _fail(str(error), 1)
+        _fail(str(error), click.UsageError.exit_code if isinstance(error, OptionError) else 1)
     except MemoryError:
         _fail("there is not enough memory", 1)
     except click.Abort:

@@ -11,11 +11,11 @@ from typing import NamedTuple
 import click
 import numpy as np
 
-from armpy.cli.model import Input, input_position
 from armpy.cli.options import EXISTING_FILE, assignments, grouped, words
 from armpy.cli.pictures import NORMALIZATIONS, PICTURE_SUFFIXES, Normalization, open_picture, picture_as_input
 from armpy.cli.sounds import sound_as_input
 from armpy.cli.text import lines_of, read_numbers
+from armpy.prediction.model import Input, input_position
 from armpy.value import Array, Value, fits
 
 TEXT_SUFFIXES = (".txt", ".csv", ".tsv")

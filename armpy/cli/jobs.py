@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 import click
 
 from armpy.cli.inputs import Reading
-from armpy.cli.model import Engine, Model
 from armpy.cli.outputs import Reporting
 from armpy.errors import ArmnnException
+from armpy.prediction.formats import load
+from armpy.prediction.model import Engine, Model
 from armpy.value import Array
 
 
@@ -26,7 +27,14 @@ class Job(NamedTuple):
     def fingerprint(self) -> str:
         """It covers what decides the results. Threads and backends may change between the parts of a job."""
         labels, *rest = self.reporting
-        settings = self.engine.shapes, self.reading, labels and labels.lines, rest, self.keeps_arrays
+        settings: tuple[object, ...] = (
+            self.engine.shapes,
+            self.reading,
+            labels and labels.lines,
+            rest,
+            self.keeps_arrays,
+        )
+        settings += (self.engine.signature,) if self.engine.signature else ()
         return hashlib.sha256(self.model + repr(settings).encode()).hexdigest()[:16]
 
 
@@ -40,7 +48,7 @@ class Outcome(NamedTuple):
 
 class Worker:
     def __init__(self, job: Job) -> None:
-        self.job, self.model = job, Model(job.model, job.engine)
+        self.job, self.model = job, Model(load(job.model), job.engine)
         if len(self.model.inputs) != 1:
             raise click.UsageError(f"a batch needs a model with one input, and this has {len(self.model.inputs)}")
         job.reading.normalization()

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import click
 import numpy as np
 
-from armpy.cli.model import Model
 from armpy.cli.options import EXISTING_FILE, grouped
 from armpy.cli.text import Labels
+from armpy.prediction.model import Model
 from armpy.value import Array, Value
 
 _FIRST_VALUES = 6

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from typing import Any
 
 from armpy.cli.display import print_line
-from armpy.cli.model import Model
+from armpy.prediction.model import Model
 
 
 def placement_summary(model: Model) -> dict[str, Any]:

@@ -8,7 +8,7 @@ import wave
 import click
 import numpy as np
 
-from armpy.cli.model import Input
+from armpy.prediction.model import Input
 from armpy.value import Array
 
 _FULL_SCALE = 1 << 15

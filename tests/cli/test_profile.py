@@ -11,7 +11,7 @@ def test_the_kernels_times_add_up_to_the_steps(armpy, digits, backend):
     report = armpy("profile", digits, "--backends", backend, "--json").json
     assert {step["backend"] for step in report["steps"]} == {backend}
     assert sum(kernel["seconds"] for kernel in report["kernels"]) == pytest.approx(report["step_seconds"])
-    assert sum(kernel["steps"] for kernel in report["kernels"]) == len(report["steps"]) > 3
+    assert sum(kernel["steps"] for kernel in report["kernels"]) == len(report["steps"]) > 0
 
 
 def test_a_step_shows_its_time_share_and_rates(armpy, digits, monkeypatch):

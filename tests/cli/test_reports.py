@@ -9,7 +9,6 @@ import pytest
 
 import armpy as ann
 from armpy.backends.ref import RefBackend, RefWorkload
-from armpy.cli import litert
 from armpy.conformance.cases import operator_cases
 
 
@@ -88,7 +87,6 @@ def test_bench_gives_percentiles_beside_literts(armpy, digits):
 
 def test_without_litert_bench_times_armpy_alone_and_compare_says_what_to_install(armpy, digits, monkeypatch):
     monkeypatch.setitem(sys.modules, "ai_edge_litert", None)
-    assert not litert.has_litert()
     assert "LiteRT" not in armpy("bench", digits, "--seconds", 0.01).out
     assert "pip install ai-edge-litert" in armpy("compare", digits, "--against", "LiteRT").failure()
 

@@ -14,9 +14,11 @@ from armpy.cli.display import print_json, print_line, progress
 from armpy.cli.inputs import INPUT_SUFFIXES, Reading, reading_options
 from armpy.cli.jobs import Job, Outcome, Worker
 from armpy.cli.journal import Record, open_journal
-from armpy.cli.model import Engine, engine_options
+from armpy.cli.model import engine_options
 from armpy.cli.options import FOLDER, NEW_FILE, json_option, model_argument
 from armpy.cli.outputs import Reporting, reporting_options, save_outputs
+from armpy.prediction.formats import load
+from armpy.prediction.model import Engine
 
 
 @click.command()
@@ -53,7 +55,7 @@ def batch(
         raise click.UsageError(f"--results must be a regular file, and {results} is not")
     if scheduler and not find_spec("distributed"):
         raise click.UsageError("--scheduler needs Dask: pip install 'armpy[dask]'")
-    job = Job(path.read_bytes(), engine, reading, reporting, keeps_arrays=save is not None)
+    job = Job(load(path).standalone(), engine, reading, reporting, keeps_arrays=save is not None)
     worker = Worker(job)
     ours = [each.resolve() for each in (results, save, reporting.labels and reporting.labels.path) if each]
     stamps = {str(file.relative_to(folder)): _stamp(file) for file in _files(folder, pattern, ours)}

@@ -13,11 +13,12 @@ import numpy as np
 from armpy.backends.cpu.machine import thread_count
 from armpy.cli.display import duration, print_json, print_line, print_table, progress
 from armpy.cli.inputs import Reading, Sources, reading_options, source_options
-from armpy.cli.litert import has_litert, run_in_litert
-from armpy.cli.model import Engine, Model, engine_options, seconds_of
+from armpy.cli.model import engine_options, seconds_of
 from armpy.cli.options import json_option, model_argument
+from armpy.cli.peers import peer_of
 from armpy.cli.placement import placement_summary, print_placement
-from armpy.value import Array
+from armpy.prediction.formats import load
+from armpy.prediction.model import Engine, Model
 
 _PERCENTILES = {"min": 0, "p50": 50, "p90": 90, "p99": 99, "max": 100}
 _TURN_SECONDS = 0.25
@@ -32,21 +33,27 @@ _WARM_UP_SHARE = 0.2
 @click.option(
     "--seconds", type=click.FloatRange(0.001, 1e6), default=2.0, show_default=True, help="How long to time each engine."
 )
-@click.option("--litert/--no-litert", default=True, help="Also time LiteRT, if it is installed.")
+@click.option(
+    "--peer/--no-peer",
+    "--litert/--no-litert",
+    "with_peer",
+    default=True,
+    help="Also time the format's own engine, if it is installed.",
+)
 @json_option
 def bench(
-    path: Path, sources: Sources, reading: Reading, engine: Engine, seconds: float, litert: bool, as_json: bool
+    path: Path, sources: Sources, reading: Reading, engine: Engine, seconds: float, with_peer: bool, as_json: bool
 ) -> None:
     """Measure latency, beside LiteRT's.
 
     The inputs are as for `armpy run`. The engines have the same number of threads, and take turns.
     """
-    model, threads = Model(path, engine), thread_count(engine.threads or 0)
+    model, threads = Model(load(path), engine), thread_count(engine.threads or 0)
     arrays = [feed.array for feed in sources.read(model.inputs, reading)]
     calls, notes = {"armpy": model.repeatable(arrays)}, []
-    if litert and has_litert():
+    if with_peer and (peer := peer_of(model)) and peer.is_installed():
         try:
-            calls["LiteRT"] = _litert_call(path, arrays, threads)
+            calls[peer.name] = peer.repeatable(arrays, threads)
         except click.ClickException as error:
             notes.append(error.message)
     times: dict[str, list[float]] = {name: [] for name in calls}
@@ -57,24 +64,10 @@ def bench(
             times[name] += _repeat(call, seconds / turns)
     engines = {name: _statistics(each) for name, each in times.items()}
     report = {"model": str(path), "threads": threads, "load_seconds": model.load_seconds, "engines": engines}
-    if "LiteRT" in engines:
-        report["speedup"] = engines["LiteRT"]["p50"] / engines["armpy"]["p50"]
+    ours, *theirs = engines.values()
+    if theirs:
+        report["speedup"] = theirs[0]["p50"] / ours["p50"]
     (print_json if as_json else _print)(report | placement_summary(model) | {"notes": notes})
-
-
-def _litert_call(path: Path, arrays: list[Array], threads: int) -> Callable[[], object]:
-    """From arrays to arrays, as armpy's call is."""
-    interpreter, _ = run_in_litert(path, arrays, "xnnpack", num_threads=threads)
-    inputs = [(detail["index"], x) for detail, x in zip(interpreter.get_input_details(), arrays, strict=True)]
-    outputs = [detail["index"] for detail in interpreter.get_output_details() if 0 not in detail["shape"]]
-
-    def call() -> object:
-        for index, array in inputs:
-            interpreter.set_tensor(index, array)
-        interpreter.invoke()
-        return [interpreter.get_tensor(index) for index in outputs]
-
-    return call
 
 
 def _repeat(call: Callable[[], object], seconds: float) -> list[float]:
@@ -98,4 +91,4 @@ def _print(report: dict[str, Any]) -> None:
     print_placement(report | {"refusals": report["refusals"] + report["notes"]})
     print_line(f"Threads  {report['threads']}")
     if "speedup" in report:
-        print_line(f"Speed    {report['speedup']:.2f} times LiteRT's, by the medians")
+        print_line(f"Speed    {report['speedup']:.2f} times {list(report['engines'])[-1]}'s, by the medians")

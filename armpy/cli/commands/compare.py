@@ -2,29 +2,26 @@
 
 from __future__ import annotations
 
-import contextlib
 from pathlib import Path
 from typing import Any
 
 import click
 import numpy as np
 
-from armpy.cli.display import number, print_json, print_line, print_table, progress
+from armpy.cli.display import number, print_json, print_line, print_table
 from armpy.cli.inputs import Reading, Sources, reading_options, source_options
-from armpy.cli.litert import run_in_litert
-from armpy.cli.model import Engine, Model, engine_options
+from armpy.cli.model import engine_options
 from armpy.cli.options import json_option, model_argument, words
 from armpy.cli.outputs import plain
-from armpy.cli.slices import Slices
+from armpy.cli.peers import PEERS, peer_of
+from armpy.cli.slices import compare_operators
+from armpy.cli.slices.base import Compared, Other
 from armpy.conformance.contract import float_tolerance
-from armpy.frontend.files import read_file
-from armpy.frontend.view import OperatorView, TensorView
-from armpy.optimizer.placement import Preferences
-from armpy.tflite import reader
-from armpy.tflite.storage import HANDLE_TYPES
+from armpy.prediction.formats import load
+from armpy.prediction.formats.base import ModelFile
+from armpy.prediction.model import Engine, Model
 from armpy.value import Array, Value
 
-_RANDOM = ("RANDOM_UNIFORM", "RANDOM_STANDARD_NORMAL", "MULTINOMIAL")
 _DYNAMIC_RANGE_SHARE = 0.05
 _STEPS_BY_WIDTH = {2: 16}
 
@@ -53,27 +50,26 @@ def compare(
     Each operator runs alone, on the inputs that it had in the run that it is compared against, so that rounding does
     not add up. The status is 1 if a layer differs. The inputs are as for `armpy run`.
     """
-    model = _loaded(path, engine)
+    file = load(path)
+    model = _loaded(file, engine)
     arrays = [feed.array for feed in sources.read(model.inputs, reading)]
-    file = reader.Model(read_file(path))
-    ours = Slices(file, Preferences(engine.backends, engine.by_backend()))
-    theirs: Slices | _LiteRtTensors
-    if against.lower() == "litert":
-        interpreter, expected = run_in_litert(path, arrays, "reference", experimental_preserve_all_tensors=True)
-        theirs = _LiteRtTensors(interpreter)
+    other: Other
+    if named := next((kind for kind in PEERS.values() if _plain(kind.name) == _plain(against)), None):
+        if not isinstance(peer := peer_of(model), named):
+            raise click.UsageError(f"{named.name} does not run {file.format} models")
+        expected, other = peer.trace(arrays)
     else:
         other = engine._replace(backends=words(against), options={})
-        expected = _loaded(path, other).run(arrays)
-        theirs = Slices(file, Preferences(other.backends, other.by_backend()))
-    rows, tensors = [], dict(zip(ours.subgraph.inputs, arrays, strict=True))
-    for op in progress(ours.operators, "Comparing"):
-        (results, backends), (wanted, _) = ours.run(op, tensors), theirs.run(op, tensors)
-        for tensor, got, want in zip(op.outputs, results, wanted, strict=True):
-            tensors[tensor.number] = got if want is None else want
-            if want is not None and op.code not in _RANDOM:
-                allowed = tolerance * _allowed(op, tensor.value, want)
-                rows.append({"layer": str(op), "backends": backends, **_difference(tensor.value, got, want, allowed)})
-    ends = zip(model.outputs, model.run(arrays), expected, strict=True)
+        expected = _loaded(file, other).run(arrays)
+    ends = list(zip(model.outputs, model.run(arrays), expected, strict=True))
+    compared = compare_operators(model, arrays, other)
+    if compared is None:
+        compared = [Compared(f"output {end[0].name}", list(engine.backends), *end, False) for end in ends]
+    rows = [
+        {"layer": each.layer, "backends": each.backends}
+        | _difference(each.value, each.got, each.want, tolerance * _allowed(each))
+        for each in compared
+    ]
     first = next((row["layer"] for row in rows if row["differs"]), None)
     report = {"model": str(path), "against": against, "first_difference": first, "layers": rows}
     report["outputs"] = [_difference(value, got, want) for value, got, want in ends]
@@ -85,37 +81,25 @@ def compare(
         raise click.ClickException(f"the first layer that differs from {against}'s is {first}")
 
 
-def _loaded(path: Path, engine: Engine) -> Model:
+def _plain(name: str) -> str:
+    return name.lower().replace(" ", "")
+
+
+def _loaded(file: ModelFile, engine: Engine) -> Model:
     """Falling back would compare a backend with itself."""
-    model = Model(path, engine)
+    model = Model(file, engine)
     if reason := model.optimized.program.preferences.unavailable.get(engine.backends[0]):
         raise click.ClickException(f"{engine.backends[0]} is unavailable: {reason}")
     return model
 
 
-class _LiteRtTensors:
-    """Answers as `Slices` does, from a finished run. A result that LiteRT does not show is None."""
-
-    def __init__(self, interpreter: Any) -> None:
-        self._interpreter = interpreter
-
-    def run(self, op: OperatorView, tensors: object) -> tuple[list[Array | None], list[str]]:
-        return list(map(self._read, op.outputs)), []
-
-    def _read(self, tensor: TensorView) -> Array | None:
-        with contextlib.suppress(ValueError):
-            array = np.asarray(self._interpreter.get_tensor(tensor.number))
-            return array if array.dtype == tensor.value.dtype and tensor.type_name not in HANDLE_TYPES else None
-        return None
-
-
-def _allowed(op: OperatorView, value: Value, want: Array) -> float:
+def _allowed(compared: Compared) -> float:
+    value, want = compared.value, compared.want
     if value.quantization:
         return _STEPS_BY_WIDTH.get(want.itemsize, 1)
     if want.dtype.kind in "biuO":
         return 0
-    weights = [tensor.value for tensor in op.inputs[1:] if tensor and tensor.value.is_constant]
-    if any(each.quantization for each in weights):  # each engine quantizes the activations in its own way
+    if compared.has_quantized_weights:  # each engine quantizes the activations in its own way
         return _DYNAMIC_RANGE_SHARE * float(np.abs(want[np.isfinite(want)]).max(initial=0))
     return float_tolerance(want)
 

@@ -12,9 +12,9 @@ import click
 
 from armpy.backends.registry import why_unavailable
 from armpy.cli.display import print_json, print_line, print_table, progress
-from armpy.cli.litert import has_litert
 from armpy.cli.model import dynamic_backends_option
 from armpy.cli.options import json_option
+from armpy.cli.peers import LiteRt
 from armpy.conformance import routes
 from armpy.conformance.calls import layer_cases
 
@@ -58,7 +58,7 @@ def _checks(operators: bool) -> dict[str, Callable[[str], bool]]:
         f"layers/{case.name}": functools.partial(routes.check, case) for case in layer_cases()
     }
     if operators:
-        if not has_litert():
+        if not LiteRt.is_installed():
             raise click.UsageError("--operators needs LiteRT: pip install ai-edge-litert")
         from armpy.conformance.cases import operator_cases
 

@@ -12,13 +12,14 @@ from typing import Any
 import click
 
 from armpy.cli.display import print_json, print_line, print_table, size, typed
-from armpy.cli.model import Engine, Model, engine_options
+from armpy.cli.model import engine_options
 from armpy.cli.options import NEW_FILE, json_option, model_argument
 from armpy.cli.outputs import described, plain
 from armpy.cli.placement import counted, placement_summary, print_placement
 from armpy.errors import ArmnnException
-from armpy.frontend.files import read_file
-from armpy.tflite import reader
+from armpy.prediction.formats import load
+from armpy.prediction.formats.base import ModelFile
+from armpy.prediction.model import Engine, Model
 from armpy.value import UNKNOWN_SHAPE, Shape, Value, is_concrete
 
 _DRAWN_SUFFIXES = (".svg", ".png", ".pdf")
@@ -35,9 +36,11 @@ def inspect(path: Path, layers: bool, graph: Path | None, engine: Engine, as_jso
 
     It does not run the model. Of one that cannot be loaded, it shows what the file says, and then the reason.
     """
-    report, failure = {"model": str(path), **_recorded(reader.Model(read_file(path)))}, None
+    file = load(path)
+    file.check_signature(engine.signature)
+    report, failure = {"model": str(path), **_recorded(file, engine.signature)}, None
     try:
-        model = Model(path, engine)
+        model = Model(file, engine)
     except ArmnnException as error:
         report["error"], failure = str(error), error
     else:
@@ -56,16 +59,15 @@ def inspect(path: Path, layers: bool, graph: Path | None, engine: Engine, as_jso
         raise failure
 
 
-def _recorded(file: reader.Model) -> dict[str, Any]:
-    subgraphs = list(map(file.subgraph, range(file.subgraph_count)))
-    main, values = subgraphs[0], [tensor.value for subgraph in subgraphs for tensor in subgraph.tensors]
+def _recorded(file: ModelFile, signature: str | None) -> dict[str, Any]:
+    contents = file.contents(signature)
     return {
-        "inputs": [_tensor(main.tensors[number].value) for number in main.inputs],
-        "outputs": [_tensor(main.tensors[number].value) for number in main.outputs],
-        "signatures": {key: {"inputs": [*s.inputs], "outputs": [*s.outputs]} for key, s in file.signatures.items()},
-        "subgraphs": len(subgraphs),
-        "operators": dict(Counter(op.code for subgraph in subgraphs for op in subgraph.operators).most_common()),
-        "memory": {"file": len(file.data), "constants": sum(value.nbytes for value in values if value.is_constant)},
+        "inputs": list(map(_tensor, contents.inputs)),
+        "outputs": list(map(_tensor, contents.outputs)),
+        "signatures": dict(file.signatures),
+        "subgraphs": contents.subgraphs,
+        "operators": dict(Counter(contents.operators).most_common()),
+        "memory": {"file": len(file.data), "constants": contents.constant_bytes},
     }
 
 

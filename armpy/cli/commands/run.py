@@ -11,11 +11,13 @@ import click
 from armpy.cli.display import duration, number, print_json, print_line, print_table, progress, typed
 from armpy.cli.drawing import with_boxes, with_mask
 from armpy.cli.inputs import INPUT_SUFFIXES, Feed, Reading, Sources, reading_options, source_options
-from armpy.cli.model import Engine, Model, engine_options, seconds_of
+from armpy.cli.model import engine_options, seconds_of
 from armpy.cli.options import EXISTING_FILE, FOLDER, NEW_FILE, json_option
 from armpy.cli.outputs import Reporting, class_map, described, reporting_options, save_outputs
 from armpy.cli.pictures import open_picture
 from armpy.cli.placement import placement_summary, print_placement
+from armpy.prediction.formats import load
+from armpy.prediction.model import Engine, Model
 from armpy.value import Array, Value
 
 _DATA = Path(__file__).parents[1] / "data"
@@ -54,7 +56,7 @@ def run(
     if path is None or (not sources.files and path.suffix.lower() in INPUT_SUFFIXES):
         files = (path,) if path else () if sources.named else (_DATA / "seven.png",)
         path, sources = _DATA / "digits.tflite", sources._replace(files=files)
-    model = Model(path, engine)
+    model = Model(load(path), engine)
     feeds = sources.read(model.inputs, reading)
     arrays, results = [feed.array for feed in feeds], list[Array]()
     first_seconds = seconds_of(lambda: results.extend(model.run(arrays)))
