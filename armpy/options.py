@@ -66,7 +66,7 @@ OptionsByBackend: TypeAlias = Iterable[BackendOptions] | Mapping[str, Mapping[st
 
 
 def listed(options: OptionsByBackend) -> list[BackendOptions]:
-    if isinstance(options, Mapping):
+    if isinstance(options, (dict, Mapping)):
         return [BackendOptions(*pair) for pair in options.items()]
     return [BackendOptions(group) for group in options]
 

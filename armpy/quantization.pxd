@@ -2,3 +2,4 @@
 
 cdef class Quantization:
     cdef public object scales, zero_points, axis, block_size, per_tensor, scale, zero_point
+    cdef object _largest

@@ -24,6 +24,13 @@ class Quantization:
         self.per_tensor = self.scales.size == 1
         self.scale: float = self.scales.item(0)
         self.zero_point: int = self.zero_points.item(0)
+        self._largest: float | None = None
+
+    @property
+    def largest_scale(self) -> float:
+        if self._largest is None:
+            self._largest = self.scales.item(self.scales.argmax())
+        return self._largest
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Quantization, (self.scales, self.zero_points, self.axis, self.block_size)

@@ -2,3 +2,7 @@
 
 cdef class Value:
     cdef public object shape, dtype, quantization, name, stored, quantized
+
+cdef class ValueAt:
+    cdef str side
+    cdef Py_ssize_t index

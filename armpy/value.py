@@ -127,6 +127,17 @@ UNKNOWN_SHAPE: Shape = (-2,)
 UNKNOWN_TYPE = np.dtype(np.void)
 
 
+class ValueAt:
+    """A layer's property that names one of its inputs or outputs. Planning reads these tens of times for each layer."""
+
+    def __init__(self, side: str, index: int) -> None:
+        self.side, self.index = side, index
+
+    def __get__(self, layer: object, kind: object) -> Value:
+        value: Value = self if layer is None else getattr(layer, self.side)[self.index]  # type: ignore[assignment]
+        return value
+
+
 def divide_up(amount: int, size: int) -> int:
     return (amount + size - 1) // size
 
@@ -167,6 +178,14 @@ def is_bytes(value: Value) -> bool:
 def all_constant(values: Iterable[Value]) -> bool:
     for value in values:  # noqa: SIM110 - a generator takes several times as long, and every layer comes by here
         if value.stored is None:
+            return False
+    return True
+
+
+def all_hold_numbers(values: Iterable[Value]) -> bool:
+    """Whether none has strings, and none is empty unless it is absent."""
+    for value in values:  # noqa: SIM110 - as above
+        if value is not ABSENT and (value.dtype.hasobject or 0 in value.shape):
             return False
     return True
 

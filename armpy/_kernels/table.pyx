@@ -17,6 +17,12 @@ cdef int DOUBLE = Kind.DOUBLE, ENUM = Kind.ENUM, STRUCT = Kind.STRUCT, TARGET = 
 
 assert Rows.declaration().size == sizeof(RowsRecord)
 
+cdef dict declarations_by_kind = {}
+
+
+cdef inline declaration_of(kind):
+    return declarations_by_kind.get(kind) or declarations_by_kind.setdefault(kind, kind.declaration())
+
 
 cdef class Table:
     """It is read-only, so any number of runners may share it.
@@ -36,7 +42,7 @@ cdef class Table:
         cdef dict kernels = {}, buffers = {}, loops = {}
         self.trace, self.sections, self.input_count = trace, [], input_count
         self.threads, self.l2_bytes, self.costs = threads, l2_bytes, costs
-        declarations = [step.kernel.declaration() for step in steps]
+        declarations = [declaration_of(type(step.kernel)) for step in steps]
         for step, declaration in zip(steps, declarations):
             operand_count += len(step.operands)
             parameter_bytes += (<Py_ssize_t>declaration.size + 7) // 8 * 8
@@ -153,7 +159,7 @@ cdef class Table:
         cdef dict values = given.__dict__
         cdef tuple fields, operands
         cdef Py_ssize_t known = 0
-        fields, operands, _, _ = kind.declaration()
+        fields, operands, _, _, _ = declaration_of(kind)
         for each in fields:
             field = <tuple>each
             name, default = field[0], field[5]

@@ -15,6 +15,7 @@ from armpy.errors import ArmnnException, RuntimeException, allocates
 from armpy.frontend.networks import Networks
 from armpy.frontend.translation import initial_state, variable_key
 from armpy.frontend.view import SubgraphView, TensorView
+from armpy.garbage import defers_collection
 from armpy.limits import MAX_STRINGS
 from armpy.optimizer.placement import Preferences
 from armpy.optimizer.program import Program
@@ -87,6 +88,7 @@ class EntryPoint(BoundArrays, Generic[Graph]):
         self.reset_variables()
         self._inner_shapes, self._has_run, self.allocated = None, False, True
 
+    @defers_collection
     def _plan(self, shapes: list[Shape]) -> None:
         for number, shape in zip(self.fed, shapes, strict=True):
             check_size(self._value(number).like(shape))

@@ -92,9 +92,8 @@ class Translator:
         self._name = str(op)
         try:
             outputs = self.subgraphs.translations.get(op.code, _stand_in)(self, op)
-            self.slots.update(zip((tensor.number for tensor in op.outputs), outputs, strict=True))
-            for tensor in op.outputs:
-                self.producers[tensor.number] = op
+            for tensor, slot in zip(op.outputs, outputs, strict=True):
+                self.slots[tensor.number], self.producers[tensor.number] = slot, op
         except (ParseException, ValueError, TypeError, LookupError, AttributeError) as error:
             raise ParseException(f"operator {op}: {error}") from error
 
@@ -106,7 +105,8 @@ class Translator:
         outputs: Sequence[TensorView | Value],
     ) -> list[IOutputSlot]:
         """Add a layer whose outputs have the types of `outputs`, and connect its inputs."""
-        count, constants = len(inputs), list[Value]()
+        count = len(inputs)
+        constants: list[Value] = []
         while count and not self.is_shown and (constant := self.constant(inputs[count - 1])):
             constants.insert(0, constant)
             count -= 1

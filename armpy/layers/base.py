@@ -9,7 +9,7 @@ import numpy as np
 
 from armpy.errors import LayerValidationException
 from armpy.layers.descriptor import Descriptor
-from armpy.value import ABSENT, UNKNOWN_SHAPE, UNKNOWN_TYPE, Array, Shape, Value
+from armpy.value import ABSENT, UNKNOWN_SHAPE, UNKNOWN_TYPE, Array, Shape, Value, ValueAt
 
 D = TypeVar("D", bound=Descriptor)
 SubgraphShapes: TypeAlias = Callable[[Any, Sequence[Shape]], Sequence[Shape] | None]
@@ -87,13 +87,8 @@ class Layer(Generic[D]):
     def has_reference(self) -> bool:
         return type(self).reference is not Layer.reference
 
-    @property
-    def input(self) -> Value:
-        return self.inputs[0]
-
-    @property
-    def output(self) -> Value:
-        return self.outputs[0]
+    input = ValueAt("inputs", 0)
+    output = ValueAt("outputs", 0)
 
     def optional_input(self, index: int) -> Value:
         return self.inputs[index] if index < len(self.inputs) else ABSENT

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar
@@ -67,7 +68,7 @@ class Convolution(Weighted[Any]):
     @property
     def filter_shape(self) -> Shape:
         """[outputs, *window size, inputs of a group]"""
-        shape: Shape = operator.itemgetter(*self.weight_axes)(self.inputs[1].shape)
+        shape: Shape = _getter(self.weight_axes)(self.inputs[1].shape)
         return shape
 
     @property
@@ -120,6 +121,11 @@ class Convolution(Weighted[Any]):
         for tap, written, read in self._taps():
             sums[:, *written] += _grouped_product(x[:, *read], filters[:, :, *tap])
         return self.finish(sums, bias)
+
+
+@functools.cache
+def _getter(axes: Shape) -> operator.itemgetter[Any]:
+    return operator.itemgetter(*axes)
 
 
 def _grouped_product(x: Array, matrices: Array) -> Array:

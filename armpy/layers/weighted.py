@@ -10,7 +10,7 @@ from armpy.fixed_point import rescale, rescale_int64
 from armpy.layers.base import D, Layer, require
 from armpy.layers.real_types import INTEGER_RANGES, check_float_or_quantized, is_float
 from armpy.quantization import Quantization, round_half_away, saturate
-from armpy.value import ABSENT, Array, Value
+from armpy.value import ABSENT, Array, Value, ValueAt
 
 LONGEST_FLOAT32_SUM = (1 << 24) // (255 * 255)
 LONGEST_EXACT_SUM = (1 << 31) // (255 * 255)
@@ -32,9 +32,7 @@ class Weighted(Layer[D]):
     def slot_counts(cls, descriptor: Any) -> tuple[int, int]:
         return 2 + bool(getattr(descriptor, "m_BiasEnabled", False)), 1
 
-    @property
-    def weights(self) -> Value:
-        return self.inputs[1]
+    weights = ValueAt("inputs", 1)
 
     @property
     def bias(self) -> Value:
@@ -78,13 +76,15 @@ class Weighted(Layer[D]):
         return self._for_each_channel(quantization.zero_points if quantization else np.zeros(1, np.int64))
 
     def _for_each_channel(self, values: Array) -> Array:
-        shape = (self.output_channels,)
-        return values if values.shape == shape else np.broadcast_to(values, shape)
+        return values.repeat(self.output_channels) if values.size == 1 else values
 
     @property
     def multipliers(self) -> Array:
         """For each output channel, the output steps that one step of the integer sum is worth, in float64."""
-        return self.weight_scales.astype(np.float64) * self.input.scale / self.output.scale
+        multipliers = self.weight_scales.astype(np.float64)
+        multipliers *= self.input.scale
+        multipliers /= self.output.scale
+        return multipliers
 
     def check_types(self) -> None:
         """Call it once the weights' rank is known to be right."""
@@ -96,9 +96,10 @@ class Weighted(Layer[D]):
         if self.slot_counts(self.descriptor)[0] == 3:
             require(self.bias, "m_BiasEnabled is set, and there is no bias")
             channels = self.output_channels
-            require(self.bias.size == channels, f"the bias needs {channels} elements, one for each output channel")
+            if self.bias.size != channels:
+                require(False, f"the bias needs {channels} elements, one for each output channel")
             if self.is_quantized:
-                require(self.bias.dtype in (np.int32, np.int64), "a quantized input needs an int32 or int64 bias")
+                require(self.bias.dtype.char in "ilq", "a quantized input needs an int32 or int64 bias")
             else:
                 require(is_float(self.bias), "a float input needs a float bias")
 

@@ -83,6 +83,8 @@ class Window(NamedTuple):
 
 
 def window_span(size: Shape, dilation: Shape) -> Shape:
+    if dilation == (1, 1):
+        return size
     return tuple([(taps - 1) * step + 1 for taps, step in zip(size, dilation, strict=True)])
 
 

@@ -32,7 +32,7 @@ class Graph:
         needed = set(self.outputs)
         kept = []
         for layer in reversed(self.layers):
-            if isinstance(layer, HostLayer) or not needed.isdisjoint(layer.outputs):
+            if not needed.isdisjoint(layer.outputs) or isinstance(layer, HostLayer):
                 needed.update(layer.inputs)
                 kept.append(layer)
         return Graph(kept[::-1], self.inputs, self.outputs)

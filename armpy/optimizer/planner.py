@@ -11,6 +11,7 @@ import numpy as np
 
 from armpy._kernels.sizes import Sizes, Trace, is_fixed
 from armpy.errors import ArmnnException, allocates
+from armpy.garbage import defers_collection
 from armpy.limits import PLANS_PER_STAGE, SUBGRAPH_PLAN_BYTES, SYMBOLIC_PLANS_PER_STAGE
 from armpy.locks import new_lock
 from armpy.log import LogSeverity, log
@@ -87,7 +88,7 @@ class Planner:
         self._preferences = preferences
         self._separate_layers = separate_layers
         self._concrete: OrderedDict[tuple[int, ...], Fitted] = OrderedDict()
-        self._spare_bytes = SUBGRAPH_PLAN_BYTES * in_subgraph
+        self._has_budget, self._spare_bytes = in_subgraph, SUBGRAPH_PLAN_BYTES * in_subgraph
         self._symbolic: list[Plan] = []
         self._traces = self.may_be_native
         inputs = stage.graph.inputs
@@ -142,13 +143,14 @@ class Planner:
             return _fitted(plan, key)
         plan = self._make_plan(shapes, keyed, Trace(key, [None] * len(key)))
         fitted = self._concrete[tuple(key)] = _fitted(plan, key)
-        self._spare_bytes -= _footprint(plan)
+        self._spare_bytes -= _footprint(plan) if self._has_budget else 1
         while len(self._concrete) > PLANS_PER_STAGE and self._spare_bytes < 0:
             self._drop(next(iter(self._concrete)))
         return fitted
 
     def _drop(self, key: tuple[int, ...]) -> None:
-        self._spare_bytes += _footprint(self._concrete.pop(key).plan)
+        plan = self._concrete.pop(key).plan
+        self._spare_bytes += _footprint(plan) if self._has_budget else 1
 
     def _lowest(self, shapes: Sequence[Shape], contents: list[list[int]]) -> list[float | None]:
         """For each number of the key: its least value if it is to be a symbol. An empty tensor has plans of its own."""
@@ -174,6 +176,7 @@ class Planner:
         return None
 
     @allocates
+    @defers_collection
     @np.errstate(all="ignore")  # a model's scales and weights may overflow
     def _make_plan(self, shapes: Sequence[Shape], keyed: Sequence[Array], trace: Trace) -> Plan:
         generic, numbers, start = self.stage.graph, trace.inputs, 0

@@ -40,9 +40,9 @@ def _live_channels(layer: Convolution2d) -> Array | None:
         return None  # the quick answer for most layers
     if layer.weights.quantization and (layer.weights.quantization.zero_points != zero).any():
         return None
-    dead = (filters == zero).all((0, 1, 2))
-    count = divide_up(max(channels - int(dead.sum()), 1), _CHANNEL_MULTIPLE) * _CHANNEL_MULTIPLE
-    return np.sort(np.argsort(dead, kind="stable")[:count]) if count < channels else None
+    dead = np.logical_and.reduce(filters.reshape(-1, channels) == zero)
+    count = divide_up(max(channels - int(np.count_nonzero(dead)), 1), _CHANNEL_MULTIPLE) * _CHANNEL_MULTIPLE
+    return np.sort(dead.argsort(kind="stable")[:count]) if count < channels else None
 
 
 def _taken(constant: Value, axis: int, kept: Array) -> Value:

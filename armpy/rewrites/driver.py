@@ -64,18 +64,20 @@ class Uses:
 def rewrite(graph: Graph, rules: Sequence[Rule]) -> Graph:
     """Offer each layer, and each replacement in its turn, to the rules in order. The given graph is not changed."""
     uses = Uses(graph)
-    rules_for: dict[type[AnyLayer], list[Rule]] = {}
-    pending, done = graph.layers[::-1], []
+    rules_for: dict[type[AnyLayer], list[Callable[[Any, Uses], Replacement]]] = {}
+    pending, done, has_changed = graph.layers[::-1], [], False
     while pending:
         layer = pending.pop()
-        if type(layer) not in rules_for:
-            rules_for[type(layer)] = [candidate for candidate in rules if isinstance(layer, candidate.kinds)]
-        for candidate in rules_for[type(layer)]:
-            if (replacement := candidate.apply(layer, uses)) is not None:
+        if (offers := rules_for.get(type(layer))) is None:
+            offers = rules_for[type(layer)] = [apply for kinds, apply in rules if isinstance(layer, kinds)]
+        for apply in offers:
+            if (replacement := apply(layer, uses)) is not None:
+                has_changed = True
                 uses.replace(layer, replacement)
                 pending += reversed(replacement)
                 break
         else:
-            uses.makers.update(dict.fromkeys(layer.outputs, layer))
+            for output in layer.outputs:
+                uses.makers[output] = layer
             done.append(layer)
-    return Graph(done, graph.inputs, graph.outputs).pruned()
+    return Graph(done, graph.inputs, graph.outputs).pruned() if has_changed else graph

@@ -20,9 +20,13 @@ def _layout_of(layer: AnyLayer) -> DataLayout:
     return layout if isinstance(layout, DataLayout) else DataLayout(layout)  # the call is slow
 
 
+def is_channels_first(layer: AnyLayer) -> bool:
+    return bool(layer.layout_inputs) and _layout_of(layer) in _CHANNELS_LAST
+
+
 def channels_last(layer: AnyLayer) -> Iterator[AnyLayer]:
     """Yield the layer, between transposes if it is channels-first. Each must be inferred before the next is made."""
-    if not layer.layout_inputs or _layout_of(layer) not in _CHANNELS_LAST:
+    if not is_channels_first(layer):
         yield layer
         return
     if 0 < layer.input.rank < layer.layout_rank:

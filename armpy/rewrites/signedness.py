@@ -27,12 +27,18 @@ _ARITHMETIC = (BinaryOperation.Add, BinaryOperation.Sub, BinaryOperation.Mul)
 def _takes_either(layer: AnyLayer) -> bool:
     """Whether the layer means the same whichever of its computed inputs and its output are signed."""
     if isinstance(layer, _WEIGHTED):
-        plain = layer.weights.is_constant and is_bytes(layer.weights) and layer.bias.dtype != np.int64
+        plain = layer.weights.is_constant and is_bytes(layer.weights) and layer.bias.dtype.itemsize != 8
     elif isinstance(layer, ElementwiseBinary):
         plain = layer.operation in _ARITHMETIC and is_scaled(layer.inputs[1])
     else:
         plain = isinstance(layer, Lookup) or (isinstance(layer, Reduce) and layer.operation == ReduceOperation.Mean)
-    return plain and all(is_bytes(value) and is_scaled(value) for value in (layer.input, layer.output))
+    return (
+        plain
+        and is_bytes(layer.input)
+        and is_bytes(layer.output)
+        and is_scaled(layer.input)
+        and is_scaled(layer.output)
+    )
 
 
 def with_bytes_as(graph: Graph, dtype: DTypeLike) -> Graph:
@@ -44,7 +50,7 @@ def with_bytes_as(graph: Graph, dtype: DTypeLike) -> Graph:
         elif isinstance(layer, Reduce):
             continue  # its ties could round the other way around another zero point
         elif (value := layer.output).dtype != dtype and value not in fixed:
-            scaling = Quantization(value.scale, value.zero_point + (128 if dtype == np.uint8 else -128))
+            scaling = Quantization(value.scale, value.zero_point + (128 if dtype.char == "B" else -128))
             changed[value] = Value(value.shape, dtype, scaling, value.name)
         elif isinstance(layer, Lookup) and clamp_of(layer):  # between two types it would be a whole table
             fixed.add(layer.input)

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from armpy._kernels.sizes import as_integers, is_fixed
 from armpy.errors import InvalidArgumentException, LayerValidationException
 from armpy.layers.base import require
+from armpy.layers.conversion import Cast
 from armpy.layers.descriptor import LateDescriptor
 from armpy.layers.shape import Reshape
 from armpy.limits import MAX_RANK, MAX_TENSOR_BYTES
 from armpy.network.graph import AnyLayer, Graph
 from armpy.rewrites.folding import fold
-from armpy.rewrites.layout import channels_last, layout_note
+from armpy.rewrites.layout import channels_last, is_channels_first, layout_note
 from armpy.rewrites.rescaling import rescaled
 from armpy.rewrites.saturation import saturated
 from armpy.rewrites.size_arithmetic import Listings, fold_sizes, may_hold_sizes
@@ -97,8 +98,7 @@ def specialize_layer(
         if generic.adapt:
             generic.adapt(layer)
         unfolded = []
-        wholes = rescaled(layer) if generic.rescales else [layer]
-        for part in (part for whole in wholes for each in saturated(whole) for part in channels_last(each)):
+        for part in _parts(layer, generic.rescales):
             part.guid = generic.guid if not outputs or part.output is outputs[0] else 0
             part.backend_hint, part.backend_promise = generic.backend_hint, generic.backend_promise
             _infer(part)
@@ -108,6 +108,14 @@ def specialize_layer(
         layer.inputs = list(inputs)
         raise LayerValidationException(f"{layer}: {error}{layout_note(generic)}") from error
     return unfolded, outputs
+
+
+def _parts(layer: AnyLayer, rescales: bool) -> Iterable[AnyLayer]:
+    """Each must be inferred before the next is made."""
+    if not (rescales or isinstance(layer, Cast) or is_channels_first(layer)):
+        return (layer,)
+    wholes = rescaled(layer) if rescales else [layer]
+    return (part for whole in wholes for each in saturated(whole) for part in channels_last(each))
 
 
 def check_slots(layer: AnyLayer) -> None:
@@ -126,6 +134,8 @@ def _infer(layer: AnyLayer) -> None:
     check_slots(layer)
     for index, output in enumerate(layer.outputs):
         default = layer.default_output(index)
+        if output.dtype is default.dtype:
+            continue
         if output.dtype == UNKNOWN_TYPE:
             output.dtype, output.quantization = default.dtype, default.quantization
         elif output.dtype != default.dtype and not layer.converts:

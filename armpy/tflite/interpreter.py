@@ -21,6 +21,7 @@ from armpy.backends.registry import DEFAULT_BACKENDS
 from armpy.errors import FileNotFoundException, ParseException
 from armpy.frontend.entry import EntryPoint
 from armpy.frontend.files import read_file, unchanging
+from armpy.garbage import defers_collection
 from armpy.locks import new_lock
 from armpy.optimizer.placement import Placement, Preferences
 from armpy.runtime.session import state_contents
@@ -288,6 +289,7 @@ def _restored(
     return interpreter
 
 
+@defers_collection
 def _load(path: str | os.PathLike[str] | None, content: bytes | None) -> Model:
     if path and content is not None and len(content):
         raise ValueError("Can't both provide `model_path` and `model_content`")

@@ -26,8 +26,10 @@ SAME, VALID = 0, 1
 def window_fields(padding: int, extent: Shape, span: Shape, stride: Shape) -> dict[str, int]:
     """A descriptor's stride and padding fields, for a window that slides over an image of this extent."""
     rank = len(stride)
-    require(len(extent) == len(span) == rank, f"it works on tensors of rank {rank + 2}")
-    require(min(stride) > 0, f"the stride is {list(stride)}, and must be at least 1 on each axis")
+    if not len(extent) == len(span) == rank:
+        require(False, f"it works on tensors of rank {rank + 2}")
+    if min(stride) < 1:
+        require(False, f"the stride is {list(stride)}, and must be at least 1 on each axis")
     require(padding in (SAME, VALID), "the padding must be SAME or VALID")
     fields = {}
     for axis in range(-rank, 0):

@@ -80,6 +80,9 @@ def _strings(raw: Array) -> Array:
     return np.array([text[start:end] for start, end in itertools.pairwise(offsets.tolist())], object)
 
 
+_NO_ZERO_POINT = np.zeros(1, np.int64)
+
+
 class RecordedQuantization(NamedTuple):
     """As a model gives it: flat arrays, which are empty for a tensor that has none."""
 
@@ -95,8 +98,8 @@ def quantization_of(recorded: RecordedQuantization, shape: Shape) -> Quantizatio
     scales, zero_points, axis, block_size, block_shape = recorded
     if zero_points.size not in (0, 1, scales.size):
         raise ParseException(f"it has {scales.size} scales and {zero_points.size} zero points")
-    if not zero_points.size:
-        zero_points = np.zeros(1, np.int64)
+    if zero_points.size != 1 and not np.count_nonzero(zero_points):
+        zero_points = _NO_ZERO_POINT
     if scales.size == 1:
         return Quantization(scales, zero_points) if scales.item(0) else None
     if block_size or block_shape:

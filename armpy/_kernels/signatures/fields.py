@@ -66,6 +66,7 @@ class Declaration(NamedTuple):
     operands: tuple[Operand, ...]
     size: int
     alignment: int
+    operand_names: tuple[str, ...]
 
 
 @dataclass_transform(kw_only_default=True)
@@ -103,17 +104,27 @@ def _annotations(struct: type) -> dict[str, Any]:
 
 
 def _lay_out(struct: type[Struct]) -> Declaration:
-    fields, operands, end, alignment = [], [], 0, 4
-    for name, annotation in _annotations(struct).items():
+    annotations, base = _annotations(struct), struct.__bases__[0]
+    fields: list[Field] = []
+    operands: list[Operand] = []
+    end, alignment = 0, 4
+    if issubclass(base, Struct) and (inherited := _annotations(base)).keys().isdisjoint(
+        vars(struct) | struct.__annotations__
+    ):
+        fields, operands, alignment = [*(known := base.declaration()).fields], [*known.operands], known.alignment
+        end = fields[-1].offset + fields[-1].size if fields else 0
+        annotations = dict(list(annotations.items())[len(inherited) :])
+    for name, annotation in annotations.items():
         default = getattr(struct, name, REQUIRED)
-        kind, size, own_alignment, inner = _described(annotation)
+        kind, size, own_alignment, inner = _USUAL.get(id(annotation)) or _described(annotation)
         if not size and isinstance(inner, Role):
             operands.append(Operand(name, int(inner), default is not REQUIRED))
             continue
         end += -end % own_alignment
         fields.append(Field(name, kind, end, size, own_alignment, default, inner))
         end, alignment = end + size, max(alignment, own_alignment)
-    return Declaration(tuple(fields), tuple(operands), end + -end % alignment, alignment)
+    names = tuple(operand.name for operand in operands)
+    return Declaration(tuple(fields), tuple(operands), end + -end % alignment, alignment, names)
 
 
 def _described(annotation: Any) -> tuple[int, int, int, Any]:
@@ -130,3 +141,7 @@ def _described(annotation: Any) -> tuple[int, int, int, Any]:
     if issubclass(annotation, Struct):
         return int(Kind.STRUCT), annotation.declaration().size, annotation.declaration().alignment, annotation
     return int(_SCALARS.get(annotation, Kind.ENUM)), 4, 4, annotation
+
+
+# By identity, since hashing an annotation takes as long as describing it.
+_USUAL = {id(each): _described(each) for each in (int, bool, float, Count, Offset, Source, Target, Table)}

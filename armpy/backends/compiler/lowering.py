@@ -20,7 +20,7 @@ from armpy.layers.gather import Gather, GatherNd
 from armpy.layers.opaque import PreCompiled
 from armpy.network.graph import AnyLayer, Graph
 from armpy.rewrites.fused import Composite, WithEpilogue
-from armpy.value import Value
+from armpy.value import Value, all_hold_numbers
 
 Builder = TypeVar("Builder")
 Compiled = TypeVar("Compiled")
@@ -28,6 +28,7 @@ L = TypeVar("L", bound=AnyLayer)
 F = TypeVar("F", bound=Callable[[Any], object])
 _Lowering: TypeAlias = Callable[[Any], Any]
 _SpecialCases: TypeAlias = list[tuple[Callable[[Any], object], _Lowering]]
+_SUPPORTED = Support(True)
 
 
 def need(condition: object, reason: str) -> None:
@@ -119,15 +120,16 @@ class Lowerings(Generic[Builder]):
         lowering = self._lowering_of(layer.core if isinstance(layer, WithEpilogue) else layer)
         if lowering is None or layer.dynamic:
             raise UnimplementedException(f"there is no kernel for {layer.type}")
-        checks_indices = isinstance(layer, (Gather, GatherNd))
-        if not (checks_indices or [value for value in layer.outputs if 0 not in value.shape]):
-            return []
-        for value in (*layer.inputs, *layer.outputs):
-            if value.dtype.kind == "O" or 0 in value.shape:
+        values = layer.inputs + layer.outputs
+        if not (layer.outputs and all_hold_numbers(values)):
+            checks_indices = isinstance(layer, (Gather, GatherNd))
+            if not checks_indices and all(0 in value.shape for value in layer.outputs):
+                return []
+            for value in filter(None, values):
                 need(value.dtype.kind != "O", "there are no kernels for strings")
-                need(not value or checks_indices or isinstance(layer, Movement), "an input is empty")
-            if (most := self._most_gibibytes) and value.nbytes > most << 30:
-                raise UnimplementedException(f"a tensor is larger than {most} GiB")
+                need(0 not in value.shape or checks_indices or isinstance(layer, Movement), "an input is empty")
+        if most := self._most_gibibytes:
+            need(all(value.nbytes <= most << 30 for value in values), f"a tensor is larger than {most} GiB")
         return lowering(layer)
 
 
@@ -155,7 +157,7 @@ class CompilingBackend(IBackendInternal, ILayerSupport, IWorkloadFactory, Generi
             list(self.lowerings.emitters(layer))
         except UnimplementedException as refusal:
             return Support(False, str(refusal))
-        return Support(True)
+        return _SUPPORTED
 
     def OptimizeSubgraphView(self, subgraph: Graph) -> OptimizationViews:
         return OptimizationViews.precompiled(subgraph, self.compile(subgraph), self.GetId())

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import math
+import operator
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, cast
 
@@ -109,7 +111,7 @@ def merged_copy(extents: Shape, target: View, source: View) -> StridedCopy:
 
 
 def dense_strides(shape: Shape, itemsize: int) -> Shape:
-    return tuple([itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape))])
+    return tuple(itertools.accumulate(shape[:0:-1], operator.mul, initial=itemsize))[::-1] if shape else ()
 
 
 def broadcast_strides(value: Value, shape: Shape) -> Shape:

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from armpy.backends.compiler.memory import temporary
 from armpy.layers.convolution import Convolution
 from armpy.layers.matmul import FullyConnected
 from armpy.value import Array
@@ -48,9 +49,13 @@ def real_filters(layer: Filtered) -> Array:
 def centered_filters(layer: Filtered) -> Array:
     """The layer's `filters` less their zero points: int8 where that needs no work, else int16."""
     filters: Array = layer.filters
-    if filters.dtype == np.int8 and not np.count_nonzero(layer.weight_quantization.zero_points):
+    zero_points = layer.weight_quantization.zero_points
+    if filters.dtype.char == "b" and not np.count_nonzero(zero_points):
         return filters
-    return np.subtract(filters, layer.weight_zero_points.reshape(-1, *[1] * (filters.ndim - 1)), dtype=np.int16)
+    centered = temporary(filters.shape, np.int16)
+    centered[...] = filters
+    centered -= zero_points.astype(np.int16).reshape(-1, *[1] * (filters.ndim - 1))
+    return centered
 
 
 def real_bias(layer: Filtered) -> Array:

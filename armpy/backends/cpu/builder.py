@@ -94,9 +94,10 @@ class Builder(Places):
         arithmetic: Arithmetic | None = None,
         variant: Variant | None = None,
     ) -> None:
-        given = vars(kernel).get
-        operands = [given(operand.name) for operand in kernel.declaration().operands]
-        placed: list[Any] = [self.operand(each) if isinstance(each, Value) else each for each in operands]
+        placed = list(map(vars(kernel).get, kernel.declaration().operand_names))
+        for index, each in enumerate(placed):
+            if isinstance(each, Value):
+                placed[index] = self._places.get(each) or self.operand(each)
         name, layer = (variant or self.variant).name, self.layer
         step = Step(
             label,

@@ -56,14 +56,14 @@ def affine(target: Value, scale: float = 1.0, offset: float = 0.0) -> Affine:
     """How to store x * scale + offset, a real number, in the target."""
     if is_float32(target):
         return Affine(element=Element.FLOAT32, scale=scale, offset=offset)
-    need(target.dtype.char in "bBh", f"the kernel does not give {target.dtype}")
+    need_type(target.dtype.char in "bBh", target)
     scale, offset = scale / target.scale * TIES_AWAY, offset / target.scale + target.zero_point
     return Affine(element=element(target), scale=scale, offset=offset)
 
 
 def byte_encoding(target: Value, bounds: tuple[int, int] | None = None) -> Encoding:
     """The kernels' signed view of an 8-bit type, with a clamp to stored values."""
-    flip = 128 if target.dtype == np.uint8 else 0
+    flip = 128 if target.dtype.char == "B" else 0
     low, high = (bounds[0] - flip, bounds[1] - flip) if bounds else (-128, 127)
     return Encoding(zero_point=target.zero_point - flip, low=low, high=high, flip=flip)
 

@@ -4,19 +4,15 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from armpy._kernels.signatures.codes import TRAITS, Arithmetic, Staging
 from armpy._kernels.signatures.common import Rows
 from armpy._kernels.signatures.gemm import Form
 from armpy._kernels.sizes import holds
 from armpy.backends.cpu.machine import Variant
 from armpy.layers.window import Window
-from armpy.value import Value
+from armpy.value import Value, is_float32
 
 _POINT = Window((1, 1), (1, 1), (1, 1), (0, 0), (0, 0))
-_SIZE_NAMES = "images", "height", "width", "channels", "rows", "columns"
-_WINDOW_NAMES = "size_y", "size_x", "stride_y", "stride_x", "dilation_y", "dilation_x", "top", "left"
 
 
 class Geometry(NamedTuple):
@@ -61,9 +57,14 @@ class Geometry(NamedTuple):
     @property
     def fields(self) -> dict[str, Any]:
         """Those of a `Sliding`."""
-        window = self.window
-        numbers = *self[:6], *window.size, *window.stride, *window.dilation, *window.before
-        return dict(zip(_SIZE_NAMES + _WINDOW_NAMES, numbers, strict=True))
+        window, fields = self.window, {"images": self.images, "channels": self.channels}
+        fields["height"], fields["width"] = self.height, self.width
+        fields["rows"], fields["columns"] = self.rows, self.columns
+        fields["size_y"], fields["size_x"] = window.size
+        fields["stride_y"], fields["stride_x"] = window.stride
+        fields["dilation_y"], fields["dilation_x"] = window.dilation
+        fields["top"], fields["left"] = window.before
+        return fields
 
     def extent(self, axis: int, outputs: int) -> int:
         """How many input rows or columns this many outputs read."""
@@ -117,10 +118,10 @@ PLAIN_FLOATS = Form(staging=Staging.AS_IT_IS, itemsize=4, padding=0)
 
 def form_of(source: Value, arithmetic: Arithmetic, variant: Variant) -> tuple[Form, int]:
     """The input as the tiles read it, and what then stands for a real zero."""
-    if source.dtype == np.float32:
+    if is_float32(source):
         return PLAIN_FLOATS, 0
-    signed = source.dtype == np.int8
-    if source.dtype == np.int16:
+    signed = source.dtype.char == "b"
+    if source.dtype.char == "h":
         staging, itemsize, zero = Staging.AS_IT_IS, 2, 0
     elif TRAITS[arithmetic].inputs_per_lane == 2:
         staging = Staging.FLIPPED_AND_WIDENED if signed else Staging.WIDENED

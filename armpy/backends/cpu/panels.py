@@ -87,7 +87,7 @@ def as_words(filters: Array, arithmetic: Arithmetic, variant: Variant) -> list[A
     if splits:
         rounds, more = [], True
         while more:
-            rounds.append(np.empty(weights.shape, np.int8))
+            rounds.append(temporary(weights.shape, np.int8))
             more = variant.packing.take_bytes(weights, rounds[-1], not variant.exact_dot_i8)
     return [part.reshape(len(part), -1).view(f"u{length * part.itemsize}") for part in rounds]
 
@@ -128,7 +128,9 @@ def _marked(numbers: Array, live: Array) -> Array:
 
 def pack(rounds: list[Array], table: Array, groups: int, variant: Variant, store: WeightAllocator) -> Panels:
     """Fill in the table, and lay the panels out in its order without the words that are all zero."""
-    words = rounds[0] if len(rounds) == 1 else np.concatenate(rounds, 1)
+    words = rounds[0]
+    if len(rounds) > 1:
+        words = np.concatenate(rounds, 1, out=temporary((len(words), len(rounds) * words.shape[1]), words.dtype))
     live, filter_words = np.empty((len(table), words.shape[1]), np.uint8), rounds[0].shape[1]
     is_dense = variant.packing.find_live_words(words, table, live)
     weights = lay_out(words, live, table, variant.lanes, variant, store)

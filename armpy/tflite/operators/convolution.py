@@ -36,24 +36,23 @@ _LAYERS: dict[str, tuple[type[Convolution], type[Descriptor]]] = {
     "CONV_3D_TRANSPOSE": (TransposeConvolution3d, TransposeConvolution3dDescriptor),
     "Convolution2DTransposeBias": (TransposeConvolution2d, TransposeConvolution2dDescriptor),
 }
+_STRIDE_OPTIONS = "stride_d", "stride_h", "stride_w"
+_DILATION_OPTIONS = "dilation_d_factor", "dilation_h_factor", "dilation_w_factor"
 _DECONVOLUTION_OPTIONS = struct.Struct("<3i")
 
 
 def _describe(op: OperatorView, image: Shape, weights: Value, bias: Value | None, **more: Any) -> Any:
     """The descriptor for a window that slides over `image`."""
-    kind, descriptor = _LAYERS[op.code]
+    (kind, descriptor), options = _LAYERS[op.code], op.options
     rank = len(kind.weight_axes) - 2
-    require(weights.rank == rank + 2, f"the weights must have rank {rank + 2}")
-    size = tuple([weights.shape[axis] for axis in kind.weight_axes[1:-1]])
-    stride = tuple([op.options[f"stride_{axis}"] for axis in "dhw"[-rank:]])
-    dilation = tuple([op.options.get(f"dilation_{axis}_factor", 1) for axis in "dhw"[-rank:]])
-    return descriptor(
-        **window_fields(op.options["padding"], image[1:-1], window_span(size, dilation), stride),
-        **dict(zip(DILATION_FIELDS[-rank:], dilation, strict=True)),
-        m_BiasEnabled=bias is not None,
-        m_DataLayout=DataLayout.NHWC if rank == 2 else DataLayout.NDHWC,
-        **more,
-    )
+    if weights.rank != rank + 2:
+        require(False, f"the weights must have rank {rank + 2}")
+    size = tuple(map(weights.shape.__getitem__, kind.weight_axes[1:-1]))
+    stride = tuple(map(options.__getitem__, _STRIDE_OPTIONS[-rank:]))
+    dilation = tuple(map(options.get, _DILATION_OPTIONS[-rank:], (1, 1, 1)))
+    fields: dict[str, Any] = window_fields(options["padding"], image[1:-1], window_span(size, dilation), stride)
+    fields.update(zip(DILATION_FIELDS[-rank:], dilation, strict=True), m_BiasEnabled=bias is not None)
+    return descriptor(m_DataLayout=DataLayout.NHWC if rank == 2 else DataLayout.NDHWC, **fields, **more)
 
 
 def _describe_forward(op: OperatorView, x: Value, weights: Value, bias: Value | None = None) -> Descriptor:

@@ -37,7 +37,7 @@ _U, _A, _R = UnaryOperation, ActivationFunction, ReduceOperation
 
 
 def _computes_in_float16(layer: AnyLayer) -> bool:
-    if not layer.inputs or layer.input.dtype != np.float16:
+    if not layer.inputs or layer.input.dtype.char != "e":
         return False
     return not isinstance(layer, (Movement, Formula, Cast, Dequantize, Gather, GatherNd, EmbeddingLookup))
 

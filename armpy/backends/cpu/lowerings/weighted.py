@@ -77,11 +77,11 @@ def check_weighted(layer: Filtered) -> None:
     need(weights.is_constant and bias.is_constant, "the weights and the bias must be constant")
     if layer.is_quantized:
         need(is_bytes(source) and is_bytes(weights) and is_bytes(target), "integer sums take 8-bit tensors")
-        need(bias.dtype != np.int64, "an 8-bit layer's bias must be int32")
-        longest = LONGEST_EXACT_SUM * (2 if weights.dtype == np.int8 and not weights.zero_point else 1)
-        need(layer.depth <= longest, f"a sum of more than {longest} products could overflow 32 bits")
-        scales = layer.weight_quantization.scales
-        largest = scales.item(scales.argmax()) * source.scale / target.scale
+        need(bias.dtype.itemsize != 8, "an 8-bit layer's bias must be int32")
+        longest = LONGEST_EXACT_SUM * (2 if weights.dtype.char == "b" and not weights.zero_point else 1)
+        if layer.depth > longest:
+            need(False, f"a sum of more than {longest} products could overflow 32 bits")
+        largest = layer.weight_quantization.largest_scale * source.scale / target.scale
         if largest >= 1:
             start = np.abs(bias.data, dtype=np.int64).max(initial=0) if bias else 0
             need(largest * (start + 255 * 255 * layer.depth) < 1 << 31, "a rescaled sum could overflow 32 bits")
@@ -91,10 +91,11 @@ def check_weighted(layer: Filtered) -> None:
 
 def check_window(layer: Convolution) -> None:
     window = layer.window
-    widest = maximum(*window.span, *window.stride, *window.before, *window.after)
+    span = window.span
+    widest = maximum(*span, *window.stride, *window.before, *window.after)
     need(widest <= _WIDEST_PADDING, "the window is too large")
     row_bytes = math.prod(layer.input.shape[-2:]) * layer.input.dtype.itemsize
-    need((window.span[-2] - 1) * row_bytes < FARTHEST_OFFSET, "a window's rows lie more than 1 GiB apart")
+    need((span[-2] - 1) * row_bytes < FARTHEST_OFFSET, "a window's rows lie more than 1 GiB apart")
 
 
 def column_sums(filters: Array, variant: Variant) -> Array:
@@ -117,7 +118,9 @@ def weight_sums(builder: Builder, layer: Filtered) -> Array:
 def integer_bias(builder: Builder, layer: Filtered, zero: int) -> Array:
     """The start of each sum, which takes out the inputs' zero point. After a ReLU there is usually none."""
     bias: Array = layer.bias.data.ravel().astype(np.int64) if layer.bias else np.zeros(layer.output_channels, np.int64)
-    return bias - np.int64(zero) * weight_sums(builder, layer) if zero else bias
+    if zero:
+        bias -= weight_sums(builder, layer).astype(np.int64) * zero
+    return bias
 
 
 def column_terms(builder: Builder, layer: Filtered, zero: int) -> tuple[Array, Array | None]:
