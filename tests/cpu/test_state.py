@@ -18,7 +18,8 @@ def engines(model):
     for interpreter in both:
         interpreter.allocate_tensors()
     assert_agree(model, both)
-    assert both[0]._main.session.call.invoke() and both[1].invoke() is None
+    both[0]._main._run_in_python = lambda: pytest.fail("the call is not native")
+    assert_agree(model, both)
     return both
 
 
