@@ -3,7 +3,8 @@
 Bytes from two or four kernel rows share a lane, so that one dot product does them all. Weights are
 [vector of channels][group of rows][tap][lane], and the last vector overlaps the one before it.
 
-Square 3x3 and 5x5 windows *sweep* along a row with their weights in registers, loading each input column once. Any
+Square 3x3 and 5x5 windows *sweep* along a row with their weights in registers, loading each input column once.
+Floats sweep a band of rows for each vector of channels, so that the rows which they share stay in L1. Any
 other window is *gathered*: each tap counts as a row, and a table holds a pointer for each tap of each output.
 Where the CPU has exact int8 dot products, `strips` takes most of the square 8-bit windows.
 """
@@ -19,9 +20,10 @@ cdef enum:
     SUMS_BYTES = 32 << 10
     MANY_CHANNELS = 128  # more are cut into blocks, in preference to narrower strips
     FLOAT_COLUMNS = 64
+    BAND_ROWS = 16
 
 cdef struct Strip:
-    # Some outputs of one row, for a range of channels.
+    # Some outputs of one row, or of a band of rows, for a range of channels.
     const char** table
     const char* padding
     Py_ssize_t size, stride
@@ -31,6 +33,7 @@ cdef struct Strip:
     const char* bias
     char* target  # of channel 0
     Py_ssize_t target_pitch
+    Py_ssize_t rows, stride_y, target_row_pitch
 
 cdef struct Lanes:
     # What stays the same along a strip, for one vector of channels.
@@ -107,25 +110,14 @@ cdef inline void grow_older(vi32* sums, vi32 bias) noexcept nogil:
 
 
 cdef inline void sweep_row(
-    Arithmetic arithmetic, int size, int stride, const Strip* strip, Py_ssize_t channel, const char* packed, Lanes own
+    Arithmetic arithmetic, int size, int stride, const Strip* strip, const char** rows, char* target,
+    const vi32* weights, const Lanes* lanes
 ) noexcept nogil:
     """Only the first and last turns can meet padding. They are unrolled, and skip the outputs that do not exist."""
-    cdef vi32 held[WIDEST * WIDEST]
     cdef vi32 sums[WIDEST]
-    cdef int turn, phase, last = (size - 1) // stride, count = divide_up(size, inputs_per_lane(arithmetic)) * size
+    cdef int turn, phase, last = (size - 1) // stride
     cdef Py_ssize_t pitch = strip.pitch, target_pitch = strip.target_pitch, x = strip.x, offset = x * pitch
     cdef Py_ssize_t end = offset + strip.outputs * stride * pitch
-    cdef const vi32* weights = <const vi32*>packed
-    cdef const char* rows[WIDEST]
-    cdef char* target = strip.target + 4 * channel
-    cdef Lanes* lanes = &own
-    lanes.bias = load(strip.bias + 4 * channel)
-    for turn in range(size):
-        rows[turn] = strip.table[turn] + channel * (4 if arithmetic == FMA_F32 else 1)
-    if count + size + 4 <= VECTOR_REGISTERS:
-        for turn in range(count):
-            held[turn] = weights[turn]
-        weights = held
     for turn in range(WIDEST):
         sums[turn] = lanes.bias
     for turn in range(last):
@@ -153,17 +145,39 @@ cdef inline void sweep_row(
         grow_older(sums, lanes.bias)
 
 
+cdef inline void sweep_band(
+    Arithmetic arithmetic, int size, int stride, const Strip* strip, Py_ssize_t channel, const char* packed, Lanes own
+) noexcept nogil:
+    cdef vi32 held[WIDEST * WIDEST]
+    cdef int index, count = divide_up(size, inputs_per_lane(arithmetic)) * size
+    cdef const vi32* weights = <const vi32*>packed
+    cdef const char* rows[WIDEST]
+    cdef Py_ssize_t row
+    own.bias = load(strip.bias + 4 * channel)
+    if count + size + 4 <= VECTOR_REGISTERS:
+        for index in range(count):
+            held[index] = weights[index]
+        weights = held
+    for row in range(strip.rows if arithmetic == FMA_F32 else 1):
+        for index in range(size):
+            rows[index] = strip.table[row * strip.stride_y + index] + channel * (4 if arithmetic == FMA_F32 else 1)
+        sweep_row(
+            arithmetic, size, stride, strip, rows, strip.target + row * strip.target_row_pitch + 4 * channel, weights,
+            &own
+        )
+
+
 cdef inline void sweep_vector(
     Arithmetic arithmetic, const Strip* strip, Py_ssize_t channel, const char* weights, const Lanes* lanes
 ) noexcept nogil:
     if strip.size == 3 and strip.stride == 1:
-        sweep_row(arithmetic, 3, 1, strip, channel, weights, lanes[0])
+        sweep_band(arithmetic, 3, 1, strip, channel, weights, lanes[0])
     elif strip.size == 3:
-        sweep_row(arithmetic, 3, 2, strip, channel, weights, lanes[0])
+        sweep_band(arithmetic, 3, 2, strip, channel, weights, lanes[0])
     elif strip.stride == 1:
-        sweep_row(arithmetic, 5, 1, strip, channel, weights, lanes[0])
+        sweep_band(arithmetic, 5, 1, strip, channel, weights, lanes[0])
     else:
-        sweep_row(arithmetic, 5, 2, strip, channel, weights, lanes[0])
+        sweep_band(arithmetic, 5, 2, strip, channel, weights, lanes[0])
 
 
 cdef void sweep_floats(const Strip* strip, Py_ssize_t channel, const char* weights, const Lanes* lanes) noexcept nogil:
@@ -262,7 +276,7 @@ cdef inline void aim(
     if d.sweep and d.dilation_x > 1:  # outputs a dilation apart read only inputs a dilation apart
         phase = (strip.x + WIDEST * d.dilation_x) % d.dilation_x
         strip.x, strip.width = (strip.x - phase) // d.dilation_x, divide_up(d.width - phase, d.dilation_x)
-    for tap_y in range(d.size_y):
+    for tap_y in range((strip.rows - 1) * d.stride_y + d.size_y):
         y = row * d.stride_y - d.top + tap_y * d.dilation_y
         line = image + y * d.width * pixel_bytes if 0 <= y < d.height else strip.padding
         if d.sweep:
@@ -281,11 +295,12 @@ cdef inline void aim(
 
 
 cdef inline void convolve_block(
-    const Depthwise* d, char** operands, Py_ssize_t image, Py_ssize_t row, Py_ssize_t column, Py_ssize_t columns,
-    char* scratch
+    const Depthwise* d, char** operands, Py_ssize_t image, Py_ssize_t row, Py_ssize_t rows, Py_ssize_t column,
+    Py_ssize_t columns, char* scratch
 ) noexcept nogil:
+    """The rows lie a dilation apart."""
     cdef bint floats = d.arithmetic == FMA_F32
-    cdef Py_ssize_t phase, start, count, phases = d.dilation_x if d.sweep else 1
+    cdef Py_ssize_t phase, start, count, line, phases = d.dilation_x if d.sweep else 1
     cdef Py_ssize_t taps = d.size_x if d.sweep else 1
     cdef Py_ssize_t words = divide_up(d.size_y * d.size_x // taps, inputs_per_lane(d.arithmetic)) * taps
     cdef const char* source = operands[SOURCE] + image * d.height * d.width * d.pixel_bytes
@@ -294,6 +309,7 @@ cdef inline void convolve_block(
     cdef Strip strip
     strip.table, strip.padding, strip.bias = <const char**>scratch, operands[PADDING], operands[BIAS]
     strip.size, strip.stride, strip.end_channel = d.size_x, d.stride_x, 0
+    strip.rows, strip.stride_y, strip.target_row_pitch = rows, d.stride_y, 4 * d.dilation_y * d.columns * d.channels
     while strip.end_channel < d.channels:
         start = strip.channel = strip.end_channel
         strip.end_channel = start + d.block_channels if start + d.block_channels + LANES <= d.channels else d.channels
@@ -308,21 +324,32 @@ cdef inline void convolve_block(
             else:
                 strip.target = sums + 4 * (phase * count - start)
                 convolve_bytes(d, &strip)
-        if floats:
-            activate_block(&d.finish, operands[TARGET] + 4 * (place + start), 4 * d.channels, columns, count)
-        else:
+        for line in range(rows if floats else 0):
+            activate_block(
+                &d.finish, operands[TARGET] + 4 * (place + start) + line * strip.target_row_pitch, 4 * d.channels,
+                columns, count
+            )
+        if not floats:
             requantize(&d.finish, operands, place + start, d.channels, <int32_t*>sums, count, columns, start, count)
 
 
 cdef int run(const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* scratch) noexcept nogil:
     cdef const Depthwise* d = <const Depthwise*>parameters
-    cdef Py_ssize_t unit, line, column, end_column
-    for unit in range(begin, end):
-        line, column, end_column = unit, 0, d.columns
-        if d.blocks > 1:
-            line, column = unit // d.blocks, d.columns * (unit % d.blocks) // d.blocks
-            end_column = d.columns * (unit % d.blocks + 1) // d.blocks
-        convolve_block(d, operands, line // d.rows, line % d.rows, column, end_column - column, scratch)
+    cdef Py_ssize_t unit, line, column, end_column, count, apart = d.blocks * d.dilation_y
+    cdef bint in_bands = d.sweeps and d.arithmetic == FMA_F32 and (d.stride_y == 1 or d.dilation_y == 1)
+    while begin < end:
+        count = min(end - begin, d.rows * d.blocks - begin % (d.rows * d.blocks))
+        count = even_share(count, BAND_ROWS * apart) if in_bands else count
+        for unit in range(begin, begin + (min(apart, count) if in_bands else count)):
+            line, column, end_column = unit, 0, d.columns
+            if d.blocks > 1:
+                line, column = unit // d.blocks, d.columns * (unit % d.blocks) // d.blocks
+                end_column = d.columns * (unit % d.blocks + 1) // d.blocks
+            convolve_block(
+                d, operands, line // d.rows, line % d.rows, divide_up(begin + count - unit, apart) if in_bands else 1,
+                column, end_column - column, scratch
+            )
+        begin += count
     return 0
 
 
@@ -340,7 +367,8 @@ cdef int reshape(void* parameters, char** operands, Blocking* blocking) noexcept
         d.block_channels = round_up(divide_up(d.channels, parts), VECTOR_BYTES)
     if d.sweeps:
         d.sweep = <Py_ssize_t>sweep_floats if floats else <Py_ssize_t>sweep_i16
-    d.sums_offset = round_up(8 * (d.size_y if d.sweeps else columns * round_up(taps, 4)), 64)
+    cdef Py_ssize_t pointers = BAND_ROWS * d.stride_y + d.size_y if d.sweeps else columns * round_up(taps, 4)
+    d.sums_offset = round_up(8 * pointers, 64)
     operands[PADDING] = reserve_tables(blocking, padding_bytes)
     if not operands[PADDING]:
         return -1
