@@ -247,7 +247,7 @@ def test_nan_and_infinity_reach_only_the_windows_that_hold_them(drawn, code):
 @pytest.mark.parametrize("size", [3, 5])
 @pytest.mark.parametrize(("stride", "dilation"), [(1, 1), (2, 1), (1, 2), (1, 3)])
 def test_square_depthwise_windows_from_the_shortest_rows_up(drawn, scheme, size, stride, dilation):
-    spare = pick(drawn, (3, 8), (3, 24), (2, 150))
+    spare = pick(drawn, (3, 8), (3, 24), (2, 150), (90, 8), (40, 150))
     image, options = random_window(drawn, (size, size), (stride, stride), (dilation, dilation), spare)
     channels = pick(drawn, 16, 17, 40, 64, 200)
     check_product(
@@ -279,6 +279,17 @@ def test_products_after_a_relu_skip_its_zeros(drawn, kind):
         given = weighted(drawn, "CONV_2D", "float32", x, (outputs, *size, inputs), **options)
     after_relu(drawn, given)
     assert check(drawn)[-1] == ("sparse" if chosen_variant().lanes >= 8 else "GEMM")
+
+
+def test_a_rows_bits_do_not_depend_on_whether_its_neighbours_have_zeros(drawn):
+    rows, inputs, outputs = 30 + edge(drawn), 63 + edge(drawn, 129), 32 + edge(drawn, 257)
+    given = weighted(drawn, "FULLY_CONNECTED", "float32", (rows, inputs), (outputs, inputs))
+    density = np.sort(drawn.rng.choice([0, 0.1, 0.5, 1], (rows, 1)), 0)
+    given.x.samples = [(density - drawn.rng.random((rows, inputs))).astype(np.float32)]
+    after_relu(drawn, given)
+    check(drawn)
+    (x,), order, loaded = given.x.samples, drawn.rng.permutation(rows), Loaded(drawn.build())
+    assert loaded.run([x])[0][order].tobytes() == loaded.run([x[order]])[0].tobytes()
 
 
 @pytest.mark.parametrize("level", [-1, 1, np.nan, np.inf])

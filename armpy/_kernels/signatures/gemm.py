@@ -109,7 +109,7 @@ class BatchGemm(Gemm, module="convolution"):
 
 
 class SparseGemm(Blocked, Kernel, module="sparse"):
-    """It skips zero inputs. Its panels are three to six cache lines wide, and have every word."""
+    """It skips zero inputs. Its panels are three to eight cache lines wide, and have every word."""
 
     chunks: Table = DERIVED
     arithmetic: Arithmetic

@@ -81,7 +81,7 @@ cdef void finish_floats(
     for row in range(rows):
         done = 0
         while done < columns:
-            value = load_f32(sums + row * sums_pitch + done, LANES)
+            value = load_f32(sums + row * sums_pitch + done, LANES) + splat(0)  # -0 would show which zeros were skipped
             if residual:
                 value = value + load_f32(residual + row * pitch + 4 * done, columns - done)
             store_f32(target + row * pitch + 4 * done, clamp(value, low, high), columns - done)

@@ -1,7 +1,9 @@
 """Convolutions that skip the words of input which are zero, as most are after a ReLU.
 
 A *chunk* is up to 64 words that lie side by side in a window. Its weights for one panel stay in L1
-while each pixel of a block takes the rows that its mask of nonzero words names.
+while each pixel of a block takes the rows that its mask of nonzero words names. That needs a load for each product, so
+neighbours whose masks are much alike take all of their rows together, as a register tile. Either way each sum takes
+its words in order, so the choice changes no bit.
 """
 
 from libc.stdint cimport uint64_t
@@ -11,19 +13,33 @@ include "sparse.signatures.pxi"
 include "gemm.pxi"
 include "finish.pxi"
 include "blocks.pxi"
+include "counts.pxi"
 
 cdef extern from * nogil:
     int lowest_set_bit "__builtin_ctzll"(uint64_t)
+    int count_bits "__builtin_popcountll"(uint64_t)
 
 cdef enum:
     LINE = 64
     MOST_VECTORS = 12  # narrower vectors than eight lanes have no use for this kernel
-    CHUNK_BYTES = 20 << 10  # of weights, in L1
+    CHUNK_BYTES = 24 << 10  # of weights, in L1
     LONGEST_CHUNK = 64
     BLOCK_PIXELS = 200
+    TILE_PIXELS = 4
+    MOST_SUMS = 24
+    LOOP_LOADS = 30  # what the end of a loop costs, since its length cannot be predicted
 
 cdef struct Chunk:
     int32_t offset, count
+
+cdef struct Group:
+    # Some pixels, for one chunk of one panel.
+    const char* source
+    const int32_t* pixels
+    const char* weights
+    const char* start  # the bias, or the sums so far
+    Py_ssize_t start_pitch
+    char* sums
 
 
 cdef void find_masks(
@@ -43,67 +59,123 @@ cdef void find_masks(
             masks[index * count + pixel] = mask
 
 
-cdef inline void add_chunk(
-    Arithmetic arithmetic, int lines, const char* source, const int32_t* pixels, Py_ssize_t count,
-    const uint64_t* masks, const char* weights, Py_ssize_t length, const char* start, Py_ssize_t start_pitch, char* sums
+cdef inline void add_tile(
+    Arithmetic arithmetic, int lines, int rows, int first, int end, const Group* group, Py_ssize_t pixel, uint64_t mask
 ) noexcept nogil:
-    cdef vi32 totals[MOST_VECTORS]
+    """The words of the mask, for some pixels and a range of the panel's vectors."""
+    cdef vi32 totals[MOST_SUMS]
+    cdef vf32 float_totals[MOST_SUMS]
+    cdef vi32 held[MOST_VECTORS]
+    cdef const char* inputs[TILE_PIXELS]
     cdef vi32 word
-    cdef const char* ahead = weights + length * lines * LINE  # the pixels share the work of fetching the next chunk
-    cdef const char* row
-    cdef const char* inputs
-    cdef Py_ssize_t pixel, _line, k, fetched = <int>(length * lines + count - 1) // <int>count
-    cdef int vector, vectors = lines * LINE // VECTOR_BYTES
-    cdef uint64_t mask
-    for pixel in range(count):
-        for _line in range(fetched):
-            prefetch(ahead)
-            ahead += LINE
+    cdef int row, vector, index, vectors = end - first
+    cdef size_t k
+    cdef const char* weights = group.weights + first * VECTOR_BYTES
+    cdef const char* start = group.start + pixel * group.start_pitch + first * VECTOR_BYTES
+    cdef char* sums = group.sums + pixel * lines * LINE + first * VECTOR_BYTES
+    if not 0 < vectors <= MOST_VECTORS:
+        return
+    for row in range(rows):
+        inputs[row] = group.source + group.pixels[pixel + row]
+    for index in range(rows * vectors):
+        totals[index] = load(start + index // vectors * group.start_pitch + index % vectors * VECTOR_BYTES)
+        float_totals[index] = as_f32(totals[index])
+    while mask:
+        k, mask = lowest_set_bit(mask), mask & (mask - 1)
         for vector in range(vectors):
-            totals[vector] = splat_i32(0)
-        mask, inputs = masks[pixel], source + pixels[pixel]
-        while mask:
-            k, mask = lowest_set_bit(mask), mask & (mask - 1)
-            word, row = splat_word(inputs + 4 * k), weights + k * lines * LINE
+            held[vector] = load(weights + k * lines * LINE + vector * VECTOR_BYTES)
+        for row in range(rows):
+            word = splat_word(inputs[row] + 4 * k)
             for vector in range(vectors):
-                totals[vector] = accumulate(arithmetic, totals[vector], word, load(row + vector * VECTOR_BYTES))
-        for vector in range(vectors):
-            word = load(start + vector * VECTOR_BYTES)
-            word = as_i32(as_f32(word) + as_f32(totals[vector])) if arithmetic == FMA_F32 else word + totals[vector]
-            store(sums + vector * VECTOR_BYTES, word)
-        start, sums = start + start_pitch, sums + lines * LINE
+                index = row * vectors + vector
+                if arithmetic != FMA_F32:
+                    totals[index] = accumulate(arithmetic, totals[index], word, held[vector])
+                elif rows == 1:
+                    float_totals[index] = multiply_add(as_f32(word), as_f32(held[vector]), float_totals[index])
+                else:
+                    float_totals[index] = add_in_place(float_totals[index], as_f32(word), as_f32(held[vector]))
+    for index in range(rows * vectors):
+        word = as_i32(float_totals[index]) if arithmetic == FMA_F32 else totals[index]
+        store(sums + index // vectors * lines * LINE + index % vectors * VECTOR_BYTES, word)
 
 
-cdef inline void sum_lines(
-    Arithmetic arithmetic, int lines, const SparseGemm* sparse, char** operands, const Panel* panel, const char* source,
-    Py_ssize_t count, char* scratch
+cdef inline int tiles_across(int vectors) noexcept nogil:
+    return divide_up(vectors, (VECTOR_REGISTERS - 1) // (TILE_PIXELS + 1))
+
+
+cdef void add_together(
+    Kind* kind, Height* lines, Width* part, const Group* group, Py_ssize_t pixel, uint64_t mask
 ) noexcept nogil:
-    cdef const Chunk* chunks = <const Chunk*>operands[CHUNKS]
-    cdef const char* weights = operands[WEIGHTS] + panel.weights
-    cdef const char* start = operands[BIAS] + 4 * panel.column
-    cdef Py_ssize_t index
-    for index in range(sparse.chunk_count):
-        add_chunk(
-            arithmetic, lines, source + chunks[index].offset, <const int32_t*>operands[PIXELS], count,
-            <const uint64_t*>(scratch + sparse.masks_offset) + index * count, weights, chunks[index].count, start,
-            lines * LINE if index else 0, scratch + sparse.sums_offset
-        )
-        weights, start = weights + chunks[index].count * lines * LINE, scratch + sparse.sums_offset
+    cdef int vectors = sizeof(Height) * LINE // VECTOR_BYTES, parts = tiles_across(vectors)
+    add_tile(
+        <Arithmetic>(sizeof(Kind) - 1), sizeof(Height), TILE_PIXELS, vectors * (sizeof(Width) - 1) // parts,
+        min(vectors * <int>sizeof(Width) // parts, vectors), group, pixel, mask
+    )
+
+
+cdef inline const char* fetch_lines(const char* ahead, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t line
+    for line in range(count):
+        prefetch(ahead + line * LINE)
+    return ahead + count * LINE
+
+
+cdef void add_chunk(
+    Kind* kind, Height* lines, Group group, Py_ssize_t count, const uint64_t* masks, Py_ssize_t length
+) noexcept nogil:
+    cdef int row, vectors = sizeof(Height) * LINE // VECTOR_BYTES, parts = tiles_across(vectors)
+    cdef Group shared = group  # only this copy has to be in memory
+    cdef const char* ahead = group.weights + length * sizeof(Height) * LINE  # the pixels share fetching the next chunk
+    cdef Py_ssize_t loads_apart, end, pixel = 0, fetched = <int>(length * sizeof(Height) + count - 1) // <int>count
+    cdef uint64_t together
+    while pixel < count:
+        end, together, loads_apart = min(pixel + TILE_PIXELS, count), 0, 0
+        for row in range(TILE_PIXELS if end == pixel + TILE_PIXELS else 0):
+            together |= masks[pixel + row]
+            loads_apart += count_bits(masks[pixel + row]) * max(vectors + 1, 7) + LOOP_LOADS
+        if count_bits(together) * TILE_PIXELS * vectors + parts * LOOP_LOADS < loads_apart:
+            ahead = fetch_lines(ahead, TILE_PIXELS * fetched)
+            add_together(kind, lines, <One*>NULL, &shared, pixel, together)
+            if parts > 1:
+                add_together(kind, lines, <Two*>NULL, &shared, pixel, together)
+            if parts > 2:
+                add_together(kind, lines, <Three*>NULL, &shared, pixel, together)
+            if parts > 3:
+                add_together(kind, lines, <Four*>NULL, &shared, pixel, together)
+            pixel = end
+        while pixel < end:
+            ahead = fetch_lines(ahead, fetched)
+            add_tile(<Arithmetic>(sizeof(Kind) - 1), sizeof(Height), 1, 0, vectors, &group, pixel, masks[pixel])
+            pixel += 1
 
 
 cdef inline void sum_panel(
-    Arithmetic arithmetic, const SparseGemm* sparse, char** operands, const Panel* panel, const char* source,
-    Py_ssize_t count, char* scratch
+    Kind* kind, const SparseGemm* sparse, char** operands, const Panel* panel, const char* source, Py_ssize_t count,
+    char* scratch
 ) noexcept nogil:
-    cdef Py_ssize_t lines = divide_up(4 * panel.columns, LINE)
-    if lines == 3:
-        sum_lines(arithmetic, 3, sparse, operands, panel, source, count, scratch)
-    elif lines == 4:
-        sum_lines(arithmetic, 4, sparse, operands, panel, source, count, scratch)
-    elif lines == 5:
-        sum_lines(arithmetic, 5, sparse, operands, panel, source, count, scratch)
-    else:
-        sum_lines(arithmetic, 6, sparse, operands, panel, source, count, scratch)
+    cdef const Chunk* chunks = <const Chunk*>operands[CHUNKS]
+    cdef const uint64_t* masks = <const uint64_t*>(scratch + sparse.masks_offset)
+    cdef Py_ssize_t index, length, lines = divide_up(4 * panel.columns, LINE)
+    cdef Group group = Group(
+        NULL, <const int32_t*>operands[PIXELS], operands[WEIGHTS] + panel.weights, operands[BIAS] + 4 * panel.column, 0,
+        scratch + sparse.sums_offset
+    )
+    for index in range(sparse.chunk_count if LANES >= 8 else 0):
+        group.source, length = source + chunks[index].offset, chunks[index].count
+        if lines == 3:
+            add_chunk(kind, <Three*>NULL, group, count, masks, length)
+        elif lines == 4:
+            add_chunk(kind, <Four*>NULL, group, count, masks, length)
+        elif lines == 5:
+            add_chunk(kind, <Five*>NULL, group, count, masks, length)
+        elif lines == 6 or LANES < 16:
+            add_chunk(kind, <Six*>NULL, group, count, masks, length)
+        elif lines == 7:
+            add_chunk(kind, <Seven*>NULL, group, count, masks, length)
+        else:
+            add_chunk(kind, <Eight*>NULL, group, count, masks, length)
+        group.weights, masks = group.weights + length * lines * LINE, masks + count
+        group.start, group.start_pitch = group.sums, lines * LINE
 
 
 cdef void convolve_block(
@@ -118,15 +190,15 @@ cdef void convolve_block(
     find_masks(
         <const Chunk*>operands[CHUNKS], sparse.chunk_count, source, <const int32_t*>operands[PIXELS], count, masks
     )
-    while LANES >= 8 and panel < last:
+    while panel < last:
         place, padded = first * channels + panel.column, divide_up(4 * panel.columns, LINE) * LINE // 4
         if EXACT_DOT_I8 and sparse.arithmetic == DOT_I8:
-            sum_panel(DOT_I8, sparse, operands, panel, source, count, scratch)
+            sum_panel(<Three*>NULL, sparse, operands, panel, source, count, scratch)
             requantize(
                 &sparse.finish, operands, place, channels, <int32_t*>sums, padded, count, panel.column, panel.columns
             )
         else:
-            sum_panel(FMA_F32, sparse, operands, panel, source, count, scratch)
+            sum_panel(<One*>NULL, sparse, operands, panel, source, count, scratch)
             finish_floats(&sparse.finish, operands, 4 * place, 4 * channels, <float*>sums, padded, count, panel.columns)
         panel += 1
 

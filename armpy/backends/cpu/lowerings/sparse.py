@@ -17,7 +17,8 @@ from armpy.backends.cpu.lowerings import weighted
 from armpy.value import Array, divide_up, is_float32
 
 _LINE_COLUMNS = 16
-_FEWEST_LINES, _MOST_LINES = 3, 6  # of a panel: enough sums in flight, and few enough for the registers
+_FEWEST_LINES, _MOST_LINES = 3, 8  # of a panel, whose weights for a chunk must fit L1
+_MOST_VECTORS = 12
 _FEWEST_CHANNELS = 64
 _FEWEST_PIXELS = 16
 _DEEP_CHANNELS = 256
@@ -27,7 +28,7 @@ def sparse_percent(builder: Builder, layer: Filtered, geometry: Geometry) -> int
     """The time beside the direct kernel's, or 100 where this one does not apply.
 
     In trained networks about half of a ReLU's outputs are zero, and two thirds in the deep, wide layers. With none
-    the kernel takes a fifth longer than the direct one. It loads a vector for each product, which narrow ones cannot.
+    the kernel takes a twentieth longer than the direct one. Narrow vectors cannot load one for each product.
     """
     large = layer.output_channels > (_FEWEST_LINES - 1) * _LINE_COLUMNS and geometry.channels >= _FEWEST_CHANNELS
     if not large or builder.variant.lanes < 8:
@@ -48,9 +49,9 @@ def sparse_percent(builder: Builder, layer: Filtered, geometry: Geometry) -> int
     return select((4 * padded > 5 * geometry.height * geometry.width) & (geometry.pixels >= _FEWEST_PIXELS), 80, 100)
 
 
-def _panel_widths(columns: int) -> tuple[int, ...]:
+def _panel_widths(columns: int, lanes: int) -> tuple[int, ...]:
     lines = divide_up(columns, _LINE_COLUMNS)
-    count = divide_up(lines, _MOST_LINES)
+    count = divide_up(lines, min(_MOST_LINES, _MOST_VECTORS * lanes // _LINE_COLUMNS))
     count += count % 2 and lines >= 4 * (count + 1)  # so that two threads can share them
     return panels.even_widths(columns, _LINE_COLUMNS, count)
 
@@ -68,7 +69,7 @@ def _pack(builder: Builder, layer: Filtered, widths: tuple[int, ...]) -> tuple[A
 
 def emit_sparse(builder: Builder, epilogue: Epilogue[Filtered], geometry: Geometry) -> None:
     layer, channels = epilogue.core, epilogue.core.output_channels
-    widths = _panel_widths(channels)
+    widths = _panel_widths(channels, builder.variant.lanes)
     key = "sparse", layer.type, layer.output_axis
     table, weights = builder.shared(layer.weights.stored, key, lambda: _pack(builder, layer, widths))
     arithmetic, (bias, scales) = _arithmetic(layer), weighted.column_terms(builder, layer, 0)
