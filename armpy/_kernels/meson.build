@@ -2,7 +2,7 @@ engine_modules = ['arena', 'calls', 'copies', 'engine', 'fast_paths', 'flatbuffe
 scalar_modules = ['combining', 'generators', 'ranking', 'scalars']
 vector_modules = ['tiles', 'convolution', 'depthwise', 'sparse', 'strips', 'winograd', 'dots', 'int4', 'exact', 'fourier']
 vector_modules += ['elementwise', 'formulas', 'movement', 'normalization', 'reductions', 'windows', 'cells', 'integer_cells']
-vector_modules += ['detection', 'packing']
+vector_modules += ['attention', 'rotary', 'detection', 'packing']
 
 engine_args = openmp.found() ? ['-DWITH_OPENMP=1'] : ['-DWITH_OPENMP=0', '-Wno-unused-but-set-variable'] # the team's size
 host_args = ['-DINSTRUCTION_SETS="' + ' '.join(set_names) + '"']
@@ -12,7 +12,7 @@ formula_args = ['-fno-trapping-math', '-fno-inline-functions']
 formula_args += cc.get_id() == 'gcc' ? ['--param=max-completely-peel-times=4'] : []
 
 signatures = []
-foreach name : ['codes', 'combining', 'common', 'elementwise', 'fields', 'gemm', 'movement', 'recurrent', 'reductions', 'windows']
+foreach name : ['codes', 'combining', 'common', 'elementwise', 'fields', 'gemm', 'movement', 'recurrent', 'reductions', 'transformers', 'windows']
   signatures += files('signatures' / name + '.py')
 endforeach
 py.install_sources(signatures, 'signatures/__init__.py', subdir: 'armpy/_kernels/signatures')

@@ -79,6 +79,15 @@ class StridedSlice(Movement[StridedSliceDescriptor]):
         subscript = [_as_slice(item) if isinstance(item, Progression) else item for item in self._subscript()]
         yield outputs[0], view(inputs[0], subscript)
 
+    @property
+    def box(self) -> tuple[Shape, Shape] | None:
+        """The start and the size of what it takes from each axis of the input, unless it takes other steps than 1."""
+        items = [item for item in self._subscript() if item is not None]
+        if any(isinstance(item, Progression) and item.step != 1 for item in items):
+            return None
+        parts = [(item.start, item.length) if isinstance(item, Progression) else (item, 1) for item in items]
+        return tuple(start for start, _ in parts), tuple(size for _, size in parts)
+
     def _subscript(self) -> list[Progression | int | None]:
         """The positions for each axis that stays, a position for each that goes, and None for each new one."""
         d, sizes = self.descriptor, list(self.input.shape)

@@ -1,10 +1,15 @@
+from unittest import mock
+
 import numpy as np
 import pytest
 
 import armpy as ann
+from armpy.backends.cpu import table
 from armpy.layers.attention import Attention, AttentionDescriptor
 
+from ..cpu.harness import guard_pages
 from .networks import attended, relaid, run_layer
+from .spellings import causal_mask
 
 LAYOUTS = ("BSHD", "BHSD", "BHDS", "SBHD")
 
@@ -39,9 +44,37 @@ def drawn_case(rng, sizes):
     return d, [*operands(rng, batch, groups, share, length, positions, depth, value_depth), mask, lengths]
 
 
-@pytest.mark.parametrize("seed", range(8))
-def test_any_mix_of_layouts_masks_and_positions(backend, seed):
-    check(*drawn_case(np.random.default_rng(seed), (1, 3, 8, 17)), backend)
+@pytest.mark.parametrize("case", range(8))
+def test_any_mix_of_layouts_masks_and_positions(backend, case):
+    check(*drawn_case(np.random.default_rng(case), (1, 3, 8, 17)), backend)
+
+
+@pytest.mark.parametrize("case", range(40))
+def test_sizes_around_each_tile_on_any_number_of_threads(case):
+    d, arrays = drawn_case(np.random.default_rng(case), (1, 2, 7, 15, 16, 17, 33, 64, 65, 97))
+    with guard_pages(), mock.patch.dict(table.COSTS, work_per_thread=1e-9):
+        np.testing.assert_array_equal(check(d, arrays, "CpuAcc"), check(d, arrays, "CpuAcc", threads=3))
+
+
+@pytest.mark.parametrize("layout", ["BSHD", "BHDS"])
+@pytest.mark.parametrize("filled", [0, 1, 130, 700, 4096])
+def test_decoding_splits_a_cache_with_the_same_bits(layout, filled):
+    d = AttentionDescriptor(m_KeyLayout=layout, m_ValueLayout=layout, m_Causal=True, m_ZeroHiddenRows=True)
+    arrays = [*operands(np.random.default_rng(0), 1, 1, 3, 1, 4096, 24, 70), None, np.int32([filled])]
+    np.testing.assert_array_equal(check(d, arrays, "CpuAcc"), check(d, arrays, "CpuAcc", threads=2))
+
+
+@pytest.mark.parametrize("length", [1, 3, 30])
+@pytest.mark.parametrize("by", ["mask", "position"])
+@pytest.mark.parametrize("spoiled", [1, 2], ids=["key", "value"])
+def test_a_nan_reaches_only_the_queries_that_see_it(length, by, spoiled):
+    arrays = operands(np.random.default_rng(0), 1, 2, 1, length, 300, 8, 8)
+    arrays[spoiled][0, 0, [5, 299], 3] = np.nan
+    arrays[spoiled][0, 1, 260 - length] = np.inf
+    if by == "mask":
+        check(AttentionDescriptor(), [*arrays, causal_mask(300 - length, length, 300, 40)], "CpuAcc")
+    else:
+        check(AttentionDescriptor(m_Causal=True, m_Window=40), arrays, "CpuAcc")
 
 
 @pytest.mark.parametrize(

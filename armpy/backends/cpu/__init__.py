@@ -24,6 +24,7 @@ from armpy.network.graph import Graph
 from armpy.options import BackendOption, BackendOptions
 from armpy.rewrites.fusion import fuse
 from armpy.rewrites.integer_layers import with_integer_layers
+from armpy.rewrites.transformers import with_transformer_layers
 from armpy.rewrites.zeros import rectified_values
 
 load_common_kernels()
@@ -72,7 +73,7 @@ class CpuBackend(CompilingBackend[Table]):
         return CpuWorkload(compiled, inputs, outputs)
 
     def compile(self, graph: Graph) -> Table:
-        in_integers = with_integer_layers(graph, self.IsLayerSupported)
+        in_integers = with_transformer_layers(with_integer_layers(graph, self.IsLayerSupported))
         fused = fuse(in_integers, np.int8 if self._variant.signed_dot_i8 else np.uint8)
         builder = Builder(graph, self._variant, self._allocator, rectified_values(fused.layers))
         for each in in_loops(with_formulas(fused), self._variant.l2_bytes):

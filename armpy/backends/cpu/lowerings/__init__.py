@@ -22,6 +22,7 @@ from armpy.backends.cpu.lowerings import (  # noqa: F401
     ranking,
     recurrent,
     reductions,
+    rotary,
     scalars,
     scatter,
     softmax,

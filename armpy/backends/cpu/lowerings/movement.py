@@ -21,7 +21,7 @@ from armpy.value import Value
 _SQUARE_BYTES = 16  # the side of what the kernel transposes at once
 
 
-def _at(builder: Builder, view: View) -> Place:
+def place_of(builder: Builder, view: View) -> Place:
     whole = builder.operand(view.value)
     assert whole is not None
     return whole.moved(view.offset) if isinstance(whole, Place) else Place(Buffer.holding(whole), view.offset)
@@ -35,8 +35,8 @@ def _is_dense(move: StridedCopy) -> bool:
 def emit_copy(builder: Builder, move: StridedCopy, label: str = "copy") -> None:
     extents, target, source = move
     kernel = Copy(
-        target=_at(builder, target),
-        source=_at(builder, source),
+        target=place_of(builder, target),
+        source=place_of(builder, source),
         walk=walk(extents, [target.strides, source.strides]),
         element_bytes=target.value.dtype.itemsize,
     )

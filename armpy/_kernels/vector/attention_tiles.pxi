@@ -1,0 +1,217 @@
+# Many queries: lanes hold queries, so the softmax needs no shuffles, and the GEMM tiles broadcast keys and values from
+# where they lie, in any layout. The scratch holds the queries, a block's logits and the sums, each as [row][query].
+
+cdef enum:
+    BLOCK_KEYS = 96
+    MOST_VECTORS = VECTOR_REGISTERS >> 3
+
+cdef struct Tables:
+    int32_t* key_rows
+    int32_t* key_words
+    int32_t* value_rows
+    int32_t* value_words
+    char* zeros
+
+
+cdef inline Py_ssize_t table_bytes(const Attending* job) noexcept nogil:
+    return 4 * (2 * BLOCK_KEYS + job.depth + job.value_depth) + MOST_VECTORS * VECTOR_BYTES
+
+
+cdef inline Tables tables_in(const Attending* job, char* memory) noexcept nogil:
+    cdef int32_t* words = <int32_t*>(memory + MOST_VECTORS * VECTOR_BYTES)
+    return Tables(words, words + 2 * BLOCK_KEYS, words + 2 * BLOCK_KEYS + job.depth, words + BLOCK_KEYS, memory)
+
+
+cdef void fill_tables(const Attending* job, char* memory) noexcept nogil:
+    cdef Tables tables = tables_in(job, memory)
+    cdef Py_ssize_t index
+    memset(tables.zeros, 0, MOST_VECTORS * VECTOR_BYTES)
+    for index in range(BLOCK_KEYS):
+        tables.key_rows[index], tables.value_words[index] = index * job.key_pitch, index * job.value_pitch
+    for index in range(job.depth):
+        tables.key_words[index] = index * job.key_step
+    for index in range(job.value_depth):
+        tables.value_rows[index] = index * job.value_step
+
+
+cdef inline Py_ssize_t tile_scratch(const Attending* job) noexcept nogil:
+    return (round_up(job.depth, LANES) + BLOCK_KEYS + round_up(job.value_depth, LANES)) * MOST_VECTORS * VECTOR_BYTES
+
+
+cdef inline void transpose_square(vi32* square) noexcept nogil:
+    cdef int index, level
+    for level in range(4):
+        for index in range(LANES):
+            if index | 1 << level < LANES and not index & 1 << level:
+                trade_lanes(&square[index], &square[index | 1 << level], 1 << level)
+
+
+cdef void pack_queries(const Attending* job, const Query* queries, int vectors, vf32* packed) noexcept nogil:
+    cdef vi32 square[LANES]
+    cdef Py_ssize_t done
+    cdef int vector, lane
+    for vector in range(vectors):
+        done = 0
+        while done < job.depth:
+            for lane in range(LANES):
+                square[lane] = as_i32(load_f32(queries[vector * LANES + lane].source + done, job.depth - done))
+            transpose_square(square)
+            for lane in range(LANES):
+                packed[(done + lane) * vectors + vector] = as_f32(square[lane]) * splat(job.scale)
+            done += LANES
+
+
+cdef void add_mask(const Query* queries, int vectors, vf32* logits, Py_ssize_t first, Py_ssize_t count) noexcept nogil:
+    """For up to LANES keys. It may write that many rows of logits."""
+    cdef vi32 square[LANES]
+    cdef int lane
+    if queries.mask == queries[1].mask and shares_mask(queries):
+        for lane in range(count):
+            logits[lane * vectors] += splat(queries.mask[first + lane])
+        return
+    for lane in range(LANES):
+        square[lane] = as_i32(load_f32(queries[lane].mask + first, count))
+    transpose_square(square)
+    for lane in range(LANES):
+        logits[lane * vectors] += as_f32(square[lane])
+
+
+cdef inline bint shares_mask(const Query* queries) noexcept nogil:
+    cdef int lane
+    for lane in range(LANES - 1, 0, -1):
+        if queries[lane].mask != queries.mask:
+            return False
+    return True
+
+
+cdef void limit_keys(const Query* queries, int vectors, vf32* logits, Py_ssize_t first, int count) noexcept nogil:
+    cdef float starts[LANES]
+    cdef float ends[LANES]
+    cdef int index
+    for index in range(LANES):
+        starts[index], ends[index] = queries[index].first - first, queries[index].end - first
+    for index in range(count):
+        logits[index * vectors] = within(
+            logits[index * vectors], splat(index), load_f32(starts, LANES), load_f32(ends, LANES)
+        )
+
+
+cdef void adjust_logits(
+    const Attending* job, const Query* queries, const uint8_t* chunks, int vectors, vf32* logits, Py_ssize_t first,
+    Py_ssize_t count
+) noexcept nogil:
+    cdef Py_ssize_t index, done = 0
+    cdef int vector, taken, flags
+    for index in range(count * vectors if job.cap else 0):
+        logits[index] = capped(logits[index], job.cap)
+    while done < count:
+        flags, taken = chunks[(first + done) // CHUNK], min(count - done, <Py_ssize_t>LANES)
+        for vector in range(vectors if flags & BIASED else 0):
+            add_mask(queries + vector * LANES, vectors, logits + done * vectors + vector, first + done, taken)
+        for vector in range(vectors if flags & LIMITED else 0):
+            limit_keys(queries + vector * LANES, vectors, logits + done * vectors + vector, first + done, taken)
+        done += LANES
+
+
+cdef inline void weigh_vectors(
+    int vectors, vf32* logits, Py_ssize_t count, vf32* highest, vf32* totals, vf32* sums, Py_ssize_t sum_rows
+) noexcept nogil:
+    """Logits become weights, relative to the highest so far. The earlier sums and totals shrink to match."""
+    cdef vf32 peaks[MOST_VECTORS]
+    cdef vf32 kept[MOST_VECTORS]
+    cdef vf32 added[MOST_VECTORS]
+    cdef Py_ssize_t row
+    cdef int vector
+    for vector in range(vectors):
+        peaks[vector], added[vector] = highest[vector], splat(0)
+    for row in range(count):
+        for vector in range(vectors):
+            peaks[vector] = keep_highest(logits[row * vectors + vector], peaks[vector])
+    for row in range(count):
+        for vector in range(vectors):
+            logits[row * vectors + vector] = weight_of(logits[row * vectors + vector], peaks[vector])
+            added[vector] += logits[row * vectors + vector]
+    for vector in range(vectors):
+        kept[vector] = weight_of(highest[vector], peaks[vector])
+        highest[vector], totals[vector] = peaks[vector], totals[vector] * kept[vector] + added[vector]
+    for row in range(sum_rows):
+        for vector in range(vectors):
+            sums[row * vectors + vector] *= kept[vector]
+
+
+cdef void weigh(
+    int vectors, vf32* logits, Py_ssize_t count, vf32* highest, vf32* totals, vf32* sums, Py_ssize_t sum_rows
+) noexcept nogil:
+    cdef int each
+    for each in range(1, MOST_VECTORS + 1):
+        if vectors == each:
+            weigh_vectors(each, logits, count, highest, totals, sums, sum_rows)
+
+
+cdef unsigned store_results(
+    const Attending* job, const Query* queries, Py_ssize_t count, int vectors, const vf32* sums, vf32 total
+) noexcept nogil:
+    """For one vector of queries. Returns a bit for each whose result is not finite, though it sees a key."""
+    cdef vi32 square[LANES]
+    cdef vi32 sees_none = equal(total, splat(0))
+    cdef vf32 result, poison = splat(0), factor = splat(1) / total, blank = splat(0 if job.zero_hidden_rows else NAN)
+    cdef Py_ssize_t done = 0
+    cdef int lane
+    while done < job.value_depth:
+        for lane in range(LANES):
+            result = sums[min(done + lane, job.value_depth - 1) * vectors] * factor
+            square[lane], poison = as_i32(choose(sees_none, blank, result)), multiply_add(result, splat(0), poison)
+        transpose_square(square)
+        for lane in range(LANES):
+            if lane < count:
+                store_f32(queries[lane].target + done, as_f32(square[lane]), job.value_depth - done)
+        done += LANES
+    return nonzero_lanes(~(sees_none | equal(poison, poison)) & first_lanes(count))
+
+
+cdef void attend_in_tiles(
+    const Attending* job, char** operands, const QueryGroup* group, Py_ssize_t first_query, Py_ssize_t count,
+    char* scratch
+) noexcept nogil:
+    cdef Query queries[MOST_VECTORS * LANES]
+    cdef vf32 highest[MOST_VECTORS]
+    cdef vf32 totals[MOST_VECTORS]
+    cdef int index, vectors = divide_up(count, LANES)
+    cdef vf32* packed = <vf32*>scratch
+    cdef vf32* logits = packed + round_up(job.depth, LANES) * vectors
+    cdef vf32* sums = logits + BLOCK_KEYS * vectors
+    cdef uint8_t* chunks = <uint8_t*>scratch + tile_scratch(job)
+    cdef Tables tables = tables_in(job, operands[OFFSETS])
+    cdef multiply_function multiply = <multiply_function>multipliers[<int>FMA_F32]
+    cdef GemmArgs scoring, summing
+    cdef Py_ssize_t keys, end, first = 0
+    cdef unsigned spoiled
+    find_queries(job, operands, group, first_query, count, queries)
+    end = survey_keys(queries, count, chunks)
+    for index in range(count, vectors * LANES):
+        queries[index] = queries[count - 1]
+    for index in range(vectors):
+        highest[index], totals[index] = splat(-FLT_MAX), splat(0)
+    pack_queries(job, queries, vectors, packed)
+    memset(&scoring, 0, sizeof(GemmArgs))
+    scoring.columns, scoring.pitch, scoring.bias = vectors * LANES, vectors * VECTOR_BYTES, tables.zeros
+    summing = scoring
+    scoring.pixels, scoring.offsets, scoring.depth = tables.key_rows, tables.key_words, job.depth
+    summing.pixels, summing.offsets, summing.rows = tables.value_rows, tables.value_words, job.value_depth
+    scoring.weights, scoring.target = <char*>packed, <char*>logits
+    summing.weights, summing.target = <char*>logits, <char*>sums
+    while keys := next_run(chunks, &first, end, BLOCK_KEYS):
+        scoring.source, scoring.rows = group.keys + first * job.key_pitch, keys
+        summing.source, summing.depth = group.values + first * job.value_pitch, keys
+        multiply(&scoring)
+        adjust_logits(job, queries, chunks, vectors, logits, first, keys)
+        weigh(vectors, logits, keys, highest, totals, sums, job.value_depth if summing.residual else 0)
+        multiply(&summing)
+        summing.residual, first = summing.target, first + keys
+    for index in range(vectors):
+        spoiled = store_results(
+            job, queries + index * LANES, count - index * LANES, vectors, sums + index, totals[index]
+        )
+        for keys in range(LANES if spoiled and hides_keys(job, operands) else 0):
+            if spoiled >> keys & 1:
+                attend_plainly(job, group, &queries[index * LANES + keys])
