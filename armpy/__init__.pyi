@@ -166,6 +166,7 @@ ShapeInferenceMethod_ValidateOnly: ShapeInferenceMethod
 UnaryOperation_Abs: UnaryOperation
 UnaryOperation_Ceil: UnaryOperation
 UnaryOperation_Cos: UnaryOperation
+UnaryOperation_Erf: UnaryOperation
 UnaryOperation_Exp: UnaryOperation
 UnaryOperation_Floor: UnaryOperation
 UnaryOperation_Imag: UnaryOperation

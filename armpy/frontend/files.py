@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import io
 import mmap
 import os
 import stat
+from collections.abc import Iterator
 from typing import Any
 
 from armpy.errors import FileNotFoundException
@@ -14,23 +16,35 @@ from armpy.value import divide_up
 _HUGE_PAGE = 1 << 21
 
 
-def read_file(path: str | bytes | os.PathLike[Any]) -> memoryview:
-    """The file's bytes. They are read, not mapped, so that a later change to the file cannot reach the model."""
+@contextlib.contextmanager
+def opened(path: str | bytes | os.PathLike[Any]) -> Iterator[io.BufferedReader]:
     try:
-        status = os.stat(path)
-        if not stat.S_ISREG(status.st_mode):
+        if not stat.S_ISREG(os.stat(path).st_mode):
             raise FileNotFoundException(f"Could not open {os.fsdecode(path)!r}: it is not a regular file")
         with open(path, "rb") as file:
-            if status.st_size < _HUGE_PAGE // 2:
-                return memoryview(file.read())
-            # Page faults are most of the cost of reading, and huge pages cut it to a third.
-            memory = mmap.mmap(-1, divide_up(status.st_size, _HUGE_PAGE) * _HUGE_PAGE, mmap.MAP_PRIVATE)
-            with contextlib.suppress(OSError):
-                memory.madvise(mmap.MADV_HUGEPAGE)
-            return memoryview(memory)[: file.readinto(memory)]
+            yield file
     except (OSError, ValueError) as error:
         reason = error.strerror if isinstance(error, OSError) else error
         raise FileNotFoundException(f"Could not open {os.fsdecode(path)!r}: {reason}") from error
+
+
+def large_buffer(size: int) -> memoryview:
+    """Page faults are most of the cost of reading, and huge pages cut it to a third."""
+    if size < _HUGE_PAGE // 2:
+        return memoryview(mmap.mmap(-1, size + 1, mmap.MAP_PRIVATE))
+    memory = mmap.mmap(-1, divide_up(size, _HUGE_PAGE) * _HUGE_PAGE, mmap.MAP_PRIVATE)
+    with contextlib.suppress(OSError):
+        memory.madvise(mmap.MADV_HUGEPAGE)
+    return memoryview(memory)
+
+
+def read_file(path: str | bytes | os.PathLike[Any]) -> memoryview:
+    """The file's bytes. They are read, not mapped, so that a later change to the file cannot reach the model."""
+    with opened(path) as file:
+        if (size := os.fstat(file.fileno()).st_size) < _HUGE_PAGE // 2:
+            return memoryview(file.read())
+        memory = large_buffer(size)
+        return memory[: file.readinto(memory)]
 
 
 def unchanging(content: Any) -> bytes:

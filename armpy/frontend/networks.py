@@ -24,6 +24,7 @@ class Networks:
 
     translations: Translations
     """Each format's subclass sets them."""
+    translator_type = Translator
 
     def __init__(self, model: ModelView, stand_ins: bool = False, is_shown: bool = False) -> None:
         self._is_shown = is_shown
@@ -45,10 +46,10 @@ class Networks:
         """A new network that takes and gives these tensors."""
         network = INetwork()
         network.declared_shapes_bind = False
-        translator = Translator(network, self, subgraph.number, self._is_shown)
+        translator = self.translator_type(network, self, subgraph.number, self._is_shown)
         for position, number in enumerate(inputs):
             translator.add_input(position, subgraph.tensors[number])
-        self._translate(subgraph, translator)
+        self.translate(subgraph, translator)
         for position, number in enumerate(outputs):
             translator.add_output(position, subgraph.tensors[number])
         return network
@@ -75,23 +76,26 @@ class Networks:
         if list(map(_types, inner)) != [_types(op.inputs), _types(op.outputs)] or self._inlined > MAX_INLINED_OPERATORS:
             return None
         self._inlined += len(subgraph.operators)
-        translator = Translator(caller.network, self, number, self._is_shown)
+        translator = self.translator_type(caller.network, self, number, self._is_shown)
         translator.slots.update(zip(subgraph.inputs, map(caller.slot, filter(None, op.inputs)), strict=True))
-        self._translate(subgraph, translator)
+        self.translate(subgraph, translator)
         return list(map(translator.slot, inner[1]))
 
     def describe_unsupported(self) -> str:
         """The error that lists all of the model's operators that have no translation."""
         raise NotImplementedError
 
-    def _translate(self, subgraph: SubgraphView, translator: Translator) -> None:
+    def operators_to_translate(self, subgraph: SubgraphView) -> Sequence[OperatorView]:
+        return subgraph.operators
+
+    def translate(self, subgraph: SubgraphView, translator: Translator) -> None:
         if not self._stand_ins and any(op.code not in self.translations for op in subgraph.operators):
             raise ParseException(self.describe_unsupported())
         if subgraph.number in self._building or len(self._building) > MAX_SUBGRAPH_NESTING:
             raise ParseException(f"subgraph {subgraph.number} calls itself, or is over {MAX_SUBGRAPH_NESTING} deep")
         self._building.append(subgraph.number)
         try:
-            for op in subgraph.operators:
+            for op in self.operators_to_translate(subgraph):
                 translator.translate(op)
         finally:
             self._building.pop()

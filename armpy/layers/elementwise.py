@@ -5,6 +5,7 @@ Backends need to know ElementwiseUnary, ElementwiseBinary, Comparison and Select
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from enum import IntEnum
 
@@ -56,6 +57,7 @@ class UnaryOperation(IntEnum):
     Sign = 13
     Real = 14
     Imag = 15
+    Erf = 16
 
 
 class BinaryOperation(IntEnum):
@@ -117,6 +119,7 @@ _UNARY: dict[UnaryOperation, tuple[Callable[[Array], Array], tuple[str, ...]]] =
     _U.Sign: (np.sign, NUMBER),
     _U.Real: (np.real, (COMPLEX,)),
     _U.Imag: (np.imag, (COMPLEX,)),
+    _U.Erf: (lambda x: np.asarray(np.frompyfunc(math.erf, 1, 1)(x), x.dtype), REAL),
 }
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from armpy.fixed_point import rescale, rescale_int64
 from armpy.layers.base import D, Layer, require
+from armpy.layers.operands import require_same_type
 from armpy.layers.real_types import INTEGER_RANGES, check_float_or_quantized, is_float
 from armpy.quantization import Quantization, round_half_away, saturate
 from armpy.value import ABSENT, Array, Value, ValueAt
@@ -21,7 +22,7 @@ class Weighted(Layer[D]):
     """Each output channel is a sum of `depth` products of inputs and weights, plus a bias.
 
     A float input takes float or quantized weights, and a float bias. A quantized input takes quantized weights and
-    an integer bias, whose scale is taken to be the input's times the weights'.
+    an integer bias, whose scale is taken to be the input's times the weights'. Float64 goes only with float64.
     """
 
     required_inputs = 2
@@ -88,6 +89,10 @@ class Weighted(Layer[D]):
 
     def check_types(self) -> None:
         """Call it once the weights' rank is known to be right."""
+        if self.input.dtype.char == "d":
+            require_same_type(*filter(None, self.inputs), self.output)
+            require(not self.bias or self.bias.size == self.output_channels, "it needs a bias for each output channel")
+            return
         check_float_or_quantized(self.input, "input")
         check_float_or_quantized(self.output, "output")
         require(is_float(self.output) != self.is_quantized, "the input and output must both be float or both quantized")

@@ -10,6 +10,7 @@ from armpy.errors import InvalidArgumentException, LayerValidationException
 from armpy.layers.base import require
 from armpy.layers.conversion import Cast
 from armpy.layers.descriptor import LateDescriptor
+from armpy.layers.macro import Macro
 from armpy.layers.shape import Reshape
 from armpy.limits import MAX_RANK, MAX_TENSOR_BYTES
 from armpy.network.graph import AnyLayer, Graph
@@ -35,13 +36,20 @@ def specialize(graph: Graph, inputs: Sequence[Value], folds_all: bool = True) ->
     wanted = parameter_sources(graph)
     layers: list[AnyLayer] = []
     listings = Listings()
+    # Where every input declares which of its sizes may change, what is fixed in one plan is fixed in all.
+    is_declared = all(value.shape != UNKNOWN_SHAPE for value in graph.inputs)
     for generic in graph.layers:
         operands = [concrete.get(value, value) for value in generic.inputs]
         folds: Callable[[AnyLayer], bool] = fold
         if derived := not (generic.reads_data and known.isdisjoint(generic.inputs)):
             needed = folds_all or not wanted.isdisjoint(generic.outputs) or isinstance(generic, Reshape)
             folds = functools.partial(_fold_derived, operands=operands, needed=needed)
-        made, outputs = specialize_layer(generic, operands, folds)
+        if isinstance(generic, Macro):
+            needed = folds_all or not wanted.isdisjoint(generic.outputs)
+            made, outputs = _Expansion(generic, needed, is_declared or not derived).of(operands)
+            derived = True
+        else:
+            made, outputs = specialize_layer(generic, operands, folds)
         for layer in made:
             if derived:
                 layer.inputs = listings.listed(layer.inputs, layers)
@@ -55,6 +63,8 @@ def specialize(graph: Graph, inputs: Sequence[Value], folds_all: bool = True) ->
 
 def parameters_of(layer: AnyLayer) -> list[Value]:
     """The inputs of a generic layer whose contents its descriptor needs."""
+    if isinstance(layer, Macro):
+        return [layer.inputs[position] for position in layer.descriptor.m_Reads]
     late = layer.descriptor
     return layer.inputs[len(layer.inputs) - late.reads :] if isinstance(late, LateDescriptor) else []
 
@@ -74,12 +84,13 @@ def _fold_derived(layer: AnyLayer, operands: Sequence[Value], needed: bool) -> b
     if not (needed or all(map(may_hold_sizes, layer.outputs))):
         return False
     if any(value.holds_sizes or not is_fixed(value.shape) for value in operands):
-        if fold_sizes(layer):
-            return True
-        if not needed:
-            return False
-        for value in layer.outputs:
-            value.shape = tuple(map(int, value.shape))
+        return fold_sizes(layer) or (needed and _fold_pinned(layer))
+    return fold(layer)
+
+
+def _fold_pinned(layer: AnyLayer) -> bool:
+    for value in layer.outputs:
+        value.shape = tuple(map(int, value.shape))
     return fold(layer)
 
 
@@ -87,6 +98,8 @@ def specialize_layer(
     generic: AnyLayer, inputs: Sequence[Value], folds: Callable[[AnyLayer], bool] = fold
 ) -> tuple[list[AnyLayer], list[Value]]:
     """The concrete layers that do one generic layer's work, and its outputs."""
+    if isinstance(generic, Macro):
+        return _Expansion(generic, must_fold=True, folds_reals=True).of(inputs)
     outputs = [value.like() for value in generic.outputs]
     layer = type(generic)(generic.descriptor, inputs, outputs, generic.name)
     try:
@@ -108,6 +121,43 @@ def specialize_layer(
         layer.inputs = list(inputs)
         raise LayerValidationException(f"{layer}: {error}{layout_note(generic)}") from error
     return unfolded, outputs
+
+
+class _Expansion:
+    """A Macro's layers. With `folds_reals`, real numbers that follow from fixed sizes become constants."""
+
+    def __init__(self, macro: Macro, must_fold: bool, folds_reals: bool) -> None:
+        self.layers: list[AnyLayer] = []
+        self.name, self.must_fold = macro.name, must_fold
+        self._macro, self._folds_reals = macro, folds_reals
+
+    def of(self, inputs: Sequence[Value]) -> tuple[list[AnyLayer], list[Value]]:
+        macro, d = self._macro, self._macro.descriptor
+        assert d.m_Expand
+        try:
+            require(all_constant([inputs[position] for position in d.m_Reads]), "one of its parameters is too large")
+            outputs = list(d.m_Expand(self, inputs))
+        except (*_MALFORMED, AttributeError) as error:  # the last is for an absent input
+            shown = ", ".join(map(repr, inputs)) or "none"
+            raise LayerValidationException(f"operator {self.name} with inputs {shown}: {error}") from error
+        for layer in self.layers:
+            for declared, output in zip(macro.outputs, outputs, strict=True):
+                if output in layer.outputs:
+                    layer.guid, output.name = macro.guid, declared.name
+        return self.layers, outputs
+
+    def add(self, layer: AnyLayer) -> None:
+        for part in _parts(layer, rescales=False):
+            _infer(part)
+            if (part.reads_data and not all_constant(part.inputs)) or not self._folds(part):
+                self.layers.append(part)
+
+    def _folds(self, layer: AnyLayer) -> bool:
+        values = [*layer.inputs, *layer.outputs]
+        shapes = [value.shape for value in values]
+        if is_fixed(shapes, *layer.descriptor.fields().values()) and not any(value.holds_sizes for value in values):
+            return (self.must_fold or self._folds_reals or all(map(may_hold_sizes, layer.outputs))) and fold(layer)
+        return fold_sizes(layer) or (self.must_fold and _fold_pinned(layer))
 
 
 def _parts(layer: AnyLayer, rescales: bool) -> Iterable[AnyLayer]:

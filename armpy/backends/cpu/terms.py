@@ -71,6 +71,9 @@ _COMPARISONS = {
     _C.Greater: (_O.LESS, True),
     _C.GreaterOrEqual: (_O.LESS_OR_EQUAL, True),
 }
+# erf(x) is tanh(x p(x * x)) to 1e-7, up to where it is 1. These are p's coefficients, from a minimax fit.
+_ERF_SERIES = 1.41897782e-7, -5.66909378e-6, 8.76402326e-5, -6.19790424e-4, -1.91826092e-4, 0.102769054, 1.12837927
+_ERF_LIMIT = 4.2
 _POWERS = {0.5: Function.SQRT, -0.5: Function.RSQRT, 2: Function.SQUARE}
 
 
@@ -149,8 +152,16 @@ class _Terms(list[Term]):
         self.append(Term(operation, Value((), dtype or arguments[0].dtype), arguments, fields, fault))
         return self[-1].result
 
-    def function(self, code: Function, x: Value) -> Value:
-        return self.add(_O.ACTIVATE, x, activation=function(code))
+    def function(self, code: Function, x: Value, a: float = 0.0, b: float = 0.0) -> Value:
+        return self.add(_O.ACTIVATE, x, activation=function(code, a, b))
+
+    def erf(self, x: Value) -> None:
+        x = self.function(Function.CLAMP, x, _ERF_LIMIT, -_ERF_LIMIT)
+        square = self.function(Function.SQUARE, x)
+        series = self.function(Function.LINEAR, square, *_ERF_SERIES[:2])
+        for coefficient in _ERF_SERIES[2:]:
+            series = self.function(Function.LINEAR, self.add(_O.MULTIPLY, series, square), 1, coefficient)
+        self.function(Function.TANH, self.add(_O.MULTIPLY, series, x), 1, 1)
 
     def clamp(self, x: Value, low: float, high: float) -> None:
         limits = np.iinfo(x.dtype)
@@ -171,6 +182,8 @@ class _Terms(list[Term]):
         if is_float32(x):
             if operation in FUNCTIONS:
                 self.function(FUNCTIONS[operation], x)
+            elif operation == _U.Erf:
+                self.erf(x)
             else:
                 self.add(_UNARY[operation], x)
             return

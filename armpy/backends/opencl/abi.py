@@ -29,7 +29,7 @@ TYPES |= {"int16": Type.Int16, "int32": Type.Int32, "int64": Type.Int64}
 _OPERATIONS = """
     Identity Operand Truncate Select Expect
     BoundedReLu LeakyReLu HardSwish Sigmoid Swish Gelu GeluTanh Linear TanH Elu SoftReLu
-    Abs Neg Square Sqrt Rsqrt Exp Log Sin Cos Ceil Floor Round Sign
+    Abs Neg Square Sqrt Rsqrt Exp Log Erf Sin Cos Ceil Floor Round Sign
     Add Sub Mul Div Maximum Minimum SqDiff Prelu Power Atan2 FloorDiv FloorMod
     LogicalNot LogicalAnd LogicalOr BitwiseAnd BitwiseXor
     Equal NotEqual Less LessOrEqual Greater GreaterOrEqual

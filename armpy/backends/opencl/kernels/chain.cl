@@ -37,6 +37,7 @@ float4 apply(Link link, float4 x, float4 y) {
     case Op_Sign: return isnan(x) ? x : sign(x);
 #if HEAVY
     case Op_Log: return log(x);
+    case Op_Erf: return erf(x);
     // Lane by lane, because PoCL's vector forms go wrong for a tiny angle beside a huge one.
     case Op_Sin: return (float4)(sin(x.x), sin(x.y), sin(x.z), sin(x.w));
     case Op_Cos: return (float4)(cos(x.x), cos(x.y), cos(x.z), cos(x.w));

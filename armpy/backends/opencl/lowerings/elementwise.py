@@ -26,7 +26,8 @@ from armpy.rewrites.fused import Lookup, Swish
 from armpy.rewrites.tables import EVERY_BYTE, clamp_of
 from armpy.value import Array, Shape, Value, divide_up, is_bytes
 
-_HEAVY = {OP[name] for name in ("Log", "Sin", "Cos", "Elu", "SoftReLu", "Power", "Atan2", "FloorDiv", "FloorMod")}
+_HEAVY = {OP[name] for name in ("Log", "Erf", "Sin", "Cos", "Elu", "SoftReLu")}
+_HEAVY |= {OP[name] for name in ("Power", "Atan2", "FloorDiv", "FloorMod")}
 _NOT_BELOW_ZERO = {OP[name] for name in ("Log", "Rsqrt", "Sqrt")}
 _APPROXIMATED_BY_LITERT = _NOT_BELOW_ZERO | {OP[name] for name in ("Gelu", "GeluTanh", "Exp")}
 

@@ -1,0 +1,169 @@
+"""An .onnx file: its protobuf message, and the arrays of its tensors."""
+
+from __future__ import annotations
+
+import io
+import math
+import os
+from collections.abc import Iterator
+from typing import Any, BinaryIO
+
+import numpy as np
+import onnx
+from google.protobuf.message import DecodeError
+
+from armpy.constants import interned
+from armpy.errors import FileNotFoundException, ParseException, allocates
+from armpy.frontend.files import large_buffer, opened
+from armpy.limits import EXPANSION_ALLOWANCE, MAX_EXPANSION, MAX_RANK, MAX_TENSOR_BYTES
+from armpy.onnx.datatypes import HALVES, dtype_of
+from armpy.value import Array, in_order, round_up
+
+_PATH_TO_WEIGHTS = 7, 5, 9  # the field numbers of ModelProto.graph, GraphProto.initializer and TensorProto.raw_data
+_FIXED_SIZES = {1: 8, 5: 4}  # by wire type
+_VARINT, _DELIMITED = 0, 2
+_SMALLEST_WEIGHTS = 1 << 12  # bytes
+_ALIGNMENT = 64
+
+
+class ModelFile:
+    """Protobuf would copy the weights twice, so `proto` lacks the raw data of the main graph's larger initializers.
+
+    It pickles with all that has been read of it, external data included.
+    """
+
+    @allocates
+    def __init__(self, source: str | os.PathLike[Any] | bytes) -> None:
+        self._folder = None if isinstance(source, bytes) else os.path.dirname(os.path.abspath(os.fsdecode(source)))
+        self._external: dict[bytes, Array] = {}
+        with io.BytesIO(source) if isinstance(source, bytes) else opened(source) as file:
+            splitter = _Splitter(file)
+        self._weights, self._size = splitter.weights, splitter.size
+        self._expanded = 0
+        try:
+            self.proto = onnx.ModelProto.FromString(splitter.message)
+        except DecodeError as error:
+            raise ParseException(f"the model is damaged, or is no ONNX model: {error}") from error
+        if not self.proto.HasField("graph"):
+            raise ParseException("the model has no graph, so it is cut short, or is no ONNX model")
+
+    def initializers(self) -> Iterator[tuple[onnx.TensorProto, Array]]:
+        for number, tensor in enumerate(self.proto.graph.initializer):
+            yield tensor, self.array(tensor, self._weights.get(number))
+
+    def array(self, tensor: onnx.TensorProto, raw: Array | None = None) -> Array:
+        """Strings are objects of `bytes`."""
+        shape, dtype = _checked_shape(tensor.name, tensor.dims, tensor.data_type), dtype_of(tensor.data_type)
+        try:
+            if tensor.data_location == onnx.TensorProto.EXTERNAL:
+                return self._external_array(tensor)
+            if dtype.hasobject:
+                return np.array(list(tensor.string_data), object).reshape(shape)
+            if dtype.isbuiltin == 1 or dtype in HALVES:
+                if raw is not None:
+                    return interned(raw.view(dtype).reshape(shape))
+                if data := tensor.raw_data:
+                    return in_order(np.frombuffer(data, dtype).reshape(shape))
+            elif raw is not None:
+                tensor = onnx.TensorProto(dims=shape, data_type=tensor.data_type, raw_data=raw.tobytes())
+            return interned(onnx.numpy_helper.to_array(tensor))
+        except (ValueError, TypeError) as error:
+            raise ParseException(f"the data of tensor {tensor.name!r} is no {dtype}{list(shape)}: {error}") from error
+
+    def dense_array(self, sparse: onnx.SparseTensorProto) -> Array:
+        values, indices = self.array(sparse.values), self.array(sparse.indices)
+        shape = _checked_shape(sparse.values.name, sparse.dims, sparse.values.data_type)
+        self._expanded += math.prod(shape) * values.itemsize
+        if self._expanded > MAX_EXPANSION * self._size + EXPANSION_ALLOWANCE:
+            raise ParseException(f"the sparse tensors decode to over {MAX_EXPANSION} times the file's size")
+        dense = np.full(shape, b"", object) if values.dtype.hasobject else np.zeros(shape, values.dtype)
+        try:
+            dense.reshape(-1)[indices if indices.ndim == 1 else np.ravel_multi_index(tuple(indices.T), shape)] = values
+        except (ValueError, TypeError, IndexError) as error:
+            raise ParseException(f"sparse tensor {sparse.values.name!r} does not fit its shape: {error}") from error
+        return dense
+
+    def _external_array(self, tensor: onnx.TensorProto) -> Array:
+        """ONNX's own rules keep the data inside the model's folder, and refuse links."""
+        if (key := tensor.SerializeToString()) not in self._external:
+            location = next((entry.value for entry in tensor.external_data if entry.key == "location"), "")
+            where = f"tensor {tensor.name!r} has its data in {location!r}"
+            if self._folder is None:
+                raise FileNotFoundException(f"{where}, so the model must be given by its path")
+            try:
+                self._external[key] = interned(onnx.numpy_helper.to_array(tensor, self._folder))
+            except (onnx.checker.ValidationError, OSError, RuntimeError) as error:
+                raise FileNotFoundException(f"{where}, which cannot be read: {error}") from error
+        return self._external[key]
+
+
+def _checked_shape(name: str, dims: Any, data_type: int) -> tuple[int, ...]:
+    shape = tuple(dims)
+    nbytes = math.prod(shape[:MAX_RANK]) * dtype_of(data_type).itemsize
+    if len(shape) > MAX_RANK or nbytes > MAX_TENSOR_BYTES or min(shape, default=0) < 0:
+        limits = f"rank {MAX_RANK} and {MAX_TENSOR_BYTES} bytes"
+        raise ParseException(f"tensor {name!r} has shape {list(shape[:32])}, which is negative, or past {limits}")
+    return shape
+
+
+class _Splitter:
+    """Reads protobuf's wire format into `weights`, by the number of each initializer, and the rest of the `message`."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file: Any = file
+        self.size = file.seek(0, os.SEEK_END)
+        self.weights: dict[int, Array] = {}
+        self._spare = np.frombuffer(large_buffer(self.size + self.size // _SMALLEST_WEIGHTS * _ALIGNMENT), np.uint8)
+        self._initializers = 0
+        file.seek(0)
+        self.message = self._without_weights(self.size, 0)
+
+    def _without_weights(self, end: int, depth: int) -> bytes:
+        file, parts = self._file, []
+        kept = position = file.tell()
+        while position < end:
+            start, tag = position, self._varint()
+            number, wire_type = tag >> 3, tag & 7
+            length = self._varint() if wire_type in (_VARINT, _DELIMITED) else _FIXED_SIZES.get(wire_type, self.size)
+            data = file.tell()
+            position = data + (0 if wire_type == _VARINT else length)
+            if position > end:
+                raise ParseException(f"the model is cut short or damaged at byte {start}, or is no ONNX model")
+            if wire_type == _DELIMITED and number == _PATH_TO_WEIGHTS[depth]:
+                self._initializers += depth == 1
+                if length >= _SMALLEST_WEIGHTS or depth == 0:
+                    parts.append(self._bytes(kept, start))
+                    file.seek(data)
+                    if depth == 2:
+                        self._take_weights(length)
+                    else:
+                        inner = self._without_weights(position, depth + 1)
+                        parts += [_as_varint(tag), _as_varint(len(inner)), inner]
+                    kept = position
+            file.seek(position)
+        return b"".join([*parts, self._bytes(kept, end)])
+
+    def _bytes(self, start: int, end: int) -> bytes:
+        self._file.seek(start)
+        return bytes(self._file.read(end - start))
+
+    def _take_weights(self, length: int) -> None:
+        weights, self._spare = self._spare[:length], self._spare[round_up(length, _ALIGNMENT) :]
+        if self._file.readinto(weights) != length:
+            raise ParseException("the model was cut short while it was read")
+        self.weights[self._initializers - 1] = weights
+
+    def _varint(self) -> int:
+        number = 0
+        for shift in range(0, 70, 7):
+            if not (byte := self._file.read(1)):
+                break
+            number |= (byte[0] & 127) << shift
+            if byte[0] < 128:
+                return number
+        raise ParseException(f"the model is cut short or damaged at byte {self._file.tell()}, or is no ONNX model")
+
+
+def _as_varint(number: int) -> bytes:
+    digits = [number >> shift & 127 for shift in range(0, max(number.bit_length(), 1), 7)]
+    return bytes([*(digit | 128 for digit in digits[:-1]), digits[-1]])

@@ -1,0 +1,101 @@
+"""Keep the weights of quantized models as integers, which the operators as written would turn into floats."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from armpy.frontend.view import OperatorView, TensorView
+from armpy.onnx.scales import weight_scaling
+from armpy.onnx.subgraph import Subgraph
+from armpy.value import Value
+
+_WEIGHTED = {"Conv", "ConvTranspose", "Gemm", "MatMul"}
+_IN_FLOATS = {"MatMulInteger": "MatMul", "ConvInteger": "Conv"}
+
+
+def fused_operators(subgraph: Subgraph) -> Sequence[OperatorView]:
+    """Operators that are no longer needed stay, and are pruned with their layers."""
+    if not any(op.code in ("DequantizeLinear", "DynamicQuantizeLinear") for op in subgraph.operators):
+        return subgraph.operators
+    links = _Links(subgraph)
+    return [links.static_product(op) or links.dynamic_product(op) or op for op in subgraph.operators]
+
+
+def _output_axis(op: OperatorView, weights: Value) -> int:
+    if op.code in ("Conv", "ConvInteger") or op.options.get("transB"):
+        return 0
+    return 1 if op.code == "ConvTranspose" else weights.rank - 1
+
+
+def _scaled(
+    user: OperatorView, weights: TensorView | None, scales: TensorView | None, zero_points: TensorView | None = None
+) -> TensorView | None:
+    """Constant weights with their scales, under a number that no tensor has."""
+    if not (weights and scales and all(each.value.is_constant for each in (weights, scales, zero_points) if each)):
+        return None
+    stored = weights.value
+    axis = _output_axis(user, stored)
+    scaling = weight_scaling(stored, scales.value.data, zero_points.value.data if zero_points else None, axis)
+    if scaling is None or (stored.rank != 2 and user.code.startswith("MatMul")):
+        return None
+    return TensorView(-1 - user.number, Value(stored.shape, stored.dtype, scaling, stored.name, stored.stored))
+
+
+class _Links:
+    def __init__(self, subgraph: Subgraph) -> None:
+        self._makers = {tensor.number: op for op in subgraph.operators for tensor in op.outputs}
+        self._readers: defaultdict[int, list[OperatorView]] = defaultdict(list)
+        for op in subgraph.operators:
+            for tensor in filter(None, op.inputs):
+                self._readers[tensor.number].append(op)
+
+    def _maker(self, tensor: TensorView | None, *codes: str) -> OperatorView | None:
+        op = self._makers.get(tensor.number) if tensor else None
+        return op if op and op.code in codes else None
+
+    def _is_quantized_next(self, op: OperatorView) -> bool:
+        readers = self._readers[op.outputs[0].number] if op.outputs else []
+        if len(readers) == 1 and readers[0].code in ("Relu", "Clip"):
+            op, readers = readers[0], self._readers[readers[0].outputs[0].number] if readers[0].outputs else []
+        return len(readers) == 1 and readers[0].code == "QuantizeLinear"
+
+    def static_product(self, op: OperatorView) -> OperatorView | None:
+        """Between DequantizeLinear and QuantizeLinear, it becomes an 8-bit layer when it is planned."""
+        if op.code not in _WEIGHTED or not self._maker(op.inputs[0], "DequantizeLinear"):
+            return None
+        decoding = self._maker(op.inputs[1], "DequantizeLinear")
+        if not decoding or decoding.options.get("block_size") or not self._is_quantized_next(op):
+            return None
+        weights = _scaled(op, *decoding.inputs)
+        if not (weights and (scaling := weights.value.quantization)):
+            return None
+        if not scaling.per_tensor and decoding.options.get("axis", 1) not in (
+            scaling.axis,
+            scaling.axis - weights.value.rank,
+        ):
+            return None
+        return op._replace(inputs=[op.inputs[0], weights, *op.inputs[2:]])
+
+    def dynamic_product(self, op: OperatorView) -> OperatorView | None:
+        """DynamicQuantizeLinear, an integer product, Cast, and Mul by both scales: the dynamic-range product."""
+        for sums, factor in (op.inputs, op.inputs[::-1]) if op.code == "Mul" else ():
+            cast, scales = self._maker(sums, "Cast"), self._maker(factor, "Mul")
+            product = cast and self._maker(cast.inputs[0], *_IN_FLOATS)
+            encoding = product and self._maker(product.inputs[0], "DynamicQuantizeLinear")
+            if not (product and scales and encoding and len(encoding.outputs) == 3):
+                continue
+            steps, scale, zero_point = encoding.outputs
+            x, stored, x_zero_point, *rest = *product.inputs, None
+            others = [each for each in scales.inputs if each is not scale]
+            if x is not steps or x_zero_point is not zero_point or len(others) != 1 or not others[0]:
+                continue
+            shape, trailing = (
+                others[0].value.shape,
+                stored.value.rank - 2 if stored and product.code == "ConvInteger" else 0,
+            )
+            is_by_channel = len(shape) <= 1 + trailing and shape[1:] == (1,) * trailing
+            if (is_by_channel or shape in ((), (1,))) and (weights := _scaled(product, stored, others[0], *rest[:1])):
+                inputs = [encoding.inputs[0], weights]
+                return product._replace(code=_IN_FLOATS[product.code], inputs=inputs, outputs=op.outputs)
+        return None
