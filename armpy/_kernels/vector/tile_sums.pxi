@@ -1,5 +1,8 @@
 # The inner loops of a register tile.
 
+cdef extern from * nogil:
+    void prefetch_to_l1 "__builtin_prefetch"(const void*)
+
 
 cdef inline void add_halved_word(
     Arithmetic arithmetic, int rows, int vectors, const char** sources, Py_ssize_t offset, const char* place,
@@ -86,7 +89,7 @@ cdef inline const char* add_words(
             ahead += ahead_stride
         else:
             for line in range(divide_up(2 * size, 64)):
-                prefetch(place + STREAM_DISTANCE + 64 * line)
+                prefetch_to_l1(place + STREAM_DISTANCE + 64 * line)
         place, offsets = place + 2 * size, offsets + 2
     return ahead
 
