@@ -20,6 +20,8 @@ MAX_PARAMETERS = 1 << 16
 """In a tensor that holds an operator's axes, shape or amounts."""
 MAX_INLINED_OPERATORS = 1 << 16
 """Past this many, a composite calls its decomposition: nested composites could multiply without end."""
+MAX_PACKED_BYTES = 1 << 24
+"""Of all its label files and descriptions, once unpacked."""
 MAX_EXPANSION = 256
 """How many times its own size a file may decode to, beyond EXPANSION_ALLOWANCE bytes."""
 EXPANSION_ALLOWANCE = 1 << 24

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import collections
 import hashlib
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, NamedTuple
 
-import click
-
-from armpy.cli.inputs import Reading
-from armpy.cli.outputs import Reporting
 from armpy.errors import ArmnnException
-from armpy.prediction.formats import load
-from armpy.prediction.model import Engine, Model
+from armpy.prediction.errors import OptionError
+from armpy.prediction.inputs.reader import File, Reading
+from armpy.prediction.model import Engine
+from armpy.prediction.outputs.reporter import DEFAULT_THRESHOLD, Reporting
+from armpy.prediction.predictor import Predictor
 from armpy.value import Array
+
+_WAITING_PER_THREAD = 4
 
 
 class Job(NamedTuple):
@@ -25,17 +29,22 @@ class Job(NamedTuple):
     keeps_arrays: bool
 
     def fingerprint(self) -> str:
-        """It covers what decides the results. Threads and backends may change between the parts of a job."""
-        labels, *rest = self.reporting
-        settings: tuple[object, ...] = (
-            self.engine.shapes,
-            self.reading,
-            labels and labels.lines,
-            rest,
-            self.keeps_arrays,
+        """It covers what decides the results. Threads and backends may change between the parts of a job.
+
+        Stored results hold it, so its text is fixed: a new option adds to it only where it is set.
+        """
+        normalize, mean, std, quantize, *more_reading = self.reading
+        labels, top, threshold, dequantize, *more_reporting = self.reporting
+        reading = f"Reading({normalize=}, {mean=}, {std=}, {quantize=})"
+        reporting = [top, DEFAULT_THRESHOLD if threshold is None else threshold, dequantize]
+        text = (
+            f"({self.engine.shapes}, {reading}, {labels.lines if labels else None}, {reporting}, {self.keeps_arrays})"
         )
-        settings += (self.engine.signature,) if self.engine.signature else ()
-        return hashlib.sha256(self.model + repr(settings).encode()).hexdigest()[:16]
+        names = ["signature", *Reading._fields[4:], *Reporting._fields[4:]]
+        defaults = Engine._field_defaults | Reading._field_defaults | Reporting._field_defaults
+        later = zip(names, [self.engine.signature, *more_reading, *more_reporting], strict=True)
+        text += "".join(f" {name}={value!r}" for name, value in later if value != defaults[name])
+        return hashlib.sha256(self.model + text.encode()).hexdigest()[:16]
 
 
 class Outcome(NamedTuple):
@@ -48,19 +57,40 @@ class Outcome(NamedTuple):
 
 class Worker:
     def __init__(self, job: Job) -> None:
-        self.job, self.model = job, Model(load(job.model), job.engine)
-        if len(self.model.inputs) != 1:
-            raise click.UsageError(f"a batch needs a model with one input, and this has {len(self.model.inputs)}")
-        job.reading.normalization()
+        self.job = job
+        self.predictor = Predictor(
+            job.model, **job.engine._asdict(), **job.reading._asdict(), **job.reporting._asdict()
+        )
+        if (count := len(self.predictor.readers)) != 1:
+            raise OptionError(f"a batch needs a model with one input, and this has {count}")
 
-    def process(self, name: str, content: bytes) -> Outcome:
+    def process(self, name: str, content: bytes, check_guess: bool = False) -> Outcome:
         """A bad file is an outcome. Options that do not suit the model would fail for every file, and are raised."""
-        job, model = self.job, self.model
         try:
-            results = model.run([job.reading.read(name, content, model.inputs[0]).array])
-        except click.UsageError:
+            (feed,) = self.predictor.read(File(name, content))
+            prediction = self.predictor.run([feed], check_guess=check_guess)
+        except OptionError:
             raise
-        except (click.ClickException, ArmnnException, MemoryError) as error:
+        except (ArmnnException, MemoryError) as error:
             return Outcome(name, {"error": str(error) or "there is not enough memory"})
-        arrays = job.reporting.shown(model, results) if job.keeps_arrays else []
-        return Outcome(name, job.reporting.report(model, results), arrays)
+        report = {
+            key: value for key, value in prediction.report.items() if key != "inputs" and (value or key != "notes")
+        }
+        if feed.picture:
+            report |= {"normalization": feed.picture.scaling.normalization.name, "fit": feed.picture.fit}
+        elif feed.windows:
+            report["seconds"] = feed.windows.edges.item(-1)
+        return Outcome(name, report, prediction.arrays if self.job.keeps_arrays else [])
+
+    def process_all(self, files: Iterable[tuple[str, bytes]], threads: int) -> Iterator[Outcome]:
+        """In order. Each thread takes whole files, so one decodes while another runs the model. Both free the GIL."""
+        pool, waiting = ThreadPoolExecutor(threads), collections.deque[Future[Outcome]]()
+        try:
+            for name, content in files:
+                waiting.append(pool.submit(self.process, name, content))
+                if len(waiting) > _WAITING_PER_THREAD * threads:
+                    yield waiting.popleft().result()
+            while waiting:
+                yield waiting.popleft().result()
+        finally:
+            pool.shutdown(cancel_futures=True)

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import functools
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from armpy.backends.registry import DEFAULT_BACKENDS
+from armpy.errors import ArmnnException
 from armpy.layers.boundary import Input as InputLayer
 from armpy.layers.detection import DetectionPostProcess
+from armpy.network.graph import Graph
 from armpy.optimizer.optimize import Optimize
 from armpy.optimizer.options import OptimizerOptions
 from armpy.prediction.errors import OptionError
 from armpy.prediction.formats.base import ModelFile, Parsed
+from armpy.prediction.metadata import Metadata
 from armpy.runtime.helpers import make_output_tensors, workload_tensors_to_ndarray
 from armpy.runtime.runtime import IRuntime
 from armpy.value import Array, Shape, Value
@@ -80,6 +84,30 @@ class Model:
         detectors = (layer.GetParameters() for layer in network.layers if layer.kind is DetectionPostProcess)
         self.detector_classes: int | None = next((descriptor.m_NumClasses for descriptor in detectors), None)
         self._has_state = any(planner.stage.host_layer for planner in program.planners)
+
+    @functools.cached_property
+    def metadata(self) -> Metadata:
+        return self.file.metadata(self.signature)
+
+    def output_shapes(self, position: int, shape: Shape) -> list[Shape]:
+        """If one input has this shape. There are none if the model refuses it."""
+        try:
+            return [value.shape for value in self.optimized.program.prepare_outputs(self._shapes(position, shape))]
+        except ArmnnException:
+            return []
+
+    def first_reader(self, position: int, shape: Shape) -> tuple[Graph, Value] | None:
+        """The concrete graph of the first stage that reads an input, and that input's value in it."""
+        self.output_shapes(position, shape)
+        program = self.optimized.program
+        for planner in program.planners:
+            if program.inputs[position] in (read := planner.stage.graph.inputs) and (fitted := planner.latest):
+                graph = fitted.graph
+                return graph, graph.inputs[read.index(program.inputs[position])]
+        return None
+
+    def _shapes(self, position: int, shape: Shape) -> list[Shape]:
+        return [shape if n == position else each.value.shape for n, each in enumerate(self.inputs)]
 
     def run(self, arrays: Sequence[Array]) -> list[Array]:
         """The results from the model's initial state, whatever ran before."""

@@ -47,10 +47,10 @@ def after_ten_results(monkeypatch, action):
 
 
 def test_bad_files_are_reported_the_rest_go_on_and_the_next_run_tries_them_again(batch, write, tmp_path):
-    write("in/0/0.txt", "1 2 3"), write("in/cut.png", b"\x89PNG"), write("in/.hidden.txt", ""), write("in/notes.md", "")
+    write("in/0/0.txt", "1 2 3"), write("in/cut.npy", b"\x93NUM"), write("in/.hidden.txt", ""), write("in/notes.md", "")
     (tmp_path / "in/gone.txt").symlink_to("nowhere")
     result = batch()
-    assert (result.status, sorted(json.loads(result.out)["failed"])) == (1, ["0/0.txt", "cut.png", "gone.txt"])
+    assert (result.status, sorted(json.loads(result.out)["failed"])) == (1, ["0/0.txt", "cut.npy", "gone.txt"])
     assert results()[1:-2] == EXPECTED[1:]
     write("in/0/0.txt", "0 1")
     assert json.loads(batch().out)["done"] == 1
@@ -119,8 +119,8 @@ def cluster(**options):
 
 
 def test_each_worker_of_a_cluster_loads_the_model_once(batch, write, monkeypatch):
-    loads, load = [], jobs.Model
-    monkeypatch.setattr(jobs, "Model", lambda *arguments: loads.append(arguments) or load(*arguments))
+    loads, load = [], jobs.Predictor
+    monkeypatch.setattr(jobs, "Predictor", lambda model, **options: loads.append(model) or load(model, **options))
     write("in/bad.txt", "x")
     with cluster(processes=False, threads_per_worker=2) as running:
         assert batch("--scheduler", running.scheduler_address).status == 1

@@ -3,6 +3,7 @@
 import json
 import shutil
 import sys
+import zipfile
 from xml.etree import ElementTree
 
 import pytest
@@ -126,4 +127,41 @@ def test_backends_says_why_one_is_unavailable(armpy, plug_ins):
     assert [found[name]["available"] for name in ("CpuAcc", "CpuRef", "Broken")] == [True, True, False]
     assert ["Broken", "no", "the device is unplugged"] in [
         line.split(None, 2) for line in map(str.strip, armpy("backends").out.splitlines())
+    ]
+
+
+@pytest.fixture
+def two_signatures(m, write):
+    m.op("NEG", [m.input((2,))])
+    second = m.subgraph()
+    second.op("MUL", [second.input((3,)), 2.0])
+    m.signature_key, second.signature_key = "negate", "double"
+    return write("m.tflite", m), "--signature", "double", "--json"
+
+
+def test_every_command_takes_a_signature_and_its_names(armpy, two_signatures, write, tmp_path):
+    model, *options = two_signatures
+    given = model, "--input", f"x0={write('in/x.txt', '1 2 3')}", *options
+    assert armpy("run", *given).json["outputs"][0]["first"] == [2, 4, 6]
+    assert armpy("inspect", *two_signatures).json["outputs"] == [{"name": "y0", "type": "float32", "shape": [3]}]
+    assert [step["name"] for step in armpy("profile", *given).json["steps"]] == ["MUL #0"]
+    assert list(armpy("bench", *given, "--seconds", 0.01).json["engines"]) == ["armpy", "LiteRT"]
+    for against in ("CpuRef", "LiteRT"):
+        assert [row["layer"] for row in armpy("compare", *given, "--against", against).json["layers"]] == ["MUL #0"]
+    assert armpy("batch", model, tmp_path / "in", "--results", tmp_path / "r", *options).json["done"] == 1
+    assert "no signature 'x'; it has 'negate', 'double'" in armpy("run", model, "--signature", "x").failure()
+
+
+def test_inspect_shows_what_a_model_says_about_itself(armpy, digits, write):
+    model = write("m.tflite", digits.read_bytes())
+    with zipfile.ZipFile(model, "a") as archive:
+        archive.writestr(
+            "metadata.json", json.dumps({"author": "\x1b[1m", "task": "classify", "names": [*"0123456789"]})
+        )
+    shown = [line.removeprefix("Metadata ") for line in armpy("inspect", model).out.splitlines() if "Metadata" in line]
+    assert shown == [
+        r"author: \x1b[1m",
+        "input 0: normalization unit, mean 0, std 1",
+        "output 0: labels 10",
+        "task: classify",
     ]

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from armpy.cli.drawing import colour
+from armpy.prediction.drawing import colour
 
 QUANTIZED = {"type": "int8", "scale": 0.5, "zero_point": 1}
 
@@ -37,7 +37,7 @@ def test_text_is_converted_to_the_inputs_type(armpy, echo, write, traits, text, 
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [("1,5;2,5", "has 4 values"), ("1\nx", "line 2: 'x' is not"), ("", "has 0 values"), ("0.5 1", "add --quantize")],
+    [("1,5,2,5", "has 4 values"), ("1\nx\n2", "line 2: 'x' is not"), ("", "has 0 values"), ("0.5 1", "add --quantize")],
 )
 def test_text_that_could_be_misread_is_refused(armpy, echo, write, text, message):
     assert message in armpy("run", echo((1, 2), **QUANTIZED), write("x.txt", text)).failure()
@@ -111,7 +111,8 @@ def test_a_detectors_boxes_are_named_and_drawn(m, drawn, order, labels):
     found = [[[[0.25, 0.5, 0.75, 0.75], [0, 0, 1, 1], [0, 0, 1, 1]]], [[2, 0, 0]], [[0.75, 0.25, 1]], [2]]
     m.output(*(m.op("ABS", [np.float32(found[index])]) for index in order))
     report, picture = drawn(m, labels)
-    assert report["detections"] == [{"class": 2, "score": 0.75, "box": [0.25, 0.5, 0.75, 0.75], "label": "cat"}]
+    box = {"box": [0.25, 0.5, 0.75, 0.75], "pixels": [100.5, 25.2, 150.8, 75.8]}
+    assert report["detections"] == [{"class": 2, "score": 0.75, **box, "label": "cat"}]
     assert [picture.getpixel(place) for place in ((100, 60), (150, 60), (125, 75))] == [colour(2)] * 3
     assert [picture.getpixel(place) for place in ((125, 60), (0, 60))] == [(255, 0, 0), (0, 0, 0)]
 

@@ -12,13 +12,13 @@ import numpy as np
 
 from armpy.backends.cpu.machine import thread_count
 from armpy.cli.display import duration, print_json, print_line, print_table, progress
-from armpy.cli.inputs import Reading, Sources, reading_options, source_options
+from armpy.cli.inputs import Sources, reading_options, source_options
 from armpy.cli.model import engine_options, seconds_of
 from armpy.cli.options import json_option, model_argument
 from armpy.cli.peers import peer_of
 from armpy.cli.placement import placement_summary, print_placement
-from armpy.prediction.formats import load
-from armpy.prediction.model import Engine, Model
+from armpy.prediction.inputs.reader import Reading
+from armpy.prediction.model import Engine
 
 _PERCENTILES = {"min": 0, "p50": 50, "p90": 90, "p99": 99, "max": 100}
 _TURN_SECONDS = 0.25
@@ -44,12 +44,11 @@ _WARM_UP_SHARE = 0.2
 def bench(
     path: Path, sources: Sources, reading: Reading, engine: Engine, seconds: float, with_peer: bool, as_json: bool
 ) -> None:
-    """Measure latency, beside LiteRT's.
+    """Measure latency, beside that of the format's own engine.
 
     The inputs are as for `armpy run`. The engines have the same number of threads, and take turns.
     """
-    model, threads = Model(load(path), engine), thread_count(engine.threads or 0)
-    arrays = [feed.array for feed in sources.read(model.inputs, reading)]
+    (model, arrays), threads = sources.loaded(path, engine, reading), thread_count(engine.threads or 0)
     calls, notes = {"armpy": model.repeatable(arrays)}, []
     if with_peer and (peer := peer_of(model)) and peer.is_installed():
         try:

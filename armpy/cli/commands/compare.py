@@ -9,17 +9,17 @@ import click
 import numpy as np
 
 from armpy.cli.display import number, print_json, print_line, print_table
-from armpy.cli.inputs import Reading, Sources, reading_options, source_options
+from armpy.cli.inputs import Sources, reading_options, source_options
 from armpy.cli.model import engine_options
 from armpy.cli.options import json_option, model_argument, words
-from armpy.cli.outputs import plain
 from armpy.cli.peers import PEERS, peer_of
 from armpy.cli.slices import compare_operators
 from armpy.cli.slices.base import Compared, Other
 from armpy.conformance.contract import float_tolerance
 from armpy.prediction.formats import load
-from armpy.prediction.formats.base import ModelFile
+from armpy.prediction.inputs.reader import Reading
 from armpy.prediction.model import Engine, Model
+from armpy.prediction.outputs.tensors import plain
 from armpy.value import Array, Value
 
 _DYNAMIC_RANGE_SHARE = 0.05
@@ -51,8 +51,8 @@ def compare(
     not add up. The status is 1 if a layer differs. The inputs are as for `armpy run`.
     """
     file = load(path)
-    model = _loaded(file, engine)
-    arrays = [feed.array for feed in sources.read(model.inputs, reading)]
+    model, arrays = sources.loaded(file, engine, reading)
+    _check_available(model)
     other: Other
     if named := next((kind for kind in PEERS.values() if _plain(kind.name) == _plain(against)), None):
         if not isinstance(peer := peer_of(model), named):
@@ -60,7 +60,8 @@ def compare(
         expected, other = peer.trace(arrays)
     else:
         other = engine._replace(backends=words(against), options={})
-        expected = _loaded(file, other).run(arrays)
+        _check_available(theirs := Model(file, other))
+        expected = theirs.run(arrays)
     ends = list(zip(model.outputs, model.run(arrays), expected, strict=True))
     compared = compare_operators(model, arrays, other)
     if compared is None:
@@ -85,12 +86,11 @@ def _plain(name: str) -> str:
     return name.lower().replace(" ", "")
 
 
-def _loaded(file: ModelFile, engine: Engine) -> Model:
+def _check_available(model: Model) -> None:
     """Falling back would compare a backend with itself."""
-    model = Model(file, engine)
-    if reason := model.optimized.program.preferences.unavailable.get(engine.backends[0]):
-        raise click.ClickException(f"{engine.backends[0]} is unavailable: {reason}")
-    return model
+    first = model.engine.backends[0]
+    if reason := model.optimized.program.preferences.unavailable.get(first):
+        raise click.ClickException(f"{first} is unavailable: {reason}")
 
 
 def _allowed(compared: Compared) -> float:

@@ -5,24 +5,26 @@ from __future__ import annotations
 import io
 import shutil
 import subprocess
+import textwrap
 from collections import Counter
 from pathlib import Path
 from typing import Any
 
 import click
 
-from armpy.cli.display import print_json, print_line, print_table, size, typed
+from armpy.cli.display import number, print_json, print_line, print_table, size, typed
 from armpy.cli.model import engine_options
 from armpy.cli.options import NEW_FILE, json_option, model_argument
-from armpy.cli.outputs import described, plain
 from armpy.cli.placement import counted, placement_summary, print_placement
 from armpy.errors import ArmnnException
 from armpy.prediction.formats import load
 from armpy.prediction.formats.base import ModelFile
 from armpy.prediction.model import Engine, Model
+from armpy.prediction.outputs.tensors import described, plain
 from armpy.value import UNKNOWN_SHAPE, Shape, Value, is_concrete
 
 _DRAWN_SUFFIXES = (".svg", ".png", ".pdf")
+_LONGEST_TEXT = 200
 
 
 @click.command()
@@ -32,7 +34,7 @@ _DRAWN_SUFFIXES = (".svg", ".png", ".pdf")
 @engine_options
 @json_option
 def inspect(path: Path, layers: bool, graph: Path | None, engine: Engine, as_json: bool) -> None:
-    """Show a model's tensors, operators, placement and memory.
+    """Show a model's tensors, metadata, operators, placement and memory.
 
     It does not run the model. Of one that cannot be loaded, it shows what the file says, and then the reason.
     """
@@ -65,6 +67,7 @@ def _recorded(file: ModelFile, signature: str | None) -> dict[str, Any]:
         "inputs": list(map(_tensor, contents.inputs)),
         "outputs": list(map(_tensor, contents.outputs)),
         "signatures": dict(file.signatures),
+        "metadata": file.metadata(signature).summary(),
         "subgraphs": contents.subgraphs,
         "operators": dict(Counter(contents.operators).most_common()),
         "memory": {"file": len(file.data), "constants": contents.constant_bytes},
@@ -112,6 +115,14 @@ def _draw(model: Model, path: Path) -> None:
     path.write_bytes(drawn.stdout)
 
 
+def _said(value: Any) -> str:
+    if isinstance(value, dict):
+        return ", ".join(f"{key.replace('_', ' ')} {_said(each)}" for key, each in value.items())
+    if isinstance(value, (list, tuple)):
+        return " ".join(map(_said, value))
+    return textwrap.shorten(number(value), _LONGEST_TEXT)
+
+
 def _print(report: dict[str, Any], every_layer: bool) -> None:
     subgraphs = f", with {report['subgraphs']} subgraphs" if report["subgraphs"] > 1 else ""
     print_line(f"Model    {Path(report['model']).name}{subgraphs}")
@@ -124,6 +135,8 @@ def _print(report: dict[str, Any], every_layer: bool) -> None:
             print_line(f"{side:8} {typed(tensor)}{resizable}{scaled}")
     for key, names in report["signatures"].items():
         print_line(f"Call     {key}({', '.join(names['inputs'])}) gives {', '.join(names['outputs'])}")
+    for key, said in report["metadata"].items():
+        print_line(f"Metadata {key.replace('_', ' ')}: {_said(said)}")
     print_line(f"File     {counted(report['operators'])}")
     print_line("Memory   " + ", ".join(f"{k.replace('_', ' ')} {size(v)}" for k, v in report["memory"].items()))
     if "layers" not in report:

@@ -11,11 +11,11 @@ from typing import Any
 import click
 
 from armpy.cli.display import duration, print_json, print_line, print_table, progress
-from armpy.cli.inputs import Reading, Sources, reading_options, source_options
+from armpy.cli.inputs import Sources, reading_options, source_options
 from armpy.cli.model import engine_options
 from armpy.cli.options import NEW_FILE, json_option, model_argument
-from armpy.prediction.formats import load
-from armpy.prediction.model import Engine, Model
+from armpy.prediction.inputs.reader import Reading
+from armpy.prediction.model import Engine
 from armpy.runtime.profiler import Run, Step
 from armpy.terminal import printable
 
@@ -45,8 +45,8 @@ def profile(
 
     The inputs are as for `armpy run`. A step's time is its median, after one run to warm up.
     """
-    model = Model(load(path), engine)
-    run = model.repeatable([feed.array for feed in sources.read(model.inputs, reading)])
+    model, arrays = sources.loaded(path, engine, reading)
+    run = model.repeatable(arrays)
     run()
     model.profiler.EnableProfiling(True)
     for _ in progress(range(iterations), "Profiling"):

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from armpy.network.network import INetwork
 from armpy.prediction.errors import OptionError
+from armpy.prediction.metadata import Metadata
 from armpy.value import Value
 
 
@@ -44,6 +45,9 @@ class ModelFile(ABC):
 
     @abstractmethod
     def contents(self, signature: str | None) -> Contents: ...
+
+    def metadata(self, signature: str | None) -> Metadata:
+        return Metadata()
 
     def standalone(self) -> bytes:
         """Bytes from which `load` gives the same model on another machine."""

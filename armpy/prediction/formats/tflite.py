@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from armpy.prediction.formats.base import Contents, ModelFile, Parsed
+from armpy.prediction.formats.tflite_metadata import read_metadata
+from armpy.prediction.metadata import Metadata
 from armpy.tflite import reader
 from armpy.tflite.parser import ITfLiteParser
 from armpy.value import Value
@@ -30,6 +32,9 @@ class TfLiteFile(ModelFile):
         inputs, outputs = self._ends(signature)
         operators = [op.code for subgraph in subgraphs for op in subgraph.operators]
         return Contents(inputs, outputs, operators, sum(v.nbytes for v in values if v.is_constant), len(subgraphs))
+
+    def metadata(self, signature: str | None) -> Metadata:
+        return read_metadata(self.model.data, self.subgraph(signature).number)
 
     def _ends(self, signature: str | None) -> list[list[Value]]:
         """The inputs and the outputs, under the signature's names for them."""

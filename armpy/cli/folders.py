@@ -1,0 +1,57 @@
+"""Which of a folder's files a batch takes."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path, PurePath
+
+from armpy.prediction.errors import InputError
+from armpy.prediction.inputs.reader import InputReader, kind_of
+
+MEDIA = ("picture", "sound")
+
+
+def choose_files(
+    folder: Path, pattern: str | None, ours: Sequence[Path], reader: InputReader
+) -> tuple[list[str], list[str]]:
+    """The names of those to run, and of those passed over. `ours` are the job's own files and folders."""
+    names = sorted(_names(folder, ours))
+    if pattern:
+        chosen = [name for name in names if PurePath(name).match(pattern)]
+    else:
+        chosen = [name for name in names if reader.takes(kind_of(name))]
+        media = [name for name in chosen if kind_of(name) in MEDIA]
+        stems = {_stem(name) for name in media}
+        chosen = [name for name in chosen if not (media and _is_sidecar(folder, name, stems, reader))]
+    return chosen, sorted({*names} - {*chosen})
+
+
+def _names(folder: Path, ours: Sequence[Path]) -> Iterator[str]:
+    """Hidden files are left out. A broken link is kept, so that it is reported."""
+    root, left_out = str(folder.resolve()), {str(path.resolve()) for path in ours}
+    for parent, folders, files in os.walk(root):
+        for listed in (folders, files):
+            listed[:] = [name for name in listed if name[0] != "." and os.path.join(parent, name) not in left_out]
+        paths = (os.path.join(parent, name) for name in files)
+        yield from (
+            path[len(root) :].lstrip(os.sep) for path in paths if os.path.isfile(path) or not os.path.exists(path)
+        )
+
+
+def _stem(name: str) -> str:
+    return os.path.basename(name).partition(".")[0]
+
+
+def _is_sidecar(folder: Path, name: str, stems: set[str], reader: InputReader) -> bool:
+    """Among pictures or sounds: text, or an array named as one of them is, that is no input for the model."""
+    kind = kind_of(name)
+    if kind in MEDIA or (kind == "array" and _stem(name) not in stems):
+        return False
+    try:
+        reader.read(folder / name)
+    except InputError:
+        return True
+    except OSError:
+        return False  # the job reports it
+    return False

@@ -1,0 +1,1 @@
+"""Files and arrays as a model's inputs. `reader` picks among the other modules."""

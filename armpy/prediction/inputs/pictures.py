@@ -1,0 +1,141 @@
+"""Decode a picture to 8 bits a channel."""
+
+from __future__ import annotations
+
+import functools
+import io
+import re
+import sys
+from typing import Any, NamedTuple
+
+import numpy as np
+from PIL import Image, ImageOps, TiffImagePlugin, UnidentifiedImageError
+
+from armpy.prediction.errors import InputError
+from armpy.value import Array
+
+_NOT_PICTURES = ("BUFR", "EPS", "GRIB", "HDF5", "MPEG", "WMF")  # Pillow knows these, but needs more to decode them
+_FAILURES = (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError)
+_DEPTHS = (8, 10, 12, 14, 16, 24, 31, 32)
+_DEEP_COLOUR = re.compile(r"(RGB[AX]?|[RGBA]);16([BLN])")
+_OVERSHOOT = 2  # filters and highlights take a float picture past 1
+_UNDERSHOOT = 0.1
+
+
+class Picture(NamedTuple):
+    """`image` is upright, and may be smaller than `size`, which is the file's own width and height."""
+
+    image: Image.Image
+    size: tuple[int, int]
+    note: str | None = None
+
+
+@functools.cache
+def picture_suffixes() -> frozenset[str]:
+    known = Image.registered_extensions().items()
+    return frozenset(suffix for suffix, kind in known if kind in {*Image.OPEN, "MPO"} and kind not in _NOT_PICTURES)
+
+
+def open_picture(name: str, content: bytes, white: float | None = None, enough: int | None = None) -> Picture:
+    """A JPEG is decoded at a half, a quarter or an eighth of its size, if both sides then have `enough` pixels."""
+    try:
+        try:
+            image = Image.open(io.BytesIO(content))
+        except UnidentifiedImageError:
+            if content[:4] not in TiffImagePlugin.PREFIXES:
+                raise
+            return from_array(name, _other_tiff(content), white)
+        if (deep := _deep_colour(image, content)) is not None:
+            return from_array(name, deep, white)
+        width, height = image.size
+        if enough:
+            image.draft(None, (enough, enough))
+        drafted = image.size
+        picture = from_image(name, image, white)
+        return picture._replace(size=(width, height) if picture.size == drafted else (height, width))
+    except _FAILURES as error:
+        cause = "" if isinstance(error, UnidentifiedImageError) else f": {error}"
+        raise InputError(f"{name} is not a .npy, sound or text file, or a readable picture{cause}") from error
+
+
+def from_image(name: str, image: Image.Image, white: float | None) -> Picture:
+    """It turns `image` upright in place."""
+    tags = dict(getattr(image, "tag_v2", {}))
+    ImageOps.exif_transpose(image, in_place=True)
+    if image.mode[0] not in "IF":
+        mode = "RGBA" if image.has_transparency_data else "RGB"
+        return Picture(image if image.mode == mode else image.convert(mode), image.size)
+    samples = np.asarray(image)
+    if tags.get(TiffImagePlugin.BITSPERSAMPLE) == (12,):
+        white = white or 4095
+    elif tags and image.mode == "I" and tags.get(TiffImagePlugin.SAMPLEFORMAT, (1,)) == (1,):
+        samples = samples.view(np.uint32)
+    return from_array(name, samples, white)
+
+
+def from_array(name: str, samples: Array, white: float | None) -> Picture:
+    """Rows, columns and perhaps channels, of any depth."""
+    samples = np.atleast_3d(samples)
+    if samples.ndim != 3 or samples.shape[2] > 4 or not samples.size or samples.dtype.kind not in "iuf":
+        raise InputError(f"{name} holds {samples.dtype}{list(samples.shape)}, which is not one grey or RGB picture")
+    colours = samples[..., : 1 if samples.shape[2] < 3 else 3]
+    pixels, note = (colours, None) if samples.dtype == np.uint8 else _to_bytes(name, colours, white)
+    image = Image.fromarray(pixels if pixels.shape[2] == 3 else pixels[..., 0])
+    if samples.dtype == np.uint8 and samples.shape[2] == 4:
+        image = Image.fromarray(samples)
+    return Picture(image, image.size, note)
+
+
+def _to_bytes(name: str, samples: Array, white: float | None) -> tuple[Array, str | None]:
+    """Files seldom say which value is white. It is taken as the end of the smallest usual range that holds them all."""
+    is_float, black, note = samples.dtype.kind == "f", 0.0, None
+    known = (
+        np.abs(samples) < np.float32(1e10) if is_float else np.True_
+    )  # the rest is NaN, or marks a pixel with no data
+    low, high = (float(end(samples, initial=0, where=known)) for end in (np.min, np.max))
+    if white is None:
+        bits = next((bits for bits in _DEPTHS if high < 1 << bits), None)
+        if bits is None or low < -_UNDERSHOOT * high:
+            black, white = low, high
+            note = f"{name} runs from {low:.4g} to {high:.4g}, which are taken as black and white"
+        elif is_float and high <= _OVERSHOOT:
+            white = 1
+        else:
+            white = (1 << bits) - 1
+            if bits not in ((8,) if is_float else (8 * samples.itemsize, 16)) and high:
+                note = f"{name} goes up to {high:.0f}, so it is read as {bits} bits, with {white} as white"
+    shares = (np.where(known, samples, black) - black) / (white - black + (not is_float))
+    pixels = np.clip(np.rint(shares * 255) if is_float else shares * 256, 0, 255).astype(np.uint8)
+    return pixels, note and f"{note}; --white sets another value"
+
+
+def _deep_colour(image: Any, content: bytes) -> Array | None:
+    """All 16 bits of a colour picture. Pillow keeps the high bytes, and gives the low ones for the other byte order."""
+
+    def swapped(arguments: Any) -> Any:
+        mode, *rest = [arguments] if isinstance(arguments, str) else arguments or [""]
+        if not (match := _DEEP_COLOUR.fullmatch(str(mode))):
+            return None
+        order = "L" if match[2] == "B" or (match[2] == "N" and sys.byteorder == "big") else "B"
+        return f"{match[1]};16{order}" if isinstance(arguments, str) else (f"{match[1]};16{order}", *rest)
+
+    if image.format not in ("PNG", "TIFF") or not image.tile or not all(swapped(tile.args) for tile in image.tile):
+        return None
+    halves: list[Any] = [Image.open(io.BytesIO(content)) for _ in range(2)]
+    halves[1].tile = [tile._replace(args=swapped(tile.args)) for tile in image.tile]
+    high, low = (np.asarray(ImageOps.exif_transpose(half), np.uint16) for half in halves)
+    return None if high[..., :3].max() >= 1 << 6 else np.asarray(high << 8 | low)
+
+
+def _other_tiff(content: bytes) -> Array:
+    """Pillow has no float or 32-bit colour, and no 64-bit grey."""
+    import tifffile  # it is slow to import
+
+    try:
+        with tifffile.TiffFile(io.BytesIO(content)) as file:
+            page = file.pages.first
+            if page.size > 4 * (Image.MAX_IMAGE_PIXELS or page.size):
+                raise ValueError(f"it has {page.size} samples, which is too many")
+            return np.moveaxis(page.asarray(), 0, -1) if page.axes[0] == "S" else page.asarray()
+    except Exception as error:  # a damaged file ends in any of a dozen kinds
+        raise ValueError(error) from error

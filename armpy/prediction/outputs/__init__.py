@@ -1,0 +1,1 @@
+"""What a model's results say. `reporter` picks among the other modules."""
