@@ -244,7 +244,7 @@ def test_nan_and_infinity_reach_only_the_windows_that_hold_them(drawn, code):
 
 
 @schemes
-@pytest.mark.parametrize("size", [3, 5])
+@pytest.mark.parametrize("size", [3, 5, 7])
 @pytest.mark.parametrize(("stride", "dilation"), [(1, 1), (2, 1), (1, 2), (1, 3)])
 def test_square_depthwise_windows_from_the_shortest_rows_up(drawn, scheme, size, stride, dilation):
     spare = pick(drawn, (3, 8), (3, 24), (2, 150), (90, 8), (40, 150))
@@ -253,6 +253,15 @@ def test_square_depthwise_windows_from_the_shortest_rows_up(drawn, scheme, size,
     check_product(
         drawn, weighted(drawn, "DEPTHWISE_CONV_2D", scheme, (1, *image, channels), (1, size, size, channels), **options)
     )
+
+
+@pytest.mark.parametrize("size", [3, 5, 7])
+@pytest.mark.parametrize(("stride", "dilation"), [(1, 1), (2, 1), (1, 2)])
+def test_square_depthwise_windows_on_every_narrow_image(model, size, stride, dilation):
+    options = window_options("SAME", (stride, stride), (dilation, dilation))
+    for width in range(1, 2 * size + 2):
+        weighted(model, "DEPTHWISE_CONV_2D", "float32", (1, 2, width, 16), (1, size, size, 16), **options)
+    check(model)
 
 
 @pytest.mark.parametrize("scheme", ["int8", "uint8"])
@@ -269,7 +278,7 @@ def test_weights_that_would_saturate_in_some_steps_only(drawn, scheme, size):
 
 @pytest.mark.parametrize("kind", ["dense", "pointwise", "window", "dilated"])
 def test_products_after_a_relu_skip_its_zeros(drawn, kind):
-    inputs, outputs = 63 + edge(drawn, 129), 32 + edge(drawn, 257)
+    inputs, outputs = 63 + edge(drawn, 129), 47 + edge(drawn, 257)
     if kind == "dense":
         given = weighted(drawn, "FULLY_CONNECTED", "float32", (15 + edge(drawn), inputs), (outputs, inputs))
     else:
@@ -282,7 +291,7 @@ def test_products_after_a_relu_skip_its_zeros(drawn, kind):
 
 
 def test_a_rows_bits_do_not_depend_on_whether_its_neighbours_have_zeros(drawn):
-    rows, inputs, outputs = 30 + edge(drawn), 63 + edge(drawn, 129), 32 + edge(drawn, 257)
+    rows, inputs, outputs = 30 + edge(drawn), 63 + edge(drawn, 129), 47 + edge(drawn, 257)
     given = weighted(drawn, "FULLY_CONNECTED", "float32", (rows, inputs), (outputs, inputs))
     density = np.sort(drawn.rng.choice([0, 0.1, 0.5, 1], (rows, 1)), 0)
     given.x.samples = [(density - drawn.rng.random((rows, inputs))).astype(np.float32)]
@@ -338,7 +347,7 @@ def test_windows_that_are_or_become_4x4_use_winograd(model, size, stride, channe
 def test_a_deep_8_bit_layer_after_a_relu_skips_its_zeros(drawn):
     x = drawn.input((1, *drawn.shape(2, 4, 7), 512 + 4 * edge(drawn, 9)), "qint8", scale=0.05, zero_point=0)
     rectified = drawn.op("RELU", [x], drawn.tensor("qint8", scale=0.02, zero_point=-128))
-    channels = 32 + edge(drawn, 97)
+    channels = 47 + edge(drawn, 97)
     weights = drawn.constant((channels, 3, 3, x.shape[3]), "qint8", scale=0.01, zero_point=0)
     bias, output = drawn.constant(range(channels), "int32", scale=2e-4), drawn.tensor("qint8", scale=1, zero_point=3)
     drawn.op("CONV_2D", [rectified, weights, bias], output, **window_options())

@@ -3,7 +3,7 @@
 Bytes from two or four kernel rows share a lane, so that one dot product does them all. Weights are
 [vector of channels][group of rows][tap][lane], and the last vector overlaps the one before it.
 
-Square 3x3 and 5x5 windows *sweep* along a row with their weights in registers, loading each input column once.
+Square windows of 3, 5 or, in floats, 7 *sweep* along a row, loading each input column once.
 Floats sweep a band of rows for each vector of channels, so that the rows which they share stay in L1. Any
 other window is *gathered*: each tap counts as a row, and a table holds a pointer for each tap of each output.
 Where the CPU has exact int8 dot products, `strips` takes most of the square 8-bit windows.
@@ -15,7 +15,7 @@ include "gemm.pxi"
 include "finish.pxi"
 
 cdef enum:
-    WIDEST = 5
+    WIDEST = 7
     GATHERED_OUTPUTS = 6
     SUMS_BYTES = 32 << 10
     MANY_CHANNELS = 128  # more are cut into blocks, in preference to narrower strips
@@ -182,6 +182,13 @@ cdef inline void sweep_vector(
 
 cdef void sweep_floats(const Strip* strip, Py_ssize_t channel, const char* weights, const Lanes* lanes) noexcept nogil:
     sweep_vector(FMA_F32, strip, channel, weights, lanes)
+
+
+cdef void sweep_floats_7(const Strip* strip, Py_ssize_t channel, const char* packed, const Lanes* lanes) noexcept nogil:
+    if strip.stride == 1:
+        sweep_band(FMA_F32, 7, 1, strip, channel, packed, lanes[0])
+    else:
+        sweep_band(FMA_F32, 7, 2, strip, channel, packed, lanes[0])
 
 
 cdef void sweep_i16(const Strip* strip, Py_ssize_t channel, const char* weights, const Lanes* lanes) noexcept nogil:
@@ -367,6 +374,7 @@ cdef int reshape(void* parameters, char** operands, Blocking* blocking) noexcept
         d.block_channels = round_up(divide_up(d.channels, parts), VECTOR_BYTES)
     if d.sweeps:
         d.sweep = <Py_ssize_t>sweep_floats if floats else <Py_ssize_t>sweep_i16
+        d.sweep = <Py_ssize_t>sweep_floats_7 if d.size_x == 7 else d.sweep
     cdef Py_ssize_t pointers = BAND_ROWS * d.stride_y + d.size_y if d.sweeps else columns * round_up(taps, 4)
     d.sums_offset = round_up(8 * pointers, 64)
     operands[PADDING] = reserve_tables(blocking, padding_bytes)

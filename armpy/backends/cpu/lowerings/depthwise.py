@@ -110,10 +110,11 @@ def _repeated_channels(builder: Builder, layer: Convolution) -> Value:
     return repeated
 
 
-def _bundle_size(geometry: Geometry, channels: int, variant: Variant) -> int:
+def _bundle_size(layer: Convolution, geometry: Geometry, variant: Variant) -> int:
     """With few channels, this many neighbouring pixels pass for one pixel with many."""
+    channels = layer.output_channels
     if channels >= variant.lanes:
-        slow = geometry.window.stride[1] == 1 and channels <= 2 * variant.lanes and not _can_sweep(geometry)
+        slow = geometry.window.stride[1] == 1 and channels <= 2 * variant.lanes and not _can_sweep(layer, geometry)
         if not (slow and holds(2 * variant.lanes <= geometry.columns // 2)):
             return 1
     span = example((geometry.columns - 1) * geometry.window.stride[1] + 1)
@@ -144,16 +145,16 @@ def _unbundle(builder: Builder, bundled: Value, target: Value, geometry: Geometr
     _copy(builder, extents, View(target, 0, dense_strides(extents, size)), View(bundled, 0, strides))
 
 
-def _can_sweep(geometry: Geometry) -> bool:
+def _can_sweep(layer: Convolution, geometry: Geometry) -> bool:
     """A sweep meets padding only in its first and last turns, and a strip must be long enough to have both."""
     window = geometry.window
     size, stride, dilation = window.size[1], window.stride[1], window.dilation[1]
     right = geometry.extent(1, geometry.columns) - window.before[1] - geometry.width
     return bool(
-        window.size in ((3, 3), (5, 5))
+        (window.size in ((3, 3), (5, 5)) or (window.size == (7, 7) and not layer.is_quantized))
         and (stride == 1 or (stride, dilation) == (2, 1))
         and maximum(window.before[1], right) <= (size - 1) // 2 * dilation
-        and geometry.columns // dilation >= (size - 1) // stride + (size - 1) // 2 * (stride == 1)
+        and geometry.columns // dilation >= (size - 1) // stride
     )
 
 
@@ -164,7 +165,7 @@ def emit_depthwise(builder: Builder, epilogue: Epilogue[Convolution]) -> None:
     if fits_strips(layer, geometry, builder.variant):
         emit_strips(builder, epilogue, source, geometry)
         return
-    bundle = 1 if epilogue.residual else _bundle_size(geometry, channels, _variant_for(channels, builder.variant))
+    bundle = 1 if epilogue.residual else _bundle_size(layer, geometry, _variant_for(channels, builder.variant))
     if bundle == 1:
         _convolve(builder, epilogue, source, target, geometry, 1)
         return
@@ -183,7 +184,7 @@ def _convolve(
     channels = layer.output_channels * bundle
     variant = _variant_for(channels, builder.variant)
     (size_y, size_x), signed = window.size, layer.input.dtype == np.int8
-    sweeps = bundle == 1 and channels >= variant.lanes and _can_sweep(geometry)
+    sweeps = bundle == 1 and channels >= variant.lanes and _can_sweep(layer, geometry)
     taps = size_x if sweeps else 1
     unscales = False
     if layer.is_quantized:

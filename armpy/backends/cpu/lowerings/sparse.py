@@ -30,7 +30,7 @@ def sparse_percent(builder: Builder, layer: Filtered, geometry: Geometry) -> int
     In trained networks about half of a ReLU's outputs are zero, and two thirds in the deep, wide layers. With none
     the kernel takes a twentieth longer than the direct one. Narrow vectors cannot load one for each product.
     """
-    large = layer.output_channels > (_FEWEST_LINES - 1) * _LINE_COLUMNS and geometry.channels >= _FEWEST_CHANNELS
+    large = layer.output_channels >= _FEWEST_LINES * _LINE_COLUMNS and geometry.channels >= _FEWEST_CHANNELS
     if not large or builder.variant.lanes < 8:
         return 100
     if is_float32(layer.weights):
