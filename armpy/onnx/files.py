@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import copy
 import io
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -13,11 +14,11 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from armpy.constants import interned
-from armpy.errors import FileNotFoundException, ParseException, allocates
+from armpy.errors import FileNotFoundException, InvalidArgumentException, ParseException, allocates
 from armpy.frontend.files import large_buffer, opened
 from armpy.limits import EXPANSION_ALLOWANCE, MAX_EXPANSION, MAX_RANK, MAX_TENSOR_BYTES
 from armpy.onnx.datatypes import HALVES, dtype_of
-from armpy.value import Array, in_order, round_up
+from armpy.value import Array, in_order, owned_copy, round_up
 
 _PATH_TO_WEIGHTS = 7, 5, 9  # the field numbers of ModelProto.graph, GraphProto.initializer and TensorProto.raw_data
 _FIXED_SIZES = {1: 8, 5: 4}  # by wire type
@@ -33,8 +34,12 @@ class ModelFile:
     """
 
     @allocates
-    def __init__(self, source: str | os.PathLike[Any] | bytes) -> None:
-        self._folder = None if isinstance(source, bytes) else os.path.dirname(os.path.abspath(os.fsdecode(source)))
+    def __init__(self, source: str | os.PathLike[Any] | bytes, data_folder: str | None = None) -> None:
+        """External data lies in the model's own folder, unless another is given."""
+        self._folder = data_folder
+        if data_folder is None and not isinstance(source, bytes):
+            self._folder = os.path.dirname(os.path.abspath(os.fsdecode(source)))
+        self._replaced: dict[str, Array] = {}
         self._external: dict[bytes, Array] = {}
         with io.BytesIO(source) if isinstance(source, bytes) else opened(source) as file:
             splitter = _Splitter(file)
@@ -49,7 +54,32 @@ class ModelFile:
 
     def initializers(self) -> Iterator[tuple[onnx.TensorProto, Array]]:
         for number, tensor in enumerate(self.proto.graph.initializer):
-            yield tensor, self.array(tensor, self._weights.get(number))
+            replaced = self._replaced.get(tensor.name)
+            yield tensor, self.array(tensor, self._weights.get(number)) if replaced is None else replaced
+
+    def replace_initializers(self, arrays: Mapping[str, Array]) -> None:
+        for tensor in self.proto.graph.initializer if arrays else ():
+            if (array := arrays.get(tensor.name)) is not None:
+                if (array.dtype, array.shape) != (wanted := (dtype_of(tensor.data_type), tuple(tensor.dims))):
+                    raise InvalidArgumentException(f"initializer {tensor.name!r} must be {wanted[0]}{list(wanted[1])}")
+                self._replaced[tensor.name] = interned(owned_copy(array))
+
+    def fix_sizes(self, by_name: Mapping[str, int], by_denotation: Mapping[str, int]) -> None:
+        """Give numbers to free sizes of the inputs and outputs."""
+        for declaration in (*self.proto.graph.input, *self.proto.graph.output) if by_name or by_denotation else ():
+            for size in declaration.type.tensor_type.shape.dim:
+                number = by_name.get(size.dim_param, by_denotation.get(size.denotation.upper()))
+                if number is not None and not size.HasField("dim_value"):
+                    size.dim_value = number
+
+    def save(self, path: str) -> None:
+        """With the initializers inside it, or beside it where protobuf could not hold them."""
+        whole = copy.deepcopy(self.proto)
+        arrays = [array for _, array in self.initializers()]
+        for tensor, array in zip(whole.graph.initializer, arrays, strict=True):
+            tensor.CopyFrom(onnx.numpy_helper.from_array(array, tensor.name))
+        is_large = sum(array.nbytes for array in arrays) > onnx.checker.MAXIMUM_PROTOBUF // 2
+        onnx.save(whole, path, "protobuf", save_as_external_data=is_large)
 
     def array(self, tensor: onnx.TensorProto, raw: Array | None = None) -> Array:
         """Strings are objects of `bytes`."""

@@ -20,8 +20,7 @@ from armpy.onnx.node import Node
 from armpy.onnx.registry import macro, translates
 from armpy.onnx.subgraph import Subgraph
 from armpy.onnx.tensor import Tensor
-from armpy.optimizer.stages import split_into_stages
-from armpy.rewrites.specialize import specialize
+from armpy.rewrites.specialize import parameter_sources, specialize
 from armpy.value import UNKNOWN_SHAPE, Array, Value
 
 Slots = list[IOutputSlot]
@@ -56,26 +55,23 @@ def if_(net: Translator, op: OperatorView) -> Slots:
         raise ValueError("its branches give outputs of different types")
     branches = tuple(net.subgraphs.shared(body.number) for body in bodies)
     types = _output_types(bodies[0])
-    if cast(OnnxTranslator, net).follows_shapes(op.inputs[0]):
-        inlined = [_as_one_stage(snapshot(branch).graph) for branch in branches]
-        reads = {0, *(1 + position for each in inlined if each for position in each[1])}
-        if inlined[0] and inlined[1] and all(cast(OnnxTranslator, net).follows_shapes(op.inputs[n]) for n in reads):
-            return _planned_branch(net, op, (inlined[0][0], inlined[1][0]), sorted(reads))
+    follows_shapes = cast(OnnxTranslator, net).follows_shapes
+    if follows_shapes(op.inputs[0]):
+        graphs = [snapshot(branch).graph.pruned() for branch in branches]
+        reads = sorted({0, *(1 + position for graph in graphs for position in _parameter_positions(graph))})
+        waits = any(layer.dynamic for graph in graphs for layer in graph.layers)
+        if not waits and all(follows_shapes(op.inputs[position]) for position in reads):
+            return _planned_branch(net, op, graphs, reads)
     descriptor = CaseDescriptor(branches, len(op.inputs) - 1, len(types))
     return net.add(If, descriptor, op.inputs, _declared(types))[: len(op.outputs)]
 
 
-def _as_one_stage(graph: Graph) -> tuple[Graph, list[int]] | None:
-    """With its constants folded, and with the positions of the inputs that it reads as parameters."""
-    stages, outputs = split_into_stages(graph)
-    layers = [layer for stage in stages for layer in stage.graph.layers]
-    keyed = [stage.graph.inputs[index] for stage in stages for index in stage.keyed]
-    if any(layer.dynamic for layer in layers) or not set(graph.inputs).issuperset(keyed):
-        return None
-    return Graph(layers, graph.inputs, outputs), list(map(graph.inputs.index, keyed))
+def _parameter_positions(graph: Graph) -> list[int]:
+    wanted = parameter_sources(graph)
+    return [position for position, value in enumerate(graph.inputs) if value in wanted]
 
 
-def _planned_branch(net: Translator, op: OperatorView, branches: tuple[Graph, Graph], reads: Sequence[int]) -> Slots:
+def _planned_branch(net: Translator, op: OperatorView, branches: Sequence[Graph], reads: Sequence[int]) -> Slots:
     """A condition that follows from shapes is settled by planning, and the plan has the layers of one branch."""
 
     def taken(node: Node, condition: Array, *operands: Tensor | Array) -> list[Tensor]:
