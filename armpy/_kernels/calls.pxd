@@ -49,6 +49,7 @@ cdef class Call:
     cdef Py_ssize_t slot_count, input_count, output_count, instruction_count, fixed_count
     cdef list planners, runners, output_types, held, reads, writes, prerequisites
     cdef dict state
+    cdef list bound_state  # its keys and values in turn, while the variables stay bound to them
     cdef object adopt, error
     cdef Arena arena
     cdef bint has_moved, has_new_shapes, is_abandoned

@@ -33,6 +33,18 @@ cdef inline bint overlap(const char* a, Py_ssize_t a_bytes, const char* b, Py_ss
     return a < b + b_bytes and b < a + a_bytes
 
 
+cdef bint has_items(dict mapping, list items) except -1:
+    """The very same keys and values, in order. Looking each up would take a third of a small streaming model's run."""
+    cdef Py_ssize_t index = 0
+    if 2 * len(mapping) != len(items):
+        return False
+    for key, value in mapping.items():
+        if key is not items[index] or value is not items[index + 1]:
+            return False
+        index += 2
+    return True
+
+
 cdef inline bint own_memory(Slot* slot) noexcept nogil:
     cdef Py_ssize_t size = max(slot.form.nbytes, slot.capacity + slot.capacity // 2)
     if slot.form.nbytes > slot.capacity or not slot.memory:
@@ -182,24 +194,34 @@ cdef class Call:
         elif not view_of(array, &data, &form, PyBUF_WRITABLE):
             raise ValueError("an output must be aligned and C-contiguous")
         self.held[self.fixed_count + number] = array
+        if number >= self.output_count - len(self.writes):
+            self.bound_state = None
         self.point_output(number, data, &form)
         return 0
 
     cdef int bind_state(self) except -1:
         """Returns whether the prerequisites are met."""
         cdef Py_ssize_t number, first = self.input_count - len(self.reads)
+        cdef bint was_bound = True
+        if self.bound_state is not None and has_items(self.state, self.bound_state):
+            return True
+        self.bound_state = None
         for key in self.prerequisites:
             if key not in self.state:
                 return False
         for number in range(len(self.reads)):
             if (array := self.state.get(self.reads[number])) is None or array is not self.held[first + number]:
                 self.bind_input(first + number, self.adopt(self.reads[number], True))
+                was_bound = False
         first = self.output_count - len(self.writes)
         for number in range(len(self.writes)):
             if (array := self.state.get(self.writes[number])) is None or (
                 array is not self.held[self.fixed_count + first + number]
             ):
                 self.bind_output(first + number, self.adopt(self.writes[number], False))
+                was_bound = False
+        if was_bound:
+            self.bound_state = [each for item in self.state.items() for each in item]
         return True
 
     cdef int complete(self) except -1:
@@ -226,7 +248,7 @@ cdef class Call:
         for number in range(self.output_count if outcome == RESHAPED else 0):
             if not self.outputs[number].is_filled:
                 self.bind_output(number, self.result(number))
-        for number in range(len(self.writes)):
+        for number in range(len(self.writes) if self.bound_state is None else 0):
             self.state[self.writes[number]] = self.held[self.fixed_count + first + number]
         return True
 

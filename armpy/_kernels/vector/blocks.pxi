@@ -44,10 +44,17 @@ cdef inline Block block_at(const Layout* layout, Py_ssize_t pixel, Py_ssize_t en
     return block
 
 
+cdef inline bint is_one_block(const Layout* layout) noexcept nogil:
+    return layout.units * layout.grain == layout.rows * layout.columns <= block_pixels(layout)
+
+
 cdef inline bint next_block(const Layout* layout, Cursor* at) noexcept nogil:
     if at.pixel == at.end_pixel:
         if at.unit == at.end_unit:
             return False
+        if not at.unit and at.shares == 1 and at.end_unit == layout.units and is_one_block(layout):
+            at.unit, at.end_panel, at.block.rows, at.block.columns = at.end_unit, at.panels, layout.rows, layout.columns
+            return True  # the divisions below would be a fifth of a tiny layer's time
         next_stretch(layout, at)
     at.block = block_at(layout, at.pixel, at.end_pixel)
     at.pixel += at.block.rows * at.block.columns
