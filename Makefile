@@ -11,7 +11,7 @@ INSTALL := $(BIN)/pip install --quiet --no-build-isolation -Csetup-args=-Dinstru
 
 .PHONY: run test check benchmark clean
 
-run: $(VENV)/.run
+run: $(VENV)/.run $(if $(filter %.onnx %.ONNX,$(MODEL)),$(VENV)/.onnx)
 	$(BIN)/armpy run $(if $(MODEL),"$(MODEL)") $(if $(INPUT),"$(INPUT)") $(ARGS)
 
 test: $(VENV)/.test

@@ -33,7 +33,7 @@ class _Commands(click.Group):
 @click.version_option(__version__)
 @click.pass_context
 def armpy(context: click.Context) -> None:
-    """Run and measure TFLite models."""
+    """Run and measure TFLite and ONNX models."""
     if context.invoked_subcommand is None:
         click.echo(context.get_help())
 

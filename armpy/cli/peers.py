@@ -2,17 +2,25 @@
 
 from __future__ import annotations
 
+import contextlib
 import warnings
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Callable, Sequence
 from importlib.util import find_spec
 from typing import Any
 
 import click
+import numpy as np
 
+from armpy.errors import WrongTypeException
+from armpy.frontend.view import TensorView
 from armpy.prediction.formats.tflite import TfLiteFile
 from armpy.prediction.model import Model
+from armpy.tflite.storage import HANDLE_TYPES
 from armpy.value import Array
+
+_ONLY_FATAL_LOGS = 4
 
 
 class Peer(ABC):
@@ -31,8 +39,8 @@ class Peer(ABC):
         """One run for timing. It goes from arrays to arrays, as armpy's does."""
         return self._guarded(lambda: self._timed(arrays, threads))
 
-    def trace(self, arrays: Sequence[Array]) -> tuple[list[Array], Callable[[Any], Array | None]]:
-        """A run on the plainest kernels: its results, and a look-up of inner tensors by the format's number or name."""
+    def trace(self, arrays: Sequence[Array]) -> tuple[list[Array], Callable[[TensorView], Array | None]]:
+        """A run on the plainest kernels: its results, and a look-up of the inner tensors that it shows."""
         return self._guarded(lambda: self._traced(arrays))
 
     def _guarded(self, action: Callable[[], Any]) -> Any:
@@ -47,7 +55,7 @@ class Peer(ABC):
     def _timed(self, arrays: Sequence[Array], threads: int) -> Callable[[], object]: ...
 
     @abstractmethod
-    def _traced(self, arrays: Sequence[Array]) -> tuple[list[Array], Callable[[Any], Array | None]]: ...
+    def _traced(self, arrays: Sequence[Array]) -> tuple[list[Array], Callable[[TensorView], Array | None]]: ...
 
 
 class LiteRt(Peer):
@@ -56,16 +64,16 @@ class LiteRt(Peer):
     def _timed(self, arrays: Sequence[Array], threads: int) -> Callable[[], object]:
         return self._started(arrays, "xnnpack", num_threads=threads)[1]
 
-    def _traced(self, arrays: Sequence[Array]) -> tuple[list[Array], Callable[[Any], Array | None]]:
+    def _traced(self, arrays: Sequence[Array]) -> tuple[list[Array], Callable[[TensorView], Array | None]]:
         assert isinstance(self.model.file, TfLiteFile)
         subgraph = self.model.file.subgraph(self.model.signature).number
         interpreter, _, results = self._started(arrays, "reference", experimental_preserve_all_tensors=True)
 
-        def inner(number: int) -> Any:
-            try:
-                return interpreter.get_tensor(number, subgraph)
-            except ValueError:
-                return None
+        def inner(tensor: TensorView) -> Array | None:
+            with contextlib.suppress(ValueError):
+                array = np.asarray(interpreter.get_tensor(tensor.number, subgraph))
+                return array if array.dtype == tensor.value.dtype and tensor.type_name not in HANDLE_TYPES else None
+            return None
 
         return results, inner
 
@@ -93,7 +101,57 @@ class LiteRt(Peer):
         return interpreter, call, results
 
 
-PEERS: dict[str, type[Peer]] = {"TFLite": LiteRt}
+class OnnxRuntime(Peer):
+    name, module, package = "ONNX Runtime", "onnxruntime", "onnxruntime"
+
+    def _timed(self, arrays: Sequence[Array], threads: int) -> Callable[[], object]:
+        file: Any = self.model.file
+        session, named = self._session(file.source, intra_op_num_threads=threads), self._named(arrays)
+        session.run(None, named)
+        return lambda: session.run(None, named)
+
+    def _traced(self, arrays: Sequence[Array]) -> tuple[list[Array], Callable[[TensorView], Array | None]]:
+        """Every node's results become outputs. A tensor inside a function has a name of the function's, not its own."""
+        from onnxruntime import GraphOptimizationLevel
+
+        from armpy.onnx.arrays import to_array
+
+        file: Any = self.model.file
+        proto, tensors = file.whole(), file.model.subgraph(0).tensors
+        uses, outputs = Counter(tensor.value.name for tensor in tensors), [each.name for each in proto.graph.output]
+        for name in {name for node in proto.graph.node for name in node.output if name and uses[name] == 1} - {
+            *outputs
+        }:
+            proto.graph.output.add(name=name)
+        level = GraphOptimizationLevel.ORT_DISABLE_ALL
+        results = self._session(proto.SerializeToString(), graph_optimization_level=level).run(
+            None, self._named(arrays)
+        )
+        shown = {each.name: result for each, result in zip(proto.graph.output, results, strict=True)}
+
+        def inner(tensor: TensorView) -> Array | None:
+            name, dtype = tensor.value.name, tensor.value.dtype
+            with contextlib.suppress(WrongTypeException):
+                return to_array(shown[name], dtype, name) if name in shown and uses[name] == 1 else None
+            return None
+
+        return [to_array(shown[value.name], value.dtype, value.name) for value in self.model.outputs], inner
+
+    def _named(self, arrays: Sequence[Array]) -> dict[str, Any]:
+        from armpy.onnx.arrays import from_array
+
+        return {each.value.name: from_array(x, x.dtype) for each, x in zip(self.model.inputs, arrays, strict=True)}
+
+    def _session(self, source: Any, **settings: Any) -> Any:
+        import onnxruntime
+
+        options = onnxruntime.SessionOptions()
+        for name, setting in (settings | {"log_severity_level": _ONLY_FATAL_LOGS}).items():
+            setattr(options, name, setting)
+        return onnxruntime.InferenceSession(source, options, providers=["CPUExecutionProvider"])
+
+
+PEERS: dict[str, type[Peer]] = {"TFLite": LiteRt, "ONNX": OnnxRuntime}
 
 
 def peer_of(model: Model) -> Peer | None:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
+from armpy.errors import LayerValidationException
 from armpy.prediction.drawing import draw_findings
 from armpy.prediction.errors import InputError, OptionError
 from armpy.prediction.formats import load
@@ -79,6 +80,7 @@ class Predictor:
         named = [pair for each in inputs if isinstance(each, Mapping) for pair in each.items()]
         unnamed = [each for each in inputs if not isinstance(each, Mapping)]
         if not (named or unnamed):
+            self.plan_usual_shapes()
             return [reader.made_up() for reader in self.readers]
         values = [each.value for each in self.model.inputs]
         sources = {input_position(str(key), [value.name for value in values]): source for key, source in named}
@@ -111,6 +113,13 @@ class Predictor:
         drawing = draw_findings(picture, findings) if draw and picture else None
         report = {"inputs": inputs, **findings.report, "notes": list(dict.fromkeys(notes))}
         return Prediction(report, self.reporter.shown(results), drawing, seconds)
+
+    def plan_usual_shapes(self) -> None:
+        """A model that leaves sizes open has no plan, and so no placement, until it is given some."""
+        try:
+            self.model.optimized.program.prepare([reader.usual_shape for reader in self.readers])
+        except LayerValidationException as error:
+            raise OptionError(f"{error}. The model leaves its inputs' sizes open, and --shape sets them") from error
 
     def _view(self, feeds: Sequence[Feed]) -> View:
         """The first picture, or else the first tensor in the shape of one."""

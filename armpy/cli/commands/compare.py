@@ -13,14 +13,12 @@ from armpy.cli.inputs import Sources, reading_options, source_options
 from armpy.cli.model import engine_options
 from armpy.cli.options import json_option, model_argument, words
 from armpy.cli.peers import PEERS, peer_of
-from armpy.cli.slices import compare_operators
-from armpy.cli.slices.base import Compared, Other
+from armpy.cli.slices import SLICED_FORMATS, Compared, Other, compare_operators
 from armpy.conformance.contract import float_tolerance
 from armpy.prediction.formats import load
 from armpy.prediction.inputs.reader import Reading
 from armpy.prediction.model import Engine, Model
 from armpy.prediction.outputs.tensors import plain
-from armpy.value import Array, Value
 
 _DYNAMIC_RANGE_SHARE = 0.05
 _STEPS_BY_WIDTH = {2: 16}
@@ -29,7 +27,9 @@ _STEPS_BY_WIDTH = {2: 16}
 @click.command()
 @model_argument
 @source_options
-@click.option("--against", default="CpuRef", show_default=True, metavar="ID,...", help="Other backends, or LiteRT.")
+@click.option(
+    "--against", default="CpuRef", show_default=True, metavar="ID,...", help="Other backends, LiteRT or ONNXRuntime."
+)
 @click.option("--tolerance", type=click.FloatRange(0), default=1.0, help="Allow this many times the usual difference.")
 @click.option("--layers", is_flag=True, help="List every layer, not only those that differ.")
 @reading_options
@@ -62,18 +62,17 @@ def compare(
         other = engine._replace(backends=words(against), options={})
         _check_available(theirs := Model(file, other))
         expected = theirs.run(arrays)
-    ends = list(zip(model.outputs, model.run(arrays), expected, strict=True))
-    compared = compare_operators(model, arrays, other)
-    if compared is None:
-        compared = [Compared(f"output {end[0].name}", list(engine.backends), *end, False) for end in ends]
+    ends = [
+        Compared(f"output {value.name}", list(engine.backends), value, got, want, bool(value.quantization))
+        for value, got, want in zip(model.outputs, model.run(arrays), expected, strict=True)
+    ]
     rows = [
-        {"layer": each.layer, "backends": each.backends}
-        | _difference(each.value, each.got, each.want, tolerance * _allowed(each))
-        for each in compared
+        {"layer": each.layer, "backends": each.backends} | _difference(each, tolerance * _allowed(each))
+        for each in (compare_operators(model, arrays, other) if file.format in SLICED_FORMATS else ends)
     ]
     first = next((row["layer"] for row in rows if row["differs"]), None)
     report = {"model": str(path), "against": against, "first_difference": first, "layers": rows}
-    report["outputs"] = [_difference(value, got, want) for value, got, want in ends]
+    report["outputs"] = list(map(_difference, ends))
     if as_json:
         print_json(report)
     else:
@@ -94,8 +93,8 @@ def _check_available(model: Model) -> None:
 
 
 def _allowed(compared: Compared) -> float:
-    value, want = compared.value, compared.want
-    if value.quantization:
+    want = compared.want
+    if compared.is_quantized:
         return _STEPS_BY_WIDTH.get(want.itemsize, 1)
     if want.dtype.kind in "biuO":
         return 0
@@ -104,8 +103,9 @@ def _allowed(compared: Compared) -> float:
     return float_tolerance(want)
 
 
-def _difference(value: Value, got: Array, want: Array, allowed: float | None = None) -> dict[str, Any]:
+def _difference(compared: Compared, allowed: float | None = None) -> dict[str, Any]:
     """The largest, in steps if the tensor is quantized. NaN equals NaN, and other shapes or strings are far apart."""
+    got, want = compared.got, compared.want
     if got.shape != want.shape or want.dtype == object:
         gap = 0.0 if np.array_equal(got, want) else np.inf
     elif want.dtype.kind in "iu":
@@ -115,7 +115,7 @@ def _difference(value: Value, got: Array, want: Array, allowed: float | None = N
             a, b = got.astype(np.complex128), want.astype(np.complex128)
             gaps = np.abs(a - b)[(a != b) & ~(np.isnan(a) & np.isnan(b))]
         gap = np.inf if np.isnan(gaps).any() else float(gaps.max(initial=0))
-    found = {"tensor": value.name, "difference": plain(gap), "quantized": bool(value.quantization)}
+    found = {"tensor": compared.value.name, "difference": plain(gap), "quantized": compared.is_quantized}
     return found if allowed is None else found | {"allowed": plain(allowed), "differs": bool(gap > allowed)}
 
 

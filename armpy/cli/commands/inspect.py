@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import io
 import shutil
 import subprocess
@@ -17,10 +18,12 @@ from armpy.cli.model import engine_options
 from armpy.cli.options import NEW_FILE, json_option, model_argument
 from armpy.cli.placement import counted, placement_summary, print_placement
 from armpy.errors import ArmnnException
+from armpy.prediction.errors import OptionError
 from armpy.prediction.formats import load
 from armpy.prediction.formats.base import ModelFile
 from armpy.prediction.model import Engine, Model
 from armpy.prediction.outputs.tensors import described, plain
+from armpy.prediction.predictor import Predictor
 from armpy.value import UNKNOWN_SHAPE, Shape, Value, is_concrete
 
 _DRAWN_SUFFIXES = (".svg", ".png", ".pdf")
@@ -42,12 +45,16 @@ def inspect(path: Path, layers: bool, graph: Path | None, engine: Engine, as_jso
     file.check_signature(engine.signature)
     report, failure = {"model": str(path), **_recorded(file, engine.signature)}, None
     try:
-        model = Model(file, engine)
+        predictor = Predictor(file, **engine._asdict())
     except ArmnnException as error:
         report["error"], failure = str(error), error
     else:
+        model = predictor.model
+        with contextlib.suppress(OptionError):
+            predictor.plan_usual_shapes()
         report["inputs"] = [_tensor(*each) for each in model.inputs]
-        report["outputs"] = list(map(_tensor, model.outputs))
+        pairs = zip(model.outputs, report["outputs"], strict=True)
+        report["outputs"] = [recorded if v.shape == UNKNOWN_SHAPE else _tensor(v) for v, recorded in pairs]
         report["layers"] = [record._asdict() for record in model.optimized.GetPlacement()]
         report["memory"] |= _planned_memory(model)
         report |= placement_summary(model)

@@ -129,7 +129,7 @@ class InputReader:
         if kind == "array":
             return self._array(name, load_npy(name, content))
         if kind == "text":
-            array, how = read_text(name, content, self.wanted.value.like(self.usual_shape))
+            array, how = read_text(name, content, self.wanted.value.like(self._shape_of_text()))
             return self._array(name, array, ", " + how if how else "", floats_are_real=False)
         if kind == "sound":
             return self._sound(name, lambda: decode_sound(name, content, self._rate, self._traits.channels))
@@ -209,6 +209,12 @@ class InputReader:
             rate = self._rate
             return self._sound("an array", lambda: Sound(array[:, np.newaxis], rate, rate))
         return self._array("an array", array)
+
+    def _shape_of_text(self) -> Shape:
+        """The count of values sets the last axis that has no recorded size, unless that is a picture's side."""
+        shape = self.usual_shape
+        unknown = [axis for axis, extent in enumerate(self.wanted.value.shape) if extent < 0 and shape[axis] == 1]
+        return tuple(-1 if [axis] == unknown[-1:] else extent for axis, extent in enumerate(shape))
 
     def _array(self, name: str, array: Array, how: str = "", floats_are_real: bool = True) -> Feed:
         real = self._reading.quantize or (floats_are_real and array.dtype.kind == "f")

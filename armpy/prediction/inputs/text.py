@@ -33,20 +33,26 @@ def read_text(name: str, content: bytes, value: Value) -> tuple[Array, str]:
     lines, headings = _body(name, content.decode("utf-8-sig", "replace"))
     plain = [[_number(word) for word in _ELEMENT.findall(line)] for line in lines]
     readings = _readings(plain, "without its headings" if headings else "", _with_decimal_commas(lines))
-    fitting = [(list(itertools.chain(*rows)), how) for rows, how in readings if sum(map(len, rows)) == value.size]
+    fitting = [(list(itertools.chain(*rows)), how) for rows, how in readings if _fills(sum(map(len, rows)), value)]
     if len(fitting) > 1 and fitting[0][0] != fitting[1][0]:
         raise InputError(
-            f"{name} has {value.size} values {fitting[0][1]}, and also {fitting[1][1]}; keep only the values"
+            f"{name} fits the input {fitting[0][1] or 'as it is'}, and also {fitting[1][1]}; keep only the values"
         )
     numbers, how = fitting[0] if fitting else (list(itertools.chain(*plain)), "")
     return _shaped(name, np.array(numbers), value, headings), how
 
 
+def _fills(count: int, value: Value) -> bool:
+    """One axis may be open."""
+    return count == value.size if value.size >= 0 else count > 0 and count % value.size == 0
+
+
 def _shaped(name: str, array: Array, value: Value, headings: Sequence[int] = ()) -> Array:
-    if array.size != value.size:
+    if not _fills(array.size, value):
+        taken = value.size if value.size >= 0 else f"a multiple of {-value.size}"
         words = f" besides the words on line {headings[-1]}" if headings else ""
         raise InputError(
-            f"{name} has {array.size} values{words}, and input {value.name!r}, {value}, takes {value.size}. "
+            f"{name} has {array.size} values{words}, and input {value.name!r}, {value}, takes {taken}. "
             "Look for an empty cell or a thousands separator; --shape resizes an input"
         )
     return array.reshape(value.shape)
