@@ -52,12 +52,16 @@ cdef inline vf32 tanh(vf32 x) noexcept nogil:
     return grown / (grown + splat(2))
 
 
-cdef inline vf32 gelu(vf32 x) noexcept nogil:
-    """max(x, 0) less |x| times the normal distribution's tail, whose logarithm is smooth."""
+cdef inline vf32 log2_tail(vf32 x) noexcept nogil:
+    """Of the normal distribution, beyond |x|. Unlike the tail itself it is smooth."""
     cdef vf32 t = minimum(splat(12), magnitude(x))
     cdef vf32 p = (splat(-1.00975512e-06) * t + splat(4.61236814e-05)) * t + splat(-0.000821166042)
     p = ((p * t + splat(0.00814489279)) * t + splat(-0.0533820523)) * t + splat(-0.458871821)
-    return maximum(splat(0), x) - t * exp2((p * t + splat(-1.15115085)) * t + splat(-0.999999043))
+    return (p * t + splat(-1.15115085)) * t + splat(-0.999999043)
+
+
+cdef inline vf32 gelu(vf32 x, vf32 log2_of_tail) noexcept nogil:
+    return maximum(splat(0), x) - minimum(splat(12), magnitude(x)) * exp2(log2_of_tail)
 
 
 cdef inline vf32 logarithm(vf32 x) noexcept nogil:
@@ -88,7 +92,7 @@ cdef inline vf32 evaluate(Function function, vf32 x, float a, float b) noexcept 
     if function == HARD_SWISH:
         return x * clamp(x * splat(1.0 / 6) + splat(0.5), 0, 1)
     if function == GELU:
-        return gelu(x)
+        return gelu(x, log2_tail(x))
     if function == GELU_TANH:
         return x * sigmoid(x * (splat(0.0713548163) * x * x + splat(1.59576912)))
     if function == ABS:
@@ -123,6 +127,21 @@ cdef inline void map_row(
         store_f32(target, evaluate(function, load_f32(source, count), a, b), count)
 
 
+cdef inline void map_gelu(float* target, const float* source, Py_ssize_t count) noexcept nogil:
+    """In two passes, since a core cannot overlap enough chains as long as the whole function's."""
+    cdef vf32 tails[32]
+    cdef Py_ssize_t index, vectors
+    while count >= LANES:
+        vectors = min(count // LANES, 32)
+        for index in range(vectors):
+            tails[index] = log2_tail(load_f32(source + index * LANES, LANES))
+        for index in range(vectors):
+            store_f32(target + index * LANES, gelu(load_f32(source + index * LANES, LANES), tails[index]), LANES)
+        target, source, count = target + vectors * LANES, source + vectors * LANES, count - vectors * LANES
+    if count:
+        store_f32(target, evaluate(GELU, load_f32(source, count), 0, 0), count)
+
+
 cdef void activate(const Activation* activation, float* target, const float* source, Py_ssize_t count) noexcept nogil:
     """Apply a function to a run of floats, which may be in place. The common ones get a loop of their own."""
     cdef Function function = activation.function
@@ -140,7 +159,7 @@ cdef void activate(const Activation* activation, float* target, const float* sou
     elif function == HARD_SWISH:
         map_row(HARD_SWISH, a, b, target, source, count)
     elif function == GELU:
-        map_row(GELU, a, b, target, source, count)
+        map_gelu(target, source, count)
     elif function == EXP:
         map_row(EXP, a, b, target, source, count)
     else:

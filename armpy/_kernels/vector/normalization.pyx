@@ -303,33 +303,57 @@ cdef int reshape_group_normalization(void* parameters, char** _, Blocking* block
     return cut(blocking, job.outer * divide_up(job.inner, job.span), work, 20 * round_up(job.span, LANES))
 
 
+cdef inline (vi32, vi32) row_extremes(const float* source, Py_ssize_t count) noexcept nogil:
+    """Each lane's, with zero among them. The highest is NaN if the lane has a value that is not finite."""
+    cdef vf32 x, y, lowest = splat(0), highest = splat(0), poison = splat(0)
+    while count > 0:
+        x, y = load_f32(source, count), load_f32(source + LANES, max(count - LANES, 0))
+        lowest, highest = minimum(minimum(x, y), lowest), maximum(maximum(x, y), highest)
+        poison = poison + multiply_add(x, splat(0), y * splat(0))
+        source, count = source + 2 * LANES, count - 2 * LANES
+    return as_i32(lowest), as_i32(highest + poison)
+
+
 cdef int run_row_quantization(
     const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* _
 ) noexcept nogil:
+    """Each lane works out one row's scale and zero point."""
     cdef const RowQuantization* job = <const RowQuantization*>parameters
-    cdef Py_ssize_t row, done, count = job.count
+    cdef Py_ssize_t row, rows, count = job.count, most = max(min(TOGETHER_BYTES // (4 * count), <Py_ssize_t>LANES), 1)
     cdef const float* source
-    cdef float* encodings = <float*>operands[ENCODINGS]
-    cdef float low, scale, zero_point
-    cdef vf32 x, y, lowest, highest, poison
+    cdef float* encoding
+    cdef vi32 lows[LANES]
+    cdef vi32 highs[LANES]
+    cdef float scales[LANES]
+    cdef float factors[LANES]
+    cdef float zero_points[LANES]
+    cdef vf32 low, scale, zero_point
     cdef Affine affine
-    for row in range(begin, end):
-        source, poison, done = <const float*>operands[SOURCE] + row * count, splat(0), 0
-        lowest = highest = splat(0)
-        while done < count:
-            x = load_f32(source + done, count - done)
-            y = load_f32(source + done + LANES, max(count - done - LANES, 0))
-            lowest, highest = minimum(minimum(x, y), lowest), maximum(maximum(x, y), highest)
-            poison = as_f32(as_i32(poison) | ~equal(x + y, x + y))  # all bits set is a NaN
-            done += 2 * LANES
-        low = first_lane(fold_lanes(FLOAT_MIN, lowest))
-        scale = (first_lane(fold_lanes(FLOAT_MAX, highest + poison)) - low) / 255 + <float>1e-37
-        if 255 * scale > LARGE and job.channels < count and has_outlier(source, count // job.channels, job.channels):
-            scale = NAN
-        zero_point = (<int>(<float>0.5 - low / scale) if scale < INFINITY else 0) - (128 if job.element == INT8 else 0)
-        affine = Affine(job.element, 1 / scale, zero_point)
-        write_run(&affine, operands[TARGET] + row * count, source, count)
-        encodings[2 * row], (<int32_t*>encodings)[2 * row + 1] = scale, <int32_t>zero_point
+    for row in range(LANES):
+        lows[row] = highs[row] = splat_i32(0)
+    while begin < end:
+        rows, source = min(end - begin, most), <const float*>operands[SOURCE] + begin * count
+        for row in range(rows):
+            lows[row], highs[row] = row_extremes(source + row * count, count)
+        if rows == 1:
+            low, scale = fold_lanes(FLOAT_MIN, as_f32(lows[0])), fold_lanes(FLOAT_MAX, as_f32(highs[0]))
+        else:
+            low, scale = as_f32(fold_each(FLOAT_MIN, lows)), as_f32(fold_each(FLOAT_MAX, highs))
+        scale = (scale - low) / splat(255) + splat(1e-37)
+        store_f32(scales, scale, LANES)
+        for row in range(rows if job.channels < count else 0):
+            if 255 * scales[row] > LARGE and has_outlier(source + row * count, count // job.channels, job.channels):
+                scales[row] = NAN
+                scale = load_f32(scales, LANES)
+        zero_point = choose(less(scale, splat(INFINITY)), round_down(splat(0.5) - low / scale), splat(0))
+        store_f32(zero_points, zero_point - splat(128 if job.element == INT8 else 0), LANES)
+        store_f32(factors, splat(1) / scale, LANES)
+        for row in range(rows):
+            affine = Affine(job.element, factors[row], zero_points[row])
+            encoding = <float*>operands[ENCODINGS] + 2 * begin
+            write_run(&affine, operands[TARGET] + begin * count, source + row * count, count)
+            encoding[0], (<int32_t*>encoding)[1] = scales[row], <int32_t>zero_points[row]
+            begin += 1
     return 0
 
 
