@@ -29,13 +29,13 @@ class Labels:
         if not is_exact:
             self.lines = "\n".join(self.lines).strip().split("\n")
         self._names = self.lines if is_exact else _without_numbers(list(filter(None, self.lines)))
+        self.count = len(self._names)
+        if not any(self._names):
+            raise InputError(f"{source} has no labels")
 
     @classmethod
     def from_file(cls, path: str | os.PathLike[str]) -> Labels:
         return cls(str(path), lines_of(str(path), Path(path).read_bytes()))
-
-    def __len__(self) -> int:
-        return len(self._names)
 
     def names(self, classes: int | None, has_background: bool = False) -> list[str]:
         """A first line for the background is skipped if the model has no class for it, as is a closing note."""

@@ -91,7 +91,7 @@ class Metadata:
             found[f"input {position}"] = {key: value for key, value in shown.items() if value}
         for position in sorted({*self.labels, *self.output_names}):
             labels = self.labels.get(position)
-            shown = {"meaning": self.output_names.get(position), "labels": labels and len(labels)}
+            shown = {"meaning": self.output_names.get(position), "labels": labels and labels.count}
             found[f"output {position}"] = {key: value for key, value in shown.items() if value}
         found |= {"task": self.task, "end_to_end": self.is_end_to_end, "keypoint_shape": self.keypoint_shape}
         found |= {"boxes": self.box_format and self.box_format._asdict(), "threshold": self.threshold}

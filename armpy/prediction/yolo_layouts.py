@@ -4,7 +4,7 @@
 |---|---|---|
 | "columns", from v8 on | [1, values, cells] | centre, size, a score for each class, extras |
 | "rows" | [1, boxes, values] | the same |
-| "objectness", v5 and v7 | [1, 3 x cells, values] | centre, size, objectness, a score for each class, extras |
+| "objectness", v5 to v7 | [1, boxes, values] | centre, size, objectness, a score for each class, extras |
 | "end to end" | [1, boxes, values] | corners, score, class, extras |
 
 The extras are keypoints or mask coefficients.
@@ -18,6 +18,7 @@ from armpy.prediction.metadata import Metadata
 from armpy.value import Shape, divide_up
 
 _STRIDES = ((8, 16, 32), (8, 16, 32, 64), (4, 8, 16, 32), (16, 32))
+_COCO_CLASSES = 80
 _END_TO_END_ROWS = range(100, 1001)
 
 
@@ -35,11 +36,13 @@ def yolo_layout(shapes: Sequence[Shape], height: int, width: int, metadata: Meta
     if first / 3 in cells and second > 5:
         return "objectness"
     if metadata.task in ("detect", "segment", "pose") and min(first, second) > 4:
-        classes = len(metadata.labels.get(0, ()))
+        classes = metadata.labels[0].count if 0 in metadata.labels else 0
         if metadata.head == "RTDETRDecoder":
             return "end to end" if second == 6 else "rows"
         if metadata.task == "detect" and first != 4 + classes:
             return {6: "end to end", 4 + classes: "rows", 5 + classes: "objectness"}.get(second)
         return "columns" if first < second or first == 4 + classes else "end to end"
+    if first in cells and second > 4:
+        return "objectness" if second == 5 + _COCO_CLASSES else "rows"
     extras = {6 + 32} if len(shapes) == 2 else {6, 6 + 51}
     return "end to end" if first in _END_TO_END_ROWS and second in extras else None

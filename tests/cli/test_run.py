@@ -122,7 +122,11 @@ def test_label_files_give_the_same_name_however_they_were_saved(armpy, digits, s
 
 @pytest.mark.parametrize(
     ("content", "message"),
-    [("\n".join([*NAMES, "ten"]).encode(), "11 labels, and the model has 10"), ("é".encode("utf-16"), "not UTF-8")],
+    [
+        ("\n".join([*NAMES, "ten"]).encode(), "11 labels, and the model has 10"),
+        ("é".encode("utf-16"), "not UTF-8"),
+        (b"\n", "has no labels"),
+    ],
 )
 def test_labels_that_could_be_misread_are_refused(armpy, tmp_path, content, message):
     (tmp_path / "labels.txt").write_bytes(content)

@@ -30,11 +30,12 @@ def said(**fields):
 
 @pytest.mark.parametrize("unit", [1, 64], ids=["pixels", "shares"])
 @pytest.mark.parametrize("shape", [(1, 64, 64, 3), (1, 3, 64, 64)])
-@pytest.mark.parametrize("layout", ["v8", "v5", "end to end"])
+@pytest.mark.parametrize("layout", ["v8", "transposed", "v5", "end to end"])
 def test_a_yolo_is_known_by_its_shapes(giving, wide, layout, shape, unit):
     scale = [unit] * 4 + [1, 1]
     output = {
         "v8": (table(RAW, CELLS) / scale).T,
+        "transposed": table(RAW, CELLS) / scale,
         "v5": np.insert(table(RAW, 3 * CELLS) / scale, 4, 0.9, axis=1),
         "end to end": table([[8, 28, 24, 36, 0.9, 0], [8, 28, 24, 36, 0.7, 1], [0, 0, 9, 9, 0.1, 1]], 300) / scale,
     }[layout]
@@ -42,6 +43,11 @@ def test_a_yolo_is_known_by_its_shapes(giving, wide, layout, shape, unit):
     assert boxes(report) == FOUND
     assert report["detections"][0]["box"] == pytest.approx([0.375, 0.125, 0.625, 0.375])
     assert "letterboxed, with unit normalization" in report["inputs"][0]["origin"]
+
+
+def test_a_table_of_logarithms_is_not_taken_for_boxes(giving, wide):
+    with pytest.warns(UserWarning, match="not class scores, boxes"):
+        assert "detections" not in predict(giving([table([[0.5, 0.5, -1, 2, 0.9, 0.9]], CELLS)]).build(), wide)
 
 
 def test_threshold_and_overlap_choose_the_boxes(giving, wide):

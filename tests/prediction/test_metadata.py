@@ -85,7 +85,7 @@ def test_ultralytics_description_gives_names_and_the_unit_range(described, colou
 
 
 KEYS = st.sampled_from(["names", "imgsz", "sample_rate", "kpt_shape", "end2end", "args", "mean", "std", "task", "name"])
-LEAVES = st.none() | st.integers() | st.floats() | st.text(max_size=5) | st.just("detect")
+LEAVES = st.none() | st.integers() | st.floats() | st.sampled_from(["", "detect", "a,b", "[1", "{", "\0"])
 VALUES = st.recursive(
     LEAVES, lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.integers(), inner, max_size=3)
 )

@@ -28,6 +28,8 @@ def read(text, count):
         ",0,1\n0,1.5,2\n1,-3,4.25",
         "0,1\n1.5,2\n-3,4.25",
         ";x;y\n1;1,5;2\n2;-3;4,25",
+        "time,x,y\n2026-01-02 09:00,1.5,2\n2026-01-02 09:01,-3,4.25",
+        "1,5;2;checked\n-3;4,25;checked",
         "[[1.5, 2],\n [-3, 4.25]]",
         "Température\n1.5 2 -3 4.25".encode("cp1252"),
     ],
@@ -45,7 +47,7 @@ def test_the_count_makes_the_meaning_plain(text):
         ("1\nn/a\n3", 2, "line 2: 'n/a' is not a number"),
         ("1,,3.5\n4,5,6", 6, "has 5 values"),
         ("1.234,5;2", 2, "has 3 values"),
-        ("1\nx", 2, "besides the words on line 2"),
+        ("1\nx", 2, "besides line 2, which has 'x'"),
         ("1 2".encode("utf-16"), 2, "not UTF-8"),
     ],
 )

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import itertools
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from typing import TypeAlias
 
@@ -18,6 +19,8 @@ from armpy.value import Array, Value
 
 TEXT_SUFFIXES = (".txt", ".csv", ".tsv")
 _Rows: TypeAlias = list[list[float]]
+_Line: TypeAlias = tuple[int, str, list[str]]
+"""Its number, its text, and its elements that are not numbers."""
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[;,\s]*', re.IGNORECASE)
 _ELEMENT = re.compile(r'[^\s,;"\[\]]+')
 _ELEMENT_WITH_COMMAS = re.compile(r'"([^"]*)"|([^\s;",]+(?:,[^\s;",]+)*)')
@@ -47,10 +50,10 @@ def _fills(count: int, value: Value) -> bool:
     return count == value.size if value.size >= 0 else count > 0 and count % value.size == 0
 
 
-def _shaped(name: str, array: Array, value: Value, headings: Sequence[int] = ()) -> Array:
+def _shaped(name: str, array: Array, value: Value, headings: Sequence[str] = ()) -> Array:
     if not _fills(array.size, value):
         taken = value.size if value.size >= 0 else f"a multiple of {-value.size}"
-        words = f" besides the words on line {headings[-1]}" if headings else ""
+        words = f" besides {headings[-1]}" if headings else ""
         raise InputError(
             f"{name} has {array.size} values{words}, and input {value.name!r}, {value}, takes {taken}. "
             "Look for an empty cell or a thousands separator; --shape resizes an input"
@@ -63,13 +66,14 @@ def _number(word: str) -> float:
     return int(word) if word.lstrip("+-").isdecimal() else float(word)
 
 
-def _body(name: str, text: str) -> tuple[list[str], list[int]]:
-    """The lines of numbers, and the line numbers of the titles, headers and closing notes around them."""
-    lines = text.replace("\N{MINUS SIGN}", "-").splitlines()
+def _body(name: str, text: str) -> tuple[list[str], list[str]]:
+    """The lines of numbers, and a description of each title, header and closing note around them."""
+    lines = unicodedata.normalize("NFKC", text).replace("\N{MINUS SIGN}", "-").splitlines()
     if lines and (stated := _SEPARATOR_LINE.fullmatch(lines[0])):
         lines = ["", *(line if stated[1] == "," else line.replace(stated[1], ";") for line in lines[1:])]
     bare = ((number, line.partition("# ")[0]) for number, line in enumerate(lines, 1))
     rows = [(number, line, _words(line)) for number, line in bare if _ELEMENT.search(line)]
+    rows = _without_word_columns(rows)
     widths = {len(_ELEMENT.findall(line)) for _, line, words in rows if not words}
     # A line as long as the others, and mostly of numbers, is data with a mistake in it.
     data = [n for n, (_, line, words) in enumerate(rows) if not words or _is_misspelt(line, words, widths)]
@@ -77,7 +81,21 @@ def _body(name: str, text: str) -> tuple[list[str], list[int]]:
     for number, _, words in body:
         if words:
             raise InputError(f"{name}, line {number}: {words[0][:40]!r} is not a number")
-    return [line for _, line, _ in body], [number for number, _, words in rows if words]
+    return [line for _, line, _ in body], [
+        f"line {number}, which has {words[0][:40]!r}" for number, _, words in rows if words
+    ]
+
+
+def _without_word_columns(rows: list[_Line]) -> list[_Line]:
+    """Times and names beside the numbers, where no line is without them and the last two have as many."""
+    mixed = [len(words) for _, line, words in rows if len(words) < len(_ELEMENT.findall(line))]
+    if len(mixed) < 2 or 0 in mixed or mixed[-1] != mixed[-2]:
+        return rows
+    bare = [_ELEMENT.sub(lambda match: "" if _words(match[0]) else match[0], line) for _, line, _ in rows]
+    return [
+        (number, numbers, []) if len(words) == mixed[-1] and _ELEMENT.search(numbers) else (number, line, words)
+        for (number, line, words), numbers in zip(rows, bare, strict=True)
+    ]
 
 
 def _is_misspelt(line: str, words: list[str], widths: set[int]) -> bool:
@@ -86,7 +104,6 @@ def _is_misspelt(line: str, words: list[str], widths: set[int]) -> bool:
 
 
 def _words(line: str) -> list[str]:
-    """Its elements that are not numbers."""
     words = []
     for word in _ELEMENT.findall(line):
         try:

@@ -78,7 +78,7 @@ class Reporter:
         findings, real = self._summarized(results), self._real(results)
         size = (view.geometry.width, view.geometry.height) if view.geometry else None
         numeric = all(array.dtype.kind in "biuf" for array in real)
-        label_count = len(self._labels) if self._labels else None
+        label_count = self._labels.count if self._labels else None
         found = maps.pixel_map(real, view.geometry, label_count) if numeric else None
         wants_map = for_drawing or self._labels or self._options.decode
         with np.errstate(all="ignore"):
@@ -90,7 +90,9 @@ class Reporter:
                 findings.report["keypoints"] = _keypoints(pose, view.frame)
             elif found and wants_map and not self._undecoded_boxes(real, size):
                 self._map(found[1], view, findings)
-            elif not self._classes(real, self.shown(results), findings):
+            elif positions := self._score_outputs(real):
+                self._add_best_classes(positions, real, self.shown(results), findings)
+            else:
                 self._refuse(real, size, bool(found), findings)
         return findings
 
@@ -101,15 +103,15 @@ class Reporter:
         def means(arrays: Sequence[Array]) -> list[Array]:
             return [np.average(x, 0, np.diff(edges)) if x.dtype.kind in "iuf" else x[0] for x in arrays]
 
-        rows = self._classes([array[0] for array in real], None, findings)
-        if not rows:
+        positions, shown = self._score_outputs([array[0] for array in real]), self.shown(stacked)
+        if not positions:
             self._refuse(real, None, False, findings)
             return findings
-        self._classes(means(real), means(self.shown(stacked)), findings, rows)
-        scores = self.shown(stacked)[rows[0]].reshape(len(edges) - 1, -1)
+        self._add_best_classes(positions, means(real), means(shown), findings)
+        scores = shown[positions[0]].reshape(len(edges) - 1, -1)
         spans = zip(edges[:-1].tolist(), edges[1:].tolist(), scores.argmax(1).tolist(), scores.max(1), strict=True)
         timeline = [{"start": a, "end": b, "class": n, "score": plain(score.item())} for a, b, n, score in spans]
-        findings.report["timeline"] = self._labelled(timeline, scores.shape[1], findings, position=rows[0])
+        findings.report["timeline"] = self._labelled(timeline, scores.shape[1], findings, position=positions[0])
         return findings
 
     def _real(self, results: Sequence[Array]) -> list[Array]:
@@ -119,19 +121,19 @@ class Reporter:
         each = zip(self._model.outputs, results, self.shown(results), strict=True)
         return Findings({"outputs": [described(value, result) | figures(shown) for value, result, shown in each]})
 
-    def _classes(
-        self, real: Sequence[Array], shown: Sequence[Array] | None, findings: Findings, rows: Sequence[int] = ()
-    ) -> Sequence[int]:
-        """The positions of the outputs that are class scores. With `shown`, each gets its best classes."""
-        if not rows:
-            rows = [n for n, array in enumerate(real) if array.squeeze().ndim == 1 and array.dtype.kind == "f"]
-            labelled = [] if self._options.labels else [n for n in rows if n in self._metadata.labels]
-            rows = labelled or (rows[:1] if self._labels or len(real) == 1 else [])
-        for n in rows if shown else ():
+    def _score_outputs(self, real: Sequence[Array]) -> list[int]:
+        """The positions of those that are class scores."""
+        rows = [n for n, array in enumerate(real) if array.squeeze().ndim == 1 and array.dtype.kind == "f"]
+        labelled = [] if self._options.labels else [n for n in rows if n in self._metadata.labels]
+        return labelled or (rows[:1] if self._labels or len(real) == 1 else [])
+
+    def _add_best_classes(
+        self, positions: list[int], real: Sequence[Array], shown: Sequence[Array], findings: Findings
+    ) -> None:
+        for n in positions:
             best = np.argsort(-real[n].ravel(), kind="stable")[: self._options.top].tolist()
-            top = [{"class": k, "score": plain(shown[n].item(k))} for k in best if shown]
+            top = [{"class": k, "score": plain(shown[n].item(k))} for k in best]
             findings.report["outputs"][n]["top"] = self._labelled(top, real[n].size, findings, position=n)
-        return rows
 
     def _boxes(self, real: Sequence[Array], size: tuple[int, int] | None, label_count: int | None) -> Boxes | None:
         metadata, form = self._metadata, self._metadata.box_format or BoxFormat()
@@ -196,14 +198,14 @@ class Reporter:
     ) -> Rows:
         """A model's own labels may not fit it, which is not the user's mistake."""
         labels = self._options.labels or self._metadata.labels.get(position, self._labels)
+        if not labels:
+            return rows
         try:
-            names = labels.names(count, has_background) if labels else []
+            names = labels.names(count, has_background)
         except OptionError as error:
             if self._options.labels:
                 raise
             findings.notes.append(f"{error}; --labels gives others")
-            return rows
-        if not labels:
             return rows
         return [row | {"label": names[row["class"]] if 0 <= row["class"] < len(names) else ""} for row in rows]
 

@@ -12,6 +12,7 @@ from armpy.prediction.yolo_layouts import yolo_layout
 from armpy.value import Array
 
 _COCO_POSE = (17, 3)
+_SLACK = 0.1  # for quantized outputs
 _LARGEST_SHARE = 3  # a box may reach past the picture's edge
 
 
@@ -24,6 +25,8 @@ def yolo_boxes(
         return None
     (table,), *masks = sorted(results, key=np.ndim)
     table = table.T if layout == "columns" else table
+    if layout == "rows" and table.shape[1] - 5 == label_count:
+        layout = "objectness"
     prototypes = masks[0][0] if masks else None
     if prototypes is not None and len(prototypes) < prototypes.shape[2] and len(prototypes) <= prototypes.shape[1]:
         prototypes = prototypes.transpose(1, 2, 0)
@@ -38,7 +41,10 @@ def yolo_boxes(
     else:
         count, classes = end - start, table[:, start:end].argmax(axis=1)
         scores = table[:, start:end].max(axis=1) * (table[:, 4] if layout == "objectness" else 1)
-    if not metadata.task and ((scores < -0.1) | (scores > 1.1) | (abs(classes - np.rint(classes)) > 0.1)).any():
+    is_unlike = (abs(scores - 0.5) > 0.5 + _SLACK) | (abs(classes - np.rint(classes)) > _SLACK)
+    if layout != "end to end":
+        is_unlike |= table[:, 2:4].min(axis=1) < -_SLACK  # YOLOX's sizes, for one, are logarithms
+    if not metadata.task and is_unlike.any():
         return None
     unit = size if np.nanmax(table[:, :4], initial=0) > _LARGEST_SHARE else 1
     has_corners = layout == "end to end" and metadata.head != "RTDETRDecoder"
