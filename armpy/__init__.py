@@ -65,6 +65,8 @@ _NAMES_BY_MODULE = {
     "runtime.options": "CreationOptions ExternalProfilingOptions INetworkProperties ProfilingDetailsMethod",
     "runtime.profiler": "IProfiler ProfilerData get_profiling_data",
     "runtime.runtime": "IRuntime",
+    "armnn.deserializer": "IDeserializer",
+    "armnn.serializer": "ISerializer",
     "tflite.parser": "ITfLiteParser TfLiteParserOptions",
 }
 _MODULES = {name: f"armpy.{module}" for module, names in _NAMES_BY_MODULE.items() for name in names.split()}

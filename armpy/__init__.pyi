@@ -52,6 +52,8 @@ from armpy.runtime.helpers import dequantize as dequantize, make_input_tensors a
 from armpy.runtime.options import CreationOptions as CreationOptions, ExternalProfilingOptions as ExternalProfilingOptions, INetworkProperties as INetworkProperties, ProfilingDetailsMethod as ProfilingDetailsMethod
 from armpy.runtime.profiler import IProfiler as IProfiler, ProfilerData as ProfilerData, get_profiling_data as get_profiling_data
 from armpy.runtime.runtime import IRuntime as IRuntime
+from armpy.armnn.deserializer import IDeserializer as IDeserializer
+from armpy.armnn.serializer import ISerializer as ISerializer
 from armpy.tflite.parser import ITfLiteParser as ITfLiteParser, TfLiteParserOptions as TfLiteParserOptions
 
 ActivationFunction_Abs: ActivationFunction

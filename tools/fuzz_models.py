@@ -17,14 +17,20 @@ import sys
 import traceback
 import warnings
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import armpy as ann
+from armpy.armnn import schema as armnn_schema
+from armpy.armnn.reader import is_armnn
+from armpy.armnn.serializer import expressible
+from armpy.armnn.writer import graph_table
+from armpy.conformance.calls import layer_cases
 from armpy.conformance.cases import operator_cases
+from armpy.conformance.routes import build
 from armpy.conformance.serialize import written
 from armpy.flatbuffer.fields import parsed
 from armpy.flatbuffer.writer import Table, packed
@@ -44,7 +50,7 @@ _REAL_EDGES = (0.0, -1.0, 1e-40, 1e-9, 1e9, 3e38, float("inf"), float("nan"))
 
 
 def pack(model: Table) -> bytes:
-    return packed(model, IDENTIFIER)
+    return packed(model, armnn_schema.IDENTIFIER if model.fields == armnn_schema.GRAPH else IDENTIFIER)
 
 
 def damaged_bytes(model: Table, rng: np.random.Generator) -> bytes:
@@ -59,7 +65,7 @@ def damaged_fields(model: Table, rng: np.random.Generator) -> bytes:
     for _ in range(rng.integers(1, 4)):
         fields = list(_fields(model))
         values, name, old = fields[rng.integers(len(fields))]
-        values[name] = _changed_bytes(old, rng) if name in ("data", "custom_options") else _changed(old, rng)
+        values[name] = _changed(old, rng)
         try:
             pack(model)
         except OverflowError:  # the number does not fit its field
@@ -95,13 +101,13 @@ def _fields(table: Table) -> Iterator[tuple[dict[str, Any], str, Any]]:
 
 
 def _changed(old: Any, rng: np.random.Generator) -> Any:
+    if isinstance(old, bytes) or (isinstance(old, np.ndarray) and old.dtype == np.uint8):
+        return _changed_bytes(old, rng)
     if isinstance(old, (list, tuple, range, np.ndarray)):
         items, place = np.asarray(old).tolist(), rng.integers(len(old) or 1)
         chosen = items[place : place + 1] or [1]
         items[place : place + 1] = chosen * rng.choice([0, 2]) if rng.random() < 0.2 else [_changed(chosen[0], rng)]
         return items
-    if isinstance(old, bytes):
-        return _changed_bytes(old, rng)
     if isinstance(old, bool):
         return not old
     if isinstance(old, float):
@@ -120,17 +126,35 @@ def _changed_bytes(old: Any, rng: np.random.Generator) -> Array:
 def damaged_model(number: int) -> tuple[str, bytes, list[Array]]:
     """The case's name, the file, and inputs that suited it before the damage. Each function is drawn equally often."""
     rng = np.random.default_rng(number)
-    group = _case_groups()[rng.integers(len(_case_groups()))]
-    case = group[rng.integers(len(group))]
+    case = _drawn(operator_cases, rng)
     model = case.model()
     damage = (damaged_bytes, damaged_fields, damaged_tensor)[number % 3]
     return case.name, damage(written(model.subgraphs).table(), rng), model.feeds()[0]
 
 
+def damaged_armnn_model(number: int) -> tuple[str, bytes, list[Array]]:
+    rng = np.random.default_rng(number)
+    while True:
+        call = (case := _drawn(layer_cases, rng)).call()
+        with contextlib.suppress(ann.UnimplementedException):
+            table = graph_table(expressible(build(call)[0]))
+            samples = [given.array for given in call.inputs if not given.info.IsConstant()]
+            return case.name, (damaged_fields if number % 3 else damaged_bytes)(table, rng), samples
+
+
+FORMATS = {"tflite": damaged_model, "armnn": damaged_armnn_model}
+
+
+def _drawn(cases: Callable[[], list[Any]], rng: np.random.Generator) -> Any:
+    groups = _case_groups(cases)
+    group = groups[rng.integers(len(groups))]
+    return group[rng.integers(len(group))]
+
+
 @functools.cache
-def _case_groups() -> list[list[Any]]:
+def _case_groups(cases: Callable[[], list[Any]]) -> list[list[Any]]:
     groups: dict[object, list[Any]] = {}
-    for case in operator_cases():
+    for case in cases():
         groups.setdefault(case.function, []).append(case)
     return list(groups.values())
 
@@ -156,12 +180,13 @@ def through_the_interpreter(content: bytes, samples: list[Array]) -> None:
 
 def through_the_runtime(content: bytes, samples: list[Array]) -> None:
     runtime = ann.IRuntime()
-    optimized, _ = ann.Optimize(ann.ITfLiteParser().CreateNetworkFromBinary(content))
-    network, _ = runtime.LoadNetwork(optimized)
-    infos = [runtime.GetInputTensorInfo(network, position) for position in range(optimized.GetNumInputs())]
+    reader = ann.IDeserializer() if is_armnn(content) else ann.ITfLiteParser()
+    optimized, _ = ann.Optimize(reader.CreateNetworkFromBinary(content))
+    network, program = runtime.LoadNetwork(optimized)[0], optimized.program
+    infos = [runtime.GetInputTensorInfo(network, binding_id) for binding_id in program.input_ids]
     inputs = [_input(samples, i, info.GetShape(), info.GetDataType().dtype) for i, info in enumerate(infos)]
-    outputs = ann.make_output_tensors((i, ann.TensorInfo()) for i in range(optimized.GetNumOutputs()))
-    runtime.EnqueueWorkload(network, enumerate(inputs), outputs)
+    outputs = ann.make_output_tensors((binding_id, ann.TensorInfo()) for binding_id in program.output_ids)
+    runtime.EnqueueWorkload(network, zip(program.input_ids, inputs, strict=True), outputs)
 
 
 def _attempt(content: bytes, samples: list[Array], seconds: int, megabytes: int) -> str:
@@ -209,6 +234,7 @@ def outcome_in_child(content: bytes, samples: list[Array], seconds: int, megabyt
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--format", choices=list(FORMATS), default="tflite")
     parser.add_argument("--first", type=int, default=0, help="the first model's number")
     parser.add_argument("--count", type=int, default=20_000)
     parser.add_argument("--seconds", type=int, default=10, help="the cap on each model's processor time")
@@ -217,16 +243,17 @@ def main() -> None:
     options = parser.parse_args()
     for interface in (through_the_interpreter, through_the_runtime):  # so that no child has to import
         interface((Path(ann.__file__).parent / "cli/data/digits.tflite").read_bytes(), [])
+    ann.IDeserializer()
     counts: Counter[str] = Counter()
     for number in range(options.first, options.first + options.count):
-        name, content, samples = damaged_model(number)
+        name, content, samples = FORMATS[options.format](number)
         outcome = outcome_in_child(content, samples, options.seconds, options.megabytes)
         counts[outcome] += 1
         if outcome in FAILURES:
             print(f"model {number}, from {name}, {outcome}\n", file=sys.stderr, flush=True)
             if options.keep:
                 options.keep.mkdir(parents=True, exist_ok=True)
-                (options.keep / f"{number}.tflite").write_bytes(content)
+                (options.keep / f"{number}.{options.format}").write_bytes(content)
     print(json.dumps(counts))
     sys.exit(any(counts[failure] for failure in FAILURES))
 

@@ -33,18 +33,22 @@ _loads_backends = functools.partial(
     help="Also load the backends in this folder's *_backend.py files.",
 )
 dynamic_backends_option = _loads_backends(expose_value=False)
+signature_option = click.option(
+    "--signature", metavar="KEY", help="Use this signature. By default, the first subgraph."
+)
+shape_option = click.option(
+    "--shape",
+    "shapes",
+    multiple=True,
+    metavar="NAME=N,N...",
+    callback=assignments(lambda text: tuple(map(click.IntRange(0), words(text)))),
+    help="Resize the input with this name or position.",
+)
 engine_options = grouped(
     "engine",
     Engine,
-    click.option("--signature", metavar="KEY", help="Use this signature. By default, the first subgraph."),
-    click.option(
-        "--shape",
-        "shapes",
-        multiple=True,
-        metavar="NAME=N,N...",
-        callback=assignments(lambda text: tuple(map(click.IntRange(0), words(text)))),
-        help="Resize the input with this name or position.",
-    ),
+    signature_option,
+    shape_option,
     click.option(
         "--backends",
         default=",".join(DEFAULT_BACKENDS),

@@ -61,6 +61,11 @@ class Peer(ABC):
 class LiteRt(Peer):
     name, module, package = "LiteRT", "ai_edge_litert", "ai-edge-litert"
 
+    def results(self, arrays: Sequence[Array]) -> list[Array]:
+        """Of a first run on the default kernels."""
+        results: list[Array] = self._guarded(lambda: self._started(arrays, "xnnpack")[2])
+        return results
+
     def _timed(self, arrays: Sequence[Array], threads: int) -> Callable[[], object]:
         return self._started(arrays, "xnnpack", num_threads=threads)[1]
 

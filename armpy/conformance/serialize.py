@@ -23,7 +23,7 @@ def serialize(graphs: Sequence[GraphBuilder], dequantized: bool = False) -> byte
 
 
 def written(graphs: Sequence[GraphBuilder], dequantized: bool = False) -> ModelWriter:
-    model = ModelWriter()
+    model = ModelWriter(shares_buffers=False)  # a test may alter one
     for graph in graphs:
         _write_subgraph(model, graph, dequantized)
     return model
@@ -50,11 +50,10 @@ def _write_subgraph(model: ModelWriter, graph: GraphBuilder, dequantized: bool) 
 
 
 def _write_tensor(subgraph: SubgraphWriter, tensor: Tensor, dequantized: bool) -> int:
+    name = tensor.name or f"t{len(subgraph.tensors)}"
     if dequantized and tensor.data is not None and tensor.quantization:
-        return subgraph.tensor(
-            Value.constant(tensor.quantization.dequantize(tensor.data), None, tensor.name), "FLOAT32"
-        )
-    value, sparsity = Value(tensor.shape, tensor.dtype, tensor.quantization, tensor.name, tensor.data), None
+        return subgraph.tensor(Value.constant(tensor.quantization.dequantize(tensor.data), None, name), "FLOAT32")
+    value, sparsity = Value(tensor.shape, tensor.dtype, tensor.quantization, name, tensor.data), None
     if tensor.data is not None and tensor.is_sparse:
         sparsity, value.stored = _compressed_rows(tensor.data)
     return subgraph.tensor(value, tensor.type_name, tensor.is_variable, tensor.signature, sparsity)

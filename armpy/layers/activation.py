@@ -58,10 +58,15 @@ class ActivationDescriptor(Descriptor):
     """Whether 16-bit GELU is interpolated, and 8-bit HardSwish is worked out in 16 bits."""
 
 
+NORMAL_TAIL = (0.2316419, 0.319381530, -0.356563782, 1.781477937, -1.821255978, 1.330274429)
+"""p, and b1 to b5, of formula 26.2.17 of Abramowitz and Stegun."""
+
+
 def _normal_distribution(x: Array) -> Array:
-    """The cumulative distribution, to 1e-7: formula 26.2.17 of Abramowitz and Stegun. NumPy has no erf."""
-    t = 1 / (1 + 0.2316419 * np.abs(x))
-    series = t * (0.319381530 + t * (-0.356563782 + t * (1.781477937 + t * (-1.821255978 + t * 1.330274429))))
+    """The cumulative distribution, to 1e-7. NumPy has no erf."""
+    p, b1, b2, b3, b4, b5 = NORMAL_TAIL
+    t = 1 / (1 + p * np.abs(x))
+    series = t * (b1 + t * (b2 + t * (b3 + t * (b4 + t * b5))))
     tail = np.exp(-0.5 * x * x) * series / math.sqrt(2 * math.pi)
     return np.where(x < 0, tail, 1 - tail)
 

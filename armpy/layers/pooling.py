@@ -92,7 +92,7 @@ class Pooling(Layer[Pooling2dDescriptor]):
     def divisors(self) -> Array:
         """For each output position, what an average divides by. Its shape is the output's spatial axes."""
         window = self.window
-        return self._covered(window.counted_before, window.counted_after)
+        return self.covered(window.counted_before, window.counted_after)
 
     @property
     def has_empty_window(self) -> bool:
@@ -100,7 +100,7 @@ class Pooling(Layer[Pooling2dDescriptor]):
         window = self.window
         return any(pad >= size for pad, size in zip(window.before + window.after, window.size * 2, strict=True))
 
-    def _covered(self, before: Shape, after: Shape) -> Array:
+    def covered(self, before: Shape, after: Shape) -> Array:
         """How many elements each position covers, of the image and this much padding."""
         window, counts = self.window, []
         for axis in range(self.spatial_rank):
@@ -135,7 +135,7 @@ class Pooling(Layer[Pooling2dDescriptor]):
             pooled = sums / self.divisors[..., np.newaxis].astype(sums.dtype)
             pooled = np.sqrt(pooled) if squares else pooled
         if self.has_empty_window:
-            pooled[:, self._covered(nothing, nothing) == 0] = 0
+            pooled[:, self.covered(nothing, nothing) == 0] = 0
         return from_blend(pooled, self.input, self.output)
 
     def _reduce(self, x: Array, combine: Any, identity: float) -> Array:

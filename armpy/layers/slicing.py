@@ -72,23 +72,23 @@ class StridedSlice(Movement[StridedSliceDescriptor]):
         begin, end, strides = integers(d.m_Begin, "begin"), integers(d.m_End, "end"), integers(d.m_Stride, "strides")
         require(len(begin) == len(end) == len(strides), "begin, end and strides must have the same length")
         require(0 not in strides, "a stride is 0")
-        kept = [item for item in self._subscript() if item is None or isinstance(item, Progression)]
+        kept = [item for item in self.subscript() if item is None or isinstance(item, Progression)]
         return [tuple(1 if item is None else item.length for item in kept)]
 
     def moves(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> Moves:
-        subscript = [_as_slice(item) if isinstance(item, Progression) else item for item in self._subscript()]
+        subscript = [_as_slice(item) if isinstance(item, Progression) else item for item in self.subscript()]
         yield outputs[0], view(inputs[0], subscript)
 
     @property
     def box(self) -> tuple[Shape, Shape] | None:
         """The start and the size of what it takes from each axis of the input, unless it takes other steps than 1."""
-        items = [item for item in self._subscript() if item is not None]
+        items = [item for item in self.subscript() if item is not None]
         if any(isinstance(item, Progression) and item.step != 1 for item in items):
             return None
         parts = [(item.start, item.length) if isinstance(item, Progression) else (item, 1) for item in items]
         return tuple(start for start, _ in parts), tuple(size for _, size in parts)
 
-    def _subscript(self) -> list[Progression | int | None]:
+    def subscript(self) -> list[Progression | int | None]:
         """The positions for each axis that stays, a position for each that goes, and None for each new one."""
         d, sizes = self.descriptor, list(self.input.shape)
         entries = range(len(d.m_Begin))

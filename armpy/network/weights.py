@@ -127,16 +127,22 @@ def _refuse_empty_tensors(layer: AnyLayer) -> None:
     raise LayerValidationException(f"{layer} was given an empty ConstTensor; make it from a TensorInfo and an array")
 
 
+def from_multiplier_first(weights: Value) -> Value:
+    """Depthwise weights from Arm NN's first layout, [M, I, H, W], to [1, H, W, I * M]."""
+    multiplier, channels, height, width = weights.shape
+    moved = weights.data.transpose(2, 3, 1, 0).reshape(1, height, width, channels * multiplier)
+    converted = weights.like(moved.shape, np.ascontiguousarray(moved))
+    if (old := weights.quantization) and not old.per_tensor:
+        scales = np.tile(old.scales, channels) if old.scales.size == multiplier else old.scales
+        converted.quantization = Quantization(scales, old.zero_points, 3)
+    return converted
+
+
 class _DepthwiseLayouts:
     """Reads depthwise weights in whichever layout fits the layer's input and output."""
 
     def __init__(self, weights: Value) -> None:
-        multiplier, self._channels, height, width = weights.shape
-        moved = weights.data.transpose(2, 3, 1, 0).reshape(1, height, width, self._channels * multiplier)
-        self._given, self._converted = weights, weights.like(moved.shape, np.ascontiguousarray(moved))
-        if (old := weights.quantization) and not old.per_tensor:
-            scales = np.tile(old.scales, self._channels) if old.scales.size == multiplier else old.scales
-            self._converted.quantization = Quantization(scales, old.zero_points, 3)
+        self._given, self._converted, self._channels = weights, from_multiplier_first(weights), weights.shape[1]
 
     def choose(self, layer: AnyLayer) -> None:
         channel_axis = 1 if layer.descriptor.m_DataLayout == DataLayout.NCHW else 3

@@ -45,7 +45,7 @@ def _live_channels(layer: Convolution2d) -> Array | None:
     return np.sort(dead.argsort(kind="stable")[:count]) if count < channels else None
 
 
-def _taken(constant: Value, axis: int, kept: Array) -> Value:
+def taken(constant: Value, axis: int, kept: Array) -> Value:
     assert constant.stored is not None
     stored, scaling = interned(constant.stored.take(kept, axis)), constant.quantization
     if scaling and not scaling.per_tensor and scaling.axis == axis:
@@ -73,10 +73,10 @@ def with_channels(chain: list[Any], source: Value, kept: Array) -> list[AnyLayer
     for layer in makers:
         layer.inputs = [source, *layer.inputs[1:]]
         if not isinstance(layer, (Activation, Lookup)):
-            layer.inputs[1] = _taken(layer.weights, layer.output_axis, kept)
+            layer.inputs[1] = taken(layer.weights, layer.output_axis, kept)
             if layer.bias:
-                layer.inputs[2] = _taken(layer.bias.like((layer.bias.size,), layer.bias.data.ravel()), 0, kept)
+                layer.inputs[2] = taken(layer.bias.like((layer.bias.size,), layer.bias.data.ravel()), 0, kept)
         source = layer.output.like((*layer.output.shape[:3], len(kept)))
         layer.outputs = [source]
-    reader.inputs = [source, _taken(reader.weights, 3, kept), *reader.inputs[2:]]
+    reader.inputs = [source, taken(reader.weights, 3, kept), *reader.inputs[2:]]
     return layers

@@ -1,4 +1,6 @@
-"""TFLite models: the parser, LiteRT's Interpreter interface, and the delegate."""
+"""TFLite models: the parser, LiteRT's Interpreter interface, the delegate, and export."""
+
+from typing import TYPE_CHECKING, Any
 
 from armpy.tflite.delegate import delegate_path
 from armpy.tflite.interpreter import (
@@ -12,6 +14,9 @@ from armpy.tflite.interpreter import (
 from armpy.tflite.parser import ITfLiteParser, TfLiteParserOptions
 from armpy.tflite.registration import register_custom_operator
 
+if TYPE_CHECKING:
+    from armpy.tflite.exporter.networks import export
+
 __all__ = [
     "Delegate",
     "ITfLiteParser",
@@ -21,6 +26,16 @@ __all__ = [
     "SignatureRunner",
     "TfLiteParserOptions",
     "delegate_path",
+    "export",
     "load_delegate",
     "register_custom_operator",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """A program that only runs models does not import the exporter."""
+    if name != "export":
+        raise AttributeError(f"module 'armpy.tflite' has no attribute {name!r}")
+    from armpy.tflite.exporter.networks import export
+
+    return export

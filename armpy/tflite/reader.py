@@ -20,7 +20,7 @@ from armpy.tflite import schema
 from armpy.tflite.options import BUILTINS, OPTION_TABLES
 from armpy.tflite.output_types import settle_output_types
 from armpy.tflite.tensors import Buffers, TensorRecords, check_numbers
-from armpy.value import Shape
+from armpy.value import Array, Shape
 
 _BUILTIN_NAMES = frozenset(BUILTINS)
 _OPENED: weakref.WeakValueDictionary[Hashable, Buffers] = weakref.WeakValueDictionary()
@@ -75,7 +75,12 @@ class Model:
                 if (count := sum(len(header[part]) for header in self._headers)) > limit:
                     raise ParseException(f"it has {count} {part}, and the limit is {limit}")
             self.signatures = dict(map(self._signature, file.rows(root["signature_defs"], schema.SIGNATURE)))
-        self.subgraph_count = len(self._headers)
+        self.subgraph_count, self._metadata = len(self._headers), root["metadata"]
+
+    def metadata(self) -> dict[str, Array | None]:
+        with damage_reported():
+            entries = self._file.rows(self._metadata, schema.METADATA)
+            return {entry["name"]: self._buffers.raw[entry["buffer"]] for entry in entries}
 
     def subgraph(self, number: int) -> Subgraph:
         if number not in self._subgraphs:

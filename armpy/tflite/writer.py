@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -21,11 +22,12 @@ _ALIGNMENT = 16
 
 
 class ModelWriter:
-    def __init__(self) -> None:
+    def __init__(self, shares_buffers: bool = True) -> None:
+        self._shares_buffers = shares_buffers
         self.subgraphs: list[SubgraphWriter] = []
         self._codes: dict[tuple[str, int], int] = {}
         self._buffers: list[Array] = []
-        self._buffer_numbers: dict[tuple[int, str], tuple[int, Array]] = {}
+        self._buffer_numbers: dict[bytes, int] = {}
         self._signatures: list[Table] = []
         self._metadata: list[Table] = []
 
@@ -37,13 +39,15 @@ class ModelWriter:
         return self._codes.setdefault((name, version), len(self._codes))
 
     def buffer(self, data: Array, type_name: str) -> int:
-        """An array is written once, however many tensors hold it."""
-        if (key := (id(data), type_name)) not in self._buffer_numbers:
-            is_plain = type_name != "STRING" and type_name not in PACKED_BITS
-            raw = data.ravel().view(np.uint8) if is_plain else np.frombuffer(encoded(data, type_name), np.uint8)
+        """Equal contents are written once, unless the writer keeps them apart."""
+        is_plain = type_name != "STRING" and type_name not in PACKED_BITS
+        raw = data.ravel().view(np.uint8) if is_plain else np.frombuffer(encoded(data, type_name), np.uint8)
+        number = len(self._buffers) + 1
+        if self._shares_buffers:
+            number = self._buffer_numbers.setdefault(hashlib.sha256(raw.data).digest(), number)
+        if number > len(self._buffers):
             self._buffers.append(raw)
-            self._buffer_numbers[key] = len(self._buffers), data
-        return self._buffer_numbers[key][0]
+        return number
 
     def signature(self, key: str, subgraph: int, inputs: Mapping[str, int], outputs: Mapping[str, int]) -> None:
         named = [[Table(schema.TENSOR_MAP, name=n, tensor=t) for n, t in side.items()] for side in (inputs, outputs)]
@@ -101,7 +105,7 @@ class SubgraphWriter:
                 shape=value.shape,
                 type=TYPE_NAMES.index(type_name),
                 buffer=0 if value.stored is None else self._model.buffer(value.data, type_name),
-                name=value.name or f"t{len(self.tensors)}",
+                name=value.name,
                 quantization=quantization,
                 is_variable=is_variable,
                 sparsity=sparsity,
@@ -115,7 +119,7 @@ class SubgraphWriter:
         if not quantization.block_size:
             zero_points = np.resize(quantization.zero_points, scales.shape)
             return Table(schema.QUANTIZATION, scales=scales, zero_points=zero_points, axis=axis)
-        halves = self.tensor(Value.constant(scales.astype(np.float16), None, name and f"{name}/scales"), "FLOAT16")
+        halves = self.tensor(Value.constant(scales.astype(np.float16), None, f"{name}/scales"), "FLOAT16")
         zeros = -1
         if quantization.zero_points.any():
             zeros = self.tensor(Value.constant(np.resize(quantization.zero_points, scales.shape).astype("i4")), "INT32")

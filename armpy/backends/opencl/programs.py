@@ -15,8 +15,8 @@ import pyopencl as cl
 
 from armpy.backends.opencl.abi import declarations
 from armpy.backends.opencl.device import Device
-from armpy.backends.opencl.files import write_whole
 from armpy.errors import ClRuntimeUnavailableException, RuntimeException
+from armpy.files import write_whole
 from armpy.log import LogSeverity, log
 
 _KERNELS = Path(__file__).parent / "kernels"

@@ -8,9 +8,9 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from armpy.backends.opencl.files import write_whole
 from armpy.backends.opencl.schedule import Step
 from armpy.errors import InvalidArgumentException, RuntimeException
+from armpy.files import write_whole
 from armpy.log import LogSeverity, log
 from armpy.value import divide_up
 

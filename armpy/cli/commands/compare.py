@@ -8,7 +8,8 @@ from typing import Any
 import click
 import numpy as np
 
-from armpy.cli.display import number, print_json, print_line, print_table
+from armpy.cli.differences import amount, largest_difference
+from armpy.cli.display import print_json, print_line, print_table
 from armpy.cli.inputs import Sources, reading_options, source_options
 from armpy.cli.model import engine_options
 from armpy.cli.options import json_option, model_argument, words
@@ -104,30 +105,27 @@ def _allowed(compared: Compared) -> float:
 
 
 def _difference(compared: Compared, allowed: float | None = None) -> dict[str, Any]:
-    """The largest, in steps if the tensor is quantized. NaN equals NaN, and other shapes or strings are far apart."""
-    got, want = compared.got, compared.want
-    if got.shape != want.shape or want.dtype == object:
-        gap = 0.0 if np.array_equal(got, want) else np.inf
-    elif want.dtype.kind in "iu":
-        gap = int((np.maximum(got, want) - np.minimum(got, want)).view(f"u{want.itemsize}").max(initial=0))
-    else:
-        with np.errstate(all="ignore"):
-            a, b = got.astype(np.complex128), want.astype(np.complex128)
-            gaps = np.abs(a - b)[(a != b) & ~(np.isnan(a) & np.isnan(b))]
-        gap = np.inf if np.isnan(gaps).any() else float(gaps.max(initial=0))
+    gap = largest_difference(compared.got, compared.want)
     found = {"tensor": compared.value.name, "difference": plain(gap), "quantized": compared.is_quantized}
     return found if allowed is None else found | {"allowed": plain(allowed), "differs": bool(gap > allowed)}
 
 
 def _print(report: dict[str, Any], every_layer: bool) -> None:
-    def amount(row: dict[str, Any], key: str) -> str:
-        return number(row[key]) + ("" if not row["quantized"] else " step" if row[key] == 1 else " steps")
-
     if rows := [row for row in report["layers"] if every_layer or row["differs"]]:
-        cells = [[r["layer"], ", ".join(r["backends"]), amount(r, "difference"), amount(r, "allowed")] for r in rows]
+        cells = [
+            [
+                r["layer"],
+                ", ".join(r["backends"]),
+                amount(r["difference"], r["quantized"]),
+                amount(r["allowed"], r["quantized"]),
+            ]
+            for r in rows
+        ]
         print_table(["Layer", "Backend", "Difference", "Allowed"], cells, words=["Layer", "Backend"])
         print_line()
     for row in report["outputs"]:
-        print_line(f"Output   {row['tensor']}: the whole runs are at most {amount(row, 'difference')} apart")
+        print_line(
+            f"Output   {row['tensor']}: the whole runs are at most {amount(row['difference'], row['quantized'])} apart"
+        )
     differing = sum(row["differs"] for row in report["layers"])
     print_line(f"Layers   {differing} of {len(report['layers'])} results differ from {report['against']}'s")

@@ -6,8 +6,10 @@ import os
 import re
 from importlib.util import find_spec
 
+from armpy.armnn.reader import is_armnn
 from armpy.frontend.files import opened, read_file
 from armpy.prediction.errors import OptionError
+from armpy.prediction.formats.armnn import ArmnnFile
 from armpy.prediction.formats.base import ModelFile
 from armpy.prediction.formats.tflite import TfLiteFile
 
@@ -22,7 +24,9 @@ def load(source: str | os.PathLike[str] | bytes) -> ModelFile:
         from armpy.prediction.formats.onnx import OnnxFile
 
         return OnnxFile(source)
-    return TfLiteFile(source if isinstance(source, bytes) else read_file(source))
+    data = source if isinstance(source, bytes) else read_file(source)
+    is_named = not isinstance(source, bytes) and os.fspath(source).lower().endswith(".armnn")
+    return ArmnnFile(data) if is_armnn(data) or (is_named and data[4:8] != b"TFL3") else TfLiteFile(data)
 
 
 def _is_onnx(source: str | os.PathLike[str] | bytes) -> bool:

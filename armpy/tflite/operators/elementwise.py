@@ -31,7 +31,7 @@ from armpy.tflite.activation import activated
 from armpy.tflite.registry import translates
 from armpy.value import UNKNOWN_SHAPE, Value
 
-_UNARY = {
+UNARY_CODES = {
     "ABS": U.Abs,
     "CEIL": U.Ceil,
     "COMPLEX_ABS": U.Abs,
@@ -72,7 +72,8 @@ _IGNORING_SCALES = {
     "STABLEHLO_MULTIPLY": B.Mul,
     "STABLEHLO_SHIFT_LEFT": B.LeftShift,
 }
-_COMPARISONS = {
+BINARY_CODES = _WITH_ACTIVATION | _BINARY | _IGNORING_SCALES
+COMPARISON_CODES = {
     "EQUAL": C.Equal,
     "GREATER": C.Greater,
     "GREATER_EQUAL": C.GreaterOrEqual,
@@ -98,9 +99,9 @@ def _on_stored_values(
     )
 
 
-@translates(*_UNARY)
+@translates(*UNARY_CODES)
 def unary(net: Translator, op: OperatorView) -> Sequence[IOutputSlot]:
-    descriptor = ElementwiseUnaryDescriptor(_UNARY[op.code], m_AsLiteRt=True)
+    descriptor = ElementwiseUnaryDescriptor(UNARY_CODES[op.code], m_AsLiteRt=True)
     if op.code == "NEG":
         return _on_stored_values(net, op, ElementwiseUnary, descriptor)
     return net.add(ElementwiseUnary, descriptor, op.inputs, op.outputs)
@@ -138,9 +139,9 @@ def add_n(net: Translator, op: OperatorView) -> Sequence[IOutputSlot]:
     return net.add(Addition, None, [total, op.inputs[-1]], op.outputs)
 
 
-@translates(*_COMPARISONS)
+@translates(*COMPARISON_CODES)
 def comparison(net: Translator, op: OperatorView) -> Sequence[IOutputSlot]:
-    operation, x = _COMPARISONS[op.code], op.inputs[0]
+    operation, x = COMPARISON_CODES[op.code], op.inputs[0]
     if x and x.value.dtype == np.int16 and operation not in (C.Equal, C.NotEqual):
         return _on_stored_values(net, op, Comparison, ComparisonDescriptor(operation), keeps_order=True)
     return net.add(Comparison, ComparisonDescriptor(operation, m_AsLiteRt=True), op.inputs, op.outputs)

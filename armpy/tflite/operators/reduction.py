@@ -14,7 +14,7 @@ from armpy.layers.reduction import (
 from armpy.tflite.registry import describes
 from armpy.value import Array, Value
 
-_OPERATIONS = {
+REDUCTION_CODES = {
     "MEAN": ReduceOperation.Mean,
     "REDUCE_ALL": ReduceOperation.All,
     "REDUCE_ANY": ReduceOperation.Any,
@@ -25,11 +25,11 @@ _OPERATIONS = {
 }
 
 
-@describes(Reduce, *_OPERATIONS, reads=[1])
+@describes(Reduce, *REDUCTION_CODES, reads=[1])
 def reduce(op: OperatorView, x: Value, axes: Array) -> ReduceDescriptor:
     listed = axes.ravel().tolist() if x.rank else []  # LiteRT reduces a scalar whatever the axes
     return ReduceDescriptor(
-        op.options["keep_dims"], listed, _OPERATIONS[op.code], m_EmptyMeansAll=False, m_AsLiteRt=True
+        op.options["keep_dims"], listed, REDUCTION_CODES[op.code], m_EmptyMeansAll=False, m_AsLiteRt=True
     )
 
 
