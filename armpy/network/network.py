@@ -43,6 +43,8 @@ class INetwork(WeightCalls, LstmCalls, LayerList):
         super().__init__()
         self.declared_shapes_bind = not merged(networkOptions).get("AllowExpandedDims", {}).get("AllowExpandedDims")
         """False for a parsed model too, whose recorded shapes LiteRT ignores."""
+        self.sizes_vary = False
+        """Whether each size that no input declares is a symbol from the first plan on, not once it has changed."""
         self.input_signatures: dict[int, Shape] = {}
         """By binding id, a shape with -1 where a parsed model's input may differ from the shape that it records."""
 

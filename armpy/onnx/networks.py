@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import cast
 
 from armpy.frontend.networks import Networks
-from armpy.frontend.translation import Source, Translator
+from armpy.frontend.translation import Source, Subgraphs, Translator
 from armpy.frontend.view import OperatorView, SubgraphView, TensorView
 from armpy.layers.conversion import NO_SATURATION, Cast
 from armpy.network.network import INetwork
@@ -20,6 +20,12 @@ from armpy.value import UNKNOWN_SHAPE, Value
 
 class OnnxTranslator(Translator):
     """Its slots have working types. Only the main graph's inputs and outputs have the model's own."""
+
+    def __init__(
+        self, network: INetwork, subgraphs: Subgraphs, subgraph_number: int = 0, is_shown: bool = False
+    ) -> None:
+        super().__init__(network, subgraphs, subgraph_number, is_shown)
+        network.sizes_vary = True
 
     def add_input(self, position: int, tensor: TensorView) -> None:
         super().add_input(position, tensor)

@@ -63,8 +63,9 @@ def key_of(shapes: Sequence[Shape], contents: Sequence[list[int]]) -> list[int]:
 class _Changes:
     """Which numbers in each of some lists have differed from the first that were seen there."""
 
-    def __init__(self, declared: Sequence[Sequence[int] | None]) -> None:
-        self._first = list(declared)
+    def __init__(self, declared: Sequence[Sequence[int] | None], all_vary: bool) -> None:
+        """With `all_vary`, the numbers of a list that is not declared count as changed from the start."""
+        self._first, self._all_vary = list(declared), all_vary
         self.changed: list[set[int]] = [set() for _ in declared]
 
     def note(self, lists: Sequence[Sequence[int]]) -> bool:
@@ -72,7 +73,7 @@ class _Changes:
         found = False
         for position, (first, numbers) in enumerate(zip(self._first, lists, strict=True)):
             if first is None or len(first) != len(numbers):
-                self._first[position], self.changed[position] = numbers, set()
+                self._first[position], self.changed[position] = numbers, set(range(len(numbers) * self._all_vary))
             elif new := {index for index, number in enumerate(numbers) if number != first[index]}:
                 found = found or not new <= self.changed[position]
                 self.changed[position] |= new
@@ -82,7 +83,9 @@ class _Changes:
 class Planner:
     """It keeps the latest few plans or, in a subgraph, as many as fit in a budget."""
 
-    def __init__(self, stage: Stage, preferences: Preferences, separate_layers: bool, in_subgraph: bool) -> None:
+    def __init__(
+        self, stage: Stage, preferences: Preferences, separate_layers: bool, in_subgraph: bool, sizes_vary: bool = False
+    ) -> None:
         self.stage = stage
         self.latest: Fitted | None = None
         self._preferences = preferences
@@ -92,8 +95,10 @@ class Planner:
         self._symbolic: list[Plan] = []
         self._traces = self.may_be_native
         inputs = stage.graph.inputs
-        self._dimensions = _Changes([None if value.shape == UNKNOWN_SHAPE else value.shape for value in inputs])
-        self._contents = _Changes([None] * len(stage.keyed))
+        self._dimensions = _Changes(
+            [None if value.shape == UNKNOWN_SHAPE else value.shape for value in inputs], sizes_vary
+        )
+        self._contents = _Changes([None] * len(stage.keyed), sizes_vary)
         self._lock = new_lock()
 
     @property

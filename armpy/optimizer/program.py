@@ -26,7 +26,9 @@ class Program:
         graph, self.input_ids, self.output_ids = snapshot(network)
         self.inputs = graph.inputs
         stages, self.outputs = split_into_stages(graph)
-        self.planners = [Planner(stage, preferences, separate_layers, is_subgraph) for stage in stages]
+        self.planners = [
+            Planner(stage, preferences, separate_layers, is_subgraph, network.sizes_vary) for stage in stages
+        ]
         self.preferences = preferences
         self._separate_layers = separate_layers
         self._subprograms: dict[INetwork, Program] = {}

@@ -13,7 +13,14 @@ from armpy._kernels.signatures.transformers import ATTENTION_RANK
 from armpy.layers.activation import Activation, ActivationFunction
 from armpy.layers.attention import BY_HEAD, Attention, AttentionDescriptor, axis_order
 from armpy.layers.base import Layer
-from armpy.layers.elementwise import BinaryOperation, ElementwiseBinary, Select, SelectDescriptor
+from armpy.layers.elementwise import (
+    BinaryOperation,
+    Comparison,
+    ComparisonOperation,
+    ElementwiseBinary,
+    Select,
+    SelectDescriptor,
+)
 from armpy.layers.matmul import BatchMatMul
 from armpy.layers.shape import Reshape
 from armpy.layers.softmax import Softmax
@@ -223,13 +230,35 @@ def _matrices(view: View, product: BatchMatMul, is_by_key: bool) -> Rows:
     return _cached_rows(view, shape, product.output.shape[:-2], product.output.shape[-2])
 
 
+def _before_nans_are_zeroed(weights: Value, links: Links) -> Value:
+    """PyTorch's exporter writes where(isnan(softmax), 0, softmax), for the rows that see no key."""
+    select = links.makers.get(weights)
+    if not isinstance(select, Select):
+        return weights
+    condition, fill, source = select.inputs
+    test = links.makers.get(condition)
+    if not (
+        isinstance(test, Comparison) and test.operation == ComparisonOperation.NotEqual and test.inputs == [source] * 2
+    ):
+        raise NoView
+    is_zero = fill.is_constant and fill.size == 1 and not fill.data.item() and fill.rank <= source.rank
+    if not (
+        is_zero and links.is_private(condition) and len(links.readers[source]) == 3 and source not in links.outputs
+    ):
+        raise NoView
+    return source
+
+
 def recognised_attention(summing: BatchMatMul, links: Links, absorbed: list[AnyLayer]) -> list[AnyLayer]:
     """The layers that replace a pattern's last product. `absorbed` gets the later layers whose work they do."""
     weights = summing.input
     while links.is_private(weights) and isinstance(softmax := links.makers.get(weights), Reshape):
         weights = softmax.input
-    softmax = links.makers.get(weights)
-    if not (links.is_private(weights) and isinstance(softmax, Softmax) and softmax.axis == weights.rank - 1):
+    if not links.is_private(weights):
+        raise NoView
+    unguarded = _before_nans_are_zeroed(weights, links)
+    softmax = links.makers.get(unguarded)
+    if not (isinstance(softmax, Softmax) and softmax.axis == unguarded.rank - 1):
         raise NoView
     logits = _Logits(softmax, links)
     scoring, key_count, value_depth = logits.product, weights.shape[-1], summing.output.shape[-1]
@@ -247,5 +276,6 @@ def recognised_attention(summing: BatchMatMul, links: Links, absorbed: list[AnyL
         *[_NO_ROWS] * 2,
     ]
     descriptor = AttentionDescriptor(logits.scale * _scale_of(operands), logits.cap or None)
+    descriptor.m_ZeroHiddenRows = unguarded is not weights
     sizes = scoring.output.shape[-2], key_count, scoring.depth, value_depth
     return [*logits.before, StridedAttention(descriptor, operands, sizes, softmax.name)]

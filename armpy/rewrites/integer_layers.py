@@ -23,10 +23,12 @@ from armpy.layers.weighted import Weighted
 from armpy.network.graph import AnyLayer, Graph
 from armpy.quantization import Quantization
 from armpy.rewrites.driver import Replacement, Uses, rewrite, rule
-from armpy.value import Value, is_bytes, is_float32, is_scaled
+from armpy.value import Array, Value, is_bytes, is_float32, is_scaled
 
 _COPIES = (Reshape, Transpose)
 _ARITHMETIC = (BinaryOperation.Add, BinaryOperation.Sub, BinaryOperation.Mul)
+_LARGEST_BIAS = 2**30
+_COARSENING = 4
 
 
 def with_integer_layers(graph: Graph, is_supported: Callable[[AnyLayer], object]) -> Graph:
@@ -117,8 +119,33 @@ def _integer_constants(layer: Weighted[Any], source: Value, target: Value) -> li
         return [weights]
     if scaling.scales.size not in (1, bias.size):
         return None
-    steps, real = scaling.scales.astype(np.float64) * source.scale, bias.decode(bias.data).ravel()
+    real = bias.decode(bias.data).ravel()
+    weights = _with_room_for_bias(layer, weights, np.abs(real) / source.scale, target.scale / source.scale)
+    assert weights.quantization
+    steps = weights.quantization.scales.astype(np.float64) * source.scale
     with np.errstate(all="ignore"):
         counts = np.rint(real / steps)
-        fits = (np.abs(counts) < 2**30) & (np.abs(counts * steps - real) <= target.scale / 4)
+        fits = (np.abs(counts) < _LARGEST_BIAS) & (np.abs(counts * steps - real) <= target.scale / 4)
     return [weights, Value.constant(interned(counts.astype(np.int32)), Quantization(steps, 0))] if fits.all() else None
+
+
+def _with_room_for_bias(layer: Weighted[Any], weights: Value, bias: Array, output_step: float) -> Value:
+    """ONNX Runtime's quantizer gives an all but dead channel the scale at which its bias fills all of int32.
+
+    Such a channel gets coarser weights, if that moves no result by a quarter of a step. `bias` and `output_step` are in
+    units of the input's scale.
+    """
+    scaling = weights.quantization
+    assert scaling
+    is_crowded = bias >= _LARGEST_BIAS * scaling.scales
+    if not is_crowded.any() or (not scaling.per_tensor and scaling.axis != layer.output_axis):
+        return weights
+    factors = np.where(
+        is_crowded & (scaling.scales * layer.depth * 255 * _COARSENING / 2 <= output_step / 4), _COARSENING, 1
+    )
+    coarse = Quantization(scaling.scales * factors, scaling.zero_points, layer.output_axis)
+    stored, channels = weights.data.copy(), np.flatnonzero(factors > 1)
+    by_channel = np.moveaxis(stored, layer.output_axis, -1)
+    zero_points = np.broadcast_to(scaling.zero_points, factors.shape)[channels]
+    by_channel[..., channels] = np.rint((by_channel[..., channels] - zero_points) / _COARSENING) + zero_points
+    return Value.constant(interned(stored), coarse)

@@ -36,8 +36,6 @@ def specialize(graph: Graph, inputs: Sequence[Value], folds_all: bool = True) ->
     wanted = parameter_sources(graph)
     layers: list[AnyLayer] = []
     listings = Listings()
-    # Where every input declares which of its sizes may change, what is fixed in one plan is fixed in all.
-    is_declared = all(value.shape != UNKNOWN_SHAPE for value in graph.inputs)
     for generic in graph.layers:
         operands = [concrete.get(value, value) for value in generic.inputs]
         folds: Callable[[AnyLayer], bool] = fold
@@ -46,7 +44,7 @@ def specialize(graph: Graph, inputs: Sequence[Value], folds_all: bool = True) ->
             folds = functools.partial(_fold_derived, operands=operands, needed=needed)
         if isinstance(generic, Macro):
             needed = folds_all or not wanted.isdisjoint(generic.outputs)
-            made, outputs = _Expansion(generic, needed, is_declared or not derived).of(operands)
+            made, outputs = _Expansion(generic, needed).of(operands)
             derived = True
         else:
             made, outputs = specialize_layer(generic, operands, folds)
@@ -99,7 +97,7 @@ def specialize_layer(
 ) -> tuple[list[AnyLayer], list[Value]]:
     """The concrete layers that do one generic layer's work, and its outputs."""
     if isinstance(generic, Macro):
-        return _Expansion(generic, must_fold=True, folds_reals=True).of(inputs)
+        return _Expansion(generic, must_fold=True).of(inputs)
     outputs = [value.like() for value in generic.outputs]
     layer = type(generic)(generic.descriptor, inputs, outputs, generic.name)
     try:
@@ -124,12 +122,15 @@ def specialize_layer(
 
 
 class _Expansion:
-    """A Macro's layers. With `folds_reals`, real numbers that follow from fixed sizes become constants."""
+    """A Macro's layers. All that follows from fixed sizes is folded.
 
-    def __init__(self, macro: Macro, must_fold: bool, folds_reals: bool) -> None:
+    So that every plan gives the same bits, a network with macros has `sizes_vary`.
+    """
+
+    def __init__(self, macro: Macro, must_fold: bool) -> None:
         self.layers: list[AnyLayer] = []
         self.name, self.must_fold = macro.name, must_fold
-        self._macro, self._folds_reals = macro, folds_reals
+        self._macro = macro
 
     def of(self, inputs: Sequence[Value]) -> tuple[list[AnyLayer], list[Value]]:
         macro, d = self._macro, self._macro.descriptor
@@ -156,7 +157,7 @@ class _Expansion:
         values = [*layer.inputs, *layer.outputs]
         shapes = [value.shape for value in values]
         if is_fixed(shapes, *layer.descriptor.fields().values()) and not any(value.holds_sizes for value in values):
-            return (self.must_fold or self._folds_reals or all(map(may_hold_sizes, layer.outputs))) and fold(layer)
+            return fold(layer)
         return fold_sizes(layer) or (self.must_fold and _fold_pinned(layer))
 
 

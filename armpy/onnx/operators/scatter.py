@@ -11,5 +11,7 @@ from armpy.onnx.tensor import Tensor
 def scatter_nd(node: Node, x: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
     reduction = node.choice("reduction", "none", "add", "sub", "mul", "max", "min")
     function = ScatterNdFunction.Update if reduction == "none" else ScatterNdFunction[reduction.capitalize()]
+    if updates.size == 0:
+        return x
     positions = from_the_start(indices, list(x.shape[: indices.shape[-1]]))
     return x.through(ScatterNd, ScatterNdDescriptor(function, m_OnStoredValues=True), positions, updates)
