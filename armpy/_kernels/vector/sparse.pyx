@@ -27,7 +27,7 @@ cdef enum:
     BLOCK_PIXELS = 200
     TILE_PIXELS = 4
     MOST_SUMS = 24
-    LOOP_LOADS = 30  # what the end of a loop costs, since its length cannot be predicted
+    LOOP_LOADS = 60  # what the end of a loop costs, since its length cannot be predicted
 
 cdef struct Chunk:
     int32_t offset, count
