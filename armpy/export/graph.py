@@ -17,11 +17,13 @@ from armpy.layers.shape import Reshape, ReshapeDescriptor
 from armpy.network.graph import AnyLayer, Graph
 from armpy.network.network import INetwork
 from armpy.network.verify import snapshot
+from armpy.rewrites.affine import affine_into_weights
 from armpy.rewrites.driver import rewrite
 from armpy.rewrites.gelu import with_gelus
 from armpy.rewrites.integer_layers import with_integer_layers
 from armpy.rewrites.padding import pad_into_convolution
 from armpy.rewrites.regions import with_fewer_transposes
+from armpy.rewrites.reshapes import epilogue_before_reshape
 from armpy.rewrites.specialize import check_size, parameters_of, specialize
 from armpy.value import UNKNOWN_SHAPE, Shape, Value, all_constant, is_concrete
 
@@ -83,7 +85,10 @@ def concrete(
         raise NotExpressible(target.suffix, walk.refusals + target.refusals(graph))
     graph = with_gelus(with_integer_layers(graph.pruned(), lambda layer: True))
     graph, moved = with_edges_channels_last(graph) if channels_last else (with_fewer_transposes(graph), ())
-    return Bound(target.simplified(prepare(rewrite(graph, [pad_into_convolution]))), inputs, outputs, moved)
+    graph = target.simplified(prepare(rewrite(graph, [pad_into_convolution])))
+    # The parts of a batch norm, or of a linear function, may now join the layer before them.
+    graph = target.simplified(rewrite(graph, [affine_into_weights, epilogue_before_reshape]))
+    return Bound(graph, inputs, outputs, moved)
 
 
 def by_position(shapes: Shapes, names: Sequence[str]) -> dict[int, Shape]:

@@ -124,7 +124,9 @@ class SubgraphWriter:
         if quantization.zero_points.any():
             zeros = self.tensor(Value.constant(np.resize(quantization.zero_points, scales.shape).astype("i4")), "INT32")
         details = Table(schema.BLOCKWISE, scales=halves, zero_points=zeros, block_size=quantization.block_size)
-        return Table(schema.QUANTIZATION, details_type=schema.BLOCKWISE_DETAILS, details=details, axis=axis)
+        return Table(
+            schema.QUANTIZATION, details_type=schema.BLOCKWISE_DETAILS, details=details
+        )  # XNNPACK refuses an axis
 
     def operator(
         self,

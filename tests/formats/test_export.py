@@ -39,7 +39,10 @@ def padding(amount):
 def channels_first_cnn(shape=(1, 3, 8, 8)):
     net, descriptor = Builder(), ann.Convolution2dDescriptor(m_BiasEnabled=True, **padding(1))
     x = net.add("Convolution2d", [net.input("image", shape)], descriptor, tensor(floats(4, 3, 3, 3)), tensor(floats(4)))
-    x = net.add("Activation", [x], RELU)
+    statistics = [tensor(floats(4) + 2) for _ in range(4)]
+    x = net.add(
+        "Activation", [net.add("BatchNormalization", [x], ann.BatchNormalizationDescriptor(), *statistics)], RELU
+    )
     y = net.add("Convolution2d", [x], descriptor, tensor(floats(4, 4, 3, 3)), tensor(floats(4)))
     y = net.add("Activation", [net.add("Addition", [x, y])], RELU)
     pool = ann.Pooling2dDescriptor(m_PoolWidth=3, m_PoolHeight=3, m_StrideX=2, m_StrideY=2, **padding(1))
@@ -74,7 +77,7 @@ def test_a_model_that_is_written_again_keeps_its_results(case):
         for x in model.inputs:
             del x.samples[1:]
     again = rewritten(Model(content), dict(enumerate(first)), False).content
-    kernels = "builtin" if "blockwise" in case.name else model.kernels
+    kernels = "xnnpack" if "blockwise" in case.name else model.kernels
     check_interpreter(model, content, open_in_armpy(again) if model.oracle else open_in_litert(again, kernels))
 
 

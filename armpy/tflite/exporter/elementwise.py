@@ -23,7 +23,7 @@ from armpy.tflite.exporter.registry import (
 )
 from armpy.tflite.operators.elementwise import BINARY_CODES, COMPARISON_CODES, UNARY_CODES
 from armpy.tflite.operators.reduction import REDUCTION_CODES
-from armpy.value import Value
+from armpy.value import Value, is_float32
 
 _REAL = f"float32 {QUANTIZED_TYPES}"
 _INTEGERS = "int8 uint8 int16 uint16 int32 uint32"
@@ -125,6 +125,9 @@ def unary(layer: elementwise.ElementwiseUnary) -> list[Operator]:
 def binary(layer: elementwise.ElementwiseBinary) -> list[Operator]:
     code = _code_of({**BINARY_CODES, "PRELU": elementwise.BinaryOperation.Prelu}, layer.operation)
     first, second = layer.inputs
+    exponent = second.data.item() if code == "POW" and second.is_constant and second.size == 1 else None
+    if exponent == 2 and is_float32(first) and first.shape == layer.output.shape:
+        return operator(layer, "SQUARE", first)
     if first.shape != second.shape:
         need_rank(layer.inputs, 5 if code in ("ADD", "SUB", "MUL", "DIV", "MAXIMUM", "MINIMUM") else 4)
         need(
