@@ -28,7 +28,7 @@ class Job(NamedTuple):
     reporting: Reporting
     keeps_arrays: bool
 
-    def fingerprint(self) -> str:
+    def fingerprint(self, models_threshold: float | None) -> str:
         """It covers what decides the results. Threads and backends may change between the parts of a job.
 
         Stored results hold it, so its text is fixed: a new option adds to it only where it is set.
@@ -44,6 +44,8 @@ class Job(NamedTuple):
         defaults = Engine._field_defaults | Reading._field_defaults | Reporting._field_defaults
         later = zip(names, [self.engine.signature, *more_reading, *more_reporting], strict=True)
         text += "".join(f" {name}={value!r}" for name, value in later if value != defaults[name])
+        if threshold == DEFAULT_THRESHOLD and models_threshold not in (None, threshold):
+            text += f" {threshold=}"
         return hashlib.sha256(self.model + text.encode()).hexdigest()[:16]
 
 

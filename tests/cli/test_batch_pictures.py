@@ -75,6 +75,13 @@ def test_each_result_is_runs_whatever_the_threads(armpy, batch, brightness):
         )
 
 
+@pytest.mark.parametrize("option", ["--fit=crop", "--white=9", "--rate=8000", "--overlap=0.9"])
+def test_each_option_that_can_change_a_result_makes_another_job(batch, brightness, option):
+    FLAT.save("in/a.png")
+    batch(brightness)
+    assert "other options" in batch(brightness, option).failure()
+
+
 def test_a_job_that_began_with_another_scaling_goes_on_with_it(batch, m):
     m.op("MUL", [m.input((1, 2, 2, 3)), 1 / 255])
     FLAT.save("in/a.png"), FLAT.save("in/b.png")

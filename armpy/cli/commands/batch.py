@@ -90,7 +90,8 @@ def batch(
         return "error" not in record and record.get("stamp") == stamps[record["file"]] and has_files and is_whole
 
     failed, notes = dict[str, str](), Counter[str]()
-    with open_journal(results, job.fingerprint(), restart, still_good) as (kept, add):
+    fingerprint = job.fingerprint(worker.predictor.model.metadata.threshold)
+    with open_journal(results, fingerprint, restart, still_good) as (kept, add):
 
         def finish(outcome: Outcome) -> None:
             notes.update(outcome.report.get("notes", ()))
