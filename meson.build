@@ -24,7 +24,7 @@ foreach name, flags : simd.get_variable('emulated_sets') + simd.get_variable('in
   elif name in simd.get_variable('emulated_sets') or not cc.has_multi_arguments(flags)
     builds = false
   elif 'native' in wanted
-    probe = f'#include "simd/host.h"\nint main(void) { return !cpu_runs("@name@"); }'
+    probe = f'#define _GNU_SOURCE\n#include "simd/host.h"\nint main(void) { return !cpu_runs("@name@"); }'
     builds = cc.run(probe, dependencies: simd_dep, name: f'this CPU runs @name@').returncode() == 0
   else
     builds = 'all' in wanted

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import functools
 import gc
-import os
 from collections.abc import Callable
 from typing import ParamSpec, TypeVar
+
+from armpy.system import SYSTEM
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -39,4 +40,4 @@ def _end_other_threads_pauses() -> None:
         gc.enable()
 
 
-os.register_at_fork(after_in_child=_end_other_threads_pauses)
+SYSTEM.after_fork(_end_other_threads_pauses)

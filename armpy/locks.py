@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import os
 import threading
 import weakref
 from contextlib import AbstractContextManager
 from operator import attrgetter
 from typing import cast
+
+from armpy.system import SYSTEM
 
 
 class _ReplaceableLock:
@@ -37,4 +38,4 @@ def _replace_orphans() -> None:
             lock.inner = threading.RLock()
 
 
-os.register_at_fork(after_in_child=_replace_orphans)
+SYSTEM.after_fork(_replace_orphans)

@@ -16,11 +16,12 @@ from armpy.cli.display import print_line
 from armpy.errors import LayerValidationException
 from armpy.prediction.formats import load
 from armpy.prediction.model import Engine, Model
+from armpy.system import SYSTEM
 from armpy.tflite import Interpreter
 from armpy.value import Array
 from engines import Call, interpreter_call
 from models import inputs_for
-from report import json_option, print_markdown, processor, save_json, with_progress
+from report import json_option, print_markdown, save_json, with_progress
 from timing import in_alternation, seconds_per_call
 
 _BACKENDS = ["GpuAcc", "CpuAcc", "CpuRef"]
@@ -117,7 +118,9 @@ def main(paths: Sequence[Path], batches: Sequence[int], threads: int, seconds: f
         except LayerValidationException:
             click.echo(f"{path.name!r} does not take a batch of {batch}", err=True)
     limit = float32_limit(device)
-    print_line(f"### {device.name} ({limit / 1e9:.0f} GMAC/s in float32), and {threads} threads of {processor()}")
+    print_line(
+        f"### {device.name} ({limit / 1e9:.0f} GMAC/s in float32), and {threads} threads of {SYSTEM.processor()}"
+    )
     print_line()
     headers = ["Model", "Batch", "CpuAcc, ms", "GpuAcc, ms", "Speed-up", "Launches", "Kernels, ms", "Share of limit"]
     print_markdown(headers, [cells(row, limit) for row in rows])

@@ -11,10 +11,11 @@ import click
 import numpy as np
 
 from armpy.cli.display import print_line
+from armpy.system import SYSTEM
 from armpy.tflite import Interpreter
 from armpy.value import Array
 from engines import MODULES
-from report import OUTPUT_FILE, json_option, print_markdown, processor, save_json, with_progress
+from report import OUTPUT_FILE, json_option, print_markdown, save_json, with_progress
 from timing import in_alternation
 from worker import EngineError, Worker, compile_bytecode, start_worker
 
@@ -150,7 +151,7 @@ def main(
             name = model.stem if stems.count(model.stem) == 1 else str(model)
             results[name] = measure(model, engines, count, starts, rounds, seconds)
             records += [{"model": name, "threads": count, "engine": e, **f._asdict()} for e, f in results[name].items()]
-        print_line(f"### {processor()}, {heading}")
+        print_line(f"### {SYSTEM.processor()}, {heading}")
         print_line()
         print_tables(results, engines)
         panels[heading] = speeds(results)
@@ -158,7 +159,7 @@ def main(
     if chart:
         from chart import draw  # matplotlib is slow to import
 
-        draw(panels, processor(), chart)
+        draw(panels, SYSTEM.processor(), chart)
 
 
 if __name__ == "__main__":

@@ -1,8 +1,6 @@
 """What the benchmarks print and save."""
 
 import json
-import platform
-import re
 from collections.abc import Iterable, Sequence
 from importlib.metadata import version
 from pathlib import Path
@@ -14,6 +12,7 @@ from rich.progress import track
 
 import armpy
 from armpy.cli.display import print_line
+from armpy.system import SYSTEM
 
 Item = TypeVar("Item")
 OUTPUT_FILE = click.Path(dir_okay=False, writable=True, path_type=Path)
@@ -39,13 +38,9 @@ def print_markdown(headers: Sequence[str], rows: Iterable[Sequence[str]], words:
     print_line()
 
 
-def processor() -> str:
-    """Arm's kernels give no model name."""
-    named = re.search(r"model name\s*: (.+)", Path("/proc/cpuinfo").read_text())
-    return named[1] if named else platform.machine()
-
-
 def save_json(path: Path | None, results: Any) -> None:
     if path:
         versions = {"armpy": armpy.__version__, "LiteRT": version("ai-edge-litert")}
-        path.write_text(json.dumps({"processor": processor(), "versions": versions, "results": results}, indent=2))
+        path.write_text(
+            json.dumps({"processor": SYSTEM.processor(), "versions": versions, "results": results}, indent=2)
+        )

@@ -1,14 +1,19 @@
-"""Facts about the running CPU."""
+"""Facts about the running CPU, and the build."""
 
 cdef extern from "simd/host.h":
     bint cpu_runs(const char* instruction_set)
 
+cdef extern from "simd/system.h":
+    const char* SYSTEM_NAME
+    size_t read_sysctl(const char* name, void* value, size_t size)
+    long libc_l2_bytes()
+
 cdef extern from *:
     const char* SET_NAMES "INSTRUCTION_SETS"
+    const char* COMPILER_NAME
 
-cdef extern from "unistd.h":
-    long sysconf(int name)
-    int _SC_LEVEL2_CACHE_SIZE
+SYSTEM = SYSTEM_NAME.decode()
+COMPILER = COMPILER_NAME.decode()
 
 
 def instruction_sets():
@@ -20,6 +25,12 @@ def runs(str instruction_set):
     return cpu_runs(instruction_set.encode())
 
 
-def l2_cache_bytes():
-    """The size of one core's L2 cache, or 0 where the system does not say."""
-    return max(sysconf(_SC_LEVEL2_CACHE_SIZE), 0)
+def libc_l2_cache_bytes():
+    """The size of one core's L2 cache, or 0 where the C library does not say."""
+    return max(libc_l2_bytes(), 0)
+
+
+def sysctl(str name):
+    """Its bytes, or none if the system lacks it."""
+    cdef char value[256]
+    return value[:read_sysctl(name.encode(), value, sizeof(value))]

@@ -5,7 +5,11 @@ vector_modules += ['elementwise', 'formulas', 'movement', 'normalization', 'redu
 vector_modules += ['attention', 'rotary', 'detection', 'packing']
 
 engine_args = openmp.found() ? ['-DWITH_OPENMP=1'] : ['-DWITH_OPENMP=0', '-Wno-unused-but-set-variable'] # the team's size
-host_args = ['-DINSTRUCTION_SETS="' + ' '.join(set_names) + '"']
+host_args = ['-DINSTRUCTION_SETS="' + ' '.join(set_names) + '"', '-DCOMPILER_NAME="@0@ @1@"'.format(cc.get_id(), cc.version())]
+if get_option('posix')
+  engine_args += '-DSYSTEM_POSIX'
+  host_args += '-DSYSTEM_POSIX'
+endif
 
 # GCC vectorises a loop that chooses between floats only if no comparison can trap. The rest keeps so many loops small.
 formula_args = ['-fno-trapping-math', '-fno-inline-functions']

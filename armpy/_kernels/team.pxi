@@ -30,31 +30,26 @@ cdef extern from "<pthread.h>" nogil:
     int pthread_atfork(void*, void*, void (*)() noexcept nogil)
     int sched_yield()
 
-cdef extern from "<sched.h>" nogil:
-    ctypedef struct cpu_set_t:
-        pass
-    int sched_getcpu()
-    int sched_getaffinity(int, size_t, cpu_set_t*)
-    int sched_setaffinity(int, size_t, const cpu_set_t*)
-    void CPU_CLR(int, cpu_set_t*)
+cdef extern from "simd/system.h" nogil:
+    ctypedef struct WaitQueue:
+        int has_sleepers
+    void init_wait_queue(WaitQueue*)
+    void sleep_in(WaitQueue*)
+    void wake_all(WaitQueue*)
+    int current_cpu()
+    void leave_cpu(int)
 
 cdef extern from * nogil:
     """
-    #include <linux/futex.h>
-    #include <sys/syscall.h>
     #define atomic_read(p) __atomic_load_n(p, __ATOMIC_ACQUIRE)
     #define atomic_write(p, value) __atomic_store_n(p, value, __ATOMIC_RELEASE)
     #define atomic_add(p, amount) __atomic_fetch_add(p, amount, __ATOMIC_ACQ_REL)
-    #define futex(p, operation, value) syscall(SYS_futex, p, operation, value, NULL, NULL, 0)
     """
     int64_t atomic_read(void*)
     void atomic_write(void*, int64_t)
     int64_t atomic_add(void*, int64_t)
     bint atomic_replace "__sync_bool_compare_and_swap"(void*, int64_t old, int64_t new)
-    void futex(int*, int operation, int value)
     enum:
-        FUTEX_WAIT_PRIVATE
-        FUTEX_WAKE_PRIVATE
         WITH_OPENMP
 
 cdef enum:
@@ -84,7 +79,7 @@ cdef struct Team:
     int64_t finished
     int64_t fault
     char apart[112]
-    int asleep
+    WaitQueue asleep
     int size
     int callers_cpu
     int64_t seated
@@ -129,16 +124,6 @@ cdef inline bint work_at(Team* team, Seat* seat, int worker) noexcept nogil:
     return True
 
 
-cdef void leave_cpu(int cpu) noexcept nogil:
-    """Linux often starts or wakes a thread beside its waker, and takes many milliseconds to part two that yield."""
-    cdef cpu_set_t allowed, others
-    if sched_getcpu() == cpu and sched_getaffinity(0, sizeof(allowed), &allowed) == 0:
-        others = allowed
-        CPU_CLR(cpu, &others)
-        if sched_setaffinity(0, sizeof(others), &others) == 0:
-            sched_setaffinity(0, sizeof(allowed), &allowed)
-
-
 cdef void* serve(void* members) noexcept nogil:
     cdef Team* team = <Team*>members
     cdef int worker = atomic_add(&team.seated, 1) + 1, other, idle = 0
@@ -163,8 +148,7 @@ cdef void* serve(void* members) noexcept nogil:
             sched_yield()
         else:
             # A missed wake-up only delays this helper until the next step.
-            atomic_write(&team.asleep, 1)
-            futex(&team.asleep, FUTEX_WAIT_PRIVATE, 1)
+            sleep_in(&team.asleep)
             leave_cpu(team.callers_cpu)
             idle = 0
 
@@ -204,7 +188,8 @@ cdef Team* found_team(int size) noexcept nogil:
         return NULL
     if team_count < MAX_TEAMS and posix_memalign(<void**>&team, 128, sizeof(Team)) == 0:
         memset(team, 0, sizeof(Team))
-        team.size, team.busy, team.callers_cpu = size, 1, sched_getcpu()
+        team.size, team.busy, team.callers_cpu = size, 1, current_cpu()
+        init_wait_queue(&team.asleep)
         start_helpers(team)
         teams[team_count] = team
         atomic_add(&team_count, 1)
@@ -229,10 +214,9 @@ cdef int run_together(Team* team, const Job* job) noexcept nogil:
     for seat in range(seats - 1, -1, -1):
         team.seats[seat].job = job[0]
         atomic_write(&team.seats[seat].unclaimed, job.tasks * seat // seats << 32 | job.tasks * (seat + 1) // seats)
-    if atomic_read(&team.asleep):
-        team.callers_cpu = sched_getcpu()
-        atomic_write(&team.asleep, 0)
-        futex(&team.asleep, FUTEX_WAKE_PRIVATE, MAX_THREADS)
+    if atomic_read(&team.asleep.has_sleepers):
+        team.callers_cpu = current_cpu()
+        wake_all(&team.asleep)
     for seat in range(seats):
         while work_at(team, &team.seats[seat], 0):
             pending -= 1

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import json
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import click
+
+from armpy.system import SYSTEM
 
 Record: TypeAlias = dict[str, Any]
 _START = b'{"job": '
@@ -52,7 +53,5 @@ def open_journal(
 
 
 def _lock(file: Any, path: Path) -> None:
-    try:
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError as error:
-        raise click.ClickException(f"another batch is writing {path}") from error
+    if not SYSTEM.try_lock(file):
+        raise click.ClickException(f"another batch is writing {path}")

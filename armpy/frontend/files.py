@@ -4,16 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import io
-import mmap
 import os
 import stat
 from collections.abc import Iterator
 from typing import Any
 
 from armpy.errors import FileNotFoundException
-from armpy.value import divide_up
-
-_HUGE_PAGE = 1 << 21
+from armpy.system import HUGE_PAGE, SYSTEM
+from armpy.value import round_up
 
 
 @contextlib.contextmanager
@@ -30,18 +28,13 @@ def opened(path: str | bytes | os.PathLike[Any]) -> Iterator[io.BufferedReader]:
 
 def large_buffer(size: int) -> memoryview:
     """Page faults are most of the cost of reading, and huge pages cut it to a third."""
-    if size < _HUGE_PAGE // 2:
-        return memoryview(mmap.mmap(-1, size + 1, mmap.MAP_PRIVATE))
-    memory = mmap.mmap(-1, divide_up(size, _HUGE_PAGE) * _HUGE_PAGE, mmap.MAP_PRIVATE)
-    with contextlib.suppress(OSError):
-        memory.madvise(mmap.MADV_HUGEPAGE)
-    return memoryview(memory)
+    return memoryview(SYSTEM.map_pages(size + 1 if size < HUGE_PAGE // 2 else round_up(size, HUGE_PAGE)))
 
 
 def read_file(path: str | bytes | os.PathLike[Any]) -> memoryview:
     """The file's bytes. They are read, not mapped, so that a later change to the file cannot reach the model."""
     with opened(path) as file:
-        if (size := os.fstat(file.fileno()).st_size) < _HUGE_PAGE // 2:
+        if (size := os.fstat(file.fileno()).st_size) < HUGE_PAGE // 2:
             return memoryview(file.read())
         memory = large_buffer(size)
         return memory[: file.readinto(memory)]

@@ -25,6 +25,7 @@ _KERNEL_FLAGS = {
 }
 
 
+@pytest.mark.skipif(host.SYSTEM != "linux", reason="it reads /proc")
 def test_the_probe_agrees_with_the_operating_system():
     reported = set(Path("/proc/cpuinfo").read_text().split())
     for architecture, sets in _KERNEL_FLAGS.items():
@@ -36,7 +37,7 @@ def test_the_manual_lists_the_builds_instruction_sets_in_order_of_preference():
     page = (Path(__file__).parents[2] / "docs" / "instruction-sets.md").read_text()
     names = [name for name in host.instruction_sets() if name != "emulated512"]
     assert [name for name in re.findall(r"^\| `(\w+)` \|.*\|.*\|.*\|$", page, re.M) if name in names] == names
-    assert set(names) == {*_KERNEL_FLAGS[platform.machine()], "portable"}
+    assert set(names) == {*_KERNEL_FLAGS[platform.machine().replace("arm64", "aarch64")], "portable"}
 
 
 def test_the_best_variant_is_the_default_and_the_variable_chooses_another(monkeypatch):

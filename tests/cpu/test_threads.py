@@ -1,6 +1,5 @@
 """Threads help, and do no harm."""
 
-import math
 import os
 import signal
 import subprocess
@@ -14,13 +13,15 @@ import numpy as np
 import pytest
 
 import armpy as ann
-from armpy._kernels import engine
+from armpy._kernels import engine, host
 from armpy.backends.cpu import machine
+from armpy.system import SYSTEM
 
 from .harness import Loaded, assert_same_bits
 from .models import convolve
 
 needs_pthreads = pytest.mark.skipif(engine.USES_OPENMP, reason="OpenMP's runtime acts on the process")
+needs_proc = pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
 
 
 def deep_model(model, layers=3, side=24, channels=32):
@@ -31,51 +32,21 @@ def deep_model(model, layers=3, side=24, channels=32):
 
 
 @pytest.mark.parametrize(
-    "cpus, quota, variable, expected",
+    "cpus, variable, expected",
     [
-        (6, math.inf, "", 6),
-        (6, 3, "", 3),
-        (6, 3, "2", 2),
-        (6, math.inf, "4,2", 4),
-        (2, math.inf, "16", 2),
-        (6, math.inf, "0", 6),
-        (6, math.inf, "many", 6),
-        (500, math.inf, "", engine.THREAD_LIMIT),
+        (6, "", 6),
+        (6, "2", 2),
+        (6, "4,2", 4),
+        (2, "16", 2),
+        (6, "0", 6),
+        (6, "many", 6),
+        (500, "", engine.THREAD_LIMIT),
     ],
 )
-def test_the_default_is_the_tightest_limit_and_a_request_overrides_it(monkeypatch, cpus, quota, variable, expected):
-    monkeypatch.setattr(os, "sched_getaffinity", lambda pid: set(range(cpus)))
-    monkeypatch.setattr(machine, "container_quota", lambda: quota)
+def test_the_default_is_the_tightest_limit_and_a_request_overrides_it(monkeypatch, cpus, variable, expected):
+    monkeypatch.setattr(SYSTEM, "usable_cpus", lambda: cpus)
     monkeypatch.setenv("OMP_NUM_THREADS", variable)
     assert (machine.thread_count(0), machine.thread_count(7)) == (expected, 7)
-
-
-def version_1(folder, quota):
-    return {f"{folder}/cpu.cfs_quota_us": quota, f"{folder}/cpu.cfs_period_us": "100000"}
-
-
-@pytest.mark.parametrize(
-    "groups, files, expected",
-    [
-        ("0::/", {"cpu.max": "250000 100000"}, 2),
-        ("0::/", {"cpu.max": "20000 100000"}, 1),
-        ("0::/", {"cpu.max": "max 100000"}, math.inf),
-        ("0::/a/b:c", {"a/cpu.max": "300000 100000", "a/b:c/cpu.max": "800000 100000"}, 3),
-        ("0::/not/mounted/here", {"cpu.max": "400000 100000"}, 4),
-        ("5:memory:/x\n4:cpu,cpuacct:/x", version_1("cpu,cpuacct/x", "300000"), 3),
-        ("4:cpuacct,cpu:/x", version_1("cpu/x", "300000"), 3),
-        ("4:cpuacct,cpu:/x", version_1("cpuacct,cpu", "200000"), 2),
-        ("4:cpu:/docker/abc", version_1("cpu", "200000"), 2),
-        ("4:cpu:/", version_1("cpu", "-1"), math.inf),
-        ("3:cpuset:/", version_1("cpuset", "100000"), math.inf),
-        ("", {}, math.inf),
-    ],
-)
-def test_container_quota(tmp_path, groups, files, expected):
-    for name, text in {"proc/self/cgroup": groups, **{f"sys/fs/cgroup/{n}": t for n, t in files.items()}}.items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text and text + "\n")
-    assert machine.container_quota(tmp_path) == expected
 
 
 @pytest.mark.parametrize("threads", [-1, engine.THREAD_LIMIT + 1])
@@ -132,22 +103,24 @@ assert os.wait()[1] == 0 and call() == expected
     run_script(script, deep_model(model)[0], tmp_path)
 
 
-def test_helpers_take_work_and_then_use_no_cpu(model, tmp_path):
+def test_helpers_take_work_then_use_no_cpu_and_wake_for_more(model, tmp_path):
     script = """
 helpers_time = lambda: time.process_time() - time.thread_time()
 call, deadline = load(2), time.monotonic() + 60
-start = helpers_time()
-while helpers_time() - start < 0.02:
-    call()
-    assert time.monotonic() < deadline
-time.sleep(0.1)
-start = helpers_time()
-time.sleep(0.3)
-assert helpers_time() - start < 0.002
+for _ in range(2):
+    start = helpers_time()
+    while helpers_time() - start < 0.02:
+        call()
+        assert time.monotonic() < deadline
+    time.sleep(0.1)
+    start = helpers_time()
+    time.sleep(0.2)
+    assert helpers_time() - start < 0.002
 """
     run_script(script, deep_model(model)[0], tmp_path)
 
 
+@pytest.mark.skipif(host.SYSTEM != "linux", reason="POSIX has no affinity")
 def test_a_process_pinned_to_one_cpu_starts_no_threads(model, tmp_path):
     script = """
 os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
@@ -158,6 +131,7 @@ assert os.listdir("/proc/self/task") == before
     run_script(script, deep_model(model)[0], tmp_path)
 
 
+@needs_proc
 @needs_pthreads
 def test_openmp_variables_leave_the_hosts_affinity_alone(model, tmp_path):
     script = f"""
@@ -168,6 +142,7 @@ assert "libgomp" not in open("/proc/self/maps").read()
     run_script(script, deep_model(model)[0], tmp_path, OMP_PROC_BIND="true")
 
 
+@needs_proc
 @needs_pthreads
 @pytest.mark.parametrize("spare_kib", [6144, 16384])
 def test_threads_that_cannot_be_started_are_done_without(model, tmp_path, spare_kib):

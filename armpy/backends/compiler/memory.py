@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import contextlib
 import math
-import mmap
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from armpy._kernels.copies import address, aligned_zeros
 from armpy.backends.compiler.strided import ALIGNMENT
+from armpy.system import HUGE_PAGE, SYSTEM
 from armpy.value import Array, Shape, round_up
 
-_HUGE_PAGE = 2 << 20
-_LARGE = _HUGE_PAGE // 2
+_LARGE = HUGE_PAGE // 2
 _CHUNK = 16 << 20
 
 
@@ -22,11 +20,8 @@ def allocate(size: int) -> Array:
     """Zeroed bytes. Large blocks ask for huge pages, which fault in faster and spread evenly over the caches."""
     if size < _LARGE:
         return aligned_zeros((size,), np.dtype(np.uint8))
-    mapping = mmap.mmap(-1, round_up(size, _HUGE_PAGE) + _HUGE_PAGE, mmap.MAP_PRIVATE)
-    with contextlib.suppress(OSError):  # the kernel may have none
-        mapping.madvise(mmap.MADV_HUGEPAGE)
-    memory = np.frombuffer(mapping, np.uint8)
-    start = -address(memory) % _HUGE_PAGE
+    memory = np.frombuffer(SYSTEM.map_pages(round_up(size, HUGE_PAGE) + HUGE_PAGE), np.uint8)
+    start = -address(memory) % HUGE_PAGE
     return memory[start : start + size]
 
 
@@ -47,6 +42,6 @@ class WeightAllocator:
         size = round_up(size, ALIGNMENT)
         self._taken += size
         if size > len(self._free):
-            self._free = allocate(max(size, _CHUNK) if self._taken > _HUGE_PAGE // 4 else size)
+            self._free = allocate(max(size, _CHUNK) if self._taken > HUGE_PAGE // 4 else size)
         taken, self._free = self._free[:size], self._free[size:]
         return taken

@@ -6,13 +6,13 @@ import contextlib
 import functools
 import importlib
 import importlib.util
-import itertools
 import math
 import os
 from typing import Any
 
 from armpy._kernels import engine, host
 from armpy.errors import InvalidArgumentException
+from armpy.system import SYSTEM
 
 _COMMON_MODULES = ("packing", "convolution", "elementwise", "movement", "normalization", "reductions")
 _USUAL_L2_BYTES = 512 << 10
@@ -31,7 +31,7 @@ class Variant:
         self.exact_dot_i8: bool = shape["exact_dot_i8"]
         self.signed_dot_i8: bool = shape["signed_dot_i8"]
         self.dot_i8_length: int = shape["dot_i8_length"]
-        self.l2_bytes: int = host.l2_cache_bytes() or _USUAL_L2_BYTES
+        self.l2_bytes: int = SYSTEM.l2_bytes() or _USUAL_L2_BYTES
 
     def __getattr__(self, module: str) -> Any:
         """A module of armpy/_kernels/vector, imported when it is first needed."""
@@ -79,29 +79,4 @@ def thread_count(requested: int) -> int:
         return requested
     from_environment = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
     limit = int(from_environment) if from_environment.isdecimal() else 0
-    return int(min(len(os.sched_getaffinity(0)), container_quota(), limit or math.inf, engine.THREAD_LIMIT))
-
-
-def container_quota(root: str | os.PathLike[str] = "/") -> float:
-    """The CPUs that the tightest cgroup above this process allows, rounded down but at least 1."""
-    quota = math.inf
-    for line in _read(root, "proc/self/cgroup").splitlines():
-        _, controllers, group = line.split(":", 2)
-        if controllers and "cpu" not in controllers.split(","):
-            continue
-        levels = group.strip("/").split("/")
-        # Version 1's folder need not list the controllers in the kernel's order, and then `cpu` is a link to it.
-        mount, files = ("cpu", ("cpu.cfs_quota_us", "cpu.cfs_period_us")) if controllers else ("", ("cpu.max",))
-        for folder, depth in itertools.product({mount, controllers}, range(len(levels) + 1)):
-            numbers = " ".join(_read(root, "sys/fs/cgroup", folder, *levels[:depth], name) for name in files).split()
-            if len(numbers) == 2 and numbers[0].isdecimal():
-                quota = min(quota, max(int(numbers[0]) // int(numbers[1]), 1))
-    return quota
-
-
-def _read(root: str | os.PathLike[str], *parts: str) -> str:
-    try:
-        with open(os.path.join(root, *parts)) as file:  # pathlib is slow to import
-            return file.read()
-    except OSError:
-        return ""
+    return int(min(SYSTEM.usable_cpus(), limit or math.inf, engine.THREAD_LIMIT))

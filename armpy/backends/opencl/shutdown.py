@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import atexit
 import contextlib
-import os
 import threading
 import time
 from collections.abc import Iterator
 
 from armpy.errors import RuntimeException
+from armpy.system import SYSTEM
 
 _running: set[int] = set()
 _exiting = threading.Event()
@@ -33,4 +33,4 @@ def _wait_for_runs() -> None:
         time.sleep(0.001)
 
 
-os.register_at_fork(after_in_child=_running.clear)
+SYSTEM.after_fork(_running.clear)

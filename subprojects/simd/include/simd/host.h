@@ -4,6 +4,8 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "system.h"
+
 static inline int is_plain_c(const char *set) { return !strcmp(set, "portable") || !strcmp(set, "emulated512"); }
 
 #if defined(__x86_64__)
@@ -32,12 +34,10 @@ static inline void set_float_mode(uint64_t mode) { _mm_setcsr(mode); }
 static inline void cpu_relax(void) { _mm_pause(); }
 
 #elif defined(__aarch64__)
-#include <sys/auxv.h>
-
 static inline int cpu_runs(const char *set) {
-    int dotprod = getauxval(AT_HWCAP) >> 20 & 1;
+    int dotprod = has_arm_feature(20, 0, "hw.optional.arm.FEAT_DotProd");
     if (!strcmp(set, "dotprod")) return dotprod;
-    if (!strcmp(set, "i8mm")) return dotprod && (getauxval(AT_HWCAP2) >> 13 & 1);
+    if (!strcmp(set, "i8mm")) return dotprod && has_arm_feature(13, 1, "hw.optional.arm.FEAT_I8MM");
     return !strcmp(set, "neon") || is_plain_c(set);
 }
 
