@@ -18,6 +18,7 @@ _NOT_PICTURES = ("BUFR", "EPS", "GRIB", "HDF5", "MPEG", "WMF")  # Pillow knows t
 _FAILURES = (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError)
 _DEPTHS = (8, 10, 12, 14, 16, 24, 31, 32)
 _DEEP_COLOUR = re.compile(r"(RGB[AX]?|[RGBA]);16([BLN])")
+_OVERSAMPLING = 2  # with less, the coarse filter of a JPEG's own scaling shows in the answers
 _OVERSHOOT = 2  # filters and highlights take a float picture past 1
 _UNDERSHOOT = 0.1
 
@@ -37,7 +38,7 @@ def picture_suffixes() -> frozenset[str]:
 
 
 def open_picture(name: str, content: bytes, white: float | None = None, enough: int | None = None) -> Picture:
-    """A JPEG is decoded at a half, a quarter or an eighth of its size, if both sides then have `enough` pixels."""
+    """A JPEG is decoded at a half, a quarter or an eighth of its size, if both sides keep twice `enough` pixels."""
     try:
         try:
             image = Image.open(io.BytesIO(content))
@@ -49,7 +50,7 @@ def open_picture(name: str, content: bytes, white: float | None = None, enough: 
             return from_array(name, deep, white)
         width, height = image.size
         if enough:
-            image.draft(None, (enough, enough))
+            image.draft(None, (_OVERSAMPLING * enough,) * 2)
         drafted = image.size
         picture = from_image(name, image, white)
         return picture._replace(size=(width, height) if picture.size == drafted else (height, width))
