@@ -22,7 +22,7 @@ from armpy.value import UNKNOWN_SHAPE, Array, Shape, Value, fits, is_concrete
 
 
 class DataType(IntEnum):
-    """Arm NN's types, then those that only TFLite has. An integer type with no scale holds plain integers."""
+    """Arm NN's types, then those that only TFLite or ONNX has. An integer type with no scale holds plain integers."""
 
     Float16 = 0
     Float32 = 1
@@ -41,10 +41,20 @@ class DataType(IntEnum):
     Unsigned32 = 14
     Unsigned64 = 15
     String = 16
+    Signed4 = 17
+    Unsigned4 = 18
+    Signed2 = 19
+    Unsigned2 = 20
+    Float8E4M3FN = 21
+    Float8E4M3FNUZ = 22
+    Float8E5M2 = 23
+    Float8E5M2FNUZ = 24
+    Float8E8M0 = 25
+    Float4E2M1 = 26
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        if self is DataType.BFloat16:
+        if self is DataType.BFloat16 or self > DataType.String:
             import ml_dtypes  # noqa: F401 - it registers the name with NumPy, and is slow to import
         return np.dtype(_NUMPY_NAMES[self])
 
@@ -58,7 +68,8 @@ class DataType(IntEnum):
 
 _NUMPY_NAMES = (
     *("float16", "float32", "uint8", "int32", "bool", "int16", "int8", "int8", "bfloat16", "int64"),
-    *("float64", "complex64", "complex128", "uint16", "uint32", "uint64", "object"),
+    *("float64", "complex64", "complex128", "uint16", "uint32", "uint64", "object", "int4", "uint4", "int2", "uint2"),
+    *("float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz", "float8_e8m0fnu", "float4_e2m1fn"),
 )
 _BY_NUMPY_NAME = dict(zip(_NUMPY_NAMES, DataType, strict=True))
 _zeros: Callable[..., Array] = allocates(np.zeros)

@@ -64,6 +64,10 @@ NO_KERNEL = {
     "SkipGram": "it works on strings",
 }
 """Why CpuAcc has no lowering for a layer."""
+ONNX_LAYERS = """ChangeCase ClassSuppression CountNgrams DecisionTrees Determinant FindKeys FormatNumbers Gru JoinList
+JoinStrings ListOfOne MatchPattern OnlyItem PairwiseCoupling ParseNumbers SplitStrings SplitToList UniqueSlices UnzipMap
+WeightedGather ZipRows"""
+"""No conformance case makes these. The tests of the ONNX operators hold them."""
 _NAMES_A_TYPE = re.compile(r"(float|int|complex)\d|bool|strings")
 _SHORT_NAMES = {"float": "f", "uint": "u", "int": "i", "complex": "c"}
 
@@ -193,6 +197,8 @@ def page() -> str:
     bases = {base for kind in KINDS.values() for base in kind.__mro__[1:]}
     hosted = {name for name, kind in KINDS.items() if issubclass(kind, HostLayer) and kind.run is not HostLayer.run}
     unplaced = {name for name, kind in KINDS.items() if kind not in bases} - layers.keys() - hosted
+    of_onnx = unplaced & set(ONNX_LAYERS.split())
+    unplaced, with_kernels = unplaced - of_onnx, {kind.__name__ for kind in lowerings(BACKENDS["CpuAcc"]).kinds}
     folded = {
         backend: unplaced & {kind.__name__ for kind in lowerings(package).kinds}
         for backend, package in BACKENDS.items()
@@ -204,6 +210,8 @@ def page() -> str:
         table(["Layer", *columns], ([f"`{name}`", *row.cells()] for name, row in sorted(layers.items()))),
         listed("The runtime", hosted),
         *(listed(f"Folded to a constant, or else {backend}", names) for backend, names in folded.items() if names),
+        listed("From ONNX operators, on CpuAcc in `f32`", of_onnx & with_kernels),
+        listed("From ONNX operators, on CpuRef", of_onnx - with_kernels),
         listed("No backend, or a plug-in's", unplaced.difference(*folded.values())),
         "## What CpuAcc leaves to CpuRef\n",
         FALLBACKS,

@@ -1,8 +1,8 @@
 engine_modules = ['arena', 'calls', 'copies', 'engine', 'fast_paths', 'flatbuffer', 'guards', 'host', 'sizes', 'table']
-scalar_modules = ['combining', 'generators', 'ranking', 'scalars']
+scalar_modules = ['combining', 'generators', 'ranking', 'scalars', 'trees']
 vector_modules = ['tiles', 'convolution', 'depthwise', 'sparse', 'strips', 'winograd', 'dots', 'int4', 'exact', 'fourier']
 vector_modules += ['elementwise', 'formulas', 'movement', 'normalization', 'reductions', 'windows', 'cells', 'integer_cells']
-vector_modules += ['attention', 'rotary', 'detection', 'packing']
+vector_modules += ['attention', 'rotary', 'detection', 'packing', 'blends']
 
 engine_args = openmp.found() ? ['-DWITH_OPENMP=1'] : ['-DWITH_OPENMP=0', '-Wno-unused-but-set-variable'] # the team's size
 host_args = ['-DINSTRUCTION_SETS="' + ' '.join(set_names) + '"', '-DCOMPILER_NAME="@0@ @1@"'.format(cc.get_id(), cc.version())]

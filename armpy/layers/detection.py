@@ -200,6 +200,46 @@ class NonMaxSuppression(Layer[NonMaxSuppressionDescriptor]):
         return [indices, final_scores, np.array(count)] if self.descriptor.m_Soft else [indices, np.array(count)]
 
 
+class ClassSuppressionDescriptor(Descriptor):
+    m_MaxOutputSize: int = 0
+    """For each class. It is at most the number of boxes."""
+
+
+class ClassSuppression(Layer[ClassSuppressionDescriptor]):
+    """Non-maximum suppression for each class of each image, from boxes [B, N, 4] and scores [B, classes, N].
+
+    The third input is two thresholds: a box goes if an overlap is above the first, or its score not above the second.
+    It lists the indices by falling score, the first of equals first, and then -1. Corners may come in either order.
+    """
+
+    required_inputs = 3
+
+    def default_output(self, index: int) -> Value:
+        return _INDEX
+
+    def infer(self) -> list[Shape]:
+        (boxes, scores, thresholds), most = self.inputs, self.descriptor.m_MaxOutputSize
+        require(all(value.dtype == np.float32 for value in self.inputs), "the inputs must be float32")
+        fits = scores.rank == 3 and boxes.shape == (scores.shape[0], scores.shape[2], 4)
+        require(fits, "the boxes must be [B, N, 4] and the scores [B, classes, N]")
+        require(thresholds.shape == (2,) and 0 <= most <= scores.shape[2], "the thresholds or the size do not fit")
+        return [(*scores.shape[:2], most)]
+
+    def reference(self, boxes: Array, scores: Array, thresholds: Array) -> Array:
+        boxes = np.sort(boxes.reshape(*boxes.shape[:2], 2, 2), axis=2).reshape(boxes.shape)
+        chosen = np.full(self.output.shape, -1, np.int32)
+        for image, column in np.ndindex(scores.shape[:2]):
+            waiting = np.flatnonzero(scores[image, column] > thresholds[1])
+            waiting = waiting[np.argsort(-scores[image, column, waiting], kind="stable")]
+            for place in range(chosen.shape[2]):
+                if not waiting.size:
+                    break
+                chosen[image, column, place] = waiting[0]
+                overlaps = _overlaps(boxes[image, waiting[:1]], boxes[image, waiting[1:]])[0]
+                waiting = waiting[1:][~(overlaps > thresholds[0])]
+        return chosen
+
+
 class _Ranked(float):
     """A heap entry that compares by its number alone. Equal ones then leave `heapq` as they leave LiteRT's heaps."""
 

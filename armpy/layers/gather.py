@@ -19,9 +19,7 @@ class GatherDescriptor(Descriptor):
     """How many leading axes the table and the indices share. A negative number counts from the indices' rank."""
 
 
-class Gather(Layer[GatherDescriptor]):
-    """Take the slices along an axis that the second input names. A negative index is out of range."""
-
+class _AlongAxis(Layer[GatherDescriptor]):
     required_inputs = 2
 
     @property
@@ -40,11 +38,15 @@ class Gather(Layer[GatherDescriptor]):
         return math.prod(shape[:shared]), math.prod(shape[shared:axis]), shape[axis], math.prod(shape[axis + 1 :])
 
     def infer(self) -> list[Shape]:
-        (table, indices), axis, shared = self.inputs, self.axis, self.batch_dims
+        (table, indices), axis, shared = self.inputs[:2], self.axis, self.batch_dims
         require_indices(indices)
         require(0 <= shared <= min(axis, indices.rank), f"{shared} batch axes do not fit the indices and axis {axis}")
         require(table.shape[:shared] == indices.shape[:shared], f"the inputs' first {shared} axes must match")
         return [table.shape[:axis] + indices.shape[shared:] + table.shape[axis + 1 :]]
+
+
+class Gather(_AlongAxis):
+    """Take the slices along an axis that the second input names. A negative index is out of range."""
 
     def reference(self, table: Array, indices: Array) -> Array:
         batch, _, size, _ = self.extents
@@ -52,6 +54,34 @@ class Gather(Layer[GatherDescriptor]):
         runs = indices.reshape(batch, math.prod(indices.shape[self.batch_dims :]))
         taken = table.reshape(self.extents)[np.arange(batch)[:, np.newaxis], :, runs]
         return taken.swapaxes(1, 2).reshape(self.output.shape)
+
+
+class WeightedGather(_AlongAxis):
+    """A Gather of floats that sums along the indices' last axis, with weights of their shape or else ones.
+
+    A term whose weight is zero, or whose index is out of range, is left out.
+    """
+
+    optional_inputs = 1
+
+    def infer(self) -> list[Shape]:
+        table, indices, weights = self.input, self.inputs[1], self.optional_input(2)
+        require(table.dtype.kind == "f" and indices.dtype == np.int32, "it takes floats, and int32 indices")
+        require(indices.rank > self.batch_dims, "the indices need an axis to sum along")
+        require(not weights or (weights.shape, weights.dtype) == (indices.shape, table.dtype), "the weights do not fit")
+        shape, summed = super().infer()[0], self.axis + indices.rank - self.batch_dims - 1
+        return [shape[:summed] + shape[summed + 1 :]]
+
+    def reference(self, table: Array, indices: Array, weights: Array | None = None) -> Array:
+        (batch, outer, size, inner), picks = self.extents, math.prod(indices.shape[self.batch_dims : -1])
+        runs = indices.reshape(batch, picks, indices.shape[-1])
+        factors = np.where((runs >= 0) & (runs < size), 1 if weights is None else weights.reshape(runs.shape), 0)
+        total = np.zeros((batch, picks, outer, inner))
+        for tap in range(runs.shape[2] if size else 0):
+            taken = table.reshape(self.extents)[np.arange(batch)[:, np.newaxis], :, runs[..., tap].clip(0, size - 1)]
+            factor = factors[..., tap, np.newaxis, np.newaxis]
+            total += np.where(factor == 0, 0, taken * factor)
+        return total.swapaxes(1, 2).reshape(self.output.shape)
 
 
 class GatherNd(Layer[Descriptor]):

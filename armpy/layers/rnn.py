@@ -1,4 +1,4 @@
-"""The recurrent layers that only TFLite has: the plain RNN and SVDF."""
+"""The recurrent layers that Arm NN lacks: the plain RNN, the GRU and SVDF."""
 
 from __future__ import annotations
 
@@ -75,6 +75,57 @@ class Rnn(Recurrent[RnnDescriptor]):
         for step in self.each_step(result):
             step[...] = state = ACTIVATIONS[self.descriptor.m_ActivationFunc](step + state @ recurrent_weights.T)
         return [state.reshape(self.inputs[1].shape), result]
+
+
+class GruDescriptor(Descriptor):
+    m_ResetsProduct: bool = False
+    """Whether the reset gate scales the candidate's recurrent product and bias, as in PyTorch, or else the state."""
+    m_Backwards: bool = False
+
+
+class Gru(Recurrent[GruDescriptor]):
+    """A gated recurrent unit, on a time-major sequence. Its outputs are the last state and every one.
+
+    After the sequence and the state come the input matrix, the recurrent matrix and the bias of the update gate, of the
+    reset gate and of the candidate, and last the bias of the candidate's recurrent product.
+    """
+
+    required_inputs = 12
+    time_major = True
+
+    @classmethod
+    def slot_counts(cls, descriptor: GruDescriptor) -> tuple[int, int]:
+        return cls.required_inputs, 2
+
+    @property
+    def backwards(self) -> bool:
+        return self.descriptor.m_Backwards
+
+    @property
+    def units(self) -> int:
+        return self.inputs[4].size
+
+    def infer(self) -> list[Shape]:
+        self.require_sequence()
+        require_kind(self.inputs, [FLOAT])
+        shapes = [(self.units, self.features), (self.units, self.units), (self.units,)]
+        for position, shape in enumerate([*shapes * 3, (self.units,)], 2):
+            require_shape(f"input {position}", self.inputs[position], shape)
+        self.require_state("state", self.inputs[1], self.units)
+        return [self.inputs[1].shape, self.sequence_shape(self.units)]
+
+    def reference(self, *arrays: Array) -> list[Array]:
+        x, state, *weights, inner_bias = map(Value.decode, self.inputs, arrays)
+        state, sigmoid = state.reshape(self.batch, self.units), ACTIVATIONS[CellActivation.Sigmoid]
+        sums = [x @ matrix.T + bias for matrix, bias in zip(weights[::3], weights[2::3], strict=True)]
+        for update, reset, candidate in zip(*map(self.each_step, sums), strict=True):
+            update, reset = sigmoid(update + state @ weights[1].T), sigmoid(reset + state @ weights[4].T)
+            if self.descriptor.m_ResetsProduct:
+                product = reset * (state @ weights[7].T + inner_bias)
+            else:
+                product = (reset * state) @ weights[7].T + inner_bias
+            candidate[...] = state = update * state + (1 - update) * np.tanh(candidate + product)
+        return [state.reshape(self.inputs[1].shape), sums[2]]
 
 
 class SvdfDescriptor(Descriptor):

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from armpy.layers.base import D, Layer, require
+from armpy.layers.base import D, Layer, require, wrap_axis
 from armpy.layers.descriptor import Descriptor
 from armpy.layers.operands import BOOLEAN, NUMBER, require_kind, require_same_type
 from armpy.layers.regions import require_indices
-from armpy.value import Array, Shape, Value
+from armpy.value import UNKNOWN_SHAPE, Array, Shape, Value
 
 
 class CountNonZero(Layer[Descriptor]):
@@ -91,6 +91,38 @@ class Unique(_ValuesAndIndices[Descriptor]):
         appearances = np.sort(first)
         values = np.pad(x[appearances], (0, len(x) - len(first)))
         return [values, np.searchsorted(appearances, first)[places], np.array(len(first))]
+
+
+class UniqueSlicesDescriptor(Descriptor):
+    m_Axis: int | None = None
+    """With None, the elements of the flattened input."""
+    m_Sorted: bool = True
+    """Whether they rise, or come in order of appearance."""
+
+
+class UniqueSlices(Layer[UniqueSlicesDescriptor]):
+    """The distinct slices along an axis, where each first is, each slice's place among them, and their counts."""
+
+    dynamic = True
+
+    @classmethod
+    def slot_counts(cls, descriptor: UniqueSlicesDescriptor) -> tuple[int, int]:
+        return 1, 4
+
+    def default_output(self, index: int) -> Value:
+        return Value((), np.int64) if index else self.input
+
+    def infer(self) -> list[Shape]:
+        if self.descriptor.m_Axis is not None:
+            wrap_axis(self.descriptor.m_Axis, self.input.rank)
+        return [UNKNOWN_SHAPE] * 4
+
+    def reference(self, x: Array) -> list[Array]:
+        axis = self.descriptor.m_Axis
+        keys = np.unique(x, return_inverse=True)[1].reshape(x.shape) if x.dtype == object else x
+        _, first, places, counts = np.unique(keys, True, True, True, axis)
+        order = np.arange(len(first)) if self.descriptor.m_Sorted else np.argsort(first)
+        return [x.take(first[order], axis), first[order], np.argsort(order)[places.ravel()], counts[order]]
 
 
 class TopKDescriptor(Descriptor):

@@ -19,11 +19,11 @@ class Rfft2d(Layer[Rfft2dDescriptor]):
     """The Fourier transform of the last two axes, cropped or padded with zeros to the given size."""
 
     def default_output(self, index: int) -> Value:
-        return Value((), np.complex64)
+        return Value((), np.complex128 if self.input.dtype == np.float64 else np.complex64)
 
     def infer(self) -> list[Shape]:
         height, width = self.descriptor.m_Height, self.descriptor.m_Width
-        require(self.input.rank >= 2 and self.input.dtype == np.float32, "it takes float32 of rank 2 or more")
+        require(self.input.rank >= 2 and self.input.dtype.char in "fd", "it takes float32 or float64 of rank 2 or more")
         require(height > 0 and width > 0, f"the transform's size {height} x {width} must be positive")
         return [(*self.input.shape[:-2], height, width // 2 + 1)]
 

@@ -60,6 +60,11 @@ def input_type(op: OperatorView, position: int, default: DType | None = None) ->
     return default
 
 
+def declared(*types: Any) -> list[Value]:
+    """The outputs of a generic layer, for tensors that have these types in the model."""
+    return [Value(UNKNOWN_SHAPE, working_type(np.dtype(dtype))) for dtype in types]
+
+
 def translates(*codes: str, **traits: Any) -> Callable[[Translation], Translation]:
     """Register a function that adds an operator's generic layers itself: host layers, dynamic ones and macros."""
     TRAITS.update(dict.fromkeys(codes, Traits(**traits)))
@@ -97,7 +102,7 @@ def macro(
     for each output. Those are cast to `output_types`. Integers keep the scales that they were quantized with only for a
     function that `takes_scales`.
     """
-    outputs = [Value(UNKNOWN_SHAPE, working_type(np.dtype(dtype))) for dtype in output_types]
+    outputs = declared(*output_types)
     for output, tensor in zip(outputs, op.outputs, strict=False):
         output.name = tensor.value.name
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -47,6 +48,16 @@ def window_of(node: Node, extent: Shape, size: Sequence[int]) -> Window:
     axes = zip(extent, window.stride, window_span(window.size, window.dilation), strict=True)
     totals = [maximum((divide_up(n, stride) - 1) * stride + span - n, 0) for n, stride, span in axes]
     return with_padding(window, totals, mode == "SAME_LOWER")
+
+
+def tap_positions(node: Node, window: Window, counts: Shape) -> list[Tensor]:
+    """For each axis, the coordinate that each tap has at each of these positions, as [taps, positions]."""
+    rank, shape, found = len(counts), (*window.size, *counts), []
+    for axis, count in enumerate(counts):
+        taps = node.arange(0, window.span[axis], window.dilation[axis]).along(axis, 2 * rank)
+        starts = (node.arange(count) * window.stride[axis] - window.before[axis]).along(rank + axis, 2 * rank)
+        found.append((taps + starts).broadcast_to(shape).reshape(math.prod(window.size), math.prod(counts)))
+    return found
 
 
 def as_image(x: Tensor) -> Tensor:

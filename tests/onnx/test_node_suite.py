@@ -1,6 +1,5 @@
 """ONNX's own operator tests, from the installed package. armpy passes each one that ONNX Runtime passes."""
 
-import re
 import warnings
 
 import numpy as np
@@ -18,8 +17,6 @@ from armpy.onnx import backend  # noqa: E402
 with warnings.catch_warnings():
     warnings.simplefilter("ignore")
     CASES = [case for case in load_model_tests(kind="node") if "training" not in case.name]
-
-NOT_YET = re.compile("does not support: |operator (Resize|Pad|MaxPool|AveragePool) ")
 
 
 def as_array(value):
@@ -69,6 +66,6 @@ def test_an_operator_gives_what_onnx_expects(case):
     try:
         check(backend.prepare(case.model).run, case)
     except (ArmnnException, AssertionError) as error:
-        if NOT_YET.search(str(error)) or "negative_pads" in case.name or not peer_passes(case):
+        if not peer_passes(case):
             pytest.skip(str(error))
         raise

@@ -42,6 +42,24 @@ class GatherNearest(Indexing, Kernel, module="movement"):
     resampling: Resampling
 
 
+class Blend(Kernel, module="blends"):
+    """The table is [batches, outer, bound, inner] floats. Int32 indices and weights are [batches, picks, taps].
+
+    A unit is the weighted sum of one pick's slices. A tap counts only with an index in range and a weight other than 0.
+    """
+
+    target: Target
+    source: Source
+    indices: Source
+    weights: Source = None
+    batches: Count
+    outer: Count
+    bound: Count
+    inner: Count
+    picks: Count
+    taps: Count
+
+
 class Update(Kernel, module="scalars", vector=False):
     """Copies to a place that is computed. A unit is a byte of the source."""
 

@@ -68,6 +68,12 @@ class Cell(Recurrence, Kernel, module="cells"):
     output_limit: float
 
 
+class GatedUnit(Recurrence, Kernel, module="cells"):
+    """A GRU. `recurrent` is for the update and reset gates, and `projection`, with its bias, for the candidate."""
+
+    resets_product: bool
+
+
 class Gemv(Kernel, module="cells"):
     """A unit is a row."""
 

@@ -187,6 +187,32 @@ class Suppression(Kernel, module="detection"):
     most: Count
 
 
+class ClassSuppression(Kernel, module="detection"):
+    """A unit is one class of one image. It lists up to `most` boxes as int32, and fills the rest with -1."""
+
+    chosen: Target
+    class_scores: Source
+    image_boxes: Source
+    thresholds: Source  # of the overlap, and of the score
+    images: Count
+    class_count: Count
+    count: Count
+    most: Count
+
+
+class Forest(Kernel, module="trees", vector=False):
+    """A unit is a few walks, each of one row through one tree."""
+
+    target: Target
+    source: Source
+    roots: Source
+    branches: Source
+    thresholds: Source
+    rows: Count
+    features: Count
+    trees: Count
+
+
 class Fourier(Struct):
     """A unit is half a vector of a matrix's lines."""
 

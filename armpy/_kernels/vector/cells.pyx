@@ -1,4 +1,4 @@
-"""The loops of float LSTMs and RNNs. Scratch holds the gates and four more rows, each `stride` floats apart."""
+"""The loops of float LSTMs, GRUs and RNNs. Scratch holds the gates and four more rows, each `stride` floats apart."""
 
 from libc.math cimport sqrtf
 
@@ -124,6 +124,53 @@ cdef int run(const void* parameters, char** operands, Py_ssize_t begin, Py_ssize
     return 0
 
 
+cdef inline void gru_step(const GatedUnit* cell, char** operands, const float* sums, float* output) noexcept nogil:
+    cdef Py_ssize_t vector, index, pitch = cell.sequence.pitch
+    cdef float* candidate = output + cell.stride
+    cdef float* held = candidate + cell.stride
+    cdef int16_t* whole = <int16_t*>(held + cell.stride)
+    cdef float* gates = held + 2 * cell.stride
+    cdef Activation logistic = Activation(SIGMOID, 0, 0), tangent = Activation(TANH, 1, 1)
+    cdef vf32 x, update
+    add_gemv(&cell.recurrent, operands + RECURRENT_WEIGHTS, gates, output, sums, whole)
+    activate(&logistic, gates, gates, 2 * pitch)
+    for vector in range(0 if cell.resets_product else pitch // LANES):
+        index = vector * LANES
+        store_f32(held + index, load_f32(output + index, LANES) * load_f32(gates + pitch + index, LANES), LANES)
+    add_gemv(
+        &cell.projection, operands + PROJECTION_WEIGHTS, candidate, output if cell.resets_product else held,
+        <const float*>operands[PROJECTION_BIAS], whole
+    )
+    for vector in range(pitch // LANES):
+        index = vector * LANES
+        x = load_f32(gates + pitch + index, LANES) if cell.resets_product else splat(1)
+        x = multiply_add(x, load_f32(candidate + index, LANES), load_f32(sums + 2 * pitch + index, LANES))
+        store_f32(candidate + index, x, LANES)
+    activate(&tangent, candidate, candidate, pitch)
+    for vector in range(pitch // LANES):
+        index = vector * LANES
+        update = load_f32(gates + index, LANES)
+        x = (splat(1) - update) * load_f32(candidate + index, LANES)
+        store_f32(output + index, multiply_add(update, load_f32(output + index, LANES), x), LANES)
+
+
+cdef int run_gru(
+    const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* scratch
+) noexcept nogil:
+    cdef const GatedUnit* cell = <const GatedUnit*>parameters
+    cdef const float* sums = <const float*>operands[INPUT_SUMS]
+    cdef Py_ssize_t member, time_step, row, size = 4 * cell.sequence.units
+    for member in range(begin, end):
+        memset(scratch, 0, 4 * cell.stride)
+        memcpy(scratch, operands[FIRST_OUTPUT] + member * size, size)
+        for time_step in range(cell.sequence.time_steps):
+            row = row_at(&cell.sequence, member, time_step)
+            gru_step(cell, operands, sums + 3 * row * cell.sequence.pitch, <float*>scratch)
+            memcpy(operands[RESULT] + row * size, scratch, size)
+        memcpy(operands[LAST_OUTPUT] + member * size, scratch, size)
+    return 0
+
+
 cdef int run_rows(
     const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* scratch
 ) noexcept nogil:
@@ -148,5 +195,6 @@ cdef int reshape_rows(void* parameters, char** _, Blocking* blocking) noexcept n
 
 KERNELS = {
     "Cell": kernel(reshape_recurrence, run, sizeof(Cell)),
+    "GatedUnit": kernel(reshape_recurrence, run_gru, sizeof(GatedUnit)),
     "Gemv": kernel(reshape_rows, run_rows, sizeof(Gemv)),
 }

@@ -56,6 +56,23 @@ cdef inline vf32 overlaps(const Kept* kept, Py_ssize_t first, const float* box, 
     return as_f32(as_i32(ratio) & less(zero, ratio) & first_lanes(min(kept.count - first, <Py_ssize_t>LANES)))
 
 
+cdef inline bint keep_unless_overlapped(Kept* kept, const float* box, float group, float most_overlap) noexcept nogil:
+    cdef Py_ssize_t vector
+    for vector in range(divide_up(kept.count, LANES)):
+        if nonzero_lanes(less(splat(most_overlap), overlaps(kept, vector * LANES, box, group))):
+            return False
+    keep(kept, box, group)
+    return True
+
+
+cdef inline void order_corners(const float* corners, float* box) noexcept nogil:
+    cdef int axis
+    for axis in range(2):
+        box[axis], box[axis + 2] = corners[axis], corners[axis + 2]
+        if box[axis] > box[axis + 2]:
+            box[axis], box[axis + 2] = box[axis + 2], box[axis]
+
+
 cdef inline float highest(const score* row, Py_ssize_t count) noexcept nogil:
     """NaN, if there is one."""
     cdef score best = row[0]
@@ -81,16 +98,11 @@ cdef bint survives(
     const Detection* job, char** operands, Kept* kept, Py_ssize_t anchor, float group, float* box
 ) noexcept nogil:
     """Decode an anchor's box, and keep it unless one of its group overlaps it."""
-    cdef Py_ssize_t vector
     decode(
         job, <const float*>operands[ENCODINGS] + anchor * job.encoding_width,
         <const float*>operands[ANCHORS] + 4 * anchor, box
     )
-    for vector in range(divide_up(kept.count, LANES)):
-        if nonzero_lanes(less(splat(job.most_overlap), overlaps(kept, vector * LANES, box, group))):
-            return False
-    keep(kept, box, group)
-    return True
+    return keep_unless_overlapped(kept, box, group, job.most_overlap)
 
 
 cdef inline void report(
@@ -238,7 +250,6 @@ cdef int run_suppression(
     """A box meets those kept since it was last looked at only when it is the best, as most never are."""
     cdef Suppression job = (<const Suppression*>parameters)[0]
     cdef const float* scores = <const float*>operands[SCORES]
-    cdef const float* corners
     cdef float most_overlap = (<float*>operands[MOST_OVERLAP])[0], least_score = (<float*>operands[LEAST_SCORE])[0]
     cdef float current, sigma = (<float*>operands[SIGMA])[0] if operands[SIGMA] else 0
     cdef float box[4]
@@ -261,11 +272,7 @@ cdef int run_suppression(
     while waiting and kept.count < most:
         best, waiting = heap[0], waiting - 1
         replace_entry(heap, waiting, 0, heap[waiting])
-        corners = <const float*>operands[CORNERS] + 4 * <Py_ssize_t>best.index
-        for index in range(2):
-            box[index], box[index + 2] = corners[index], corners[index + 2]
-            if box[index] > box[index + 2]:
-                box[index], box[index + 2] = box[index + 2], box[index]
+        order_corners(<const float*>operands[CORNERS] + 4 * <Py_ssize_t>best.index, box)
         current = score_after(&kept, compared[best.index], box, -best.key, most_overlap, sigma)
         compared[best.index] = kept.count
         if current == -best.key:
@@ -286,7 +293,51 @@ cdef int reshape_suppression(void* parameters, char** _, Blocking* blocking) noe
     return cut(blocking, 1, 20 * job.count, 12 * job.count + kept_bytes(min(job.most, job.count)))
 
 
+cdef int run_classes(
+    const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* scratch
+) noexcept nogil:
+    """The heap holds complements of ranks, so that its lowest is the best."""
+    cdef ClassSuppression job = (<const ClassSuppression*>parameters)[0]
+    cdef float most_overlap = (<float*>operands[THRESHOLDS])[0], least_score = (<float*>operands[THRESHOLDS])[1]
+    cdef float box[4]
+    cdef uint64_t* heap = <uint64_t*>scratch
+    cdef Kept kept = Kept(<float*>(heap + job.count), job.most + LANES, 0)
+    cdef Py_ssize_t unit, vector, index, waiting
+    cdef unsigned passing
+    cdef const float* scores
+    cdef int32_t* chosen
+    for unit in range(begin, end):
+        scores = <const float*>operands[CLASS_SCORES] + unit * job.count
+        chosen, waiting, kept.count = <int32_t*>operands[CHOSEN] + unit * job.most, 0, 0
+        memset(chosen, 255, 4 * job.most)
+        for vector in range(divide_up(job.count, LANES)):
+            index = min(job.count - vector * LANES, <Py_ssize_t>LANES)
+            passing = nonzero_lanes(
+                less(splat(least_score), load_f32(scores + vector * LANES, index)) & first_lanes(index)
+            )
+            while passing:
+                index = 31 - __builtin_clz(passing)
+                passing, index = passing ^ 1U << index, index + vector * LANES
+                heap[waiting], waiting = ~rank_of((<const int32_t*>scores)[index], True, index), waiting + 1
+        make_heap(heap, waiting)
+        while waiting and kept.count < job.most:
+            index, waiting = <uint32_t>heap[0], waiting - 1
+            sink(heap, waiting, 0, heap[waiting])
+            order_corners(<const float*>operands[IMAGE_BOXES] + 4 * (unit // job.class_count * job.count + index), box)
+            if keep_unless_overlapped(&kept, box, 0, most_overlap):
+                chosen[kept.count - 1] = index
+    return 0
+
+
+cdef int reshape_classes(void* parameters, char** _, Blocking* blocking) noexcept nogil:
+    """Scratch holds eight bytes for each box, and the kept ones."""
+    cdef ClassSuppression* job = <ClassSuppression*>parameters
+    cdef Py_ssize_t units = job.images * job.class_count
+    return cut(blocking, units, 2.0 * units * job.count, 8 * job.count + kept_bytes(job.most))
+
+
 KERNELS = {
+    "ClassSuppression": kernel(reshape_classes, run_classes, sizeof(ClassSuppression)),
     "Detection": kernel(reshape_detection, run_detection, sizeof(Detection)),
     "Suppression": kernel(reshape_suppression, run_suppression, sizeof(Suppression)),
 }

@@ -9,15 +9,16 @@ from armpy._kernels.sizes import same
 from armpy.frontend.translation import Source, Translator
 from armpy.frontend.view import OperatorView
 from armpy.layers.base import require
+from armpy.layers.containers import ListOfOne, OnlyItem
 from armpy.layers.control_flow import CaseDescriptor, If, While, WhileDescriptor
 from armpy.layers.scatter import ScatterNd, ScatterNdDescriptor
 from armpy.network.graph import Graph
 from armpy.network.slots import IOutputSlot
 from armpy.network.verify import snapshot
-from armpy.onnx.datatypes import BOOL, INT64, DType, working_type
+from armpy.onnx.datatypes import BOOL, INT64, STRING, DType, container_of, working_type
 from armpy.onnx.networks import OnnxTranslator
 from armpy.onnx.node import Node
-from armpy.onnx.registry import macro, translates
+from armpy.onnx.registry import declared, macro, translates
 from armpy.onnx.subgraph import Subgraph
 from armpy.onnx.tensor import Tensor
 from armpy.rewrites.specialize import parameter_sources, specialize
@@ -32,10 +33,6 @@ _FIRST_ROWS = 8  # of a Loop's scan output, which then doubles
 
 def _output_types(body: Subgraph) -> list[DType]:
     return [body.tensors[number].value.dtype for number in body.outputs]
-
-
-def _declared(types: Sequence[DType]) -> list[Value]:
-    return [Value(UNKNOWN_SHAPE, working_type(dtype)) for dtype in types]
 
 
 def _types(slots: Slots) -> list[DType]:
@@ -63,7 +60,7 @@ def if_(net: Translator, op: OperatorView) -> Slots:
         if not waits and all(follows_shapes(op.inputs[position]) for position in reads):
             return _planned_branch(net, op, graphs, reads)
     descriptor = CaseDescriptor(branches, len(op.inputs) - 1, len(types))
-    return net.add(If, descriptor, op.inputs, _declared(types))[: len(op.outputs)]
+    return net.add(If, descriptor, op.inputs, declared(*types))[: len(op.outputs)]
 
 
 def _parameter_positions(graph: Graph) -> list[int]:
@@ -90,7 +87,7 @@ def _planned_branch(net: Translator, op: OperatorView, branches: Sequence[Graph]
 def _while(net: OnnxTranslator, operands: Slots, condition: Step, body: Step) -> Slots:
     types = _types(operands)
     descriptor = WhileDescriptor(net.nested(types, condition), net.nested(types, body), len(operands))
-    return net.add(While, descriptor, operands, _declared(types))
+    return net.add(While, descriptor, operands, declared(*types))
 
 
 def _with_row(rows: Tensor, index: Tensor, item: Tensor) -> Tensor:
@@ -121,6 +118,15 @@ def loop(translator: Translator, op: OperatorView) -> Slots:
     item_types, first_rows = _output_types(body)[1 + carried :], 3 + carried + len(captured)
     if len(body.inputs) != first_rows - 1 or len(body.outputs) <= carried or None in state:
         raise ValueError("its inputs do not match those of its body")
+    # The body may take an optional, and give what is in it.
+    types = zip(
+        (body.tensors[number].value.dtype for number in body.inputs[2:]),
+        _output_types(body)[1 : 1 + carried],
+        strict=False,
+    )
+    unwrapped = {
+        n: given for n, (taken, given) in enumerate(types) if container_of(taken) == "optional" != container_of(given)
+    }
     operands = [
         net.slot(Value.constant(np.array(0, INT64))),
         _one(net, op, BOOL, Tensor.reshape, keep_going or Value.constant(np.array(True))),
@@ -140,6 +146,8 @@ def loop(translator: Translator, op: OperatorView) -> Slots:
         counter, condition, limit = slots[:3]
         again, *results = net.call(body, [counter, condition, *slots[3:first_rows]])
         condition = _one(net, op, BOOL, Tensor.reshape, again) if keep_going else condition
+        for position in unwrapped:
+            results[position] = _one(net, op, STRING, lambda x: x.through(ListOfOne, None), results[position])
         pairs = zip(slots[first_rows:], results[carried:], strict=True)
         rows = [_one(net, op, item.declared.dtype, _with_row, old, counter, item) for old, item in pairs]
         following = _one(net, op, INT64, lambda x: x + 1, counter)
@@ -159,7 +167,10 @@ def loop(translator: Translator, op: OperatorView) -> Slots:
         return [_first_rows(rows, count.item(), declared) for rows, declared in pairs]
 
     scans = macro(net, op, filled, [count, *results[first_rows:]], item_types, reads=[0]) if item_types else []
-    return [*results[3 : 3 + carried], *scans][: len(op.outputs)]
+    last = results[3 : 3 + carried]
+    for position, dtype in unwrapped.items():
+        (last[position],) = net.add(OnlyItem, None, [last[position]], declared(dtype))
+    return [*last, *scans][: len(op.outputs)]
 
 
 def _scan(

@@ -86,3 +86,17 @@ def along_softmax_axis(node: Node, x: Tensor, function: Callable[[Tensor, int], 
 def cumulative_sum(node: Node, x: Tensor, axis: Array) -> Tensor:
     descriptor = CumulativeSumDescriptor(int(axis.item()), bool(node.get("exclusive")), bool(node.get("reverse")))
     return x.through(CumulativeSum, descriptor)
+
+
+@operator("CumProd", reads=[1])
+def cumulative_product(node: Node, x: Tensor, axis: Array) -> Tensor:
+    """Each round doubles the number of factors that a result has."""
+    along, order = wrap_axis(int(axis.item()), x.rank), -1 if node.get("reverse") else 1
+
+    def delayed(y: Tensor, steps: int) -> Tensor:
+        return y.pad([(steps * (each == along), 0) for each in range(x.rank)], 1).slice(along, 0, x.shape[along])
+
+    result, reach = x.slice(along, None, None, order), 1
+    while reach < x.shape[along]:
+        result, reach = result * delayed(result, reach), 2 * reach
+    return (delayed(result, 1) if node.get("exclusive") else result).slice(along, None, None, order)

@@ -29,5 +29,6 @@ from armpy.backends.cpu.lowerings import (  # noqa: F401
     sums,
     three_dimensions,
     transposed,
+    trees,
     windows,
 )

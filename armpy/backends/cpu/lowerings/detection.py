@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from armpy._kernels.signatures.reductions import Detection, Suppression
+from armpy._kernels.signatures.reductions import ClassSuppression, Detection, Suppression
 from armpy._kernels.sizes import minimum
 from armpy.backends.cpu.builder import Fault
 from armpy.backends.cpu.formats import element
 from armpy.backends.cpu.lowering import Lowered, lowers, need
 from armpy.backends.cpu.recipe import Recipe
+from armpy.layers import detection
 from armpy.layers.detection import DetectionPostProcess, NonMaxSuppression
 from armpy.value import is_float32
 
@@ -36,6 +37,23 @@ def lower_suppression(layer: NonMaxSuppression) -> Lowered:
         return Recipe(layer).step("suppress", kernel)
     kernel = kernel.replace(best_scores=best_scores[0], sigma=sigma[0])
     return Recipe(layer).step("suppress", kernel, Fault("sigma must not be negative"))
+
+
+@lowers(detection.ClassSuppression)
+def lower_class_suppression(layer: detection.ClassSuppression) -> Lowered:
+    (boxes, scores, thresholds), (images, classes, most) = layer.inputs, layer.output.shape
+    _check_work(boxes.shape[1] * most)
+    kernel = ClassSuppression(
+        chosen=layer.output,
+        class_scores=scores,
+        image_boxes=boxes,
+        thresholds=thresholds,
+        images=images,
+        class_count=classes,
+        count=boxes.shape[1],
+        most=most,
+    )
+    return Recipe(layer).step("suppress", kernel)
 
 
 @lowers(DetectionPostProcess)

@@ -7,10 +7,11 @@ import math
 import numpy as np
 
 from armpy._kernels.signatures.reductions import FourierColumns, FourierRows
+from armpy.backends.compiler.lowering import need_type
 from armpy.backends.cpu.builder import Builder
 from armpy.backends.cpu.lowering import Lowered, lowers, need
 from armpy.layers.signal import Rfft2d
-from armpy.value import Array
+from armpy.value import Array, is_float32
 
 _LONGEST = 1 << 16  # scratch holds two vectors for each point
 
@@ -28,6 +29,7 @@ def _bit_reversal(length: int) -> Array:
 @lowers(Rfft2d)
 def lower_fourier(layer: Rfft2d) -> Lowered:
     height, width, source, target = layer.descriptor.m_Height, layer.descriptor.m_Width, layer.input, layer.output
+    need_type(is_float32(source), source)
     need(height.bit_count() == width.bit_count() == 1, "the lengths must be powers of two")
     need(max(height, width) <= _LONGEST, f"a length is above {_LONGEST}")
     bins, only_rows = target.shape[-1], height == source.shape[-2] == 1

@@ -9,13 +9,14 @@ import numpy as np
 from armpy._kernels.signatures import movement as kernels
 from armpy._kernels.signatures.combining import Reversal
 from armpy.backends.compiler.decompositions import gather_geometry
+from armpy.backends.compiler.lowering import need_type
 from armpy.backends.cpu.builder import Builder, Fault
 from armpy.backends.cpu.lowering import Lowered, lowers, need
 from armpy.backends.cpu.recipe import Recipe
 from armpy.layers.base import wrap_axis
-from armpy.layers.gather import Gather, GatherNd
+from armpy.layers.gather import Gather, GatherNd, WeightedGather
 from armpy.layers.slicing import ReverseSequence
-from armpy.value import Shape, Value
+from armpy.value import Shape, Value, is_float32
 
 
 def out_of_range(bounds: Shape) -> Fault:
@@ -56,6 +57,25 @@ def lower_gather(layer: Gather | GatherNd) -> Lowered:
             builder.add("gather", kernel, fault=out_of_range(bounds))
 
     return emit_gather
+
+
+@lowers(WeightedGather)
+def lower_weighted_gather(layer: WeightedGather) -> Lowered:
+    (batches, outer, bound, inner), indices = layer.extents, layer.inputs[1]
+    need_type(is_float32(layer.input), layer.input)
+    kernel = kernels.Blend(
+        target=layer.output,
+        source=layer.input,
+        indices=indices,
+        weights=layer.optional_input(2) or None,
+        batches=batches,
+        outer=outer,
+        bound=bound,
+        inner=inner,
+        picks=math.prod(indices.shape[layer.batch_dims : -1]),
+        taps=indices.shape[-1],
+    )
+    return Recipe(layer).step("weighted gather", kernel)
 
 
 @lowers(ReverseSequence)

@@ -1,4 +1,4 @@
-"""LSTM, RNN and SVDF: one GEMM for the inputs of all time steps, then a kernel for the recurrence."""
+"""LSTM, GRU, RNN and SVDF: one GEMM for the inputs of all time steps, then a kernel for the recurrence."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ from armpy.layers.lstm_params import CELL, FORGET, INPUT, OUTPUT, Gate
 from armpy.layers.matmul import FullyConnected, FullyConnectedDescriptor
 from armpy.layers.recurrent import CellActivation, Recurrent, real_weights
 from armpy.layers.reduction import ReduceOperation
-from armpy.layers.rnn import Rnn, Svdf
+from armpy.layers.rnn import Gru, Rnn, Svdf
 from armpy.layers.weighted import LONGEST_EXACT_SUM
 from armpy.quantization import Quantization
 from armpy.value import ABSENT, Array, Value, is_float32, round_up
@@ -197,7 +197,8 @@ class _Loop:
     ) -> None:
         """The targets are the result and the last states. States come as the output state, then the cell's."""
         layer, gates, normalizes = self.layer, self.gates, bool(self.gates[0].norm_weights)
-        recurrent, projecting = self._matrix([gate.recurrent_weights for gate in gates]), self._matrix(projection[:1])
+        recurrent = self._matrix([gate.recurrent_weights for gate in gates if gate.recurrent_weights])
+        projecting = self._matrix(projection[:1])
         kernel = cell(
             result=targets[0],
             last_output=targets[1],
@@ -307,6 +308,19 @@ def lower_rnn(layer: Rnn) -> Lowered:
     cell, gate = _float_cell(layer.descriptor.m_ActivationFunc), Gate._make([*weights, ABSENT, ABSENT])
     return lambda builder: _Loop(builder, layer, [gate], layer.units).emit(
         cell, (result, last, ABSENT), (state, ABSENT)
+    )
+
+
+@lowers(Gru)
+def lower_gru(layer: Gru) -> Lowered:
+    (_, state, *weights, inner_bias), (last, result) = layer.inputs, layer.outputs
+    _check_weights(layer.inputs[2:], layer.units)
+    need(is_float32(layer.input, state), "the only float type is float32")
+    gates = [Gate._make([*weights[first : first + 3], ABSENT, ABSENT]) for first in (0, 3, 6)]
+    product, gates[2] = (gates[2].recurrent_weights, inner_bias), gates[2]._replace(recurrent_weights=ABSENT)
+    cell = functools.partial(kernels.GatedUnit, resets_product=layer.descriptor.m_ResetsProduct)
+    return lambda builder: _Loop(builder, layer, gates, layer.units).emit(
+        cell, (result, last, ABSENT), (state, ABSENT), product
     )
 
 
