@@ -183,9 +183,11 @@ cdef class Runner:
     cdef bint may_overwrite(self, Py_ssize_t source, Py_ssize_t target) noexcept nogil:
         """Whether an output may have an input's memory: a run that starts to write it ends, and reads it no more."""
         cdef const Schedule* s = <const Schedule*>self.schedule
-        return not s.may_stop and (
-            s.accesses[source].last < s.accesses[target].first or self.updated_input(target) == source
-        )
+        if s.last_objector >= s.accesses[target].first:
+            return False
+        if self.updated_input(target) == source:  # which saves so much that signals may wait
+            return True
+        return not s.checks_signals and s.accesses[source].last < s.accesses[target].first
 
     cdef int run_steps(self, double* seconds) noexcept nogil:
         """On `tensors`, with an arena of the needed bytes, which ends with scratch. `failure` explains a nonzero."""

@@ -10,6 +10,7 @@ cdef struct Run:
     double* seconds  # for each launch, or NULL
     uint64_t callers_mode
     double work_since_check
+    bint is_committed  # an input has been changed, so a signal must wait for the end
 
 cdef struct ImageRun:
     const Run* run
@@ -34,7 +35,7 @@ cdef bint interrupted(uint64_t callers_mode) noexcept with gil:
 
 cdef inline bint stops_after(Run* run, double work) noexcept nogil:
     run.work_since_check += work
-    if run.work_since_check < BETWEEN_SIGNAL_CHECKS:
+    if run.work_since_check < BETWEEN_SIGNAL_CHECKS or run.is_committed:
         return False
     run.work_since_check = 0
     return interrupted(run.callers_mode)
@@ -95,8 +96,12 @@ cdef int run_images(const void* parameters, char** _, Py_ssize_t begin, Py_ssize
 
 cdef inline int run_launches(Run* run, Py_ssize_t first, Py_ssize_t end, char** operands) noexcept nogil:
     cdef Py_ssize_t index
+    cdef char** copied
     cdef int fault
     for index in range(first, end):
+        if run.schedule.launches[index].is_dense_copy:
+            copied = operands + run.schedule.launches[index].chain.links.first_operand
+            run.is_committed |= copied[0] == copied[1]
         if fault := run_launch(run, index, operands, run.team, run.scratch):
             return fault
         if stops_after(run, run.schedule.launches[index].work):
@@ -129,7 +134,7 @@ cdef int run_loop(Run* run, const Loop* loop) noexcept nogil:
 
 cdef int run_schedule(const Schedule* schedule, char* scratch, double* seconds) noexcept nogil:
     """Returns 0, INTERRUPTED, or one more than the number of the step that objected to its data."""
-    cdef Run run = Run(schedule, borrow_team(schedule.threads), scratch, seconds, float_mode(), 0)
+    cdef Run run = Run(schedule, borrow_team(schedule.threads), scratch, seconds, float_mode(), 0, False)
     cdef Py_ssize_t index, done = 0
     cdef const Loop* loop
     cdef int outcome = 0

@@ -1,6 +1,6 @@
 engine_modules = ['arena', 'calls', 'copies', 'engine', 'fast_paths', 'flatbuffer', 'guards', 'host', 'sizes', 'table']
 scalar_modules = ['combining', 'generators', 'ranking', 'scalars', 'trees']
-vector_modules = ['tiles', 'convolution', 'depthwise', 'sparse', 'strips', 'winograd', 'dots', 'int4', 'exact', 'fourier']
+vector_modules = ['tiles', 'convolution', 'depthwise', 'sparse', 'strips', 'winograd', 'dots', 'narrow', 'exact', 'fourier']
 vector_modules += ['elementwise', 'formulas', 'movement', 'normalization', 'reductions', 'windows', 'cells', 'integer_cells']
 vector_modules += ['attention', 'rotary', 'detection', 'packing', 'blends']
 

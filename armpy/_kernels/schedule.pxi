@@ -50,7 +50,8 @@ cdef struct Schedule:
     Lifetime* lifetimes  # of the buffers in the arena, and then of those in scratch
     Access* accesses  # of the tensors
     Py_ssize_t threads, arena_bytes, scratch_bytes, loop_operands_offset, loop_buffers_offset
-    bint may_stop  # halfway, for a fault or a signal
+    Py_ssize_t last_objector  # the last launch that may object to its data, or -1
+    bint checks_signals
 
 
 cdef inline Py_ssize_t threads_in(const Schedule* schedule, Py_ssize_t loop) noexcept nogil:
@@ -134,7 +135,6 @@ cdef void make_launches(Schedule* schedule) noexcept nogil:
         step, blocking = &schedule.steps[index], &schedule.blockings[index]
         if not blocking.units:
             continue
-        schedule.may_stop |= step.may_object
         link[0] = Link(
             schedule.kernels[step.kernel].run, schedule.image + step.parameters, index, step.first_operand,
             step.operand_count, 0, step.rows, 0, 0, step.constant_bytes, blocking.scratch, blocking.work, 0, 0
@@ -151,6 +151,8 @@ cdef void make_launches(Schedule* schedule) noexcept nogil:
             launch.chain, launch.loop, launch.work = Chain(link, 1, 0), step.loop, link.work
             launch.is_dense_copy = step.is_dense_copy and step.loop < 0
             schedule.launch_count += 1
+        if step.may_object:
+            schedule.last_objector = schedule.launch_count - 1
         link += 1
 
 
@@ -209,7 +211,7 @@ cdef int make_schedule(Schedule* schedule) noexcept nogil:
     cdef Launch* launch
     cdef Loop* loop
     cdef const Link* last
-    schedule.threads, schedule.may_stop = 1, False
+    schedule.threads, schedule.last_objector = 1, -1
     open_loops(schedule)
     if block_steps(schedule):
         return -1
@@ -230,7 +232,9 @@ cdef int make_schedule(Schedule* schedule) noexcept nogil:
         loop.work += launch.work
         work += launch.work * loop.images
         loop_operands = max(loop_operands, loop.end_operand - loop.first_operand)
-    schedule.may_stop |= work >= BETWEEN_SIGNAL_CHECKS
+    schedule.checks_signals = work >= BETWEEN_SIGNAL_CHECKS
+    if schedule.last_objector >= 0 and schedule.launches[schedule.last_objector].loop >= 0:
+        schedule.last_objector = schedule.loops[schedule.launches[schedule.last_objector].loop].end_launch - 1
     find_lifetimes(schedule)
     schedule.arena_bytes = place_buffers(schedule.lifetimes, schedule.buffer_count, schedule.launch_count, ALIGNMENT)
     loop_bytes = place_buffers(

@@ -11,6 +11,7 @@ import numpy as np
 
 from armpy._kernels.copies import aligned_zeros, copy_if_alike, copy_into, copy_of
 from armpy._kernels.fast_paths import BoundArrays
+from armpy.backends.compiler.memory import RecycledArrays
 from armpy.errors import ArmnnException, RuntimeException, allocates
 from armpy.frontend.networks import Networks
 from armpy.frontend.translation import initial_state, variable_key
@@ -21,7 +22,7 @@ from armpy.optimizer.placement import Preferences
 from armpy.optimizer.program import Program
 from armpy.rewrites.specialize import check_size
 from armpy.runtime.session import Session, is_repeatable
-from armpy.value import Array, Shape, Value, is_concrete, owned_copy
+from armpy.value import Array, Shape, Value, in_order, is_concrete, owned_copy
 
 Graph = TypeVar("Graph", bound=SubgraphView)
 _FIRST_INPUTS_BYTES = 16 << 20
@@ -61,6 +62,8 @@ class EntryPoint(BoundArrays, Generic[Graph]):
         self._planning_lock = planning_lock
         self._is_new, self._has_run = True, False
         self._recomputed: dict[int, Array] = {}
+        self._lent: dict[int, Array] = {}
+        self._result_memory = RecycledArrays()
 
     @property
     def session(self) -> Session:
@@ -116,6 +119,7 @@ class EntryPoint(BoundArrays, Generic[Graph]):
         """Attach the arrays to a native call of the whole program, if there is one."""
         if not self.allocated:
             raise RuntimeException("Invoke called on model that is not ready. Call allocate_tensors() first")
+        self._copy_lent(*self._lent)
         if self._is_new:  # a script finds its inner tensors after the first run, perhaps with the next inputs set
             self._is_new = False
             if sum(self.arrays[number].nbytes for number in self.fed) <= _FIRST_INPUTS_BYTES:
@@ -129,7 +133,34 @@ class EntryPoint(BoundArrays, Generic[Graph]):
         self._session, self.is_connected = None, False
         self.attach(None)
 
+    @allocates
+    def invoke_on(self, inputs: dict[int, Any], outputs: list[int]) -> dict[int, Array]:
+        """Run on the caller's own arrays for some inputs, and into new ones for some outputs, which it returns.
+
+        None of them is copied, unless something else asks for those tensors before the next such run.
+        """
+        if not inputs:
+            self.invoke()
+            return {}
+        lent = {number: in_order(_checked(self.tensor(number), x, self.shape(number))) for number, x in inputs.items()}
+        wanted = [self._value(number).like(self.shape(number)) for number in outputs]
+        lent |= zip(outputs, self._result_memory.take(wanted), strict=True)
+        self._lent = {number: array for number, array in self._lent.items() if number not in lent}
+        self.arrays.update(lent)
+        try:
+            self.invoke()
+        finally:
+            self._lent.update({number: self.arrays.pop(number) for number in lent})
+            self.disconnect()
+        return {number: self._lent[number] for number in outputs}
+
+    def _copy_lent(self, *numbers: int) -> None:
+        for number in numbers:
+            if number in self._lent:
+                self.arrays[number] = copy_of(self._lent.pop(number))
+
     def write(self, number: int, given: Any) -> None:
+        self._copy_lent(number)
         if copy_if_alike(self.arrays.get(number), given):
             self.written = True
             return
@@ -148,6 +179,7 @@ class EntryPoint(BoundArrays, Generic[Graph]):
         return _float8_as_bytes(self._stored(number))
 
     def _stored(self, number: int) -> Array:
+        self._copy_lent(number)
         if number in self.arrays:
             return self.arrays[number]
         tensor = self.tensor(number)
@@ -181,6 +213,7 @@ class EntryPoint(BoundArrays, Generic[Graph]):
         return self.arrays[number]
 
     def _recompute(self, number: int) -> Array:
+        self._copy_lent(*self._lent)
         wanted = [number] if len(self._recomputed) < _SINGLE_RECOMPUTATIONS else self._computed
         program = self._program(wanted, self._preferences)
         inputs = self.first_inputs or (None if self.written else self.arrays)
@@ -214,6 +247,7 @@ class EntryPoint(BoundArrays, Generic[Graph]):
             raise RuntimeException(f"Attempting to resize a fixed-size tensor: {number} is a constant")
         check_size(value.like(shape))
         self.allocated = False
+        self._copy_lent(*self._lent)
         self.disconnect()
         if number in self.fed:
             self.resized[number] = shape
@@ -229,7 +263,7 @@ class EntryPoint(BoundArrays, Generic[Graph]):
 
     def saved(self) -> tuple[Any, ...]:
         """All that the user has changed, for `restore` on an entry point of the same model."""
-        arrays = {number: copy_of(array) for number, array in self.arrays.items()}
+        arrays = {number: copy_of(array) for number, array in (self.arrays | self._lent).items()}
         return list(self.fed), dict(self.resized), arrays, self.allocated, self._has_run, self.written
 
     def restore(
@@ -258,7 +292,7 @@ class EntryPoint(BoundArrays, Generic[Graph]):
 
     def shape(self, number: int) -> Shape:
         """The tensor's present shape: as recorded until it is resized or inferred."""
-        if (array := self.arrays.get(number)) is not None:
+        if (array := self.arrays.get(number, self._lent.get(number))) is not None:
             return array.shape
         value = self._value(number)
         if number in self.resized or value.is_constant or not self.allocated:

@@ -53,7 +53,7 @@ class FullyConnected(Weighted[FullyConnectedDescriptor]):
     def filters(self) -> Array:
         """Constant weights as they are stored, in an [outputs, inputs] view."""
         assert self.weights.stored is not None
-        return self.weights.stored.T if self.output_axis else self.weights.stored
+        return self.weights.stored.T if self.output_axis else np.asarray(self.weights.stored)
 
     def infer(self) -> list[Shape]:
         require(self.weights.rank == 2, "the weights must have rank 2")

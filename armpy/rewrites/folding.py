@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from armpy.constants import interned
+from armpy.constants import dequantized, interned, is_worth_deferring
 from armpy.limits import FOLDING_ALLOWANCE
 from armpy.network.graph import AnyLayer
-from armpy.value import Value
+from armpy.value import Value, is_bytes
 
 _WIDENING = ("Dequantize", "Cast")
 
@@ -23,6 +23,9 @@ def fold(layer: AnyLayer) -> bool:
     elif layer.type in _WIDENING and (layer.input.dtype, layer.output.dtype) == (np.float16, np.float32):
         layer.output.stored = layer.input.stored
         return True
+    elif layer.type == "Dequantize" and _is_weight_matrix(layer.input) and layer.output.dtype == np.float32:
+        layer.output.stored, layer.output.quantized = dequantized(layer.input), layer.input
+        return True
     elif not layer.dynamic and _bytes(layer.outputs) > 16 * _bytes(layer.inputs) + FOLDING_ALLOWANCE:
         return False
     else:
@@ -33,6 +36,10 @@ def fold(layer: AnyLayer) -> bool:
     if layer.type == "Dequantize":
         layer.output.quantized = layer.input
     return True
+
+
+def _is_weight_matrix(value: Value) -> bool:
+    return is_bytes(value) and bool(value.quantization) and is_worth_deferring(value.shape)
 
 
 def _bytes(values: Sequence[Value]) -> int:

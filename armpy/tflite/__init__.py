@@ -2,6 +2,16 @@
 
 from typing import TYPE_CHECKING, Any
 
+from armpy.tflite.compiled_model import CompiledModel
+from armpy.tflite.compiled_options import (
+    CpuKernelMode,
+    CpuOptions,
+    Environment,
+    EnvironmentOptions,
+    GpuOptions,
+    HardwareAccelerator,
+    Options,
+)
 from armpy.tflite.delegate import delegate_path
 from armpy.tflite.interpreter import (
     Delegate,
@@ -13,17 +23,27 @@ from armpy.tflite.interpreter import (
 )
 from armpy.tflite.parser import ITfLiteParser, TfLiteParserOptions
 from armpy.tflite.registration import register_custom_operator
+from armpy.tflite.tensor_buffer import TensorBuffer
 
 if TYPE_CHECKING:
     from armpy.tflite.exporter.networks import export
 
 __all__ = [
+    "CompiledModel",
+    "CpuKernelMode",
+    "CpuOptions",
     "Delegate",
+    "Environment",
+    "EnvironmentOptions",
+    "GpuOptions",
+    "HardwareAccelerator",
     "ITfLiteParser",
     "Interpreter",
     "InterpreterWithCustomOps",
     "OpResolverType",
+    "Options",
     "SignatureRunner",
+    "TensorBuffer",
     "TfLiteParserOptions",
     "delegate_path",
     "export",

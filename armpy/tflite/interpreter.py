@@ -29,9 +29,10 @@ from armpy.tflite.details import operator_details, tensor_details
 from armpy.tflite.options import BUILTINS
 from armpy.tflite.reader import Model, Subgraph
 from armpy.tflite.subgraphs import TfLiteNetworks, describe_unsupported, unsupported_operators
-from armpy.value import Array
+from armpy.value import Array, Value
 
 _NO_DELEGATES = "armpy runs no delegates; choose its backends with Interpreter(..., backends=[...])"
+_SMALLEST_CACHE = 64 << 10  # bytes
 
 
 class OpResolverType(enum.Enum):
@@ -48,7 +49,7 @@ class ModelError(ParseException, ValueError):
 
 
 class Interpreter(InterpreterCalls):
-    """Runs a .tflite model. `backends` lists the preferred backends in order.
+    """Runs a .tflite model. `backends` lists the preferred ones in order, and `fast_math` is CpuAcc's FastMathEnabled.
 
     A call that touches the tensors raises RuntimeError while another is under way. Details may be read at any time.
     """
@@ -68,6 +69,7 @@ class Interpreter(InterpreterCalls):
         experimental_force_delegate_node_profiling: bool = False,
         *,
         backends: Iterable[object] | None = None,
+        fast_math: bool = False,
     ) -> None:
         if experimental_delegates:
             raise ValueError(_NO_DELEGATES)
@@ -80,9 +82,11 @@ class Interpreter(InterpreterCalls):
         self.experimental_compress_quantization_zero_points = experimental_compress_quantization_zero_points
         self._model = _load(model_path, model_content)
         self._networks = TfLiteNetworks(self._model)
-        options = {} if num_threads is None else {"CpuAcc": {"NumberOfThreads": min(num_threads, THREAD_LIMIT)}}
+        chosen = {"NumberOfThreads": min(num_threads or 0, THREAD_LIMIT), "FastMathEnabled": fast_math}
+        options = {"CpuAcc": {name: setting for name, setting in chosen.items() if setting}}
         self._preferences = Preferences(DEFAULT_BACKENDS if backends is None else backends, options)
         self._num_threads, self._preserve_all = num_threads, experimental_preserve_all_tensors
+        self._fast_math = fast_math
         self._state: dict[Hashable, Any] = {}
         self._entries: dict[int, EntryPoint[Subgraph]] = {}
         self._planning_lock, self._signature_lock = new_lock(), new_lock()
@@ -95,6 +99,7 @@ class Interpreter(InterpreterCalls):
             "num_threads": self._num_threads,
             "experimental_preserve_all_tensors": self._preserve_all,
             "backends": self._preferences.order,
+            "fast_math": self._fast_math,
         }
         with self._guard:
             entries = {number: entry.saved() for number, entry in self._entries.copy().items()}
@@ -226,6 +231,7 @@ class SignatureRunner:
         signature = interpreter._model.signatures[signature_key]
         self._interpreter, self._entry = interpreter, interpreter._entry(signature.subgraph)
         self._inputs, self._outputs = signature.inputs, signature.outputs
+        self._caches = _caches(self._entry.subgraph)
 
     def __call__(self, /, **inputs: Any) -> dict[str, Any]:
         if len(inputs) != len(self._inputs):
@@ -249,10 +255,11 @@ class SignatureRunner:
                     entry.resize(number, array.shape, strict=False)
             if not entry.allocated:
                 _allocate(entry)
+            lent = {number: given.pop(number) for number in self._caches[0] if number in given}
             for number, array in given.items():
                 entry.write(number, array)
-            entry.invoke()
-            return {name: _copy(entry.memory(number)) for name, number in self._outputs.items()}
+            made = entry.invoke_on(lent, self._caches[1])
+            return {name: made.pop(n) if n in made else _copy(entry.memory(n)) for name, n in self._outputs.items()}
 
     def get_input_details(self) -> dict[str, dict[str, Any]]:
         return {name: _details(self._entry, number) for name, number in self._inputs.items()}
@@ -271,6 +278,22 @@ class Delegate:
 def load_delegate(library: str, options: object = None) -> NoReturn:
     """It fails as LiteRT's does for a missing library, so that a script falls back on the CPU."""
     raise ValueError(f"Failed to load delegate from {library}\n{_NO_DELEGATES}")
+
+
+def _caches(subgraph: Subgraph) -> tuple[list[int], list[int]]:
+    """The large inputs of which an operator gives an updated copy as an output, and those outputs."""
+    inputs, outputs, pairs = set(subgraph.inputs), set(subgraph.outputs) - set(subgraph.inputs), []
+    for op in subgraph.operators:
+        if (is_update := op.code == "DYNAMIC_UPDATE_SLICE") or op.code == "STABLEHLO_COMPOSITE":
+            results = [t for t in op.outputs if t.number in outputs and _holds_numbers(t.value)]
+            sources = [t for t in op.inputs if t and t.number in inputs and not t.value.is_constant]
+            large = [t for t in sources if t.value.nbytes >= _SMALLEST_CACHE and _holds_numbers(t.value)]
+            pairs += [(a, b) for a in large for b in results if is_update or a.value.shape == b.value.shape]
+    return sorted({a.number for a, _ in pairs}), sorted({b.number for _, b in pairs})
+
+
+def _holds_numbers(value: Value) -> bool:
+    return value.dtype.isbuiltin == 1 and not value.dtype.hasobject
 
 
 def _restored(

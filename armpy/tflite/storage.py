@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from armpy.constants import deferred, is_worth_deferring
 from armpy.errors import ParseException
 from armpy.quantization import Quantization
 from armpy.value import Array, Shape
@@ -48,6 +49,18 @@ def elements(raw: Array, type_name: str, count: int | None = None) -> Array:
     if count is not None and flat.size != count:
         raise ParseException(f"its buffer holds {flat.size} elements, and its shape needs {count}")
     return flat if flat.flags.aligned else flat.copy()
+
+
+def shaped_elements(raw: Array, type_name: str, shape: Shape, is_constant: bool = True) -> Array:
+    """A large constant matrix of 4-bit elements is unpacked only if something needs it so."""
+
+    def unpack() -> Array:
+        return elements(raw, type_name, math.prod(shape)).reshape(shape)
+
+    holds_nibbles = PACKED_BITS.get(type_name) == 4 and raw.size * 2 == math.prod(shape)
+    if holds_nibbles and is_constant and is_worth_deferring(shape):
+        return deferred(shape, dtype_of(type_name), unpack, None if shape[1] % 2 else raw.reshape(shape[0], -1))
+    return unpack()
 
 
 def encoded(array: Array, type_name: str) -> bytes:

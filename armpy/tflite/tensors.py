@@ -15,7 +15,15 @@ from armpy.flatbuffer.reader import MALFORMED, FlatBuffer
 from armpy.frontend.view import TensorView
 from armpy.limits import MAX_RANK, MAX_TENSOR_BYTES
 from armpy.tflite import schema
-from armpy.tflite.storage import TYPE_NAMES, RecordedQuantization, densified, dtype_of, elements, quantization_of
+from armpy.tflite.storage import (
+    TYPE_NAMES,
+    RecordedQuantization,
+    densified,
+    dtype_of,
+    elements,
+    quantization_of,
+    shaped_elements,
+)
 from armpy.value import Array, Shape, Value
 
 
@@ -36,7 +44,7 @@ class Buffers:
         key = (number, type_name, shape)
         if key not in self._dense:
             file.spend(raw.size * (16 if type_name == "STRING" else 4))  # at worst, unpacked or copied
-            self._dense.setdefault(key, elements(raw, type_name, math.prod(shape)).reshape(shape))
+            self._dense.setdefault(key, shaped_elements(raw, type_name, shape))
         return self._dense[key]
 
 

@@ -90,7 +90,7 @@ def test_16_bit_sums_past_32_bits_are_exact(model, depth):
 
 @pytest.mark.parametrize("block_size", [32, 64, None])
 def test_four_bit_weights_stay_packed(drawn, block_size):
-    rows, columns = pick(drawn, 1, 2, 3, *[4, 29] * bool(block_size)), 128 + edge(drawn, 33)
+    rows, columns = pick(drawn, 1, 2, 3, 4, 5, 6, 29), 128 + edge(drawn, 33)
     weights = drawn.constant((columns, 256), "qint4", **({"block_size": block_size} if block_size else {"axis": 0}))
     x = drawn.rng.integers(0, 256, (rows, 256)) - drawn.rng.integers(256, size=(rows, 1))
     x[:, 0], x[:, 1] = x.min(1), x.min(1) + 255  # whole numbers that span 255 lose nothing as bytes

@@ -7,10 +7,11 @@ from armpy.conformance.calls import tensor
 from armpy.layers.attention import BY_HEAD, axis_order
 
 
-def run_layer(kind, descriptor, inputs, shape, backend, threads=1):
+def run_layer(kind, descriptor, inputs, shape, backend, threads=1, constants=()):
     """An input may be None."""
     network, runtime = ann.INetwork(), ann.IRuntime()
     layer = network.AddLayer(kind, descriptor, "layer", (len(inputs), 1))
+    layer.constants = list(constants)
     feed = [(index, tensor(array)) for index, array in enumerate(inputs) if array is not None]
     for slot in layer.input_slots:
         slot.optional = True

@@ -197,18 +197,24 @@ class ThinGemm(Kernel, module="dots"):
     y_zero: int
 
 
-class Int4Gemm(Kernel, module="int4"):
-    """A unit is a panel. The block size is a multiple of 8."""
-
-    target: Target
-    source: Source  # signed bytes
-    row_encodings: Source  # each row's scale, and its zero point as int32
-    weights: Source
-    column_terms: Source  # for each panel, the real sum of each column's weights and then each column's bias
-    rows: Count
-    columns: Count
+class NarrowPanels(Struct):
+    bits: int  # of a weight: 4 or 8
     blocks: Count
-    block_size: Count
+    block_size: Count  # a multiple of 8
+    half_scales: bool  # whether they are float16
+    has_zero_points: bool
+
+
+class NarrowGemm(Weighted, Kernel, module="narrow"):
+    """A pointwise one, whose `columns` are the source's rows. A unit is a panel, or those that make one of floats."""
+
+    row_encodings: Source = None  # for `byte_inputs`: each row's scale, and its zero point as int32
+    column_sums: Source  # for those too: the real sum of each column's weights
+    offsets: Table = DERIVED  # for the GEMM tiles
+    panels: NarrowPanels
+    outputs: Count
+    byte_inputs: bool  # signed ones, with 4-bit weights. Otherwise they are floats.
+    block_rows: Count = DERIVED
 
 
 class Int16Depthwise(Sliding, Kernel, module="exact"):

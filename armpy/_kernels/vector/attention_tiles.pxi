@@ -38,14 +38,6 @@ cdef inline Py_ssize_t tile_scratch(const Attending* job) noexcept nogil:
     return (round_up(job.depth, LANES) + BLOCK_KEYS + round_up(job.value_depth, LANES)) * MOST_VECTORS * VECTOR_BYTES
 
 
-cdef inline void transpose_square(vi32* square) noexcept nogil:
-    cdef int index, level
-    for level in range(4):
-        for index in range(LANES):
-            if index | 1 << level < LANES and not index & 1 << level:
-                trade_lanes(&square[index], &square[index | 1 << level], 1 << level)
-
-
 cdef void pack_queries(const Attending* job, const Query* queries, int vectors, vf32* packed) noexcept nogil:
     cdef vi32 square[LANES]
     cdef Py_ssize_t done

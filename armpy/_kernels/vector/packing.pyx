@@ -9,6 +9,7 @@ from libc.stdint cimport int8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memchr
 
 include "simd.pxi"
+include "squares.pxi"
 
 ctypedef fused unsigned_word:
     uint16_t
@@ -143,7 +144,7 @@ cdef void load_transposed(
     cdef vi32 rows[LANES]
     cdef vi32 halves
     cdef const char* source
-    cdef int index, level
+    cdef int index
     for index in range(LANES):
         source = words.data + ((column + index) * words.columns + k) * words.itemsize
         if index >= columns:
@@ -155,10 +156,7 @@ cdef void load_transposed(
             rows[index] = as_i32(load_f16(&halves))
         else:
             rows[index] = load_i16(source, depth)
-    for level in range(4):
-        for index in range(LANES):
-            if index | 1 << level < LANES and not index & 1 << level:
-                trade_lanes(&rows[index], &rows[index | 1 << level], 1 << level)
+    transpose_square(rows)
     for index in range(LANES):
         square[index] = rows[index]
 

@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import collections
+import itertools
 import math
+import weakref
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -10,7 +14,7 @@ from numpy.typing import DTypeLike
 from armpy._kernels.copies import address, aligned_zeros
 from armpy.backends.compiler.strided import ALIGNMENT
 from armpy.system import HUGE_PAGE, SYSTEM
-from armpy.value import Array, Shape, round_up
+from armpy.value import Array, Shape, Value, round_up
 
 _LARGE = HUGE_PAGE // 2
 _CHUNK = 16 << 20
@@ -45,3 +49,20 @@ class WeightAllocator:
             self._free = allocate(max(size, _CHUNK) if self._taken > HUGE_PAGE // 4 else size)
         taken, self._free = self._free[:size], self._free[size:]
         return taken
+
+
+class RecycledArrays:
+    """New arrays from one block, which is used again once all of them are gone. Fresh pages cost more than a copy."""
+
+    def __init__(self) -> None:
+        self._spare: collections.deque[Array] = collections.deque(maxlen=1)
+
+    def take(self, values: Sequence[Value]) -> list[Array]:
+        """Their contents are arbitrary."""
+        *starts, size = itertools.accumulate((round_up(value.nbytes, ALIGNMENT) for value in values), initial=0)
+        block = self._spare.pop() if self._spare else None
+        if block is None or len(block) != size:
+            block = allocate(size)
+        owner = np.frombuffer(block.data, np.uint8)  # every view keeps this alive, and not just the block
+        weakref.finalize(owner, self._spare.append, block)
+        return [np.ndarray(value.shape, value.dtype, owner, start) for value, start in zip(values, starts, strict=True)]

@@ -76,6 +76,7 @@ class CpuBackend(CompilingBackend[Table]):
         in_integers = with_transformer_layers(with_integer_layers(graph, self.IsLayerSupported))
         fused = fuse(in_integers, np.int8 if self._variant.signed_dot_i8 else np.uint8)
         builder = Builder(graph, self._variant, self._allocator, rectified_values(fused.layers))
+        builder.threads = self._threads or thread_count(0)
         for each in in_loops(with_formulas(fused), self._variant.l2_bytes):
             if not isinstance(each, Looped):
                 builder.layer = each
@@ -85,4 +86,4 @@ class CpuBackend(CompilingBackend[Table]):
                 builder.rectified = rectified_values(each.layers, builder.rectified)
                 for builder.layer in each.layers:
                     emit(builder, builder.layer)
-        return Table(graph, builder, self._threads or thread_count(0))
+        return Table(graph, builder, builder.threads)

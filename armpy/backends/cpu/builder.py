@@ -54,6 +54,8 @@ class Step(NamedTuple):
 
 class Builder(Places):
     layer: AnyLayer
+    threads = 1
+    """For packing."""
 
     def __init__(self, graph: Graph, variant: Variant, allocator: WeightAllocator, rectified: set[Value]) -> None:
         super().__init__([*graph.inputs, *graph.outputs])

@@ -8,6 +8,7 @@ import importlib
 import importlib.util
 import math
 import os
+from collections.abc import Callable
 from typing import Any
 
 from armpy._kernels import engine, host
@@ -16,6 +17,7 @@ from armpy.system import SYSTEM
 
 _COMMON_MODULES = ("packing", "convolution", "elementwise", "movement", "normalization", "reductions")
 _USUAL_L2_BYTES = 512 << 10
+_BYTES_WORTH_A_THREAD = 384 << 10
 
 
 class Variant:
@@ -80,3 +82,17 @@ def thread_count(requested: int) -> int:
     from_environment = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
     limit = int(from_environment) if from_environment.isdecimal() else 0
     return int(min(SYSTEM.usable_cpus(), limit or math.inf, engine.THREAD_LIMIT))
+
+
+def on_threads(work: Callable[[int, int], None], units: int, nbytes: int, threads: int) -> None:
+    """Share out ranges of some packing, which must release the GIL and may be done twice."""
+    if (threads := min(threads, units, nbytes // _BYTES_WORTH_A_THREAD)) > 1:
+        from concurrent.futures import ThreadPoolExecutor  # it is slow to import
+
+        ends = [units * share // threads for share in range(1, threads + 1)]
+        with contextlib.suppress(RuntimeError), ThreadPoolExecutor(threads - 1) as pool:  # a thread may not start
+            others = pool.map(work, ends, ends[1:])
+            work(0, ends[0])
+            list(others)
+            return
+    work(0, units)

@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 
 from armpy._kernels.signatures.codes import TRAITS, Arithmetic
 from armpy.backends.compiler.memory import WeightAllocator, temporary
-from armpy.backends.cpu.machine import Variant
+from armpy.backends.cpu.machine import Variant, on_threads
 from armpy.value import Array, divide_up, round_up
 
 COLUMN, COLUMNS, WEIGHTS, OFFSETS, DEPTH, DEPTH_I8 = range(6)
@@ -98,9 +98,15 @@ def _room_for(words: Array, live: Array, table: Array, lanes: int, variant: Vari
     )
 
 
-def lay_out(words: Array, live: Array, table: Array, lanes: int, variant: Variant, store: WeightAllocator) -> Array:
+def lay_out(
+    words: Array, live: Array, table: Array, lanes: int, variant: Variant, store: WeightAllocator, threads: int = 1
+) -> Array:
     weights = _room_for(words, live, table, lanes, variant, store)
-    variant.packing.pack_panels(words, table, live, lanes, weights)
+
+    def pack_some(first: int, end: int) -> None:
+        variant.packing.pack_panels(words, table[first:end], live[first:end], lanes, weights)
+
+    on_threads(pack_some, len(table), weights.nbytes, threads)
     return weights
 
 
@@ -126,14 +132,16 @@ def _marked(numbers: Array, live: Array) -> Array:
     return numbers.take(live.view(np.bool_).ravel().nonzero()[0])  # several times as fast as indexing by the mask
 
 
-def pack(rounds: list[Array], table: Array, groups: int, variant: Variant, store: WeightAllocator) -> Panels:
+def pack(
+    rounds: list[Array], table: Array, groups: int, variant: Variant, store: WeightAllocator, threads: int = 1
+) -> Panels:
     """Fill in the table, and lay the panels out in its order without the words that are all zero."""
     words = rounds[0]
     if len(rounds) > 1:
         words = np.concatenate(rounds, 1, out=temporary((len(words), len(rounds) * words.shape[1]), words.dtype))
     live, filter_words = np.empty((len(table), words.shape[1]), np.uint8), rounds[0].shape[1]
     is_dense = variant.packing.find_live_words(words, table, live)
-    weights = lay_out(words, live, table, variant.lanes, variant, store)
+    weights = lay_out(words, live, table, variant.lanes, variant, store, threads)
     if groups > 1:
         table[:, OFFSETS] = table[:, COLUMN] // (len(words) // groups) * filter_words
     indices = np.arange(groups * filter_words, dtype=np.int32)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from enum import IntEnum
 from typing import TYPE_CHECKING
@@ -20,6 +19,7 @@ from armpy.tflite.storage import (
     elements,
     encoded,
     quantization_of,
+    shaped_elements,
 )
 from armpy.value import Array, Value
 
@@ -84,7 +84,7 @@ def read(tensor: Tensor) -> Array:
         ]
         details = {"traversal_order": order, "block_map": blocks, "dim_metadata": metadata}
         return densified(elements(raw, type_name), shape, details)
-    return elements(raw, type_name, math.prod(shape)).reshape(shape)
+    return shaped_elements(raw, type_name, shape, tensor.allocation == Allocation.CONSTANT)
 
 
 def write(tensor: Tensor, array: Array) -> None:

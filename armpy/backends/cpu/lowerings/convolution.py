@@ -9,22 +9,21 @@ import numpy as np
 
 from armpy._kernels.signatures.codes import Arithmetic, Result
 from armpy._kernels.signatures.gemm import Gemm
-from armpy._kernels.signatures.reductions import RowQuantization
 from armpy._kernels.sizes import example, is_fixed, minimum
-from armpy.backends.compiler.places import Buffer, Place
 from armpy.backends.compiler.weights import Filtered, centered_filters, real_bias, real_filters
 from armpy.backends.cpu import panels
 from armpy.backends.cpu.builder import Builder
 from armpy.backends.cpu.epilogue import Epilogue, padded
-from armpy.backends.cpu.formats import element, labelled
+from armpy.backends.cpu.formats import labelled
 from armpy.backends.cpu.geometry import Geometry, form_of
 from armpy.backends.cpu.lowering import Lowered, lowers
 from armpy.backends.cpu.lowerings import sparse, weighted, winograd
+from armpy.backends.cpu.lowerings.dynamic_range import quantized_rows
 from armpy.backends.cpu.machine import Variant
 from armpy.layers.convolution import Convolution2d
 from armpy.layers.matmul import FullyConnected
 from armpy.network.graph import AnyLayer
-from armpy.value import Array, Value, is_bytes
+from armpy.value import Array, is_bytes
 
 _DIRECT, _SPARSE = 0, 1  # any other algorithm is Winograd's, with patches of that size
 _FEW_ROWS = 2
@@ -177,7 +176,7 @@ class _Direct:
         if arithmetic == Arithmetic.DOT_MIXED:
             return arithmetic, panels.pack_mixed(filters, table, self.variant, store)
         words = panels.as_words(filters, arithmetic, self.variant)
-        return arithmetic, panels.pack(words, table, self.groups, self.variant, store)
+        return arithmetic, panels.pack(words, table, self.groups, self.variant, store, self.builder.threads)
 
     def _keeps_narrow_weights(self) -> bool:
         """Whether few rows get another arithmetic, and so other panels, than many would."""
@@ -245,29 +244,3 @@ class _Direct:
             multiply_adds=layer.output.size * layer.depth,
             arithmetic=arithmetic,
         )
-
-
-def quantized_rows(
-    builder: Builder, source: Value, channels: int, signed: bool, by_image: bool = False
-) -> tuple[Value, Place]:
-    """The input of a dynamic-range layer as bytes, and the scale and zero point of each row, or each image."""
-    key = "quantized rows", source, channels, signed, by_image
-    if key not in builder.derived:
-        rows, count = (
-            (source.shape[0], math.prod(source.shape[1:])) if by_image else (source.size // channels, channels)
-        )
-        quantized = Value(source.shape, np.int8 if signed else np.uint8)
-        encodings = Place(Buffer(8 * rows))
-        kernel = RowQuantization(
-            target=quantized,
-            source=source,
-            encodings=encodings,
-            outer=rows,
-            count=count,
-            channels=channels,
-            element=element(quantized),
-        )
-        builder.add("quantize rows", kernel)
-        builder.derived[key] = quantized, encodings
-    found: tuple[Value, Place] = builder.derived[key]
-    return found

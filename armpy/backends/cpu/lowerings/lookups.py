@@ -13,11 +13,14 @@ from armpy.backends.cpu.formats import walk
 from armpy.backends.cpu.lowering import Lowered, lowers, need
 from armpy.backends.cpu.lowerings.movement import emit_move
 from armpy.backends.cpu.recipe import Recipe, floats
+from armpy.constants import packed_nibbles
 from armpy.layers.base import wrap_axis
 from armpy.layers.construction import OneHot, Range, RangeDescriptor
+from armpy.layers.descriptor import Descriptor
 from armpy.layers.elementwise import BinaryOperation, Comparison, ComparisonDescriptor, Select, SelectDescriptor
 from armpy.layers.gather import EmbeddingLookup, Gather, GatherDescriptor
 from armpy.layers.scatter import DynamicUpdateSlice
+from armpy.value import Value
 
 
 @lowers(OneHot)
@@ -37,6 +40,32 @@ def lower_one_hot(layer: OneHot) -> Lowered:
     return recipe.finish(chosen, layer.output)
 
 
+@functools.cache
+def _nibble_pairs(signed: bool) -> Value:
+    """The two numbers in each byte."""
+    pairs = np.arange(256)[:, np.newaxis] >> [0, 4] & 15
+    return floats((pairs ^ 8) - 8 if signed else pairs)
+
+
+def _takes_dequantized_rows(layer: Gather) -> bool:
+    table = layer.input.quantized
+    if not (table and table.dtype == np.int8 and table.rank == 2 and layer.axis == 0 and layer.output.size):
+        return False
+    scaling = table.quantization
+    return bool(
+        scaling and (scaling.per_tensor or scaling.block_size or not scaling.axis) and not scaling.zero_points.any()
+    )
+
+
+@lowers(Gather, when=_takes_dequantized_rows)
+def lower_dequantized_rows(layer: Gather) -> Lowered:
+    """Only the rows that are read are dequantized."""
+    recipe, (table, indices) = Recipe(layer), layer.inputs
+    assert table.quantized
+    indices = recipe.viewed(indices, (indices.size,))
+    return recipe.finish(recipe.add(EmbeddingLookup, Descriptor(), table.quantized, indices), layer.output)
+
+
 @lowers(EmbeddingLookup)
 def lower_embedding(layer: EmbeddingLookup) -> Lowered:
     recipe, (table, indices), scaling = Recipe(layer), layer.inputs, layer.input.quantization
@@ -47,7 +76,12 @@ def lower_embedding(layer: EmbeddingLookup) -> Lowered:
         (indices.size, blocks, table.size // table.shape[0] // blocks),
         np.int8 if table.dtype == np.uint8 else table.dtype,
     )
-    rows = recipe.viewed(recipe.add(Gather, GatherDescriptor(), table, indices, like=table), shape, dtype)
+    if (nibbles := packed_nibbles(table)) is not None:
+        pairs = recipe.cast(recipe.add(Gather, GatherDescriptor(), Value.constant(nibbles), indices), np.int32)
+        rows = recipe.add(Gather, GatherDescriptor(), _nibble_pairs(table.dtype == np.int8), pairs)
+        rows = recipe.viewed(rows, shape)
+    else:
+        rows = recipe.viewed(recipe.add(Gather, GatherDescriptor(), table, indices, like=table), shape, dtype)
     scales = floats(scaling.scales.reshape(-1, blocks, 1))
     if not scaling.per_tensor:
         scales = recipe.add(Gather, GatherDescriptor(), scales, indices)

@@ -1,0 +1,110 @@
+# Rows of signed bytes by 4-bit weights. Unsigned numbers so small cannot saturate any instruction set's dot products.
+
+cdef enum:
+    BYTE_ROWS = 3 * (VECTOR_REGISTERS >> 4)  # of a tile, which has integer and float sums
+
+
+cdef void sum_blocks(const char* source, Py_ssize_t count, Py_ssize_t size, int factor, int32_t* sums) noexcept nogil:
+    """Each block's sum, times the factor. It may write a vector more."""
+    cdef vi32 partial[LANES]
+    cdef Py_ssize_t done
+    cdef int lane
+    while count > 0:
+        for lane in range(LANES):
+            partial[lane] = splat_i32(0)
+        done = 0
+        while done < size:
+            for lane in range(LANES):
+                if lane < count:
+                    partial[lane] = dot_i8(
+                        partial[lane], splat_byte(1), load_bytes(source + lane * size + done, size - done)
+                    )
+            done += VECTOR_BYTES
+        store(sums, fold_each(INTEGER_SUM, partial) * factor)
+        source, sums, count = source + LANES * size, sums + LANES, count - LANES
+
+
+cdef inline void add_byte_run(
+    int rows, const char* weights, const char* source, Py_ssize_t depth, vi32* sums
+) noexcept nogil:
+    cdef vi32 halves[VECTORS]
+    cdef vi32 inputs
+    cdef int half, row, vector
+    for half in range(2):
+        for vector in range(VECTORS):
+            halves[vector] = (load(weights + vector * VECTOR_BYTES) >> (4 * half)) & splat_byte(15)
+        for row in range(rows):
+            inputs = splat_word(source + row * depth + 4 * half)
+            KEEP_IN_REGISTER(inputs)
+            for vector in range(VECTORS):
+                sums[row * VECTORS + vector] = accumulate(DOT_I8, sums[row * VECTORS + vector], halves[vector], inputs)
+
+
+cdef void multiply_bytes(
+    Height* height, const NarrowGemm* job, char** operands, Py_ssize_t first_row, Py_ssize_t panel,
+    const int32_t* starts, const char* ahead, Py_ssize_t ahead_stride
+) noexcept nogil:
+    """`starts` takes the weights' zero points out of each block's sums. It fetches from `ahead` on, as it goes."""
+    cdef int row, vector, index, rows = sizeof(Height)
+    if rows > BYTE_ROWS:
+        return
+    cdef vf32 totals[BYTE_ROWS * VECTORS]
+    cdef vi32 sums[BYTE_ROWS * VECTORS]
+    cdef vf32 scales
+    cdef NarrowPanels shape = job.panels
+    cdef Py_ssize_t block, _run, runs = block_runs(&shape), depth = job.channels, size = block_bytes(&shape)
+    cdef const char* start = operands[WEIGHTS] + panel * shape.blocks * size
+    cdef const char* weights
+    cdef const char* source = operands[SOURCE] + first_row * depth
+    cdef const float* column_sums = <const float*>operands[COLUMN_SUMS] + panel * PANEL_COLUMNS
+    cdef const float* encodings = <const float*>operands[ROW_ENCODINGS] + 2 * first_row
+    for index in range(rows * VECTORS):
+        totals[index] = splat(0)
+    for block in range(shape.blocks):
+        weights = start + block * size
+        for index in range(rows * VECTORS):
+            sums[index] = splat_word(starts + index // VECTORS * shape.blocks + block)
+        if shape.has_zero_points:
+            for index in range(rows * VECTORS):
+                sums[index] *= load_zero_points(&shape, weights + runs * VECTORS * VECTOR_BYTES, index % VECTORS)
+        for _run in range(runs):
+            add_byte_run(rows, weights, source, depth, sums)
+            for index in range(1 if rows > 2 else divide_up(3 * VECTOR_BYTES, 64)):
+                prefetch(ahead + 64 * index)
+            weights, source, ahead = weights + VECTORS * VECTOR_BYTES, source + 8, ahead + ahead_stride
+        for vector in range(VECTORS):
+            scales = load_scales(&shape, weights, vector)
+            for row in range(rows):
+                index = row * VECTORS + vector
+                totals[index] = add_in_place(totals[index], to_f32(sums[index]), scales)
+    for index in range(rows * VECTORS):
+        row, vector = index // VECTORS, index % VECTORS
+        totals[index] -= to_f32(splat_word(encodings + 2 * row + 1)) * load_f32(column_sums + vector * LANES, LANES)
+        totals[index] *= splat(encodings[2 * row])
+    store_sums(job, operands, rows, first_row, panel, totals)
+
+
+cdef void multiply_byte_rows(
+    const NarrowGemm* job, char** operands, Py_ssize_t first_row, Py_ssize_t count, Py_ssize_t panel,
+    const int32_t* starts
+) noexcept nogil:
+    """Several tiles share the fetching of the next panel. A single one fetches its own weights."""
+    cdef Py_ssize_t rows, size = job.panels.blocks * block_bytes(&job.panels), runs = job.channels // 8
+    cdef Py_ssize_t tiles = divide_up(count, BYTE_ROWS), stride = divide_up(size, runs * tiles)
+    cdef const char* ahead = operands[WEIGHTS] + panel * size + (STREAM_DISTANCE if count <= 2 else size)
+    while count:
+        rows = even_share(count, BYTE_ROWS)
+        if rows == 1:
+            multiply_bytes(<One*>NULL, job, operands, first_row, panel, starts, ahead, stride)
+        elif rows == 2:
+            multiply_bytes(<Two*>NULL, job, operands, first_row, panel, starts, ahead, stride)
+        elif rows == 3:
+            multiply_bytes(<Three*>NULL, job, operands, first_row, panel, starts, ahead, stride)
+        elif rows == 4:
+            multiply_bytes(<Four*>NULL, job, operands, first_row, panel, starts, ahead, stride)
+        elif rows == 5:
+            multiply_bytes(<Five*>NULL, job, operands, first_row, panel, starts, ahead, stride)
+        else:
+            multiply_bytes(<Six*>NULL, job, operands, first_row, panel, starts, ahead, stride)
+        first_row, count, starts = first_row + rows, count - rows, starts + rows * job.panels.blocks
+        ahead += stride * runs
