@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -17,12 +17,15 @@ from armpy.layers.macro import Expansion
 from armpy.network.graph import AnyLayer
 from armpy.onnx.tensor import Tensor, added, constant
 
+Made = TypeVar("Made")
+
 
 class Attributes(dict[str, Any]):
     """A node's, with strings as `str`, tensors as arrays, types as dtypes and graphs as Subgraphs."""
 
     opset = 0
     """The version of the operator's domain."""
+    output_count = 0
 
     def __missing__(self, name: str) -> Any:
         raise ValueError(f"it needs the attribute {name}")
@@ -31,8 +34,8 @@ class Attributes(dict[str, Any]):
 class Node:
     """`node["axis"]` is an attribute that must be there, and `node.get("axis", 0)` one that may."""
 
-    def __init__(self, expansion: Expansion, op: OperatorView) -> None:
-        self.expansion, self.op = expansion, op
+    def __init__(self, expansion: Expansion, op: OperatorView, kept: list[Any]) -> None:
+        self.expansion, self.op, self._kept = expansion, op, kept
         self.get = op.options.get
 
     def __getitem__(self, name: str) -> Any:
@@ -56,6 +59,13 @@ class Node:
     def output_type(self, position: int = 0) -> np.dtype[Any]:
         """As the model has it, which may be a float of 16 bits."""
         return self.op.outputs[position].value.dtype
+
+    def once(self, make: Callable[[], Made]) -> Made:
+        """What follows from the node's constants, made for its first plan and kept for the others."""
+        if not self._kept:
+            self._kept.append(make())
+        made: Made = self._kept[0]
+        return made
 
     def add(
         self,

@@ -167,11 +167,11 @@ class Model:
         schemas.check(domain, kind, opset, traits and traits.attributes, attributes, inputs)
         if traits:
             options = Attributes({attribute.name: self._attribute(attribute) for attribute in attributes})
-            options.opset = opset
+            count = max((position + 1 for position, name in enumerate(names) if name), default=0)
+            options.opset, options.output_count = opset, count
             op = OperatorView(len(subgraph.operators), code, options, inputs, [])
             if not traits.when or traits.when(op):
                 inputs += self._add_bodies(options, inputs, scope)
-                count = max((position + 1 for position, name in enumerate(names) if name), default=0)
                 return subgraph.add_operator(op, names[:count], traits.output_types(op, count))
         function, defaults = schemas.function_of(node, attributes, opset, inputs)
         return self._call(function, [*defaults, *attributes], inputs, names, scope)

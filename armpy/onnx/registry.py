@@ -106,6 +106,8 @@ def macro(
     for output, tensor in zip(outputs, op.outputs, strict=False):
         output.name = tensor.value.name
 
+    kept: list[Any] = []
+
     def expand(expansion: Expansion, values: Sequence[Value]) -> list[Value]:
         arguments: list[Any] = []
         for position, value in enumerate(values):
@@ -117,7 +119,7 @@ def macro(
             else:
                 tensor = Tensor(expansion, value)
                 arguments.append(tensor.with_scales(None) if value.quantization and not takes_scales else tensor)
-        returned = function(Node(expansion, op), *arguments)
+        returned = function(Node(expansion, op, kept), *arguments)
         results = [returned] if isinstance(returned, Tensor) else returned
         require(len(results) >= len(outputs), f"it has at most {len(results)} outputs")
         return [result.cast(output.dtype).value for result, output in zip(results, outputs, strict=False)]

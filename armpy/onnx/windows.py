@@ -14,6 +14,8 @@ from armpy.onnx.node import Node
 from armpy.onnx.tensor import Tensor
 from armpy.value import Shape, divide_up
 
+WINDOW_ATTRIBUTES = "kernel_shape strides dilations pads auto_pad"
+
 
 def for_each_axis(node: Node, name: str, default: int, count: int) -> Shape:
     numbers = tuple(node.get(name) or [default] * count)

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from armpy._kernels.sizes import is_fixed, maximum, minimum, select
+from armpy._kernels.sizes import Size, is_fixed, maximum, minimum, select
 from armpy.layers.base import Movement
 from armpy.layers.construction import SizeList, SizeListDescriptor
-from armpy.layers.conversion import Cast
+from armpy.layers.conversion import NO_SATURATION, Cast
 from armpy.layers.elementwise import (
     BinaryOperation,
     Comparison,
@@ -65,11 +65,15 @@ def may_hold_sizes(value: Value) -> bool:
     return value.dtype.char in "ilq?" and not value.quantization
 
 
+def is_short(value: Value) -> bool:
+    return is_fixed(value.shape) and value.size <= _MOST_ELEMENTS
+
+
 def fold_sizes(layer: AnyLayer) -> bool:
     """Turn the outputs into constants, if no size has to be pinned for that."""
     read = layer.inputs if layer.reads_data else []
     for value in (*filter(None, read), *layer.outputs):
-        if not (may_hold_sizes(value) and is_fixed(value.shape) and value.size <= _MOST_ELEMENTS):
+        if not (may_hold_sizes(value) and is_short(value)):
             return False
     results = _computed(layer, [np.asarray(value.numbers, object) for value in read])
     if results is None:
@@ -89,9 +93,8 @@ def _fit(numbers: list[int], output: Value) -> bool:
     return all(-(1 << 31) <= number < 1 << 31 for number in numbers)
 
 
-def _computed(layer: AnyLayer, arrays: list[Array]) -> list[Array] | None:
-    if isinstance(layer, (Shape, Rank)):
-        return [object_array(layer.input.shape if isinstance(layer, Shape) else [layer.input.rank])]
+def moved_sizes(layer: AnyLayer, arrays: list[Array]) -> list[Array] | None:
+    """The results of a layer that only copies objects, from fixed places."""
     if isinstance(layer, Movement) and is_fixed(*layer.descriptor.fields().values()):
         results = [np.empty(output.shape, object) for output in layer.outputs]
         for destination, source in layer.moves([np.asarray(array, order="C") for array in arrays], results):
@@ -99,6 +102,14 @@ def _computed(layer: AnyLayer, arrays: list[Array]) -> list[Array] | None:
         return results
     if isinstance(layer, Gather) and not layer.inputs[1].holds_sizes:
         return [layer.reference(arrays[0], layer.inputs[1].data)]
+    return None
+
+
+def _computed(layer: AnyLayer, arrays: list[Array]) -> list[Array] | None:
+    if isinstance(layer, (Shape, Rank)):
+        return [object_array(layer.input.shape if isinstance(layer, Shape) else [layer.input.rank])]
+    if (moved := moved_sizes(layer, arrays)) is not None:
+        return moved
     if isinstance(layer, Reduce) and layer.operation in _REDUCTIONS and layer.input.size:
         kept = [axis for axis in range(layer.input.rank) if axis not in layer.axes]
         lines = arrays[0].transpose(*kept, *layer.axes).reshape(-1, layer.count)
@@ -130,7 +141,17 @@ class Listings:
         """The values that take the place of these. The new layers go into `layers`."""
         for value in values:
             if value.holds_sizes and value not in self._made:
-                descriptor = SizeListDescriptor(value.numbers.ravel().tolist(), value.shape)
-                self._made[value] = value.like()
-                layers.append(SizeList(descriptor, [], [self._made[value]], value.name))
+                self._made[value] = _listed(value, layers)
         return [self._made.get(value, value) for value in values]
+
+
+def _listed(value: Value, layers: list[AnyLayer]) -> Value:
+    """Floats are listed if they are whole, and otherwise pinned."""
+    numbers, is_real = value.numbers.ravel().tolist(), value.dtype.kind == "f"
+    if is_real and not all(isinstance(number, (Size, int)) for number in numbers):
+        return value.like(stored=value.data)
+    listing = Value(value.shape, np.int64) if is_real else value.like()
+    layers.append(SizeList(SizeListDescriptor(numbers, value.shape), [], [listing], value.name))
+    if is_real:
+        layers.append(Cast(NO_SATURATION, [listing], [value.like()], value.name))
+    return layers[-1].output

@@ -16,6 +16,7 @@ from armpy.limits import MAX_RANK, MAX_TENSOR_BYTES
 from armpy.network.graph import AnyLayer, Graph
 from armpy.rewrites.folding import fold
 from armpy.rewrites.layout import channels_last, is_channels_first, layout_note
+from armpy.rewrites.real_sizes import fold_real_sizes
 from armpy.rewrites.rescaling import rescaled
 from armpy.rewrites.saturation import saturated
 from armpy.rewrites.size_arithmetic import Listings, fold_sizes, may_hold_sizes
@@ -158,7 +159,7 @@ class _Expansion:
         shapes = [value.shape for value in values]
         if is_fixed(shapes, *layer.descriptor.fields().values()) and not any(value.holds_sizes for value in values):
             return fold(layer)
-        return fold_sizes(layer) or (self.must_fold and _fold_pinned(layer))
+        return fold_sizes(layer) or (self.must_fold and (fold_real_sizes(layer) or _fold_pinned(layer)))
 
 
 def _parts(layer: AnyLayer, rescales: bool) -> Iterable[AnyLayer]:

@@ -4,11 +4,12 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from armpy.frontend.view import OperatorView
 from armpy.layers.base import require, wrap_axis
 from armpy.layers.descriptor import DataLayout
 from armpy.layers.normalization import Normalization, NormalizationDescriptor
 from armpy.layers.softmax import LogSoftmax, Softmax, SoftmaxDescriptor
-from armpy.onnx.datatypes import dtype_of
+from armpy.onnx.datatypes import DType, dtype_of
 from armpy.onnx.node import Node
 from armpy.onnx.operators.reduction import along_softmax_axis
 from armpy.onnx.registry import operator
@@ -36,13 +37,18 @@ def _by_channel(x: Tensor, *vectors: Tensor) -> list[Tensor]:
     return [vector.cast(x.dtype).along(1, x.rank) for vector in vectors]
 
 
+def _statistics_type(op: OperatorView) -> DType:
+    return dtype_of(op.options.get("stash_type", 1))
+
+
 @operator("Softmax", "LogSoftmax")
 def softmax(node: Node, x: Tensor) -> Tensor:
     kind = Softmax if node.op.code == "Softmax" else LogSoftmax
     return along_softmax_axis(node, x, lambda rows, axis: rows.through(kind, SoftmaxDescriptor(m_Axis=axis)))
 
 
-@operator("LayerNormalization", gives=(0, lambda op: dtype_of(op.options.get("stash_type", 1))))
+# ONNX Runtime had it in this domain before ONNX did, and its optimizer writes it in any opset.
+@operator("LayerNormalization", gives=(0, _statistics_type), attributes="axis epsilon stash_type")
 def layer_normalization(node: Node, x: Tensor, scale: Tensor, bias: Tensor | None = None) -> list[Tensor]:
     axes = range(wrap_axis(node.get("axis", -1), x.rank), x.rank)
     result, *statistics = standardized(x, axes, node.get("epsilon", _EPSILON))

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from armpy._kernels.sizes import Size
 from armpy.frontend.translation import Translator
 from armpy.frontend.view import OperatorView
 from armpy.layers.base import require, wrap_axis
@@ -11,7 +12,7 @@ from armpy.layers.operands import broadcast_shape
 from armpy.layers.regions import integers
 from armpy.layers.shape import Shape, Tile, TileDescriptor
 from armpy.network.slots import IOutputSlot
-from armpy.onnx.datatypes import FLOAT32, INT64
+from armpy.onnx.datatypes import FLOAT32, INT64, working_type
 from armpy.onnx.node import Node
 from armpy.onnx.registry import macro, operator, translates
 from armpy.onnx.tensor import Tensor
@@ -87,8 +88,10 @@ def constant_of_shape(node: Node, shape: Array) -> Tensor:
 def range_(node: Node, *bounds: Array) -> Tensor:
     start, limit, delta = (bound.item() for bound in bounds)
     require(delta != 0, "the step cannot be 0")
-    if node.output_type().kind in "iu":
-        return node.arange(start, limit, delta)
-    start, limit, delta = bounds[0].dtype.type(start), bounds[0].dtype.type(limit), bounds[0].dtype.type(delta)
+    whole = [bound if isinstance(bound, (Size, int)) else int(float(bound)) for bound in (start, limit, delta)]
+    if all(bound is own or float(bound) == own for bound, own in zip((start, limit, delta), whole, strict=True)):
+        return node.arange(whole[0], whole[1], whole[2])
+    real = working_type(node.output_type()).type
+    start, limit, delta = (real(float(bound)) for bound in (start, limit, delta))
     count = max(math.ceil(float(limit - start) / float(delta)), 0)
-    return node.arange(count, dtype=bounds[0].dtype) * delta + start
+    return node.arange(count, dtype=real) * delta + start

@@ -1,0 +1,117 @@
+"""What exporters write, and the steps that are left of it."""
+
+import numpy as np
+import pytest
+
+from .graphs import assert_agrees, model_of, noise, plans_of, steps_of, whole_numbers
+from .nodes import check_node
+
+
+def feeds(*shapes):
+    return [{"x": noise(*shape)} for shape in shapes]
+
+
+def test_a_channels_first_network_has_one_copy_and_no_batch_norm_or_bias(backend):
+    text = """(float[n, 8, h, w] x) => (y) {
+        a = Conv<pads = [1, 1, 1, 1], group = 8>(x, depthwise) b = BatchNormalization(a, gamma, beta, mean, variance)
+        c = Relu(b) d = Conv(c, pointwise) e = Add(d, bias) f = Div(e, three) g = GlobalAveragePool(f)
+        h = Flatten(g) i = MatMul(h, matrix) y = Sub(i, offset) }"""
+    constants = {"depthwise": noise(8, 1, 3, 3), "pointwise": noise(16, 8, 1, 1), "bias": noise(1, 16, 1, 1)}
+    constants |= {name: noise(8, seed=n) for n, name in enumerate(["gamma", "beta", "mean"])}
+    constants |= {"variance": noise(8) ** 2, "three": np.float32(3), "matrix": noise(16, 5), "offset": noise(5)}
+    session = assert_agrees(model_of(text, **constants), *feeds((1, 8, 9, 7), (1, 8, 5, 12)), backend=backend)
+    if backend == "CpuAcc":
+        kinds = [label.split()[0] for label in steps_of(session)]
+        assert kinds.count("copy") == 1 and not {"add", "mul", "div", "sub", "formula"} & set(kinds)
+
+
+@pytest.mark.parametrize("shape", [(4, 1), (1, 4), (1, 1, 1, 4), ()])
+@pytest.mark.parametrize("operation", ["Add(p, k)", "Sub(k, p)", "Mul(k, p)", "Div(p, k)"])
+def test_a_constant_folds_into_a_product_only_along_its_columns(operation, shape):
+    model = model_of(f"(float[4, 6] x) => (y) {{ p = MatMul(x, w) y = {operation} }}", w=noise(6, 4), k=noise(*shape))
+    assert_agrees(model, *feeds((4, 6)))
+
+
+@pytest.mark.parametrize("size", [(5,), (3, 2), (2, 3, 2)])
+@pytest.mark.parametrize("groups", [1, 2, 4])
+@pytest.mark.parametrize("padding", ["NOTSET", "SAME_LOWER", "VALID"])
+def test_convolutions_in_each_rank(size, groups, padding):
+    rank, images = len(size), [noise(n, 4, *[extent] * len(size)) for n, extent in ((1, 9), (2, 6))]
+    options = {"group": groups, "strides": [2] * rank, "auto_pad": padding}
+    options |= {"pads": [1] * rank + [0] * rank} if padding == "NOTSET" else {}
+    check_node("Conv", [images, noise(8, 4 // groups, *size), noise(8)], native=rank < 3, **options)
+    options |= {"output_padding": [1] * rank, "dilations": [2] * rank} if padding == "NOTSET" else {}
+    check_node("ConvTranspose", [images, noise(4, 3, *size), noise(3 * groups)], native=rank < 3, **options)
+
+
+def test_arithmetic_on_sizes_leaves_no_step_and_needs_one_plan_also_in_floats():
+    text = """(float[n] x) => (y, z) {
+        s = Shape(x) f = Cast<to = 1>(s) q = Div(f, three) c = Ceil(q) m = Mul(c, half) r = Floor(m) e = Cast<to = 7>(r)
+        y = Slice(x, zero, e) l = Squeeze(c) z = Range(origin, l, step) }"""
+    reals = {"three": 3, "half": 1.5, "origin": 0, "step": 1}
+    model = model_of(text, zero=[0], **{name: np.float32(number) for name, number in reals.items()})
+    session = assert_agrees(model, *feeds((40,)))
+    first = plans_of(session)
+    for count in range(8, 70):
+        y, z = session.run(None, {"x": (x := noise(count))})
+        assert (y.tolist(), z.tolist()) == (x[: -(-count // 3) * 3 // 2].tolist(), list(range(-(-count // 3))))
+    assert plans_of(session) == first and len(first) == 1
+
+
+@pytest.mark.parametrize("guard", ["w = Identity(p)", "bad = IsNaN(p) w = Where(bad, zero, p)"])
+def test_attention_is_one_step_also_where_a_concat_grows_the_cache(guard):
+    text = f"""(float[1, 4, n, 16] q, float[1, 4, n, 16] k, float[1, 4, m, 16] past, bool[1, 1, n, t] seen)
+        => (y, all) {{
+        all = Concat<axis = 2>(past, k) s = Shape(q) d = Gather(s, last) f = Cast<to = 1>(d) r = Sqrt(f) rr = Sqrt(r)
+        t = Transpose<perm = [0, 1, 3, 2]>(all) a = Div(q, rr) b = Div(t, rr) l = MatMul(a, b)
+        mask = Where(seen, zero, hidden) e = Add(l, mask) p = Softmax(e) {guard} y = MatMul(w, all) }}"""
+    model = model_of(text, last=-1, zero=np.float32(0), hidden=np.float32(-np.inf))
+    calls = []
+    for n, m in ((5, 3), (1, 8), (1, 9)):
+        seen = np.tri(n, n + m, m, bool)[np.newaxis, np.newaxis]
+        seen[..., 1:2, :] &= "IsNaN" not in guard
+        calls.append(
+            {"q": noise(1, 4, n, 16), "k": noise(1, 4, n, 16, seed=1), "past": noise(1, 4, m, 16), "seen": seen}
+        )
+    steps = steps_of(assert_agrees(model, *calls))
+    assert "attention" in steps and "softmax" not in steps
+
+
+def test_qdq_runs_in_integers_also_where_a_dead_channels_bias_fills_int32():
+    text = """(uint8[1, 16, 6, 6] x) => (y) {
+        a = DequantizeLinear(x, scale, zero) w = DequantizeLinear<axis = 0>(stored, scales)
+        b = DequantizeLinear<axis = 0>(steps, bias_scales) c = Conv(a, w, b) y = QuantizeLinear(c, scale, zero) }"""
+    scale, scales = np.float32(0.05), np.array([1e-8, *[2e-3] * 7], np.float32)
+    constants = {"scale": scale, "zero": np.uint8(128), "scales": scales, "bias_scales": scales * scale}
+    constants |= {
+        "stored": whole_numbers(8, 16, 1, 1, dtype=np.int8),
+        "steps": np.array([2**31 - 999, *range(7)], "i4"),
+    }
+    session = assert_agrees(model_of(text, **constants), {"x": whole_numbers(1, 16, 6, 6, dtype=np.uint8)}, steps=1)
+    assert [label[:8] for label in steps_of(session) if label != "copy"] in (
+        ["GEMM int"],
+        ["table", "GEMM int", "table"],
+    )
+
+
+@pytest.mark.parametrize("kind", ["MatMulInteger", "ConvInteger"])
+def test_dynamic_quantization_becomes_the_dynamic_range_layer(kind):
+    is_conv = kind == "ConvInteger"
+    text = f"""(float[{"1, 64, n, 4" if is_conv else "n, 64"}] x) => (y) {{ q, scale, zero = DynamicQuantizeLinear(x)
+        p = {kind}(q, w, zero, offset) f = Cast<to = 1>(p) both = Mul(scale, scales) y = Mul(f, both) }}"""
+    weights = whole_numbers(*((96, 64, 1, 1) if is_conv else (64, 96)), dtype=np.uint8)
+    model = model_of(text, w=weights, offset=np.uint8(120), scales=np.float32(0.01))
+    session = assert_agrees(model, *feeds((1, 64, 30, 4) if is_conv else (120, 64)), tolerance=0.02)
+    assert "quantize rows" in steps_of(session) and "reduce" not in steps_of(session)
+
+
+def test_integer_products_are_exact_however_deep():
+    x, y = np.full((2, 2000), 255, np.uint8), np.full((2000, 3), 253, np.uint8)
+    check_node("MatMulInteger", [[x], y, np.uint8(0), np.uint8(2)])
+    check_node("ConvInteger", [[x.reshape(2, 2000, 1, 1)], y.reshape(3, 2000, 1, 1)], native=False)
+
+
+@pytest.mark.parametrize("kind", ["Erf", "Sinh", "Cosh", "Asinh", "Atanh", "Asin", "Acos", "Tan", "Softplus"])
+@pytest.mark.parametrize("size", [1e-12, 1e-3, 0.9, 6])
+def test_functions_keep_their_precision_for_small_and_large_values(kind, size):
+    check_node(kind, [[np.linspace(-size, size, 101, dtype=np.float32)]], tolerance=1e-5)
