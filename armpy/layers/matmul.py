@@ -19,6 +19,8 @@ class FullyConnectedDescriptor(Descriptor):
     m_TransposeWeightMatrix: bool = False
     m_ConstantWeights: bool = True
     m_KeepNumDims: bool = False
+    m_QuantizeByBlock: bool = False
+    """Whether a backend that quantizes the input for blockwise weights needs a scale for each block, not each row."""
 
 
 class BatchMatMulDescriptor(Descriptor):

@@ -5,7 +5,7 @@ import pytest
 
 from armpy.errors import InvalidArgumentException
 
-from .graphs import noise, ort, steps_of, whole_numbers
+from .graphs import assert_close, noise, ort, steps_of, whole_numbers
 from .nodes import check_node, node_model
 
 SIZES = (2, 5), (1, 1), (3, 19)  # batches and lengths
@@ -150,6 +150,20 @@ def test_products_with_blocks_of_narrow_weights(bits, level, zero_points, depth,
     inputs = [rows(depth), packed, scales, offsets.get(zero_points), None, noise(columns)]
     options = {"K": depth, "N": columns, "bits": bits, "block_size": 32, "accuracy_level": level}
     check("MatMulNBits", inputs, tolerance=0.03 if level else 1e-4, **options)
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize("block_size", [16, 32, 128])
+def test_a_large_input_costs_no_precision_outside_its_block_and_a_nan_stays_in_its_row(block_size):
+    blocks, x = 256 // block_size, noise(15, 256)
+    packed, scales = whole_numbers(136, blocks, block_size // 2, dtype=U8), noise(136, blocks) / 9
+    x[:, 0], x[3, 200], scales[:, 0] = 1e4, np.nan, 0
+    options = {"K": 256, "N": 136, "block_size": block_size, "accuracy_level": 4}
+    model, (feed,) = node_model("com.microsoft.MatMulNBits", [[x], packed, scales], 1, 1, **options)
+    session = ort.InferenceSession(model.SerializeToString())
+    weights = (np.stack([packed & 15, packed >> 4], -1).reshape(136, blocks, -1) - 8.0) * scales[..., np.newaxis]
+    assert_close(session.run(None, feed), [(x @ weights.reshape(136, 256).T).astype(F32)], 0.01)
+    assert steps_of(session) == ["GEMM int4"]
 
 
 @pytest.mark.parametrize("bits", [4, 8])

@@ -214,6 +214,7 @@ class NarrowGemm(Weighted, Kernel, module="narrow"):
     panels: NarrowPanels
     outputs: Count
     byte_inputs: bool  # signed ones, with 4-bit weights. Otherwise they are floats.
+    quantizes_blocks: bool  # for `byte_inputs`: whether it makes them itself from floats, with a scale for each block
     block_rows: Count = DERIVED
 
 

@@ -68,14 +68,17 @@ cdef void multiply_rows(
     char* scratch
 ) noexcept nogil:
     cdef Py_ssize_t columns, finished = panel, step = unit_panels(job)
+    cdef Py_ssize_t blocks = rows * job.panels.blocks, size = job.panels.block_size
+    cdef ByteRows given = ByteRows(operands[SOURCE] + first_row * job.channels, <int32_t*>scratch, NULL)
+    if job.quantizes_blocks:
+        given.scales = <float*>(scratch + 4 * blocks + VECTOR_BYTES)
+        given.source = <char*>(given.scales + blocks)
+        quantize_blocks(<const float*>operands[SOURCE] + first_row * job.channels, blocks, size, &given)
     if job.byte_inputs:
-        sum_blocks(
-            operands[SOURCE] + first_row * job.channels, rows * job.panels.blocks, job.panels.block_size,
-            -1 if job.panels.has_zero_points else -8, <int32_t*>scratch
-        )
+        sum_blocks(given.source, blocks, size, -1 if job.panels.has_zero_points else -8, given.starts)
     while panel < end:
         if job.byte_inputs:
-            multiply_byte_rows(job, operands, first_row, rows, panel, <int32_t*>scratch)
+            multiply_byte_rows(job, operands, first_row, rows, panel, given)
         elif job.columns <= FLOAT_ROWS:
             multiply_few_float_rows(job, operands, panel)
         else:
@@ -102,12 +105,14 @@ cdef int run(const void* parameters, char** operands, Py_ssize_t begin, Py_ssize
 
 cdef int reshape(void* parameters, char** operands, Blocking* blocking) noexcept nogil:
     cdef NarrowGemm* job = <NarrowGemm*>parameters
-    cdef Py_ssize_t index, depth = job.channels, units = divide_up(job.outputs, unit_panels(job) * PANEL_COLUMNS)
+    cdef Py_ssize_t index, row_bytes, depth = job.channels
+    cdef Py_ssize_t units = divide_up(job.outputs, unit_panels(job) * PANEL_COLUMNS)
     cdef double work = (job.columns + 2.0) * job.outputs * depth / LANES
     blocking.most_tasks = 1  # each goes through all of the rows
     if job.byte_inputs:
         job.block_rows = min(max(blocking.l2_bytes // 4 // depth, 24), job.columns)
-        return cut(blocking, units, work / 3, 4 * job.block_rows * job.panels.blocks + VECTOR_BYTES)
+        row_bytes = 4 * job.panels.blocks + job.quantizes_blocks * (4 * job.panels.blocks + depth)
+        return cut(blocking, units, work / 3, job.block_rows * row_bytes + VECTOR_BYTES)
     job.block_rows = min(max(blocking.l2_bytes // 8 // depth, 128), job.columns)
     if job.columns <= FLOAT_ROWS:
         return cut(blocking, units, work, 0)

@@ -4,6 +4,40 @@ cdef enum:
     BYTE_ROWS = 3 * (VECTOR_REGISTERS >> 4)  # of a tile, which has integer and float sums
 
 
+ctypedef struct ByteRows:
+    char* source
+    int32_t* starts  # for each block, what takes the weights' zero points out of its sums
+    float* scales  # for each block, or NULL where each row has its encoding
+
+
+cdef void quantize_blocks(const float* source, Py_ssize_t count, Py_ssize_t size, ByteRows* rows) noexcept nogil:
+    """Each to -127..127. A block with a NaN or an infinity gets the scale NaN."""
+    cdef vi32 steps[4]
+    cdef vf32 x, peak, zeros, factor
+    cdef Py_ssize_t block, done
+    cdef int part
+    for block in range(count):
+        peak, zeros, done = splat(0), splat(0), 0
+        while done < size:
+            x = load_f32(source + done, size - done)
+            peak, zeros, done = maximum(peak, maximum(x, -x)), multiply_add(x, splat(0), zeros), done + LANES
+        peak = fold_lanes(FLOAT_MAX, peak)
+        factor, done = choose(less(splat(1e-36), peak), splat(127) / peak, splat(0)), 0
+        rows.scales[block] = first_lane(peak + fold_lanes(FLOAT_SUM, zeros)) / 127
+        while done < size:
+            for part in range(4):
+                steps[part] = splat_i32(0)
+                if done + part * LANES < size:
+                    x = load_f32(source + done + part * LANES, size - done - part * LANES)
+                    steps[part] = round_to_i32(x * factor)
+            store_bytes(
+                rows.source + block * size + done,
+                in_order(narrow_signed(steps[0], steps[1], steps[2], steps[3], splat_i16(0))), size - done
+            )
+            done += VECTOR_BYTES
+        source += size
+
+
 cdef void sum_blocks(const char* source, Py_ssize_t count, Py_ssize_t size, int factor, int32_t* sums) noexcept nogil:
     """Each block's sum, times the factor. It may write a vector more."""
     cdef vi32 partial[LANES]
@@ -42,9 +76,9 @@ cdef inline void add_byte_run(
 
 cdef void multiply_bytes(
     Height* height, const NarrowGemm* job, char** operands, Py_ssize_t first_row, Py_ssize_t panel,
-    const int32_t* starts, const char* ahead, Py_ssize_t ahead_stride
+    const ByteRows* given, const char* ahead, Py_ssize_t ahead_stride
 ) noexcept nogil:
-    """`starts` takes the weights' zero points out of each block's sums. It fetches from `ahead` on, as it goes."""
+    """It fetches from `ahead` on, as it goes."""
     cdef int row, vector, index, rows = sizeof(Height)
     if rows > BYTE_ROWS:
         return
@@ -55,7 +89,9 @@ cdef void multiply_bytes(
     cdef Py_ssize_t block, _run, runs = block_runs(&shape), depth = job.channels, size = block_bytes(&shape)
     cdef const char* start = operands[WEIGHTS] + panel * shape.blocks * size
     cdef const char* weights
-    cdef const char* source = operands[SOURCE] + first_row * depth
+    cdef const char* source = given.source
+    cdef const int32_t* starts = given.starts
+    cdef const float* block_scales = given.scales
     cdef const float* column_sums = <const float*>operands[COLUMN_SUMS] + panel * PANEL_COLUMNS
     cdef const float* encodings = <const float*>operands[ROW_ENCODINGS] + 2 * first_row
     for index in range(rows * VECTORS):
@@ -72,21 +108,27 @@ cdef void multiply_bytes(
             for index in range(1 if rows > 2 else divide_up(3 * VECTOR_BYTES, 64)):
                 prefetch(ahead + 64 * index)
             weights, source, ahead = weights + VECTORS * VECTOR_BYTES, source + 8, ahead + ahead_stride
+        if block_scales:
+            for index in range(rows * VECTORS):
+                row, scales = index // VECTORS, load_scales(&shape, weights, index % VECTORS)
+                scales *= splat(block_scales[row * shape.blocks + block])
+                totals[index] = add_in_place(totals[index], to_f32(sums[index]), scales)
+            continue
         for vector in range(VECTORS):
             scales = load_scales(&shape, weights, vector)
             for row in range(rows):
                 index = row * VECTORS + vector
                 totals[index] = add_in_place(totals[index], to_f32(sums[index]), scales)
-    for index in range(rows * VECTORS):
-        row, vector = index // VECTORS, index % VECTORS
-        totals[index] -= to_f32(splat_word(encodings + 2 * row + 1)) * load_f32(column_sums + vector * LANES, LANES)
-        totals[index] *= splat(encodings[2 * row])
+    if not block_scales:
+        for index in range(rows * VECTORS):
+            row, sums[index] = index // VECTORS, splat_word(encodings + 2 * (index // VECTORS) + 1)
+            totals[index] -= to_f32(sums[index]) * load_f32(column_sums + index % VECTORS * LANES, LANES)
+            totals[index] *= splat(encodings[2 * row])
     store_sums(job, operands, rows, first_row, panel, totals)
 
 
 cdef void multiply_byte_rows(
-    const NarrowGemm* job, char** operands, Py_ssize_t first_row, Py_ssize_t count, Py_ssize_t panel,
-    const int32_t* starts
+    const NarrowGemm* job, char** operands, Py_ssize_t first_row, Py_ssize_t count, Py_ssize_t panel, ByteRows given
 ) noexcept nogil:
     """Several tiles share the fetching of the next panel. A single one fetches its own weights."""
     cdef Py_ssize_t rows, size = job.panels.blocks * block_bytes(&job.panels), runs = job.channels // 8
@@ -95,16 +137,19 @@ cdef void multiply_byte_rows(
     while count:
         rows = even_share(count, BYTE_ROWS)
         if rows == 1:
-            multiply_bytes(<One*>NULL, job, operands, first_row, panel, starts, ahead, stride)
+            multiply_bytes(<One*>NULL, job, operands, first_row, panel, &given, ahead, stride)
         elif rows == 2:
-            multiply_bytes(<Two*>NULL, job, operands, first_row, panel, starts, ahead, stride)
+            multiply_bytes(<Two*>NULL, job, operands, first_row, panel, &given, ahead, stride)
         elif rows == 3:
-            multiply_bytes(<Three*>NULL, job, operands, first_row, panel, starts, ahead, stride)
+            multiply_bytes(<Three*>NULL, job, operands, first_row, panel, &given, ahead, stride)
         elif rows == 4:
-            multiply_bytes(<Four*>NULL, job, operands, first_row, panel, starts, ahead, stride)
+            multiply_bytes(<Four*>NULL, job, operands, first_row, panel, &given, ahead, stride)
         elif rows == 5:
-            multiply_bytes(<Five*>NULL, job, operands, first_row, panel, starts, ahead, stride)
+            multiply_bytes(<Five*>NULL, job, operands, first_row, panel, &given, ahead, stride)
         else:
-            multiply_bytes(<Six*>NULL, job, operands, first_row, panel, starts, ahead, stride)
-        first_row, count, starts = first_row + rows, count - rows, starts + rows * job.panels.blocks
+            multiply_bytes(<Six*>NULL, job, operands, first_row, panel, &given, ahead, stride)
+        first_row, count = first_row + rows, count - rows
+        given.source, given.starts = given.source + rows * job.channels, given.starts + rows * job.panels.blocks
+        if given.scales:
+            given.scales += rows * job.panels.blocks
         ahead += stride * runs

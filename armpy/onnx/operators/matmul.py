@@ -12,10 +12,12 @@ def product(x: Tensor, y: Tensor, bias: Tensor | None = None, y_is_transposed: b
     require(x.rank and y.rank, "neither input may be a scalar")
     if y.rank == 2 and y.is_constant and y.size and x.dtype.kind == "f":
         columns = y.shape[0 if y_is_transposed else 1]
+        descriptor = FullyConnectedDescriptor(False, y_is_transposed, m_KeepNumDims=True)
+        if (scaling := y.value.quantization) and scaling.block_size:
+            descriptor.m_QuantizeByBlock = True
         if bias and bias.is_constant and bias.rank <= x.rank and bias.size == columns and bias.shape[-1:] == (columns,):
-            descriptor = FullyConnectedDescriptor(True, y_is_transposed, m_KeepNumDims=True)
-            return x.through(FullyConnected, descriptor, y, bias.reshape(columns))
-        result = x.through(FullyConnected, FullyConnectedDescriptor(False, y_is_transposed, m_KeepNumDims=True), y)
+            return x.through(FullyConnected, descriptor.replace(m_BiasEnabled=True), y, bias.reshape(columns))
+        result = x.through(FullyConnected, descriptor, y)
     elif y.rank == 1:
         result = product(x, y.unsqueeze(1)).squeeze(-1)
     elif x.rank == 1:

@@ -126,7 +126,8 @@ def _emit(builder: Builder, epilogue: Epilogue[FullyConnected]) -> None:
         emit_convolution(builder, epilogue)
         return
     source, encodings, byte_inputs = layer.input, None, packed.shape["bits"] == 4 and not is_weight_only
-    if byte_inputs:
+    quantizes_blocks = byte_inputs and layer.descriptor.m_QuantizeByBlock
+    if byte_inputs and not quantizes_blocks:
         source, encodings = quantized_rows(builder, source, layer.depth, signed=True)
     geometry, columns = Geometry.pointwise(layer.rows, layer.depth), layer.output_channels
     kernel = NarrowGemm(
@@ -138,6 +139,7 @@ def _emit(builder: Builder, epilogue: Epilogue[FullyConnected]) -> None:
         panels=NarrowPanels(**packed.shape),
         outputs=columns,
         byte_inputs=byte_inputs,
+        quantizes_blocks=quantizes_blocks,
     )
     label = "GEMM int4" if byte_inputs else f"GEMM float32 by int{packed.shape['bits']}"
     builder.add(label, kernel, multiply_adds=layer.output.size * layer.depth)
