@@ -4,6 +4,7 @@ from cpython.buffer cimport (
     PyBUF_C_CONTIGUOUS, PyBUF_STRIDES, PyBUF_WRITABLE, PyBuffer_IsContiguous, PyBuffer_Release, PyObject_GetBuffer
 )
 from libc.string cimport memcmp, memmove
+from posix.mman cimport MAP_FAILED, MAP_FIXED, MAP_PRIVATE, PROT_READ, mmap
 
 import numpy as np
 
@@ -80,3 +81,10 @@ def same_bytes(first, second):
     finally:
         PyBuffer_Release(&a)
     return same
+
+
+def map_over(memory, int descriptor, Py_ssize_t offset):
+    """Put a file's pages in place of those of a mapping that has the same bytes, and that nothing writes to again."""
+    cdef void* start = <void*><size_t>address(memory)
+    if mmap(start, len(memory), PROT_READ, MAP_PRIVATE | MAP_FIXED, descriptor, offset) == MAP_FAILED:
+        raise MemoryError("the process cannot map a saved plan")

@@ -14,6 +14,7 @@ from cpython.mem cimport PyMem_Calloc, PyMem_Free, PyMem_Realloc
 from cpython.number cimport PyIndex_Check, PyNumber_Index
 from cpython.object cimport Py_EQ, Py_GE, Py_GT, Py_LE, Py_LT, PyObject_RichCompare
 from libc.math cimport INFINITY, floor
+from libc.string cimport memcpy
 
 cdef extern from * nogil:
     bint add_overflows "__builtin_add_overflow"(int64_t, int64_t, int64_t*)
@@ -530,3 +531,47 @@ cdef bint has_no_size(things) except -1:
 def as_integers(numbers):
     """A tuple of plain integers and sizes. Anything else is a TypeError."""
     return tuple([settled(number) if type(number) is Size else PyNumber_Index(number) + 0 for number in numbers])
+
+
+def form_of(size):
+    """(term, scale, offset), from which `size_of` makes it again. A plain number has a scale of 0."""
+    if type(size := settled(size)) is Size:
+        return (<Size>size).form.term, (<Size>size).form.scale, (<Size>size).form.offset
+    return 0, 0, PyNumber_Index(size)
+
+
+def size_of(Trace trace, int64_t term, int64_t scale, int64_t offset):
+    return made(trace, Linear(term, scale, offset)) if scale else offset
+
+
+def saved_trace(Trace trace not None):
+    """The bytes of a closed one."""
+    cdef Py_ssize_t[2] counts = [trace.input_count, trace.count]
+    return b"".join([
+        (<char*>counts)[:sizeof(counts)],
+        (<char*>trace.expected)[:trace.input_count * sizeof(int64_t)],
+        trace.varies[:trace.input_count],
+        (<char*>trace.instructions)[:trace.count * sizeof(Instruction)],
+        (<char*>trace.terms)[:trace.count * sizeof(Term)],
+    ])
+
+
+def restored_trace(bytes saved):
+    cdef Py_ssize_t[2] counts
+    cdef const char* place = saved
+    cdef Py_ssize_t index
+    cdef Instruction instruction
+    cdef Term term
+    memcpy(counts, place, sizeof(counts))
+    cdef Trace trace = Trace([0] * counts[0], [None] * counts[0])
+    memcpy(trace.expected, place + sizeof(counts), counts[0] * sizeof(int64_t))
+    place += sizeof(counts) + counts[0] * sizeof(int64_t)
+    memcpy(trace.varies, place, counts[0])
+    trace.is_symbolic, trace.count = any(place[:counts[0]]), 0
+    place += counts[0]
+    for index in range(counts[1]):
+        memcpy(&instruction, place + index * sizeof(Instruction), sizeof(Instruction))
+        memcpy(&term, place + counts[1] * sizeof(Instruction) + index * sizeof(Term), sizeof(Term))
+        trace.append(instruction.operation, instruction.a, instruction.b, term)
+    trace.close()
+    return trace

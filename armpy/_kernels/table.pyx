@@ -5,6 +5,7 @@ Its *image* has the records and the kernels' parameters. A *patch* names a place
 
 from cpython.mem cimport PyMem_Calloc, PyMem_Free, PyMem_Realloc
 from libc.stdint cimport int32_t
+from libc.string cimport memcpy
 
 from armpy._kernels.sizes cimport Size
 
@@ -205,3 +206,39 @@ cdef class Table:
                 self.put_field(place, element, <tuple>field[6])
                 place += size
         return 0
+
+
+cdef struct Saved:
+    # A table's fields, but for its objects and its threads. The image and the patches follow.
+    Py_ssize_t input_count, l2_bytes, image_bytes, patch_count
+    Costs costs
+    Section steps, operands, buffers, tensors, loops
+
+
+def saved_table(Table table not None):
+    cdef Saved saved = Saved(
+        table.input_count, table.l2_bytes, table.image_bytes, table.patch_count, table.costs,
+        table.steps, table.operands, table.buffers, table.tensors, table.loops,
+    )
+    patches = (<char*>table.patches)[:table.patch_count * sizeof(Patch)] if table.patch_count else b""
+    return (<char*>&saved)[:sizeof(Saved)] + table.image[:table.image_bytes] + patches
+
+
+def restored_table(bytes contents, Trace trace, list kernels, list sections, Py_ssize_t threads):
+    """Nothing is checked, so the contents must be what `saved_table` gave in this build."""
+    cdef Saved saved
+    cdef const char* place = contents
+    memcpy(&saved, place, sizeof(Saved))
+    cdef Table table = Table([], [], saved.input_count, trace, threads, saved.l2_bytes, saved.costs)
+    table.kernels, table.sections, table.image_bytes = kernels, sections, saved.image_bytes
+    table.steps, table.operands, table.buffers = saved.steps, saved.operands, saved.buffers
+    table.tensors, table.loops = saved.tensors, saved.loops
+    PyMem_Free(table.image)
+    table.image = <char*>PyMem_Calloc(saved.image_bytes + 1, 1)
+    table.patches = <Patch*>PyMem_Calloc(saved.patch_count + 1, sizeof(Patch))
+    if not (table.image and table.patches):
+        raise MemoryError
+    memcpy(table.image, place + sizeof(Saved), saved.image_bytes)
+    memcpy(table.patches, place + sizeof(Saved) + saved.image_bytes, saved.patch_count * sizeof(Patch))
+    table.patch_count = table.patch_capacity = saved.patch_count
+    return table

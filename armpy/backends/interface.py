@@ -101,6 +101,8 @@ class IBackendInternal(ABC):
 
     runs_natively: ClassVar[bool] = False
     """Whether it compiles each run into one PreCompiled layer, which carries a `NativeTable`."""
+    saves_plans: ClassVar[bool] = False
+    """Whether its tables can go to a file. It then has a `machine` that they hold for, and its number of `threads`."""
     takes_symbolic_sizes: ClassVar[bool] = False
     """Whether it may be offered layers that have those. Its workloads are made for concrete layers all the same."""
 

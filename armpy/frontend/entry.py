@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Hashable
 from contextlib import AbstractContextManager
@@ -51,19 +52,25 @@ class EntryPoint(BoundArrays, Generic[Graph]):
         self.resized: dict[int, Shape] = {}
         self.allocated = False
         self.fed = [index for index in dict.fromkeys(subgraph.inputs) if not self._value(index).is_constant]
-        self._computed = [tensor.number for op in subgraph.operators for tensor in op.outputs]
         wanted = dict.fromkeys([*subgraph.outputs, *(self._computed if preserve_all else ())])
         self.fetched = list(wanted)
         self._networks, self._preferences, self._state = networks, preferences, state
         self._session: Session | None = None
         self._inner_shapes: dict[int, Shape] | None = None
         self._has_constant_outputs = False
-        self._variables = [variable_key(subgraph.number, t.number) for t in subgraph.tensors if t.is_variable]
         self._planning_lock = planning_lock
         self._is_new, self._has_run = True, False
         self._recomputed: dict[int, Array] = {}
         self._lent: dict[int, Array] = {}
         self._result_memory = RecycledArrays()
+
+    @functools.cached_property
+    def _computed(self) -> list[int]:
+        return [tensor.number for op in self.subgraph.operators for tensor in op.outputs]
+
+    @functools.cached_property
+    def _variables(self) -> list[Hashable]:
+        return [variable_key(self.subgraph.number, t.number) for t in self.subgraph.tensors if t.is_variable]
 
     @property
     def session(self) -> Session:
@@ -258,7 +265,7 @@ class EntryPoint(BoundArrays, Generic[Graph]):
         return True
 
     def reset_variables(self) -> None:
-        for key in self._variables:
+        for key in self._variables if self._state else ():
             self._state.pop(key, None)
 
     def saved(self) -> tuple[Any, ...]:

@@ -28,7 +28,7 @@ class Networks:
 
     def __init__(self, model: ModelView, stand_ins: bool = False, is_shown: bool = False) -> None:
         self._is_shown = is_shown
-        self.model = model
+        self.model, self.source = model, model.source()
         self._stand_ins = stand_ins
         self.variable_ids: dict[tuple[str, str], int] = {}
         self._shared: dict[int, INetwork] = {}
@@ -45,7 +45,7 @@ class Networks:
     def build(self, subgraph: SubgraphView, inputs: Sequence[int], outputs: Sequence[int]) -> INetwork:
         """A new network that takes and gives these tensors."""
         network = INetwork()
-        network.declared_shapes_bind = False
+        network.declared_shapes_bind, network.origin = False, (self.source, subgraph.number)
         translator = self.translator_type(network, self, subgraph.number, self._is_shown)
         for position, number in enumerate(inputs):
             translator.add_input(position, subgraph.tensors[number])
@@ -58,9 +58,15 @@ class Networks:
         self, subgraph: SubgraphView, inputs: Sequence[int], outputs: Sequence[int], on: Preferences
     ) -> Program:
         """The same as a program."""
-        network = self.build(subgraph, inputs, outputs)
-        program = Program(network, on)
-        dismantle(network)
+        name = subgraph.number, tuple(inputs), tuple(outputs)
+
+        def built() -> Program:
+            network = self.build(subgraph, *name[1:])
+            program = Program(network, on)
+            dismantle(network)
+            return program
+
+        program: Program = on.saved.program(self.source, name, on, built) if on.saved else built()
         return program
 
     def operators(self, number: int) -> Sequence[OperatorView]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
+from armpy.network.network import Source
 from armpy.value import Shape, Value
 
 
@@ -60,4 +61,6 @@ class SubgraphView(Protocol):
 
 
 class ModelView(Protocol):
+    def source(self) -> Source: ...
+
     def subgraph(self, number: int) -> SubgraphView: ...

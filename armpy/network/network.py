@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, TypeAlias
 
 from armpy.layers import (
     activation,
@@ -35,9 +36,15 @@ from armpy.options import OptionsByBackend, merged
 from armpy.tensor import ConstTensor
 from armpy.value import Shape
 
+Source: TypeAlias = Callable[[], Iterable[Any]]
+"""Gives all that a parser read: the bytes of a model, and whatever else decides its layers."""
+
 
 class INetwork(WeightCalls, LstmCalls, LayerList):
     """Add layers, connect their slots, and give the result to `Optimize`."""
+
+    origin: tuple[Source, int] | None = None
+    """A parsed network's model and subgraph. They key its saved plans, since late descriptors are functions."""
 
     def __init__(self, networkOptions: OptionsByBackend = ()) -> None:
         super().__init__()

@@ -13,6 +13,7 @@ import numpy as np
 import onnx
 from google.protobuf.message import DecodeError
 
+from armpy._kernels.copies import address
 from armpy.constants import interned
 from armpy.errors import FileNotFoundException, InvalidArgumentException, ParseException, allocates
 from armpy.frontend.files import large_buffer, opened
@@ -44,6 +45,7 @@ class ModelFile:
         with io.BytesIO(source) if isinstance(source, bytes) else opened(source) as file:
             splitter = _Splitter(file)
         self._weights, self._size = splitter.weights, splitter.size
+        self._memory: Any = splitter.memory
         self._expanded = 0
         try:
             self.proto = onnx.ModelProto.FromString(splitter.message)
@@ -51,6 +53,18 @@ class ModelFile:
             raise ParseException(f"the model is damaged, or is no ONNX model: {error}") from error
         if not self.proto.HasField("graph"):
             raise ParseException("the model has no graph, so it is cut short, or is no ONNX model")
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_memory": None}
+
+    def contents(self) -> list[Any]:
+        """All that the model was read from, once its tensors have been."""
+        places = (
+            {number: (address(raw) - address(self._memory), raw.size) for number, raw in self._weights.items()}
+            if self._memory
+            else self._weights
+        )
+        return [memoryview(self.proto.SerializeToString()), self._memory, places, self._external, self._replaced]
 
     def initializers(self) -> Iterator[tuple[onnx.TensorProto, Array]]:
         for number, tensor in enumerate(self.proto.graph.initializer):
@@ -143,10 +157,13 @@ class _Splitter:
         self._file: Any = file
         self.size = file.seek(0, os.SEEK_END)
         self.weights: dict[int, Array] = {}
-        self._spare = np.frombuffer(large_buffer(self.size + self.size // _SMALLEST_WEIGHTS * _ALIGNMENT), np.uint8)
+        memory = large_buffer(self.size + self.size // _SMALLEST_WEIGHTS * _ALIGNMENT)
+        self._spare = np.frombuffer(memory, np.uint8)
         self._initializers = 0
         file.seek(0)
         self.message = self._without_weights(self.size, 0)
+        self.memory = memory[: len(memory) - len(self._spare)]
+        """What the weights lie in."""
 
     def _without_weights(self, end: int, depth: int) -> bytes:
         file, parts = self._file, []

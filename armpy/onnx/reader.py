@@ -14,6 +14,7 @@ import armpy.onnx.operators  # noqa: F401 - it registers the translations
 from armpy.errors import ParseException
 from armpy.frontend.view import OperatorView, TensorView
 from armpy.limits import MAX_INLINED_OPERATORS, MAX_OPERATORS, MAX_RANK, MAX_SUBGRAPH_NESTING
+from armpy.network.network import Source
 from armpy.onnx import schemas
 from armpy.onnx.datatypes import BOOL, FLOAT32, INT64, DType, from_type_proto, type_name
 from armpy.onnx.files import ModelFile
@@ -70,6 +71,7 @@ class Model:
     def __init__(self, source: ModelFile | str | os.PathLike[Any] | bytes, fed: Collection[str] = ()) -> None:
         self.file = source if isinstance(source, ModelFile) else ModelFile(source)
         self.subgraphs: list[Subgraph] = []
+        self._fed = sorted(fed)
         proto = self.file.proto
         self._functions = {(f.domain, f.name, f.overload): f for f in proto.functions}
         self._node_count = self._inlined_count = 0
@@ -88,6 +90,10 @@ class Model:
                 raise ParseException(
                     f"output {declared.name!r} is declared {type_name(wanted)}, and is {type_name(found)}"
                 )
+
+    def source(self) -> Source:
+        file, fed = self.file, self._fed
+        return lambda: [*file.contents(), fed]
 
     def subgraph(self, number: int) -> Subgraph:
         return self.subgraphs[number]

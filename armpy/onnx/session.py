@@ -26,7 +26,9 @@ from armpy.onnx.metadata import ModelMetadata, NodeArg
 from armpy.onnx.options import RunOptions, SessionOptions
 from armpy.onnx.profiling import Trace
 from armpy.onnx.reader import Model
-from armpy.optimizer.placement import Placement, Preferences
+from armpy.optimizer.placement import Placement
+from armpy.optimizer.saved import preferences_for
+from armpy.options import OptionsByBackend, merged
 from armpy.runtime.session import state_contents
 
 _DATA_FOLDER = "session.model_external_initializers_file_folder_path"
@@ -47,6 +49,7 @@ class InferenceSession:
         provider_options: Sequence[dict[Any, Any]] | None = None,
         *,
         backends: Iterable[object] | None = None,
+        backend_options: OptionsByBackend = (),
         **kwargs: Any,
     ) -> None:
         if unknown := set(kwargs) - {"disabled_optimizers", "enable_fallback", "read_config_from_model"}:
@@ -62,15 +65,25 @@ class InferenceSession:
         if options.optimized_model_filepath:
             file.save(options.optimized_model_filepath)
         file.fix_sizes(options.sizes_by_name, options.sizes_by_denotation)
-        self._open(file, copy.copy(options), DEFAULT_BACKENDS if backends is None else backends, {})
+        self._open(
+            file, copy.copy(options), DEFAULT_BACKENDS if backends is None else backends, {}, merged(backend_options)
+        )
 
     def _open(
-        self, file: ModelFile, options: SessionOptions, backends: Iterable[object], state: dict[Hashable, Any]
+        self,
+        file: ModelFile,
+        options: SessionOptions,
+        backends: Iterable[object],
+        state: dict[Hashable, Any],
+        backend_options: OptionsByBackend,
     ) -> None:
         if not isinstance(threads := options.intra_op_num_threads, (int, np.integer)):
             raise WrongTypeException(f"intra_op_num_threads must be an integer, not {threads!r}")
         self._file, self._options, self._state, self._lock = file, options, state, new_lock()
-        self._preferences = Preferences(backends, {"CpuAcc": {"NumberOfThreads": min(max(threads, 0), THREAD_LIMIT)}})
+        self._backend_options = backend_options
+        self._preferences = preferences_for(
+            backends, merged({"CpuAcc": {"NumberOfThreads": min(max(threads, 0), THREAD_LIMIT)}}, backend_options)
+        )
         self._trace = Trace(options.profile_file_prefix) if options.enable_profiling else None
         self._main = self._new_entry(frozenset())
         self._entries: dict[frozenset[str], Entry] = {}
@@ -86,7 +99,13 @@ class InferenceSession:
 
     def __getstate__(self) -> tuple[Any, ...]:
         """A copy has the model with its external data, the options, and the state of its random streams."""
-        return self._file, self._options, self._preferences.order, state_contents(self._state.copy())
+        return (
+            self._file,
+            self._options,
+            self._preferences.order,
+            state_contents(self._state.copy()),
+            self._backend_options,
+        )
 
     def __setstate__(self, saved: tuple[Any, ...]) -> None:
         self._open(*saved)

@@ -15,6 +15,7 @@ from armpy.optimizer.drawing import Drawing
 from armpy.optimizer.options import OptimizerOptions
 from armpy.optimizer.placement import Placement, Preferences
 from armpy.optimizer.program import Program
+from armpy.optimizer.saved import preferences_for
 from armpy.options import merged
 from armpy.value import is_concrete
 
@@ -72,7 +73,7 @@ def Optimize(
     backend_ids = [backendPreferences] if isinstance(backendPreferences, str) else list(backendPreferences)
     reduced = {name: {"ReduceFp32ToFp16": True} for name in backend_ids if options.m_ReduceFp32ToFp16}
     by_backend = merged(deviceSpec.options if deviceSpec else (), reduced, options.m_ModelOptions)
-    preferences = Preferences(backend_ids, by_backend)
+    preferences = preferences_for(backend_ids, by_backend)
     optimized = IOptimizedNetwork(inNetwork, preferences, options)
     warnings = [f"WARNING: {name} is unavailable: {reason}" for name, reason in preferences.unavailable.items()]
     warnings += [

@@ -33,6 +33,9 @@ class NeedsConcreteShapes(Exception):
 class Preferences:
     """The backends that one network may use, in order. `options` maps a backend id to its options."""
 
+    saved: Any = None
+    """The `SavedPlans` that the options name, which `saved.preferences_for` adds."""
+
     def __init__(self, backend_ids: Iterable[object], options: Mapping[str, Mapping[str, Any]]) -> None:
         self.order = list(dict.fromkeys(map(str, backend_ids)))
         self.backends: dict[str, IBackendInternal] = {}

@@ -52,6 +52,10 @@ def key_size(value: Value) -> int:
     return value.dtype.itemsize if value.dtype.char in "ilq" else 1
 
 
+def contents_of(keyed: Sequence[Array]) -> list[list[int]]:
+    return [array.ravel().tolist() if array.dtype.char in "ilq" else list(array.tobytes()) for array in keyed]
+
+
 def key_of(shapes: Sequence[Shape], contents: Sequence[list[int]]) -> list[int]:
     """The inputs of a plan's trace. `_kernels.calls` lists them the same way."""
     key = [number for shape in shapes for number in (len(shape), *shape)]
@@ -112,7 +116,7 @@ class Planner:
         return self.plan([array.shape for array in arrays], [arrays[index] for index in self.stage.keyed])
 
     def plan(self, shapes: Sequence[Shape], keyed: Sequence[Array]) -> Fitted:
-        contents = [array.ravel().tolist() if array.dtype.char in "ilq" else list(array.tobytes()) for array in keyed]
+        contents = contents_of(keyed)
         key = key_of(shapes, contents)
         with self._lock:
             fitted = self.latest = self._find(key) or self._add(shapes, keyed, contents, key)

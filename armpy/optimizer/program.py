@@ -25,10 +25,13 @@ class Program:
     ) -> None:
         graph, self.input_ids, self.output_ids = snapshot(network)
         self.inputs = graph.inputs
+        key = preferences.saved and preferences.saved.key_of(graph, network.origin)
         stages, self.outputs = split_into_stages(graph)
         self.planners = [
             Planner(stage, preferences, separate_layers, is_subgraph, network.sizes_vary) for stage in stages
         ]
+        if key:
+            self.planners = preferences.saved.saving(self.planners, preferences, key)
         self.preferences = preferences
         self._separate_layers = separate_layers
         self._subprograms: dict[INetwork, Program] = {}

@@ -83,7 +83,7 @@ class _Bindings:
         if fitted.plan.trace.is_symbolic:
             return Execution(fitted.concrete, self._arena)
         if fitted.plan not in self._executions:
-            self._executions[fitted.plan] = Execution(fitted.plan, self._arena)
+            self._executions[fitted.plan] = Execution(fitted.concrete, self._arena)
         return self._executions[fitted.plan]
 
     def execution_for(self, arrays: Sequence[Array]) -> Execution:

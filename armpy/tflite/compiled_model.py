@@ -55,7 +55,8 @@ class _Signature:
     def __init__(self, key: str, entry: EntryPoint[Subgraph], inputs: _Named, outputs: _Named) -> None:
         self.key, self.entry, graph = key, entry, entry.subgraph
         self.inputs, self.outputs = _Side("Input", inputs, graph.inputs), _Side("Output", outputs, graph.outputs)
-        self._values = [tensor.value for tensor in entry.subgraph.tensors]
+        edges = *graph.inputs, *entry.fetched, *self.inputs.numbers, *self.outputs.numbers
+        self._values = {number: graph.tensors[number].value for number in edges}
         self._huge_pages = WeightAllocator()
         self._latest_inputs: dict[int, TensorBuffer] = {}
         self._result_shapes: dict[int, Shape] | None = None
@@ -314,4 +315,10 @@ def _opened(options: Options, **source: Any) -> Interpreter:
         raise RuntimeException("armpy has no backend for an NPU; add HardwareAccelerator.CPU")
     cpu = options.cpu_options
     threads = cpu.num_threads if cpu.num_threads > 0 else None
-    return Interpreter(**source, num_threads=threads, backends=options.backends, fast_math=cpu.fast_math)
+    return Interpreter(
+        **source,
+        num_threads=threads,
+        backends=options.backends,
+        fast_math=cpu.fast_math,
+        backend_options=options.backend_options,
+    )

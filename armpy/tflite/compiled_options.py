@@ -6,6 +6,8 @@ import enum
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
+from armpy.options import OptionsByBackend, merged
+
 
 class HardwareAccelerator(enum.IntFlag):
     CPU = 1
@@ -55,7 +57,10 @@ class Options:
         gpu_options: GpuOptions | None = None,
         qualcomm_options: object = None,
         intel_openvino_options: object = None,
+        *,
+        backend_options: OptionsByBackend = (),
     ) -> None:
+        self.backend_options = merged(backend_options)
         self.hardware_accelerators = hardware_accelerators
         self.cpu_options = cpu_options or CpuOptions()
         self.gpu_options = gpu_options or GpuOptions()

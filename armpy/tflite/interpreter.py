@@ -20,10 +20,12 @@ from armpy._kernels.fast_paths import InterpreterCalls
 from armpy.backends.registry import DEFAULT_BACKENDS
 from armpy.errors import FileNotFoundException, ParseException
 from armpy.frontend.entry import EntryPoint
-from armpy.frontend.files import read_file, unchanging
+from armpy.frontend.files import opened, read_file, unchanging
 from armpy.garbage import defers_collection
 from armpy.locks import new_lock
 from armpy.optimizer.placement import Placement, Preferences
+from armpy.optimizer.saved import preferences_for
+from armpy.options import OptionsByBackend, merged
 from armpy.runtime.session import state_contents
 from armpy.tflite.details import operator_details, tensor_details
 from armpy.tflite.options import BUILTINS
@@ -49,7 +51,8 @@ class ModelError(ParseException, ValueError):
 
 
 class Interpreter(InterpreterCalls):
-    """Runs a .tflite model. `backends` lists the preferred ones in order, and `fast_math` is CpuAcc's FastMathEnabled.
+    """Runs a .tflite model. `backends` lists the preferred ones in order, and `backend_options` has their options.
+    `fast_math` is CpuAcc's FastMathEnabled.
 
     A call that touches the tensors raises RuntimeError while another is under way. Details may be read at any time.
     """
@@ -70,6 +73,7 @@ class Interpreter(InterpreterCalls):
         *,
         backends: Iterable[object] | None = None,
         fast_math: bool = False,
+        backend_options: OptionsByBackend = (),
     ) -> None:
         if experimental_delegates:
             raise ValueError(_NO_DELEGATES)
@@ -80,13 +84,12 @@ class Interpreter(InterpreterCalls):
         if num_threads is not None and num_threads < 1:
             raise ValueError("num_threads should >= 1")
         self.experimental_compress_quantization_zero_points = experimental_compress_quantization_zero_points
-        self._model = _load(model_path, model_content)
-        self._networks = TfLiteNetworks(self._model)
         chosen = {"NumberOfThreads": min(num_threads or 0, THREAD_LIMIT), "FastMathEnabled": fast_math}
-        options = {"CpuAcc": {name: setting for name, setting in chosen.items() if setting}}
-        self._preferences = Preferences(DEFAULT_BACKENDS if backends is None else backends, options)
+        self._options = merged({"CpuAcc": {name: each for name, each in chosen.items() if each}}, backend_options)
+        self._preferences = preferences_for(DEFAULT_BACKENDS if backends is None else backends, self._options)
+        self._networks = _load(model_path, model_content, self._preferences)
+        self._model = self._networks.model
         self._num_threads, self._preserve_all = num_threads, experimental_preserve_all_tensors
-        self._fast_math = fast_math
         self._state: dict[Hashable, Any] = {}
         self._entries: dict[int, EntryPoint[Subgraph]] = {}
         self._planning_lock, self._signature_lock = new_lock(), new_lock()
@@ -99,7 +102,7 @@ class Interpreter(InterpreterCalls):
             "num_threads": self._num_threads,
             "experimental_preserve_all_tensors": self._preserve_all,
             "backends": self._preferences.order,
-            "fast_math": self._fast_math,
+            "backend_options": self._options,
         }
         with self._guard:
             entries = {number: entry.saved() for number, entry in self._entries.copy().items()}
@@ -312,22 +315,32 @@ def _restored(
     return interpreter
 
 
+def _read(path: str | os.PathLike[str], on: Preferences) -> memoryview:
+    shared: memoryview | None = None
+    if on.saved:
+        with opened(path) as file:
+            shared = on.saved.copy_of(file)
+    return shared or read_file(path)
+
+
 @defers_collection
-def _load(path: str | os.PathLike[str] | None, content: bytes | None) -> Model:
+def _load(path: str | os.PathLike[str] | None, content: bytes | None, on: Preferences) -> TfLiteNetworks:
     if path and content is not None and len(content):
         raise ValueError("Can't both provide `model_path` and `model_content`")
     source = path or content
     if source is None:
         raise ValueError("`model_path` or `model_content` must be specified.")
     try:
-        model = Model(read_file(path) if path else unchanging(source))
-        unsupported = unsupported_operators(model)
+        model = Model(_read(path, on) if path else unchanging(source))
+        networks = TfLiteNetworks(model)
+        model.is_lazy = bool(on.saved and on.saved.knows(networks.source))
+        unsupported = [] if model.is_lazy else unsupported_operators(model)
     except (ParseException, FileNotFoundException) as error:
         raise ModelError(str(error)) from error
     # As in LiteRT, a model with an unknown custom operator can be inspected, and fails when it is allocated.
     if any(code in BUILTINS or code.startswith("BUILTIN ") for code in unsupported):
         raise ModelError(describe_unsupported(unsupported))
-    return model
+    return networks
 
 
 def _allocate(entry: EntryPoint[Subgraph]) -> None:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import weakref
 from collections import defaultdict
-from collections.abc import Hashable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -16,12 +17,15 @@ from armpy.errors import ParseException, allocates
 from armpy.flatbuffer.reader import Columns, FlatBuffer, damage_reported
 from armpy.frontend.view import OperatorView, TensorView
 from armpy.limits import MAX_OPERATORS, MAX_TENSORS
+from armpy.network.network import Source
 from armpy.tflite import schema
 from armpy.tflite.options import BUILTINS, OPTION_TABLES
 from armpy.tflite.output_types import settle_output_types
+from armpy.tflite.registry import REPLACED
 from armpy.tflite.tensors import Buffers, TensorRecords, check_numbers
 from armpy.value import Array, Shape
 
+Item = TypeVar("Item")
 _BUILTIN_NAMES = frozenset(BUILTINS)
 _OPENED: weakref.WeakValueDictionary[Hashable, Buffers] = weakref.WeakValueDictionary()
 
@@ -37,18 +41,37 @@ class Signature(NamedTuple):
 class Subgraph(NamedTuple):
     number: int
     name: str
-    tensors: list[TensorView]
+    tensors: Sequence[TensorView]
     records: TensorRecords
     inputs: Sequence[int]
     outputs: Sequence[int]
-    operators: list[OperatorView]
+    operators: Sequence[OperatorView]
 
     def shape_signature(self, tensor_number: int) -> Shape:
         return self.records.shape_signature(tensor_number)
 
 
+class _OnDemand(Sequence[Item]):
+    def __init__(self, count: int, make: Callable[[int], Item]) -> None:
+        self._numbers, self._make, self._made = range(count), make, dict[int, Item]()
+
+    def __len__(self) -> int:
+        return len(self._numbers)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(number := self._numbers[index], range):
+            return [self[each] for each in number]
+        if number not in self._made:
+            with damage_reported():
+                self._made.setdefault(number, self._make(number))
+        return self._made[number]
+
+
 class Model:
     """`data` must never change afterwards. Models of equal bytes share those, and so their packed weights."""
+
+    is_lazy = False
+    """Whether tensors and operators are decoded only when they are used. That is for a model with a saved plan."""
 
     def __init__(self, data: bytes | memoryview) -> None:
         self.data = memoryview(data).toreadonly()
@@ -76,6 +99,10 @@ class Model:
                     raise ParseException(f"it has {count} {part}, and the limit is {limit}")
             self.signatures = dict(map(self._signature, file.rows(root["signature_defs"], schema.SIGNATURE)))
         self.subgraph_count, self._metadata = len(self._headers), root["metadata"]
+
+    def source(self) -> Source:
+        data = self.data
+        return lambda: [data, sorted(REPLACED)]
 
     def metadata(self) -> dict[str, Array | None]:
         with damage_reported():
@@ -110,15 +137,25 @@ class Model:
             raise ParseException(f"an operator names operator code {last}, and there are {len(self._codes)}")
         codes = [self._codes[index] for index in operators["code"]]
         custom = self._custom_options(operators)
-        options = self._options(operators, codes, custom)
-        settle_output_types(records.types, codes, operators["inputs"], operators["outputs"], options.__getitem__)
-        tensors = records.views(written)
-        tensor: Any = [*tensors, None].__getitem__  # -1 is an absent input
-        inputs, outputs, intermediates = (
-            [list(map(tensor, numbers)) for numbers in operators[part]]
-            for part in ("inputs", "outputs", "intermediates")
-        )
-        views = list(map(OperatorView, range(len(codes)), codes, options, inputs, outputs, intermediates, custom))
+        options = functools.cache(functools.partial(_options, self._file, operators, codes, custom))
+        settle_output_types(records.types, codes, operators["inputs"], operators["outputs"], lambda n: options()[n])
+
+        def operator_views() -> list[OperatorView]:
+            tensor: Any = [*tensors, None].__getitem__  # -1 is an absent input
+            inputs, outputs, intermediates = (
+                [list(map(tensor, numbers)) for numbers in operators[part]]
+                for part in ("inputs", "outputs", "intermediates")
+            )
+            return list(map(OperatorView, range(len(codes)), codes, options(), inputs, outputs, intermediates, custom))
+
+        tensors: Sequence[TensorView]
+        views: Sequence[OperatorView]
+        if self.is_lazy:
+            tensors, decoded = _OnDemand(count, lambda n: records.views(written, n)[0]), functools.cache(operator_views)
+            views = _OnDemand(len(codes), lambda n: decoded()[n])
+        else:
+            tensors = records.views(written)
+            views = operator_views()
         return Subgraph(number, header["name"], tensors, records, header["inputs"], header["outputs"], views)
 
     def _custom_options(self, operators: Columns) -> list[bytes]:
@@ -130,21 +167,22 @@ class Model:
                 custom[number] = span.tobytes()
         return custom
 
-    def _options(self, operators: Columns, codes: list[str], custom: list[bytes]) -> list[Mapping[str, Any]]:
-        """A table of the wrong kind counts as absent, as in LiteRT."""
-        options: list[Mapping[str, Any]] = [{}] * len(codes)
-        sharing = defaultdict(list)
-        for number, code in enumerate(codes):
-            if code in OPTION_TABLES:
-                sharing[OPTION_TABLES[code]].append(number)
-            elif code not in _BUILTIN_NAMES:
-                options[number] = self._file.flexbuffer_map(custom[number])
-        for (union, tag, fields), numbers in sharing.items():
-            tags, tables = operators[f"tag{union}"], operators[f"options{union}"]
-            rows = self._file.rows([tables[number] if tags[number] == tag else 0 for number in numbers], fields)
-            for number, row in zip(numbers, rows, strict=True):
-                options[number] = row
-        return options
+
+def _options(file: FlatBuffer, operators: Columns, codes: list[str], custom: list[bytes]) -> list[Mapping[str, Any]]:
+    """A table of the wrong kind counts as absent, as in LiteRT."""
+    options: list[Mapping[str, Any]] = [{}] * len(codes)
+    sharing = defaultdict(list)
+    for number, code in enumerate(codes):
+        if code in OPTION_TABLES:
+            sharing[OPTION_TABLES[code]].append(number)
+        elif code not in _BUILTIN_NAMES:
+            options[number] = file.flexbuffer_map(custom[number])
+    for (union, tag, fields), numbers in sharing.items():
+        tags, tables = operators[f"tag{union}"], operators[f"options{union}"]
+        rows = file.rows([tables[number] if tags[number] == tag else 0 for number in numbers], fields)
+        for number, row in zip(numbers, rows, strict=True):
+            options[number] = row
+    return options
 
 
 def _code_name(fields: dict[str, Any]) -> str:

@@ -13,7 +13,7 @@ from armpy.frontend.view import OperatorView
 from armpy.layers.custom import PythonFunction, PythonFunctionDescriptor
 from armpy.network.slots import IOutputSlot
 from armpy.tflite.options import BUILTINS
-from armpy.tflite.registry import translates
+from armpy.tflite.registry import REPLACED, translates
 
 
 def register_custom_operator(name: str, function: Callable[..., Any]) -> None:
@@ -23,6 +23,8 @@ def register_custom_operator(name: str, function: Callable[..., Any]) -> None:
     """
     if not isinstance(name, str) or not callable(function):
         raise InvalidArgumentException("a custom operator needs a name, and then a function")
+
+    REPLACED.add(name)
 
     @translates(f"CUSTOM {name}" if name in BUILTINS else name)
     def call(net: Translator, op: OperatorView) -> Sequence[IOutputSlot]:

@@ -4,3 +4,5 @@ from armpy.frontend.translation import Translations
 
 TRANSLATIONS = Translations()
 translates, describes = TRANSLATIONS.translates, TRANSLATIONS.describes
+REPLACED: set[str] = set()
+"""The codes for which a user has registered a function."""

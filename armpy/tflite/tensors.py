@@ -67,11 +67,12 @@ class TensorRecords:
         if (buffer := max(self._tensors["buffer"], default=0)) >= len(buffers.raw):
             raise ParseException(f"a tensor names buffer {buffer}, and there are {len(buffers.raw)}")
 
-    def views(self, written: Collection[int]) -> list[TensorView]:
+    def views(self, written: Collection[int], only: int | None = None) -> list[TensorView]:
         """`written` has the inputs and the operators' outputs. Any other empty tensor is a constant."""
         views = []
-        columns = (self._tensors[field] for field in ("shape", "type", "name", "is_variable"))
-        for number, (shape, code, name, is_variable) in enumerate(zip(*columns, strict=True)):
+        wanted = slice(None) if only is None else slice(only, only + 1)
+        columns = (self._tensors[field][wanted] for field in ("shape", "type", "name", "is_variable"))
+        for number, (shape, code, name, is_variable) in enumerate(zip(*columns, strict=True), only or 0):
             type_name = TYPE_NAMES[code]
             try:
                 value = Value(_checked(shape, type_name), dtype_of(type_name), None, name, self._data(number))

@@ -26,13 +26,15 @@ WORKING = {
     "allow-expanded-dims": True,
     "memory-import": "TRUE",
     "number-of-threads": 2,
+    "save-cached-network": "false",
+    "cached-network-filepath": "absent.plan",
     "enable-internal-profiling": "false",
 }
 IGNORED = {
     **dict.fromkeys(["gpu-tuning-file", "gpu-mlgo-tuning-file"], "unused"),
-    **dict.fromkeys(["cached-network-filepath", "outgoing-capture-file", "incoming-capture-file"], "unused"),
+    **dict.fromkeys(["outgoing-capture-file", "incoming-capture-file"], "unused"),
     **dict.fromkeys(["reduce-fp32-to-fp16", "enable-fast-math", "gpu-enable-profiling", "timeline-profiling"], "1"),
-    **dict.fromkeys(["gpu-kernel-profiling-enabled", "save-cached-network", "enable-external-profiling"], "true"),
+    **dict.fromkeys(["gpu-kernel-profiling-enabled", "enable-external-profiling"], "true"),
     "file-only-external-profiling": "true",
     "gpu-tuning-level": 3,
     "internal-profiling-detail": 2,

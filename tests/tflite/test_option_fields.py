@@ -10,8 +10,8 @@ from armpy.conformance.cases import operator_cases
 from armpy.conformance.compare import open_in_armpy, open_in_litert, run
 from armpy.conformance.delegate import NO_FALLBACK, open_with_delegate
 from armpy.errors import ParseException
+from armpy.tflite import reader
 from armpy.tflite.options import OPTION_TABLES
-from armpy.tflite.reader import Model
 from armpy.tflite.registry import TRANSLATIONS
 
 from ..litert_schema import camel_case, options_table
@@ -62,14 +62,14 @@ def test_every_field_in_the_schema_is_read_or_has_no_effect(monkeypatch):
             unread.discard((self.code, camel_case(name)))
             return super().get(name, default)
 
-    def watched_options(model, operators, codes, custom):
-        watched = list(map(Watched, read_options(model, operators, codes, custom)))
+    def watched_options(file, operators, codes, custom):
+        watched = list(map(Watched, read_options(file, operators, codes, custom)))
         for options, code in zip(watched, codes, strict=True):
             options.code = code
         return watched
 
-    read_options = Model._options
-    monkeypatch.setattr(Model, "_options", watched_options)
+    read_options = reader._options
+    monkeypatch.setattr(reader, "_options", watched_options)
     for case in operator_cases():
         model, wanted = case.model(), {code for code, _ in unread - LISTED}
         if any(op.code in wanted for graph in model.subgraphs for op in graph.operators):

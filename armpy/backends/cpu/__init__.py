@@ -51,12 +51,21 @@ class CpuWorkload(IWorkload):
 class CpuBackend(CompilingBackend[Table]):
     lowerings = LOWERINGS
     runs_natively = True
+    saves_plans = True
     takes_symbolic_sizes = True
 
     def __init__(self) -> None:
         self._variant = chosen_variant()
         self._threads = 0
         self._allocator = memory.WeightAllocator()
+
+    @property
+    def machine(self) -> tuple[str, int]:
+        return self._variant.name, self._variant.l2_bytes
+
+    @property
+    def threads(self) -> int:
+        return self._threads or thread_count(0)
 
     def GetId(self) -> str:
         return "CpuAcc"
@@ -76,7 +85,7 @@ class CpuBackend(CompilingBackend[Table]):
         in_integers = with_transformer_layers(with_integer_layers(graph, self.IsLayerSupported))
         fused = fuse(in_integers, np.int8 if self._variant.signed_dot_i8 else np.uint8)
         builder = Builder(graph, self._variant, self._allocator, rectified_values(fused.layers))
-        builder.threads = self._threads or thread_count(0)
+        builder.threads = self.threads
         for each in in_loops(with_formulas(fused), self._variant.l2_bytes):
             if not isinstance(each, Looped):
                 builder.layer = each

@@ -32,7 +32,7 @@ class Table:
         self._trace = graph.trace or Trace([], [])
         self._sizes: Sizes | None = None
         tensors, l2_bytes = [*graph.inputs, *graph.outputs], self.variant.l2_bytes
-        self._flat = table.Table(self.steps, tensors, len(graph.inputs), self._trace, threads, l2_bytes, COSTS)
+        self.flat = table.Table(self.steps, tensors, len(graph.inputs), self._trace, threads, l2_bytes, COSTS)
 
     @property
     def sizes(self) -> Sizes:
@@ -51,7 +51,7 @@ class Table:
         return sized
 
     def new_runner(self) -> Any:
-        return engine.Runner(self._flat, functools.partial(_fault, self.steps, self._kept))
+        return engine.Runner(self.flat, functools.partial(_fault, self.steps, self._kept))
 
 
 def _fault(steps: Sequence[Step], kept: object, number: int, sizes: Sizes) -> Exception:

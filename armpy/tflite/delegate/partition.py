@@ -34,6 +34,7 @@ class Partition:
         self._unwritten = [tensors[number] for number in outputs if number in selection.private]
         wanted = [selection.constants.get(n) or view(n) for n in outputs if n not in selection.private]
         translated = NodeNetwork(operators, wanted)
+        translated.network.origin = selection.source, nodes[0]
         self._program = Program(translated.network, selection.preferences, separate_layers=settings.debug)
         dismantle(translated.network)
         written = [*translated.outputs, *translated.updated.values()]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import TYPE_CHECKING
 
 from armpy.errors import ArmnnException, LayerValidationException, UnimplementedException
@@ -12,6 +13,7 @@ from armpy.layers.base import HostLayer
 from armpy.layers.descriptor import LateDescriptor
 from armpy.log import LogSeverity, log
 from armpy.network.graph import AnyLayer, Graph
+from armpy.network.network import Source
 from armpy.network.verify import snapshot
 from armpy.network.views import printable
 from armpy.rewrites.specialize import specialize_layer
@@ -46,6 +48,7 @@ class Selection:
         self.taken: dict[int, OperatorView] = {}
         self.declined: dict[int, str] = {}
         self.constants: dict[int, TensorView] = {}
+        self.source: Source = functools.partial(dict.values, self.taken)
         self._folded: set[int] = set()
         self._inferred: dict[int, Value] = {}
         self._provisional = {tensor.number for tensor in self.decoder.tensors if -1 in tensor.signature}

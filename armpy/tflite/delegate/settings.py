@@ -14,6 +14,7 @@ from armpy.backends.registry import BackendRegistryInstance
 from armpy.errors import BackendUnavailableException
 from armpy.log import ConfigureLogging, LogSeverity, log
 from armpy.optimizer.placement import Preferences
+from armpy.optimizer.saved import preferences_for
 
 _CPU_BACKENDS = {"CpuAcc", "CpuRef"}
 _FLAGS = {"1": True, "true": True, "yes": True, "on": True, "0": False, "false": False, "no": False, "off": False}
@@ -33,7 +34,7 @@ class Settings(NamedTuple):
         """A node that was taken cannot go back to LiteRT, so CpuRef serves where a backend refuses a later shape."""
         threads = min(max(interpreter_threads, 1), THREAD_LIMIT) if self.threads is None else self.threads
         order = [*self.backends, "CpuRef"] if self.fallback else self.backends
-        return Preferences(order, {name: dict(self.backend_options, NumberOfThreads=threads) for name in order})
+        return preferences_for(order, {name: dict(self.backend_options, NumberOfThreads=threads) for name in order})
 
 
 def _one_of(choices: Mapping[str, Any]) -> Callable[[str], Any]:
@@ -94,14 +95,14 @@ _PASSED_ON: dict[str, tuple[Callable[[str], Any], str, set[str]]] = {
     "gpu-tuning-level": (_number_to(3), "TuningLevel", _CPU_BACKENDS),
     "gpu-tuning-file": (str, "TuningFile", _CPU_BACKENDS),
     "enable-fast-math": (_flag, "FastMathEnabled", {*_CPU_BACKENDS, "GpuAcc"}),
+    "save-cached-network": (_flag, "SaveCachedNetwork", {"CpuRef", "GpuAcc"}),
+    "cached-network-filepath": (str, "CachedNetworkFilePath", {"CpuRef", "GpuAcc"}),
 }
 """For each key: its parser, its name among a backend's options, and the backends that are known to ignore it."""
 _IGNORED: dict[str, Callable[[str], Any]] = {
     "gpu-mlgo-tuning-file": str,
     "gpu-enable-profiling": _flag,
     "gpu-kernel-profiling-enabled": _flag,
-    "save-cached-network": _flag,
-    "cached-network-filepath": str,
     "internal-profiling-detail": _number_to(2),
     "enable-external-profiling": _flag,
     "timeline-profiling": _flag,
