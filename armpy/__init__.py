@@ -67,6 +67,7 @@ _NAMES_BY_MODULE = {
     "runtime.runtime": "IRuntime",
     "armnn.deserializer": "IDeserializer",
     "armnn.serializer": "ISerializer",
+    "onnx.parser": "IOnnxParser",
     "tflite.parser": "ITfLiteParser TfLiteParserOptions",
 }
 _MODULES = {name: f"armpy.{module}" for module, names in _NAMES_BY_MODULE.items() for name in names.split()}
@@ -93,8 +94,12 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     """The table's names, a flat name for each member of an enum, and a queue descriptor for each builder call."""
-    enums = [found for found in map(__getattr__, _MODULES) if isinstance(found, type) and issubclass(found, IntEnum)]
+    import importlib.util
+
+    # Without the extra, the ONNX parser is left out, or `import *` would fail.
+    names = [name for name in _MODULES if name != "IOnnxParser" or importlib.util.find_spec("onnx")]
+    enums = [found for found in map(__getattr__, names) if isinstance(found, type) and issubclass(found, IntEnum)]
     flat = [f"{enum.__name__}_{member}" for enum in enums for member in enum.__members__]
     calls = {name.lower() for name in dir(__getattr__("INetwork"))}
     queues = [f"{kind}QueueDescriptor" for kind in __getattr__("LayerType") if f"add{kind.lower()}layer" in calls]
-    return [*_MODULES, *flat, *queues]
+    return [*names, *flat, *queues]

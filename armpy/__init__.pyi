@@ -54,6 +54,7 @@ from armpy.runtime.profiler import IProfiler as IProfiler, ProfilerData as Profi
 from armpy.runtime.runtime import IRuntime as IRuntime
 from armpy.armnn.deserializer import IDeserializer as IDeserializer
 from armpy.armnn.serializer import ISerializer as ISerializer
+from armpy.onnx.parser import IOnnxParser as IOnnxParser
 from armpy.tflite.parser import ITfLiteParser as ITfLiteParser, TfLiteParserOptions as TfLiteParserOptions
 
 ActivationFunction_Abs: ActivationFunction

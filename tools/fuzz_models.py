@@ -1,4 +1,4 @@
-"""Damage the conformance models, then run each through Interpreter and IRuntime, with capped memory and time.
+"""Damage the conformance models, then run each through its door and IRuntime, with capped memory and time.
 
 A model must run or be refused. It fails on a crash, a hang, a warning, or an exception that is neither armpy's own
 nor ValueError. Model N is the same on every run, so `--first N --count 1` repeats a failure.
@@ -54,7 +54,11 @@ def pack(model: Table) -> bytes:
 
 
 def damaged_bytes(model: Table, rng: np.random.Generator) -> bytes:
-    data = np.frombuffer(pack(model), np.uint8).copy()
+    return _with_wrong_bytes(pack(model), rng)
+
+
+def _with_wrong_bytes(content: bytes, rng: np.random.Generator) -> bytes:
+    data = np.frombuffer(content, np.uint8).copy()
     for place in rng.integers(0, len(data), rng.integers(1, 4)):
         data[place] = rng.choice([0, 1, 255, data[place] ^ (1 << rng.integers(8)), rng.integers(256)])
     return data.tobytes()
@@ -132,6 +136,20 @@ def damaged_model(number: int) -> tuple[str, bytes, list[Array]]:
     return case.name, damage(written(model.subgraphs).table(), rng), model.feeds()[0]
 
 
+def damaged_onnx_model(number: int) -> tuple[str, bytes, list[Array]]:
+    import onnx_damage
+
+    rng = np.random.default_rng(number)
+    name, model, samples = onnx_damage.drawn_model(rng)
+    if number % 4 == 0:
+        return name, _with_wrong_bytes(model.SerializeToString(), rng), samples
+    if number % 4 == 1:
+        onnx_damage.damage_tensor(model, samples, rng, functools.partial(_changed, rng=rng))
+    else:
+        onnx_damage.damage_fields(model, rng, functools.partial(_changed, rng=rng))
+    return name, model.SerializeToString(), samples
+
+
 def damaged_armnn_model(number: int) -> tuple[str, bytes, list[Array]]:
     rng = np.random.default_rng(number)
     while True:
@@ -142,7 +160,7 @@ def damaged_armnn_model(number: int) -> tuple[str, bytes, list[Array]]:
             return case.name, (damaged_fields if number % 3 else damaged_bytes)(table, rng), samples
 
 
-FORMATS = {"tflite": damaged_model, "armnn": damaged_armnn_model}
+FORMATS = {"tflite": damaged_model, "armnn": damaged_armnn_model, "onnx": damaged_onnx_model}
 
 
 def _drawn(cases: Callable[[], list[Any]], rng: np.random.Generator) -> Any:
@@ -178,6 +196,18 @@ def through_the_interpreter(content: bytes, samples: list[Array]) -> None:
     interpreter.invoke()
 
 
+def through_the_session(content: bytes, samples: list[Array]) -> None:
+    import armpy.onnx as ort
+
+    session = ort.InferenceSession(content, ort.SessionOptions(intra_op_num_threads=2))
+    session.get_outputs()
+    session.run(None, {given.name: sample for given, sample in zip(session.get_inputs(), samples, strict=False)})
+
+
+def through_the_onnx_parser(content: bytes, samples: list[Array]) -> None:
+    ann.IRuntime().LoadNetwork(ann.Optimize(ann.IOnnxParser().CreateNetworkFromBinary(content))[0])
+
+
 def through_the_runtime(content: bytes, samples: list[Array]) -> None:
     runtime = ann.IRuntime()
     reader = ann.IDeserializer() if is_armnn(content) else ann.ITfLiteParser()
@@ -189,18 +219,27 @@ def through_the_runtime(content: bytes, samples: list[Array]) -> None:
     runtime.EnqueueWorkload(network, zip(program.input_ids, inputs, strict=True), outputs)
 
 
-def _attempt(content: bytes, samples: list[Array], seconds: int, megabytes: int) -> str:
+def _interfaces(format: str) -> list[Callable[[bytes, list[Array]], None]]:
+    if format == "onnx":
+        return [through_the_session, through_the_onnx_parser]
+    return [through_the_interpreter, through_the_runtime]
+
+
+def _attempt(content: bytes, samples: list[Array], seconds: int, megabytes: int, format: str) -> str:
     """Time is the processor's, so a busy machine changes nothing. The kernel ends a process that ignores Ctrl-C."""
     in_use = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
     resource.setrlimit(resource.RLIMIT_AS, (in_use + (megabytes << 20),) * 2)
     resource.setrlimit(resource.RLIMIT_CPU, (seconds + 2,) * 2)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     signal.signal(signal.SIGPROF, signal.default_int_handler)
-    signal.setitimer(signal.ITIMER_PROF, 0.3 if (loops := _has_loop(content)) else seconds)
+    signal.setitimer(
+        signal.ITIMER_PROF,
+        0.3 if (loops := b"Loop" in content if format == "onnx" else _has_loop(content)) else seconds,
+    )
     warnings.simplefilter("error")
     outcome = "refused"
     try:
-        for interface in (through_the_interpreter, through_the_runtime):
+        for interface in _interfaces(format):
             with contextlib.suppress(ann.ArmnnException, ValueError):
                 interface(content, samples)
                 outcome = "ran"
@@ -219,11 +258,11 @@ def _has_loop(content: bytes) -> bool:
     return False
 
 
-def outcome_in_child(content: bytes, samples: list[Array], seconds: int, megabytes: int) -> str:
+def outcome_in_child(content: bytes, samples: list[Array], seconds: int, megabytes: int, format: str = "tflite") -> str:
     if not (child := os.fork()):
         outcome = "raised"
         try:
-            outcome = _attempt(content, samples, seconds, megabytes)
+            outcome = _attempt(content, samples, seconds, megabytes, format)
         except BaseException:
             traceback.print_exc(-4)
         finally:
@@ -241,13 +280,13 @@ def main() -> None:
     parser.add_argument("--megabytes", type=int, default=512, help="the cap on each model's memory")
     parser.add_argument("--keep", type=Path, help="a folder for the models that fail")
     options = parser.parse_args()
-    for interface in (through_the_interpreter, through_the_runtime):  # so that no child has to import
+    for interface in _interfaces("tflite"):  # so that no child has to import
         interface((Path(ann.__file__).parent / "cli/data/digits.tflite").read_bytes(), [])
-    ann.IDeserializer()
+    ann.IOnnxParser() if options.format == "onnx" else ann.IDeserializer()
     counts: Counter[str] = Counter()
     for number in range(options.first, options.first + options.count):
         name, content, samples = FORMATS[options.format](number)
-        outcome = outcome_in_child(content, samples, options.seconds, options.megabytes)
+        outcome = outcome_in_child(content, samples, options.seconds, options.megabytes, options.format)
         counts[outcome] += 1
         if outcome in FAILURES:
             print(f"model {number}, from {name}, {outcome}\n", file=sys.stderr, flush=True)

@@ -1,7 +1,7 @@
 """Kernels that need no vectors of their own: they are cheap or rare."""
 
 from libc.math cimport sqrt
-from libc.stdint cimport int32_t, int64_t, uint32_t
+from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
 include "kernel.pxi"
@@ -57,8 +57,16 @@ cdef int run_sums(const void* parameters, char** operands, Py_ssize_t begin, Py_
     cdef const Word* source = <const Word*>operands[SOURCE]
     cdef Py_ssize_t line, place, _index, stride = -job.inner if job.reverse else job.inner
     cdef Word total, before
+    cdef uint64_t wide, term
     for line in range(begin, end):
         place = (line // job.inner * job.count + job.reverse * (job.count - 1)) * job.inner + line % job.inner
+        if job.is_int64:
+            wide = 0
+            for _index in range(job.count):
+                term = (<const uint64_t*>source)[place]
+                (<uint64_t*>target)[place] = wide if job.exclusive else wide + term
+                wide, place = wide + term, place + stride
+            continue
         total.bits = 0
         for _index in range(job.count):
             before = total

@@ -5,6 +5,7 @@ Slices, joins and gathers work on a list as on any vector, so these layers only 
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -80,14 +81,14 @@ class ZipRowsDescriptor(Descriptor):
 
 
 class ZipRows(_Fills[ZipRowsDescriptor]):
-    """A list with a map for each row of a matrix."""
+    """A list with a `dict` for each row of a matrix. It is for a model's result: no layer takes it apart."""
 
     def infer(self) -> list[Shape]:
         require(self.input.shape[1:] == (len(self.descriptor.m_Keys),), "it needs a key for each column")
         return [self.input.shape[:1]]
 
     def reference(self, x: Array) -> Array:
-        return object_array([object_array(list(zip(self.descriptor.m_Keys, row, strict=True))) for row in x.tolist()])
+        return object_array(list(map(dict, map(zip, itertools.repeat(self.descriptor.m_Keys), x.tolist()))))
 
 
 class UnzipMap(_Empties[Descriptor]):

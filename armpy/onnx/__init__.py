@@ -21,6 +21,7 @@ from armpy.onnx.environment import (
 from armpy.onnx.metadata import ModelMetadata, NodeArg
 from armpy.onnx.options import ExecutionMode, ExecutionOrder, GraphOptimizationLevel, RunOptions, SessionOptions
 from armpy.onnx.session import InferenceSession
+from armpy.onnx.stand_in import replace_onnxruntime
 
 __all__ = [
     "ExecutionMode",
@@ -41,6 +42,7 @@ __all__ = [
     "get_device",
     "get_version_string",
     "preload_dlls",
+    "replace_onnxruntime",
     "set_default_logger_severity",
     "set_default_logger_verbosity",
 ]

@@ -42,6 +42,8 @@ def from_array(array: Array, dtype: DType) -> Any:
     match container_of(dtype):
         case "optional":
             return from_array(array[0], item_type(dtype)) if len(array) else None
+        case "seq" if len(array) and isinstance(array[0], dict):  # as ZipMap makes them
+            return list(map(dict, array))
         case "seq":
             return [from_array(item, item_type(dtype)) for item in array]
         case "map":

@@ -15,7 +15,7 @@ from armpy.onnx.datatypes import DType, working_type
 from armpy.onnx.fusions import fused_operators
 from armpy.onnx.registry import TRANSLATIONS
 from armpy.onnx.subgraph import Subgraph
-from armpy.value import UNKNOWN_SHAPE, Value
+from armpy.value import UNKNOWN_SHAPE, Value, is_concrete
 
 
 class OnnxTranslator(Translator):
@@ -87,6 +87,14 @@ def _working(constant: Value) -> Value:
 class OnnxNetworks(Networks):
     translations = TRANSLATIONS
     translator_type = OnnxTranslator
+
+    def main_network(self) -> INetwork:
+        """For IRuntime, which lets the inputs' free sizes change."""
+        graph = self.model.subgraph(0)
+        network = self.build(graph, graph.inputs, graph.outputs)
+        shapes = [graph.tensors[number].value.shape for number in graph.inputs]
+        network.input_signatures = {position: shape for position, shape in enumerate(shapes) if not is_concrete(shape)}
+        return network
 
     def operators_to_translate(self, subgraph: SubgraphView) -> Sequence[OperatorView]:
         assert isinstance(subgraph, Subgraph)

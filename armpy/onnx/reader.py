@@ -23,6 +23,7 @@ from armpy.onnx.registry import TRAITS
 from armpy.onnx.subgraph import Subgraph
 from armpy.value import UNKNOWN_SHAPE, Array, Shape, Value, object_array
 
+READ_AS_TENSORS = "Identity", "Constant"
 _A = onnx.AttributeProto
 _CONSTANT_TYPES: dict[str, DType] = {"float": FLOAT32, "floats": FLOAT32, "int": INT64, "ints": INT64}
 
@@ -258,7 +259,7 @@ class Model:
         if traits and traits.attributes is not None:
             return True
         schema = schemas.schema_of(domain, kind, opset)
-        return schema is not None and bool(traits or schema.has_function or kind in ("Identity", "Constant"))
+        return schema is not None and bool(traits or schema.has_function or kind in READ_AS_TENSORS)
 
     def _describe_unsupported(self, *met: Any) -> str:
         proto, found = self.file.proto, {met}

@@ -50,6 +50,17 @@ def test_stft_agrees(length):
     check_node("STFT", [[noise(2, 90, 1), noise(1, 61, 1)], np.array(7), noise(length)], native=length == 16)
 
 
+def test_a_steady_sound_has_a_phase_in_every_bin():
+    text = """(float[1, 60, 1] x) => (y) {
+        spectrum = STFT(x, step, "", length)
+        real, imaginary = Split<axis = 3, num_outputs = 2>(spectrum)
+        ratio = Div(imaginary, real)
+        y = Atan(ratio)
+    }"""
+    (y,) = session_of(text, step=5, length=20).run(None, {"x": np.full((1, 60, 1), 0.25, np.float32)})
+    assert np.isfinite(y).all()
+
+
 @pytest.mark.parametrize("largest", [0, 1])
 @pytest.mark.parametrize("dtype", [np.float32, np.int32, np.int64])
 def test_top_k_takes_the_first_of_equals(largest, dtype):
@@ -65,9 +76,20 @@ def test_scatters_agree(reduction):
     check_node("ScatterND", [[noise(3, 5, 3)], [np.array([[0, -1], [2, 3]])], [noise(2, 3)]], reduction=reduction)
 
 
+@pytest.mark.parametrize("index", [5, -6, 1 << 62])
+def test_a_scatter_refuses_an_index_past_its_own_axis(index):
+    session = session_of(
+        "(float[3, 5] x, int64[1, 1] i) => (y) { y = ScatterElements<axis = 1>(x, i, u) }", u=noise(1, 1)
+    )
+    with pytest.raises(ArmnnException, match="out of range"):
+        session.run(None, {"x": noise(3, 5), "i": np.array([[index]])})
+
+
 @pytest.mark.parametrize("exclusive", [0, 1])
 @pytest.mark.parametrize("reverse", [0, 1])
-def test_cumulative_products_agree(exclusive, reverse):
+def test_cumulative_sums_and_products_agree(exclusive, reverse):
+    terms = [whole_numbers(2, n, 3, dtype=np.int64) >> 14 for n in (1, 8, 11)]
+    check_node("CumSum", [terms, np.array(1)], exclusive=exclusive, reverse=reverse)
     check_node(
         "CumProd", [[noise(2, n, 3) for n in (1, 8, 11)], np.array(1)], opset=26, exclusive=exclusive, reverse=reverse
     )
@@ -118,3 +140,10 @@ def test_strings_and_numbers_convert():
     np.testing.assert_array_equal(y, x)
     with pytest.raises(ArmnnException, match="a string is no"):
         session_of("(string[N] s) => (y) { y = Cast<to = 1>(s) }").run(None, {"s": np.array(["one"])})
+
+
+def test_classes_are_drawn_by_their_logits():
+    session = session_of("(float[1, 3] x) => (y) { y = Multinomial<sample_size = 4000, seed = 1.0>(x) }")
+    (y,) = session.run(None, {"x": np.log(np.float32([[0.1, 0.6, 0.3]]))})
+    assert (y.shape, y.dtype) == ((1, 4000), np.int32)
+    np.testing.assert_allclose(np.bincount(y[0]) / 4000, [0.1, 0.6, 0.3], atol=0.03)

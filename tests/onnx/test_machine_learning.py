@@ -105,6 +105,11 @@ def test_support_vector_machines_agree(kernel):
     )
 
 
+@pytest.mark.parametrize("metric", ["sqeuclidean", "euclidean"])
+def test_distances_agree(metric):
+    check_node("com.microsoft.CDist", [ROWS, noise(9, 4, seed=1)], opset=1, metric=metric)
+
+
 def test_features_are_prepared():
     check("Scaler", [ROWS], offset=numbers(4), scale=numbers(4, seed=2))
     check("Imputer", [ROWS], imputed_value_floats=numbers(4), replaced_value_float=0.0)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from .graphs import assert_close, noise, ort, steps_of
+from .graphs import assert_close, noise, ort, steps_of, whole_numbers
 from .nodes import check_node, node_model
 
 GATES = {"LSTM": 4, "GRU": 3, "RNN": 1}
@@ -54,3 +54,12 @@ def test_the_batch_may_come_first(kind):
 
     every, last = results(0)
     assert_close(results(1), [every.transpose(2, 0, 1, 3), last.swapaxes(0, 1)])
+
+
+@pytest.mark.parametrize("scales", [(2,), (2, 32)])
+def test_a_dynamically_quantized_lstm_agrees(scales):
+    matrices = [whole_numbers(2, depth, 32, dtype=np.int8) // 2 for depth in (6, 8)]
+    scaling = [np.abs(noise(*scales)) / 200, np.zeros(scales, np.int8)]
+    inputs = [[noise(*shape, 6) for shape in SHAPES], *matrices, noise(2, 64), *[None] * 4, *scaling * 2]
+    options = {"hidden_size": 8, "direction": "bidirectional"}
+    check_node("com.microsoft.DynamicQuantizeLSTM", inputs, 3, opset=1, tolerance=0.03, **options)

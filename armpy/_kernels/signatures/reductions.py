@@ -46,6 +46,7 @@ class IntegerReduction(AlongAxis, Kernel, module="scalars", vector=False):
 
 class RunningSums(AlongAxis, Kernel, module="scalars", vector=False):
     real: bool  # float32, and not int32
+    is_int64: bool
     exclusive: bool
     reverse: bool
 

@@ -78,16 +78,27 @@ def linear_classifier(node: Node, x: Tensor) -> list[Tensor]:
     return [best_labels(node, signed), concat([1 - scores, scores], 1) if is_plain else finished(node, signed)]
 
 
+def _squared_distances(rows: Tensor, others: Tensor) -> Tensor:
+    """About the mean of the others, so that a product gives them with little cancelling."""
+    center = others.mean(0)
+    rows, others = rows - center, others - center
+    return (rows.square().sum(1, True) + product(rows, others * -2, others.square().sum(1), True)).maximum(0)
+
+
+@operator("com.microsoft.CDist", attributes="metric")
+def distances(node: Node, x: Tensor, y: Tensor) -> Tensor:
+    require(x.rank == y.rank == 2, "it takes two matrices")
+    squares = _squared_distances(x, y)
+    return squares if node.choice("metric", "sqeuclidean", "euclidean") == "sqeuclidean" else squares.sqrt()
+
+
 def _kernel_values(node: Node, x: Tensor) -> Tensor:
     """Of each row with each support vector."""
     rows = as_rows(x).cast(FLOAT32)
     vectors, (gamma, offset, degree) = _matrix(rows, node["support_vectors"]), node.get("kernel_params") or (0, 0, 0)
     kernel = node.choice("kernel_type", "LINEAR", "POLY", "RBF", "SIGMOID")
     if kernel == "RBF":
-        # About their mean, so that a product gives the distances without cancelling.
-        rows, vectors = rows - vectors.mean(0), vectors - vectors.mean(0)
-        squares = rows.square().sum(1, True) + product(rows, vectors * -2, vectors.square().sum(1), True)
-        return (squares.maximum(0) * -gamma).exp()
+        return (_squared_distances(rows, vectors) * -gamma).exp()
     dots = product(rows, vectors, None, True)
     if kernel == "LINEAR":
         return dots

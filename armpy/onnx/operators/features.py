@@ -124,7 +124,7 @@ def label_type(op: OperatorView) -> DType:
 
 @operator("ai.onnx.ml.ZipMap", gives=lambda op: sequence_of(map_of(label_type(op), FLOAT32)))
 def zip_map(node: Node, x: Tensor) -> Tensor:
-    keys = as_stored(node.get("classlabels_strings") or node["classlabels_int64s"])
+    keys = node.get("classlabels_strings") or node["classlabels_int64s"]
     return as_rows(x).through(ZipRows, ZipRowsDescriptor(keys))
 
 

@@ -4,7 +4,7 @@ With the usual activations, each direction is one layer. Other activations, and 
 """
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -62,7 +62,10 @@ class _Cell(NamedTuple):
 @operator("LSTM", "GRU", "RNN")
 def recurrent(node: Node, x: Tensor, weights: Tensor, recurrences: Tensor, *optional: Tensor | None) -> list[Tensor]:
     biases, lengths, *starts, peepholes = (*optional, *[None] * 5)[:5]
-    kind, direction = node.op.code, node.choice("direction", "forward", "reverse", "bidirectional")
+    kind, direction = (
+        node.op.code.removeprefix("com.microsoft.DynamicQuantize"),
+        node.choice("direction", "forward", "reverse", "bidirectional"),
+    )
     backwards = [False, True] if direction == "bidirectional" else [direction == "reverse"]
     require(x.rank == weights.rank == recurrences.rank == 3, "X, W and R must have rank 3")
     if batch_first := node.choice("layout", 0, 1):
@@ -97,6 +100,20 @@ def recurrent(node: Node, x: Tensor, weights: Tensor, recurrences: Tensor, *opti
         sequences.moveaxis(1, 0) if batch_first else sequences.moveaxis(2, 1),
         *(stack(each, batch_first) for each in last),
     ]
+
+
+@operator(
+    "com.microsoft.DynamicQuantizeLSTM",
+    attributes="activation_alpha activation_beta activations clip direction hidden_size input_forget",
+)
+def quantized_lstm(node: Node, x: Tensor, *inputs: Any) -> list[Tensor]:
+    """Its matrices are transposed bytes, with a scale for each direction, or for each of its columns."""
+
+    def matrix(stored: Tensor, scale: Tensor, zero_point: Tensor) -> Tensor:
+        scale, zero_point = (each.cast(x.dtype).reshape(stored.shape[0], -1, 1) for each in (scale, zero_point))
+        return (stored.moveaxis(1, 2).cast(x.dtype) - zero_point) * scale
+
+    return recurrent(node, x, matrix(inputs[0], *inputs[7:9]), matrix(inputs[1], *inputs[9:]), *inputs[2:7])
 
 
 def _activations(node: Node, usual: list[str], directions: int) -> list[tuple[list[str], list[Function]]]:

@@ -1,5 +1,6 @@
 """Operators that write into a tensor at positions which another gives."""
 
+import functools
 import math
 
 import numpy as np
@@ -40,12 +41,6 @@ def _reduction(node: Node) -> str:
     return str(node.choice("reduction", "none", "add", "sub", "mul", "max", "min", "mean"))
 
 
-def _coordinates(node: Node, indices: Tensor, axis: int) -> Tensor:
-    """Each element's own, but on one axis the index that it holds."""
-    own = (node.arange(size, dtype=indices.dtype).along(each, indices.rank) for each, size in enumerate(indices.shape))
-    return stack([indices if each == axis else steps.broadcast_to(indices.shape) for each, steps in enumerate(own)], -1)
-
-
 @operator("ScatterND")
 def scatter_nd(node: Node, x: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
     return scattered(node, x, from_the_start(indices, list(x.shape[: indices.shape[-1]])), updates, _reduction(node))
@@ -54,10 +49,20 @@ def scatter_nd(node: Node, x: Tensor, indices: Tensor, updates: Tensor) -> Tenso
 @operator("ScatterElements", "Scatter")
 def scatter_elements(node: Node, x: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
     axis = wrap_axis(node.get("axis", 0), x.rank)
-    require(indices.rank == x.rank, "the indices must have the input's rank")
-    return scattered(
-        node, x, _coordinates(node, from_the_start(indices, x.shape[axis]), axis), updates, _reduction(node)
+    require(
+        indices.rank == x.rank and updates.shape == indices.shape, "the indices or the updates have the wrong shape"
     )
+    others = [each for each in range(x.rank) if each != axis]
+    require(all(indices.shape[each] <= x.shape[each] for each in others), "the indices are larger than the input")
+    # One flat position for each update, which is out of range if its index is.
+    strides, size = [math.prod(x.shape[each + 1 :]) for each in range(x.rank)], x.shape[axis]
+    places = (indices < 0).where(indices + size, indices)
+    flat = places.cast(np.int64) * strides[axis]
+    if others:
+        starts = ((node.arange(indices.shape[each]) * strides[each]).along(each, x.rank) for each in others)
+        flat = flat + functools.reduce(Tensor.__add__, starts)
+    flat = ((places >= 0) & (places < size)).where(flat, -1).reshape(indices.size, 1)
+    return scattered(node, x.reshape(x.size), flat, updates.reshape(indices.size), _reduction(node)).reshape(*x.shape)
 
 
 @operator("TensorScatter")
@@ -68,7 +73,9 @@ def tensor_scatter(node: Node, cache: Tensor, update: Tensor, starts: Tensor | N
     steps = steps + starts.along(0, axis + 1) if starts else steps
     if node.choice("mode", "linear", "circular") == "circular":
         steps = steps % cache.shape[axis]
-    return scattered(node, cache, _coordinates(node, steps.broadcast_to(update.shape[: axis + 1]), axis), update)
+    leading = [node.arange(size).along(each, axis + 1) for each, size in enumerate(update.shape[:axis])]
+    coordinates = [each.broadcast_to(update.shape[: axis + 1]) for each in (*leading, steps)]
+    return scattered(node, cache, stack(coordinates, -1), update)
 
 
 @operator("MaxUnpool", reads=[2])

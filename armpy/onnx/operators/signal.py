@@ -13,6 +13,7 @@ from armpy.onnx.tensor import Tensor, concat, stack
 from armpy.value import Array
 
 _CONJUGATE = np.array([1, -1])
+_TRACE = 2.0**-64
 
 
 def _half_spectrum(real: Tensor, length: int) -> Tensor:
@@ -59,7 +60,13 @@ def stft(node: Node, x: Tensor, step: Array, window: Tensor | None = None, lengt
     require(not window or window.shape == (count,), f"the window must have {count} elements")
     starts = node.arange(0, x.shape[1] - count + 1, stride, np.int32)
     frames = signal.take(starts.unsqueeze(1) + node.arange(count, dtype=np.int32), 1)
-    return _spectrum(frames * window.unsqueeze(1) if window else frames, count, bool(node.get("onesided", 1)))
+    frames = frames * window.unsqueeze(1) if window else frames
+    spectrum = _spectrum(frames, count, bool(node.get("onesided", 1)))
+    if count.bit_count() == 1:
+        return spectrum
+    # At other lengths, ONNX Runtime's rounding leaves no bin of a sound at exactly 0. Exported models count on that:
+    # they take the phase as atan(imaginary / real). So a trace far below float32's precision keeps those from NaN.
+    return spectrum + abs(frames).max((2, 3), keepdims=True) * [_TRACE, 0]
 
 
 @operator("MelWeightMatrix", gives=lambda op: dtype_of(op.options.get("output_datatype", 1)), reads=range(5))

@@ -13,6 +13,7 @@ from armpy.onnx.windows import tap_positions, window_of
 
 
 @operator("GridSample")
+@operator("com.microsoft.GridSample", attributes="align_corners mode padding_mode")
 def grid_sample(node: Node, x: Tensor, grid: Tensor) -> Tensor:
     mode = node.choice("mode", "linear", "bilinear", "nearest", "cubic", "bicubic").removeprefix("bi")
     padding, aligns = node.choice("padding_mode", "zeros", "border", "reflection"), bool(node.get("align_corners"))

@@ -16,7 +16,7 @@ from armpy.onnx.networks import OnnxNetworks
 from armpy.prediction.formats.base import Contents, ModelFile, Parsed
 from armpy.prediction.formats.properties import read_properties
 from armpy.prediction.metadata import Metadata
-from armpy.value import UNKNOWN_TYPE, Value, is_concrete
+from armpy.value import UNKNOWN_TYPE, Value
 
 
 class OnnxFile(ModelFile):
@@ -36,9 +36,8 @@ class OnnxFile(ModelFile):
 
     def parse(self, signature: str | None) -> Parsed:
         graph = self.model.subgraph(0)
-        network = OnnxNetworks(self.model).build(graph, graph.inputs, graph.outputs)
+        network = OnnxNetworks(self.model).main_network()
         inputs = [graph.tensors[number].value for number in graph.inputs]
-        network.input_signatures = {n: value.shape for n, value in enumerate(inputs) if not is_concrete(value.shape)}
         return Parsed(network, [each.name for each in inputs], [each.name for each in self._file.proto.graph.output])
 
     def contents(self, signature: str | None) -> Contents:

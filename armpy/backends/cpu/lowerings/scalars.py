@@ -151,7 +151,7 @@ def lower_integer_reduction(layer: Reduce) -> Lowered:
 @lowers(CumulativeSum)
 def lower_running_sums(layer: CumulativeSum) -> Lowered:
     d, source = layer.descriptor, layer.input
-    need(source.dtype.char in "fi" and not source.quantization, "the kernel takes float32 and int32")
+    need(source.dtype.char in "filq" and not source.quantization, "the kernel takes float32, int32 and int64")
     count, inner = source.shape[layer.axis], math.prod(source.shape[layer.axis + 1 :])
     kernel = RunningSums(
         target=layer.output,
@@ -160,6 +160,7 @@ def lower_running_sums(layer: CumulativeSum) -> Lowered:
         count=count,
         inner=inner,
         real=is_float32(source),
+        is_int64=source.dtype.itemsize == 8,
         exclusive=d.m_Exclusive,
         reverse=d.m_Reverse,
     )
