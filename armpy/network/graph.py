@@ -21,6 +21,8 @@ class Graph:
     """
 
     trace: Trace | None = None
+    sizes_vary = False
+    """Whether a size that is a symbol here is one in every plan, so that a backend may choose by that."""
 
     def __init__(self, layers: Sequence[AnyLayer], inputs: Sequence[Value], outputs: Sequence[Value]) -> None:
         self.layers = list(layers)

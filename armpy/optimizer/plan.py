@@ -24,7 +24,7 @@ class Plan:
     def __init__(
         self, graph: Graph, trace: Trace, preferences: Preferences, separate_layers: bool, may_be_native: bool
     ) -> None:
-        self.trace, self.results = trace, graph.outputs
+        self.trace, self.results, self._sizes_vary = trace, graph.outputs, graph.sizes_vary
         self.graph = graph = Graph(graph.layers, graph.inputs, graph.outputs)
         graph.outputs = Listings().listed(graph.outputs, graph.layers)
         self.table: NativeTable | None = None
@@ -62,7 +62,11 @@ class Plan:
             subgraphs = cut([run for _, run in runs], graph.outputs)
         self.placed_layers: list[tuple[IBackendInternal, AnyLayer]] = []
         for (backend_id, _), subgraph in zip(runs, subgraphs, strict=True):
-            backend, subgraph.trace = preferences.backends[backend_id], self.trace
+            backend, subgraph.trace, subgraph.sizes_vary = (
+                preferences.backends[backend_id],
+                self.trace,
+                self._sizes_vary,
+            )
             try:
                 layers = _substituted(subgraph, backend.OptimizeSubgraphView(subgraph), backend_id)
             except BackendUnavailableException as error:

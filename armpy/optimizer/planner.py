@@ -93,7 +93,7 @@ class Planner:
         self.stage = stage
         self.latest: Fitted | None = None
         self._preferences = preferences
-        self._separate_layers = separate_layers
+        self._separate_layers, self._sizes_vary = separate_layers, sizes_vary
         self._concrete: OrderedDict[tuple[int, ...], Fitted] = OrderedDict()
         self._has_budget, self._spare_bytes = in_subgraph, SUBGRAPH_PLAN_BYTES * in_subgraph
         self._symbolic: list[Plan] = []
@@ -202,6 +202,7 @@ class Planner:
         for declared, inferred in zip(generic.outputs, graph.outputs, strict=True):
             if declared.dtype == UNKNOWN_TYPE:  # later stages need the type
                 declared.dtype, declared.quantization = inferred.dtype, inferred.quantization
+        graph.sizes_vary = self._sizes_vary
         plan = Plan(graph, trace, self._preferences, self._separate_layers, self.may_be_native)
         trace.close()
         return plan

@@ -115,3 +115,22 @@ def test_integer_products_are_exact_however_deep():
 @pytest.mark.parametrize("size", [1e-12, 1e-3, 0.9, 6])
 def test_functions_keep_their_precision_for_small_and_large_values(kind, size):
     check_node(kind, [[np.linspace(-size, size, 101, dtype=np.float32)]], tolerance=1e-5)
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize("dilation", [1, 3])
+@pytest.mark.parametrize("taps", range(2, 12))
+def test_a_sequence_of_any_length_takes_one_plan_with_winograd_and_keeps_a_nan_to_itself(taps, dilation):
+    sequences = [noise(1, 96, length) for length in (200, 1, 9, 47)]
+    sequences[0][0, 5, 100], sequences[3][0, 0, 3] = np.nan, np.inf
+    inputs = [sequences, noise(80, 96, taps), noise(80)]
+    session = check_node("Conv", inputs, tolerance=2e-5, dilations=[dilation], pads=[(taps - 1) * dilation, 0])
+    (planner,) = session._main.session.program.planners
+    assert any("Winograd" in label for label in steps_of(session)) and len(planner._symbolic) <= 2
+
+
+def test_a_product_with_one_hot_rows_takes_rows():
+    text = "(int32[n, 1] x) => (y) { e = Equal(x, every) f = Cast<to = 1>(e) p = MatMul(f, w) y = Add(p, b) }"
+    model = model_of(text, every=np.arange(9, dtype="i4")[np.newaxis], w=noise(9, 5), b=noise(5))
+    steps = steps_of(assert_agrees(model, {"x": np.array([[0], [8], [9], [-1], [2**31 - 1], [-(2**31)], [3]], "i4")}))
+    assert "gather" in steps and not any("GEMM" in label for label in steps)

@@ -140,6 +140,7 @@ class Winograd(Blocked, Kernel, module="winograd"):
 class Winograd1d(Winograd, module="winograd"):
     """For floats, and a window of one row. A position holds the channels of each group of taps in turn."""
 
+    span: int  # the inputs that a patch takes for one group: 4, 6 or 8
     tap_groups: Count
 
 

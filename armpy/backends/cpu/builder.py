@@ -59,6 +59,7 @@ class Builder(Places):
 
     def __init__(self, graph: Graph, variant: Variant, allocator: WeightAllocator, rectified: set[Value]) -> None:
         super().__init__([*graph.inputs, *graph.outputs])
+        self.sizes_vary = graph.sizes_vary
         self.variant, self.allocator, self.rectified = variant, allocator, rectified
         self.steps: list[Step] = []
         self.kept: list[object] = []

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+from typing import TypeAlias
 
 import numpy as np
 
@@ -25,7 +26,9 @@ from armpy.layers.matmul import FullyConnected
 from armpy.network.graph import AnyLayer
 from armpy.value import Array, is_bytes
 
-_DIRECT, _SPARSE = 0, 1  # any other algorithm is Winograd's, with patches of that size
+_DIRECT, _SPARSE = 0, 1
+_Algorithm: TypeAlias = int | winograd.Patch
+_LONG_SEQUENCE = 1024
 _FEW_ROWS = 2
 _FEWEST_QUANTIZED_CHANNELS = 16  # so that a picture itself keeps its precision
 _WORTH_QUANTIZING = 1 << 14  # multiply-adds, below which floats are as fast and more exact
@@ -47,19 +50,19 @@ def emit_convolution(builder: Builder, epilogue: Epilogue[Filtered]) -> None:
     else:
         geometry, groups = Geometry.of(layer.input, layer.output, layer.window), layer.groups
     is_direct = groups > 1 or layer.output.dtype == np.int32 or _quantizes_images(layer, geometry, builder.variant)
-    choices = {_DIRECT: 1} if is_direct else _algorithms(builder, epilogue, geometry)
+    choices: dict[_Algorithm, int] = {_DIRECT: 1} if is_direct else _algorithms(builder, epilogue, geometry)
     unpacked = 0
     for algorithm, is_chosen in choices.items():
         if not (example(is_chosen) or (not is_fixed(is_chosen) and _is_packed(builder, layer, algorithm))):
             unpacked |= is_chosen
             continue
         with builder.when(is_chosen):
-            if algorithm == _DIRECT:
-                _Direct(builder, epilogue, geometry, groups).emit()
+            if isinstance(algorithm, winograd.Patch):
+                winograd.emit_winograd(builder, epilogue, geometry, algorithm)
             elif algorithm == _SPARSE:
                 sparse.emit_sparse(builder, epilogue, geometry)
             else:
-                winograd.emit_winograd(builder, epilogue, geometry, algorithm)
+                _Direct(builder, epilogue, geometry, groups).emit()
         if not is_fixed(is_chosen):
             builder.shared(layer.weights.stored, ("packed for", algorithm), tuple)
     bool(unpacked)  # a guard: sizes that choose another get a new plan, which has that one as well
@@ -75,25 +78,28 @@ def _quantizes_images(layer: Filtered, geometry: Geometry, variant: Variant) -> 
     return layer.filters.shape[-1] == geometry.channels >= _FEWEST_QUANTIZED_CHANNELS and layer.depth < 1 << 15
 
 
-def _is_packed(builder: Builder, layer: Filtered, algorithm: int) -> bool:
+def _is_packed(builder: Builder, layer: Filtered, algorithm: _Algorithm) -> bool:
     return builder.has_shared(layer.weights.stored, ("packed for", algorithm))
 
 
-def _algorithms(builder: Builder, epilogue: Epilogue[Filtered], geometry: Geometry) -> dict[int, int]:
+def _algorithms(builder: Builder, epilogue: Epilogue[Filtered], geometry: Geometry) -> dict[_Algorithm, int]:
     """For each that applies, whether it is the one with the lowest estimate. That depends on the sizes alone."""
     layer, variant = epilogue.core, builder.variant
     share = 100 if weighted.is_zero_filled(layer) else sparse.sparse_percent(builder, layer, geometry)
-    direct, costs = winograd.estimates(epilogue, geometry, variant)
+    # A sequence's patches cost a short one little, and far less than the new plan that another choice would need.
+    varies = builder.sizes_vary and is_fixed(geometry.rows) and geometry.rows == 1 and not is_fixed(geometry.columns)
+    usual = geometry._replace(images=1, columns=_LONG_SEQUENCE) if varies else geometry
+    direct, costs = winograd.estimates(epilogue, usual, variant)
     if (not costs and is_fixed(share) and share == 100) or weighted.has_outlying_weights(builder, layer):
         return {_DIRECT: 1}
-    choices: dict[int, int] = {}
+    choices: dict[_Algorithm, int] = {}
     is_plain, lowest = 1, direct * share // 100
-    for size, cost in costs.items():
+    for patch, cost in costs.items():
         if is_fixed(cost, lowest) and cost >= lowest:
             continue
-        if winograd.is_exact(builder, layer, size):
+        if winograd.is_exact(builder, layer, patch):
             wins, lowest = cost < lowest, minimum(cost, lowest)
-            choices = {other: chosen & (1 - wins) for other, chosen in choices.items()} | {size: wins}
+            choices = {other: chosen & (1 - wins) for other, chosen in choices.items()} | {patch: wins}
             is_plain &= 1 - wins
     return choices | {_SPARSE: is_plain & (share < 100), _DIRECT: is_plain & (share == 100)}
 

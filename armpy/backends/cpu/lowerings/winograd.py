@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,14 +22,26 @@ from armpy.backends.cpu.lowerings import weighted
 from armpy.backends.cpu.machine import Variant
 from armpy.value import Array, Shape, divide_up, round_up
 
-_POINTS, _FRACTIONS = (0, 1, -1, 2, -2), [1 / 4, -1 / 6, -1 / 6, 1 / 24, 1 / 24, 1]
-# For each patch size: the filter transform in whole numbers, and the fraction that each of its rows leaves out.
-_FILTER_TRANSFORMS = {
-    2: ([[2, 0, 0], [1, 1, 1], [1, -1, 1], [0, 0, 2]], [1 / 2] * 4),
-    3: ([*([1, p, p**2, p**3] for p in _POINTS), [0, 0, 0, 1]], _FRACTIONS),
-    4: ([*([1, p, p**2] for p in _POINTS), [0, 0, 1]], _FRACTIONS),
+
+class Patch(NamedTuple):
+    """Along an axis, `size` outputs from `span` inputs."""
+
+    size: int
+    span: int
+
+    @property
+    def taps(self) -> int:
+        return self.span - self.size + 1
+
+
+# For each span: the points other than infinity, and the fraction that each row of the filter transform leaves out.
+_POINTS = {
+    6: ((0, 1, -1, 2, -2), [1 / 4, -1 / 6, -1 / 6, 1 / 24, 1 / 24, 1]),
+    8: ((0, 1, -1, 2, -2, 1 / 2, -1 / 2), [1, -2 / 9, -2 / 9, 1 / 90, 1 / 90, 32 / 45, 32 / 45, 1]),
 }
-_PATCH_SIZES: dict[Shape, tuple[int, ...]] = {(3, 3): (2, 4), (4, 4): (3,)}  # for each window
+_SMALLEST = Patch(2, 4)
+_PATCHES: dict[Shape, tuple[Patch, ...]] = {(3, 3): (_SMALLEST, Patch(4, 6)), (4, 4): (Patch(3, 6),)}  # for each window
+_ROW_PATCHES = [Patch(size, 8) for size in (4, 5, 6, 7)]
 _EXACT_SUM_BITS = {2: 29, 4: 25}  # what the output transform's scaling leaves of 31
 _USUAL_PATCHES = 24  # in a block
 # In hundredths of a cycle:
@@ -36,28 +49,35 @@ _STREAMING_A_BYTE = 19  # from memory: the transformed weights of a network rare
 _TRANSFORMING = 220  # one vector at one position, in or out
 
 
-def _span(size: int) -> int:
-    return len(_FILTER_TRANSFORMS[size][0])
+def _filter_transform(patch: Patch) -> tuple[list[list[float]], list[float]]:
+    """The matrix, which is whole up to a span of 6, and the fractions."""
+    if patch == _SMALLEST:
+        return [[2, 0, 0], [1, 1, 1], [1, -1, 1], [0, 0, 2]], [1 / 2] * 4
+    points, fractions = _POINTS[patch.span]
+    return [*([p**tap for tap in range(patch.taps)] for p in points), [*[0] * (patch.taps - 1), 1]], fractions
 
 
-def _tap_groups(geometry: Geometry, size: int) -> int:
+def _tap_groups(geometry: Geometry, patch: Patch) -> int:
     """How many short filters a one-row filter is cut into."""
-    return divide_up(geometry.window.size[1], _span(size) - size + 1)
+    return divide_up(geometry.window.size[1], patch.taps)
 
 
-def _patch_sizes(geometry: Geometry) -> tuple[int, ...]:
+def _patches(geometry: Geometry) -> tuple[Patch, ...]:
     window = geometry.window
     if window.stride != (1, 1):
         return ()
-    if window.size[0] > 1 or window.size[1] < 3:
-        return _PATCH_SIZES.get(window.size, ()) if window.dilation == (1, 1) else ()
-    return 2, min((4, 3), key=lambda size: _tap_groups(geometry, size) / size)
+    if window.size[0] > 1 or window.size[1] < 2:
+        return _PATCHES.get(window.size, ()) if window.dilation == (1, 1) else ()
+    if window.size[1] == 3:
+        return _PATCHES[3, 3]
+    longest = min(_ROW_PATCHES, key=lambda patch: _tap_groups(geometry, patch) / patch.size)
+    return (longest,) if window.size[1] == 2 else (_SMALLEST, longest)
 
 
-def estimates(epilogue: Epilogue[Filtered], geometry: Geometry, variant: Variant) -> tuple[int, dict[int, int]]:
-    """The direct kernel's time, and that of each patch size that applies. They may be symbolic, so are integers."""
+def estimates(epilogue: Epilogue[Filtered], geometry: Geometry, variant: Variant) -> tuple[int, dict[Patch, int]]:
+    """The direct kernel's time, and that of each patch that applies. They may be symbolic, so are integers."""
     layer, window = epilogue.core, geometry.window
-    if not (sizes := _patch_sizes(geometry)):
+    if not (choices := _patches(geometry)):
         return 0, {}
     if layer.is_quantized and (window.size != (3, 3) or (variant.exact_dot_i8 and variant.signed_dot_i8)):
         return 0, {}  # on Arm a dot product of int16 costs four of int8
@@ -73,18 +93,19 @@ def estimates(epilogue: Epilogue[Filtered], geometry: Geometry, variant: Variant
 
     costs = {}
     if not layer.is_quantized and clamp_magnifies_rounding(epilogue):
-        sizes = tuple(size for size in sizes if size <= 2)
-    for size in sizes:
+        choices = tuple(patch for patch in choices if patch == _SMALLEST)
+    for patch in choices:
+        size = patch.size
         if window.size[0] == 1:
-            positions, depth, phases = _span(size), words * _tap_groups(geometry, size), window.dilation[1]
+            positions, depth, phases = patch.span, words * _tap_groups(geometry, patch), window.dilation[1]
             patches = geometry.images * geometry.rows * divide_up(geometry.columns, size * phases) * phases
         else:
-            positions, depth = _span(size) ** 2, words
+            positions, depth = patch.span**2, words
             patches = geometry.images * divide_up(geometry.rows, size) * divide_up(geometry.columns, size)
         overhead = _TRANSFORMING * (divide_up(depth, variant.lanes) + outputs) + 100
         if _USUAL_PATCHES * positions * outputs * variant.vector_bytes > variant.l2_bytes:
             overhead *= 3  # a block's products leave L2
-        costs[size] = estimate(patches, positions, depth, overhead) * 11 // 10
+        costs[patch] = estimate(patches, positions, depth, overhead) * 11 // 10
     return estimate(geometry.pixels, 1, math.prod(window.size) * direct_depth, 0), costs
 
 
@@ -97,9 +118,9 @@ def clamp_magnifies_rounding(epilogue: Epilogue[Filtered]) -> bool:
     return bool(np.square(filters, dtype=np.float32).sum() / len(filters) > (3 * reach) ** 2)
 
 
-def is_exact(builder: Builder, layer: Filtered, size: int) -> bool:
+def is_exact(builder: Builder, layer: Filtered, patch: Patch) -> bool:
     """Whether no input can make an integer sum wrap once the output transform has scaled it."""
-    if not layer.is_quantized or 255 * 255 * layer.depth < 1 << _EXACT_SUM_BITS[size]:
+    if not layer.is_quantized or 255 * 255 * layer.depth < 1 << _EXACT_SUM_BITS[patch.size]:
         return True
 
     def heaviest() -> int:
@@ -109,13 +130,13 @@ def is_exact(builder: Builder, layer: Filtered, size: int) -> bool:
         return int(max(sums.max(), (sums - weighted.weight_sums(builder, layer)).max()))
 
     key = "heaviest", layer.weights.quantization
-    return 255 * builder.shared(layer.weights.stored, key, heaviest) < 1 << _EXACT_SUM_BITS[size]
+    return 255 * builder.shared(layer.weights.stored, key, heaviest) < 1 << _EXACT_SUM_BITS[patch.size]
 
 
 @functools.cache
-def _factors(size: int, integer: bool, is_1d: bool) -> Array:
+def _factors(patch: Patch, integer: bool, is_1d: bool) -> Array:
     """The filter transform as [position][tap]. In two dimensions, taps go by [y][x] and positions by [x][y]."""
-    whole, fractions = _FILTER_TRANSFORMS[size]
+    whole, fractions = _filter_transform(patch)
     matrix = np.array(whole) * np.array([1] if integer else fractions)[:, np.newaxis]
     if not is_1d:
         outer = matrix[np.newaxis, :, :, np.newaxis] * matrix[:, np.newaxis, np.newaxis, :]
@@ -132,9 +153,9 @@ def _in_tap_groups(filters: Array, group: int, lanes: int) -> Array:
     return grouped.reshape(outputs, group, -1)
 
 
-def _pack(builder: Builder, layer: Filtered, size: int, arithmetic: Arithmetic, is_1d: bool) -> panels.Panels:
+def _pack(builder: Builder, layer: Filtered, patch: Patch, arithmetic: Arithmetic, is_1d: bool) -> panels.Panels:
     """The word indices are byte offsets. The panels leave out the zeros that pad a group of taps."""
-    variant, factors = builder.variant, _factors(size, layer.is_quantized, is_1d)
+    variant, factors = builder.variant, _factors(patch, layer.is_quantized, is_1d)
     filters = centered_filters(layer) if layer.is_quantized else real_filters(layer)
     filters = filters.reshape(len(filters), -1, filters.shape[3])
     if is_1d:
@@ -144,15 +165,17 @@ def _pack(builder: Builder, layer: Filtered, size: int, arithmetic: Arithmetic, 
     return packed._replace(word_indices=4 * packed.word_indices)
 
 
-def emit_winograd(builder: Builder, epilogue: Epilogue[Filtered], geometry: Geometry, size: int) -> None:
+def emit_winograd(builder: Builder, epilogue: Epilogue[Filtered], geometry: Geometry, patch: Patch) -> None:
     layer, channels = epilogue.core, epilogue.core.output_channels
     arithmetic = Arithmetic.DOT_I16 if layer.is_quantized else Arithmetic.FMA_F32
     is_1d = geometry.window.size[0] == 1
-    key = "winograd", layer.type, size, layer.is_quantized, layer.weights.quantization
-    packed = builder.shared(layer.weights.stored, key, lambda: _pack(builder, layer, size, arithmetic, is_1d))
+    key = "winograd", layer.type, patch, layer.is_quantized, layer.weights.quantization
+    packed = builder.shared(layer.weights.stored, key, lambda: _pack(builder, layer, patch, arithmetic, is_1d))
     form, zero = form_of(layer.input, arithmetic, builder.variant)
     bias, scales = weighted.column_terms(builder, layer, zero)
-    kind = functools.partial(Winograd1d, tap_groups=_tap_groups(geometry, size)) if is_1d else Winograd
+    kind = (
+        functools.partial(Winograd1d, span=patch.span, tap_groups=_tap_groups(geometry, patch)) if is_1d else Winograd
+    )
     kernel = kind(
         **weighted.weighted_fields(builder, epilogue, geometry, bias, scales, channels),
         source=layer.input,
@@ -162,12 +185,12 @@ def emit_winograd(builder: Builder, epilogue: Epilogue[Filtered], geometry: Geom
         form=form,
         outputs=channels,
         runs=geometry.runs(),
-        panel_count=len(packed.table) // _span(size) ** (1 if is_1d else 2),
+        panel_count=len(packed.table) // patch.span ** (1 if is_1d else 2),
         weight_bytes=packed.weights.nbytes,
         integer=layer.is_quantized,
-        size=size,
+        size=patch.size,
     )
     if not layer.is_quantized:
         weighted.add_plain_filters(builder, kernel, layer, geometry.window.size[1] if is_1d else geometry.runs())
-    label = labelled(f"Winograd {1 if is_1d else size}x{size}", arithmetic)
+    label = labelled(f"Winograd {1 if is_1d else patch.size}x{patch.size}", arithmetic)
     builder.add(label, kernel, multiply_adds=layer.output.size * layer.depth, arithmetic=arithmetic)
