@@ -57,6 +57,8 @@ class Session:
         self.program = program
         self.state = {} if state is None else state
         self.observer: Observer | None = None
+        self.arena: Any = None
+        """One to share with other sessions, for an owner that makes one call at a time among them all."""
         self._root: Program = caller._root if caller else program
         self._depth: int = caller._depth + 1 if caller else 0
         if self._depth > MAX_SUBGRAPH_NESTING:
@@ -73,7 +75,7 @@ class Session:
         self._skips = any(isinstance(layer, Switch) for layer in host_layers)
 
     def new_workspace(self) -> Workspace:
-        workspace, program = Workspace(), self.program
+        workspace, program = Workspace(self.arena), self.program
         if program.preferences.prefers_native:
             # A call changes variables in place, and a subgraph's caller may still hold what it read from them.
             state = None if self._depth else self.state

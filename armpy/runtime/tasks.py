@@ -33,8 +33,8 @@ class Caller(Host, Protocol):
 class Workspace:
     """What one call at a time uses: an arena, and each stage's bindings to it."""
 
-    def __init__(self) -> None:
-        self.arena = Arena(memory.allocate)
+    def __init__(self, arena: Any = None) -> None:
+        self.arena = arena or Arena(memory.allocate)
         self.call: Any = None
         """All of the program, if it may run natively."""
         self.stages: dict[Task, _Bindings] = {}

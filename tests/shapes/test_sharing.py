@@ -10,6 +10,7 @@ import pytest
 from armpy.backends.compiler import memory
 from armpy.conformance.builder import ModelBuilder
 from armpy.conformance.compare import open_in_litert, run
+from armpy.conformance.delegate import open_with_delegate
 from armpy.tflite import Interpreter
 
 from ..cpu.harness import assert_same_bits
@@ -168,3 +169,19 @@ def test_smaller_shapes_run_in_the_arena_of_the_largest(model, blocks, door):
     for rows in range(10, 700, 23):
         call([model.random((rows, WIDTH))])
     assert len(blocks) == count
+
+
+def test_the_delegate_packs_a_constant_once_for_all_signatures(model, packed):
+    weights = model.constant((WIDTH, WIDTH))
+    for graph, rows in ((model, 1), (model.subgraph(), 9)):
+        graph.signature_key = f"rows_{rows}"
+        graph.op("FULLY_CONNECTED", [graph.input((rows, WIDTH)), weights, None])
+    tree = unpacked(model.subgraphs)
+    first, second = ([t for t in graph.tensors if list(t.shape) == [WIDTH, WIDTH]] for graph in tree.subgraphs)
+    second[0].buffer = first[0].buffer
+    interpreter = open_with_delegate(pack(tree), {})
+    for rows in (1, 9):
+        x = model.random((rows, WIDTH))
+        result = interpreter.get_signature_runner(f"rows_{rows}")(x0=x)["y0"]
+        np.testing.assert_allclose(result, x @ weights.data.T, atol=1e-3)
+    assert len(packed) == 1

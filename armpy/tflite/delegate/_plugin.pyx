@@ -163,6 +163,8 @@ cdef class Tensor:
 
 cdef class Subgraph:
     cdef abi.Context* context
+    cdef readonly list leases  # on its constants, while the delegate is applied
+    cdef size_t entered  # the generation of the call that is inside one of its partitions, or 0
 
     @property
     def threads(self):
@@ -205,21 +207,22 @@ cdef class Subgraph:
 cdef class Kernel:
     """A partition, and the call that runs it without Python if it has one."""
 
+    cdef Subgraph subgraph
+    cdef list leases
     cdef object partition
     cdef bint is_idle, has_call
     cdef Call call
     cdef abi.IntArray* tensors  # LiteRT's number for each of the call's inputs and outputs, or -1 for one left out
-    cdef size_t entered  # the generation of the call that is inside, or 0
 
     def __dealloc__(self):
         free(self.tensors)
 
     cdef bint enter(self) noexcept nogil:
-        """False while another call is inside. LiteRT's signature runners do not keep threads apart."""
-        return atomic_exchange(&self.entered, generation, ACQUIRE_RELEASE) != generation
+        """False while another call is in the arena. LiteRT's signature runners do not keep threads apart."""
+        return atomic_exchange(&self.subgraph.entered, generation, ACQUIRE_RELEASE) != generation
 
     cdef void leave(self) noexcept nogil:
-        atomic_exchange(&self.entered, 0, ACQUIRE_RELEASE)
+        atomic_exchange(&self.subgraph.entered, 0, ACQUIRE_RELEASE)
 
     cdef int prepare(self) except -1:
         free(self.tensors)
@@ -292,9 +295,10 @@ cdef void* init_kernel(abi.Context* context, const abi.DelegateParams* parameter
     cdef Kernel kernel
     try:
         kernel = Kernel()
-        kernel.partition = Partition(
-            selections[<size_t>context], integers(parameters.nodes), integers(parameters.outputs)
-        )
+        selection = selections[<size_t>context]
+        kernel.partition = Partition(selection, integers(parameters.nodes), integers(parameters.outputs))
+        kernel.subgraph = selection.subgraph
+        kernel.leases = list(kernel.subgraph.leases)
     except BaseException as error:
         report(context, error)
         return NULL
@@ -308,6 +312,7 @@ cdef void free_kernel(abi.Context* context, void* kernel) noexcept nogil:
 
 
 cdef void release(void* kernel) noexcept with gil:
+    (<Kernel>kernel).leases = None
     Py_DECREF(<object>kernel)
 
 
@@ -345,10 +350,10 @@ cdef int prepare_delegate(abi.Context* context, abi.Delegate* delegate) noexcept
     registration.prepare, registration.invoke = prepare_kernel, invoke_kernel
     registration.custom_name, registration.version = "armpy", 1
     cdef abi.IntArray* nodes = NULL
-    cdef Subgraph subgraph
+    cdef Subgraph subgraph = None
     try:
         subgraph = Subgraph()
-        subgraph.context = context
+        subgraph.context, subgraph.leases = context, []
         selection = selections[<size_t>context] = Selection(subgraph, <object>delegate.data)
         nodes = new_array(selection.taken)
         return context.ReplaceNodeSubsetsWithDelegateKernels(context, registration, nodes, delegate)
@@ -357,6 +362,8 @@ cdef int prepare_delegate(abi.Context* context, abi.Delegate* delegate) noexcept
     finally:
         free(nodes)
         selections.pop(<size_t>context, None)
+        if subgraph is not None:
+            subgraph.leases.clear()
 
 
 def invocation_counts():

@@ -5,9 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
+import numpy as np
+
+from armpy._kernels.copies import address
 from armpy.errors import UnimplementedException
 from armpy.flatbuffer.reader import FlatBuffer
 from armpy.frontend.view import OperatorView, TensorView
+from armpy.tflite.delegate.constants import leased
 from armpy.tflite.delegate.structs import read_options
 from armpy.tflite.delegate.tensors import describe, type_name_of
 from armpy.tflite.options import BUILTINS
@@ -44,6 +48,7 @@ class Decoder:
         self.tensors = subgraph.tensors()
         self.nodes = [Node(found[0], operator_name(*found[1:3]), *found[3:]) for found in subgraph.nodes()]
         self.views: dict[int, TensorView] = {}
+        self._leases = subgraph.leases
         self._types = [_SCHEMA_CODES.get(type_name_of(tensor.type), -1) for tensor in self.tensors]
         typed = [node for node in self.nodes if -1 not in node.outputs]
         codes, inputs, outputs = ([getattr(node, part) for node in typed] for part in ("code", "inputs", "outputs"))
@@ -73,7 +78,15 @@ class Decoder:
         if number not in self.views:
             code = self._types[number]
             self.views[number] = describe(self.tensors, number, TYPE_NAMES[code] if code >= 0 else "")
+            self._share(self.views[number])
         return self.views[number]
+
+    def _share(self, view: TensorView) -> None:
+        tensor = self.tensors[view.number]
+        if view.value.stored is not None and view.value.size and not tensor.sparsity():
+            start = address(np.frombuffer(tensor.memory(), np.uint8))
+            self._leases.append(lease := leased(start, view.type_name, view.value.stored))
+            view.value.stored = lease.array
 
     def _may_lack_data(self, shape: TensorView | None) -> bool:
         if shape is None or shape.value.is_constant or shape.value.rank == 1:

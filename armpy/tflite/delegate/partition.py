@@ -45,6 +45,7 @@ class Partition:
         self._has_custom_operator = any(op.code not in BUILTINS for op in operators)
         selection.preferences.hold_memory_for(self)
         self._session = Session(self._program)
+        self._session.arena = selection.arena
         self._profiler = IProfiler()
         if settings.profiling:
             self._session.observer = self._profiler

@@ -5,6 +5,8 @@ from __future__ import annotations
 import functools
 from typing import TYPE_CHECKING
 
+from armpy._kernels.arena import Arena
+from armpy.backends.compiler import memory
 from armpy.errors import ArmnnException, LayerValidationException, UnimplementedException
 from armpy.flatbuffer.reader import MALFORMED
 from armpy.frontend.networks import dismantle
@@ -42,9 +44,11 @@ class Selection:
     """
 
     def __init__(self, subgraph: Subgraph, settings: Settings) -> None:
-        self.settings = settings
+        self.subgraph, self.settings = subgraph, settings
         self.preferences = settings.preferences(subgraph.threads)
         self.decoder = Decoder(subgraph)
+        self.arena = Arena(memory.allocate)
+        """For all of the subgraph's partitions, which run one at a time."""
         self.taken: dict[int, OperatorView] = {}
         self.declined: dict[int, str] = {}
         self.constants: dict[int, TensorView] = {}
