@@ -19,6 +19,7 @@ DATA = ROOT / "armpy" / "cli" / "data"
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"(<!-- not run: [^\n]+ -->\n)?^```(\w*)\n(.*?)^```$", re.DOTALL | re.MULTILINE)
 CHANGES_THE_INSTALLATION = re.compile(r"^[^#\n]*\b(pip|make|git|pytest) ", re.MULTILINE)
+NEED_A_MODEL = {"generate.py"}  # tests/transformers runs it
 PRINTS = {
     "build_network.py": r"\[0.0, 5.0, 0.0, 0.0, 2.0\]",
     "classify.py": r"top class 7, with a score of (0.9|1)",
@@ -58,7 +59,7 @@ def for_pages_with(*languages):
     return pytest.mark.parametrize("code", found.values(), ids=list(found))
 
 
-@pytest.mark.parametrize("name", sorted(path.name for path in ROOT.glob("examples/*.py")))
+@pytest.mark.parametrize("name", sorted({path.name for path in ROOT.glob("examples/*.py")} - NEED_A_MODEL))
 def test_an_example_prints_its_result(folder, name):
     assert re.search(PRINTS.get(name, r"\S"), output_of(folder, sys.executable, f"examples/{name}"))
 
