@@ -2,6 +2,7 @@
 
 cdef extern from "simd/host.h":
     bint cpu_runs(const char* instruction_set)
+    bint cpu_has_bfloat16()
 
 cdef extern from "simd/system.h":
     const char* SYSTEM_NAME
@@ -23,6 +24,10 @@ def instruction_sets():
 
 def runs(str instruction_set):
     return cpu_runs(instruction_set.encode())
+
+
+def has_bfloat16():
+    return cpu_has_bfloat16()
 
 
 def libc_l2_cache_bytes():

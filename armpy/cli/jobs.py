@@ -40,9 +40,9 @@ class Job(NamedTuple):
         text = (
             f"({self.engine.shapes}, {reading}, {labels.lines if labels else None}, {reporting}, {self.keeps_arrays})"
         )
-        names = ["signature", *Reading._fields[4:], *Reporting._fields[4:]]
+        names = ["signature", "fast_math", *Reading._fields[4:], *Reporting._fields[4:]]
         defaults = Engine._field_defaults | Reading._field_defaults | Reporting._field_defaults
-        later = zip(names, [self.engine.signature, *more_reading, *more_reporting], strict=True)
+        later = zip(names, [self.engine.signature, self.engine.fast_math, *more_reading, *more_reporting], strict=True)
         text += "".join(f" {name}={value!r}" for name, value in later if value != defaults[name])
         if threshold == DEFAULT_THRESHOLD and models_threshold not in (None, threshold):
             text += f" {threshold=}"

@@ -59,6 +59,7 @@ engine_options = grouped(
     ),
     _loads_backends(),
     click.option("--threads", type=click.IntRange(1, THREAD_LIMIT), help="CpuAcc's threads. By default, one a core."),
+    click.option("--fast-math", is_flag=True, help="Let CpuAcc multiply floats as bfloat16, if the CPU can."),
     click.option(
         "--option",
         "options",

@@ -32,6 +32,7 @@ from armpy.options import OptionsByBackend, merged
 from armpy.runtime.session import state_contents
 
 _DATA_FOLDER = "session.model_external_initializers_file_folder_path"
+_FAST_MATH = "armpy.fast_math", "mlas.enable_gemm_fastmath_arm64_bfloat16"  # the second is ONNX Runtime's own
 _MOST_ENTRIES = 8
 
 
@@ -81,9 +82,9 @@ class InferenceSession:
             raise WrongTypeException(f"intra_op_num_threads must be an integer, not {threads!r}")
         self._file, self._options, self._state, self._lock = file, options, state, new_lock()
         self._backend_options = backend_options
-        self._preferences = preferences_for(
-            backends, merged({"CpuAcc": {"NumberOfThreads": min(max(threads, 0), THREAD_LIMIT)}}, backend_options)
-        )
+        fast_math = "1" in map(options.config_entries.get, _FAST_MATH)
+        chosen = {"NumberOfThreads": min(max(threads, 0), THREAD_LIMIT), "FastMathEnabled": fast_math}
+        self._preferences = preferences_for(backends, merged({"CpuAcc": chosen}, backend_options))
         self._trace = Trace(options.profile_file_prefix) if options.enable_profiling else None
         self._main = self._new_entry(frozenset())
         self._entries: dict[frozenset[str], Entry] = {}

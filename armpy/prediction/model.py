@@ -32,9 +32,12 @@ class Engine(NamedTuple):
     shapes: Mapping[str, Shape] = {}
     dynamic_backends: Mapping[str, Path] = {}
     signature: str | None = None
+    fast_math: bool = False
 
     def by_backend(self) -> dict[str, dict[str, Any]]:
         found: dict[str, dict[str, Any]] = {"CpuAcc": {"NumberOfThreads": self.threads}} if self.threads else {}
+        if self.fast_math:
+            found.setdefault("CpuAcc", {})["FastMathEnabled"] = True
         for key, value in self.options.items():
             backend, _, name = key.partition(".")
             if not name or backend not in self.backends:

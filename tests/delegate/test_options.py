@@ -25,6 +25,7 @@ WORKING = {
     "infer-output-shape": "1",
     "allow-expanded-dims": True,
     "memory-import": "TRUE",
+    "enable-fast-math": "1",
     "number-of-threads": 2,
     "save-cached-network": "false",
     "cached-network-filepath": "absent.plan",
@@ -33,7 +34,7 @@ WORKING = {
 IGNORED = {
     **dict.fromkeys(["gpu-tuning-file", "gpu-mlgo-tuning-file"], "unused"),
     **dict.fromkeys(["outgoing-capture-file", "incoming-capture-file"], "unused"),
-    **dict.fromkeys(["reduce-fp32-to-fp16", "enable-fast-math", "gpu-enable-profiling", "timeline-profiling"], "1"),
+    **dict.fromkeys(["reduce-fp32-to-fp16", "gpu-enable-profiling", "timeline-profiling"], "1"),
     **dict.fromkeys(["gpu-kernel-profiling-enabled", "enable-external-profiling"], "true"),
     "file-only-external-profiling": "true",
     "gpu-tuning-level": 3,

@@ -19,6 +19,7 @@ class Arithmetic(Code):
     FMA_F16_WEIGHTS = auto()  # FMA_F32 with float16 weights: for few rows, where memory is the limit
     DOT_I16_I8_WEIGHTS = auto()  # DOT_I16 with 8-bit weights, likewise
     DOT_MIXED = auto()  # DOT_I8 where that cannot saturate, then DOT_I16 on a widened copy for the rest
+    DOT_BF16 = auto()  # for fast math. The tiles carry its float sums as bits, as they do integers.
 
 
 class Traits(NamedTuple):
@@ -38,6 +39,7 @@ TRAITS = {
     Arithmetic.FMA_F16_WEIGHTS: Traits("float32 by float16", "float16", 1, is_float=True, has_narrow_weights=True),
     Arithmetic.DOT_I16_I8_WEIGHTS: Traits("int16 by int8", "int8", 2, has_narrow_weights=True),
     Arithmetic.DOT_MIXED: Traits("int8 and int16", "int8", 4),
+    Arithmetic.DOT_BF16: Traits("bfloat16", "uint16", 2),
 }
 
 
@@ -47,6 +49,7 @@ class Staging(Code):
     IN_PLACE = auto()
     AS_IT_IS = auto()
     FLIPPED = auto()  # bytes, XOR 128
+    ROUNDED = auto()  # floats, to bfloat16
     WIDENED = auto()  # unsigned bytes, to int16
     FLIPPED_AND_WIDENED = auto()
 

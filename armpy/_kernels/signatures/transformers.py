@@ -44,6 +44,7 @@ class Attending(Struct):
     first_position: Offset
     counts_from_end: bool  # whether the number of filled keys is added to `first_position`
     zero_hidden_rows: bool
+    may_round: bool  # the operands of its products, to bfloat16
     pieces: Count  # With 0, lanes hold queries. Otherwise they hold keys, which are cut into this many pieces.
 
 

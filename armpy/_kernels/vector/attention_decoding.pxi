@@ -4,6 +4,7 @@
 cdef enum:
     MOST_QUERIES = 8
     RUN_KEYS = 256
+    FETCHED_AHEAD = 32  # rows of the cache
     FEWEST_PIECE_CHUNKS = 8
 
 cdef struct Product:
@@ -19,13 +20,15 @@ cdef inline void add_dots(const Product* product, Py_ssize_t first, Py_ssize_t c
     """For up to LANES columns, each of which is dense."""
     cdef vi32 sums[LANES]
     cdef vi32 source
-    cdef Py_ssize_t row, done, size, pitch = product.column_pitch
+    cdef Py_ssize_t row, done, size, later, fetched, next_fetched = 0, pitch = product.column_pitch
     cdef const char* place
     cdef float* target
     cdef int column
     for row in range(product.rows):
         for column in range(LANES):
             sums[column] = splat_i32(0)
+        # The rows share the fetching of later columns, so that memory is never idle.
+        fetched, next_fetched = next_fetched, LANES * (row + 1) // product.rows
         done = 0
         while done < product.depth:
             size = 4 * (product.depth - done)
@@ -34,9 +37,9 @@ cdef inline void add_dots(const Product* product, Py_ssize_t first, Py_ssize_t c
             for column in range(LANES):
                 if column < columns:
                     sums[column] = accumulate(FMA_F32, sums[column], source, load_bytes(place, size))
-                    if not row:
-                        prefetch(place + LANES * pitch)
                     place += pitch
+            for later in range(first + FETCHED_AHEAD + fetched, first + FETCHED_AHEAD + next_fetched):
+                prefetch(product.cached + later * pitch + 4 * done)
             done += LANES
         target = product.target + row * product.target_pitch + first
         store_f32(target, load_f32(target, LANES) + as_f32(fold_each(FLOAT_SUM, sums)), LANES)
@@ -59,7 +62,7 @@ cdef inline void add_rows(
     for k in range(product.depth):
         for vector in range(vectors):
             cached = load_f32(place + vector * VECTOR_BYTES, lanes)
-            prefetch(place + 16 * product.depth_pitch + vector * VECTOR_BYTES)
+            prefetch(place + FETCHED_AHEAD * product.depth_pitch + vector * VECTOR_BYTES)
             for row in range(rows):
                 sums[row * vectors + vector] = multiply_add(
                     splat(source[row * product.source_pitch + k]), cached, sums[row * vectors + vector]

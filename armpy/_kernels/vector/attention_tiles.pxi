@@ -13,6 +13,54 @@ cdef struct Tables:
     char* zeros
 
 
+cdef struct Operand:
+    # The keys or the values of a block, as the rows of a product. The sizes are in bytes.
+    Py_ssize_t rows, depth, row_pitch, depth_pitch
+
+
+cdef inline Operand key_operand(const Attending* job, Py_ssize_t keys) noexcept nogil:
+    return Operand(keys, job.depth, job.key_pitch, job.key_step)
+
+
+cdef inline Operand value_operand(const Attending* job, Py_ssize_t keys) noexcept nogil:
+    return Operand(job.value_depth, keys, job.value_step, job.value_pitch)
+
+
+cdef inline bint rounds(const Attending* job) noexcept nogil:
+    """Whether each block is first copied as bfloat16, which takes a dense axis and enough queries to pay."""
+    cdef bint is_dense = (job.key_pitch == 4 or job.key_step == 4) and (job.value_pitch == 4 or job.value_step == 4)
+    return HAS_DOT_BF16 and job.may_round and is_dense and query_count(job) > LANES
+
+
+cdef inline Py_ssize_t rounded_pitch(Operand whole) noexcept nogil:
+    """The copy keeps the dense axis, and has pairs along the depth."""
+    return round_up(2 * whole.depth if whole.depth_pitch == 4 else 4 * whole.rows, VECTOR_BYTES)
+
+
+cdef void round_operand(Operand operand, const char* source, char* target, Py_ssize_t pitch) noexcept nogil:
+    cdef Py_ssize_t line, done
+    cdef vf32 second
+    if operand.depth_pitch == 4:
+        for line in range(operand.rows):
+            round_run(target + line * pitch, <const float*>(source + line * operand.row_pitch), operand.depth)
+        return
+    for line in range(divide_up(operand.depth, 2)):
+        done = 0
+        while done < operand.rows:
+            second = splat(0)
+            if 2 * line + 1 < operand.depth:
+                second = load_f32(source + operand.depth_pitch + 4 * done, operand.rows - done)
+            store(target + 4 * done, round_to_bf16_pairs(load_f32(source + 4 * done, operand.rows - done), second))
+            done += LANES
+        source, target = source + 2 * operand.depth_pitch, target + pitch
+
+
+cdef void round_panel(vf32* panel, Py_ssize_t rows, int vectors) noexcept nogil:
+    """In place, to half as many rows of pairs."""
+    cdef Operand operand = Operand(vectors * LANES, rows, 4, vectors * VECTOR_BYTES)
+    round_operand(operand, <char*>panel, <char*>panel, vectors * VECTOR_BYTES)
+
+
 cdef inline Py_ssize_t table_bytes(const Attending* job) noexcept nogil:
     return 4 * (2 * BLOCK_KEYS + job.depth + job.value_depth) + MOST_VECTORS * VECTOR_BYTES
 
@@ -22,20 +70,43 @@ cdef inline Tables tables_in(const Attending* job, char* memory) noexcept nogil:
     return Tables(words, words + 2 * BLOCK_KEYS, words + 2 * BLOCK_KEYS + job.depth, words + BLOCK_KEYS, memory)
 
 
+cdef void list_offsets(Operand whole, bint is_rounded, int32_t* rows, int32_t* words) noexcept nogil:
+    cdef Py_ssize_t index, row_pitch = whole.row_pitch, word_pitch = whole.depth_pitch
+    if is_rounded and whole.depth_pitch == 4:
+        row_pitch = rounded_pitch(whole)
+    elif is_rounded:
+        word_pitch = rounded_pitch(whole)
+    for index in range(whole.rows):
+        rows[index] = index * row_pitch
+    for index in range(whole.depth):
+        words[index] = index * word_pitch
+
+
 cdef void fill_tables(const Attending* job, char* memory) noexcept nogil:
     cdef Tables tables = tables_in(job, memory)
-    cdef Py_ssize_t index
     memset(tables.zeros, 0, MOST_VECTORS * VECTOR_BYTES)
-    for index in range(BLOCK_KEYS):
-        tables.key_rows[index], tables.value_words[index] = index * job.key_pitch, index * job.value_pitch
-    for index in range(job.depth):
-        tables.key_words[index] = index * job.key_step
-    for index in range(job.value_depth):
-        tables.value_rows[index] = index * job.value_step
+    list_offsets(key_operand(job, BLOCK_KEYS), rounds(job), tables.key_rows, tables.key_words)
+    list_offsets(value_operand(job, BLOCK_KEYS), rounds(job), tables.value_rows, tables.value_words)
+
+
+cdef inline Py_ssize_t rounded_bytes(const Attending* job) noexcept nogil:
+    return 2 * round_up(BLOCK_KEYS, 2 * LANES) * round_up(max(job.depth, job.value_depth), 2 * LANES) * rounds(job)
 
 
 cdef inline Py_ssize_t tile_scratch(const Attending* job) noexcept nogil:
-    return (round_up(job.depth, LANES) + BLOCK_KEYS + round_up(job.value_depth, LANES)) * MOST_VECTORS * VECTOR_BYTES
+    cdef Py_ssize_t rows = round_up(job.depth, LANES) + BLOCK_KEYS + round_up(job.value_depth, LANES)
+    return rows * MOST_VECTORS * VECTOR_BYTES + rounded_bytes(job)
+
+
+cdef inline void multiply_block(
+    GemmArgs* args, Operand operand, Operand whole, const char* source, char* rounded
+) noexcept nogil:
+    """`rounded` is scratch for fast math, or NULL."""
+    args.source, args.rows, args.depth = source, operand.rows, operand.depth
+    if HAS_DOT_BF16 and rounded:
+        round_operand(operand, source, rounded, rounded_pitch(whole))
+        args.source, args.depth = rounded, divide_up(operand.depth, 2)
+    (<multiply_function>multipliers[<int>(DOT_BF16 if rounded else FMA_F32)])(args)
 
 
 cdef void pack_queries(const Attending* job, const Query* queries, int vectors, vf32* packed) noexcept nogil:
@@ -174,7 +245,8 @@ cdef void attend_in_tiles(
     cdef vf32* sums = logits + BLOCK_KEYS * vectors
     cdef uint8_t* chunks = <uint8_t*>scratch + tile_scratch(job)
     cdef Tables tables = tables_in(job, operands[OFFSETS])
-    cdef multiply_function multiply = <multiply_function>multipliers[<int>FMA_F32]
+    cdef char* rounded = <char*>chunks - rounded_bytes(job) if rounds(job) else NULL
+    cdef Operand whole_keys = key_operand(job, BLOCK_KEYS), whole_values = value_operand(job, BLOCK_KEYS)
     cdef GemmArgs scoring, summing
     cdef Py_ssize_t keys, end, first = 0
     cdef unsigned spoiled
@@ -185,20 +257,24 @@ cdef void attend_in_tiles(
     for index in range(vectors):
         highest[index], totals[index] = splat(-FLT_MAX), splat(0)
     pack_queries(job, queries, vectors, packed)
+    if rounded:
+        round_panel(packed, job.depth, vectors)
     memset(&scoring, 0, sizeof(GemmArgs))
     scoring.columns, scoring.pitch, scoring.bias = vectors * LANES, vectors * VECTOR_BYTES, tables.zeros
     summing = scoring
-    scoring.pixels, scoring.offsets, scoring.depth = tables.key_rows, tables.key_words, job.depth
-    summing.pixels, summing.offsets, summing.rows = tables.value_rows, tables.value_words, job.value_depth
+    scoring.pixels, scoring.offsets = tables.key_rows, tables.key_words
+    summing.pixels, summing.offsets = tables.value_rows, tables.value_words
     scoring.weights, scoring.target = <char*>packed, <char*>logits
     summing.weights, summing.target = <char*>logits, <char*>sums
     while keys := next_run(chunks, &first, end, BLOCK_KEYS):
-        scoring.source, scoring.rows = group.keys + first * job.key_pitch, keys
-        summing.source, summing.depth = group.values + first * job.value_pitch, keys
-        multiply(&scoring)
+        multiply_block(&scoring, key_operand(job, keys), whole_keys, group.keys + first * job.key_pitch, rounded)
         adjust_logits(job, queries, chunks, vectors, logits, first, keys)
         weigh(vectors, logits, keys, highest, totals, sums, job.value_depth if summing.residual else 0)
-        multiply(&summing)
+        if rounded:
+            round_panel(logits, keys, vectors)
+        multiply_block(
+            &summing, value_operand(job, keys), whole_values, group.values + first * job.value_pitch, rounded
+        )
         summing.residual, first = summing.target, first + keys
     for index in range(vectors):
         spoiled = store_results(

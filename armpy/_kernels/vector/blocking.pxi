@@ -36,7 +36,7 @@ cdef Layout cut_blocks(
     cdef Py_ssize_t grain = window.columns if rows > 1 else 1
     cdef Py_ssize_t staged_pixel = pixel_bytes or window.channels * form.itemsize
     cdef Py_ssize_t staged_row = (window.width if in_place else columns_read(window, columns)) * staged_pixel
-    cdef Py_ssize_t source_pixel = staged_pixel // (2 if form.staging >= WIDENED else 1)
+    cdef Py_ssize_t source_pixel = staged_pixel << (form.staging == ROUNDED) >> (form.staging >= WIDENED)
     cdef Py_ssize_t farthest = (rows - 1) * window.stride_y * staged_row
     farthest += (columns - 1) * window.stride_x * staged_pixel
     if in_place and farthest > FARTHEST_OFFSET and most_pixels > 1:

@@ -5,6 +5,7 @@
 # input itself.
 
 include "blocking.pxi"
+include "rounding.pxi"
 
 cdef struct Block:
     Py_ssize_t image, row, column, rows, columns
@@ -117,6 +118,8 @@ cdef const char* stage(const Layout* layout, const Block* block, const char* ima
             stage_run(AS_IT_IS, target, source, size)
         elif layout.staging == FLIPPED:
             stage_run(FLIPPED, target, source, size)
+        elif HAS_DOT_BF16 and layout.staging == ROUNDED:
+            round_run(target, <const float*>source, size // 4)
         elif layout.staging == WIDENED:
             stage_run(WIDENED, target, source, size)
         else:

@@ -47,3 +47,4 @@ ctypedef fused Kind:  # one more than an Arithmetic
     Four
     Five
     Six
+    Seven

@@ -1,8 +1,8 @@
 # The GEMM microkernel's arguments. Every matrix multiplication and convolution goes through it.
 #
-# The depth, K, counts *words*: 32 bits of a row (a float, two int16 or four int8; eight int8 with a matrix
-# instruction), which are multiplied by their weights for all columns. Row r's word k is at source + pixels[r] +
-# offsets[k], so a convolution needs no im2col copy, and words whose weights are all zero can be left out.
+# The depth, K, counts *words*: 32 bits of a row (a float, two of 16 bits or four int8; eight int8 with a
+# matrix instruction), which are multiplied by their weights for all columns. Row r's word k is at source +
+# pixels[r] + offsets[k], so a convolution needs no im2col copy, and words whose weights are all zero can be left out.
 # A *panel* holds the weights of up to four vectors of columns (eight for a single row) as [k][column][word].
 
 include "encoding.pxi"
@@ -37,6 +37,8 @@ ctypedef void (*multiply_function)(const GemmArgs* args) noexcept nogil
 cdef inline vi32 accumulate(Arithmetic arithmetic, vi32 sums, vi32 inputs, vi32 weights) noexcept nogil:
     if is_float(arithmetic):
         return as_i32(multiply_add(as_f32(inputs), as_f32(weights), as_f32(sums)))
+    if arithmetic == DOT_BF16:
+        return dot_bf16(sums, inputs, weights)
     sums = dot_i8(sums, inputs, weights) if arithmetic == DOT_I8 else dot_i16(sums, inputs, weights)
     KEEP_IN_REGISTER(sums)
     return sums

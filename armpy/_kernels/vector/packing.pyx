@@ -88,6 +88,25 @@ def peak_bits(floats):
     return peak
 
 
+def round_to_bfloat16(floats, rounded):
+    """From float32 or float16."""
+    cdef Array2d source = as_2d(floats)
+    cdef char* target = as_2d(rounded).data
+    cdef Py_ssize_t left = source.rows * source.columns
+    cdef vf32 low, high
+    cdef vi32 halves
+    with nogil:
+        while left > 0:
+            if source.itemsize == 2:
+                halves = load_bytes(source.data, 2 * left)
+                low, high = load_f16(&halves), load_f16(<char*>&halves + 2 * LANES)
+            else:
+                low, high = load_f32(source.data, left), load_f32(source.data + VECTOR_BYTES, max(left - LANES, 0))
+            store_bytes(target, round_to_bf16(low, high), 2 * left)
+            source.data += 2 * LANES * source.itemsize
+            target, left = target + VECTOR_BYTES, left - 2 * LANES
+
+
 cdef bint mark_words(const unsigned_word* row, Py_ssize_t columns, Py_ssize_t depth, uint8_t* marks) noexcept nogil:
     cdef Py_ssize_t k
     memset(marks, 0, depth)

@@ -20,6 +20,7 @@ cdef extern from "simd/simd.h" nogil:
         EXACT_DOT_I8
         SIGNED_DOT_I8
         HAS_MATRIX_DOT
+        HAS_DOT_BF16
 
     bint unlikely(bint)
     void KEEP_IN_REGISTER(vi32)
@@ -86,6 +87,9 @@ cdef extern from "simd/simd.h" nogil:
     vi32 dot_i16_at(vi32 sums, const void* inputs, vi32 weights)
     vi32 dot_i8_at(vi32 sums, const void* inputs, vi32 weights)
     vi32 dot_matrix(vi32 sums, vi32 rows, vi32 columns)
+    vi32 dot_bf16(vi32 sums, vi32 inputs, vi32 weights)
+    vi32 round_to_bf16(vf32, vf32)
+    vi32 round_to_bf16_pairs(vf32, vf32)
     vi32 load_two_rows(const void*, const void*)
     vi32 low_halves(vi32, vi32)
     vi32 high_halves(vi32, vi32)

@@ -80,9 +80,10 @@ cdef inline void store_tile(
     Arithmetic arithmetic, int rows, int vectors, const GemmArgs* args, Py_ssize_t first_row, vi32* sums,
     Py_ssize_t last_lanes
 ) noexcept nogil:
-    if not is_float(arithmetic) and args.result == REQUANTIZED:
+    cdef bint has_integer_sums = not is_float(arithmetic) and arithmetic != DOT_BF16
+    if has_integer_sums and args.result == REQUANTIZED:
         store_requantized(rows, vectors, args, first_row, sums, (vectors - 1) * LANES + last_lanes)
         return
-    if not is_float(arithmetic) and args.result == DEQUANTIZED:
+    if has_integer_sums and args.result == DEQUANTIZED:
         dequantize(rows, vectors, args, first_row, sums)
     store_words(rows, vectors, args, first_row, sums, last_lanes)

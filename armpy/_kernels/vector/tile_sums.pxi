@@ -62,6 +62,8 @@ cdef inline void add_word(
                 float_sums[index] = add_in_place(
                     float_sums[index], splat((<const float*>(sources[row] + offset))[0]), float_weights[vector]
                 )
+            elif arithmetic == DOT_BF16:
+                sums[index] = dot_bf16(sums[index], splat_word(sources[row] + offset), weights[vector])
             else:
                 if arithmetic == DOT_I8:
                     total = dot_i8_at(sums[index], sources[row] + offset, weights[vector])

@@ -12,6 +12,7 @@ SHAPE = {
     "registers": VECTOR_REGISTERS,
     "has_dot_i8": bool(HAS_DOT_I8),
     "exact_dot_i8": bool(EXACT_DOT_I8),
+    "has_dot_bf16": bool(HAS_DOT_BF16),
     "signed_dot_i8": bool(SIGNED_DOT_I8),
     "dot_i8_length": 8 if HAS_MATRIX_DOT else 4,
 }
@@ -158,10 +159,15 @@ cdef void multiply_mixed(const GemmArgs* args) noexcept nogil:
         multiply_panel(<Six*>NULL, args)
 
 
+cdef void multiply_bf16(const GemmArgs* args) noexcept nogil:
+    if HAS_DOT_BF16:
+        multiply_panel(<Seven*>NULL, args)
+
+
 # For each Arithmetic, the function that multiplies rows by one panel.
 MULTIPLIERS = (
     <size_t>multiply_floats, <size_t>multiply_i16, <size_t>multiply_i8, <size_t>multiply_f16_weights,
-    <size_t>multiply_i8_weights, <size_t>multiply_mixed
+    <size_t>multiply_i8_weights, <size_t>multiply_mixed, <size_t>multiply_bf16
 )
 
 

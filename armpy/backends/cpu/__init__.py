@@ -56,12 +56,16 @@ class CpuBackend(CompilingBackend[Table]):
 
     def __init__(self) -> None:
         self._variant = chosen_variant()
-        self._threads = 0
+        self._threads, self._fast_math = 0, False
         self._allocator = memory.WeightAllocator()
 
     @property
-    def machine(self) -> tuple[str, int]:
-        return self._variant.name, self._variant.l2_bytes
+    def machine(self) -> tuple[str, int, bool]:
+        return self._variant.name, self._variant.l2_bytes, self._rounds
+
+    @property
+    def _rounds(self) -> bool:
+        return self._fast_math and self._variant.has_dot_bf16
 
     @property
     def threads(self) -> int:
@@ -77,6 +81,7 @@ class CpuBackend(CompilingBackend[Table]):
 
     def Configure(self, options: Mapping[str, Any]) -> None:
         self._threads = thread_count(int(options.get("NumberOfThreads", 0)))
+        self._fast_math = bool(options.get("FastMathEnabled"))
 
     def bind(self, compiled: Table, inputs: Sequence[ITensorHandle], outputs: Sequence[ITensorHandle]) -> IWorkload:
         return CpuWorkload(compiled, inputs, outputs)
@@ -85,7 +90,7 @@ class CpuBackend(CompilingBackend[Table]):
         in_integers = with_transformer_layers(with_integer_layers(graph, self.IsLayerSupported))
         fused = fuse(in_integers, np.int8 if self._variant.signed_dot_i8 else np.uint8)
         builder = Builder(graph, self._variant, self._allocator, rectified_values(fused.layers))
-        builder.threads = self.threads
+        builder.threads, builder.rounds_to_bfloat16 = self.threads, self._rounds
         for each in in_loops(with_formulas(fused), self._variant.l2_bytes):
             if not isinstance(each, Looped):
                 builder.layer = each

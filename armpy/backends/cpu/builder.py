@@ -56,6 +56,8 @@ class Builder(Places):
     layer: AnyLayer
     threads = 1
     """For packing."""
+    rounds_to_bfloat16 = False
+    """Whether float products may: fast math is asked for, and the CPU has the instructions."""
 
     def __init__(self, graph: Graph, variant: Variant, allocator: WeightAllocator, rectified: set[Value]) -> None:
         super().__init__([*graph.inputs, *graph.outputs])

@@ -118,6 +118,8 @@ PLAIN_FLOATS = Form(staging=Staging.AS_IT_IS, itemsize=4, padding=0)
 
 def form_of(source: Value, arithmetic: Arithmetic, variant: Variant) -> tuple[Form, int]:
     """The input as the tiles read it, and what then stands for a real zero."""
+    if arithmetic == Arithmetic.DOT_BF16:
+        return Form(staging=Staging.ROUNDED, itemsize=2, padding=0), 0
     if is_float32(source):
         return PLAIN_FLOATS, 0
     signed = source.dtype.char == "b"

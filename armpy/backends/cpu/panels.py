@@ -80,6 +80,10 @@ def as_words(filters: Array, arithmetic: Arithmetic, variant: Variant) -> list[A
     """From [column][run][input] to [column][k]. Weights too large for int8 take further rounds."""
     if arithmetic == Arithmetic.FMA_F32 and filters.dtype == np.float16:  # packing widens them
         return [_in_whole_words(filters, 1, np.float16, copy=False).reshape(len(filters), -1)]
+    if arithmetic == Arithmetic.DOT_BF16:
+        floats = _in_whole_words(filters, 2, np.float16 if filters.dtype == np.float16 else np.float32, copy=False)
+        filters = temporary(floats.shape, np.uint16)
+        variant.packing.round_to_bfloat16(floats, filters)
     splits = arithmetic == Arithmetic.DOT_I8 and not (variant.exact_dot_i8 and filters.dtype == np.int8)
     length, dtype = word_length(arithmetic, variant), "int16" if splits else TRAITS[arithmetic].weight_type
     weights = _in_whole_words(filters, length, dtype, copy=splits)

@@ -60,7 +60,7 @@ def compare(
             raise click.UsageError(f"{named.name} does not run {file.format} models")
         expected, other = peer.trace(arrays)
     else:
-        other = engine._replace(backends=words(against), options={})
+        other = engine._replace(backends=words(against), options={}, fast_math=False)
         _check_available(theirs := Model(file, other))
         expected = theirs.run(arrays)
     ends = [

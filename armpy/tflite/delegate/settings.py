@@ -94,7 +94,7 @@ _PASSED_ON: dict[str, tuple[Callable[[str], Any], str, set[str]]] = {
     "reduce-fp32-to-fp16": (_flag, "ReduceFp32ToFp16", _CPU_BACKENDS),
     "gpu-tuning-level": (_number_to(3), "TuningLevel", _CPU_BACKENDS),
     "gpu-tuning-file": (str, "TuningFile", _CPU_BACKENDS),
-    "enable-fast-math": (_flag, "FastMathEnabled", {*_CPU_BACKENDS, "GpuAcc"}),
+    "enable-fast-math": (_flag, "FastMathEnabled", {"CpuRef", "GpuAcc"}),
     "save-cached-network": (_flag, "SaveCachedNetwork", {"CpuRef", "GpuAcc"}),
     "cached-network-filepath": (str, "CachedNetworkFilePath", {"CpuRef", "GpuAcc"}),
 }

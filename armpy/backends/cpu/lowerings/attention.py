@@ -131,6 +131,7 @@ def _emit(builder: Builder, layer: StridedAttention) -> None:
         counts_from_end=d.m_FirstPosition is None,
         zero_hidden_rows=bool(d.m_ZeroHiddenRows),
         pieces=pieces,
+        may_round=builder.rounds_to_bfloat16,
     )
     products = groups * queries * layer.key_count * (layer.depth + layer.value_depth)
     builder.add("attention", kernel, multiply_adds=products)

@@ -31,6 +31,7 @@ _Algorithm: TypeAlias = int | winograd.Patch
 _LONG_SEQUENCE = 1024
 _FEW_ROWS = 2
 _FEWEST_QUANTIZED_CHANNELS = 16  # so that a picture itself keeps its precision
+_FEWEST_ROUNDED_INPUTS = 32  # with fewer, rounding them costs what it saves
 _WORTH_QUANTIZING = 1 << 14  # multiply-adds, below which floats are as fast and more exact
 
 
@@ -78,6 +79,13 @@ def _quantizes_images(layer: Filtered, geometry: Geometry, variant: Variant) -> 
     return layer.filters.shape[-1] == geometry.channels >= _FEWEST_QUANTIZED_CHANNELS and layer.depth < 1 << 15
 
 
+def _rounds_to_bfloat16(builder: Builder, layer: Filtered, geometry: Geometry, groups: int) -> bool:
+    """A word must not reach past its run, where a zero weight would pass on a NaN."""
+    if not builder.rounds_to_bfloat16 or layer.is_quantized or weighted.is_zero_filled(layer):
+        return False
+    return layer.depth >= _FEWEST_ROUNDED_INPUTS and layer.depth // geometry.runs(groups) % 2 == 0
+
+
 def _is_packed(builder: Builder, layer: Filtered, algorithm: _Algorithm) -> bool:
     return builder.has_shared(layer.weights.stored, ("packed for", algorithm))
 
@@ -90,6 +98,8 @@ def _algorithms(builder: Builder, epilogue: Epilogue[Filtered], geometry: Geomet
     varies = builder.sizes_vary and is_fixed(geometry.rows) and geometry.rows == 1 and not is_fixed(geometry.columns)
     usual = geometry._replace(images=1, columns=_LONG_SEQUENCE) if varies else geometry
     direct, costs = winograd.estimates(epilogue, usual, variant)
+    if _rounds_to_bfloat16(builder, layer, geometry, 1):
+        share, direct = 100, direct // 2
     if (not costs and is_fixed(share) and share == 100) or weighted.has_outlying_weights(builder, layer):
         return {_DIRECT: 1}
     choices: dict[_Algorithm, int] = {}
@@ -138,6 +148,7 @@ class _Direct:
         self.result = Result.REQUANTIZED if self.layer.is_quantized else Result.DEQUANTIZED if dynamic else Result.REAL
         if self.layer.output.dtype == np.int32:  # the sums are stored as they are
             self.result = Result.REAL
+        self.rounds = self.result == Result.REAL and _rounds_to_bfloat16(builder, self.layer, geometry, groups)
 
     def _bundle_size(self) -> int:
         """How many neighbouring pixels pass for one, where a pixel's outputs would leave most of a vector idle.
@@ -174,6 +185,7 @@ class _Direct:
             filters = real_filters(self.layer).reshape(self.channels, self.runs, self.run)
             narrow = filters.dtype == np.float16 and self.few_rows
             arithmetic = Arithmetic.FMA_F16_WEIGHTS if narrow else Arithmetic.FMA_F32
+            arithmetic = Arithmetic.DOT_BF16 if self.rounds else arithmetic
         else:
             filters, int16_inputs = self._integer_filters(), self.layer.input.dtype == np.int16
             arithmetic = panels.integer_arithmetic(filters, self.few_rows, self.variant, int16_inputs, self.groups == 1)
@@ -188,7 +200,7 @@ class _Direct:
         """Whether few rows get another arithmetic, and so other panels, than many would."""
         weights, variant = self.layer.weights, self.variant
         if self.result == Result.REAL and not self.layer.is_quantized:
-            return self.few_rows and self.layer.filters.dtype == np.float16
+            return self.few_rows and self.layer.filters.dtype == np.float16 and not self.rounds
         return self.few_rows and (
             self.layer.input.dtype == np.int16 or not variant.exact_dot_i8 or weights.dtype != np.int8
         )
@@ -196,7 +208,7 @@ class _Direct:
     def emit(self) -> None:
         builder, layer, geometry, variant = self.builder, self.layer, self.geometry, self.variant
         key = "direct", layer.type, layer.output_axis, self.result, self.runs, self.groups, self._keeps_narrow_weights()
-        types = layer.input.dtype.itemsize, layer.weights.quantization, self.bundle, self.run
+        types = layer.input.dtype.itemsize, layer.weights.quantization, self.bundle, self.run, self.rounds
         arithmetic, packed = builder.shared(layer.weights.stored, (key, types), self._pack)
         source, encodings = layer.input, None
         if self.result == Result.DEQUANTIZED:

@@ -7,9 +7,11 @@ import math
 import numpy as np
 
 from armpy._kernels.signatures.reductions import RowQuantization
+from armpy._kernels.sizes import holds
 from armpy.backends.compiler.places import Buffer, Place
 from armpy.backends.cpu.builder import Builder
 from armpy.backends.cpu.formats import element
+from armpy.backends.cpu.geometry import aligned_rows
 from armpy.value import Value
 
 
@@ -33,7 +35,8 @@ def quantized_rows(
             channels=channels,
             element=element(quantized),
         )
-        builder.add("quantize rows", kernel)
+        is_by_row = not by_image and holds(source.shape[-1] == channels)
+        builder.add("quantize rows", kernel, rows=aligned_rows(quantized, source, 1 << 1) if is_by_row else None)
         builder.derived[key] = quantized, encodings
     found: tuple[Value, Place] = builder.derived[key]
     return found

@@ -28,6 +28,12 @@ static inline int cpu_runs(const char *set) {
     return is_plain_c(set);
 }
 
+static inline int cpu_has_bfloat16(void) {
+    unsigned later = 0, b, c, d;
+    __get_cpuid_count(7, 1, &later, &b, &c, &d);
+    return later >> 5 & 1;
+}
+
 #define FLUSH_DENORMALS 0x8040
 static inline uint64_t float_mode(void) { return _mm_getcsr(); }
 static inline void set_float_mode(uint64_t mode) { _mm_setcsr(mode); }
@@ -40,6 +46,8 @@ static inline int cpu_runs(const char *set) {
     if (!strcmp(set, "i8mm")) return dotprod && has_arm_feature(13, 1, "hw.optional.arm.FEAT_I8MM");
     return !strcmp(set, "neon") || is_plain_c(set);
 }
+
+static inline int cpu_has_bfloat16(void) { return has_arm_feature(14, 1, "hw.optional.arm.FEAT_BF16"); }
 
 #define FLUSH_DENORMALS (1 << 24)
 static inline uint64_t float_mode(void) { uint64_t mode; __asm__ volatile("mrs %0, fpcr" : "=r"(mode)); return mode; }

@@ -6,4 +6,5 @@
 
 #include "lanes.h"
 #include "bytes.h"
+#include "bfloat16.h"
 #include "dot.h"
