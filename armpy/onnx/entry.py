@@ -49,7 +49,7 @@ class Entry:
         for entry in self._checked:
             name, dtype, shape, value = entry
             array = feed.get(name)
-            if type(array) is not np.ndarray or array.dtype is not dtype or array.shape != shape:
+            if type(array) is not np.ndarray or dtype is None or array.dtype != dtype or array.shape != shape:
                 array = self._converted(feed, value)
                 if fits(array.shape, value.shape):
                     entry[2] = array.shape

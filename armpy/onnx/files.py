@@ -26,6 +26,8 @@ _FIXED_SIZES = {1: 8, 5: 4}  # by wire type
 _VARINT, _DELIMITED = 0, 2
 _SMALLEST_WEIGHTS = 1 << 12  # bytes
 _ALIGNMENT = 64
+_FILTER_TYPES = onnx.TensorProto.FLOAT, onnx.TensorProto.FLOAT16
+_FILTER_AXES = {"Conv": 1, "ConvTranspose": 0}  # that of the input channels
 
 
 class ModelFile:
@@ -53,6 +55,21 @@ class ModelFile:
             raise ParseException(f"the model is damaged, or is no ONNX model: {error}") from error
         if not self.proto.HasField("graph"):
             raise ParseException("the model has no graph, so it is cut short, or is no ONNX model")
+        self._put_channels_last()
+
+    def _put_channels_last(self) -> None:
+        """Reorder the weights of convolutions where they lie, so that no copy is kept. Their arrays are then views."""
+        graph = self.proto.graph
+        kinds = {node.input[1]: node.op_type for node in graph.node if node.op_type in _FILTER_AXES and node.input[1:]}
+        for number, tensor in enumerate(graph.initializer if kinds else ()):
+            is_plain = number in self._weights and not tensor.data_location and tensor.data_type in _FILTER_TYPES
+            if is_plain and tensor.name in kinds and len(tensor.dims) in (3, 4):
+                given, axis = self.array(tensor, self._weights[number]), _FILTER_AXES[kinds[tensor.name]]
+                moved = np.moveaxis(given, axis, -1)
+                if given.shape[1] > 1 and not moved.flags.c_contiguous:
+                    own = self._weights.pop(number).view(given.dtype).reshape(moved.shape)
+                    own[...] = moved.copy()
+                    self._replaced[tensor.name] = np.moveaxis(own, -1, axis)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_memory": None}
@@ -69,7 +86,7 @@ class ModelFile:
     def initializers(self) -> Iterator[tuple[onnx.TensorProto, Array]]:
         for number, tensor in enumerate(self.proto.graph.initializer):
             replaced = self._replaced.get(tensor.name)
-            yield tensor, self.array(tensor, self._weights.get(number)) if replaced is None else replaced
+            yield tensor, interned(self.array(tensor, self._weights.get(number))) if replaced is None else replaced
 
     def replace_initializers(self, arrays: Mapping[str, Array]) -> None:
         for tensor in self.proto.graph.initializer if arrays else ():
@@ -105,7 +122,7 @@ class ModelFile:
                 return np.array(list(tensor.string_data), object).reshape(shape)
             if dtype.isbuiltin == 1 or dtype in HALVES:
                 if raw is not None:
-                    return interned(raw.view(dtype).reshape(shape))
+                    return raw.view(dtype).reshape(shape)
                 if data := tensor.raw_data:
                     return in_order(np.frombuffer(data, dtype).reshape(shape))
             elif raw is not None:

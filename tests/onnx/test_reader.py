@@ -1,5 +1,7 @@
 """Files, functions and graphs, whole and damaged."""
 
+import pickle
+
 import numpy as np
 import pytest
 
@@ -161,3 +163,11 @@ def test_float16_is_computed_in_float32_and_rounded_where_the_model_casts():
     got = session_of(text, w=w).run(None, {"x": x, "f": noise(1)})
     assert_close(got[:1], [np.tanh(x.astype(float) @ w).astype("f2")], 1e-3)
     assert_close(got[1:], [noise(1).astype("f2").astype("f4")], 0)
+
+
+def test_the_weights_of_a_convolution_serve_other_operators_too(backend):
+    text = """(float[1, 32, 9] x, float[32, 32, 3] z, int64[2] i) => (y, t, sum, rows, w) {
+        y = Conv(x, w) t = ConvTranspose(x, w) sum = Add(z, w) rows = Gather(w, i) }"""
+    feed = {"x": noise(1, 32, 9), "z": noise(32, 32, 3, seed=1), "i": np.array([5, -1])}
+    session = assert_agrees(model_of(text, w=noise(32, 32, 3)), feed, backend=backend)
+    assert_close(pickle.loads(pickle.dumps(session)).run(None, feed), session.run(None, feed), 0)

@@ -35,18 +35,22 @@ def conv(node: Node, x: Tensor, weights: Tensor, bias: Tensor | None = None) -> 
     return from_image(_convolved(window, as_image(x), weights, bias, groups), x.rank)
 
 
+def _as_filters(weights: Tensor, last_axis: int) -> Tensor:
+    moved = weights.moveaxis(last_axis, -1)
+    return moved.unsqueeze(1) if moved.rank == 3 else moved
+
+
 def _convolved(window: Window, image: Tensor, weights: Tensor, bias: Tensor | None, groups: int) -> Tensor:
     """The weights are in ONNX's order."""
     fields = window_fields(window)
     fields["m_BiasEnabled"] = bool(bias)
-    weights = weights.unsqueeze(2) if weights.rank == 3 else weights
     if weights.rank == 5:
         filters = weights.transpose(2, 3, 4, 1, 0)
         return image.through(layers.Convolution3d, layers.Convolution3dDescriptor(**fields), filters, bias)
     if groups > 1 and weights.shape[1] == 1:
         descriptor = layers.DepthwiseConvolution2dDescriptor(**fields)
-        return image.through(layers.DepthwiseConvolution2d, descriptor, weights.transpose(1, 2, 3, 0), bias)
-    filters = weights.transpose(0, 2, 3, 1)
+        return image.through(layers.DepthwiseConvolution2d, descriptor, _as_filters(weights, 0), bias)
+    filters = _as_filters(weights, 1)
     return image.through(layers.Convolution2d, layers.Convolution2dDescriptor(**fields), filters, bias)
 
 
@@ -85,7 +89,7 @@ def _transposed(window: Window, x: Tensor, weights: Tensor, bias: Tensor | None)
     if x.rank == 5:
         descriptor, filters = layers.TransposeConvolution3dDescriptor(**fields), weights.transpose(2, 3, 4, 1, 0)
         return from_image(as_image(x).through(layers.TransposeConvolution3d, descriptor, filters, bias), x.rank)
-    filters = (weights.unsqueeze(2) if x.rank == 3 else weights).transpose(1, 2, 3, 0)
+    filters = _as_filters(weights, 0)
     result = as_image(x).through(
         layers.TransposeConvolution2d, layers.TransposeConvolution2dDescriptor(**fields), filters, bias
     )

@@ -28,7 +28,7 @@ from armpy.value import Array, is_bytes
 
 _DIRECT, _SPARSE = 0, 1
 _Algorithm: TypeAlias = int | winograd.Patch
-_LONG_SEQUENCE = 1024
+_FEWEST_PATCHED, _SHORT_SEQUENCE, _LONG_SEQUENCE = 8, 64, 1024  # pixels
 _FEW_ROWS = 2
 _FEWEST_QUANTIZED_CHANNELS = 16  # so that a picture itself keeps its precision
 _FEWEST_ROUNDED_INPUTS = 32  # with fewer, rounding them costs what it saves
@@ -90,16 +90,23 @@ def _is_packed(builder: Builder, layer: Filtered, algorithm: _Algorithm) -> bool
     return builder.has_shared(layer.weights.stored, ("packed for", algorithm))
 
 
+def _as_estimated(builder: Builder, layer: Filtered, geometry: Geometry) -> Geometry:
+    """A sequence of free length keeps one algorithm, since another would cost a plan. Wide layers see short ones."""
+    if not (builder.sizes_vary and is_fixed(geometry.rows) and geometry.rows == 1) or is_fixed(geometry.columns):
+        return geometry
+    is_wide = layer.weights.nbytes > builder.variant.l2_bytes
+    return geometry._replace(images=1, columns=_SHORT_SEQUENCE if is_wide else _LONG_SEQUENCE)
+
+
 def _algorithms(builder: Builder, epilogue: Epilogue[Filtered], geometry: Geometry) -> dict[_Algorithm, int]:
     """For each that applies, whether it is the one with the lowest estimate. That depends on the sizes alone."""
     layer, variant = epilogue.core, builder.variant
     share = 100 if weighted.is_zero_filled(layer) else sparse.sparse_percent(builder, layer, geometry)
-    # A sequence's patches cost a short one little, and far less than the new plan that another choice would need.
-    varies = builder.sizes_vary and is_fixed(geometry.rows) and geometry.rows == 1 and not is_fixed(geometry.columns)
-    usual = geometry._replace(images=1, columns=_LONG_SEQUENCE) if varies else geometry
-    direct, costs = winograd.estimates(epilogue, usual, variant)
+    direct, costs = winograd.estimates(epilogue, _as_estimated(builder, layer, geometry), variant)
     if _rounds_to_bfloat16(builder, layer, geometry, 1):
         share, direct = 100, direct // 2
+    if costs and geometry.window.size[0] == 1 and geometry.pixels < _FEWEST_PATCHED:
+        costs = {}  # reading the weights is all the work, and Winograd has more of them
     if (not costs and is_fixed(share) and share == 100) or weighted.has_outlying_weights(builder, layer):
         return {_DIRECT: 1}
     choices: dict[_Algorithm, int] = {}
