@@ -36,7 +36,7 @@ NOTES = """\
 | Sequences | They run on CpuRef, unless one is made and at once taken apart. |
 | Float8, float4, int4 and int2 | Inputs and outputs are arrays of `ml_dtypes`. Casts run on CpuRef. |
 | `LSTM`, `GRU`, `RNN` | With `clip` or unusual activations, each time step is planned as layers of its own. |
-| `DynamicQuantizeLSTM` | It computes in floats. |
+| `DynamicQuantizeLSTM` | Its input stays float, and its state is rounded to 16 bits at most. |
 | `DFT`, `STFT` | A length that is no power of two runs on CpuRef. |
 | `Resize` | A scale that is no multiple of 1/256 needs a plan for each input size. |
 | `RegexFullMatch` | The pattern is read by Python's `re`, which lacks RE2's `\\p{...}` classes. |

@@ -8,9 +8,13 @@ include "kernel.pxi"
 include "scalars.signatures.pxi"
 include "walk.pxi"
 
-cdef union Word:
-    float real
-    uint32_t bits
+ctypedef fused term:
+    float
+    uint32_t
+    uint64_t
+
+cdef enum:
+    WIDEST = 256  # lines that are summed together
 
 
 cdef int run_magnitude(const void* _, char** operands, Py_ssize_t begin, Py_ssize_t end, char* __) noexcept nogil:
@@ -51,31 +55,46 @@ cdef int reshape_update(void* parameters, char** _, Blocking* blocking) noexcept
     return cut(blocking, walk_length(&job.walk), walk_length(&job.walk) / 16.0, 0)
 
 
+cdef inline void sum_lines(
+    const RunningSums* job, term* target, const term* source, Py_ssize_t place, Py_ssize_t width
+) noexcept nogil:
+    """Neighbouring lines go together, so that each cache line is read once."""
+    cdef term totals[WIDEST]
+    cdef term before
+    cdef Py_ssize_t _index, lane, stride = -job.inner if job.reverse else job.inner
+    cdef bint exclusive = job.exclusive
+    for lane in range(width):
+        totals[lane] = 0
+    for _index in range(job.count):
+        for lane in range(width):
+            before = totals[lane]
+            totals[lane] += source[place + lane]
+            target[place + lane] = before if exclusive else totals[lane]
+        place += stride
+
+
+cdef inline void sum_units(
+    const RunningSums* job, term* target, const term* source, Py_ssize_t line, Py_ssize_t end
+) noexcept nogil:
+    cdef Py_ssize_t place, width
+    while line < end:
+        place = (line // job.inner * job.count + job.reverse * (job.count - 1)) * job.inner + line % job.inner
+        width = min(end - line, job.inner - line % job.inner, <Py_ssize_t>WIDEST)
+        if width == 1:  # so that the total stays in a register
+            sum_lines(job, target, source, place, 1)
+        else:
+            sum_lines(job, target, source, place, width)
+        line += width
+
+
 cdef int run_sums(const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* _) noexcept nogil:
     cdef RunningSums job = (<const RunningSums*>parameters)[0]
-    cdef Word* target = <Word*>operands[TARGET]
-    cdef const Word* source = <const Word*>operands[SOURCE]
-    cdef Py_ssize_t line, place, _index, stride = -job.inner if job.reverse else job.inner
-    cdef Word total, before
-    cdef uint64_t wide, term
-    for line in range(begin, end):
-        place = (line // job.inner * job.count + job.reverse * (job.count - 1)) * job.inner + line % job.inner
-        if job.is_int64:
-            wide = 0
-            for _index in range(job.count):
-                term = (<const uint64_t*>source)[place]
-                (<uint64_t*>target)[place] = wide if job.exclusive else wide + term
-                wide, place = wide + term, place + stride
-            continue
-        total.bits = 0
-        for _index in range(job.count):
-            before = total
-            if job.real:
-                total.real += source[place].real
-            else:
-                total.bits += source[place].bits
-            target[place] = before if job.exclusive else total
-            place += stride
+    if job.real:
+        sum_units(&job, <float*>operands[TARGET], <float*>operands[SOURCE], begin, end)
+    elif job.is_int64:
+        sum_units(&job, <uint64_t*>operands[TARGET], <uint64_t*>operands[SOURCE], begin, end)
+    else:
+        sum_units(&job, <uint32_t*>operands[TARGET], <uint32_t*>operands[SOURCE], begin, end)
     return 0
 
 

@@ -88,7 +88,7 @@ def test_a_scatter_refuses_an_index_past_its_own_axis(index):
 @pytest.mark.parametrize("exclusive", [0, 1])
 @pytest.mark.parametrize("reverse", [0, 1])
 def test_cumulative_sums_and_products_agree(exclusive, reverse):
-    terms = [whole_numbers(2, n, 3, dtype=np.int64) >> 14 for n in (1, 8, 11)]
+    terms = [whole_numbers(2, n, width, dtype=np.int64) >> 14 for n, width in ((1, 3), (8, 1), (11, 300))]
     check_node("CumSum", [terms, np.array(1)], exclusive=exclusive, reverse=reverse)
     check_node(
         "CumProd", [[noise(2, n, 3) for n in (1, 8, 11)], np.array(1)], opset=26, exclusive=exclusive, reverse=reverse

@@ -63,3 +63,16 @@ def test_a_dynamically_quantized_lstm_agrees(scales):
     inputs = [[noise(*shape, 6) for shape in SHAPES], *matrices, noise(2, 64), *[None] * 4, *scaling * 2]
     options = {"hidden_size": 8, "direction": "bidirectional"}
     check_node("com.microsoft.DynamicQuantizeLSTM", inputs, 3, opset=1, tolerance=0.03, **options)
+
+
+@pytest.mark.parametrize("kind", GATES)
+def test_a_batch_has_the_same_bits_however_threads_group_it(kind):
+    _, *weights = operands(kind, 1)[:4]
+    inputs = [[noise(40, batch, 6) for batch in (2, 3, 19, 41)], *weights]
+    check_node(kind, inputs, 2, hidden_size=19)
+    model, feeds = node_model(kind, inputs, 2, hidden_size=19)
+    one, three = (
+        ort.InferenceSession(model.SerializeToString(), ort.SessionOptions(intra_op_num_threads=n)) for n in (1, 3)
+    )
+    for feed in feeds:
+        assert_close(three.run(None, feed), one.run(None, feed), tolerance=0)

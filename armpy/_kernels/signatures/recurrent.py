@@ -1,4 +1,4 @@
-"""Kernels that carry a state along a sequence. A unit is one member of the batch."""
+"""Kernels that carry a state along a sequence. A unit is one member of the batch or, for floats, a group."""
 
 from collections.abc import Sequence
 from typing import Annotated
@@ -66,12 +66,14 @@ class Cell(Recurrence, Kernel, module="cells"):
     activation: Activation
     cell_limit: float
     output_limit: float
+    group: Count = DERIVED
 
 
 class GatedUnit(Recurrence, Kernel, module="cells"):
     """A GRU. `recurrent` is for the update and reset gates, and `projection`, with its bias, for the candidate."""
 
     resets_product: bool
+    group: Count = DERIVED
 
 
 class Gemv(Kernel, module="cells"):

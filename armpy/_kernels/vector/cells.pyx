@@ -1,4 +1,7 @@
-"""The loops of float LSTMs, GRUs and RNNs. Scratch holds the gates and four more rows, each `stride` floats apart."""
+"""The loops of float LSTMs, GRUs and RNNs. A group of the batch's members steps together, and shares each GEMM.
+
+Scratch has a block for each member: four rows and the gates, each `stride` floats apart. A block of zeros follows.
+"""
 
 from libc.math cimport sqrtf
 
@@ -6,6 +9,17 @@ include "simd.pxi"
 include "cells.signatures.pxi"
 include "functions.pxi"
 include "sequence.pxi"
+
+cdef enum:
+    LARGEST_GROUP = 18
+
+cdef struct Group:
+    Py_ssize_t first, count  # of the members
+    Py_ssize_t pitch  # floats from one block to the next
+    bint is_alone  # in its batch
+    const float* zeros
+    int16_t* whole
+
 
 cdef void add_gemv(
     const Matrix* matrix, char** operands, float* target, const float* row, const float* start, int16_t* whole
@@ -32,6 +46,53 @@ cdef void add_gemv(
     for index in range(matrix.columns // LANES):
         x = to_f32(load(target + index * LANES)) * highest * load_f32(scales + index * LANES, LANES)
         store_f32(target + index * LANES, x + load_f32(start + index * LANES, LANES), LANES)
+
+
+cdef inline Py_ssize_t block_floats(Py_ssize_t stride) noexcept nogil:
+    return 8 * stride + 16  # no power of two, at which the members' rows would share cache sets
+
+
+cdef inline Group group_at(const Recurrence* job, Py_ssize_t size, Py_ssize_t unit, float* scratch) noexcept nogil:
+    """It clears the blocks."""
+    cdef Py_ssize_t pitch = block_floats(job.stride), count = min(size, job.sequence.batch - unit * size)
+    cdef bint is_alone = job.sequence.batch == 1
+    memset(scratch, 0, 8 * job.stride if is_alone else 4 * (count + 1) * pitch)
+    return Group(unit * size, count, pitch, is_alone, scratch + count * pitch, <int16_t*>(scratch + 3 * job.stride))
+
+
+cdef inline void add_products(
+    const Matrix* matrix, char** operands, const Group* group, float* target, const float* row, const float* start,
+    Py_ssize_t start_pitch
+) noexcept nogil:
+    """For each member, target = start + row * matrix. The bits do not depend on how a batch is grouped."""
+    cdef Py_ssize_t member, vector
+    cdef float* sums
+    if group.is_alone or operands[COLUMN_SCALES]:
+        for member in range(group.count):
+            add_gemv(
+                matrix, operands, target + member * group.pitch, row + member * group.pitch,
+                start + member * start_pitch, group.whole
+            )
+        return
+    cdef int32_t origins[LARGEST_GROUP]
+    for member in range(group.count):
+        origins[member] = 4 * member * group.pitch
+    multiply_rows(matrix, operands, target, row, group.zeros, origins, group.count, 4 * group.pitch)
+    for member in range(group.count):
+        for vector in range(matrix.columns // LANES):
+            sums = target + member * group.pitch + vector * LANES
+            store_f32(sums, load_f32(sums, LANES) + load_f32(start + vector * LANES, LANES), LANES)
+        start += start_pitch
+
+
+cdef inline void copy_rows(
+    const Group* group, void* target, Py_ssize_t target_pitch, const void* source, Py_ssize_t source_pitch,
+    Py_ssize_t count
+) noexcept nogil:
+    """One of floats for each member."""
+    cdef Py_ssize_t member
+    for member in range(group.count):
+        memcpy(<float*>target + member * target_pitch, <const float*>source + member * source_pitch, 4 * count)
 
 
 cdef void normalize(float* sums, const float* weights, const float* bias, Py_ssize_t count) noexcept nogil:
@@ -86,89 +147,120 @@ cdef inline void lstm_cell(const Cell* cell, char** operands, float* gates, floa
         store_f32(hidden + index, x, LANES)
 
 
-cdef int run(const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* scratch) noexcept nogil:
-    cdef const Cell* cell = <const Cell*>parameters
-    cdef Order sequence = cell.sequence
-    cdef float* output = <float*>scratch
-    cdef float* state = output + cell.stride
-    cdef float* hidden = state + cell.stride
-    cdef int16_t* whole = <int16_t*>(hidden + cell.stride)
-    cdef float* gates = hidden + 2 * cell.stride
-    cdef Py_ssize_t member, time_step, row, cell_bytes = 4 * sequence.units, output_bytes = 4 * sequence.outputs
+cdef inline void step(
+    const Cell* cell, char** operands, const Group* group, Py_ssize_t row, float* output
+) noexcept nogil:
+    cdef Py_ssize_t member, stride = cell.stride, columns = cell.recurrent.columns
     cdef Activation limit = Activation(CLAMP, cell.output_limit, -cell.output_limit)
-    for member in range(begin, end):
-        memset(state, 0, 4 * cell.stride)
-        memcpy(output, operands[FIRST_OUTPUT] + member * output_bytes, output_bytes)
-        if sequence.gates > 1:
-            memcpy(state, operands[FIRST_CELL] + member * cell_bytes, cell_bytes)
-        for time_step in range(sequence.time_steps):
-            row = row_at(&sequence, member, time_step)
-            add_gemv(
-                &cell.recurrent, operands + RECURRENT_WEIGHTS, gates, output,
-                <const float*>operands[INPUT_SUMS] + row * cell.recurrent.columns, whole
-            )
-            if sequence.gates == 1:
-                activate(&cell.activation, output, gates, sequence.pitch)
-            else:
-                lstm_cell(cell, operands, gates, state, hidden if cell.projection.panels else output)
-            if cell.projection.panels:
-                add_gemv(
-                    &cell.projection, operands + PROJECTION_WEIGHTS, output, hidden,
-                    <const float*>operands[PROJECTION_BIAS], whole
-                )
-                activate(&limit, output, output, cell.projection.columns)
-            memcpy(operands[RESULT] + row * output_bytes, output, output_bytes)
-        memcpy(operands[LAST_OUTPUT] + member * output_bytes, output, output_bytes)
-        if sequence.gates > 1:
-            memcpy(operands[LAST_CELL] + member * cell_bytes, state, cell_bytes)
-    return 0
+    cdef float* own
+    add_products(
+        &cell.recurrent, operands + RECURRENT_WEIGHTS, group, output + 4 * stride, output,
+        <const float*>operands[INPUT_SUMS] + row * columns, cell.sequence.batch_rows * columns
+    )
+    for member in range(group.count):
+        own = output + member * group.pitch
+        if cell.sequence.gates == 1:
+            activate(&cell.activation, own, own + 4 * stride, cell.sequence.pitch)
+        else:
+            lstm_cell(cell, operands, own + 4 * stride, own + stride, own + 2 * stride * (cell.projection.panels > 0))
+    if cell.projection.panels:
+        add_products(
+            &cell.projection, operands + PROJECTION_WEIGHTS, group, output, output + 2 * stride,
+            <const float*>operands[PROJECTION_BIAS], 0
+        )
+        for member in range(group.count):
+            activate(&limit, output + member * group.pitch, output + member * group.pitch, cell.projection.columns)
 
 
-cdef inline void gru_step(const GatedUnit* cell, char** operands, const float* sums, float* output) noexcept nogil:
-    cdef Py_ssize_t vector, index, pitch = cell.sequence.pitch
+cdef inline void gru_step(
+    const GatedUnit* cell, char** operands, const Group* group, Py_ssize_t row, float* output
+) noexcept nogil:
+    cdef Py_ssize_t member, vector, at, pitch = cell.sequence.pitch, sums_pitch = 3 * cell.sequence.batch_rows * pitch
+    cdef const float* sums = <const float*>operands[INPUT_SUMS] + 3 * row * pitch
     cdef float* candidate = output + cell.stride
     cdef float* held = candidate + cell.stride
-    cdef int16_t* whole = <int16_t*>(held + cell.stride)
     cdef float* gates = held + 2 * cell.stride
     cdef Activation logistic = Activation(SIGMOID, 0, 0), tangent = Activation(TANH, 1, 1)
     cdef vf32 x, update
-    add_gemv(&cell.recurrent, operands + RECURRENT_WEIGHTS, gates, output, sums, whole)
-    activate(&logistic, gates, gates, 2 * pitch)
-    for vector in range(0 if cell.resets_product else pitch // LANES):
-        index = vector * LANES
-        store_f32(held + index, load_f32(output + index, LANES) * load_f32(gates + pitch + index, LANES), LANES)
-    add_gemv(
-        &cell.projection, operands + PROJECTION_WEIGHTS, candidate, output if cell.resets_product else held,
-        <const float*>operands[PROJECTION_BIAS], whole
+    add_products(&cell.recurrent, operands + RECURRENT_WEIGHTS, group, gates, output, sums, sums_pitch)
+    for member in range(group.count):
+        activate(&logistic, gates + member * group.pitch, gates + member * group.pitch, 2 * pitch)
+        for vector in range(0 if cell.resets_product else pitch // LANES):
+            at = member * group.pitch + vector * LANES
+            store_f32(held + at, load_f32(output + at, LANES) * load_f32(gates + pitch + at, LANES), LANES)
+    add_products(
+        &cell.projection, operands + PROJECTION_WEIGHTS, group, candidate, output if cell.resets_product else held,
+        <const float*>operands[PROJECTION_BIAS], 0
     )
-    for vector in range(pitch // LANES):
-        index = vector * LANES
-        x = load_f32(gates + pitch + index, LANES) if cell.resets_product else splat(1)
-        x = multiply_add(x, load_f32(candidate + index, LANES), load_f32(sums + 2 * pitch + index, LANES))
-        store_f32(candidate + index, x, LANES)
-    activate(&tangent, candidate, candidate, pitch)
-    for vector in range(pitch // LANES):
-        index = vector * LANES
-        update = load_f32(gates + index, LANES)
-        x = (splat(1) - update) * load_f32(candidate + index, LANES)
-        store_f32(output + index, multiply_add(update, load_f32(output + index, LANES), x), LANES)
+    for member in range(group.count):
+        for vector in range(pitch // LANES):
+            at = member * group.pitch + vector * LANES
+            x = load_f32(gates + pitch + at, LANES) if cell.resets_product else splat(1)
+            update = load_f32(sums + member * sums_pitch + 2 * pitch + vector * LANES, LANES)
+            store_f32(candidate + at, multiply_add(x, load_f32(candidate + at, LANES), update), LANES)
+        activate(&tangent, candidate + member * group.pitch, candidate + member * group.pitch, pitch)
+        for vector in range(pitch // LANES):
+            at = member * group.pitch + vector * LANES
+            update = load_f32(gates + at, LANES)
+            x = (splat(1) - update) * load_f32(candidate + at, LANES)
+            store_f32(output + at, multiply_add(update, load_f32(output + at, LANES), x), LANES)
+
+
+cdef inline void run_group(
+    const Recurrence* job, bint is_gru, char** operands, Group group, float* output
+) noexcept nogil:
+    cdef Py_ssize_t time_step, row, width = job.sequence.outputs, units = job.sequence.units
+    cdef float* state = output + job.stride
+    copy_rows(&group, output, group.pitch, <float*>operands[FIRST_OUTPUT] + group.first * width, width, width)
+    if operands[FIRST_CELL]:
+        copy_rows(&group, state, group.pitch, <float*>operands[FIRST_CELL] + group.first * units, units, units)
+    for time_step in range(job.sequence.time_steps):
+        row = row_at(&job.sequence, group.first, time_step)
+        if is_gru:
+            gru_step(<const GatedUnit*>job, operands, &group, row, output)
+        else:
+            step(<const Cell*>job, operands, &group, row, output)
+        copy_rows(
+            &group, <float*>operands[RESULT] + row * width, job.sequence.batch_rows * width, output, group.pitch, width
+        )
+    copy_rows(&group, <float*>operands[LAST_OUTPUT] + group.first * width, width, output, group.pitch, width)
+    if operands[FIRST_CELL]:
+        copy_rows(&group, <float*>operands[LAST_CELL] + group.first * units, units, state, group.pitch, units)
+
+
+cdef int run(const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* scratch) noexcept nogil:
+    cdef const Recurrence* job = <const Recurrence*>parameters
+    cdef Py_ssize_t unit, size = (<const Cell*>parameters).group
+    for unit in range(begin, end):
+        run_group(job, False, operands, group_at(job, size, unit, <float*>scratch), <float*>scratch)
+    return 0
 
 
 cdef int run_gru(
     const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* scratch
 ) noexcept nogil:
-    cdef const GatedUnit* cell = <const GatedUnit*>parameters
-    cdef const float* sums = <const float*>operands[INPUT_SUMS]
-    cdef Py_ssize_t member, time_step, row, size = 4 * cell.sequence.units
-    for member in range(begin, end):
-        memset(scratch, 0, 4 * cell.stride)
-        memcpy(scratch, operands[FIRST_OUTPUT] + member * size, size)
-        for time_step in range(cell.sequence.time_steps):
-            row = row_at(&cell.sequence, member, time_step)
-            gru_step(cell, operands, sums + 3 * row * cell.sequence.pitch, <float*>scratch)
-            memcpy(operands[RESULT] + row * size, scratch, size)
-        memcpy(operands[LAST_OUTPUT] + member * size, scratch, size)
+    cdef const Recurrence* job = <const Recurrence*>parameters
+    cdef Py_ssize_t unit, size = (<const GatedUnit*>parameters).group
+    for unit in range(begin, end):
+        run_group(job, True, operands, group_at(job, size, unit, <float*>scratch), <float*>scratch)
     return 0
+
+
+cdef int reshape_groups(void* parameters, Py_ssize_t* size, Blocking* blocking) noexcept nogil:
+    """As few groups as give each thread its share."""
+    cdef Recurrence* job = <Recurrence*>parameters
+    cdef Py_ssize_t batch = job.sequence.batch
+    reshape_recurrence(parameters, NULL, blocking)
+    size[0] = even_share(max(divide_up(batch, threads_for(blocking, blocking.work)), 1), LARGEST_GROUP)
+    return cut(blocking, divide_up(batch, size[0]), blocking.work, 4 * (size[0] + 1) * block_floats(job.stride))
+
+
+cdef int reshape(void* parameters, char** _, Blocking* blocking) noexcept nogil:
+    return reshape_groups(parameters, &(<Cell*>parameters).group, blocking)
+
+
+cdef int reshape_gru(void* parameters, char** _, Blocking* blocking) noexcept nogil:
+    return reshape_groups(parameters, &(<GatedUnit*>parameters).group, blocking)
 
 
 cdef int run_rows(
@@ -194,7 +286,7 @@ cdef int reshape_rows(void* parameters, char** _, Blocking* blocking) noexcept n
 
 
 KERNELS = {
-    "Cell": kernel(reshape_recurrence, run, sizeof(Cell)),
-    "GatedUnit": kernel(reshape_recurrence, run_gru, sizeof(GatedUnit)),
+    "Cell": kernel(reshape, run, sizeof(Cell)),
+    "GatedUnit": kernel(reshape_gru, run_gru, sizeof(GatedUnit)),
     "Gemv": kernel(reshape_rows, run_rows, sizeof(Gemv)),
 }

@@ -1,4 +1,4 @@
-# What recurrent kernels share: the order of a sequence's rows, and the GEMV of one row with packed weights.
+# What recurrent kernels share: the order of a sequence's rows, and the product of rows with packed weights.
 
 include "gemm.pxi"
 include "multipliers.pxi"
@@ -24,12 +24,20 @@ cdef inline void multiply_row(
     const Matrix* matrix, char** operands, void* target, const void* row, const void* start
 ) noexcept nogil:
     """target = start + row * matrix. `start` must hold whole vectors, and may be the target."""
-    cdef const Panel* panel = <const Panel*>operands[PANELS]
     cdef int32_t origin = 0
+    multiply_rows(matrix, operands, target, row, start, &origin, 1, 0)
+
+
+cdef inline void multiply_rows(
+    const Matrix* matrix, char** operands, void* target, const void* source, const void* start,
+    const int32_t* origins, Py_ssize_t rows, Py_ssize_t pitch
+) noexcept nogil:
+    """The same for several rows, with one start. Their origins in the source, and the target's pitch, are in bytes."""
+    cdef const Panel* panel = <const Panel*>operands[PANELS]
     cdef Py_ssize_t _index
     cdef GemmArgs args
     memset(&args, 0, sizeof(args))
-    args.source, args.pixels, args.rows = <const char*>row, &origin, 1
+    args.source, args.pixels, args.rows, args.pitch = <const char*>source, origins, rows, pitch
     for _index in range(matrix.panels):
         args.offsets, args.depth = <const int32_t*>operands[OFFSETS] + panel.offsets, panel.depth
         args.weights, args.columns = operands[PACKED] + panel.weights, panel.columns

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from armpy._kernels.sizes import holds, maximum
+from armpy._kernels.sizes import holds, maximum, minimum
 from armpy.layers.base import require, wrap_axis
 from armpy.layers.padding import PaddingMode
 from armpy.onnx.node import Node
 from armpy.onnx.operators.shape import listed
 from armpy.onnx.registry import operator
-from armpy.onnx.tensor import Tensor
+from armpy.onnx.tensor import Tensor, concat
 from armpy.value import Array
 
 
@@ -41,14 +41,22 @@ def _repeated(node: Node, x: Tensor, margins: Sequence[tuple[int, int]], mode: s
     require(all(size > 0 or before + after == 0 for _, size, before, after in axes), "an empty axis cannot be repeated")
     if mode == "reflect" and all(maximum(before, after) < size for _, size, before, after in axes):
         return x.pad(margins, mode=PaddingMode.Reflect)
-    if mode == "edge" and all(maximum(before, after) <= 1 for _, _, before, after in axes):
-        return x.pad(margins, mode=PaddingMode.Symmetric)
+    if mode == "edge":
+        return _with_edges(x, margins)
     for axis, size, before, after in axes:
-        steps = node.arange(-before, size + after)
-        if mode == "edge":
-            x = x.take(steps.maximum(0).minimum(size - 1), axis)
+        if mode == "wrap" and maximum(before, after) <= size:
+            x = concat([x.slice(axis, size - before, size), x, x.slice(axis, 0, after)], axis)
         else:
             period = maximum(size if mode == "wrap" else 2 * size - 2, 1)
-            phase = steps % period
+            phase = node.arange(-before, size + after) % period
             x = x.take(phase if mode == "wrap" else phase.minimum(period - phase), axis)
+    return x
+
+
+def _with_edges(x: Tensor, margins: Sequence[tuple[int, int]]) -> Tensor:
+    """Each mirroring doubles the run of equal elements at an edge."""
+    run = 1
+    while any(maximum(*pair) >= run for pair in margins):
+        amounts = [[minimum(maximum(amount + 1 - run, 0), run) for amount in pair] for pair in margins]
+        x, run = x.pad(amounts, mode=PaddingMode.Symmetric), 2 * run
     return x

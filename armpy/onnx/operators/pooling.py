@@ -122,17 +122,18 @@ def _folded(x: Tensor, window: Window, function: Combiner = Combiner.Add, identi
 def _with_indices(node: Node, x: Tensor, window: Window, lowest: Any) -> list[Tensor]:
     """The first maximum's place in the whole tensor, found along one axis at a time."""
     extent, pixels = x.shape[2:], math.prod(x.shape[2:])
-    require(pixels < 1 << 31, "an image has more pixels than 32 bits can number")
-    places = _padded(node.arange(pixels, dtype=np.int32).reshape(1, 1, *extent), window, pixels).moveaxis(1, -1)
+    counting = np.float32 if pixels < 1 << 24 else np.int64  # floats have the faster kernels
+    nowhere = node.constant(pixels, counting)
+    places = _padded(node.arange(pixels, dtype=counting).reshape(1, 1, *extent), window, nowhere).moveaxis(1, -1)
     best = _padded(x, window, lowest).moveaxis(1, -1)
     for axis, count in reversed(list(enumerate(window.positions(extent)))):
         taps = node.arange(0, window.span[axis], window.dilation[axis]).unsqueeze(1)
         picks = taps + node.arange(count) * window.stride[axis]
         candidates = best.take(picks, 1 + axis)
         best = candidates.max(1 + axis)
-        places = (candidates < best.unsqueeze(1 + axis)).where(pixels, places.take(picks, 1 + axis)).min(1 + axis)
+        places = (candidates < best.unsqueeze(1 + axis)).where(nowhere, places.take(picks, 1 + axis)).min(1 + axis)
     if node.choice("storage_order", 0, 1):
         by_columns = node.arange(pixels).reshape(*extent[::-1]).transpose(*range(len(extent))[::-1])
-        places = by_columns.reshape(pixels).take(places)
+        places = by_columns.reshape(pixels).take(places.cast(np.int64))
     planes = node.arange(x.shape[0] * x.shape[1]).reshape(*x.shape[:2], *[1] * len(extent))
     return [best.moveaxis(-1, 1), places.moveaxis(-1, 1).cast(np.int64) + planes * pixels]

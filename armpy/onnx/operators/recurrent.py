@@ -20,6 +20,7 @@ from armpy.onnx.operators.elementwise import log1p
 from armpy.onnx.operators.matmul import product
 from armpy.onnx.registry import operator
 from armpy.onnx.tensor import Tensor, concat, stack
+from armpy.quantization import Quantization
 
 Function = Callable[[Tensor], Tensor]
 
@@ -85,7 +86,7 @@ def recurrent(node: Node, x: Tensor, weights: Tensor, recurrences: Tensor, *opti
     results = []
     for number, (names, functions) in enumerate(_activations(node, _USUAL[kind], count)):
         halves = (biases[number] if biases else x.like(np.zeros(2 * gates * units))).split(2 * gates, 0)
-        matrices = weights[number].split(gates, 0), recurrences[number].split(gates, 0)
+        matrices = weights[number].split(gates, 0), _by_gate(recurrences, number, gates)
         holes = peepholes[number].split(3, 0) if peepholes else []
         cell = _Cell(*matrices, halves[:gates], halves[gates:], holes, names, functions)
         states = [start[number] if start else node.full((x.shape[1], units), 0, x.dtype) for start in starts]
@@ -113,7 +114,27 @@ def quantized_lstm(node: Node, x: Tensor, *inputs: Any) -> list[Tensor]:
         scale, zero_point = (each.cast(x.dtype).reshape(stored.shape[0], -1, 1) for each in (scale, zero_point))
         return (stored.moveaxis(1, 2).cast(x.dtype) - zero_point) * scale
 
-    return recurrent(node, x, matrix(inputs[0], *inputs[7:9]), matrix(inputs[1], *inputs[9:]), *inputs[2:7])
+    stored, scale, zero_point = inputs[1], *inputs[9:]
+    is_usual = not (node.get("input_forget") or node.get("clip") is not None) and all(
+        names == _USUAL["LSTM"] for names, _ in _activations(node, _USUAL["LSTM"], stored.shape[0])
+    )
+    is_known = all(each.is_constant for each in (stored, scale, zero_point))
+    if is_usual and is_known and stored.dtype == np.int8 and not zero_point.data.any():
+        # Each step reads all of R, so it stays narrow.
+        scales = np.broadcast_to(scale.data.reshape(stored.shape[0], -1), stored.shape[::2])
+        recurrences = stored.moveaxis(1, 2).with_scales(Quantization(scales.ravel()))
+    else:
+        recurrences = matrix(stored, scale, zero_point)
+    return recurrent(node, x, matrix(inputs[0], *inputs[7:9]), recurrences, *inputs[2:7])
+
+
+def _by_gate(matrices: Tensor, direction: int, gates: int) -> list[Tensor]:
+    """Bytes keep their scales, of which they have one for each row of each direction."""
+    parts = matrices.with_scales(None)[direction].split(gates, 0)
+    if not (scaling := matrices.value.quantization):
+        return parts
+    scales = scaling.scales.reshape(matrices.shape[0], gates, -1)[direction]
+    return [part.with_scales(Quantization(own)) for part, own in zip(parts, scales, strict=True)]
 
 
 def _activations(node: Node, usual: list[str], directions: int) -> list[tuple[list[str], list[Function]]]:
