@@ -25,10 +25,10 @@ from armpy.layers.matmul import BatchMatMul
 from armpy.layers.shape import Reshape
 from armpy.layers.softmax import Softmax
 from armpy.network.graph import AnyLayer
-from armpy.rewrites.links import Links
 from armpy.rewrites.views import (
     NoView,
     View,
+    ViewLinks,
     common_loops,
     destination_of,
     joined,
@@ -100,7 +100,7 @@ def _cached_rows(view: View, shape: Shape, batch: Shape, length: int) -> Rows:
     return Rows(view.with_axes([*axes, [(length, 0)]]), stride_of(keys), stride_of(depth))
 
 
-def _mask_rows(mask: Value, shape: Shape, links: Links) -> Rows:
+def _mask_rows(mask: Value, shape: Shape, links: ViewLinks) -> Rows:
     for view in (view_of(mask, links, repeats_only=True), View.whole(mask)):
         with contextlib.suppress(NoView):
             return _dense_rows(view.broadcast(mask.shape, shape), math.prod(shape[:-1]), shape[-1])
@@ -111,18 +111,18 @@ def _scale_of(rows: Sequence[Rows]) -> float:
     return math.prod(each.view.scale for each in rows)
 
 
-def _unscaled(value: Value, links: Links) -> View:
+def _unscaled(value: Value, links: ViewLinks) -> View:
     view = view_of(value, links)
     return view if view.scale == 1 else View.whole(value)
 
 
-def _query_rows(value: Value, links: Links, order: Sequence[int], batch: Shape) -> Rows:
+def _query_rows(value: Value, links: ViewLinks, order: Sequence[int], batch: Shape) -> Rows:
     shape = tuple(value.shape[axis] for axis in order)
     view = view_of(value, links).transposed(value.shape, order).broadcast(shape, (*batch, *shape[-2:]))
     return _dense_rows(view, math.prod(batch) * shape[-2], shape[-1])
 
 
-def _result_rows(value: Value, links: Links, order: Sequence[int], absorbed: list[AnyLayer]) -> Rows:
+def _result_rows(value: Value, links: ViewLinks, order: Sequence[int], absorbed: list[AnyLayer]) -> Rows:
     depth = value.shape[order[-1]]
     with contextlib.suppress(NoView):
         view, path = destination_of(value, links)
@@ -132,7 +132,7 @@ def _result_rows(value: Value, links: Links, order: Sequence[int], absorbed: lis
     return _dense_rows(View.whole(value).transposed(value.shape, order), value.size // depth, depth)
 
 
-def strided_attention(layer: Attention, links: Links, absorbed: list[AnyLayer]) -> StridedAttention:
+def strided_attention(layer: Attention, links: ViewLinks, absorbed: list[AnyLayer]) -> StridedAttention:
     """`absorbed` gets the later layers whose work it does. The mask must be float, with an element for each key."""
     (batch, heads, length, depth), (key_batch, groups, key_count, value_depth) = layer.by_head(0), layer.by_head(2)
     orders = [axis_order(layout, BY_HEAD) for layout in layer.layouts]
@@ -155,7 +155,7 @@ def strided_attention(layer: Attention, links: Links, absorbed: list[AnyLayer]) 
 class _Logits:
     """What happens to the logits, found by walking back from the softmax."""
 
-    def __init__(self, softmax: Softmax, links: Links) -> None:
+    def __init__(self, softmax: Softmax, links: ViewLinks) -> None:
         self._links, self.value = links, softmax.input
         self.scale, self.cap = float(softmax.descriptor.m_Beta), 0.0
         self.mask, self.mask_shape = ABSENT, softmax.input.shape
@@ -230,7 +230,7 @@ def _matrices(view: View, product: BatchMatMul, is_by_key: bool) -> Rows:
     return _cached_rows(view, shape, product.output.shape[:-2], product.output.shape[-2])
 
 
-def _before_nans_are_zeroed(weights: Value, links: Links) -> Value:
+def _before_nans_are_zeroed(weights: Value, links: ViewLinks) -> Value:
     """PyTorch's exporter writes where(isnan(softmax), 0, softmax), for the rows that see no key."""
     select = links.makers.get(weights)
     if not isinstance(select, Select):
@@ -249,7 +249,7 @@ def _before_nans_are_zeroed(weights: Value, links: Links) -> Value:
     return source
 
 
-def recognised_attention(summing: BatchMatMul, links: Links, absorbed: list[AnyLayer]) -> list[AnyLayer]:
+def recognised_attention(summing: BatchMatMul, links: ViewLinks, absorbed: list[AnyLayer]) -> list[AnyLayer]:
     """The layers that replace a pattern's last product. `absorbed` gets the later layers whose work they do."""
     weights = summing.input
     while links.is_private(weights) and isinstance(softmax := links.makers.get(weights), Reshape):

@@ -12,8 +12,7 @@ from armpy.layers.elementwise import BinaryOperation, ElementwiseBinary, Element
 from armpy.layers.joining import Concat
 from armpy.limits import MAX_RANK
 from armpy.network.graph import AnyLayer
-from armpy.rewrites.links import Links
-from armpy.rewrites.views import NoView, View, common_loops, destination_of, stride_of, view_of
+from armpy.rewrites.views import NoView, View, ViewLinks, common_loops, destination_of, stride_of, view_of
 from armpy.value import Shape, Value, is_float32
 
 _SIGNS = {BinaryOperation.Add: 1.0, BinaryOperation.Sub: -1.0}
@@ -55,7 +54,7 @@ def _rows(view: View, shape: Shape, half: int | None) -> View:
     return view._replace(offset=view.offset + (half or 0) * (shape[-1] // 2)).with_axes(axes)
 
 
-def _leaf(value: Value, links: Links, rows: Shape, width: int, half: int | None) -> _Term:
+def _leaf(value: Value, links: ViewLinks, rows: Shape, width: int, half: int | None) -> _Term:
     layer = links.makers.get(value)
     if layer and half is not None and _joins_halves(layer):
         return _leaf(layer.inputs[half], links, rows, width // 2, None)
@@ -66,7 +65,7 @@ def _leaf(value: Value, links: Links, rows: Shape, width: int, half: int | None)
     return _Term(view.scale, [_rows(view._replace(scale=1.0), (*rows, width), half)])
 
 
-def _products(layer: AnyLayer | None, links: Links) -> list[tuple[float, AnyLayer]]:
+def _products(layer: AnyLayer | None, links: ViewLinks) -> list[tuple[float, AnyLayer]]:
     """The two products that a layer adds or subtracts."""
     if not (
         isinstance(layer, ElementwiseBinary) and layer.operation in _SIGNS and all(map(links.is_private, layer.inputs))
@@ -81,7 +80,7 @@ def _products(layer: AnyLayer | None, links: Links) -> list[tuple[float, AnyLaye
     return found
 
 
-def _terms(products: list[tuple[float, AnyLayer]], links: Links, shape: Shape, half: int | None) -> list[_Term]:
+def _terms(products: list[tuple[float, AnyLayer]], links: ViewLinks, shape: Shape, half: int | None) -> list[_Term]:
     terms = []
     for sign, product in products:
         first, second = (_leaf(value, links, shape[:-1], shape[-1], half) for value in product.inputs)
@@ -89,7 +88,7 @@ def _terms(products: list[tuple[float, AnyLayer]], links: Links, shape: Shape, h
     return terms
 
 
-def _halves(layer: AnyLayer, links: Links) -> list[list[_Term]]:
+def _halves(layer: AnyLayer, links: ViewLinks) -> list[list[_Term]]:
     if isinstance(layer, Concat):
         if not (_joins_halves(layer) and all(map(links.is_private, layer.inputs))):
             raise NoView
@@ -102,7 +101,7 @@ def _halves(layer: AnyLayer, links: Links) -> list[list[_Term]]:
     return [_terms(products, links, layer.output.shape, half) for half in (0, 1)]
 
 
-def recognised_rotary(layer: Concat | ElementwiseBinary, links: Links, absorbed: list[AnyLayer]) -> list[AnyLayer]:
+def recognised_rotary(layer: Concat | ElementwiseBinary, links: ViewLinks, absorbed: list[AnyLayer]) -> list[AnyLayer]:
     """The layer that replaces a pattern's last. `absorbed` gets the later layers whose work it does."""
     first, second = _halves(layer, links)
     target, shape = layer.output, layer.output.shape

@@ -11,14 +11,13 @@ from armpy.layers.joining import Concat
 from armpy.layers.matmul import BatchMatMul
 from armpy.network.graph import AnyLayer, Graph
 from armpy.rewrites.attention import recognised_attention, strided_attention
-from armpy.rewrites.links import Links
 from armpy.rewrites.rotary import recognised_rotary
-from armpy.rewrites.views import NoView
+from armpy.rewrites.views import NoView, ViewLinks
 
-Recogniser = Callable[[Any, Links, list[AnyLayer]], list[AnyLayer]]
+Recogniser = Callable[[Any, ViewLinks, list[AnyLayer]], list[AnyLayer]]
 
 
-def _attention(layer: Attention | BatchMatMul, links: Links, absorbed: list[AnyLayer]) -> list[AnyLayer]:
+def _attention(layer: Attention | BatchMatMul, links: ViewLinks, absorbed: list[AnyLayer]) -> list[AnyLayer]:
     if isinstance(layer, BatchMatMul):
         return recognised_attention(layer, links, absorbed)
     if layer.mask.dtype.char != "f" or not layer.output.size:
@@ -34,7 +33,7 @@ def with_transformer_layers(graph: Graph) -> Graph:
 
 
 def _replaced(graph: Graph, kinds: tuple[type[AnyLayer], ...], recognise: Recogniser) -> Graph:
-    links, layers, gone = Links(graph), list[AnyLayer](), set[AnyLayer]()
+    links, layers, gone = ViewLinks(graph), list[AnyLayer](), set[AnyLayer]()
     for layer in graph.layers:
         if not isinstance(layer, kinds):
             layers += [] if layer in gone else [layer]

@@ -6,14 +6,14 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple, TypeAlias
 
-from armpy._kernels.sizes import example, holds
+from armpy._kernels.sizes import example, holds, same
 from armpy.layers.elementwise import BinaryOperation, ElementwiseBinary
 from armpy.layers.gather import Gather
 from armpy.layers.joining import Concat, Splitter
 from armpy.layers.permutation import Transpose
 from armpy.layers.shape import BroadcastTo, Reshape, Tile
 from armpy.layers.slicing import Slice, StridedSlice
-from armpy.network.graph import AnyLayer
+from armpy.network.graph import AnyLayer, Graph
 from armpy.rewrites.links import Links
 from armpy.value import Shape, Value, is_float32
 
@@ -75,6 +75,8 @@ class View(NamedTuple):
 
     def broadcast(self, shape: Shape, target: Shape) -> View:
         shape = (1,) * (len(target) - len(shape)) + shape
+        if same(shape, target):
+            return self
         return self.with_axes(axis or [(size, 0)] for axis, size in zip(self.axes(shape), target, strict=True))
 
     def tiled(self, shape: Shape, target: Shape) -> View:
@@ -90,6 +92,14 @@ class View(NamedTuple):
                     raise NoView(axis)
                 axis[0], offset = (size // inner, axis[0][1]), offset + start // inner * axis[0][1]
         return View(self.base, joined(axes), offset, self.scale)
+
+
+class ViewLinks(Links):
+    """It also keeps the views that have been found."""
+
+    def __init__(self, graph: Graph) -> None:
+        super().__init__(graph)
+        self.views: dict[tuple[Value, bool], View] = {}
 
 
 def joined(axes: Iterable[Runs]) -> Runs:
@@ -140,18 +150,20 @@ def scaled_input(layer: AnyLayer | None) -> tuple[Value, float] | None:
     return None
 
 
-def view_of(value: Value, links: Links, repeats_only: bool = False, budget: int = _MOST_LAYERS) -> View:
+def view_of(value: Value, links: ViewLinks, repeats_only: bool = False, budget: int = _MOST_LAYERS) -> View:
     """With `repeats_only`, the base's elements keep their order and their size."""
-    layer = links.makers.get(value)
-    if layer is not None and budget and is_float32(value):
+    if (key := (value, repeats_only)) not in links.views:
+        layer = links.makers.get(value)
         try:
-            return _through(layer, value, links, repeats_only, budget - 1)
+            if layer is None or not (budget and is_float32(value)):
+                raise NoView
+            links.views[key] = _through(layer, value, links, repeats_only, budget - 1)
         except NoView:
-            pass
-    return View.whole(value)
+            links.views[key] = View.whole(value)
+    return links.views[key]
 
 
-def _through(layer: AnyLayer, value: Value, links: Links, repeats_only: bool, budget: int) -> View:
+def _through(layer: AnyLayer, value: Value, links: ViewLinks, repeats_only: bool, budget: int) -> View:
     def source() -> View:
         return view_of(layer.input, links, repeats_only, budget)
 
@@ -189,7 +201,7 @@ def _box(layer: AnyLayer, value: Value) -> tuple[Sequence[int], Sequence[int]] |
     return None
 
 
-def destination_of(value: Value, links: Links) -> tuple[View, list[AnyLayer]]:
+def destination_of(value: Value, links: ViewLinks) -> tuple[View, list[AnyLayer]]:
     """Where the elements go in the Transpose that alone reads them, if any does; and the layers up to that one."""
     path, latest = list[AnyLayer](), value
     while links.is_private(latest) and isinstance(

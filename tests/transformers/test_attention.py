@@ -77,6 +77,16 @@ def test_a_nan_reaches_only_the_queries_that_see_it(length, by, spoiled):
         check(AttentionDescriptor(m_Causal=True, m_Window=40), arrays, "CpuAcc")
 
 
+@pytest.mark.parametrize("logit", [1, 10_000, 20_000])
+@pytest.mark.parametrize("layout", ["BSHD", "BHDS"])
+def test_padding_of_minus_ten_thousand_still_counts_beside_a_logit_as_large(logit, layout):
+    queries, keys, values = operands(np.random.default_rng(0), 2, 1, 2, 40, 100, 8, 8)
+    queries[..., 0], keys[..., 0] = 1, 0
+    queries[..., 1:], keys[:, :, 70, 0] = np.round(queries[..., 1:]), logit
+    mask = np.float32(-10_000 * (np.arange(100) >= [[0], [30]])).reshape(2, 1, 1, 100)  # one row is all padding
+    check(AttentionDescriptor(1.0, m_KeyLayout=layout), [queries, np.round(keys), values, mask], "CpuAcc")
+
+
 @pytest.mark.parametrize(
     ("fields", "shapes", "problem"),
     [

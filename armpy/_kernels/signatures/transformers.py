@@ -57,7 +57,7 @@ class AttentionMerge(Attending, Kernel, module="attention"):
 
 
 class MaskScan(Kernel, module="attention"):
-    """A byte for each CHUNK_KEYS of a row, which says whether any key is seen, and any is biased. A unit is a row."""
+    """A byte for each CHUNK_KEYS of a row, with flags for what their masks do. A unit is a row."""
 
     target: Target
     source: Source

@@ -4,6 +4,7 @@ include "simd.pxi"
 include "attention.signatures.pxi"
 include "functions.pxi"
 include "folds.pxi"
+include "counts.pxi"
 include "gemm.pxi"
 include "multipliers.pxi"
 include "squares.pxi"
@@ -97,6 +98,8 @@ cdef int run_scan(const void* parameters, char** operands, Py_ssize_t begin, Py_
             bias = load_f32(mask + done, count - done)
             hidden = less(bias, lowest) | equal(bias, splat(-INFINITY))
             target[done // CHUNK] |= SEEN if nonzero_lanes(~hidden & first_lanes(count - done)) else 0
+            hidden |= less(bias, splat(FAINT))
+            target[done // CHUNK] |= STRONG if nonzero_lanes(~hidden & first_lanes(count - done)) else 0
             target[done // CHUNK] |= BIASED if nonzero_lanes(~equal(bias, splat(0))) else 0
             done += LANES
     return 0

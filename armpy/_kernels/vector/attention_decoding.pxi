@@ -182,7 +182,7 @@ cdef void attend_to_piece(
                 LANES
             )
             done += LANES
-    while keys := next_run(chunks, &first, end, RUN_KEYS):
+    while keys := next_run(chunks, SEEN, &first, end, RUN_KEYS):
         scoring.cached, scoring.columns = group.keys + first * job.key_pitch, keys
         summing.cached, summing.depth = group.values + first * job.value_pitch, keys
         for row in range(rows):

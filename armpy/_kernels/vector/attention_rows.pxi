@@ -8,6 +8,9 @@ cdef enum:
     SEEN = 1  # its bits: some key is seen
     BIASED = 2  # some key has a mask that is not zero
     LIMITED = 4  # some key is out of a query's reach
+    STRONG = 8  # some key's mask is not as low as FAINT
+    FAINT = -9000  # BERT's padding is below it. Such a key is not hidden, but seldom has any weight.
+    NEGLIGIBLE = 90  # a logit this far below the highest has a weight of exactly zero
 
 cdef struct QueryGroup:
     # Queries that share their keys and values. The first is at these offsets.
@@ -50,31 +53,31 @@ cdef void find_group(const Attending* job, char** operands, Py_ssize_t number, Q
         group.filled = min(max(index, 0), job.key_count)
 
 
-cdef inline Py_ssize_t offset_of(
-    const Attending* job, const QueryGroup* group, int array, Py_ssize_t outer, Py_ssize_t inner
-) noexcept nogil:
-    return group.offsets[array] + outer * job.strides[array][job.rank] + inner * job.strides[array][job.rank + 1]
-
-
 cdef void find_queries(
     const Attending* job, char** operands, const QueryGroup* group, Py_ssize_t first, Py_ssize_t count, Query* query
 ) noexcept nogil:
+    cdef Py_ssize_t offsets[8]
+    cdef Py_ssize_t inner_steps[8]
+    cdef Py_ssize_t outer_steps[8]
     cdef Py_ssize_t position, inners = job.extents[job.rank + 1], outer = first // inners, inner = first % inners
-    cdef Py_ssize_t origin = job.first_position + (group.filled if job.counts_from_end else 0)
+    cdef Py_ssize_t filled = group.filled, origin = job.first_position + (filled if job.counts_from_end else 0)
+    cdef bint has_limits = job.causal or job.window
+    cdef int array
+    for array in range(8):
+        inner_steps[array], outer_steps[array] = job.strides[array][job.rank + 1], job.strides[array][job.rank]
+        offsets[array] = group.offsets[array] + outer * outer_steps[array] + inner * inner_steps[array]
+        offsets[array] += <Py_ssize_t>operands[array] if array < POSITION else origin
+        outer_steps[array] -= (inners - 1) * inner_steps[array]
     for _ in range(count):
-        query.source = <const float*>(operands[QUERIES] + offset_of(job, group, QUERIES, outer, inner))
-        query.target = <float*>(operands[TARGET] + offset_of(job, group, TARGET, outer, inner))
-        query.mask, query.visibility, query.first, query.end = NULL, NULL, 0, group.filled
-        if operands[MASK]:
-            query.mask = <const float*>(operands[MASK] + offset_of(job, group, MASK, outer, inner))
-            query.visibility = <const uint8_t*>(operands[VISIBILITY] + offset_of(job, group, VISIBILITY, outer, inner))
-        if job.causal or job.window:
-            position = origin + offset_of(job, group, POSITION, outer, inner)
-            query.end = max(min(position + 1, group.filled), 0) if job.causal else group.filled
+        query.source, query.target = <const float*>offsets[QUERIES], <float*>offsets[TARGET]
+        query.mask, query.visibility = <const float*>offsets[MASK], <const uint8_t*>offsets[VISIBILITY]
+        query.first, query.end, position = 0, filled, offsets[POSITION]
+        if has_limits:
+            query.end = max(min(position + 1, filled), 0) if job.causal else filled
             query.first = min(max(position + 1 - job.window, 0), query.end) if job.window else 0
-        query, inner = query + 1, inner + 1
-        if inner == inners:
-            outer, inner = outer + 1, 0
+        query, inner = query + 1, inner + 1 if inner + 1 < inners else 0
+        for array in range(8):
+            offsets[array] += inner_steps[array] if inner else outer_steps[array]
 
 
 cdef Py_ssize_t survey_keys(const Query* queries, Py_ssize_t count, uint8_t* chunks) noexcept nogil:
@@ -84,7 +87,7 @@ cdef Py_ssize_t survey_keys(const Query* queries, Py_ssize_t count, uint8_t* chu
         first, common_first = min(first, queries[row].first), max(common_first, queries[row].first)
         end, common_end = max(end, queries[row].end), min(common_end, queries[row].end)
     total = divide_up(end, CHUNK)
-    memset(chunks, 0 if queries.mask else SEEN, total)
+    memset(chunks, 0 if queries.mask else SEEN | STRONG, total)
     for row in range(count if queries.mask else 0):
         if not row or queries[row].visibility != queries[row - 1].visibility:
             chunk = 0
@@ -99,13 +102,13 @@ cdef Py_ssize_t survey_keys(const Query* queries, Py_ssize_t count, uint8_t* chu
 
 
 cdef inline Py_ssize_t next_run(
-    const uint8_t* chunks, Py_ssize_t* first, Py_ssize_t end, Py_ssize_t most
+    const uint8_t* chunks, int flag, Py_ssize_t* first, Py_ssize_t end, Py_ssize_t most
 ) noexcept nogil:
-    """Moves `first`, the start of a chunk, on to the next that is seen. Returns how many keys to take from there."""
+    """Moves `first`, the start of a chunk, on to the next with the flag. Returns how many keys to take from there."""
     cdef Py_ssize_t count = 0
-    while first[0] < end and not chunks[first[0] // CHUNK] & SEEN:
+    while first[0] < end and not chunks[first[0] // CHUNK] & flag:
         first[0] += CHUNK
-    while first[0] + count < end and count < most and chunks[(first[0] + count) // CHUNK] & SEEN:
+    while first[0] + count < end and count < most and chunks[(first[0] + count) // CHUNK] & flag:
         count += CHUNK
     return max(min(count, end - first[0]), 0)
 

@@ -176,15 +176,16 @@ cdef void adjust_logits(
         done += LANES
 
 
-cdef inline void weigh_vectors(
-    int vectors, vf32* logits, Py_ssize_t count, vf32* highest, vf32* totals, vf32* sums, Py_ssize_t sum_rows
+cdef void weigh_logits(
+    Width* width, vf32* logits, Py_ssize_t count, vf32* highest, vf32* totals, vf32* sums, Py_ssize_t sum_rows
 ) noexcept nogil:
     """Logits become weights, relative to the highest so far. The earlier sums and totals shrink to match."""
+    cdef int vector, vectors = min(<int>sizeof(Width), <int>MOST_VECTORS)
     cdef vf32 peaks[MOST_VECTORS]
     cdef vf32 kept[MOST_VECTORS]
     cdef vf32 added[MOST_VECTORS]
+    cdef vf32 weight
     cdef Py_ssize_t row
-    cdef int vector
     for vector in range(vectors):
         peaks[vector], added[vector] = highest[vector], splat(0)
     for row in range(count):
@@ -192,23 +193,27 @@ cdef inline void weigh_vectors(
             peaks[vector] = keep_highest(logits[row * vectors + vector], peaks[vector])
     for row in range(count):
         for vector in range(vectors):
-            logits[row * vectors + vector] = weight_of(logits[row * vectors + vector], peaks[vector])
-            added[vector] += logits[row * vectors + vector]
+            weight = weight_of(logits[row * vectors + vector], peaks[vector])
+            logits[row * vectors + vector], added[vector] = weight, added[vector] + weight
     for vector in range(vectors):
         kept[vector] = weight_of(highest[vector], peaks[vector])
         highest[vector], totals[vector] = peaks[vector], totals[vector] * kept[vector] + added[vector]
     for row in range(sum_rows):
         for vector in range(vectors):
-            sums[row * vectors + vector] *= kept[vector]
+            sums[row * vectors + vector] = sums[row * vectors + vector] * kept[vector]
 
 
-cdef void weigh(
+cdef inline void weigh(
     int vectors, vf32* logits, Py_ssize_t count, vf32* highest, vf32* totals, vf32* sums, Py_ssize_t sum_rows
 ) noexcept nogil:
-    cdef int each
-    for each in range(1, MOST_VECTORS + 1):
-        if vectors == each:
-            weigh_vectors(each, logits, count, highest, totals, sums, sum_rows)
+    if vectors == 1:
+        weigh_logits(<One*>NULL, logits, count, highest, totals, sums, sum_rows)
+    elif vectors == 2:
+        weigh_logits(<Two*>NULL, logits, count, highest, totals, sums, sum_rows)
+    elif vectors == 3:
+        weigh_logits(<Three*>NULL, logits, count, highest, totals, sums, sum_rows)
+    else:
+        weigh_logits(<Four*>NULL, logits, count, highest, totals, sums, sum_rows)
 
 
 cdef unsigned store_results(
@@ -232,6 +237,39 @@ cdef unsigned store_results(
     return nonzero_lanes(~(sees_none | equal(poison, poison)) & first_lanes(count))
 
 
+cdef inline vf32 sum_squares(const char* row, Py_ssize_t count) noexcept nogil:
+    cdef vf32 total = splat(0)
+    while count > 0:
+        total = multiply_add(load_f32(row, count), load_f32(row, count), total)
+        row, count = row + VECTOR_BYTES, count - LANES
+    return total
+
+
+cdef bint faint_keys_count(
+    const Attending* job, const QueryGroup* group, const Query* queries, Py_ssize_t count, uint8_t* chunks,
+    Py_ssize_t end, const float* highest
+) noexcept nogil:
+    """After the strong chunks, it leaves only the others as seen. Returns whether a logit there could have weight."""
+    cdef Py_ssize_t index, keys, first = 0
+    cdef vf32 of_keys = splat(0), of_queries = splat(0)  # each lane's highest sum of squares
+    cdef float lowest = INFINITY, bound
+    cdef bint is_any_left = False
+    for index in range(divide_up(end, CHUNK)):
+        chunks[index] &= ~SEEN if chunks[index] & STRONG else -1
+        is_any_left |= chunks[index] & SEEN
+    if not is_any_left or job.key_step != 4:
+        return is_any_left
+    while keys := next_run(chunks, SEEN, &first, end, end):
+        for index in range(first, first + keys):
+            of_keys = extreme(True, of_keys, sum_squares(group.keys + index * job.key_pitch, job.depth))
+        first += keys
+    for index in range(count):
+        of_queries = extreme(True, of_queries, sum_squares(<const char*>queries[index].source, job.depth))
+        lowest = min(lowest, highest[index])
+    bound = first_lane(fold_lanes(FLOAT_SUM, square_root(of_keys * of_queries))) * abs(job.scale) * <float>1.01
+    return not bound + <float>FAINT + <float>NEGLIGIBLE < lowest
+
+
 cdef void attend_in_tiles(
     const Attending* job, char** operands, const QueryGroup* group, Py_ssize_t first_query, Py_ssize_t count,
     char* scratch
@@ -239,7 +277,7 @@ cdef void attend_in_tiles(
     cdef Query queries[MOST_VECTORS * LANES]
     cdef vf32 highest[MOST_VECTORS]
     cdef vf32 totals[MOST_VECTORS]
-    cdef int index, vectors = divide_up(count, LANES)
+    cdef int index, turn, vectors = divide_up(count, LANES)
     cdef vf32* packed = <vf32*>scratch
     cdef vf32* logits = packed + round_up(job.depth, LANES) * vectors
     cdef vf32* sums = logits + BLOCK_KEYS * vectors
@@ -248,7 +286,7 @@ cdef void attend_in_tiles(
     cdef char* rounded = <char*>chunks - rounded_bytes(job) if rounds(job) else NULL
     cdef Operand whole_keys = key_operand(job, BLOCK_KEYS), whole_values = value_operand(job, BLOCK_KEYS)
     cdef GemmArgs scoring, summing
-    cdef Py_ssize_t keys, end, first = 0
+    cdef Py_ssize_t keys, end, first
     cdef unsigned spoiled
     find_queries(job, operands, group, first_query, count, queries)
     end = survey_keys(queries, count, chunks)
@@ -266,16 +304,20 @@ cdef void attend_in_tiles(
     summing.pixels, summing.offsets = tables.value_rows, tables.value_words
     scoring.weights, scoring.target = <char*>packed, <char*>logits
     summing.weights, summing.target = <char*>logits, <char*>sums
-    while keys := next_run(chunks, &first, end, BLOCK_KEYS):
-        multiply_block(&scoring, key_operand(job, keys), whole_keys, group.keys + first * job.key_pitch, rounded)
-        adjust_logits(job, queries, chunks, vectors, logits, first, keys)
-        weigh(vectors, logits, keys, highest, totals, sums, job.value_depth if summing.residual else 0)
-        if rounded:
-            round_panel(logits, keys, vectors)
-        multiply_block(
-            &summing, value_operand(job, keys), whole_values, group.values + first * job.value_pitch, rounded
-        )
-        summing.residual, first = summing.target, first + keys
+    for turn in range(2):
+        if turn and not faint_keys_count(job, group, queries, count, chunks, end, <float*>highest):
+            break
+        first = 0
+        while keys := next_run(chunks, SEEN if turn else STRONG, &first, end, BLOCK_KEYS):
+            multiply_block(&scoring, key_operand(job, keys), whole_keys, group.keys + first * job.key_pitch, rounded)
+            adjust_logits(job, queries, chunks, vectors, logits, first, keys)
+            weigh(vectors, logits, keys, highest, totals, sums, job.value_depth if summing.residual else 0)
+            if rounded:
+                round_panel(logits, keys, vectors)
+            multiply_block(
+                &summing, value_operand(job, keys), whole_values, group.values + first * job.value_pitch, rounded
+            )
+            summing.residual, first = summing.target, first + keys
     for index in range(vectors):
         spoiled = store_results(
             job, queries + index * LANES, count - index * LANES, vectors, sums + index, totals[index]

@@ -23,8 +23,7 @@ from armpy.layers.elementwise import Select, SelectDescriptor
 from armpy.layers.shape import BroadcastTo, BroadcastToDescriptor
 from armpy.network.graph import Graph
 from armpy.rewrites.attention import HIDING_GAP, StridedAttention, strided_attention
-from armpy.rewrites.links import Links
-from armpy.rewrites.views import NoView
+from armpy.rewrites.views import NoView, ViewLinks
 from armpy.value import Value, divide_up, round_up
 
 _MOST_DECODED_QUERIES = 8
@@ -52,7 +51,7 @@ def lower_attention(layer: Attention) -> Lowered:
     inner.descriptor = d.replace(m_QueryLayout=queries, m_OutputLayout=output)
     result = recipe.add(Attention, inner.descriptor, *inner.inputs)
     try:
-        recipe.append(strided_attention(recipe.pop(), Links(Graph([], [], [])), []))
+        recipe.append(strided_attention(recipe.pop(), ViewLinks(Graph([], [], [])), []))
     except NoView:
         return attention_in_parts(layer)
     if output != d.m_OutputLayout:
