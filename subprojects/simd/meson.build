@@ -15,7 +15,7 @@ instruction_sets = {'portable': ['-DSIMD_PORTABLE']} + {
   'aarch64': {
     'neon': [],
     'dotprod': ['-march=armv8.2-a+dotprod'],
-    'i8mm': ['-march=armv8.2-a+dotprod+i8mm'],
+    'i8mm': ['-march=armv8.2-a+dotprod+i8mm+bf16'],
   },
 }.get(host_machine.cpu_family(), {})
 

@@ -1,5 +1,5 @@
 /* bfloat16 dot products with float32 sums. Some CPUs of an instruction set lack them: ask `cpu_has_bfloat16` first.
- * They are assembly, so that no compiler flag lets them into other code. */
+ * On x86 they are assembly, since the compiler's flag would let them into other code. */
 #pragma once
 
 #include "dot.h"
@@ -7,24 +7,24 @@
 
 #if SIMD_AVX512 && EXACT_DOT_I8 && !defined(SIMD_INSTRUCTIONS_IN_C)
 #define X86_BFLOAT16 1
+#elif SIMD_NEON && defined(__ARM_FEATURE_BF16_VECTOR_ARITHMETIC)
+#define ARM_BFLOAT16 1
 #endif
 
-#if X86_BFLOAT16 || HAS_MATRIX_DOT || defined(SIMD_EMULATE_512)
+#if X86_BFLOAT16 || ARM_BFLOAT16 || defined(SIMD_EMULATE_512)
 #define HAS_DOT_BF16 1
 #else
 #define HAS_DOT_BF16 0
 #endif
-
-#define ARM_BFLOAT16 ".arch_extension bf16\n\t"
 
 /* The bits of float sums + the products of two pairs, in each lane. */
 SIMD_INLINE vi32 dot_bf16(vi32 sums, vi32 inputs, vi32 weights) {
 #if X86_BFLOAT16
     __asm__ volatile("vdpbf16ps %2, %1, %0" : "+v"(sums) : "v"(inputs), "v"(weights));
     return sums;
-#elif HAS_MATRIX_DOT
-    __asm__ volatile(ARM_BFLOAT16 "bfdot %0.4s, %1.8h, %2.8h" : "+w"(sums) : "w"(inputs), "w"(weights));
-    return sums;
+#elif ARM_BFLOAT16
+    vf32 added = vbfdotq_f32((vf32)sums, (bfloat16x8_t)inputs, (bfloat16x8_t)weights);
+    return (vi32)added;
 #else
     vf32 low = (vf32)(inputs << 16) * (vf32)(weights << 16);
     return (vi32)((vf32)sums + (vf32)(inputs & -0x10000) * (vf32)(weights & -0x10000) + low);
@@ -36,8 +36,8 @@ SIMD_INLINE vi32 round_to_bf16(vf32 a, vf32 b) {
     vu16 halves;
 #if X86_BFLOAT16
     __asm__ volatile("vcvtne2ps2bf16 %1, %2, %0" : "=v"(halves) : "v"(a), "v"(b));
-#elif HAS_MATRIX_DOT
-    __asm__ volatile(ARM_BFLOAT16 "bfcvtn %0.4h, %1.4s\n\tbfcvtn2 %0.8h, %2.4s" : "=&w"(halves) : "w"(a), "w"(b));
+#elif ARM_BFLOAT16
+    halves = (vu16)vcvtq_high_bf16_f32(vcvtq_low_bf16_f32(a), b);
 #else
     EACH(half, 2) {
         vf32 x = half ? b : a;
