@@ -134,3 +134,9 @@ def test_a_product_with_one_hot_rows_takes_rows():
     model = model_of(text, every=np.arange(9, dtype="i4")[np.newaxis], w=noise(9, 5), b=noise(5))
     steps = steps_of(assert_agrees(model, {"x": np.array([[0], [8], [9], [-1], [2**31 - 1], [-(2**31)], [3]], "i4")}))
     assert "gather" in steps and not any("GEMM" in label for label in steps)
+
+
+@pytest.mark.parametrize("scale", [1 / 300, 0.7, 1 / 3, 0.1, 1.1, 0.999])
+def test_a_scale_gives_the_size_that_float32_does(scale):
+    sequences = [noise(1, 2, length) for length in (300, 600, 610, 900, 1000, 2099, 2100)]
+    check_node("Resize", [sequences, None, np.array([1, 1, scale], np.float32)], mode="linear")

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from fractions import Fraction
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -74,13 +75,16 @@ def upsample(node: Node, x: Tensor, scales: Array | None = None) -> Tensor:
 def _of_scales(extent: Sequence[int], scales: Sequence[float]) -> list[_Axis]:
     require(len(scales) == len(extent), f"it needs {len(extent)} scales or sizes")
     require(all(0 < scale < math.inf for scale in scales), "the scales must be positive")
-    axes = []
-    for size, scale in zip(extent, scales, strict=True):
-        above, below = scale.as_integer_ratio()
-        # Float32's rounding decides the count for a scale such as 0.7, so then the size cannot stay symbolic.
-        count = size * above // below if below <= 256 else int(np.float32(int(size)) * np.float32(scale))
-        axes.append(_Axis(size, count, scale))
-    return axes
+    return [_Axis(size, _scaled_size(size, scale), scale) for size, scale in zip(extent, scales, strict=True)]
+
+
+def _scaled_size(size: int, scale: float) -> int:
+    """The product is rounded to float32 first. It stays symbolic where a simple fraction is sure to give the same."""
+    simple = Fraction(scale).limit_denominator(1024)
+    error = scale / simple - 1 if simple else 1
+    if -(2**-25) <= error <= 2**-23 and size * simple.numerator < 1 << 21:
+        return size * simple.numerator // simple.denominator
+    return int(np.float32(int(size)) * np.float32(scale))
 
 
 def _of_sizes(node: Node, extent: Sequence[int], sizes: Sequence[int]) -> list[_Axis]:

@@ -91,18 +91,22 @@ def _is_packed(builder: Builder, layer: Filtered, algorithm: _Algorithm) -> bool
 
 
 def _as_estimated(builder: Builder, layer: Filtered, geometry: Geometry) -> Geometry:
-    """A sequence of free length keeps one algorithm, since another would cost a plan. Wide layers see short ones."""
-    if not (builder.sizes_vary and is_fixed(geometry.rows) and geometry.rows == 1) or is_fixed(geometry.columns):
+    """A sequence of free length keeps one algorithm, since another would cost a plan.
+
+    Wide layers of three taps are those of text encoders, whose sequences are short.
+    """
+    if not (builder.sizes_vary and is_fixed(geometry.rows) and geometry.rows == 1) or is_fixed(layer.input.shape[1:-1]):
         return geometry
-    is_wide = layer.weights.nbytes > builder.variant.l2_bytes
+    is_wide = geometry.window.size[1] == 3 and layer.weights.nbytes > builder.variant.l2_bytes
     return geometry._replace(images=1, columns=_SHORT_SEQUENCE if is_wide else _LONG_SEQUENCE)
 
 
 def _algorithms(builder: Builder, epilogue: Epilogue[Filtered], geometry: Geometry) -> dict[_Algorithm, int]:
     """For each that applies, whether it is the one with the lowest estimate. That depends on the sizes alone."""
     layer, variant = epilogue.core, builder.variant
-    share = 100 if weighted.is_zero_filled(layer) else sparse.sparse_percent(builder, layer, geometry)
-    direct, costs = winograd.estimates(epilogue, _as_estimated(builder, layer, geometry), variant)
+    usual = _as_estimated(builder, layer, geometry)
+    share = 100 if weighted.is_zero_filled(layer) else sparse.sparse_percent(builder, layer, usual)
+    direct, costs = winograd.estimates(epilogue, usual, variant)
     if _rounds_to_bfloat16(builder, layer, geometry, 1):
         share, direct = 100, direct // 2
     if costs and geometry.window.size[0] == 1 and geometry.pixels < _FEWEST_PATCHED:
