@@ -50,15 +50,12 @@ def test_stft_agrees(length):
     check_node("STFT", [[noise(2, 90, 1), noise(1, 61, 1)], np.array(7), noise(length)], native=length == 16)
 
 
-def test_a_steady_sound_has_a_phase_in_every_bin():
-    text = """(float[1, 60, 1] x) => (y) {
-        spectrum = STFT(x, step, "", length)
-        real, imaginary = Split<axis = 3, num_outputs = 2>(spectrum)
-        ratio = Div(imaginary, real)
-        y = Atan(ratio)
-    }"""
-    (y,) = session_of(text, step=5, length=20).run(None, {"x": np.full((1, 60, 1), 0.25, np.float32)})
-    assert np.isfinite(y).all()
+def test_the_phase_that_exporters_write_is_right_for_empty_and_for_negative_bins():
+    text = """(float[1, 60, 1] x) => (y) { y = STFT(x, step, "", length) }"""
+    (y,) = session_of(text, step=5, length=20).run(None, {"x": np.full((1, 60, 1), -0.25, np.float32)})
+    real, imaginary = y[..., 0], y[..., 1]
+    phase = np.arctan(imaginary / real) + np.where(real < 0, np.where(imaginary > 0, np.pi, -np.pi), 0)
+    np.testing.assert_allclose(phase, np.broadcast_to([np.pi, *[0] * 10], phase.shape), atol=1e-6)
 
 
 @pytest.mark.parametrize("largest", [0, 1])

@@ -13,7 +13,7 @@ from armpy.onnx.tensor import Tensor, concat, stack
 from armpy.value import Array
 
 _CONJUGATE = np.array([1, -1])
-_TRACE = 2.0**-64
+_TRACE = 2.0**-48, 2.0**-72
 
 
 def _half_spectrum(real: Tensor, length: int) -> Tensor:
@@ -64,9 +64,10 @@ def stft(node: Node, x: Tensor, step: Array, window: Tensor | None = None, lengt
     spectrum = _spectrum(frames, count, bool(node.get("onesided", 1)))
     if count.bit_count() == 1:
         return spectrum
-    # At other lengths, ONNX Runtime's rounding leaves no bin of a sound at exactly 0. Exported models count on that:
-    # they take the phase as atan(imaginary / real). So a trace far below float32's precision keeps those from NaN.
-    return spectrum + abs(frames).max((2, 3), keepdims=True) * [_TRACE, 0]
+    # At other lengths, ONNX Runtime's rounding leaves no part of a sound's bin at exactly 0. Exported models count on
+    # that: their phase is atan(imaginary / real), with pi added only where imaginary > 0. A trace far below float32's
+    # precision gives them the true phase: 0 for an empty bin and not NaN, and pi for a negative one and not -pi.
+    return spectrum + abs(frames).max((2, 3), keepdims=True) * _TRACE
 
 
 @operator("MelWeightMatrix", gives=lambda op: dtype_of(op.options.get("output_datatype", 1)), reads=range(5))
