@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Hashable
+import weakref
+from collections.abc import Callable, Hashable
 from contextlib import AbstractContextManager
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -28,6 +29,14 @@ from armpy.value import Array, Shape, Value, in_order, is_concrete, owned_copy
 Graph = TypeVar("Graph", bound=SubgraphView)
 _FIRST_INPUTS_BYTES = 16 << 20
 _SINGLE_RECOMPUTATIONS = 4  # after one run; a script that asks for more is probably reading every tensor
+
+
+class _Loan(NamedTuple):
+    """A caller's array in a tensor's place. Only the main subgraph, which `invoke` may run again, keeps it alive."""
+
+    shape: Shape
+    array: Callable[[], Array | None]
+    kept: Array | None
 
 
 class EntryPoint(BoundArrays, Generic[Graph]):
@@ -61,8 +70,7 @@ class EntryPoint(BoundArrays, Generic[Graph]):
         self._planning_lock = planning_lock
         self._is_new, self._has_run = True, False
         self._recomputed: dict[int, Array] = {}
-        self._lent: dict[int, Array] = {}
-        self._result_memory = RecycledArrays()
+        self._lent: dict[int, _Loan] = {}
 
     @functools.cached_property
     def _computed(self) -> list[int]:
@@ -141,7 +149,7 @@ class EntryPoint(BoundArrays, Generic[Graph]):
         self.attach(None)
 
     @allocates
-    def invoke_on(self, inputs: dict[int, Any], outputs: list[int]) -> dict[int, Array]:
+    def invoke_on(self, inputs: dict[int, Any], outputs: list[int], memory: RecycledArrays) -> dict[int, Array]:
         """Run on the caller's own arrays for some inputs, and into new ones for some outputs, which it returns.
 
         None of them is copied, unless something else asks for those tensors before the next such run.
@@ -151,20 +159,24 @@ class EntryPoint(BoundArrays, Generic[Graph]):
             return {}
         lent = {number: in_order(_checked(self.tensor(number), x, self.shape(number))) for number, x in inputs.items()}
         wanted = [self._value(number).like(self.shape(number)) for number in outputs]
-        lent |= zip(outputs, self._result_memory.take(wanted), strict=True)
-        self._lent = {number: array for number, array in self._lent.items() if number not in lent}
+        self._lent = {number: loan._replace(kept=None) for number, loan in self._lent.items()}  # for `memory` to reuse
+        lent |= zip(outputs, memory.take(wanted), strict=True)
+        self._lent = {number: loan for number, loan in self._lent.items() if number not in lent}
         self.arrays.update(lent)
         try:
             self.invoke()
         finally:
-            self._lent.update({number: self.arrays.pop(number) for number in lent})
+            lent = {number: self.arrays.pop(number) for number in lent}
+            is_main = not self.subgraph.number
+            self._lent |= {n: _Loan(x.shape, weakref.ref(x), x if is_main else None) for n, x in lent.items()}
             self.disconnect()
-        return {number: self._lent[number] for number in outputs}
+        return {number: lent[number] for number in outputs}
 
     def _copy_lent(self, *numbers: int) -> None:
         for number in numbers:
-            if number in self._lent:
-                self.arrays[number] = copy_of(self._lent.pop(number))
+            if loan := self._lent.pop(number, None):
+                array = loan.array()
+                self.arrays[number] = _blank(self._value(number), loan.shape) if array is None else copy_of(array)
 
     def write(self, number: int, given: Any) -> None:
         self._copy_lent(number)
@@ -186,6 +198,8 @@ class EntryPoint(BoundArrays, Generic[Graph]):
         return _float8_as_bytes(self._stored(number))
 
     def _stored(self, number: int) -> Array:
+        if number in self._lent and self._lent[number].array() is None:
+            raise ValueError(f"Tensor data is null. Tensor {number} was a signature's cache, whose array is gone")
         self._copy_lent(number)
         if number in self.arrays:
             return self.arrays[number]
@@ -270,7 +284,8 @@ class EntryPoint(BoundArrays, Generic[Graph]):
 
     def saved(self) -> tuple[Any, ...]:
         """All that the user has changed, for `restore` on an entry point of the same model."""
-        arrays = {number: copy_of(array) for number, array in (self.arrays | self._lent).items()}
+        self._copy_lent(*self._lent)
+        arrays = {number: copy_of(array) for number, array in self.arrays.items()}
         return list(self.fed), dict(self.resized), arrays, self.allocated, self._has_run, self.written
 
     def restore(

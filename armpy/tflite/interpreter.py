@@ -17,6 +17,7 @@ import armpy.backends.ref  # noqa: F401 - the default backends load with the mod
 from armpy._kernels.copies import copy_of
 from armpy._kernels.engine import THREAD_LIMIT
 from armpy._kernels.fast_paths import InterpreterCalls
+from armpy.backends.compiler.memory import RecycledArrays
 from armpy.backends.registry import DEFAULT_BACKENDS
 from armpy.errors import FileNotFoundException, ParseException
 from armpy.frontend.entry import EntryPoint
@@ -91,6 +92,7 @@ class Interpreter(InterpreterCalls):
         self._model = self._networks.model
         self._num_threads, self._preserve_all = num_threads, experimental_preserve_all_tensors
         self._state: dict[Hashable, Any] = {}
+        self._cache_memory = RecycledArrays()
         self._entries: dict[int, EntryPoint[Subgraph]] = {}
         self._planning_lock, self._signature_lock = new_lock(), new_lock()
         self._main: EntryPoint[Subgraph] = self._entry(0)
@@ -261,7 +263,7 @@ class SignatureRunner:
             lent = {number: given.pop(number) for number in self._caches[0] if number in given}
             for number, array in given.items():
                 entry.write(number, array)
-            made = entry.invoke_on(lent, self._caches[1])
+            made = entry.invoke_on(lent, self._caches[1], self._interpreter._cache_memory)
             return {name: made.pop(n) if n in made else _copy(entry.memory(n)) for name, n in self._outputs.items()}
 
     def get_input_details(self) -> dict[str, dict[str, Any]]:

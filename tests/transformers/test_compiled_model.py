@@ -12,10 +12,11 @@ import pytest
 
 import armpy as ann
 from armpy import tflite
+from armpy.backends.compiler import memory
 from armpy.conformance.compare import run
 from armpy.tflite import CompiledModel, HardwareAccelerator, Interpreter, TensorBuffer
 
-from .decoder import Decoder, decoder
+from .decoder import Decoder, decoder, exported
 
 
 @pytest.fixture
@@ -62,37 +63,37 @@ def test_a_cache_in_place_is_not_copied(model):
     model.output(updated, model.op("SUM", [updated, [0]]))
     compiled, (feed,) = CompiledModel.from_buffer(model.build()), model.feeds()
     expected = run(allocated(model.build()), feed)
-    with first_row_writable(feed[0]) as memory:
-        inputs = [TensorBuffer.create_from_host_memory(memory), *filled(compiled, feed)[1:]]
+    with first_row_writable(feed[0]) as guarded:
+        inputs = [TensorBuffer.create_from_host_memory(guarded), *filled(compiled, feed)[1:]]
         outputs = [inputs[0], compiled.create_output_buffers(0)[1]]
         compiled.run_by_index(0, inputs, outputs)
-        np.testing.assert_array_equal(memory, expected[0])
+        np.testing.assert_array_equal(guarded, expected[0])
         np.testing.assert_array_equal(contents(outputs[1]), expected[1])
         inputs[1].write(np.int32([5]))
-        memory[0] = 0
+        guarded[0] = 0
         with pytest.raises(RuntimeError, match="out of range"):
             compiled.run_by_index(0, inputs, outputs)
-        assert not memory[0].any()
+        assert not guarded[0].any()
 
     runtime = ann.IRuntime()
     network = ann.ITfLiteParser().CreateNetworkFromBinary(model.build())
     network_id, _ = runtime.LoadNetwork(ann.Optimize(network, ["CpuAcc"], runtime.GetDeviceSpec())[0])
-    with first_row_writable(feed[0]) as memory:
-        tensor = ann.Tensor(runtime.GetOutputTensorInfo(network_id, 0), memory)
+    with first_row_writable(feed[0]) as guarded:
+        tensor = ann.Tensor(runtime.GetOutputTensorInfo(network_id, 0), guarded)
         imported = runtime.ImportInputs(network_id, [(0, tensor)]), runtime.ImportOutputs(network_id, [(0, tensor)])
         outputs = ann.make_output_tensors([(1, runtime.GetOutputTensorInfo(network_id, 1))])
         runtime.EnqueueWorkload(network_id, [(1, feed[1]), (2, feed[2])], outputs, *imported)
-        np.testing.assert_array_equal(memory, expected[0])
+        np.testing.assert_array_equal(guarded, expected[0])
 
 
 @contextlib.contextmanager
 def first_row_writable(array):
-    memory = np.frombuffer(mmap.mmap(-1, array.nbytes), array.dtype).reshape(array.shape)
-    memory[...] = array
+    guarded = np.frombuffer(mmap.mmap(-1, array.nbytes), array.dtype).reshape(array.shape)
+    guarded[...] = array
     skipped = max(mmap.PAGESIZE, array[0].nbytes)
-    rest = ctypes.c_void_p(memory.ctypes.data + skipped), ctypes.c_size_t(array.nbytes - skipped)
+    rest = ctypes.c_void_p(guarded.ctypes.data + skipped), ctypes.c_size_t(array.nbytes - skipped)
     assert not ctypes.CDLL(None).mprotect(*rest, mmap.PROT_READ)
-    yield memory
+    yield guarded
 
 
 def allocated(content, **options):
@@ -245,3 +246,22 @@ def test_a_runner_returns_new_caches_and_keeps_its_tensors_readable(model):
     interpreter.invoke()
     np.testing.assert_array_equal(caches[0], expected)
     assert interpreter.get_tensor(number).any(axis=(0, 2, 3)).nonzero()[0].tolist() == [0, 1, 2, 9]
+
+
+def test_a_runner_reuses_the_memory_of_caches_that_the_caller_has_dropped(monkeypatch):
+    sizes, blocks, allocate = Decoder(layers=1, positions=600), [], memory.allocate
+    interpreter = Interpreter(model_content=exported(sizes))
+    runner = interpreter.get_signature_runner("decode")
+    cache = {name: np.zeros(d["shape"], "f4") for name, d in runner.get_input_details().items() if "kv_" in name}
+    for position in range(6):
+        if position == 2:
+            monkeypatch.setattr(memory, "allocate", lambda size: blocks.append(size) or allocate(size))
+        cache = runner(**dict(zip(("tokens", "input_pos", "mask"), sizes.step(position), strict=True)), **cache)
+        del cache["logits"]
+    assert not blocks
+    given, made = (
+        details()["kv_cache_0"]["index"] for details in (runner.get_input_details, runner.get_output_details)
+    )
+    np.testing.assert_array_equal(interpreter.get_tensor(made, 1), cache["kv_cache_0"])
+    with pytest.raises(ValueError, match="whose array is gone"):
+        interpreter.get_tensor(given, 1)

@@ -55,7 +55,7 @@ class RecycledArrays:
     """New arrays from one block, which is used again once all of them are gone. Fresh pages cost more than a copy."""
 
     def __init__(self) -> None:
-        self._spare: collections.deque[Array] = collections.deque(maxlen=1)
+        self._spare: collections.deque[Array] = collections.deque(maxlen=2)
 
     def take(self, values: Sequence[Value]) -> list[Array]:
         """Their contents are arbitrary."""
