@@ -5,10 +5,14 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 
+import numpy as np
+
+from armpy.constants import interned
 from armpy.frontend.view import OperatorView, TensorView
+from armpy.onnx.node import Attributes
 from armpy.onnx.scales import weight_scaling
 from armpy.onnx.subgraph import Subgraph
-from armpy.value import Value
+from armpy.value import Array, Value
 
 _WEIGHTED = {"Conv", "ConvTranspose", "Gemm", "MatMul"}
 _IN_FLOATS = {"MatMulInteger": "MatMul", "ConvInteger": "Conv"}
@@ -19,7 +23,10 @@ def fused_operators(subgraph: Subgraph) -> Sequence[OperatorView]:
     if not any(op.code in ("DequantizeLinear", "DynamicQuantizeLinear") for op in subgraph.operators):
         return subgraph.operators
     links = _Links(subgraph)
-    return [links.static_product(op) or links.dynamic_product(op) or op for op in subgraph.operators]
+    return [
+        links.static_product(op) or links.blockwise_product(op) or links.dynamic_product(op) or op
+        for op in subgraph.operators
+    ]
 
 
 def _output_axis(op: OperatorView, weights: Value) -> int:
@@ -39,7 +46,14 @@ def _scaled(
     scaling = weight_scaling(stored, scales.value.data, zero_points.value.data if zero_points else None, axis)
     if scaling is None or (stored.rank != 2 and user.code.startswith("MatMul")):
         return None
-    return TensorView(-1 - user.number, Value(stored.shape, stored.dtype, scaling, stored.name, stored.stored))
+    return TensorView(-1 - 3 * user.number, Value(stored.shape, stored.dtype, scaling, stored.name, stored.stored))
+
+
+def _as_nibbles(columns: Array) -> Array:
+    """A row of bytes for each column of 4-bit numbers. Signed ones move up by 8."""
+    rows = columns.view(np.uint8).T & 15 ^ 8 * (columns.dtype.name == "int4")
+    padded = np.pad(rows, [(0, 0), (0, rows.shape[1] % 2)])
+    return padded[:, ::2] | padded[:, 1::2] << 4
 
 
 class _Links:
@@ -76,6 +90,39 @@ class _Links:
         ):
             return None
         return op._replace(inputs=[op.inputs[0], weights, *op.inputs[2:]])
+
+    def blockwise_product(self, op: OperatorView) -> OperatorView | None:
+        """MatMul by DequantizeLinear of 4-bit weights, in blocks along their depth, is MatMulNBits."""
+        decoding = self._maker(op.inputs[1], "DequantizeLinear") if op.code == "MatMul" else None
+        if not (decoding and all(each and each.value.is_constant for each in decoding.inputs)):
+            return None
+        stored, scales, *offsets = (each.value.data for each in decoding.inputs if each)
+        size = decoding.options.get("block_size", 0)
+        if (
+            stored.dtype.name not in ("int4", "uint4")
+            or stored.ndim != 2
+            or decoding.options.get("axis", 1) not in (0, -2)
+        ):
+            return None
+        depth, columns = stored.shape
+        if (
+            size <= 0
+            or size % 8
+            or depth % size
+            or {each.shape for each in (scales, *offsets)} != {(depth // size, columns)}
+        ):
+            return None
+        arrays = (
+            _as_nibbles(stored),
+            scales.T.astype(np.float32),
+            _as_nibbles(offsets[0] if offsets else np.zeros(scales.shape, stored.dtype)),
+        )
+        constants = [
+            TensorView(-1 - 3 * op.number - n, Value.constant(interned(np.ascontiguousarray(a))))
+            for n, a in enumerate(arrays)
+        ]
+        options = Attributes(K=depth, N=columns, block_size=size)
+        return op._replace(code="com.microsoft.MatMulNBits", options=options, inputs=[op.inputs[0], *constants])
 
     def dynamic_product(self, op: OperatorView) -> OperatorView | None:
         """DynamicQuantizeLinear, an integer product, Cast, and Mul by both scales: the dynamic-range product."""

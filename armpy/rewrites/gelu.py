@@ -1,4 +1,4 @@
-"""Find GELU, however it is written out, by running the layers on numbers of every size."""
+"""Find GELU and hard swish, however they are written out, by running the layers on numbers of every size."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from armpy.layers.elementwise import ElementwiseBinary, ElementwiseUnary
 from armpy.network.graph import AnyLayer, Graph
 from armpy.value import Array, Value, is_float32
 
-_FEWEST_LAYERS, _MOST_LAYERS = 4, 48  # the most is for erf as a ratio of polynomials
+_FEWEST_LAYERS, _MOST_LAYERS = 3, 48  # the most is for erf as a ratio of polynomials
 _TOLERANCE = 4e-6  # of the input's size. The two kinds of GELU differ by a hundred times that.
 
 
@@ -71,7 +71,10 @@ def _as_gelu(source: Value, parts: list[AnyLayer]) -> AnyLayer | None:
     sizes = np.concatenate([np.arange(0, 8, 0.0137), 2.0 ** np.arange(-30, 40)]).astype(np.float32)
     x = np.concatenate([sizes, -sizes])
     results = _run(parts, source, x)
-    for function in (ActivationFunction.GeluTanh, ActivationFunction.Gelu):
+    is_clamped = not results[(x < -3) & (x > -4)].any()
+    for function in (
+        (ActivationFunction.HardSwish,) if is_clamped else (ActivationFunction.GeluTanh, ActivationFunction.Gelu)
+    ):
         gelu = Activation(ActivationDescriptor(function), [source], last.outputs, last.name)
         if (np.abs(results - _run([gelu], source, x)) <= _TOLERANCE * np.abs(x)).all():
             return gelu

@@ -1,5 +1,6 @@
 """What exporters write, and the steps that are left of it."""
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -140,3 +141,35 @@ def test_a_product_with_one_hot_rows_takes_rows():
 def test_a_scale_gives_the_size_that_float32_does(scale):
     sequences = [noise(1, 2, length) for length in (300, 600, 610, 900, 1000, 2099, 2100)]
     check_node("Resize", [sequences, None, np.array([1, 1, scale], np.float32)], mode="linear")
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "g = HardSigmoid<alpha = 0.16666667>(p) y = Mul(p, g)",
+        "a = Add(p, three) c = Clip(a, zero, six) m = Mul(p, c) y = Div(m, six)",
+    ],
+)
+def test_hard_swish_is_finished_by_the_layer_before_it(body):
+    reals = {"three": np.float32(3), "zero": np.float32(0), "six": np.float32(6), "w": noise(6, 20)}
+    model = model_of(f"(float[9, 6] x) => (y) {{ p = MatMul(x, w) {body} }}", **reals)
+    assert len(steps_of(assert_agrees(model, *feeds((9, 6))))) == 1
+
+
+@pytest.mark.parametrize("zero_points", ["", ", offsets"])
+@pytest.mark.parametrize("dtype", [np.int8, ml_dtypes.int4, ml_dtypes.uint4])
+def test_weights_behind_dequantize_linear_stay_narrow(dtype, zero_points):
+    options, shape = ("axis = 1", (200,)) if dtype is np.int8 else ("axis = 0, block_size = 64", (3, 200))
+    text = (
+        f"(float[n, 192] x) => (y) {{ w = DequantizeLinear<{options}>(stored, scales{zero_points}) y = MatMul(x, w) }}"
+    )
+    stored, offsets = (whole_numbers(*size, dtype=np.int8).astype(dtype) for size in ((192, 200), shape))
+    model = model_of(text, stored=stored, scales=np.abs(noise(*shape)) + 1, offsets=offsets)
+    assert steps_of(assert_agrees(model, *feeds((3, 192)))) == [f"GEMM float32 by int{8 if dtype is np.int8 else 4}"]
+
+
+def test_erf_runs_on_each_backend(backend):
+    session = assert_agrees(
+        model_of("(float[n] x) => (y) { y = Erf(x) }"), *feeds((99,)), backend=backend, tolerance=1e-6
+    )
+    assert [record.backend for record in session.placement()] == [backend]

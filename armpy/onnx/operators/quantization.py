@@ -50,6 +50,8 @@ def _spread(parameter: Tensor, x: Tensor, axis: int, block_size: int) -> Tensor:
 def dequantized(x: Tensor, scale: Tensor, zero_point: Tensor | None, axis: int = 1, block_size: int = 0) -> Tensor:
     if scaling := _one_scale(x.dtype, scale, zero_point):
         return x.with_scales(scaling).through(Dequantize, None)
+    if x.rank == 2 and not block_size and scale.rank == 1 and (matrix := _scaled_weights(x, scale, zero_point, axis)):
+        return matrix.through(Dequantize, None)
     steps = x.with_scales(None).cast(FLOAT32)
     if zero_point:
         steps = steps - _spread(zero_point, x, axis, block_size)
@@ -72,12 +74,18 @@ def quantized(
 
 def as_weights(stored: Tensor, scale: Tensor, zero_point: Tensor | None, axis: int) -> Tensor:
     """For a product or a convolution: constant bytes with their scales where they can be, and otherwise floats."""
+    if scaled := _scaled_weights(stored, scale, zero_point, axis):
+        return scaled
+    return _centered(stored, zero_point, axis) * _lined_up(scale, stored, axis)
+
+
+def _scaled_weights(stored: Tensor, scale: Tensor, zero_point: Tensor | None, axis: int) -> Tensor | None:
     axis = wrap_axis(axis, stored.rank)
-    if all(each.is_constant for each in (stored, scale, zero_point) if each) and (axis == 0 or stored.rank == 2):
-        scaling = weight_scaling(stored.value, scale.data, zero_point.data if zero_point else None, axis)
-        if scaling and stored.rank > 1:
-            return stored.with_scales(scaling)
-    return _centered(stored, zero_point, axis).cast(FLOAT32) * _lined_up(scale, stored, axis)
+    is_constant = all(each.is_constant for each in (stored, scale, zero_point) if each)
+    if not (is_constant and stored.rank > 1 and (axis == 0 or stored.rank == 2)):
+        return None
+    scaling = weight_scaling(stored.value, scale.data, zero_point.data if zero_point else None, axis)
+    return stored.with_scales(scaling) if scaling else None
 
 
 def _lined_up(parameter: Tensor, x: Tensor, axis: int) -> Tensor:
