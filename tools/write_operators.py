@@ -8,7 +8,7 @@ import importlib
 import re
 import sys
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +22,7 @@ from armpy.conformance.cases import operator_cases
 from armpy.errors import UnimplementedException
 from armpy.layers.base import HostLayer
 from armpy.layers.catalog import KINDS
+from armpy.layers.random import MultinomialDraw, UniformDraw
 from armpy.network.graph import AnyLayer
 from armpy.tflite import Interpreter
 from armpy.tflite.options import BUILTINS
@@ -49,26 +50,31 @@ accelerated backend takes. A layer that it refuses falls back to CpuRef, and `pl
 
 
 FALLBACKS = """\
-A type that the table above leaves out has no kernel: mostly strings, and bfloat16, float64, complex and wide unsigned
-arithmetic, which converters seldom write. A layer with an empty input takes no time on any backend. The rest are:
+Strings have no kernel, since the table of steps holds only numbers. A layer with an empty input takes no time on any
+backend. The rest are:
 """
-NO_KERNEL = {
-    "AudioSpectrogram": "its quiet bins feed a logarithm, so its window and transform need float64",
-    "Mfcc": "it follows AudioSpectrogram, in float64 too",
-    "BroadcastArgs": "it is folded unless its shapes are data, and then it has only a few elements",
-    "EmbeddingLookupSparse": "converters write a gather and a segment sum instead",
-    "HashtableLookup": "it is a hash table",
-    "LshProjection": "it hashes its input's bytes",
-    "NumericVerify": "it is for debugging a quantizer",
-    "RngBitGenerator": "exported models seldom draw random numbers, and the reference works on whole arrays",
-    "SkipGram": "it works on strings",
+_WIDE_WEIGHTS = "16-bit weights, whose sums need 64 bits. Converters write them only for FullyConnected."
+_FALLING_BETA = "A beta of 0 or less. The kernel's shift by the highest logit needs a positive one."
+REASONS = {
+    "BatchMatMul": "Adjoints and channels-last matrices, which only the builder can ask for",
+    **dict.fromkeys(("Convolution2d", "Convolution3d", "DepthwiseConvolution2d"), _WIDE_WEIGHTS),
+    "HashtableLookup": "It is a hash table",
+    "LogSoftmax": _FALLING_BETA,
+    "Lstm": "The builder's quantized form. Quantized models use QLstm or UnidirectionalSequenceLstm.",
+    "NumericVerify": "It is for debugging a quantizer",
+    "Pooling2d": "A window that holds only padding, which SAME and VALID never give",
+    "ReverseV2": "Axes that are computed, since a copy's strides are planned",
+    "Rnn": "The activation SignBit, which has no gradient to train with",
+    "SkipGram": "It works on strings",
+    "Softmax": _FALLING_BETA,
+    "TransposeConvolution2d": _WIDE_WEIGHTS,
+    "UnidirectionalSequenceLstm": "Computed weights, since the cell packs its own once, and the rare 8x8_8 arithmetic",
 }
-"""Why CpuAcc has no lowering for a layer."""
+"""What CpuAcc refuses of a layer, and why. Any other refusal is listed in the lowering's own words."""
 ONNX_LAYERS = """ChangeCase ClassSuppression CountNgrams DecisionTrees Determinant FindKeys FormatNumbers Gru JoinList
 JoinStrings ListOfOne MatchPattern OnlyItem PairwiseCoupling ParseNumbers SplitStrings SplitToList UniqueSlices UnzipMap
 WeightedGather ZipRows"""
 """No conformance case makes these. The tests of the ONNX operators hold them."""
-_NAMES_A_TYPE = re.compile(r"(float|int|complex)\d|bool|strings")
 _SHORT_NAMES = {"float": "f", "uint": "u", "int": "i", "complex": "c"}
 
 
@@ -83,8 +89,8 @@ class Survey(RefBackend):
         return Support(False, "it only looks")
 
 
-def surveyed_layers() -> Iterator[tuple[str, AnyLayer]]:
-    """Each concrete layer of each case, with its operator's name, or nothing for a builder call's."""
+def surveyed_layers() -> Iterator[tuple[str, Collection[object], AnyLayer]]:
+    """Each concrete layer of each case, after the name and the dtypes of its operator. A builder call has neither."""
     offered: list[AnyLayer] = []
     ann.BackendRegistryInstance().Register("Survey", lambda: Survey(offered))
     for case in operator_cases():
@@ -93,11 +99,14 @@ def surveyed_layers() -> Iterator[tuple[str, AnyLayer]]:
         interpreter.allocate_tensors()
         if any(record.backend is None for record in interpreter.placement()):
             compare.run(interpreter, model.feeds()[0])
-        yield from ((layer.name.split()[0], layer) for layer in offered)
+        dtypes = defaultdict(set)
+        for op in (op for graph in model.subgraphs for op in graph.operators):
+            dtypes[op.code].update(tensor.dtype for tensor in (*op.inputs, *op.outputs) if tensor)
+        yield from ((code := layer.name.split()[0], dtypes[code], layer) for layer in offered)
         offered.clear()
     for call in layer_cases():
         ann.Optimize(routes.build(call.call())[0], ["Survey", "CpuRef"], ann.IRuntime().GetDeviceSpec())
-        yield from (("", layer) for layer in offered)
+        yield from (("", (), layer) for layer in offered)
         offered.clear()
 
 
@@ -106,14 +115,20 @@ def type_name(value: Value) -> str:
     return "string" if value.dtype == object else "q" * bool(value.quantization) + name
 
 
-def signature(layer: AnyLayer) -> str:
+def typed_values(layer: AnyLayer) -> list[Value]:
+    """Its data, and any weights."""
     if not layer.inputs:
-        return type_name(layer.output)
+        return [layer.output]
+    if isinstance(layer, (UniformDraw, MultinomialDraw)):  # the first input is the stream
+        return (layer.inputs[1:] or layer.outputs)[:1]
     usual = layer.default_output(0)
     data = usual if usual in layer.inputs[1:3] and not layer.type.endswith(("Lstm", "Svdf")) else layer.input
     matrices = [value for value in layer.inputs[1:] if value.quantization and value.rank > 1]
-    weights = max(matrices, key=lambda value: (value.is_constant, -value.dtype.itemsize), default=data)
-    return type_name(data) + (f"/{type_name(weights)}" if type_name(weights) != type_name(data) else "")
+    return [data, max(matrices, key=lambda value: (value.is_constant, -value.dtype.itemsize), default=data)]
+
+
+def signature(layer: AnyLayer) -> str:
+    return "/".join(dict.fromkeys(map(type_name, typed_values(layer))))
 
 
 def lowerings(package: str) -> Lowerings[Any]:
@@ -165,11 +180,9 @@ class Row:
 
 
 def left_to_reference(layers: dict[str, Row]) -> Iterator[list[str]]:
-    """A refusal that names a type says no more than the table of layers."""
     for name, row in sorted(layers.items()):
-        reasons = [reason for reason in row.reasons("CpuAcc") if not _NAMES_A_TYPE.search(reason)]
-        if reasons or name in NO_KERNEL:
-            yield [f"`{name}`", NO_KERNEL.get(name) or "; ".join(reasons)]
+        if reasons := [reason for reason in row.reasons("CpuAcc") if "strings" not in reason]:
+            yield [f"`{name}`", REASONS.get(name) or "; ".join(reasons)]
 
 
 def table(heads: list[str], rows: Iterable[list[str]]) -> str:
@@ -184,18 +197,24 @@ def page() -> str:
     layers: dict[str, Row] = defaultdict(Row)
     operators: dict[str, Row] = defaultdict(Row)
     latest, operator_type = "", ""
-    for operator, layer in surveyed_layers():
+    for operator, dtypes, layer in surveyed_layers():
         if not all(value.size for value in (*layer.inputs, *layer.outputs) if value):
             continue  # empty tensors take no time anywhere
         answers = {backend: refusal(package, layer) for backend, package in BACKENDS.items()}
         layers[layer.type].note(layer, signature(layer), answers)
         if operator:
-            # An operator's further layers, such as a fused activation, count towards the type of its first.
-            if layer.name != latest or layer.type != "Activation" or operators[operator].layers == {"Activation"}:
+            # A fused activation, or a layer in a type that the operator does not have, counts towards the layer before.
+            is_fused = layer.type == "Activation" and operators[operator].layers != {"Activation"}
+            is_inner = any(value.dtype not in dtypes for value in typed_values(layer))
+            if layer.name != latest or not (is_fused or is_inner):
                 latest, operator_type = layer.name, signature(layer)
             operators[operator].note(layer, operator_type, answers)
     bases = {base for kind in KINDS.values() for base in kind.__mro__[1:]}
-    hosted = {name for name, kind in KINDS.items() if issubclass(kind, HostLayer) and kind.run is not HostLayer.run}
+    hosted = {
+        name
+        for name, kind in KINDS.items()
+        if issubclass(kind, HostLayer) and (kind.run, kind.expanded) != (HostLayer.run, HostLayer.expanded)
+    }
     unplaced = {name for name, kind in KINDS.items() if kind not in bases} - layers.keys() - hosted
     of_onnx = unplaced & set(ONNX_LAYERS.split())
     unplaced, with_kernels = unplaced - of_onnx, {kind.__name__ for kind in lowerings(BACKENDS["CpuAcc"]).kinds}

@@ -15,21 +15,7 @@ ctypedef void (*combine_function)(char* target, const char* source, Py_ssize_t c
 cdef enum:
     REPLACEMENT = -1  # in place of a Fold
 
-
-cdef inline number folded(int fold, number held, number given) noexcept nogil:
-    """A NaN in either comes through."""
-    cdef bint missing = False
-    if number is float or number is double:
-        missing = given != given
-    if fold == SUM:
-        return held + given
-    if fold == PRODUCT:
-        return held * given
-    if fold == MAX:
-        return given if (given > held) | missing else held
-    if fold == MIN:
-        return given if (given < held) | missing else held
-    return given
+include "folded.pxi"
 
 
 cdef inline void fold_run(

@@ -1,10 +1,12 @@
-"""Kernels whose results are counts and places. Each is a single unit."""
+"""Kernels whose results are counts and places, each of which is a single unit, and random numbers."""
 
 from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.string cimport memset
 
 include "kernel.pxi"
 include "generators.signatures.pxi"
+include "indices.pxi"
+include "draws.pxi"
 
 
 cdef inline void store_integer(char* target, int itemsize, Py_ssize_t index, int64_t number) noexcept nogil:
@@ -66,12 +68,29 @@ cdef int run_segment_count(
     cdef int64_t segment, latest = 0
     cdef Py_ssize_t index
     for index in range(job.count):
-        segment = (<int32_t*>operands[SOURCE])[index] if job.itemsize == 4 else (<int64_t*>operands[SOURCE])[index]
+        segment = index_at(operands[SOURCE], job.itemsize, index)
         if not latest <= segment <= latest + (index > 0):
             return 1
         latest = segment
     (<int64_t*>operands[TARGET])[0] = latest + (job.count > 0)
     return 0
+
+
+cdef int run_broadcast(const void* parameters, char** operands, Py_ssize_t _, Py_ssize_t __, char* ___) noexcept nogil:
+    cdef const ShapeBroadcast* job = <const ShapeBroadcast*>parameters
+    cdef Py_ssize_t axis, missing = job.rank - job.shorter_rank
+    cdef int64_t a, b
+    for axis in range(job.rank):
+        a = index_at(operands[SOURCE], job.itemsize, axis)
+        b = 1 if axis < missing else index_at(operands[SHORTER], job.itemsize, axis - missing)
+        if a != b and a != 1 and b != 1:
+            return 1
+        store_integer(operands[TARGET], job.itemsize, axis, b if a == 1 else a)
+    return 0
+
+
+cdef int reshape_broadcast(void* parameters, char** _, Blocking* blocking) noexcept nogil:
+    return cut(blocking, 1, 4 * (<ShapeBroadcast*>parameters).rank, 0)
 
 
 cdef int reshape_segment_count(void* parameters, char** _, Blocking* blocking) noexcept nogil:
@@ -95,4 +114,7 @@ KERNELS = {
     "Listing": kernel(reshape_listing, run_listing, sizeof(Listing)),
     "NonZero": kernel(reshape_nonzero, run_nonzero, sizeof(NonZero)),
     "SegmentCount": kernel(reshape_segment_count, run_segment_count, sizeof(SegmentCount)),
+    "ShapeBroadcast": kernel(reshape_broadcast, run_broadcast, sizeof(ShapeBroadcast)),
+    "RandomWords": kernel(reshape_words, run_words, sizeof(RandomWords)),
+    "RandomClasses": kernel(reshape_classes, run_classes, sizeof(RandomClasses)),
 }

@@ -2,6 +2,13 @@
 
 from libc.stdint cimport int32_t, uint32_t, uint64_t
 
+cdef extern from *:
+    ctypedef long long uint128_t "__uint128_t"  # it poses as signed, so that Cython tells it from uint64_t
+
+ctypedef fused ranking:
+    uint64_t
+    uint128_t
+
 
 cdef inline uint64_t rank_of(int32_t bits, bint real, Py_ssize_t index) noexcept nogil:
     """A number that is higher for a higher element and, among equals, for an earlier one. NaN is the lowest."""
@@ -11,7 +18,7 @@ cdef inline uint64_t rank_of(int32_t bits, bint real, Py_ssize_t index) noexcept
     return <uint64_t>(<uint32_t>bits ^ 0x80000000U) << 32 | <uint32_t>~index
 
 
-cdef inline void sink(uint64_t* heap, Py_ssize_t count, Py_ssize_t place, uint64_t rank) noexcept nogil:
+cdef inline void sink(ranking* heap, Py_ssize_t count, Py_ssize_t place, ranking rank) noexcept nogil:
     """Put a rank at a place, and let it sink past those that are lower."""
     cdef Py_ssize_t child = 2 * place + 1
     while child < count:

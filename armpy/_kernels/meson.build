@@ -2,7 +2,7 @@ engine_modules = ['arena', 'calls', 'copies', 'engine', 'fast_paths', 'flatbuffe
 scalar_modules = ['combining', 'generators', 'ranking', 'scalars', 'trees']
 vector_modules = ['tiles', 'convolution', 'depthwise', 'sparse', 'strips', 'winograd', 'dots', 'narrow', 'exact', 'fourier']
 vector_modules += ['elementwise', 'formulas', 'movement', 'normalization', 'reductions', 'windows', 'cells', 'integer_cells']
-vector_modules += ['attention', 'rotary', 'detection', 'packing', 'blends']
+vector_modules += ['accumulations', 'attention', 'rotary', 'detection', 'packing', 'blends']
 
 engine_args = openmp.found() ? ['-DWITH_OPENMP=1'] : ['-DWITH_OPENMP=0', '-Wno-unused-but-set-variable'] # the team's size
 host_args = ['-DINSTRUCTION_SETS="' + ' '.join(set_names) + '"', '-DCOMPILER_NAME="@0@ @1@"'.format(cc.get_id(), cc.version())]
@@ -16,7 +16,7 @@ formula_args = ['-fno-trapping-math', '-fno-inline-functions']
 formula_args += cc.get_id() == 'gcc' ? ['--param=max-completely-peel-times=4'] : []
 
 signatures = []
-foreach name : ['codes', 'combining', 'common', 'elementwise', 'fields', 'gemm', 'movement', 'recurrent', 'reductions', 'transformers', 'windows']
+foreach name : ['codes', 'combining', 'common', 'elementwise', 'fields', 'gemm', 'movement', 'rare', 'recurrent', 'reductions', 'transformers', 'windows']
   signatures += files('signatures' / name + '.py')
 endforeach
 py.install_sources(signatures, 'signatures/__init__.py', subdir: 'armpy/_kernels/signatures')
@@ -56,7 +56,7 @@ foreach name : engine_modules + scalar_modules + vector_modules
     py.extension_module(
       name + '_' + set_name,
       source,
-      c_args: [kernel_args, unrolling, name == 'formulas' ? formula_args : [], flags, f'-DPyInit_@name@=PyInit_@name@_@set_name@'],
+      c_args: [kernel_args, unrolling, name in ['formulas', 'accumulations'] ? formula_args : [], flags, f'-DPyInit_@name@=PyInit_@name@_@set_name@'],
       dependencies: [simd_dep, cc.find_library('m')],
       install: true,
       subdir: 'armpy/_kernels',

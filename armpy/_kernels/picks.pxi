@@ -1,12 +1,10 @@
 # Where each pick of a scatter reads and writes. The module names its kernel's struct `Scattering`.
 
+include "indices.pxi"
+
 cdef enum:
     SKIPPED = -1
     STRAY = -2
-
-
-cdef inline int64_t index_at(const char* indices, int index_bytes, Py_ssize_t place) noexcept nogil:
-    return (<const int32_t*>indices)[place] if index_bytes == 4 else (<const int64_t*>indices)[place]
 
 
 cdef inline Py_ssize_t source_row(const Scattering* job, const char* rows, Py_ssize_t pick) noexcept nogil:

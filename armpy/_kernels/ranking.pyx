@@ -1,6 +1,6 @@
 """Kernels that find the largest or the distinct elements and say where they were, and one that puts them back."""
 
-from libc.stdint cimport int64_t, uint8_t, uint16_t
+from libc.stdint cimport INT64_MAX, int64_t, uint8_t, uint16_t
 from libc.string cimport memset
 
 include "kernel.pxi"
@@ -15,6 +15,7 @@ ctypedef fused word:
 
 cdef enum:
     SCREENED = 32  # elements that are passed over together
+    SEARCHES = 4
 
 
 cdef inline bint may_pass(const int32_t* source, Py_ssize_t count, bint real, uint64_t rank) noexcept nogil:
@@ -31,35 +32,53 @@ cdef inline bint may_pass(const int32_t* source, Py_ssize_t count, bint real, ui
     return passes
 
 
+cdef inline uint128_t wide_rank_of(int64_t bits, bint real, Py_ssize_t index) noexcept nogil:
+    """As `rank_of`, for 64 bits."""
+    cdef int64_t size = bits & INT64_MAX
+    if real:
+        bits = -INT64_MAX if size > <int64_t>0x7ff << 52 else -size if bits < 0 else size
+    return <uint128_t>(<uint64_t>bits ^ <uint64_t>1 << 63) << 64 | <uint32_t>~index
+
+
+cdef inline void find_top(TopIndices job, int32_t* target, const char* row, ranking* heap) noexcept nogil:
+    cdef bint real = job.element_type >= AS_FLOAT32
+    cdef ranking rank
+    cdef Py_ssize_t index, block, first, stop
+    for index in range(job.kept):
+        heap[index] = 0
+    for block in range(divide_up(job.count, SCREENED)):
+        first, stop = block * SCREENED, min((block + 1) * SCREENED, job.count)
+        if sizeof(ranking) > 8 or first < job.kept or may_pass(<int32_t*>row + first, stop - first, real, heap[0]):
+            for index in range(first, stop):
+                if sizeof(ranking) > 8:
+                    rank = wide_rank_of((<const int64_t*>row)[index], real, index)
+                else:
+                    rank = rank_of((<const int32_t*>row)[index], real, index)
+                if rank > heap[0]:
+                    sink(heap, job.kept, 0, rank)
+    for index in range(job.kept - 1, -1, -1):
+        target[index] = ~<uint32_t>heap[0]
+        sink(heap, index, 0, heap[index])
+
+
 cdef int run_top(
     const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* scratch
 ) noexcept nogil:
     cdef TopIndices job = (<const TopIndices*>parameters)[0]
-    cdef uint64_t* heap = <uint64_t*>scratch
-    cdef uint64_t rank
-    cdef const int32_t* source
-    cdef Py_ssize_t row, index, block, first, stop
+    cdef int32_t* target = <int32_t*>operands[TARGET]
+    cdef Py_ssize_t row
     for row in range(begin, end):
-        source = <const int32_t*>operands[SOURCE] + row * job.count
-        for index in range(job.kept):
-            heap[index] = 0
-        for block in range(divide_up(job.count, SCREENED)):
-            first, stop = block * SCREENED, min((block + 1) * SCREENED, job.count)
-            if first < job.kept or may_pass(source + first, stop - first, job.real, heap[0]):
-                for index in range(first, stop):
-                    rank = rank_of(source[index], job.real, index)
-                    if rank > heap[0]:
-                        sink(heap, job.kept, 0, rank)
-        for index in range(job.kept - 1, -1, -1):
-            (<int32_t*>operands[TARGET])[row * job.kept + index] = ~<uint32_t>heap[0]
-            sink(heap, index, 0, heap[index])
+        if job.element_type == AS_INT64 or job.element_type == AS_FLOAT64:
+            find_top(job, target + row * job.kept, operands[SOURCE] + 8 * row * job.count, <uint128_t*>scratch)
+        else:
+            find_top(job, target + row * job.kept, operands[SOURCE] + 4 * row * job.count, <uint64_t*>scratch)
     return 0
 
 
 cdef int reshape_top(void* parameters, char** _, Blocking* blocking) noexcept nogil:
-    """Scratch holds eight bytes for each index."""
+    """Scratch holds a rank for each index."""
     cdef TopIndices* job = <TopIndices*>parameters
-    return cut(blocking, job.outer, 6 * job.outer * job.count, 8 * job.kept)
+    return cut(blocking, job.outer, 6 * job.outer * job.count, 16 * job.kept)
 
 
 cdef inline word key_of(word bits, uint64_t infinity) noexcept nogil:
@@ -110,17 +129,32 @@ cdef int reshape_distinct(void* parameters, char** _, Blocking* blocking) noexce
     return cut(blocking, 1, 20 * job.count, <Py_ssize_t>4 << job.hash_bits)
 
 
+cdef inline double bucketed(Number number, const char* source, Py_ssize_t index) noexcept nogil:
+    if number == AS_FLOAT32:
+        return (<const float*>source)[index]
+    if number == AS_FLOAT64:
+        return (<const double*>source)[index]
+    return <float>(<const int32_t*>source)[index] if number == AS_INT32 else <float>(<const int64_t*>source)[index]
+
+
 cdef int run_buckets(const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* _) noexcept nogil:
+    """Several searches at once, so that none waits for its own loads."""
     cdef Buckets job = (<const Buckets*>parameters)[0]
-    cdef const float* boundaries = <const float*>operands[BOUNDARIES]
-    cdef Py_ssize_t index, reached, undecided
-    cdef float x
-    for index in range(begin, end):
-        x, reached, undecided = (<const float*>operands[SOURCE])[index], 0, job.boundary_count
+    cdef const double* boundaries = <const double*>operands[BOUNDARIES]
+    cdef Py_ssize_t reached[SEARCHES]
+    cdef double x[SEARCHES]
+    cdef Py_ssize_t each, undecided
+    while begin < end:
+        for each in range(SEARCHES):
+            x[each], reached[each] = bucketed(job.element_type, operands[SOURCE], min(begin + each, end - 1)), 0
+        undecided = job.boundary_count
         while undecided:
-            reached += (not x < boundaries[reached + undecided // 2]) * (undecided - undecided // 2)
-            undecided //= 2
-        (<int32_t*>operands[TARGET])[index] = reached
+            for each in range(SEARCHES):
+                reached[each] += (not x[each] < boundaries[reached[each] + (undecided >> 1)]) * ((undecided + 1) >> 1)
+            undecided >>= 1
+        for each in range(SEARCHES):
+            (<int32_t*>operands[TARGET])[min(begin + each, end - 1)] = reached[each]
+        begin += SEARCHES
     return 0
 
 

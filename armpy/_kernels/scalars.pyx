@@ -1,35 +1,14 @@
 """Kernels that need no vectors of their own: they are cheap or rare."""
 
-from libc.math cimport sqrt
-from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
-from libc.string cimport memcpy
+from libc.math cimport frexp, log, pow, round, sqrt
+from libc.stdint cimport INT32_MAX, INT32_MIN, int16_t, int32_t, int64_t, uint32_t, uint64_t
+from libc.string cimport memcpy, memset
 
 include "kernel.pxi"
 include "scalars.signatures.pxi"
+include "indices.pxi"
 include "walk.pxi"
-
-ctypedef fused term:
-    float
-    uint32_t
-    uint64_t
-
-cdef enum:
-    WIDEST = 256  # lines that are summed together
-
-
-cdef int run_magnitude(const void* _, char** operands, Py_ssize_t begin, Py_ssize_t end, char* __) noexcept nogil:
-    cdef const float* source = <const float*>operands[SOURCE]
-    cdef Py_ssize_t index
-    cdef double real, imaginary
-    for index in range(begin, end):
-        real, imaginary = source[2 * index], source[2 * index + 1]
-        (<float*>operands[TARGET])[index] = sqrt(real * real + imaginary * imaginary)
-    return 0
-
-
-cdef int reshape_magnitude(void* parameters, char** _, Blocking* blocking) noexcept nogil:
-    cdef ComplexMagnitude* job = <ComplexMagnitude*>parameters
-    return cut(blocking, job.count, 4 * job.count, 0)
+include "fingerprint.pxi"
 
 
 cdef int run_update(const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* _) noexcept nogil:
@@ -40,7 +19,7 @@ cdef int run_update(const void* parameters, char** operands, Py_ssize_t begin, P
     cdef Patch patch
     places[0], places[1] = operands[TARGET], operands[SOURCE]
     for axis in range(job.rank):
-        start = (<int32_t*>operands[START])[axis] if job.index_bytes == 4 else (<int64_t*>operands[START])[axis]
+        start = index_at(operands[START], job.index_bytes, axis)
         places[0] += min(max(start, 0), job.latest[axis]) * job.strides[axis]
     while begin < end:
         patch = patch_at(&job.walk, places, 2, begin, end)
@@ -55,78 +34,137 @@ cdef int reshape_update(void* parameters, char** _, Blocking* blocking) noexcept
     return cut(blocking, walk_length(&job.walk), walk_length(&job.walk) / 16.0, 0)
 
 
-cdef inline void sum_lines(
-    const RunningSums* job, term* target, const term* source, Py_ssize_t place, Py_ssize_t width
-) noexcept nogil:
-    """Neighbouring lines go together, so that each cache line is read once."""
-    cdef term totals[WIDEST]
-    cdef term before
-    cdef Py_ssize_t _index, lane, stride = -job.inner if job.reverse else job.inner
-    cdef bint exclusive = job.exclusive
-    for lane in range(width):
-        totals[lane] = 0
-    for _index in range(job.count):
-        for lane in range(width):
-            before = totals[lane]
-            totals[lane] += source[place + lane]
-            target[place + lane] = before if exclusive else totals[lane]
-        place += stride
-
-
-cdef inline void sum_units(
-    const RunningSums* job, term* target, const term* source, Py_ssize_t line, Py_ssize_t end
-) noexcept nogil:
-    cdef Py_ssize_t place, width
-    while line < end:
-        place = (line // job.inner * job.count + job.reverse * (job.count - 1)) * job.inner + line % job.inner
-        width = min(end - line, job.inner - line % job.inner, <Py_ssize_t>WIDEST)
-        if width == 1:  # so that the total stays in a register
-            sum_lines(job, target, source, place, 1)
-        else:
-            sum_lines(job, target, source, place, width)
-        line += width
-
-
-cdef int run_sums(const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* _) noexcept nogil:
-    cdef RunningSums job = (<const RunningSums*>parameters)[0]
-    if job.real:
-        sum_units(&job, <float*>operands[TARGET], <float*>operands[SOURCE], begin, end)
-    elif job.is_int64:
-        sum_units(&job, <uint64_t*>operands[TARGET], <uint64_t*>operands[SOURCE], begin, end)
-    else:
-        sum_units(&job, <uint32_t*>operands[TARGET], <uint32_t*>operands[SOURCE], begin, end)
+cdef int run_product(const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* _) noexcept nogil:
+    cdef StepwiseProduct job = (<const StepwiseProduct*>parameters)[0]
+    cdef const int16_t* factors
+    cdef Py_ssize_t row, index
+    cdef int64_t product, half = <int64_t>1 << (job.shift - 1)
+    for row in range(begin, end):
+        factors = <const int16_t*>operands[SOURCE] + row * job.count
+        product = factors[0] - job.source_zero
+        for index in range(1, job.count + 1):
+            product *= factors[index] - job.source_zero if index < job.count else 1
+            product = min(max((product * job.multiplier + half) >> job.shift, INT32_MIN), INT32_MAX)
+        (<int16_t*>operands[TARGET])[row] = min(max(product + job.target_zero, job.low), job.high)
     return 0
 
 
-cdef int run_fold(const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* _) noexcept nogil:
-    cdef IntegerReduction job = (<const IntegerReduction*>parameters)[0]
-    cdef Py_ssize_t line, index, place
-    cdef int64_t x, total = 0
-    for line in range(begin, end):
-        for index in range(job.count):
-            place = (line // job.inner * job.count + index) * job.inner + line % job.inner
-            x = (<int64_t*>operands[SOURCE])[place] if job.is_int64 else (<int32_t*>operands[SOURCE])[place]
-            if index == 0:
-                total = x
-            elif job.fold == SUM or job.fold == PRODUCT:
-                total = total + x if job.fold == SUM else total * x
-            else:
-                total = max(total, x) if job.fold == MAX else min(total, x)
-        if job.is_int64:
-            (<int64_t*>operands[TARGET])[line] = total
-        else:
-            (<int32_t*>operands[TARGET])[line] = <int32_t>total
+cdef int reshape_product(void* parameters, char** _, Blocking* blocking) noexcept nogil:
+    """Each factor brings an equal share of the change of scale, as a multiplier of 15 bits."""
+    cdef StepwiseProduct* job = <StepwiseProduct*>parameters
+    cdef int exponent = 0
+    cdef double fraction = frexp(job.source_scale / pow(job.target_scale, 1.0 / max(job.count, 1)), &exponent)
+    cdef int64_t wide = <int64_t>round(fraction * 2147483648.0)
+    if wide > INT32_MAX:
+        wide, exponent = wide >> 1, exponent + 1
+    job.multiplier = min((wide + (1 << 15)) >> 16, 0x7fff) if exponent >= -31 else 0
+    job.shift = min(max(15 - exponent, 1), 46)
+    return cut(blocking, job.rows, 8 * job.rows * job.count, 0)
+
+
+cdef struct Bag:
+    float divisor
+    bint is_used
+
+
+cdef int run_embedding(
+    const void* parameters, char** operands, Py_ssize_t _, Py_ssize_t __, char* scratch
+) noexcept nogil:
+    cdef SparseEmbedding job = (<const SparseEmbedding*>parameters)[0]
+    cdef Bag* bags = <Bag*>scratch
+    cdef float* target = <float*>operands[TARGET]
+    cdef const float* table = <const float*>operands[SOURCE]
+    cdef Py_ssize_t pick, axis, bag, row, index
+    cdef float weight
+    memset(target, 0, 4 * job.bags * job.width)
+    memset(bags, 0, job.bags * sizeof(Bag))
+    for pick in range(job.picks):
+        row, bag, weight = index_at(operands[IDS], job.index_bytes, pick), 0, (<float*>operands[WEIGHTS])[pick]
+        if not 0 <= row < job.table_rows:
+            return 1
+        for axis in range(job.rank - 1):
+            bag += index_at(operands[COORDINATES], job.index_bytes, pick * job.rank + axis) * job.bag_strides[axis]
+        if 0 <= bag < job.bags:
+            bags[bag] = Bag(bags[bag].divisor + (weight * weight if job.norm == 2 else weight), True)
+            for index in range(job.width):
+                target[bag * job.width + index] += table[row * job.width + index] * weight
+    for bag in range(job.bags if job.norm else 0):
+        weight = sqrt(bags[bag].divisor) if job.norm == 2 else bags[bag].divisor
+        for index in range(job.width if bags[bag].is_used else 0):
+            target[bag * job.width + index] /= weight
     return 0
 
 
-cdef int reshape_lines(void* parameters, char** _, Blocking* blocking) noexcept nogil:
-    cdef AlongAxis* job = <AlongAxis*>parameters
-    return cut(blocking, job.outer * job.inner, 6 * job.outer * job.count * job.inner, 0)
+cdef int reshape_embedding(void* parameters, char** _, Blocking* blocking) noexcept nogil:
+    cdef SparseEmbedding* job = <SparseEmbedding*>parameters
+    return cut(blocking, 1, (job.picks + job.bags) * (10.0 + job.width), job.bags * sizeof(Bag))
+
+
+cdef int run_projection(
+    const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* key
+) noexcept nogil:
+    cdef Projection job = (<const Projection*>parameters)[0]
+    cdef const float* weights = <const float*>operands[ROW_WEIGHTS]
+    cdef Py_ssize_t unit, bit, row
+    cdef uint32_t signs
+    cdef double total
+    for unit in range(begin, end):
+        signs = 0
+        for bit in range(job.bits):
+            memcpy(key, operands[SEEDS] + 4 * (unit * job.bits + bit), 4)
+            total = 0
+            for row in range(job.rows):
+                memcpy(key + 4, operands[SOURCE] + row * job.row_bytes, job.row_bytes)
+                total += <double><int64_t>fingerprint(key, 4 + job.row_bytes) * (weights[row] if weights else 1)
+            signs = signs << 1 | (total > 0)
+        (<uint32_t*>operands[TARGET])[unit] = signs + (unit << job.bits % 32 if job.is_numbered else 0)
+    return 0
+
+
+cdef int reshape_projection(void* parameters, char** _, Blocking* blocking) noexcept nogil:
+    """Scratch holds a seed and a row."""
+    cdef Projection* job = <Projection*>parameters
+    return cut(blocking, job.count, job.count * job.bits * job.rows * (40.0 + job.row_bytes), 4 + job.row_bytes)
+
+
+cdef int run_cepstrum(
+    const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* scratch
+) noexcept nogil:
+    cdef Cepstrum job = (<const Cepstrum*>parameters)[0]
+    cdef const double* positions = <const double*>operands[POSITIONS]
+    cdef const double* cosines = <const double*>operands[COSINES]
+    cdef double* sums = <double*>scratch
+    cdef double* energies = sums + job.coefficients + 1
+    cdef const float* spectrum
+    cdef Py_ssize_t frame, index, peak
+    cdef double x
+    for frame in range(begin, end):
+        spectrum = <const float*>operands[SOURCE] + frame * job.bins + job.first_bin
+        memset(scratch, 0, 8 * (job.coefficients + job.filters + 3))
+        for index in range(job.used_bins):
+            x, peak = sqrt(spectrum[index]), <Py_ssize_t>(positions[index] + 1) - 1
+            energies[peak] += x * (peak + 1 - positions[index])
+            energies[peak + 1] += x * (positions[index] - peak)
+        for peak in range(job.filters):
+            x = log(1e-12 if energies[peak] < 1e-12 else energies[peak])
+            for index in range(job.coefficients):
+                sums[index] += x * cosines[peak * job.coefficients + index]
+        for index in range(job.coefficients):
+            (<float*>operands[TARGET])[frame * job.coefficients + index] = sums[index]
+    return 0
+
+
+cdef int reshape_cepstrum(void* parameters, char** _, Blocking* blocking) noexcept nogil:
+    """Scratch holds a frame's sums, and its energies with one more before them and two after."""
+    cdef Cepstrum* job = <Cepstrum*>parameters
+    cdef double work = 15.0 * job.used_bins + job.filters * (20.0 + job.coefficients)
+    return cut(blocking, job.frames, job.frames * work, 8 * (job.coefficients + job.filters + 3))
 
 
 KERNELS = {
-    "ComplexMagnitude": kernel(reshape_magnitude, run_magnitude, sizeof(ComplexMagnitude)),
     "Update": kernel(reshape_update, run_update, sizeof(Update)),
-    "RunningSums": kernel(reshape_lines, run_sums, sizeof(RunningSums)),
-    "IntegerReduction": kernel(reshape_lines, run_fold, sizeof(IntegerReduction)),
+    "StepwiseProduct": kernel(reshape_product, run_product, sizeof(StepwiseProduct)),
+    "SparseEmbedding": kernel(reshape_embedding, run_embedding, sizeof(SparseEmbedding)),
+    "Projection": kernel(reshape_projection, run_projection, sizeof(Projection)),
+    "Cepstrum": kernel(reshape_cepstrum, run_cepstrum, sizeof(Cepstrum)),
 }

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from graphlib import TopologicalSorter
 from pathlib import Path
 
-from signatures import codes, combining, elementwise, gemm, movement, recurrent, reductions, transformers, windows  # noqa: F401
+from signatures import codes, combining, elementwise, gemm, movement, rare, recurrent, reductions, transformers, windows  # noqa: F401
 from signatures.fields import Field, Kernel, Kind, Struct
 
 _C_TYPES = {

@@ -138,6 +138,10 @@ class HostLayer(Layer[D]):
     def infer(self) -> list[Shape]:
         return [UNKNOWN_SHAPE] * len(self.outputs)
 
+    def expanded(self) -> Sequence[Layer[Any]]:
+        """The generic layers that take this one's place in the graph."""
+        return (self,)
+
     def forecast(self, subgraph_shapes: SubgraphShapes) -> list[Shape]:
         """The output shapes to plan for before the first call. Other shapes are planned when they appear."""
         return self.infer()

@@ -5,18 +5,18 @@ They are Philox 4x32-10 and Threefry 2x32-20, from Salmon et al., "Parallel rand
 
 from __future__ import annotations
 
-import math
 import os
 from collections.abc import Hashable, Sequence
 from enum import IntEnum
+from typing import Any, ClassVar
 
 import numpy as np
 
-from armpy.errors import InvalidArgumentException
-from armpy.layers.base import Host, HostLayer, Layer, require
-from armpy.layers.descriptor import Descriptor
-from armpy.limits import MAX_RANK, MAX_TENSOR_BYTES
-from armpy.value import UNKNOWN_SHAPE, Array, Shape, Value, divide_up
+from armpy.layers.base import HostLayer, Layer, require
+from armpy.layers.descriptor import Descriptor, LateDescriptor
+from armpy.layers.variables import AssignVariable, ReadVariable, VariableDescriptor
+from armpy.limits import MAX_RANK
+from armpy.value import Array, Shape, Value, divide_up
 
 _LOW_32 = (1 << 32) - 1
 _LOW_64 = (1 << 64) - 1
@@ -55,6 +55,90 @@ def _unit_floats(words: Array) -> Array:
     return (words & 0x7FFFFF).astype(np.float32) / np.float32(1 << 23)
 
 
+class DrawDescriptor(Descriptor):
+    m_Shape: Sequence[int] = ()
+
+
+class _Draw(Layer[DrawDescriptor]):
+    """Its first input is a stream's state: a key, a stream and a counter. It gives numbers, and the next state."""
+
+    @classmethod
+    def slot_counts(cls, descriptor: DrawDescriptor) -> tuple[int, int]:
+        return cls.required_inputs, 2
+
+    @property
+    def advance(self) -> int:
+        """In blocks of four words."""
+        return divide_up(self.output.size, 4)
+
+    def infer(self) -> list[Shape]:
+        shape = tuple(self.descriptor.m_Shape)
+        require((self.input.dtype, self.input.shape) == (np.uint64, (3,)), "the state must be three uint64")
+        require(all(size >= 0 for size in shape), "a size in its shape is negative")
+        return [shape, (3,)]
+
+    def draw(self, state: Array, blocks: int) -> tuple[Array, Array]:
+        """The next words, and the next state."""
+        key, stream, counter = state.tolist()
+        after = np.array([key, stream, (counter + self.advance) & _LOW_64], np.uint64)
+        return philox(key, stream, counter, blocks), after
+
+
+class UniformDraw(_Draw):
+    """Floats in [0, 1)."""
+
+    def default_output(self, index: int) -> Value:
+        return self.input if index else Value((), np.float32)
+
+    def reference(self, state: Array) -> Sequence[Array]:
+        words, state = self.draw(state, self.advance)
+        return self.distribute(_unit_floats(words))[: self.output.size].reshape(self.output.shape), state
+
+    def distribute(self, uniform: Array) -> Array:
+        return uniform
+
+
+class NormalDraw(UniformDraw):
+    def distribute(self, uniform: Array) -> Array:
+        """The Box-Muller transform of each pair."""
+        radius = np.sqrt(-2 * np.log(np.maximum(uniform[0::2], 1e-7)))
+        angle = 2 * np.pi * uniform[1::2]
+        return np.stack([radius * np.sin(angle), radius * np.cos(angle)], axis=1).ravel()
+
+
+class MultinomialDraw(_Draw):
+    """Classes for each row of its second input, which has logits. Only finite ones are drawn."""
+
+    required_inputs = 2
+    converts = True
+
+    @property
+    def advance(self) -> int:
+        """TensorFlow reserves this much of the stream for a call, whatever it uses."""
+        rows, samples = self.output.shape
+        return rows * divide_up(samples, 4) * 2048
+
+    def default_output(self, index: int) -> Value:
+        return self.input if index else Value((), np.int64)
+
+    def infer(self) -> list[Shape]:
+        logits, shape = self.inputs[1], self.descriptor.m_Shape
+        require(logits.rank == 2 and logits.shape[1], "it takes a matrix of logits with at least one class")
+        require(len(shape) == 2 and shape[0] == logits.shape[0], "it takes one count of samples for all rows")
+        require(self.output.dtype in (np.int32, np.int64), "classes are int32 or int64")
+        require(self.outputs[1].dtype == np.uint64, "the state must be uint64")
+        return super().infer()
+
+    def reference(self, state: Array, logits: Array) -> Sequence[Array]:
+        words, state = self.draw(state, divide_up(self.output.size, 2))
+        fractions = (words[0::2] & 0xFFFFF).astype(np.uint64) << 32 | words[1::2]
+        uniform = fractions[: self.output.size].reshape(self.output.shape) / (1 << 52)
+        finite = np.where(np.isfinite(logits), self.inputs[1].decode(logits), -np.inf).astype(np.float64)
+        totals = np.exp(finite - finite.max(axis=1, keepdims=True, initial=np.finfo(np.float32).min)).cumsum(axis=1)
+        drawn = [np.searchsorted(total, row * total[-1], "right") for total, row in zip(totals, uniform, strict=True)]
+        return np.array(drawn).reshape(self.output.shape), state
+
+
 class RandomDescriptor(Descriptor):
     """With both seeds 0, each session draws seeds of its own."""
 
@@ -64,80 +148,51 @@ class RandomDescriptor(Descriptor):
     """Names the stream in the state, so that it outlives this network. With None, the layer's guid does."""
 
 
+def _fresh_stream() -> Array:
+    return np.frombuffer(os.urandom(16) + bytes(8), np.uint64).copy()
+
+
+def _described_draw(inputs: Sequence[Value]) -> DrawDescriptor:
+    """The last input has the sizes. Logits between it and the state give the first."""
+    _, *logits, sizes = inputs
+    require(sizes.dtype.kind == "i" and (logits or sizes.rank == 1), "the shape must be a vector of integers")
+    require(sizes.size <= MAX_RANK, f"the shape has {sizes.size} axes, and the limit is {MAX_RANK}")
+    return DrawDescriptor([*(rows for value in logits for rows in value.shape[:1]), *sizes.numbers.ravel().tolist()])
+
+
 class _Random(HostLayer[RandomDescriptor]):
-    """Each call continues the layer's stream."""
+    """Each call continues the layer's stream, whose state is a variable."""
 
-    def draw(self, host: Host, blocks: int, advance: int) -> Array:
-        """The next blocks of four words. The stream then moves on by `advance` blocks."""
-        key = "random", self.descriptor.m_Stream or self.guid
-        if key not in host.state:
-            seeds = [self.descriptor.m_Seed & _LOW_64, self.descriptor.m_Seed2 & _LOW_64]
-            host.state[key] = (*(seeds if any(seeds) else np.frombuffer(os.urandom(16), np.uint64).tolist()), 0)
-        seed, stream, position = host.state[key]
-        host.state[key] = seed, stream, position + advance
-        return philox(seed, stream, position, blocks)
+    draws: ClassVar[type[_Draw]]
 
-    def checked(self, shape: Shape) -> Shape:
-        size = math.prod(shape) * self.output.dtype.itemsize
-        if min(shape, default=0) < 0 or size > MAX_TENSOR_BYTES:
-            raise InvalidArgumentException(f"shape {list(shape)} is negative, or past {MAX_TENSOR_BYTES} bytes")
-        return shape
+    def expanded(self) -> Sequence[Layer[Any]]:
+        d, count, before, after = self.descriptor, self.required_inputs, Value((3,), np.uint64), Value((3,), np.uint64)
+        has_slots = len(self.inputs) == count and all(self.inputs) and len(self.outputs) == 1
+        require(has_slots, f"{self}: it needs {count} inputs and one output")
+        start = np.array([d.m_Seed & _LOW_64, d.m_Seed2 & _LOW_64, 0], np.uint64)
+        variable = VariableDescriptor(("random", d.m_Stream or self.guid), Value.constant(start))
+        variable.m_MakeInitial = None if start.any() else _fresh_stream
+        late: Any = LateDescriptor(_described_draw, 1)
+        draw = self.draws(late, [before, *self.inputs], [self.output, after], self.name)
+        draw.guid, draw.backend_hint, draw.rescales = self.guid, self.backend_hint, False
+        return ReadVariable(variable, [], [before], self.name), draw, AssignVariable(variable, [after], [], self.name)
 
 
 class RandomUniform(_Random):
     """Floats in [0, 1), in the shape that the input holds."""
 
-    def default_output(self, index: int) -> Value:
-        return Value((), np.float32)
-
-    def infer(self) -> list[Shape]:
-        require(self.input.rank == 1 and self.input.dtype.kind == "i", "the shape must be a vector of integers")
-        return [tuple(self.input.data.tolist()) if self.input.is_constant else UNKNOWN_SHAPE]
-
-    def run(self, host: Host, dimensions: Array) -> Sequence[Array]:
-        if dimensions.size > MAX_RANK:
-            raise InvalidArgumentException(f"the shape has {dimensions.size} axes, and the limit is {MAX_RANK}")
-        shape = self.checked(tuple(map(int, dimensions.flat)))
-        size = math.prod(shape)
-        blocks = divide_up(size, 4)
-        return [self.distribute(_unit_floats(self.draw(host, blocks, blocks)))[:size].reshape(shape)]
-
-    def distribute(self, uniform: Array) -> Array:
-        return uniform
+    draws = UniformDraw
 
 
-class RandomStandardNormal(RandomUniform):
-    def distribute(self, uniform: Array) -> Array:
-        """The Box-Muller transform of each pair."""
-        radius = np.sqrt(-2 * np.log(np.maximum(uniform[0::2], 1e-7)))
-        angle = 2 * np.pi * uniform[1::2]
-        return np.stack([radius * np.sin(angle), radius * np.cos(angle)], axis=1).ravel()
+class RandomStandardNormal(_Random):
+    draws = NormalDraw
 
 
 class Multinomial(_Random):
-    """Takes rows of logits and a count, and draws that many classes for each row. Only finite logits are drawn."""
+    """Takes rows of logits and a count, and draws that many classes for each row."""
 
     required_inputs = 2
-
-    def default_output(self, index: int) -> Value:
-        return Value((), np.int64)
-
-    def infer(self) -> list[Shape]:
-        logits, count = self.inputs
-        require(logits.rank == 2 and count.size == 1, "it takes a matrix of logits and one count")
-        return [(logits.shape[0], int(count.data.item(0))) if count.is_constant else UNKNOWN_SHAPE]
-
-    def run(self, host: Host, logits: Array, count: Array) -> Sequence[Array]:
-        if logits.ndim != 2 or not logits.shape[1] or count.size != 1:
-            raise InvalidArgumentException("it takes a matrix of logits with at least one class, and one count")
-        rows, samples = self.checked((len(logits), int(count.item(0))))
-        # TensorFlow reserves this much of the stream for a call, whatever it uses.
-        words = self.draw(host, divide_up(rows * samples, 2), rows * divide_up(samples, 4) * 2048).astype(np.uint64)
-        uniform = ((words[0::2] & 0xFFFFF) << 32 | words[1::2])[: rows * samples].reshape(rows, samples) / (1 << 52)
-        finite = np.where(np.isfinite(logits), logits, -np.inf).astype(np.float64)
-        totals = np.exp(finite - finite.max(axis=1, keepdims=True, initial=np.finfo(np.float32).min)).cumsum(axis=1)
-        drawn = [np.searchsorted(total, row * total[-1], "right") for total, row in zip(totals, uniform, strict=True)]
-        return [np.array(drawn, self.output.dtype).reshape(rows, samples)]
+    draws = MultinomialDraw
 
 
 class RngAlgorithm(IntEnum):

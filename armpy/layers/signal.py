@@ -49,6 +49,9 @@ class AudioSpectrogram(Layer[AudioSpectrogramDescriptor]):
     def length(self) -> int:
         return 1 << (self.descriptor.m_WindowSize - 1).bit_length()
 
+    def window(self) -> Array:
+        return np.hanning(self.descriptor.m_WindowSize + 1)[:-1]
+
     def infer(self) -> list[Shape]:
         window, stride = self.descriptor.m_WindowSize, self.descriptor.m_Stride
         require(self.input.rank == 2 and self.input.dtype == np.float32, "it takes float32 [samples, channels]")
@@ -59,9 +62,8 @@ class AudioSpectrogram(Layer[AudioSpectrogramDescriptor]):
     def reference(self, audio: Array) -> Array:
         if not self.output.size:
             return np.zeros(self.output.shape)
-        window = self.descriptor.m_WindowSize
-        frames = sliding_window_view(audio.T, window, axis=1)[:, :: self.descriptor.m_Stride]
-        magnitudes = np.abs(np.fft.rfft(frames * np.hanning(window + 1)[:-1], self.length))
+        frames = sliding_window_view(audio.T, self.descriptor.m_WindowSize, axis=1)[:, :: self.descriptor.m_Stride]
+        magnitudes = np.abs(np.fft.rfft(frames * self.window(), self.length))
         return magnitudes**2 if self.descriptor.m_MagnitudeSquared else magnitudes
 
 
@@ -81,7 +83,7 @@ class Mfcc(Layer[MfccDescriptor]):
         require(self.input.rank == 3 and self.input.dtype == np.float32, "it takes float32 [channels, frames, bins]")
         require(self.input.shape[2] >= 2 and d.m_SampleRate > 0, "it needs two bins and a positive sample rate")
         require(0 <= d.m_LowerFrequency < d.m_UpperFrequency, "the lower frequency must be from 0 up to the upper")
-        require(self._bins().stop <= self.input.shape[2], "the upper frequency is above half of the sample rate")
+        require(self.bins().stop <= self.input.shape[2], "the upper frequency is above half of the sample rate")
         require(0 < d.m_NumCoefficients <= d.m_NumFilters, "it needs from one coefficient to one for each filter")
         return [(*self.input.shape[:2], d.m_NumCoefficients)]
 
@@ -89,22 +91,27 @@ class Mfcc(Layer[MfccDescriptor]):
     def _bin_width(self) -> float:
         return 0.5 * self.descriptor.m_SampleRate / (self.input.shape[2] - 1)
 
-    def _bins(self) -> range:
+    def bins(self) -> range:
         d = self.descriptor
         return range(int(1.5 + d.m_LowerFrequency / self._bin_width), int(d.m_UpperFrequency / self._bin_width) + 1)
 
+    def positions(self) -> Array:
+        """Of the bins among the filters, which are triangles whose peaks are evenly spaced on the mel scale."""
+        d = self.descriptor
+        frequencies = d.m_LowerFrequency, d.m_UpperFrequency, np.array(self.bins(), int) * self._bin_width
+        low, high, mels = (np.log1p(hz / 700) for hz in frequencies)
+        return np.asarray(np.clip((mels - low) / (high - low) * (d.m_NumFilters + 1) - 1, -1, d.m_NumFilters))
+
+    def cosines(self) -> Array:
+        """The transform from the filters' logarithms to the coefficients."""
+        count = self.descriptor.m_NumFilters
+        angles = np.pi / count * np.outer(np.arange(count) + 0.5, np.arange(self.descriptor.m_NumCoefficients))
+        return np.asarray(np.cos(angles) * np.sqrt(2 / count))
+
     def reference(self, spectrogram: Array) -> Array:
-        d, bins = self.descriptor, np.array(self._bins(), int)
-        filters = np.arange(d.m_NumFilters)
-        # Triangles with evenly spaced peaks on the mel scale, whose factor cancels.
-        low, high, mels = (
-            np.log1p(hz / 700) for hz in (d.m_LowerFrequency, d.m_UpperFrequency, bins * self._bin_width)
-        )
-        positions = (mels - low) / (high - low) * (d.m_NumFilters + 1) - 1
-        triangles = np.maximum(1 - np.abs(positions[:, None] - filters), 0)
-        energies = np.sqrt(spectrogram[..., bins].astype(np.float64)) @ triangles
-        cosines = np.cos(np.pi / d.m_NumFilters * np.outer(filters + 0.5, np.arange(d.m_NumCoefficients)))
-        return np.log(np.maximum(energies, 1e-12)) @ cosines * np.sqrt(2 / d.m_NumFilters)
+        triangles = np.maximum(1 - np.abs(self.positions()[:, None] - np.arange(self.descriptor.m_NumFilters)), 0)
+        energies = np.sqrt(spectrogram[..., np.array(self.bins(), int)].astype(np.float64)) @ triangles
+        return np.log(np.maximum(energies, 1e-12)) @ self.cosines()
 
 
 class HadamardRotationDescriptor(Descriptor):

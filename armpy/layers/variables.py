@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,8 @@ class VariableDescriptor(Descriptor):
     """A constant that is read until the variable is assigned."""
     m_ExpectedShape: Shape = UNKNOWN_SHAPE
     """The shape to plan a read for, where there is no initial value."""
+    m_MakeInitial: Callable[[], Array] | None = None
+    """Gives each state first contents of its own, in the form of `m_Initial`."""
 
 
 def resource_key(handle: Array) -> Hashable:
@@ -59,7 +61,10 @@ class ReadVariable(VariableAccess):
         if key not in state:
             if not self.descriptor.m_Initial:
                 raise RuntimeException(f"{self.name!r} reads a variable that was never assigned")
-            state[key] = np.array(self.descriptor.m_Initial.data, order="C")
+            make = self.descriptor.m_MakeInitial
+            state[key] = make() if make else np.array(self.descriptor.m_Initial.data, order="C")
+        elif isinstance(state[key], tuple):  # a pickle of version 0.1 has a random stream so
+            state[key] = np.array(state[key], self.output.dtype)
         contents: Array = state[key]
         if contents.dtype != self.outputs[0].dtype:
             raise RuntimeException(f"{self.name!r} reads a variable of {contents.dtype} as {self.output.dtype}")

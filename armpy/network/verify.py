@@ -7,6 +7,7 @@ import math
 from typing import NamedTuple
 
 from armpy.errors import GraphValidationException, LayerValidationException
+from armpy.layers.base import HostLayer
 from armpy.layers.boundary import BindingDescriptor, Constant, ConstantDescriptor, Input, Output
 from armpy.layers.opaque import StandIn
 from armpy.layers.shape import Reshape, ReshapeDescriptor
@@ -46,7 +47,8 @@ def snapshot(network: INetwork) -> Snapshot:
         if layer.kind is Input and not layer.output_slots[0].IsTensorInfoSet():
             raise GraphValidationException(f"{layer} has no tensor info; call SetTensorInfo on its output slot")
         if layer.kind not in (Input, Output):
-            layers.append(layer.node(list(map(read, layer.input_slots)), [values[s] for s in layer.output_slots]))
+            node = layer.node(list(map(read, layer.input_slots)), [values[s] for s in layer.output_slots])
+            layers += node.expanded() if isinstance(node, HostLayer) else (node,)
     inputs, outputs = _by_binding_id(network, Input), _by_binding_id(network, Output)
     results = [read(layer.input_slots[0]) for layer in outputs.values()]
     graph = Graph(layers, [values[layer.output_slots[0]] for layer in inputs.values()], results)

@@ -22,9 +22,6 @@ UNTIMED = {
     "NumericVerify": "it is for debugging a quantizer",
 }
 
-_INNER_TYPES = {"FULLY_CONNECTED": ("f32/qi16", "i32")}
-"""The page lists these for the layers that a `quant_spec` expands to. No model gives the operator such data."""
-
 _PAGE = Path(__file__).parents[2] / "docs" / "operators.md"
 
 
@@ -33,10 +30,7 @@ def operator_types() -> dict[str, list[str]]:
     table = _PAGE.read_text().partition("## TFLite operators")[2]
     heads, _, *rows = ([cell.strip(" `") for cell in line.split("|")] for line in re.findall(r"(?m)^\|(.*)", table))
     listed = {row[0]: row[heads.index("Types")].split() for row in rows}
-    return {
-        code: [type for type in listed.get(code, ["f32"]) if type not in _INNER_TYPES.get(code, ())]
-        for code in sorted(RECIPES)
-    }
+    return {code: listed.get(code, ["f32"]) for code in sorted(RECIPES)}
 
 
 def operator_model(code: str, type: str, size: str) -> ModelBuilder:

@@ -1,5 +1,6 @@
 """Comparisons, selection, logic, casts and integer arithmetic, alone and joined with float layers in one step."""
 
+import ml_dtypes
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -9,14 +10,18 @@ import armpy as ann
 from armpy.conformance.builder import ModelBuilder
 from armpy.tflite import Interpreter
 
-from .harness import Loaded, assert_same_bits, check
+from .harness import Loaded, assert_same_bits, check, on_threads
 from .models import SPECIAL, edge, edge_shape, pick
 
 pytestmark = pytest.mark.kernels
 INTEGERS = [f"{sign}int{bits}" for bits in (8, 16, 32, 64) for sign in ("", "u")]
+FLOATS = ["float16", "bfloat16", "float32", "float64"]
+COMPLEX = ["complex64", "complex128"]
 COMPARISONS = ["EQUAL", "NOT_EQUAL", "LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL"]
 DIVISIONS = ["DIV", "FLOOR_DIV", "FLOOR_MOD"]
 ARITHMETIC = ["ADD", "SUB", "MUL", "MAXIMUM", "MINIMUM", "SQUARED_DIFFERENCE"]
+FUNCTIONS = ["ABS", "NEG", "SQUARE", "SIGN", "ROUND", "FLOOR", "CEIL", "SQRT", "RSQRT", "EXP", "LOG", "SIN", "COS"]
+FUNCTIONS += ["TANH", "LOGISTIC", "ELU", "RELU", "RELU6"]
 BITWISE = ["BITWISE_XOR", "STABLEHLO_AND", "RIGHT_SHIFT", "STABLEHLO_SHIFT_LEFT"]
 
 
@@ -27,13 +32,17 @@ def awkward(model, type):
     powers = [
         sign * 2**bits + d for bits in (0, 3, 4, 5, 6, 7, 8, 15, 16, 31, 32, 63) for sign in (1, -1) for d in (-1, 0, 1)
     ]
-    if type.startswith("float"):
+    if "float" in type or "complex" in type:
         with np.errstate(over="ignore"):
             return np.concatenate(
                 [SPECIAL, np.float64(powers), np.arange(-3, 3, 0.25), [1e-40, -2e-40, 2.0**64]]
             ).astype(type)
     wrapped = np.array([number % 2**64 for number in powers], np.uint64)
     return np.concatenate([np.unique(wrapped.astype(type)), model.rng.integers(0, 2**64, 9, np.uint64).astype(type)])
+
+
+def without_denormals(numbers):
+    return np.where(abs(numbers) < 1e-37, 0, numbers).astype(numbers.dtype)
 
 
 def exact(model):
@@ -58,7 +67,7 @@ def test_each_pair_of_awkward_integers(model, type):
     exact(model)
 
 
-@pytest.mark.parametrize("type", ["float32", "float16", "bool"])
+@pytest.mark.parametrize("type", ["float64", "float32", "float16", "bfloat16", "bool"])
 def test_each_pair_of_other_numbers_compares_exactly(model, type):
     numbers = awkward(model, type)
     x, y = model.input(numbers[:, None]), model.input(numbers)
@@ -130,12 +139,91 @@ def test_logic(model):
     exact(model)
 
 
-@pytest.mark.parametrize("source", [*INTEGERS, "bool", "float16", "float32"])
+@pytest.mark.parametrize("source", [*INTEGERS, "bool", *FLOATS, *COMPLEX])
 def test_cast_to_each_type(model, source):
-    x = model.input(np.resize(awkward(model, source), 2500))
-    for target in (*INTEGERS, "bool", "float16", "float32"):
-        model.op("CAST", [x], target)
+    numbers = np.resize(awkward(model, source), 2500)
+    for target in (*INTEGERS, "bool", *FLOATS, *COMPLEX):
+        converts_denormals = {source, target} & {"float64", "complex128"} and numbers.dtype.kind not in "iub"
+        model.op("CAST", [model.input(without_denormals(numbers) if converts_denormals else numbers)], target)
     exact(model)
+
+
+def test_float64_is_rounded_once_to_float16(model):
+    every = np.arange(0x7C00, dtype=np.uint16).view(np.float16).astype(np.float64)
+    halfway = (every[1:] + every[:-1]) / 2
+    model.op("CAST", [model.input(np.outer(halfway, [1 - 1e-14, 1, 1 + 1e-14]))], "float16")
+    exact(model)
+
+
+def assert_close_to_reference(model, **tolerances):
+    content, (feed,) = model.build(), model.feeds()
+    results = Loaded(content).run_guarded(feed, at_end=True)
+    assert_same_bits([x.view(np.uint8) for x in on_threads(content, 3).run(feed)], [x.view(np.uint8) for x in results])
+    for got, want, op in zip(results, Loaded(content, "CpuRef").run(feed), model.operators, strict=True):
+        wide = complex if got.dtype.kind == "c" else float
+        np.testing.assert_allclose(got.astype(wide), want.astype(wide), err_msg=op.code, **tolerances)
+
+
+@pytest.mark.parametrize("type", ["float16", "bfloat16", "float64"])
+def test_arithmetic_of_other_floats_is_within_a_rounding(model, type):
+    numbers = np.append(without_denormals(awkward(model, type)), model.random((31,), type))
+    x, y = model.input(numbers[:, None]), model.input(numbers)
+    for code in [*ARITHMETIC, *DIVISIONS, "POW", "ATAN2", "PRELU"]:
+        model.op(code, [x, y])
+    assert_close_to_reference(model, rtol=2 * float(ml_dtypes.finfo(type).eps), atol=2e-38)
+
+
+@pytest.mark.parametrize("type", ["float16", "bfloat16", "float64"])
+def test_functions_of_other_floats_are_within_a_rounding(model, type):
+    every_half = np.arange(1, 1 << 16, dtype=np.uint16).view(np.float16)
+    x = model.input(np.where(np.isnan(every_half), 0, every_half).astype(type))
+    for code in FUNCTIONS:
+        model.op(code, [x])
+    atol = {"float16": 6e-8, "bfloat16": 2e-38, "float64": 1e-300}[type]
+    assert_close_to_reference(model, rtol=max(float(ml_dtypes.finfo(type).eps), 1e-15), atol=atol)
+
+
+@pytest.mark.parametrize("type", COMPLEX)
+def test_complex_arithmetic(drawn, type):
+    shape = edge_shape(drawn, 2)
+    x, y = drawn.input(shape, type), drawn.input(pick(drawn, shape, shape[1:], (shape[0], 1), ()), type)
+    for code in ("ADD", "SUB", "MUL", "DIV"):
+        drawn.op(code, [x, y])
+    for code in ("REAL", "IMAG", "COMPLEX_ABS"):
+        drawn.op(code, [x], np.finfo(type).dtype.name)
+    for code, other in (("EQUAL", x), ("EQUAL", y), ("NOT_EQUAL", y)):
+        drawn.op(code, [x, other], "bool")
+    assert_close_to_reference(drawn, rtol=4 * np.finfo(type).eps)
+
+
+def test_a_chain_of_float16_is_one_step(model):
+    x = model.input((edge(model), 5), "float16")
+    model.op("TANH", [model.op("MAXIMUM", [model.op("MUL", [x, x]), model.op("NEG", [x])])])
+    assert check(model) == ["formula"]
+
+
+def test_softplus_keeps_its_small_values():
+    numbers = np.float32([*SPECIAL[:7], *np.linspace(-80, 80, 999)])
+    network, info = ann.INetwork(), ann.TensorInfo(numbers.shape, ann.DataType.Float32)
+    source = network.AddInputLayer(0).GetOutputSlot(0)
+    layer = network.AddActivationLayer(ann.ActivationDescriptor(ann.ActivationFunction.SoftReLu))
+    for slot, reader in ((source, layer), (layer.GetOutputSlot(0), network.AddOutputLayer(0))):
+        slot.SetTensorInfo(info)
+        slot.Connect(reader.GetInputSlot(0))
+    runtime, result = ann.IRuntime(), ann.Tensor(info)
+    loaded, _ = runtime.LoadNetwork(ann.Optimize(network, ["CpuAcc"], runtime.GetDeviceSpec())[0])
+    runtime.EnqueueWorkload(loaded, [(0, numbers)], [(0, result)])
+    with np.errstate(invalid="ignore"):
+        np.testing.assert_allclose(result.array, np.logaddexp(np.float64(numbers), 0), rtol=1e-5)
+
+
+def test_tanh_and_reciprocal_roots_of_any_size_are_within_a_few_roundings(model):
+    numbers = np.float32([*SPECIAL, *10 ** model.rng.uniform(-30, 30, 999), *np.linspace(-12, 12, 9999)])
+    x = model.input(numbers)
+    model.op("TANH", [x]), model.op("RSQRT", [x])
+    assert_close_to_reference(model, rtol=5e-7)
+    tanh = abs(Loaded(model.build()).run([numbers])[0])
+    assert np.nanmax(tanh) == tanh[abs(numbers) > 10].min() == 1
 
 
 @pytest.mark.parametrize("type", ["bool", "int16", "float32", "int64", "complex64"])

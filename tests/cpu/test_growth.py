@@ -104,7 +104,7 @@ def pruned_convolutions(m, count):
 def two_backends_in_turn(m, count):
     x = m.input((2,))
     for _ in range(count // 3):
-        x = m.op("CAST", [m.op("NEG", [m.op("CAST", [x], "float64")])], "float32")
+        x = m.op("CAST", [m.op("REDUCE_MAX", [m.op("CAST", [x], "uint64"), [0]], keep_dims=True)], "float32")
 
 
 def folded_constants(m, count):

@@ -138,6 +138,13 @@ def test_transposition_in_squares(drawn, type, order):
     check(drawn)
 
 
+@pytest.mark.parametrize("type", ["int8", "int16", "float32", "int64"])
+def test_transposition_to_rows_that_are_whole_pages_apart(drawn, type):
+    x = drawn.input((4096 // np.dtype(type).itemsize, pick(drawn, 8, 16, 21, 40)), type)
+    drawn.op("TRANSPOSE", [x, [1, 0]])
+    check(drawn)
+
+
 @pytest.mark.parametrize("type", ["int8", "int16", "float32"])
 def test_short_axes_are_joined_to_make_squares(drawn, type):
     shape = pick(drawn, 2, 3), pick(drawn, 1, 5), 7 + edge(drawn, 17), 15 + edge(drawn, 257)

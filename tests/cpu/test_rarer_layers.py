@@ -7,7 +7,7 @@ import pytest
 
 import armpy as ann
 
-from .harness import Loaded, check
+from .harness import Loaded, check, on_threads
 from .models import SPECIAL, edge, edge_shape, pick, with_special_values
 
 pytestmark = pytest.mark.kernels
@@ -21,7 +21,7 @@ def test_fourier_transform_and_its_parts(drawn, height):
     check(drawn)
 
 
-@pytest.mark.parametrize("type", ["float32", "qint8", "int32"])
+@pytest.mark.parametrize("type", ["float32", "qint8", "int32", "int64", "float64"])
 def test_top_k_breaks_ties_by_place(drawn, type):
     shape = (edge(drawn, 5), edge(drawn))
     x = with_special_values(drawn, shape) if type == "float32" else drawn.input(shape, type)
@@ -82,13 +82,122 @@ def test_update_at_a_computed_start(drawn, type):
     check(drawn)
 
 
-@pytest.mark.parametrize("code", ["SUM", "REDUCE_MAX", "REDUCE_MIN", "REDUCE_PROD", "CUMSUM"])
-def test_integer_reductions(drawn, code):
-    x, axis = (
-        drawn.input(edge_shape(drawn, 3), pick(drawn, "int32", "int32" if code == "CUMSUM" else "int64")),
-        pick(drawn, 0, 1, 2),
+@pytest.mark.parametrize("code", ["SUM", "MEAN", "REDUCE_MAX", "REDUCE_MIN", "REDUCE_PROD"])
+@pytest.mark.parametrize("type", ["int8", "int32", "uint32", "int64", "float64"])
+def test_reductions_in_a_tensors_own_type(drawn, code, type):
+    drawn.op(code, [drawn.input(edge_shape(drawn, 3), type), pick(drawn, [0], [1], [2], [0, 2])])
+    check(drawn)
+
+
+@pytest.mark.parametrize("code", ["REDUCE_ANY", "REDUCE_ALL"])
+def test_logical_reductions(drawn, code):
+    flags = (drawn.rng.random(edge_shape(drawn, 3)) < 0.05) ^ (code == "REDUCE_ALL")
+    drawn.op(code, [drawn.input(flags), pick(drawn, [0], [1], [2], [0, 2])])
+    check(drawn)
+
+
+@pytest.mark.parametrize("type", ["qint8", "quint8", "qint16"])
+def test_quantized_products_round_after_each_factor(drawn, type):
+    x, drawn.tolerance = drawn.input((*drawn.shape(2, 1, 3), edge(drawn, 5), 2), type), "exact"
+    drawn.op("REDUCE_PROD", [x, pick(drawn, [0], [3], [1, 3], [2])], drawn.tensor(type, low=-8, high=8))
+    check(drawn)
+
+
+@pytest.mark.parametrize("type", ["uint8", "int32", "int64", "float16", "float32", "float64", "qint8"])
+@pytest.mark.parametrize("axis", [0, 1, 2])
+def test_running_sums(drawn, type, axis):
+    x = drawn.input(pick(drawn, edge_shape(drawn, 3), (3, 2, 1100)), type)
+    drawn.op("CUMSUM", [x, axis], exclusive=pick(drawn, False, True), reverse=pick(drawn, False, True))
+    check(drawn)
+
+
+@pytest.mark.parametrize("code", ["ARG_MAX", "ARG_MIN"])
+@pytest.mark.parametrize("type", ["int8", "uint8", "int64", "float64"])
+@pytest.mark.parametrize("length", [1, 3, 16, 37, 1 << 14, (1 << 14) + 1])
+def test_the_first_extreme_of_a_row_wins(model, code, type, length):
+    low, high = (-1e300, 1e300) if type == "float64" else (np.iinfo(type).min, np.iinfo(type).max)
+    rows = model.rng.choice(np.array([low, low + 1, high - 1, high], type), (19, length))
+    rows[0], rows[1], rows[2], rows[3] = low, high, low, high
+    rows[2, -1], rows[3, -1] = high, low
+    model.op(code, [model.input(rows), 1], "int64", output_type="int64")
+    check(model)
+
+
+@pytest.mark.parametrize("type", ["float32", "float64", "int32", "int64"])
+def test_buckets(drawn, type):
+    boundaries = np.sort(drawn.rng.integers(-9, 9, pick(drawn, 0, 1, 6, 17))).astype(float).tolist()
+    x = drawn.rng.integers(-10, 10, edge(drawn)) * (1 - 1e-12 * (type == "float64"))
+    drawn.op("BUCKETIZE", [drawn.input(x.astype(type))], "int32", boundaries=boundaries)
+    check(drawn)
+
+
+@pytest.mark.parametrize("squared", [False, True])
+def test_spectrogram(drawn, squared):
+    window, stride = pick(drawn, 2, 3, 16, 50, 400), pick(drawn, 1, 7, 160)
+    audio = drawn.input((window + stride * edge(drawn, 33) - 1, pick(drawn, 1, 3)))
+    drawn.op("AudioSpectrogram", [audio], window_size=window, stride=stride, magnitude_squared=squared)
+    check(drawn)
+
+
+def test_cepstrum(drawn):
+    counts = {"filterbank_channel_count": pick(drawn, 13, 40), "dct_coefficient_count": pick(drawn, 1, 13)}
+    band = {"lower_frequency_limit": pick(drawn, 0, 300), "upper_frequency_limit": pick(drawn, 310, 4000, 8000)}
+    drawn.op("Mfcc", [drawn.input((2, edge(drawn, 9), pick(drawn, 2, 33, 257)), low=0), [16000]], **counts, **band)
+    check(drawn)
+
+
+@pytest.mark.parametrize("width", [1, 3, 4, 12, 13, 28, 29, 60, 61, 124, 125, 300])
+def test_projection_of_rows_of_each_length_that_the_hash_tells_apart(model, width):
+    inputs = [model.constant((3, pick(model, 1, 8, 32))), model.input((5, width), "int8"), model.input((5,))]
+    model.op("LSH_PROJECTION", inputs[: pick(model, 2, 3)], "int32", type=pick(model, "DENSE", "SPARSE"))
+    check(model)
+
+
+@pytest.mark.parametrize("combiner", ["SUM", "MEAN", "SQRTN"])
+def test_sparse_embedding_with_empty_bags_and_stray_entries(drawn, combiner):
+    coordinates = drawn.input(drawn.rng.integers((-1, 0, 0), (5, 3, 9), (11, 3)).astype(np.int32))
+    ids, weights = drawn.input((11,), "int32", low=0, high=6), drawn.input((11,), low=0.5)
+    table = drawn.constant((7, edge(drawn)))
+    drawn.op("EMBEDDING_LOOKUP_SPARSE", [ids, coordinates, [4, 3, 9], weights, table], "float32", combiner=combiner)
+    check(drawn)
+
+
+@pytest.mark.parametrize("code", ["RANDOM_UNIFORM", "RANDOM_STANDARD_NORMAL", "MULTINOMIAL"])
+def test_a_random_stream_goes_on_alike_on_any_threads(drawn, code):
+    shape = [edge(drawn, 9), edge(drawn)]
+    inputs, type = (
+        ([drawn.input(tuple(shape)), edge(drawn, 9)], "int32") if code == "MULTINOMIAL" else ([shape], "float32")
     )
-    drawn.op(code, [x, axis if code == "CUMSUM" else pick(drawn, [axis], [0, 2])])
+    drawn.op(code, inputs, type, seed=-3, seed2=1 << 40)
+    content, (feed,) = drawn.build(), drawn.feeds()
+    reference, threaded = Loaded(content, "CpuRef"), on_threads(content, 3)
+    for _ in range(3):
+        np.testing.assert_allclose(*threaded.run_guarded(feed, at_end=True), *reference.run(feed), atol=1e-5)
+
+
+@pytest.mark.parametrize(("algorithm", "words"), [("PHILOX", 2), ("PHILOX", 3), ("THREEFRY", 2)])
+def test_random_bits(drawn, algorithm, words):
+    outputs = [drawn.tensor("uint64", (words,)), drawn.tensor(pick(drawn, "int32", "uint64"), (edge(drawn),))]
+    state = drawn.input(drawn.rng.integers(0, 1 << 64, words, np.uint64))
+    drawn.op("STABLEHLO_RNG_BIT_GENERATOR", [state], outputs, algorithm=algorithm)
+    check(drawn)
+
+
+@pytest.mark.parametrize(
+    ("source", "target"), [("int8", "int32"), ("int16", "float64"), ("float16", "int16"), ("float16", "float32")]
+)
+def test_a_bitcast_keeps_the_bytes(drawn, source, target):
+    parts, drawn.tolerance = np.dtype(target).itemsize // np.dtype(source).itemsize, "exact"
+    drawn.op("BITCAST", [drawn.input((edge(drawn), parts), source)], target)
+    check(drawn)
+
+
+@pytest.mark.parametrize("make", ["constant", "input"])
+def test_16_bit_weights_have_sums_beyond_32_bits(drawn, make):
+    depth, scaling = edge(drawn), {"scale": 1 / 32768, "zero_point": 0}
+    x, weights = (drawn.rng.choice(np.int16([-32768, -32767, 5, 32767]), (rows, depth)) for rows in (3, edge(drawn, 9)))
+    inputs = [drawn.input(x, "qint16", **scaling), getattr(drawn, make)(weights, "qint16", **scaling), None]
+    drawn.op("FULLY_CONNECTED", inputs, drawn.tensor("qint16", scale=1e-3, zero_point=0))
     check(drawn)
 
 

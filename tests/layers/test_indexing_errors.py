@@ -103,7 +103,7 @@ def test_a_sequence_longer_than_its_axis_is_an_error(backend):
 def test_shapes_that_do_not_broadcast_are_an_error(backend):
     model = ModelBuilder()
     model.op("BROADCAST_ARGS", [model.input([2, 3]), [4]])
-    with pytest.raises(InvalidArgumentException, match=r"\[2, 3\] and \[4\] do not broadcast"):
+    with pytest.raises(InvalidArgumentException, match=r"shapes.* do not broadcast"):
         run(allocated(model, backend), model.feeds()[0])
 
 

@@ -372,6 +372,17 @@ def test_a_pickle_goes_on_from_the_same_state(m, add_state):
     assert not np.array_equal(first, second)
 
 
+def test_a_random_stream_that_was_pickled_as_a_tuple_goes_on(m):
+    add_random(m)
+    interpreter = Interpreter(model_content=m.build())
+    interpreter.allocate_tensors()
+    run(interpreter, [])
+    restore, (*arguments, state, variable_ids) = interpreter.__reduce__()
+    assert list(state) == [("random", (0, 0))]
+    twin = restore(*arguments, {("random", (0, 0)): (1, 2, 1)}, variable_ids)
+    assert_equal(run(twin, []), run(interpreter, []))
+
+
 @pytest.mark.parametrize("weights", [3, 1 << 19], ids=["small", "large"])
 def test_a_later_change_to_the_file_or_buffer_does_not_reach_the_model(m, tmp_path, weights):
     addend = m.constant((weights,))

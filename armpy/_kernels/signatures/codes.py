@@ -95,6 +95,7 @@ class Function(Code):
     LOG = auto()
     FLOOR = auto()
     CEIL = auto()
+    SOFTPLUS = auto()
 
 
 class Operation(Code):
@@ -124,6 +125,11 @@ class Operation(Code):
     SIGN = auto()
     SIN = auto()
     COS = auto()
+    ERROR_FUNCTION = auto()
+    REAL_PART = auto()
+    IMAGINARY_PART = auto()
+    COMPLEX_MAGNITUDE = auto()
+    TO_COMPLEX = auto()
     CONVERT = auto()  # a cast
     ACTIVATE = auto()
     DECODE = auto()  # from a quantized type to float32
@@ -140,7 +146,11 @@ class Number(Code):
     AS_INT64 = auto()
     AS_UINT64 = auto()
     AS_FLOAT16 = auto()
+    AS_BFLOAT16 = auto()
     AS_FLOAT32 = auto()
+    AS_FLOAT64 = auto()
+    AS_COMPLEX64 = auto()
+    AS_COMPLEX128 = auto()
 
 
 class OperandAccess(Code):
@@ -164,3 +174,9 @@ class Pooling(Code):
     HIGHEST = auto()
     AVERAGE = auto()
     L2 = auto()
+
+
+class Distribution(Code):
+    RAW_BITS = auto()
+    UNIFORM_FLOATS = auto()
+    NORMAL_FLOATS = auto()

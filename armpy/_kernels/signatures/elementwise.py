@@ -41,10 +41,6 @@ class Conversion(Mapping, Kernel, module="elementwise"):
     affine: Affine
 
 
-class ComplexMagnitude(Mapping, Kernel, module="scalars", vector=False):
-    """From complex64 to float32."""
-
-
 class Binary(Broadcasting, Kernel, module="elementwise"):
     operation: Operation
     low: float

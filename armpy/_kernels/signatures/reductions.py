@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Annotated
 
-from .codes import Element, Fold
+from .codes import Element, Fold, Number
 from .common import Affine, Counts, Walk
 from .fields import DERIVED, Count, Double, Kernel, Source, Struct, Target
 
@@ -39,14 +39,13 @@ class Search(AlongAxis, Kernel, module="reductions"):
     int64_indices: bool
 
 
-class IntegerReduction(AlongAxis, Kernel, module="scalars", vector=False):
+class PlainReduction(AlongAxis, Kernel, module="accumulations"):
     fold: Fold
-    is_int64: bool  # and not int32
+    element_type: Number  # int32, int64 or float64
 
 
-class RunningSums(AlongAxis, Kernel, module="scalars", vector=False):
-    real: bool  # float32, and not int32
-    is_int64: bool
+class RunningSums(AlongAxis, Kernel, module="accumulations"):
+    element_type: Number  # int32, int64, float32 or float64
     exclusive: bool
     reverse: bool
 
@@ -88,7 +87,7 @@ class RowQuantization(AlongAxis, Kernel, module="normalization"):
 
 class TopIndices(AlongAxis, Kernel, module="ranking", vector=False):
     kept: Count
-    real: bool  # float32, and not int32
+    element_type: Number  # int32, int64, float32 or float64
 
 
 class Softmax(Kernel, module="normalization"):
@@ -139,13 +138,14 @@ class Distinct(Kernel, module="ranking", vector=False):
 
 
 class Buckets(Kernel, module="ranking", vector=False):
-    """How many of the rising boundaries each float has reached, as int32. NaN reaches all. A unit is an element."""
+    """How many of the rising boundaries each number has reached, as int32. NaN reaches all. A unit is an element."""
 
     target: Target
     source: Source
-    boundaries: Source
+    boundaries: Source  # float64
     count: Count
     boundary_count: Count
+    element_type: Number  # float32 or float64, or int32 or int64, which are rounded to float32
 
 
 class Detection(Kernel, module="detection"):
@@ -232,6 +232,15 @@ class FourierRows(Fourier, Kernel, module="fourier"):
     """Of float32 [lines][held], to complex64 [lines][kept]. It has half of the length as its points."""
 
     remainders: Target = None  # what rounding took from the target
+
+
+class Spectrogram(Fourier, Kernel, module="fourier"):
+    """Of float32 [matrices][samples], to the magnitudes [matrices][lines][kept] of frames that lie `stride` apart."""
+
+    window: Source  # float64, with zeros up to the length
+    samples: Count
+    stride: Count
+    squared: bool
 
 
 class FourierColumns(Fourier, Kernel, module="fourier"):

@@ -145,7 +145,33 @@ cdef int reshape_addition(void* parameters, char** _, Blocking* blocking) noexce
     return cut(blocking, job.count, 4 * job.count, 0)
 
 
+cdef int run_dots(const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* _) noexcept nogil:
+    cdef Int16Dots job = (<const Int16Dots*>parameters)[0]
+    cdef Py_ssize_t unit, column, index
+    cdef const int16_t* row
+    cdef const int16_t* weights
+    cdef int64_t total
+    cdef double scaled
+    for unit in range(begin, end):
+        column = unit % job.columns
+        row = <const int16_t*>operands[SOURCE] + unit // job.columns * job.depth
+        weights = <const int16_t*>operands[FILTERS] + column * job.depth
+        total = (<const int64_t*>operands[WIDE_BIAS])[column] if operands[WIDE_BIAS] else 0
+        for index in range(job.depth):
+            total += <int32_t>row[index] * weights[index]
+        scaled = min(max(total * (<const double*>operands[FACTORS])[column], -1e6), 1e6)
+        total = <int64_t>(scaled + copysign(0.5, scaled)) + job.zero
+        (<int16_t*>operands[TARGET])[unit] = min(max(total, -32768), 32767)
+    return 0
+
+
+cdef int reshape_dots(void* parameters, char** _, Blocking* blocking) noexcept nogil:
+    cdef Int16Dots* job = <Int16Dots*>parameters
+    return cut(blocking, job.rows * job.columns, job.rows * job.columns * (30 + 4.0 * job.depth / LANES), 0)
+
+
 KERNELS = {
+    "Int16Dots": kernel(reshape_dots, run_dots, sizeof(Int16Dots)),
     "Rescaling": kernel(reshape_rescaling, run_rescaling, sizeof(Rescaling)),
     "Int16Depthwise": kernel(reshape_depthwise, run_depthwise, sizeof(Int16Depthwise)),
     "Int16Lookup": kernel(reshape_lookup, run_lookup, sizeof(Int16Lookup)),

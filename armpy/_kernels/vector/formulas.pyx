@@ -9,7 +9,6 @@ include "formulas.signatures.pxi"
 include "functions.pxi"
 include "rows.pxi"
 include "arithmetic.pxi"
-include "instructions.pxi"
 
 cdef enum:
     STRIP_BYTES = 2048  # of the widest type
@@ -17,6 +16,8 @@ cdef enum:
     LONG_RUN_BYTES = 512
     REGISTER_BYTES = STRIP_BYTES + LONGEST_PERIOD_BYTES + 64  # with room to overshoot by a vector
     MOST_REGISTERS = 64
+
+include "instructions.pxi"
 
 
 cdef inline void fill(char* target, const char* source, Py_ssize_t size, Py_ssize_t count) noexcept nogil:
@@ -29,8 +30,10 @@ cdef inline void fill(char* target, const char* source, Py_ssize_t size, Py_ssiz
         pattern = splat_byte(source[0])
     elif size == 2:
         pattern = i16_as_i32(splat_i16((<const int16_t*>source)[0]))
-    else:
+    elif size == 8:
         pattern = splat_word(source) ^ (splat_word(source) ^ splat_word(source + 4)) & -(lane_numbers() & 1)
+    else:
+        pattern = as_i32(pick_lanes(load_f32(source, 4), splat(0), lane_numbers() & 3))
     while target < end:
         store(target, pattern)
         target += VECTOR_BYTES
@@ -125,13 +128,15 @@ cdef inline OperandAccess access_of(const Spread* spread, Py_ssize_t count) noex
     return ACCESS_LONG_RUNS if run_bytes >= LONG_RUN_BYTES else ACCESS_SHORT_RUNS
 
 
-cdef inline int cost_of(Operation operation) noexcept nogil:
+cdef inline int cost_of(const Instruction* instruction) noexcept nogil:
     """In operations for each vector of elements."""
-    if operation == ATAN2:
+    cdef Operation operation = instruction.operation
+    cdef bint is_function = operation in (ACTIVATE, SIN, COS, ERROR_FUNCTION)
+    if operation == ATAN2 or (is_function and instruction.operand_type == AS_FLOAT64):
         return 40 * LANES
     if operation in (POWER, FLOOR_DIVIDE, FLOOR_MODULO):
         return 50
-    return 8 if operation in (ACTIVATE, DIVIDE, SIN, COS) else 3
+    return 8 if is_function or operation == DIVIDE else 3
 
 
 cdef int reshape(void* parameters, char** _, Blocking* blocking) noexcept nogil:
@@ -140,7 +145,7 @@ cdef int reshape(void* parameters, char** _, Blocking* blocking) noexcept nogil:
     for number in range(formula.operand_count):
         formula.spreads[number].access = access_of(&formula.spreads[number], formula.count)
     for number in range(formula.instruction_count):
-        cost += cost_of(formula.instructions[number].operation)
+        cost += cost_of(&formula.instructions[number])
     formula.strip = STRIP_BYTES // formula.widest_itemsize
     cdef double vectors = <double>formula.count * formula.widest_itemsize / VECTOR_BYTES
     return cut(blocking, formula.count, cost * vectors, formula.register_count * REGISTER_BYTES)

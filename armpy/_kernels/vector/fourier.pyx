@@ -5,7 +5,7 @@ logarithm then magnifies. For the same reason the rows of a 2D transform reach t
 the rounded values, and what rounding left over.
 """
 
-from libc.math cimport log2
+from libc.math cimport log2, sqrt
 
 include "simd.pxi"
 include "fourier.signatures.pxi"
@@ -88,7 +88,7 @@ cdef inline void transpose_complex(vi32* square) noexcept nogil:
     cdef int level, index
     for level in range(3):
         for index in range(LINES):
-            if 1 << level < LINES and not index & 1 << level:
+            if index + (1 << level) < LINES and not index & 1 << level:
                 trade_lanes(&square[index], &square[index + (1 << level)], 2 << level)
 
 
@@ -122,58 +122,90 @@ cdef inline void untangle(Point* points, Py_ssize_t half, const Root* roots) noe
 
 
 cdef inline void store_rows(
-    float* target, Py_ssize_t pitch, Py_ssize_t lines, const Point* points, Py_ssize_t count, bint remainders
+    float* target, Py_ssize_t pitch, Py_ssize_t lines, const Point* points, Py_ssize_t floats, bint remainders
 ) noexcept nogil:
     cdef vi32 square[LINES]
     cdef Point value
     cdef int index
     for index in range(LINES):
-        value = points[min(index, count - 1)]
+        value = points[min(index, (floats - 1) // 2)]
         if remainders:
             value = minus(value, widened(narrow_to_complex(value.real, value.imaginary)))
         square[index] = narrow_to_complex(value.real, value.imaginary)
     transpose_complex(square)
     for index in range(LINES):
         if index < lines:
-            store_bytes(target + index * pitch, square[index], 8 * count)
+            store_bytes(target + index * pitch, square[index], 4 * floats)
 
 
 cdef void store_bins(
-    float* target, Py_ssize_t lines, const Point* points, Py_ssize_t kept, bint remainders
+    float* target, Py_ssize_t lines, const Point* points, Py_ssize_t floats, bint remainders
 ) noexcept nogil:
+    """Each line has so many floats, of which a point holds two."""
     cdef Py_ssize_t done = 0
-    while done + LINES <= kept:
-        store_rows(target + 2 * done, 2 * kept, lines, points + done, LINES, remainders)
+    while done + LANES <= floats:
+        store_rows(target + done, floats, lines, points + done // 2, LANES, remainders)
+        done += LANES
+    if done < floats:
+        store_rows(target + done, floats, lines, points + done // 2, floats - done, remainders)
+
+
+cdef void transform_reals(
+    const Fourier* job, char** operands, Point* points, const float* source, Py_ssize_t pitch, Py_ssize_t lines,
+    const double* window
+) noexcept nogil:
+    cdef const int32_t* reversal = <const int32_t*>operands[REVERSAL]
+    cdef Py_ssize_t index, done = 0, half = max(job.length // 2, 1), used = min(job.held, job.length)
+    cdef Point* pair
+    while 2 * done + LANES <= used:
+        load_rows(points, reversal + done, LINES, source + 2 * done, pitch, lines, LANES)
         done += LINES
-    if done < kept:
-        store_rows(target + 2 * done, 2 * kept, lines, points + done, kept - done, remainders)
+    if 2 * done < used:
+        load_rows(points, reversal + done, half - done, source + 2 * done, pitch, lines, used - 2 * done)
+        done += LINES
+    for index in range(done, half):
+        points[reversal[index]] = point(splat_f64(0), splat_f64(0))
+    for index in range(half if window else 0):
+        pair = points + reversal[index]
+        pair[0] = point(pair.real * splat_f64(window[2 * index]), pair.imaginary * splat_f64(window[2 * index + 1]))
+    transform(points, half, <const Root*>operands[ROOTS], 2)
+    untangle(points, half, <const Root*>operands[ROOTS])
 
 
 cdef int run_rows(
     const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* scratch
 ) noexcept nogil:
     cdef Fourier job = (<const Fourier*>parameters)[0]
-    cdef const Root* roots = <const Root*>operands[ROOTS]
-    cdef const int32_t* reversal = <const int32_t*>operands[REVERSAL]
     cdef Point* points = <Point*>scratch
-    cdef const float* source
-    cdef Py_ssize_t unit, lines, done, index, half = max(job.length // 2, 1), used = min(job.held, job.length)
+    cdef Py_ssize_t unit, lines, first, floats = 2 * job.kept
     for unit in range(begin, end):
-        lines, done = min(job.lines - unit * LINES, <Py_ssize_t>LINES), 0
-        source = <const float*>operands[SOURCE] + unit * LINES * job.held
-        while 2 * done + LANES <= used:
-            load_rows(points, reversal + done, LINES, source + 2 * done, job.held, lines, LANES)
-            done += LINES
-        if 2 * done < used:
-            load_rows(points, reversal + done, half - done, source + 2 * done, job.held, lines, used - 2 * done)
-            done += LINES
-        for index in range(done, half):
-            points[reversal[index]] = point(splat_f64(0), splat_f64(0))
-        transform(points, half, roots, 2)
-        untangle(points, half, roots)
-        store_bins(<float*>operands[TARGET] + 2 * unit * LINES * job.kept, lines, points, job.kept, False)
+        first, lines = unit * LINES, min(job.lines - unit * LINES, <Py_ssize_t>LINES)
+        transform_reals(&job, operands, points, <float*>operands[SOURCE] + first * job.held, job.held, lines, NULL)
+        store_bins(<float*>operands[TARGET] + first * floats, lines, points, floats, False)
         if operands[REMAINDERS]:
-            store_bins(<float*>operands[REMAINDERS] + 2 * unit * LINES * job.kept, lines, points, job.kept, True)
+            store_bins(<float*>operands[REMAINDERS] + first * floats, lines, points, floats, True)
+    return 0
+
+
+cdef int run_spectrogram(
+    const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* scratch
+) noexcept nogil:
+    cdef const Spectrogram* job = <const Spectrogram*>parameters
+    cdef Point* points = <Point*>scratch
+    cdef Py_ssize_t unit, channel, first, lines, index, kept = job.kept, across = divide_up(job.lines, LINES)
+    cdef const float* source
+    for unit in range(begin, end):
+        channel, first = unit // across, unit % across * LINES
+        lines = min(job.lines - first, <Py_ssize_t>LINES)
+        source = <const float*>operands[SOURCE] + channel * job.samples + first * job.stride
+        transform_reals(<const Fourier*>job, operands, points, source, job.stride, lines, <double*>operands[WINDOW])
+        for index in range(kept):
+            (<vf64*>scratch)[index] = points[index].real * points[index].real + (
+                points[index].imaginary * points[index].imaginary
+            )
+        for index in range(0 if job.squared else kept * LINES):
+            (<double*>scratch)[index] = sqrt((<double*>scratch)[index])
+        store_bins(<float*>operands[TARGET] + (channel * job.lines + first) * kept, lines, points, kept, False)
     return 0
 
 
@@ -220,5 +252,6 @@ cdef int reshape_columns(void* parameters, char** _, Blocking* blocking) noexcep
 
 KERNELS = {
     "FourierRows": kernel(reshape_rows, run_rows, sizeof(FourierRows)),
+    "Spectrogram": kernel(reshape_rows, run_spectrogram, sizeof(Spectrogram)),
     "FourierColumns": kernel(reshape_columns, run_columns, sizeof(FourierColumns)),
 }

@@ -17,10 +17,6 @@ cdef inline vf32 extreme(bint highest, vf32 a, vf32 b) noexcept nogil:
     return as_f32(as_i32(minimum(a, b)) | as_i32(minimum(b, a)))
 
 
-cdef inline vf32 power_of_two(vi32 exponent) noexcept nogil:
-    return as_f32((exponent + 127) << 23)
-
-
 cdef inline vf32 exp2_less_one(vf32 r) noexcept nogil:
     """2**r - 1 for r within a half of zero."""
     cdef vf32 p = splat(0.00134004356) * r + splat(0.00966637273)
@@ -28,19 +24,23 @@ cdef inline vf32 exp2_less_one(vf32 r) noexcept nogil:
     return (p * r + splat(0.693147196)) * r
 
 
+cdef inline (vf32, vf32) exp2_parts(vf32 x) noexcept nogil:
+    """2**x as scale * (1 + excess), for x from -127 to 127."""
+    cdef vf32 shifter = splat(12583039), shifted = x + shifter  # 1.5 * 2**23 + 127 leaves the exponent's bits lowest
+    return as_f32(as_i32(shifted) << 23), exp2_less_one(x - (shifted - shifter))
+
+
 cdef inline vf32 exp2(vf32 x) noexcept nogil:
     """For x up to 127. It is exactly zero from -127 down."""
-    x = maximum(splat(-127), x)
-    cdef vi32 whole = round_to_i32(x)
-    cdef vf32 scale = power_of_two(whole)
-    return exp2_less_one(x - to_f32(whole)) * scale + scale
+    cdef vf32 scale, excess
+    scale, excess = exp2_parts(maximum(splat(-127), x))
+    return excess * scale + scale
 
 
 cdef inline vf32 exp_less_one(vf32 x) noexcept nogil:
-    x = clamp(x * splat(1.44269504), -126, 126)
-    cdef vi32 whole = round_to_i32(x)
-    cdef vf32 scale = power_of_two(whole)
-    return exp2_less_one(x - to_f32(whole)) * scale + (scale - splat(1))
+    cdef vf32 scale, excess
+    scale, excess = exp2_parts(clamp(x * splat(1.44269504), -126, 126))
+    return excess * scale + (scale - splat(1))
 
 
 cdef inline vf32 sigmoid(vf32 x) noexcept nogil:
@@ -48,8 +48,11 @@ cdef inline vf32 sigmoid(vf32 x) noexcept nogil:
 
 
 cdef inline vf32 tanh(vf32 x) noexcept nogil:
-    cdef vf32 grown = exp_less_one(minimum(splat(20), x + x))
-    return grown / (grown + splat(2))
+    cdef vf32 z = minimum(splat(81), x * x)
+    cdef vf32 p = (splat(1.34196329e-08) * z + splat(2.06611274e-05)) * z + splat(0.0034989879)
+    cdef vf32 q = (splat(7.80465238e-07) * z + splat(0.000329102498)) * z + splat(0.0258901753)
+    p, q = (p * z + splat(0.133839734)) * z + splat(1), (q * z + splat(0.467172949)) * z + splat(1)
+    return clamp(x * p / q, -1, 1)
 
 
 cdef inline vf32 log2_tail(vf32 x) noexcept nogil:
@@ -64,12 +67,23 @@ cdef inline vf32 gelu(vf32 x, vf32 log2_of_tail) noexcept nogil:
     return maximum(splat(0), x) - minimum(splat(12), magnitude(x)) * exp2(log2_of_tail)
 
 
+cdef inline vf32 softplus(vf32 x) noexcept nogil:
+    """max(x, 0) + log(1 + e) with e = exp(-|x|), as 2 atanh(e / (2 + e)), which keeps a small e."""
+    cdef vf32 e = exp2(magnitude(x) * splat(-1.44269504)), s = e / (e + splat(2)), z = s * s
+    cdef vf32 p = ((splat(0.339838788) * z + splat(0.396359288)) * z + splat(0.666734844)) * z + splat(2)
+    return p * s + maximum(splat(0), x)
+
+
 cdef inline vf32 logarithm(vf32 x) noexcept nogil:
     cdef vi32 exponent = (as_i32(x) - 0x3f3504f3) >> 23  # leaves a mantissa between sqrt(1/2) and sqrt(2)
     cdef vf32 mantissa = as_f32(as_i32(x) - (exponent << 23))
     cdef vf32 s = (mantissa - splat(1)) / (mantissa + splat(1)), z = s * s
     cdef vf32 p = ((splat(0.299295061) * z + splat(0.399746464)) * z + splat(0.666668174)) * z + splat(2)
-    cdef vf32 result = choose(less(x, splat(INFINITY)), to_f32(exponent) * splat(0.693147181) + p * s, x)
+    cdef vf32 result = multiply_add(p, s, to_f32(exponent) * splat(0.693147181))
+    cdef vi32 is_unusual = ((as_i32(x) - 0x800000) | (0x7f7fffff - as_i32(x))) >> 31
+    if LANES > 4 and not unlikely(nonzero_lanes(is_unusual) != 0):  # narrow vectors have no quick such test
+        return result
+    result = choose(less(x, splat(INFINITY)), result, x)
     return choose(equal(x, splat(0)), splat(-INFINITY), choose(less(x, splat(0)), splat(NAN), result))
 
 
@@ -104,7 +118,7 @@ cdef inline vf32 evaluate(Function function, vf32 x, float a, float b) noexcept 
     if function == SQRT:
         return square_root(x)
     if function == RSQRT:
-        return splat(1) / square_root(x)
+        return reciprocal_root(x)
     if function == EXP:
         half = exp2(minimum(splat(127), x * splat(0.72134752)))  # squaring overflows to infinity where it should
         return half * half
@@ -114,6 +128,8 @@ cdef inline vf32 evaluate(Function function, vf32 x, float a, float b) noexcept 
         return round_down(x)
     if function == CEIL:
         return -round_down(-x)
+    if function == SOFTPLUS:
+        return softplus(x)
     return x
 
 
@@ -143,7 +159,7 @@ cdef inline void map_gelu(float* target, const float* source, Py_ssize_t count) 
 
 
 cdef void activate(const Activation* activation, float* target, const float* source, Py_ssize_t count) noexcept nogil:
-    """Apply a function to a run of floats, which may be in place. The common ones get a loop of their own."""
+    """Apply a function to a run of floats, which may be in place. Each function has a loop of its own."""
     cdef Function function = activation.function
     cdef float a = activation.a, b = activation.b
     if function == CLAMP:
@@ -152,15 +168,41 @@ cdef void activate(const Activation* activation, float* target, const float* sou
         map_row(LEAKY, a, b, target, source, count)
     elif function == SIGMOID:
         map_row(SIGMOID, a, b, target, source, count)
-    elif function == TANH:
-        map_row(TANH, a, b, target, source, count)
     elif function == SWISH:
         map_row(SWISH, a, b, target, source, count)
     elif function == HARD_SWISH:
         map_row(HARD_SWISH, a, b, target, source, count)
     elif function == GELU:
         map_gelu(target, source, count)
+    elif function == TANH and a == b == 1:
+        map_row(TANH, 1, 1, target, source, count)
+    elif function == TANH:
+        map_row(TANH, a, b, target, source, count)
+    elif function == GELU_TANH:
+        map_row(GELU_TANH, a, b, target, source, count)
     elif function == EXP:
         map_row(EXP, a, b, target, source, count)
+    elif function == LINEAR:
+        map_row(LINEAR, a, b, target, source, count)
+    elif function == ELU:
+        map_row(ELU, a, b, target, source, count)
+    elif function == SOFTPLUS:
+        map_row(SOFTPLUS, a, b, target, source, count)
+    elif function == ABS:
+        map_row(ABS, a, b, target, source, count)
+    elif function == NEGATE:
+        map_row(NEGATE, a, b, target, source, count)
+    elif function == SQUARE:
+        map_row(SQUARE, a, b, target, source, count)
+    elif function == SQRT:
+        map_row(SQRT, a, b, target, source, count)
+    elif function == RSQRT:
+        map_row(RSQRT, a, b, target, source, count)
+    elif function == LOG:
+        map_row(LOG, a, b, target, source, count)
+    elif function == FLOOR:
+        map_row(FLOOR, a, b, target, source, count)
+    elif function == CEIL:
+        map_row(CEIL, a, b, target, source, count)
     else:
-        map_row(function, a, b, target, source, count)
+        map_row(IDENTITY, a, b, target, source, count)

@@ -14,6 +14,8 @@ cdef enum:
     STREAMING_BYTES = 1 << 18  # from here the C library, which can bypass the caches, is the better
     LONGEST_ELEMENT = 256
     SQUARE_BYTES = 16  # the side of what is transposed at once
+    STAGED_BYTES = 512  # of each row that a transposition gathers before it stores
+    STAGED_VECTORS = STAGED_BYTES // VECTOR_BYTES
 
 
 cdef inline void copy_ends(char* target, const char* source, Py_ssize_t size, int piece) noexcept nogil:
@@ -23,7 +25,7 @@ cdef inline void copy_ends(char* target, const char* source, Py_ssize_t size, in
 
 
 cdef inline void copy_run(char* target, const char* source, Py_ssize_t size) noexcept nogil:
-    cdef Py_ssize_t done = -<size_t>target & (VECTOR_BYTES - 1)
+    cdef Py_ssize_t done = VECTOR_BYTES - (<size_t>target & (VECTOR_BYTES - 1))
     if size >= STREAMING_BYTES:
         memcpy(target, source, size)
     elif size >= VECTOR_BYTES:
@@ -100,19 +102,28 @@ cdef inline void transpose_vectors(
 
 
 cdef inline void transpose(Patch patch, Py_ssize_t stride, Py_ssize_t size, bint in_vectors) noexcept nogil:
-    """In squares, of which the last ones overlap their neighbours, and in strips that use whole cache lines."""
+    """In squares, of which the last ones overlap their neighbours, and in strips that use whole cache lines.
+
+    Rows that lie a power of two apart compete for a few cache sets. Such a source is read in narrow strips, and such a
+    target is written in wide ones. If all its rows are in one set, they go through a buffer, and are stored one by one.
+    """
+    cdef vi32 staged[16 * STAGED_VECTORS]
     cdef Py_ssize_t side = (VECTOR_BYTES if in_vectors else 16) // size, first = 0, row, column, y, x
     cdef Py_ssize_t rows = patch.rows, columns = patch.columns, pitch = patch.pitches[0]
-    cdef Py_ssize_t strip = 64 // size if stride % 256 == 0 else 128  # such rows compete for a few cache sets
+    cdef Py_ssize_t strip = 64 // size if stride % 256 == 0 and pitch % 1024 else 128
+    cdef bint stages = pitch % 4096 == 0 and rows >= side >= 8 and columns * size >= STAGED_BYTES
     cdef char* target
     cdef const char* source
+    if stages:
+        strip, pitch = STAGED_BYTES // size, STAGED_BYTES
     while first < columns:
-        row = 0
+        row, first = 0, min(first, columns - strip) if stages else first
         while row < rows:
             y, column = max(min(row, rows - side), 0), first
             while column < min(first + strip, columns):
                 x = max(min(column, columns - side), 0)
-                target, source = patch.places[0] + y * pitch + x * size, patch.places[1] + x * stride + y * size
+                target = <char*>staged + (x - first) * size if stages else patch.places[0] + y * pitch + x * size
+                source = patch.places[1] + x * stride + y * size
                 if not in_vectors:
                     transpose_square(size, target, pitch, side, source, stride, side)
                 elif HAS_MASKS and min(rows, columns) < side:
@@ -120,8 +131,17 @@ cdef inline void transpose(Patch patch, Py_ssize_t stride, Py_ssize_t size, bint
                 else:
                     transpose_vectors(size, target, pitch, side, source, stride, side)
                 column += side
+            if stages:
+                store_staged(patch.places[0] + y * patch.pitches[0] + first * size, patch.pitches[0], staged, side)
             row += side
         first += strip
+
+
+cdef void store_staged(char* target, Py_ssize_t pitch, const vi32* staged, Py_ssize_t rows) noexcept nogil:
+    cdef Py_ssize_t row, part
+    for row in range(rows):
+        for part in range(STAGED_VECTORS):
+            store(target + row * pitch + part * VECTOR_BYTES, staged[row * STAGED_VECTORS + part])
 
 
 cdef inline void transpose_narrow(Patch* patch, Py_ssize_t stride, Py_ssize_t size) noexcept nogil:
@@ -244,38 +264,47 @@ cdef int reshape_copy(void* parameters, char** _, Blocking* blocking) noexcept n
 
 
 cdef inline Py_ssize_t locate(
-    const Indexing* job, const char* indices, Py_ssize_t pick, Py_ssize_t place
+    const Indexing* job, const char* indices, Py_ssize_t depth, Py_ssize_t pick, Py_ssize_t place
 ) noexcept nogil:
     """The slice that a row of indices names in plane `place` of the table, or -1."""
     cdef Py_ssize_t axis
     cdef int64_t index
-    for axis in range(job.depth):
+    for axis in range(depth):
         if job.index_bytes == 4:
-            index = (<int32_t*>indices)[pick * job.depth + axis]
+            index = (<int32_t*>indices)[pick * depth + axis]
         elif job.index_bytes == 8:
-            index = (<int64_t*>indices)[pick * job.depth + axis]
+            index = (<int64_t*>indices)[pick * depth + axis]
         else:
-            index = (<int16_t*>indices)[pick * job.depth + axis]
+            index = (<int16_t*>indices)[pick * depth + axis]
         if not 0 <= index < job.bounds[axis]:
             return -1
         place = place * job.bounds[axis] + index
     return place
 
 
-cdef int run_gather(const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* _) noexcept nogil:
-    cdef Indexing job = (<const Indexing*>parameters)[0]
+cdef inline int gather(
+    const Indexing* job, Py_ssize_t depth, char** operands, Py_ssize_t begin, Py_ssize_t end
+) noexcept nogil:
     cdef Py_ssize_t unit, place, size = job.slice_bytes
     cdef Py_ssize_t plane = begin // job.picks, pick = begin % job.picks, batch = plane // job.outer
+    cdef char* target = operands[TARGET]
+    cdef const char* source = operands[SOURCE]
+    cdef const char* indices = operands[INDICES]
     for unit in range(begin, end):
-        place = locate(&job, operands[INDICES], batch * job.picks + pick, plane)
+        place = locate(job, indices, depth, batch * job.picks + pick, plane)
         if place < 0:
             return 1
         if size:
-            copy_run(operands[TARGET] + unit * size, operands[SOURCE] + place * size, size)
+            copy_run(target + unit * size, source + place * size, size)
         pick += 1
         if pick == job.picks:
             plane, pick, batch = plane + 1, 0, (plane + 1) // job.outer
     return 0
+
+
+cdef int run_gather(const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* _) noexcept nogil:
+    cdef Indexing job = (<const Indexing*>parameters)[0]
+    return gather(&job, 1, operands, begin, end) if job.depth == 1 else gather(&job, job.depth, operands, begin, end)
 
 
 cdef int reshape_gather(void* parameters, char** _, Blocking* blocking) noexcept nogil:

@@ -10,6 +10,7 @@ include "float_scatter.pxi"
 cdef enum:
     STRIP_VECTORS = 128  # of floats, which wait in L1
     NARROW_VECTORS = 8  # shorter rows are taken several at a time
+    KEYED_PLACES = 1 << 14  # times a byte, it is exact for `round_to_i32`
 
 cdef struct Columns:
     char* totals  # floats, or for BYTE_MAX flipped bytes
@@ -223,13 +224,51 @@ cdef int reshape_reduction(void* parameters, char** _, Blocking* blocking) noexc
     return cut(blocking, job.outer * job.inner, job.source_bytes / 2.0 / LANES, 0)
 
 
+cdef inline void store_places(
+    const Search* job, char* target, Py_ssize_t begin, vf32 found, Py_ssize_t count
+) noexcept nogil:
+    cdef float places[LANES]
+    cdef Py_ssize_t index
+    store_f32(places, found, LANES)
+    for index in range(count):
+        if job.int64_indices:
+            (<int64_t*>target)[begin + index] = <int64_t>places[index]
+        else:
+            (<int32_t*>target)[begin + index] = <int32_t>places[index]
+
+
+cdef inline void search_byte_rows(
+    Element element, const Search* job, char** operands, Py_ssize_t begin, Py_ssize_t end
+) noexcept nogil:
+    """A byte and its place make one key, so that a row needs only a maximum, and several rows share its shuffles."""
+    cdef vi32 keys[LANES]
+    cdef Py_ssize_t row, rows, index, count = job.count, lanes = min(count, <Py_ssize_t>LANES)
+    cdef vf32 best, weight = splat(job.sign * KEYED_PLACES), first = -to_f32(lane_numbers()), places, last
+    cdef const char* source
+    first = choose(first_lanes(lanes), first, splat(-INFINITY))
+    last = first - splat(count - lanes)
+    for row in range(LANES):
+        keys[row] = splat_i32(0)
+    while begin < end:
+        rows = min(end - begin, <Py_ssize_t>LANES)
+        for row in range(rows):
+            source, index, places = operands[SOURCE] + (begin + row) * count, 0, first
+            best = load_real(element, source + count - lanes, lanes) * weight + last
+            while index < count - LANES:
+                best = maximum(best, load_real(element, source + index, LANES) * weight + places)
+                index, places = index + LANES, places - splat(LANES)
+            keys[row] = as_i32(best)
+        best = to_f32(-round_to_i32(as_f32(fold_each(FLOAT_MAX, keys))) & splat_i32(KEYED_PLACES - 1))
+        store_places(job, operands[TARGET], begin, best, rows)
+        begin += rows
+
+
 cdef inline void search_range(
     Element element, const Search* job, char** operands, Py_ssize_t begin, Py_ssize_t end
 ) noexcept nogil:
     cdef Py_ssize_t count = job.count, inner = job.inner, size = element_bytes(element), width, index, lanes
     cdef vf32 best, found, x, position, sign = splat(job.sign)
     cdef vi32 better
-    cdef float places[LANES]
     cdef const char* source
     while begin < end:
         best, found, index = splat(-INFINITY), splat(0), 0
@@ -250,18 +289,18 @@ cdef inline void search_range(
             for index in range(count):
                 x = load_real(element, source + index * inner * size, width) * sign
                 best, found = keep_highest(x, best), choose(less(best, x), splat(index), found)
-        store_f32(places, found, LANES)
-        for index in range(width):
-            if job.int64_indices:
-                (<int64_t*>operands[TARGET])[begin + index] = <int64_t>places[index]
-            else:
-                (<int32_t*>operands[TARGET])[begin + index] = <int32_t>places[index]
+        store_places(job, operands[TARGET], begin, found, width)
         begin += width
 
 
 cdef int run_search(const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* _) noexcept nogil:
     cdef const Search* job = <const Search*>parameters
-    if job.element == INT8:
+    cdef bint has_keys = job.inner == 1 and job.count <= KEYED_PLACES
+    if job.element == INT8 and has_keys:
+        search_byte_rows(INT8, job, operands, begin, end)
+    elif job.element == UINT8 and has_keys:
+        search_byte_rows(UINT8, job, operands, begin, end)
+    elif job.element == INT8:
         search_range(INT8, job, operands, begin, end)
     elif job.element == UINT8:
         search_range(UINT8, job, operands, begin, end)

@@ -49,6 +49,7 @@ cdef extern from "simd/simd.h" nogil:
     void store_bytes(void*, vi32, Py_ssize_t count)
     void store_piece(void*, vi32, int first, Py_ssize_t count)
     void store_f32(void*, vf32, Py_ssize_t count)
+    void store_f16(void*, vf32)
     void store_i16(void*, vi32, Py_ssize_t count)
 
     vi32 less(vf32, vf32)
@@ -62,6 +63,8 @@ cdef extern from "simd/simd.h" nogil:
     vf32 multiply_add(vf32, vf32, vf32)
     vf32 add_in_place(vf32 sums, vf32, vf32)
     vf32 square_root(vf32)
+    vf32 reciprocal_root(vf32)
+    vf32 round_to_even(vf32)
     vf32 round_down(vf32)
     vf32 to_f32(vi32)
     vi32 round_to_i32(vf32)

@@ -35,6 +35,7 @@ _FUNCTIONS = {
     _A.HardSwish: Function.HARD_SWISH,
     _A.Gelu: Function.GELU,
     _A.GeluTanh: Function.GELU_TANH,
+    _A.SoftReLu: Function.SOFTPLUS,
 }
 _IDENTITY = common.Activation(function=Function.IDENTITY)
 Core = TypeVar("Core", bound=AnyLayer, covariant=True)
@@ -49,7 +50,6 @@ def activation_function(layer: Activation | Swish) -> common.Activation:
         return function(Function.SWISH)
     if bounds := layer.bounds:
         return function(Function.CLAMP, bounds[1], bounds[0])
-    need(layer.function in _FUNCTIONS, f"there is no kernel for {layer.function.name}")
     return function(_FUNCTIONS[layer.function], layer.descriptor.m_A, layer.descriptor.m_B)
 
 

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
-from armpy._kernels.signatures.codes import TRAITS, Arithmetic, Element, Fold
+from armpy._kernels.signatures.codes import TRAITS, Arithmetic, Element, Fold, Number
 from armpy._kernels.signatures.common import Affine, Encoding, Walk
 from armpy.backends.compiler.lowering import need_type
 from armpy.backends.compiler.strided import broadcast_strides, merge_axes
@@ -25,6 +26,18 @@ TIES_AWAY = 1 + 2.0**-22
 def element(value: Value) -> Element:
     need_type(value.dtype.char in _ELEMENTS, value)
     return _ELEMENTS[value.dtype.char]
+
+
+@functools.cache
+def number_type(dtype: np.dtype[Any]) -> Number:
+    name = "AS_UINT8" if dtype == np.bool_ else f"AS_{dtype.name.upper()}"
+    need(name in Number.__members__, f"the kernel does not take {dtype}")
+    return Number[name]
+
+
+def is_half(value: Value) -> bool:
+    """Float16 or bfloat16."""
+    return value.dtype.char in "eE"
 
 
 def labelled(kernel: str, arithmetic: Arithmetic) -> str:

@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from armpy._kernels.signatures import common
-from armpy._kernels.signatures.codes import Function, Number, Operation
+from armpy._kernels.signatures.codes import Function, Operation
 from armpy._kernels.signatures.elementwise import MOST_INSTRUCTIONS, MOST_SOURCES
 from armpy.backends.compiler.lowering import need_type
 from armpy.backends.cpu import formats
 from armpy.backends.cpu.epilogue import activation_function, function
+from armpy.backends.cpu.formats import is_half, number_type
 from armpy.backends.cpu.lowering import need
-from armpy.errors import UnimplementedException
 from armpy.layers.activation import Activation
 from armpy.layers.conversion import Cast, Dequantize, Quantize
 from armpy.layers.elementwise import (
@@ -27,14 +27,12 @@ from armpy.layers.elementwise import (
     Select,
     UnaryOperation,
 )
-from armpy.layers.operands import BOOLEAN, INTEGER, QUANTIZED, kind_of
+from armpy.layers.operands import BOOLEAN, COMPLEX, FLOAT, INTEGER, QUANTIZED, kind_of
 from armpy.network.graph import AnyLayer
 from armpy.rewrites.fused import Composite, Swish
 from armpy.value import Value, is_float32, is_scaled
 
 _U, _B, _C, _O = UnaryOperation, BinaryOperation, ComparisonOperation, Operation
-NUMBERS = {np.dtype(number.name.removeprefix("AS_").lower()): number for number in Number}
-NUMBERS[np.dtype(np.bool_)] = Number.AS_UINT8
 FUNCTIONS = {
     _U.Abs: Function.ABS,
     _U.Exp: Function.EXP,
@@ -47,6 +45,7 @@ FUNCTIONS = {
     _U.Neg: Function.NEGATE,
 }
 _UNARY = {_U.Round: _O.ROUND, _U.Sign: _O.SIGN, _U.Sin: _O.SIN, _U.Cos: _O.COS}
+_COMPLEX_PARTS = {_U.Real: _O.REAL_PART, _U.Imag: _O.IMAGINARY_PART, _U.Abs: _O.COMPLEX_MAGNITUDE}
 _ARITHMETIC = {
     _B.Add: _O.ADD,
     _B.Sub: _O.SUBTRACT,
@@ -62,6 +61,7 @@ _ON_BOOLEANS |= dict.fromkeys((_B.LogicalOr, _B.Add, _B.Maximum), _O.OR)
 _ON_NUMBERS = _ARITHMETIC | {_B.FloorDiv: _O.FLOOR_DIVIDE, _B.FloorMod: _O.FLOOR_MODULO, _B.Power: _O.POWER}
 _ON_INTEGERS = _ON_NUMBERS | _ON_BITS | {_B.LeftShift: _O.SHIFT_LEFT, _B.RightShift: _O.SHIFT_RIGHT}
 _ON_FLOATS = _ON_NUMBERS | PLAIN_ARITHMETIC | {_B.Atan2: _O.ATAN2}
+_ON_KINDS = {BOOLEAN: _ON_BOOLEANS, INTEGER: _ON_INTEGERS, COMPLEX: _ARITHMETIC}
 # Each comparison's operation, and whether it swaps its operands.
 _COMPARISONS = {
     _C.Equal: (_O.EQUAL, False),
@@ -118,9 +118,8 @@ def terms_of(layer: AnyLayer) -> list[Term]:
     """The last one makes the layer's output. It raises UnimplementedException if there are no such instructions."""
     if isinstance(layer, Composite) and not isinstance(layer, Swish):
         return [term for part in layer.parts for term in terms_of(part)]
-    for value in () if isinstance(layer, Select) else (*layer.inputs, layer.output):
-        if value.dtype not in NUMBERS:
-            raise UnimplementedException(f"the kernel does not take {value.dtype}")
+    for value in (*layer.inputs, layer.output):
+        number_type(value.dtype)
     terms = _Terms()
     if isinstance(layer, ElementwiseBinary):
         terms.binary(layer, *layer.inputs)
@@ -145,6 +144,11 @@ def _number(number: float, like: Value) -> Value:
     return Value.constant(np.array(number, like.dtype))
 
 
+def _part_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """Of a complex number's parts. Any other type is its own."""
+    return np.dtype(f"f{dtype.itemsize // 2}") if dtype.kind == "c" else dtype
+
+
 class _Terms(list[Term]):
     def add(
         self, operation: Operation, *arguments: Value, dtype: DTypeLike | None = None, fault: str = "", **fields: Any
@@ -153,15 +157,29 @@ class _Terms(list[Term]):
         return self[-1].result
 
     def function(self, code: Function, x: Value, a: float = 0.0, b: float = 0.0) -> Value:
+        if code in (Function.ABS, Function.NEGATE) and not is_float32(x):
+            word = np.dtype(f"i{x.dtype.itemsize}")
+            operation, mask = (_O.AND, np.iinfo(word).max) if code == Function.ABS else (_O.XOR, np.iinfo(word).min)
+            return self.add(operation, x, Value.constant(np.array(mask, word)), operand_type=number_type(word))
+        if x.dtype.char == "d":
+            if code == Function.CLAMP:
+                return self.add(_O.MINIMUM, self.add(_O.MAXIMUM, x, _number(b, x)), _number(a, x))
+            if code == Function.SQUARE:
+                return self.add(_O.MULTIPLY, x, x)
+            need(np.array([a, b], np.float32).tolist() == [a, b], "its parameters have more digits than float32")
         return self.add(_O.ACTIVATE, x, activation=function(code, a, b))
 
-    def erf(self, x: Value) -> None:
+    def erf(self, x: Value) -> Value:
+        if is_half(x):
+            return self.add(_O.CONVERT, self.erf(self.add(_O.CONVERT, x, dtype=np.float32)), dtype=x.dtype)
+        if not is_float32(x):
+            return self.add(_O.ERROR_FUNCTION, x)
         x = self.function(Function.CLAMP, x, _ERF_LIMIT, -_ERF_LIMIT)
         square = self.function(Function.SQUARE, x)
         series = self.function(Function.LINEAR, square, *_ERF_SERIES[:2])
         for coefficient in _ERF_SERIES[2:]:
             series = self.function(Function.LINEAR, self.add(_O.MULTIPLY, series, square), 1, coefficient)
-        self.function(Function.TANH, self.add(_O.MULTIPLY, series, x), 1, 1)
+        return self.function(Function.TANH, self.add(_O.MULTIPLY, series, x), 1, 1)
 
     def clamp(self, x: Value, low: float, high: float) -> None:
         limits = np.iinfo(x.dtype)
@@ -175,11 +193,15 @@ class _Terms(list[Term]):
         if isinstance(layer, Activation) and layer.bounds and kind_of(x) == INTEGER:
             self.clamp(x, *layer.bounds)
         else:
-            need_type(is_float32(x), x)
-            self.add(_O.ACTIVATE, x, activation=activation_function(layer))
+            need_type(kind_of(x) == FLOAT, x)
+            chosen = activation_function(layer)
+            self.function(chosen.function, x, chosen.a, chosen.b)
 
     def unary(self, operation: UnaryOperation, x: Value) -> None:
-        if is_float32(x):
+        if kind_of(x) == COMPLEX:
+            self.add(_COMPLEX_PARTS[operation], x)
+            return
+        if kind_of(x) == FLOAT:
             if operation in FUNCTIONS:
                 self.function(FUNCTIONS[operation], x)
             elif operation == _U.Erf:
@@ -201,13 +223,13 @@ class _Terms(list[Term]):
 
     def binary(self, layer: ElementwiseBinary, x: Value, y: Value) -> None:
         operation, kind = layer.operation, INTEGER if picks_stored_value(layer) else kind_of(x)
-        if is_float32(x):
-            self.on_floats(layer, x, y)
-        elif kind == INTEGER and operation == _B.SqDiff:
+        if operation == _B.SqDiff and (kind == INTEGER or x.dtype.char == "d"):
             difference = self.add(_O.SUBTRACT, x, y)
             self.add(_O.MULTIPLY, difference, difference)
+        elif kind == FLOAT:
+            self.on_floats(layer, x, y)
         else:
-            known = _ON_BOOLEANS if kind == BOOLEAN else _ON_INTEGERS if kind == INTEGER else {}
+            known = _ON_KINDS.get(kind, {})
             need(operation in known, f"there is no kernel for {operation.name} on {x.dtype}")
             self.add(known[operation], x, y, fault=_fault(layer, y))
 
@@ -215,14 +237,13 @@ class _Terms(list[Term]):
         exponent = y.data.item() if layer.operation == _B.Power and y.is_constant and y.size == 1 else None
         if exponent in _POWERS:
             self.function(_POWERS[exponent], x)
-        elif exponent in (3, 4):
+        elif exponent in (3, 4) and not is_half(x):
             square = self.add(_O.MULTIPLY, x, x)
             self.add(_O.MULTIPLY, square, x if exponent == 3 else square)
         else:
             self.add(_ON_FLOATS[layer.operation], x, y)
 
     def comparison(self, layer: Comparison, x: Value, y: Value) -> None:
-        need(x.dtype != np.float16, "there is no kernel that compares float16")
         need(compares_as_stored(layer), "the inputs have to be rescaled")
         operation, swaps = _COMPARISONS[layer.operation]
         self.add(operation, *((y, x) if swaps else (x, y)), dtype=np.bool_)
@@ -230,16 +251,25 @@ class _Terms(list[Term]):
     def selection(self, layer: Select, condition: Value, x: Value, y: Value) -> None:
         need(x.dtype.itemsize <= 8, "the elements are wider than 64 bits")
         need(layer.condition_shape == condition.shape, "the condition selects whole rows")
-        self.add(_O.SELECT, x, y, condition, operand_type=NUMBERS[np.dtype(f"i{x.dtype.itemsize}")])
+        self.add(_O.SELECT, x, y, condition, operand_type=number_type(np.dtype(f"i{x.dtype.itemsize}")))
 
     def cast(self, x: Value, dtype: np.dtype[Any]) -> None:
         need(x.dtype != dtype, "it changes nothing")
-        if np.float16 in (x.dtype, dtype) and not is_float32(x):
+        part = _part_type(dtype)
+        if x.dtype.kind == dtype.kind == "c":
+            self.add(_O.CONVERT, x, result_type=number_type(part))
+            return
+        if x.dtype.kind == "c":
+            x = self.add(_O.REAL_PART, x, dtype=_part_type(x.dtype))
+        narrows_directly = is_float32(x) or (x.dtype, part) == (np.float64, np.float16)
+        if is_half(x) or (is_half(Value((), part)) and not narrows_directly):
             x = self.add(_O.CONVERT, x, dtype=np.float32)
-        if dtype == np.bool_:
+        if part == np.bool_:
             self.add(_O.NOT_EQUAL, x, _number(0, x))
-        elif x.dtype != dtype:
-            self.add(_O.CONVERT, x)
+        elif x.dtype != part:
+            x = self.add(_O.CONVERT, x, dtype=part)
+        if dtype.kind == "c":
+            self.add(_O.TO_COMPLEX, x, operand_type=number_type(dtype))
 
     def conversion(self, x: Value, target: Value) -> None:
         need(all(is_float32(value) or is_scaled(value) for value in (x, target)), "it takes float32 and one scale")

@@ -1,6 +1,7 @@
 """Each family's lowerings. Importing this registers them."""
 
 from armpy.backends.cpu.lowerings import (  # noqa: F401
+    accumulations,
     attention,
     comparisons,
     computed_weights,
@@ -19,6 +20,7 @@ from armpy.backends.cpu.lowerings import (  # noqa: F401
     narrow,
     normalization,
     quantizers,
+    random,
     ranking,
     recurrent,
     reductions,

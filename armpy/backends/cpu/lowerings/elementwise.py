@@ -160,7 +160,11 @@ def lower_conversion(layer: AnyLayer) -> Lowered:
     source, target = layer.input, layer.output
     if isinstance(layer, Dequantize) and not source.quantization:
         return lower_cast(layer)
-    need(all(is_float32(value) or is_scaled(value) for value in (source, target)), "it takes float32 and one scale")
+    if source.dtype == np.int32 and source.quantization and source.quantization.per_tensor:
+        need(abs(source.zero_point) < 1 << 23, "the zero point has more digits than float32")
+    else:
+        need(is_float32(source) or is_scaled(source), "it takes float32 and one scale")
+    need(is_float32(target) or is_scaled(target), "it takes float32 and one scale")
     kernel = kernels.Conversion(
         target=target,
         source=source,

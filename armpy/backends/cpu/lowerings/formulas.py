@@ -10,10 +10,11 @@ from armpy._kernels.signatures import elementwise as kernels
 from armpy._kernels.sizes import holds
 from armpy.backends.compiler.strided import broadcast_strides, merge_axes
 from armpy.backends.cpu.builder import Builder, Fault
+from armpy.backends.cpu.formats import number_type
 from armpy.backends.cpu.formulas import Formula
 from armpy.backends.cpu.geometry import aligned_rows
 from armpy.backends.cpu.lowering import Emitter, lowers, need
-from armpy.backends.cpu.terms import NUMBERS, Term, fit_one_step, sources_of, terms_of
+from armpy.backends.cpu.terms import Term, fit_one_step, sources_of, terms_of
 from armpy.layers.elementwise import Comparison, Select
 from armpy.network.graph import AnyLayer
 from armpy.rewrites.fused import Composite
@@ -59,8 +60,8 @@ def _instructions(terms: Sequence[Term], operands: Sequence[Value]) -> list[kern
     for index, (operation, result, arguments, fields, _) in enumerate(terms):
         if result not in registers:
             registers[result] = free.pop()
-        types: dict[str, Any] = {"operand_type": NUMBERS.get(arguments[0].dtype)} | fields
-        types.setdefault("result_type", NUMBERS.get(result.dtype, types["operand_type"]))
+        types: dict[str, Any] = {"operand_type": number_type(arguments[0].dtype)}
+        types |= {"result_type": number_type(result.dtype)} | fields
         numbers = [registers[value] for value in arguments]
         instructions.append(
             kernels.Instruction(operation=operation, result=registers[result], arguments=numbers, **types)

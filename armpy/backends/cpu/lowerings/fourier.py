@@ -1,4 +1,4 @@
-"""The Fourier transform of real matrices: along the rows, and then down the columns."""
+"""The Fourier transform of real matrices: along the rows, and then down the columns. And audio features."""
 
 from __future__ import annotations
 
@@ -6,14 +6,17 @@ import math
 
 import numpy as np
 
-from armpy._kernels.signatures.reductions import FourierColumns, FourierRows
+from armpy._kernels.signatures.rare import Cepstrum
+from armpy._kernels.signatures.reductions import FourierColumns, FourierRows, Spectrogram
 from armpy.backends.compiler.lowering import need_type
 from armpy.backends.cpu.builder import Builder
 from armpy.backends.cpu.lowering import Lowered, lowers, need
-from armpy.layers.signal import Rfft2d
+from armpy.backends.cpu.recipe import Recipe
+from armpy.layers.signal import AudioSpectrogram, Mfcc, Rfft2d
 from armpy.value import Array, is_float32
 
 _LONGEST = 1 << 16  # scratch holds two vectors for each point
+_MOST_COSINES = 1 << 22
 
 
 def _roots_of_unity(length: int) -> Array:
@@ -67,3 +70,44 @@ def lower_fourier(layer: Rfft2d) -> Lowered:
         builder.add("FFT", kernel)
 
     return [emit_rows] if only_rows else [emit_rows, emit_columns]
+
+
+@lowers(AudioSpectrogram)
+def lower_spectrogram(layer: AudioSpectrogram) -> Lowered:
+    d, recipe, length, (channels, frames, bins) = layer.descriptor, Recipe(layer), layer.length, layer.output.shape
+    need(length <= _LONGEST, f"the window is longer than {_LONGEST}")
+    kernel = Spectrogram(
+        target=layer.output,
+        source=recipe.transposed(layer.input, (1, 0)),
+        roots=_roots_of_unity(length),
+        reversal=_bit_reversal(length // 2),
+        window=np.pad(layer.window(), (0, length - d.m_WindowSize)),
+        matrices=channels,
+        lines=frames,
+        length=length,
+        held=d.m_WindowSize,
+        kept=bins,
+        samples=layer.input.shape[0],
+        stride=d.m_Stride,
+        squared=bool(d.m_MagnitudeSquared),
+    )
+    return recipe.step("spectrogram", kernel)
+
+
+@lowers(Mfcc)
+def lower_cepstrum(layer: Mfcc) -> Lowered:
+    d, (channels, frames, bins), used = layer.descriptor, layer.input.shape, layer.bins()
+    need(d.m_NumFilters * d.m_NumCoefficients <= _MOST_COSINES, f"its transform has more than {_MOST_COSINES} terms")
+    kernel = Cepstrum(
+        target=layer.output,
+        source=layer.input,
+        positions=np.append(layer.positions(), 0),  # never empty
+        cosines=layer.cosines(),
+        frames=channels * frames,
+        bins=bins,
+        first_bin=used.start,
+        used_bins=len(used),
+        filters=d.m_NumFilters,
+        coefficients=d.m_NumCoefficients,
+    )
+    return Recipe(layer).step("cepstrum", kernel)

@@ -5,13 +5,15 @@ from __future__ import annotations
 import numpy as np
 
 from armpy._kernels.signatures.elementwise import MOST_LISTED, Listing, Progression
+from armpy._kernels.signatures.rare import ShapeBroadcast
 from armpy._kernels.signatures.reductions import NonZero
-from armpy.backends.cpu.builder import Builder
+from armpy.backends.cpu.builder import Builder, Fault
 from armpy.backends.cpu.lowering import Lowered, lowers, need
+from armpy.backends.cpu.lowerings.indexing import wide_indices
 from armpy.backends.cpu.recipe import Recipe
 from armpy.layers.construction import Range, SizeList
 from armpy.layers.search import CountNonZero, Where
-from armpy.layers.shape import BroadcastTo, BroadcastToDescriptor, Fill, ZerosLike
+from armpy.layers.shape import BroadcastArgs, BroadcastTo, BroadcastToDescriptor, Fill, ZerosLike
 from armpy.value import is_float32
 
 
@@ -59,3 +61,20 @@ def lower_nonzero(layer: CountNonZero | Where) -> Lowered:
     rank, found = (len(shape), layer.output.shape[0]) if isinstance(layer, Where) else (0, 0)
     kernel = NonZero(target=layer.output, source=source, count=source.size, rank=rank, shape=shape, found=found)
     return recipe.step("where" if rank else "count", kernel)
+
+
+@lowers(BroadcastArgs)
+def lower_broadcast_shapes(layer: BroadcastArgs) -> Lowered:
+    recipe, target = Recipe(layer), layer.output
+    shorter, longer = (wide_indices(recipe, value) for value in sorted(layer.inputs, key=lambda value: value.size))
+    result = longer.like()
+    kernel = ShapeBroadcast(
+        target=result,
+        source=longer,
+        shorter=shorter,
+        rank=longer.size,
+        shorter_rank=shorter.size,
+        itemsize=result.dtype.itemsize,
+    )
+    recipe.step("broadcast shapes", kernel, Fault("the shapes do not broadcast"))
+    return recipe.finish(recipe.cast(result, target.dtype), target)

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import functools
+import math
 
 import numpy as np
 
 from armpy._kernels.signatures.movement import Update
+from armpy._kernels.signatures.rare import Projection, SparseEmbedding
 from armpy._kernels.sizes import same
 from armpy.backends.compiler.strided import StridedCopy, View, dense_strides, merge_axes
 from armpy.backends.cpu.formats import walk
 from armpy.backends.cpu.lowering import Lowered, lowers, need
+from armpy.backends.cpu.lowerings.indexing import out_of_range, wide_indices
 from armpy.backends.cpu.lowerings.movement import emit_move
 from armpy.backends.cpu.recipe import Recipe, floats
 from armpy.constants import packed_nibbles
@@ -20,6 +23,8 @@ from armpy.layers.descriptor import Descriptor
 from armpy.layers.elementwise import BinaryOperation, Comparison, ComparisonDescriptor, Select, SelectDescriptor
 from armpy.layers.gather import EmbeddingLookup, Gather, GatherDescriptor
 from armpy.layers.scatter import DynamicUpdateSlice
+from armpy.layers.segments import Combiner, EmbeddingLookupSparse
+from armpy.layers.text import LshProjection, LshProjectionType
 from armpy.value import Value
 
 
@@ -86,6 +91,47 @@ def lower_embedding(layer: EmbeddingLookup) -> Lowered:
     if not scaling.per_tensor:
         scales = recipe.add(Gather, GatherDescriptor(), scales, indices)
     return recipe.finish_real(recipe.binary(BinaryOperation.Mul, recipe.cast(rows, np.float32), scales), layer.output)
+
+
+@lowers(EmbeddingLookupSparse)
+def lower_sparse_embedding(layer: EmbeddingLookupSparse) -> Lowered:
+    recipe, (ids, coordinates, weights, table) = Recipe(layer), layer.inputs
+    bags, sums = tuple(layer.descriptor.m_DenseShape[:-1]), Value(layer.output.shape, np.float32)
+    index_type = np.dtype(np.int32 if ids.dtype == coordinates.dtype == np.int32 else np.int64)
+    kernel = SparseEmbedding(
+        target=sums,
+        source=recipe.real(table),
+        ids=recipe.cast(wide_indices(recipe, ids), index_type),
+        coordinates=recipe.cast(wide_indices(recipe, coordinates), index_type),
+        weights=recipe.real(weights),
+        index_bytes=index_type.itemsize,
+        picks=ids.size,
+        table_rows=table.shape[0],
+        width=math.prod(table.shape[1:]),
+        bags=math.prod(bags),
+        rank=len(bags) + 1,
+        bag_strides=dense_strides(bags, 1),
+        norm=[Combiner.Sum, Combiner.Mean, Combiner.SqrtN].index(layer.descriptor.m_Combiner),
+    )
+    return recipe.step("sparse embedding", kernel, out_of_range(table.shape[:1])).finish_real(sums, layer.output)
+
+
+@lowers(LshProjection)
+def lower_projection(layer: LshProjection) -> Lowered:
+    recipe, seeds, rows, weights = Recipe(layer), layer.input, layer.inputs[1], layer.optional_input(2)
+    is_sparse = layer.descriptor.m_Type == LshProjectionType.Sparse
+    kernel = Projection(
+        target=layer.output,
+        source=rows,
+        seeds=seeds,
+        row_weights=recipe.real(weights) if weights else None,
+        count=layer.output.size,
+        bits=seeds.shape[1] if is_sparse else 1,
+        rows=rows.shape[0],
+        row_bytes=math.prod(rows.shape[1:]) * rows.dtype.itemsize,
+        is_numbered=is_sparse,
+    )
+    return recipe.step("projection", kernel)
 
 
 @lowers(DynamicUpdateSlice, when=lambda layer: not layer.inputs[2].is_constant and layer.input.rank)

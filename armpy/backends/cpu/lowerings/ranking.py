@@ -10,39 +10,49 @@ from armpy._kernels.signatures.reductions import Buckets, Distinct, TopIndices
 from armpy._kernels.signatures.windows import PoolWithTaps, Unpool
 from armpy.backends.compiler.lowering import need_type
 from armpy.backends.cpu.builder import Fault
+from armpy.backends.cpu.formats import number_type
 from armpy.backends.cpu.lowering import Lowered, lowers, need
-from armpy.backends.cpu.recipe import Recipe, floats
-from armpy.layers.elementwise import BinaryOperation
+from armpy.backends.cpu.lowerings.accumulations import widened_integers
+from armpy.backends.cpu.recipe import Recipe
+from armpy.layers.elementwise import BinaryOperation, UnaryOperation
 from armpy.layers.gather import Gather, GatherDescriptor
 from armpy.layers.reduction import ArgMinMax, ArgMinMaxFunction
 from armpy.layers.search import Bucketize, TopK, Unique
 from armpy.layers.unpooling import MaxPoolWithIndices, MaxUnpool
-from armpy.value import Value, is_float32
+from armpy.value import Value
+
+
+def _keys(recipe: Recipe, source: Value) -> Value:
+    need_type(source.dtype != np.uint64, source)
+    return widened_integers(recipe, source)
 
 
 def _top_indices(recipe: Recipe, keys: Value, count: int) -> Value:
     *rows, width = keys.shape
-    found, real = Value((*rows, count), np.int32), is_float32(keys)
-    recipe.step("top", TopIndices(target=found, source=keys, outer=math.prod(rows), count=width, kept=count, real=real))
+    need(width < 1 << 31, "32 bits cannot number the elements")
+    found, type = Value((*rows, count), np.int32), number_type(keys.dtype)
+    kernel = TopIndices(target=found, source=keys, outer=math.prod(rows), count=width, kept=count, element_type=type)
+    recipe.step("top", kernel)
     return found
 
 
 @lowers(TopK)
 def lower_top(layer: TopK) -> Lowered:
     recipe, source, (values, indices) = Recipe(layer), layer.input, layer.outputs
-    need_type(source.dtype.char in "fbBhi", source)
-    found = _top_indices(recipe, source if is_float32(source) else recipe.cast(source, np.int32), layer.descriptor.m_K)
+    found = _top_indices(recipe, _keys(recipe, source), layer.descriptor.m_K)
     recipe.finish(recipe.add(Gather, GatherDescriptor(-1, source.rank - 1), source, found), values)
     return recipe.finish(recipe.cast(found, indices.dtype), indices)
 
 
-@lowers(ArgMinMax, when=lambda layer: layer.input.dtype == np.int32)
-def lower_integer_search(layer: ArgMinMax) -> Lowered:
-    """The usual kernel compares floats, which cannot hold every int32."""
+@lowers(ArgMinMax, when=lambda layer: layer.input.dtype.char not in "?bBhfeE")
+def lower_wide_search(layer: ArgMinMax) -> Lowered:
+    """The usual kernel compares in float32, which cannot hold these."""
     recipe, (axis,) = Recipe(layer), layer.axes
-    keys = recipe.viewed(layer.input, layer.input.shape, np.int32)
-    if layer.operation == ArgMinMaxFunction.Min:
-        keys = recipe.binary(BinaryOperation.Sub, Value.constant(np.array(-1, np.int32)), keys)
+    keys = _keys(recipe, recipe.viewed(layer.input, layer.input.shape, layer.input.dtype))
+    if layer.operation == ArgMinMaxFunction.Min and keys.dtype.kind == "f":
+        keys = recipe.unary(UnaryOperation.Neg, keys)
+    elif layer.operation == ArgMinMaxFunction.Min:
+        keys = recipe.binary(BinaryOperation.Sub, Value.constant(np.array(-1, keys.dtype)), keys)
     keys = recipe.transposed(keys, [*range(axis), *range(axis + 1, keys.rank), axis])
     return recipe.finish(recipe.cast(_top_indices(recipe, keys, 1), layer.output.dtype), layer.output)
 
@@ -62,11 +72,12 @@ def lower_unique(layer: Unique) -> Lowered:
 @lowers(Bucketize)
 def lower_buckets(layer: Bucketize) -> Lowered:
     recipe, source, boundaries = Recipe(layer), layer.input, layer.descriptor.m_Boundaries
-    whole = source.dtype.kind in "iu" and not source.quantization
+    source = recipe.real(source) if source.quantization else _keys(recipe, source)
     kernel = Buckets(
         target=layer.output,
-        source=recipe.cast(source, np.float32) if whole else recipe.real(source),
-        boundaries=floats([*boundaries, np.inf]),  # never empty
+        source=source,
+        boundaries=np.array([*boundaries, np.inf], np.float32).astype(np.float64),  # never empty
+        element_type=number_type(source.dtype),
         count=source.size,
         boundary_count=len(boundaries),
     )

@@ -18,10 +18,8 @@ from armpy.backends.cpu.builder import Builder
 from armpy.backends.cpu.formats import element
 from armpy.backends.cpu.lowering import Lowered, lowers, need
 from armpy.backends.cpu.recipe import Recipe
-from armpy.layers.construction import SizeList, SizeListDescriptor
-from armpy.layers.elementwise import BinaryOperation
-from armpy.layers.operands import INTEGER, kind_of
 from armpy.layers.reduction import ArgMinMax, ArgMinMaxFunction, Reduce, ReduceOperation
+from armpy.quantization import Quantization
 from armpy.value import Shape, Value, is_bytes, is_float32, is_scaled
 
 _R = ReduceOperation
@@ -88,9 +86,7 @@ def emit_reduction(
 
 @lowers(Reduce)
 def lower_reduce(layer: Reduce) -> Lowered:
-    need(layer.operation in FOLDS, f"there is no kernel for {layer.operation.name}")
     fold, source = FOLDS[layer.operation], layer.input
-    need(fold != Fold.PRODUCT or is_float32(source), "only floats are multiplied")
     if not (is_float32(source) or reduces_bytes(source, layer.output)):
         return in_float32(layer)
     divisor = layer.count if layer.operation == _R.Mean else 1
@@ -99,19 +95,11 @@ def lower_reduce(layer: Reduce) -> Lowered:
     )
 
 
-@lowers(Reduce, when=lambda layer: layer.input.dtype == np.bool_ and layer.operation in (_R.Max, _R.Min))
-def lower_boolean_extreme(layer: Reduce) -> Lowered:
-    recipe, operation = Recipe(layer), _R.Any if layer.operation == _R.Max else _R.All
-    return recipe.finish(recipe.reduced(operation, layer.input, layer.axes), layer.output)
-
-
-@lowers(Reduce, when=lambda layer: layer.operation == _R.Mean and kind_of(layer.input) == INTEGER)
-def lower_integer_mean(layer: Reduce) -> Lowered:
-    recipe = Recipe(layer)
-    sums = recipe.reduced(_R.Sum, recipe.cast(layer.input, np.int64), layer.axes)
-    count = recipe.add(SizeList, SizeListDescriptor([layer.count], ()), like=sums)
-    means = recipe.binary(BinaryOperation.Div, sums, count)
-    return recipe.finish(recipe.cast(means, layer.output.dtype), layer.output)
+@lowers(Reduce, when=lambda layer: layer.input.dtype == np.bool_)
+def lower_logical_reduction(layer: Reduce) -> Lowered:
+    recipe, as_bytes = Recipe(layer), Value(layer.input.shape, np.uint8, Quantization(1))
+    extreme = _R.Max if layer.operation in (_R.Any, _R.Max, _R.Sum) else _R.Min
+    return recipe.finish(recipe.finish(layer.input, as_bytes).reduced(extreme, as_bytes, layer.axes), layer.output)
 
 
 @lowers(ArgMinMax)

@@ -1,58 +1,69 @@
-"""The elementwise layers that the vector kernels lack: float16, 16-bit tables and the like."""
+"""Layers that go through another type: 16-bit floats, bit casts, 16-bit tables and the like."""
 
 from __future__ import annotations
 
 import copy
-import math
+import functools
 from collections.abc import Callable
 
 import numpy as np
 
-from armpy._kernels.signatures.elementwise import ComplexMagnitude, Int16Lookup
-from armpy._kernels.signatures.reductions import IntegerReduction, RunningSums
-from armpy.backends.compiler.decompositions import reduction_passes
+from armpy._kernels.signatures.elementwise import Int16Lookup
+from armpy.backends.compiler.strided import StridedCopy, View
 from armpy.backends.cpu.builder import Builder
+from armpy.backends.cpu.formats import is_half
 from armpy.backends.cpu.formulas import Formula
 from armpy.backends.cpu.lowering import Lowered, lowers, need
-from armpy.backends.cpu.lowerings.reductions import FOLDS
-from armpy.backends.cpu.recipe import Recipe
+from armpy.backends.cpu.lowerings.movement import emit_copy
+from armpy.backends.cpu.recipe import Recipe, floats
 from armpy.layers.activation import Activation, ActivationFunction
 from armpy.layers.base import Layer, Movement
 from armpy.layers.conversion import Cast, Dequantize, Quantize
 from armpy.layers.elementwise import (
+    BinaryOperation,
+    Comparison,
+    ElementwiseBinary,
     ElementwiseUnary,
     Select,
     SelectDescriptor,
     UnaryOperation,
 )
 from armpy.layers.gather import EmbeddingLookup, Gather, GatherNd
-from armpy.layers.reduction import CumulativeSum, Reduce, ReduceOperation
 from armpy.layers.shape import Bitcast
-from armpy.layers.slicing import Slice, SliceDescriptor
 from armpy.network.graph import AnyLayer
 from armpy.rewrites.fused import Composite
-from armpy.value import Array, Value, is_float32, is_scaled
+from armpy.value import Array, Value, is_scaled
 
-_U, _A, _R = UnaryOperation, ActivationFunction, ReduceOperation
+_U, _A = UnaryOperation, ActivationFunction
+_TAKE_HALVES = (
+    *(Movement, Gather, GatherNd, EmbeddingLookup, Bitcast, Formula, Cast, Dequantize),
+    *(Activation, Comparison, ElementwiseBinary, ElementwiseUnary),
+)
 
 
-def _computes_in_float16(layer: AnyLayer) -> bool:
-    if not layer.inputs or layer.input.dtype.char != "e":
+def _computes_in_halves(layer: AnyLayer) -> bool:
+    if not layer.inputs or layer.input.dtype.char not in "eE":
         return False
-    return not isinstance(layer, (Movement, Formula, Cast, Dequantize, Gather, GatherNd, EmbeddingLookup))
+    return not isinstance(layer, _TAKE_HALVES)
 
 
-@lowers(Layer, when=_computes_in_float16)
-def lower_float16(layer: AnyLayer) -> Lowered:
-    """The float32 form, between casts. Constants stay narrow where they are stored."""
-    need(not isinstance(layer, Composite), "a float16 layer takes no epilogue")
+def _widened(value: Value) -> Value:
+    """Float16 constants stay narrow where they are stored."""
+    if not is_half(value):
+        return value
+    stays = value.stored is None or value.dtype == np.float16
+    return Value(value.shape, np.float32, stored=value.stored if stays else value.decode(value.data))
+
+
+@lowers(Layer, when=_computes_in_halves)
+def lower_halves(layer: AnyLayer) -> Lowered:
+    """The float32 form, between casts."""
+    need(not isinstance(layer, Composite), "a layer of 16-bit floats takes no epilogue")
     recipe, inner = Recipe(layer), copy.copy(layer)
-
-    def widened(value: Value) -> Value:
-        return Value(value.shape, np.float32, stored=value.stored) if value.dtype == np.float16 else value
-
-    inner.inputs = [recipe.real(v) if v.dtype == np.float16 and not v.is_constant else widened(v) for v in layer.inputs]
-    inner.outputs = list(map(widened, layer.outputs))
+    inner.inputs = [
+        recipe.cast(v, np.float32) if is_half(v) and not v.is_constant else _widened(v) for v in layer.inputs
+    ]
+    inner.outputs = list(map(_widened, layer.outputs))
     recipe.append(inner)
     for result, target in zip(inner.outputs, layer.outputs, strict=True):
         if result is not target:
@@ -62,8 +73,12 @@ def lower_float16(layer: AnyLayer) -> Lowered:
 
 @lowers(Bitcast)
 def lower_bitcast(layer: Bitcast) -> Lowered:
-    need(layer.output.dtype.itemsize <= layer.input.dtype.itemsize, "the input may not be aligned for a wider type")
-    return Recipe(layer).finish(layer.input, layer.output)
+    """To a wider type it is a copy, since the input may not be aligned for that."""
+    source, target, size = layer.input, layer.output, layer.output.dtype.itemsize
+    if size <= source.dtype.itemsize:
+        return Recipe(layer).finish(source, target)
+    move = StridedCopy((target.size,), View(target, 0, (size,)), View(source, 0, (size,)))
+    return functools.partial(emit_copy, move=move)
 
 
 @lowers(Quantize, when=lambda layer: layer.output.dtype == np.int32 and is_scaled(layer.input))
@@ -77,16 +92,20 @@ def lower_requantization_to_int32(layer: Quantize) -> Lowered:
     return recipe.finish(recipe.cast(floored, np.int32), target)
 
 
-@lowers(ElementwiseUnary, when=lambda layer: layer.input.dtype == np.complex64)
-def lower_complex_part(layer: ElementwiseUnary) -> Lowered:
-    recipe, size = Recipe(layer), layer.input.size
-    if layer.operation == _U.Abs:
-        return recipe.step("complex_abs", ComplexMagnitude(target=layer.output, source=layer.input, count=size))
-    pairs, descriptor = (
-        recipe.viewed(layer.input, (size, 2), np.float32),
-        SliceDescriptor((0, int(layer.operation == _U.Imag)), (size, 1)),
-    )
-    return recipe.finish(recipe.add(Slice, descriptor, pairs), layer.output)
+@lowers(Dequantize, when=lambda layer: layer.input.quantization and not layer.input.quantization.per_tensor)
+def lower_scales_by_channel(layer: Dequantize) -> Lowered:
+    recipe, source, scaling = Recipe(layer), layer.input, layer.input.quantization
+    assert scaling
+    need(source.dtype.itemsize <= 2 or not scaling.zero_points.any(), "the zero points may not fit float32")
+    if block := scaling.block_size:
+        source = recipe.viewed(source, (scaling.scales.size, block), source.dtype)
+        scales, zero_points = scaling.scales.reshape(-1, 1), scaling.zero_points.reshape(-1, 1)
+    else:
+        scales, zero_points = scaling.broadcast(source.rank)
+    steps = recipe.cast(source, np.float32)
+    if zero_points.any():
+        steps = recipe.binary(BinaryOperation.Sub, steps, floats(zero_points))
+    return recipe.finish_real(recipe.binary(BinaryOperation.Mul, steps, floats(scales)), layer.output)
 
 
 def through_table(recipe: Recipe, source: Value, target: Value, function: Callable[[Array], Array]) -> Recipe:
@@ -119,49 +138,3 @@ def lower_row_selection(layer: Select) -> Lowered:
     recipe = Recipe(layer)
     condition = recipe.viewed(layer.input, layer.condition_shape)
     return recipe.finish(recipe.add(Select, SelectDescriptor(), condition, *layer.inputs[1:]), layer.output)
-
-
-@lowers(Reduce, when=lambda layer: layer.operation in (_R.Any, _R.All))
-def lower_logical_reduction(layer: Reduce) -> Lowered:
-    recipe, fold = Recipe(layer), _R.Max if layer.operation == _R.Any else _R.Min
-    extreme = recipe.reduced(fold, recipe.cast(layer.input, np.float32), layer.axes)
-    return recipe.finish(recipe.cast(extreme, np.bool_), layer.output)
-
-
-@lowers(Reduce, when=lambda layer: layer.input.dtype.char in "il" and not layer.input.quantization)
-def lower_integer_reduction(layer: Reduce) -> Lowered:
-    need(layer.operation != _R.Mean, "there is no kernel for the mean of integers")
-    recipe, source = Recipe(layer), layer.input
-    for count, inner in reduction_passes(source.shape, layer.axes):
-        result = source.like((source.size // count,))
-        kernel = IntegerReduction(
-            target=result,
-            source=source,
-            outer=result.size // inner,
-            count=count,
-            inner=inner,
-            fold=FOLDS[layer.operation],
-            is_int64=source.dtype == np.int64,
-        )
-        recipe.step("reduce integers", kernel)
-        source = result
-    return recipe.finish(source, layer.output)
-
-
-@lowers(CumulativeSum)
-def lower_running_sums(layer: CumulativeSum) -> Lowered:
-    d, source = layer.descriptor, layer.input
-    need(source.dtype.char in "filq" and not source.quantization, "the kernel takes float32, int32 and int64")
-    count, inner = source.shape[layer.axis], math.prod(source.shape[layer.axis + 1 :])
-    kernel = RunningSums(
-        target=layer.output,
-        source=source,
-        outer=math.prod(source.shape[: layer.axis]),
-        count=count,
-        inner=inner,
-        real=is_float32(source),
-        is_int64=source.dtype.itemsize == 8,
-        exclusive=d.m_Exclusive,
-        reverse=d.m_Reverse,
-    )
-    return Recipe(layer).step("running sums", kernel)

@@ -10,6 +10,7 @@ import numpy as np
 
 from armpy._kernels.signatures.elementwise import ByteType, ExactAddition
 from armpy._kernels.signatures.gemm import Int16Depthwise, Rescaling
+from armpy._kernels.signatures.rare import Int16Dots
 from armpy._kernels.sizes import is_fixed
 from armpy.backends.compiler.matrices import matrix_views
 from armpy.backends.compiler.strided import StridedCopy, View
@@ -74,8 +75,9 @@ def _constant_bias(layer: Weighted[Any]) -> Array:
 
 
 def _multipliers(layer: Weighted[Any]) -> Array:
-    """LiteRT's convolutions keep only 15 bits of theirs for 64-bit sums."""
-    if isinstance(layer, FullyConnected) or (layer.bias and layer.bias.dtype == np.int32):
+    """LiteRT's convolutions, and its layers with 16-bit weights, keep only 15 bits of theirs for 64-bit sums."""
+    keeps_all = isinstance(layer, FullyConnected) and is_bytes(layer.weights)
+    if keeps_all or (layer.bias and layer.bias.dtype == np.int32):
         return np.asarray(layer.multipliers)
     mantissa, shift = quantize_multiplier(layer.multipliers)
     return np.asarray(np.ldexp(np.minimum((mantissa + (1 << 15)) >> 16, 0x7FFF), np.minimum(shift - 15, -1)))
@@ -117,6 +119,33 @@ def _emit_int16_result(builder: Builder, layer: Filtered) -> None:
     _emit_rescaling(builder, layer.output, sums, high, _constant_bias(layer), _multipliers(layer))
 
 
+def _has_wide_products(layer: FullyConnected) -> bool:
+    if not layer.input.dtype.char == layer.output.dtype.char == "h":
+        return False
+    return not (is_bytes(layer.weights) and layer.weights.is_constant)
+
+
+@lowers(FullyConnected, when=_has_wide_products)
+def lower_wide_products(layer: FullyConnected) -> Lowered:
+    """16-bit inputs by weights that are 16-bit too, or computed."""
+    need(not isinstance(layer, WithEpilogue), "a GEMM with 64-bit sums has no epilogue")
+    need(not (layer.input.zero_point or layer.weight_zero_points.any()), "64-bit sums need zero points of 0")
+    recipe = Recipe(layer)
+    filters = recipe.transposed(layer.weights, (1, 0)) if layer.output_axis else layer.weights
+    kernel = Int16Dots(
+        target=layer.output,
+        source=layer.input,
+        filters=recipe.cast(filters, np.int16),
+        wide_bias=recipe.cast(layer.bias, np.int64) if layer.bias else None,
+        factors=_multipliers(layer),
+        rows=layer.rows,
+        columns=layer.output_channels,
+        depth=layer.depth,
+        zero=layer.output.zero_point,
+    )
+    return recipe.step("GEMM int64", kernel)
+
+
 def _is_int16_result(layer: Weighted[Any]) -> bool:
     return bool(layer.output.dtype == np.int16 and layer.weights.is_constant)
 
@@ -150,10 +179,22 @@ def _distinct_multipliers(layer: Weighted[Any]) -> Array:
     return np.asarray(layer.multipliers)
 
 
+def _add_byte_sums(recipe: Recipe, x: Value, y: Value, sums: Value, x_depth_last: bool, y_depth_last: bool) -> None:
+    descriptor = BatchMatMulDescriptor(m_TransposeX=not x_depth_last, m_TransposeY=y_depth_last)
+    direct = BatchMatMul(descriptor, [x, y], [sums], recipe.name)
+    need(direct.depth <= LONGEST_EXACT_SUM, f"a sum of more than {LONGEST_EXACT_SUM} products could overflow 32 bits")
+    views = matrix_views(direct, [])
+    if x.dtype == y.dtype and is_thin(direct, *views[:2]):
+        recipe.append(lambda builder: emit_thin_gemm(builder, direct, *views))
+    else:
+        operands = [_as_int16_words(recipe, x, x_depth_last), _as_int16_words(recipe, y, y_depth_last)]
+        matmul = BatchMatMul(BatchMatMulDescriptor(m_TransposeY=True), operands, [sums], recipe.name)
+        recipe.append(functools.partial(emit_batch_gemm, matmul=matmul, transposes=[]))
+
+
 def _int8_matmul(
     recipe: Recipe, layer: FullyConnected | BatchMatMul, x: Value, x_depth_last: bool, y_depth_last: bool
 ) -> Recipe:
-    need(layer.depth <= LONGEST_EXACT_SUM, f"a sum of more than {LONGEST_EXACT_SUM} products could overflow 32 bits")
     need(
         (layer.weight_quantization.zero_points == layer.weights.zero_point).all(),
         "the weights have several zero points",
@@ -161,15 +202,7 @@ def _int8_matmul(
     sums = Value(
         layer.output.shape if isinstance(layer, BatchMatMul) else (layer.rows, layer.output_channels), np.int32
     )
-    descriptor = BatchMatMulDescriptor(m_TransposeX=not x_depth_last, m_TransposeY=y_depth_last)
-    direct = BatchMatMul(descriptor, [x, layer.weights], [sums], layer.name)
-    views = matrix_views(direct, [])
-    if x.dtype == layer.weights.dtype and is_thin(direct, *views[:2]):
-        recipe.append(lambda builder: emit_thin_gemm(builder, direct, *views))
-    else:
-        operands = [_as_int16_words(recipe, x, x_depth_last), _as_int16_words(recipe, layer.weights, y_depth_last)]
-        matmul = BatchMatMul(BatchMatMulDescriptor(m_TransposeY=True), operands, [sums], layer.name)
-        recipe.append(functools.partial(emit_batch_gemm, matmul=matmul, transposes=[]))
+    _add_byte_sums(recipe, x, layer.weights, sums, x_depth_last, y_depth_last)
     if not layer.bias.is_constant:
         need(layer.bias.dtype == np.int32, "a computed bias must be int32")
         sums = recipe.binary(BinaryOperation.Add, sums, recipe.viewed(layer.bias, (layer.bias.size,), np.int32))
@@ -194,6 +227,15 @@ def _is_batched_int8_matmul(layer: BatchMatMul) -> bool:
 def lower_byte_matmul(layer: BatchMatMul) -> Lowered:
     d = layer.descriptor
     return _int8_matmul(Recipe(layer), layer, layer.input, not d.m_TransposeX, d.m_TransposeY)
+
+
+@lowers(BatchMatMul, when=lambda layer: layer.output.dtype == np.int32 and not layer.channels_last)
+def lower_raw_matmul(layer: BatchMatMul) -> Lowered:
+    """The sums of the stored values."""
+    d, recipe = layer.descriptor, Recipe(layer)
+    x, y = (recipe.viewed(value, value.shape, np.int8) for value in layer.inputs)
+    _add_byte_sums(recipe, x, y, layer.output, not d.m_TransposeX, d.m_TransposeY)
+    return recipe
 
 
 @lowers(FullyConnected, when=lambda layer: not layer.weights.is_constant)

@@ -146,6 +146,34 @@ SIMD_INLINE vf32 square_root(vf32 v) {
 #endif
 }
 
+/* Within two roundings. Zero and infinity make the Newton step's error NaN, which `minimum` replaces. */
+SIMD_INLINE vf32 reciprocal_root(vf32 v) {
+#if defined(X86) && !defined(SIMD_INSTRUCTIONS_IN_C)
+#if SIMD_AVX512
+    vf32 estimate = _mm512_rsqrt14_ps(v);
+#else
+    vf32 estimate = _mm256_rsqrt_ps(v);
+#endif
+    vf32 error = minimum(multiply_add(-v * estimate, estimate, splat(1)), splat(1));
+    return multiply_add(estimate * 0.5f, error, estimate);
+#else
+    return 1 / square_root(v);
+#endif
+}
+
+SIMD_INLINE vf32 round_to_even(vf32 v) {
+#if SIMD_AVX512
+    return _mm512_roundscale_ps(v, (_MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC));
+#elif SIMD_AVX2
+    return _mm256_round_ps(v, (_MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC));
+#elif SIMD_NEON
+    return vrndnq_f32(v);
+#else
+    EACH(i, LANES) v[i] = rintf(v[i]);
+    return v;
+#endif
+}
+
 SIMD_INLINE vf32 round_down(vf32 v) {
 #if SIMD_AVX512
     return _mm512_roundscale_ps(v, (_MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC));
@@ -187,6 +215,26 @@ SIMD_INLINE vf32 load_f16(const void *p) {
     vi32 bits = __builtin_convertvector(halves, vi32), magnitude = bits & 0x7fff;
     vi32 normal = ((magnitude << 13) + 0x38000000) | ((magnitude >= 0x7c00) & 0x7f800000);
     return (vf32)((vi32)choose(magnitude < 0x400, to_f32(magnitude) * 0x1p-24f, (vf32)normal) | (bits & 0x8000) << 16);
+#endif
+}
+
+/* Rounds to nearest, and overflows to infinity. */
+SIMD_INLINE void store_f16(void *p, vf32 v) {
+#if SIMD_AVX512 && !defined(SIMD_INSTRUCTIONS_IN_C)
+    _mm256_storeu_si256(p, _mm512_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT));
+#elif SIMD_AVX2
+    _mm_storeu_si128(p, _mm256_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT));
+#elif SIMD_NEON
+    vst1_u16(p, vreinterpret_u16_f16(vcvt_f16_f32(v)));
+#else
+    typedef uint16_t halves __attribute__((vector_size(VECTOR_BYTES / 2)));
+    vi32 magnitude = (vi32)v & 0x7fffffff;
+    vi32 subnormal = (vi32)((vf32)magnitude + 0.5f) - 0x3f000000; /* the sum rounds away all but those digits */
+    vi32 normal = (magnitude - 0x38000000 + 0xfff + (magnitude >> 13 & 1)) >> 13;
+    vf32 finite = choose(magnitude < 0x38800000, (vf32)subnormal, (vf32)normal);
+    vi32 bits = (vi32)choose(magnitude < 0x47800000, finite, (vf32)(0x7c00 | ((magnitude > 0x7f800000) & 0x200)));
+    halves narrow = __builtin_convertvector(bits | ((vi32)v >> 16 & 0x8000), halves);
+    memcpy(p, &narrow, sizeof narrow);
 #endif
 }
 

@@ -1,0 +1,108 @@
+# Instructions on float64 and on complex numbers. Their functions are the C library's.
+
+from libc cimport math
+
+
+cdef inline double double_function(Function function, double x, double a, double b) noexcept nogil:
+    if function == LINEAR:
+        return a * x + b
+    if function == LEAKY or function == ELU:
+        return x if not x < 0 else a * (x if function == LEAKY else math.expm1(x))
+    if function == SIGMOID or function == SWISH:
+        return (x if function == SWISH else 1) / (1 + math.exp(-x))
+    if function == TANH:
+        return a * math.tanh(b * x)
+    if function == HARD_SWISH:
+        return x * min(max(x + 3, 0.0), 6.0) / 6
+    if function == GELU:
+        return 0.5 * x * math.erfc(-x * math.M_SQRT1_2)
+    if function == GELU_TANH:
+        return x / (1 + math.exp(-math.sqrt(8 / math.M_PI) * (x + 0.044715 * x * x * x)))
+    if function == SOFTPLUS:
+        return max(x, 0.0) + math.log1p(math.exp(-math.fabs(x)))
+    if function == SQRT or function == RSQRT:
+        return math.sqrt(x) if function == SQRT else 1 / math.sqrt(x)
+    if function == EXP or function == LOG:
+        return math.exp(x) if function == EXP else math.log(x)
+    return math.floor(x) if function == FLOOR else math.ceil(x)
+
+
+cdef inline double double_result(Operation operation, double x, double y) noexcept nogil:
+    if operation == FLOOR_DIVIDE:
+        return math.floor(x / y)
+    if operation == FLOOR_MODULO:
+        x = math.fmod(x, y)
+        return x + y if x != 0 and (x < 0) != (y < 0) else x
+    if operation == POWER or operation == ATAN2:
+        return math.pow(x, y) if operation == POWER else math.atan2(x, y)
+    if operation == SIN or operation == COS:
+        return math.sin(x) if operation == SIN else math.cos(x)
+    if operation == PRELU:
+        return x * y if x < 0 else x
+    return math.rint(x) if operation == ROUND else math.erf(x)
+
+
+cdef int on_doubles(
+    const Instruction* instruction, double* target, double* a, double* b, Py_ssize_t count
+) noexcept nogil:
+    cdef Operation operation = instruction.operation
+    cdef Activation activation = instruction.activation
+    cdef Py_ssize_t index
+    if operation == ADD:
+        for index in range(count):
+            target[index] = a[index] + b[index]
+    elif operation == SUBTRACT:
+        for index in range(count):
+            target[index] = a[index] - b[index]
+    elif operation == MULTIPLY:
+        for index in range(count):
+            target[index] = a[index] * b[index]
+    elif operation == DIVIDE:
+        for index in range(count):
+            target[index] = a[index] / b[index]
+    elif operation == SIGN:
+        sign_loop(target, a, count)
+    elif operation == ACTIVATE:
+        for index in range(count):
+            target[index] = double_function(activation.function, a[index], activation.a, activation.b)
+    else:
+        for index in range(count):
+            target[index] = double_result(operation, a[index], b[index])
+    return 0
+
+
+cdef int on_complex(Operation operation, real* target, real* a, real* b, Py_ssize_t count) noexcept nogil:
+    """A number is two neighbouring reals. Products and quotients are worked out in float64."""
+    cdef Py_ssize_t index
+    cdef double complex x, y
+    if operation == REAL_PART:
+        for index in range(count):
+            target[index] = a[2 * index]
+    elif operation == IMAGINARY_PART:
+        for index in range(count):
+            target[index] = a[2 * index + 1]
+    elif operation == TO_COMPLEX:
+        for index in range(count):
+            target[2 * index], target[2 * index + 1] = a[index], 0
+    elif operation == COMPLEX_MAGNITUDE:
+        for index in range(count):
+            target[index] = <real>magnitude_of(a[2 * index], a[2 * index + 1])
+    elif operation == MULTIPLY and real is float:
+        for index in range(count):
+            target[2 * index] = <double>a[2 * index] * b[2 * index] - <double>a[2 * index + 1] * b[2 * index + 1]
+            target[2 * index + 1] = <double>a[2 * index] * b[2 * index + 1] + <double>a[2 * index + 1] * b[2 * index]
+    else:
+        for index in range(count):
+            x.real, x.imag, y.real, y.imag = a[2 * index], a[2 * index + 1], b[2 * index], b[2 * index + 1]
+            if operation == EQUAL or operation == NOT_EQUAL:
+                (<uint8_t*>target)[index] = (x == y) ^ (operation == NOT_EQUAL)
+            else:
+                x = x * y if operation == MULTIPLY else x / y
+                target[2 * index], target[2 * index + 1] = x.real, x.imag
+    return 0
+
+
+cdef inline double magnitude_of(real x, real y) noexcept nogil:
+    """The squares of float32 are exact. Those of float64 may leave its range, and then the library scales them."""
+    cdef double squares = <double>x * x + <double>y * y
+    return math.sqrt(squares) if real is float or 1e-290 < squares < 1e290 else math.hypot(x, y)

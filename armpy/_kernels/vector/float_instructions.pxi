@@ -1,0 +1,151 @@
+# Instructions on float32, and those on the bits of any float type.
+
+from libc.math cimport M_1_PI, fabsf, floor
+
+include "float_elements.pxi"
+
+cdef enum:
+    LARGEST_ANGLE = 32768  # for `sine` to be within a few roundings
+
+
+cdef inline vf32 sine(vf32 angle, bint is_cosine, bint for_half) noexcept nogil:
+    """A minimax fit about the nearest zero. Float16 needs less of pi, and its rounding keeps the result within 1."""
+    cdef vf32 shifter = splat(12582912), half = splat(0.5)  # 1.5 * 2**23 leaves a whole number's bits lowest
+    cdef vf32 turns = (angle * splat(M_1_PI) + half if is_cosine else angle * splat(M_1_PI)) + shifter
+    cdef vf32 k = turns - shifter - half if is_cosine else turns - shifter
+    # Pi, in parts so short that their products are exact.
+    cdef vf32 r = angle - k * splat(3.140625)
+    if for_half:
+        r = (r - k * splat(0.000965118408203125)) - k * splat(2.53518159e-06)
+    else:
+        r = (r - k * splat(0.0009670257568359375)) - k * splat(6.277114152908325e-07) - k * splat(1.21541888e-10)
+    cdef vf32 z = r * r
+    cdef vf32 p = (splat(2.606e-06) * z + splat(-0.000198090867)) * z + splat(0.00833305963)  # high, so cos(0) is 1
+    p = as_f32(as_i32(r) ^ as_i32(turns) << 31) * ((p * z + splat(-0.166666593)) * z + splat(1))
+    return p if for_half else clamp(p, -1, 1)
+
+
+cdef inline vf32 float_result(Operation operation, vf32 a, vf32 b) noexcept nogil:
+    return round_to_even(a) if operation == ROUND else operate(operation, a, b)
+
+
+cdef inline void float_loop(Operation operation, float* target, float* a, float* b, Py_ssize_t count) noexcept nogil:
+    while count >= LANES:
+        store_f32(target, float_result(operation, load_f32(a, LANES), load_f32(b, LANES)), LANES)
+        target, a, b, count = target + LANES, a + LANES, b + LANES, count - LANES
+    if count:
+        store_f32(target, float_result(operation, load_f32(a, count), load_f32(b, count)), count)
+
+
+cdef inline void sine_loop(Operation operation, float* target, float* angles, Py_ssize_t count) noexcept nogil:
+    """A second pass gives the large angles to the C library."""
+    cdef Py_ssize_t index, done = 0
+    cdef vf32 x, largest = splat(0)
+    while done < count:
+        x = load_f32(angles + done, count - done)
+        store_f32(target + done, sine(x, operation == COS, False), count - done)
+        largest, done = keep_highest(magnitude(x), largest), done + LANES
+    for index in range(count if nonzero_lanes(less(splat(LARGEST_ANGLE), largest)) else 0):
+        if fabsf(angles[index]) > LARGEST_ANGLE:
+            target[index] = from_library(operation, angles[index], 0)
+
+
+cdef inline void library_loop(Operation operation, float* target, float* a, float* b, Py_ssize_t count) noexcept nogil:
+    """The usual operands take the vectors. A second pass gives the others to the C library."""
+    cdef Py_ssize_t index
+    cdef int32_t any_left = 0
+    cdef float result
+    for index in range(count):
+        result = usual_power(a[index], b[index]) if operation == POWER else usual_modulo(a[index], b[index])
+        target[index] = result
+        any_left |= result != result
+    for index in range(count if any_left else 0):
+        if target[index] != target[index]:
+            target[index] = from_library(operation, a[index], b[index])
+
+
+cdef inline void sign_loop(real* target, real* source, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t index
+    cdef real x
+    for index in range(count):
+        x = source[index]
+        target[index] = <real>1 if x > 0 else <real>-1 if x < 0 else x + <real>0
+
+
+cdef int on_floats(Operation operation, float* target, float* a, float* b, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t index
+    if operation == ADD:
+        float_loop(ADD, target, a, b, count)
+    elif operation == SUBTRACT:
+        float_loop(SUBTRACT, target, a, b, count)
+    elif operation == MULTIPLY:
+        float_loop(MULTIPLY, target, a, b, count)
+    elif operation == DIVIDE:
+        float_loop(DIVIDE, target, a, b, count)
+    elif operation == MINIMUM:
+        float_loop(MINIMUM, target, a, b, count)
+    elif operation == MAXIMUM:
+        float_loop(MAXIMUM, target, a, b, count)
+    elif operation == SQUARED_DIFFERENCE:
+        float_loop(SQUARED_DIFFERENCE, target, a, b, count)
+    elif operation == PRELU:
+        float_loop(PRELU, target, a, b, count)
+    elif operation == FLOOR_DIVIDE:
+        for index in range(count):
+            target[index] = floor(a[index] / <double>b[index])
+    elif operation == FLOOR_MODULO:
+        library_loop(FLOOR_MODULO, target, a, b, count)
+    elif operation == POWER:
+        library_loop(POWER, target, a, b, count)
+    elif operation == SIN:
+        sine_loop(SIN, target, a, count)
+    elif operation == COS:
+        sine_loop(COS, target, a, count)
+    elif operation == ATAN2:
+        for index in range(count):
+            target[index] = from_library(ATAN2, a[index], b[index])
+    elif operation == ROUND:
+        float_loop(ROUND, target, a, a, count)
+    else:
+        sign_loop(target, a, count)
+    return 0
+
+
+cdef inline void order_loop(
+    Operation operation, word* target, word* a, word* b, word infinity, Py_ssize_t count
+) noexcept nogil:
+    cdef Py_ssize_t index
+    cdef word x, y, size_x, size_y, larger, unsigned_part = <word>(~<uint64_t>0 >> (65 - 8 * sizeof(word)))
+    cdef word takes_a
+    for index in range(count):
+        size_x, size_y = a[index] & unsigned_part, b[index] & unsigned_part
+        larger = max(size_x, size_y)
+        x, y = <word>-size_x if a[index] < 0 else size_x, <word>-size_y if b[index] < 0 else size_y
+        if operation == MINIMUM or operation == MAXIMUM:
+            takes_a = -<word>((size_x > infinity) | (size_y <= infinity) & (x < y if operation == MINIMUM else x > y))
+            target[index] = b[index] ^ (a[index] ^ b[index]) & takes_a
+        elif operation == LESS or operation == LESS_OR_EQUAL:
+            (<uint8_t*>target)[index] = (larger <= infinity) & (x < y if operation == LESS else x <= y)
+        else:  # the same bits and no NaN, or two zeros
+            x = infinity & -<word>(a[index] == b[index])
+            (<uint8_t*>target)[index] = (larger <= x) ^ (operation == NOT_EQUAL)
+
+
+cdef int order_floats(
+    Operation operation, word* target, char* a, char* b, int64_t top, Py_ssize_t count
+) noexcept nogil:
+    """As integers, since float instructions take denormal numbers for zero. `top` has the bits of infinity."""
+    if operation == LESS:
+        order_loop(LESS, target, <word*>a, <word*>b, <word>top, count)
+    elif operation == LESS_OR_EQUAL:
+        order_loop(LESS_OR_EQUAL, target, <word*>a, <word*>b, <word>top, count)
+    elif operation == EQUAL:
+        order_loop(EQUAL, target, <word*>a, <word*>b, <word>top, count)
+    elif operation == NOT_EQUAL:
+        order_loop(NOT_EQUAL, target, <word*>a, <word*>b, <word>top, count)
+    elif word is not int32_t:  # float32 has the extremes of its other kernels
+        if operation == MINIMUM:
+            order_loop(MINIMUM, target, <word*>a, <word*>b, <word>top, count)
+        else:
+            order_loop(MAXIMUM, target, <word*>a, <word*>b, <word>top, count)
+    return 0
