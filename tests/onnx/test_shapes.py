@@ -98,7 +98,8 @@ def test_an_empty_batch_goes_through_a_network():
 
 def test_the_same_input_gives_the_same_bits_whatever_ran_before():
     text = """(float[n, 48, t] x) => (y) { c = Conv<pads = [2, 2]>(x, w) s = Shape<start = 2>(c) f = Cast<to = 1>(s)
-        r = Sqrt(f) d = Div(c, r) p = Greater(d, r) z = NonZero(p) k = Cast<to = 1>(z) m = ReduceSum(k) y = Add(d, m) }"""
+        r = Sqrt(f) d = Div(c, r) p = Greater(d, r)
+        z = NonZero(p) k = Cast<to = 1>(z) m = ReduceSum(k) y = Add(d, m) }"""
     model = model_of(text, w=noise(48, 48, 5))
     feeds = [{"x": noise(n, 48, t)} for n, t in ((1, 3), (2, 70), (1, 400), (1, 9))]
     forwards, backwards = assert_agrees(model, *feeds), assert_agrees(model, *feeds[::-1])
