@@ -42,6 +42,7 @@ HIDING_GAP = 1e8
 """A key whose mask is this far below another's has no weight."""
 _FARTHEST_ELEMENT = 1 << 29  # within a block of keys, since the GEMM tiles have 32-bit offsets
 _BLOCK_KEYS = 128
+_MANY_GROUPS, _TINY = 64, 8
 
 
 class Rows(NamedTuple):
@@ -85,6 +86,26 @@ class StridedAttention(Layer[AttentionDescriptor]):
         self.loops += [*(loops[index] for index in shared), *once]
         if len(self.loops) > ATTENTION_RANK:
             raise NoView
+
+    @property
+    def group_sizes(self) -> tuple[int, int]:
+        """How many groups of queries there are that share their keys, and how many queries each has."""
+        extents = [extent for extent, _ in self.loops]
+        return math.prod(extents[:-2]), math.prod(extents[-2:])
+
+    def inputs_by_image(self) -> list[Value] | None:
+        """Those that the first loop divides among the images of the output's first axis. None if it mixes images."""
+        (extent, strides), images = self.loops[0], self.output.shape[0]
+        if len(self.loops) == 2 or strides[-1] or extent % images:
+            return None
+        moved = [(value, stride) for value, stride in zip([self.output, *self.inputs], strides, strict=False) if stride]
+        if any(stride * extent != value.size for value, stride in moved):
+            return None
+        split = [value for value, _ in moved[1:]]
+        return split if all(self.inputs.count(value) == split.count(value) for value in split) else None
+
+    def loops_of_one_image(self, images: int) -> list[tuple[int, Shape]]:
+        return [(self.loops[0][0] // images, self.loops[0][1]), *self.loops[1:]]
 
 
 def _dense_rows(view: View, count: int, depth: int) -> Rows:
@@ -278,4 +299,8 @@ def recognised_attention(summing: BatchMatMul, links: ViewLinks, absorbed: list[
     descriptor = AttentionDescriptor(logits.scale * _scale_of(operands), logits.cap or None)
     descriptor.m_ZeroHiddenRows = unguarded is not weights
     sizes = scoring.output.shape[-2], key_count, scoring.depth, value_depth
-    return [*logits.before, StridedAttention(descriptor, operands, sizes, softmax.name)]
+    fused = StridedAttention(descriptor, operands, sizes, softmax.name)
+    groups, queries = fused.group_sizes
+    if groups >= _MANY_GROUPS and (queries <= _TINY) & (key_count <= _TINY):
+        raise NoView  # the separate layers share vectors among such groups
+    return [*logits.before, fused]

@@ -1,8 +1,12 @@
 """Each spelling becomes the fused kernel, with no copy around it, and gives what its layers give on CpuRef."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 
+from armpy.backends.cpu.builder import Builder
+from armpy.backends.cpu.machine import chosen_variant
 from armpy.tflite import Interpreter
 
 from ..cpu.harness import assert_same_bits, check
@@ -92,6 +96,28 @@ def test_rotary_embeddings_read_and_write_through_transposes(drawn, spelling):
 
     spellings.tensorflow_attention(drawn, turned(queries), turned(keys), values, None, depth)
     assert steps(drawn) == ["rotary", "rotary", "attention"]
+
+
+@pytest.mark.parametrize("mask_batch", [None, 1, 5])
+@pytest.mark.parametrize("key_batch", [1, 5])
+def test_a_batch_goes_through_attention_one_sentence_at_a_time(model, monkeypatch, mask_batch, key_batch):
+    monkeypatch.setattr(chosen_variant(), "l2_bytes", 16 << 10)
+    joint = model.op("TANH", [model.input((5, 20, 3, 48))])
+    queries, values = part(model, joint, 4, 3, 0, 16), part(model, joint, 4, 3, 32, 16)
+    keys = model.input((key_batch, 20, 3, 16))
+    mask = model.input((mask_batch, 1, 1, 20)) if mask_batch else model.constant((20,))
+    attended = model.op("ABS", [spellings.tensorflow_attention(model, queries, keys, values, mask, 16)])
+    mixed = model.op("REVERSE_V2", [attended, [0]])  # which ends the loop
+    model.op("NEG", [spellings.tensorflow_attention(model, mixed, mixed, mixed, mask, 16)])
+    looped, add = set(), Builder.add
+
+    def noting(builder, label, *arguments, **options):
+        looped.add(builder.loop and label)
+        add(builder, label, *arguments, **options)
+
+    with mock.patch.object(Builder, "add", noting):
+        check(model)
+    assert "attention" in looped
 
 
 def test_one_interpreter_gives_what_new_ones_give_at_any_length(model):

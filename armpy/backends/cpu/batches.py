@@ -27,6 +27,7 @@ from armpy.layers.slicing import Slice
 from armpy.layers.softmax import LogSoftmax, Softmax
 from armpy.layers.weighted import Weighted
 from armpy.network.graph import AnyLayer, Graph
+from armpy.rewrites.attention import StridedAttention
 from armpy.rewrites.fused import ChannelRuns, Composite, Lookup, MaskedSoftmax, Standardization
 from armpy.value import Value
 
@@ -119,6 +120,8 @@ def _split_inputs(layer: AnyLayer) -> list[Value] | None:
         v.quantization and not v.quantization.per_tensor for v in (layer.input, target)
     ):
         return None
+    if isinstance(layer, StridedAttention):
+        return layer.inputs_by_image()
     broadcasts = isinstance(layer, (ElementwiseBinary, Comparison)) or (
         isinstance(layer, Select) and layer.condition_shape == layer.input.shape
     )
@@ -156,6 +159,8 @@ def _for_one_image(layer: AnyLayer, own: dict[Value, Value]) -> AnyLayer:
         made.parts = [_for_one_image(part, own) for part in made.parts]
     if isinstance(made, MaskedSoftmax):
         made.source, made.mask = own[made.source], own.get(made.mask, made.mask)
+    if isinstance(made, StridedAttention):
+        made.loops = made.loops_of_one_image(layer.output.shape[0])
     if isinstance(made, Splitter):
         made.descriptor = d.replace(m_ViewSizes=[[1, *sizes[1:]] for sizes in d.m_ViewSizes])
     if isinstance(made, Slice):

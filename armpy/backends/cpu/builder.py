@@ -68,7 +68,7 @@ class Builder(Places):
         self.derived: dict[Hashable, Any] = {}
         """Intermediate results that several layers can share, such as a quantized copy of their input."""
         self._when = 1
-        self._loop: ImageLoop | None = None
+        self.loop: ImageLoop | None = None
 
     def operand(self, value: Value) -> Place | Array | None:
         """Where a value is: an array for a constant, None for an absent one."""
@@ -111,7 +111,7 @@ class Builder(Places):
             name,
             self._when,
             rows,
-            self._loop,
+            self.loop,
             fault,
             is_dense_copy,
             layer,
@@ -135,6 +135,6 @@ class Builder(Places):
             self._places[own] = Place(Buffer.part_of(self.place(whole), own.nbytes, stride))
             if whole in self.rectified:
                 self.rectified.add(own)
-        self._loop = ImageLoop(images)
+        self.loop = ImageLoop(images)
         yield
-        self._loop = None
+        self.loop = None

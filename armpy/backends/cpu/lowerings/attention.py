@@ -27,6 +27,7 @@ from armpy.rewrites.views import NoView, ViewLinks
 from armpy.value import Value, divide_up, round_up
 
 _MOST_DECODED_QUERIES = 8
+_FEW_QUERIES = 3  # with more, and few keys, the sums across lanes cost more than idle lanes do
 _PIECES = 8  # of the keys, where there are too few heads for threads to share. It must be a power of two.
 _FEW_GROUPS = 16
 _MANY_KEYS = 256
@@ -65,8 +66,8 @@ def lower_strided_attention(layer: StridedAttention) -> Lowered:
 
 
 def _visibility(builder: Builder, mask: Value, key_count: int, gap: float) -> Place:
-    """Layers that share a mask share its scan."""
-    scans: list[tuple[int, Place]] = builder.derived.setdefault(("visibility", mask, gap), [])
+    """Layers that share a mask share its scan, within one loop over images or outside all."""
+    scans: list[tuple[int, Place]] = builder.derived.setdefault(("visibility", mask, gap, builder.loop), [])
     for count, place in scans:
         if count == key_count:
             return place
@@ -85,13 +86,14 @@ def _pieces(layer: StridedAttention, groups: int, queries: int, lanes: int) -> i
     for rows in layer.operands[_KEYS : _VALUES + 1]:
         is_dense &= (rows.pitch == 1) | (rows.step == 1)
     is_decoding = is_dense & (queries <= min(max(lanes // 2, 3), _MOST_DECODED_QUERIES))
+    is_decoding &= (queries <= _FEW_QUERIES) | (layer.key_count > 2 * lanes)
     return is_decoding * select((groups < _FEW_GROUPS) & (layer.key_count >= _MANY_KEYS), _PIECES, 1)
 
 
 def _emit(builder: Builder, layer: StridedAttention) -> None:
     d, keys, values, lanes = layer.descriptor, layer.operands[_KEYS], layer.operands[_VALUES], builder.variant.lanes
     extents, mask = [extent for extent, _ in layer.loops], layer.inputs[3]
-    groups, queries = math.prod(extents[:-2]), math.prod(extents[-2:])
+    groups, queries = layer.group_sizes
     *arrays, positions = zip(*(strides for _, strides in layer.loops), strict=True)
     strides = [[4 * stride for stride in array] for array in arrays]
     chunks = divide_up(layer.key_count, kernels.CHUNK_KEYS)
