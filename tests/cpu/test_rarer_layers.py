@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 import armpy as ann
+from armpy.conformance.compare import run
+from armpy.tflite import Interpreter
 
 from .harness import Loaded, check, on_threads
 from .models import SPECIAL, edge, edge_shape, pick, with_special_values
@@ -199,6 +201,18 @@ def test_16_bit_weights_have_sums_beyond_32_bits(drawn, make):
     inputs = [drawn.input(x, "qint16", **scaling), getattr(drawn, make)(weights, "qint16", **scaling), None]
     drawn.op("FULLY_CONNECTED", inputs, drawn.tensor("qint16", scale=1e-3, zero_point=0))
     check(drawn)
+
+
+@pytest.mark.parametrize("rank", [1, 2, 4])
+@pytest.mark.parametrize("share", [0.02, 0.5, 1])
+def test_where_lists_bytes_of_any_value(drawn, rank, share):
+    shape = edge_shape(drawn, rank)
+    x = drawn.rng.choice(np.uint8([1, 127, 128, 255]), shape) * (drawn.rng.random(shape) < share)
+    x.flat[-1] = 1
+    drawn.op("WHERE", [drawn.input(x)], "int64")
+    interpreter = Interpreter(model_content=drawn.build())
+    interpreter.allocate_tensors()
+    np.testing.assert_array_equal(*run(interpreter, [x]), np.argwhere(x))
 
 
 def test_local_response_normalization(drawn):
