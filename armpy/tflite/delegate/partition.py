@@ -13,7 +13,7 @@ from armpy.optimizer.drawing import Drawing
 from armpy.optimizer.program import Program
 from armpy.runtime.debugger import Debugger
 from armpy.runtime.profiler import IProfiler
-from armpy.runtime.session import Session
+from armpy.runtime.session import Session, is_repeatable
 from armpy.tflite.delegate.network import NodeNetwork
 from armpy.tflite.delegate.selection import Selection
 from armpy.tflite.delegate.tensors import C_TYPES, Allocation, is_encoded, read, type_name_of, write
@@ -53,7 +53,8 @@ class Partition:
         if settings.debug:
             self._session.observer = Debugger(self._profiler, None)
         in_place = not self._session.observer and not any(map(is_encoded, self._type_names.values()))
-        self._call = self._session.call if in_place else None
+        # The plugin binds only LiteRT's tensors, and a random stream is in the session's state.
+        self._call = self._session.call if in_place and is_repeatable(self._program) else None
         self._is_shown = False
 
     def prepare(self) -> tuple[Any, list[int], bool]:
