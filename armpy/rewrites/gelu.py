@@ -13,6 +13,7 @@ from armpy.value import Array, Value, is_float32
 
 _FEWEST_LAYERS, _MOST_LAYERS = 3, 48  # the most is for erf as a ratio of polynomials
 _TOLERANCE = 4e-6  # of the input's size. The two kinds of GELU differ by a hundred times that.
+_FLOAT16_TOLERANCE = 3e-5  # what rounding the root of 2 to float16 does
 
 
 def with_gelus(graph: Graph) -> Graph:
@@ -71,11 +72,13 @@ def _as_gelu(source: Value, parts: list[AnyLayer]) -> AnyLayer | None:
     sizes = np.concatenate([np.arange(0, 8, 0.0137), 2.0 ** np.arange(-30, 40)]).astype(np.float32)
     x = np.concatenate([sizes, -sizes])
     results = _run(parts, source, x)
+    stored = [value.stored for part in parts for value in part.inputs if value.stored is not None]
+    tolerance = _FLOAT16_TOLERANCE if any(array.dtype == np.float16 for array in stored) else _TOLERANCE
     is_clamped = not results[(x < -3) & (x > -4)].any()
     for function in (
         (ActivationFunction.HardSwish,) if is_clamped else (ActivationFunction.GeluTanh, ActivationFunction.Gelu)
     ):
         gelu = Activation(ActivationDescriptor(function), [source], last.outputs, last.name)
-        if (np.abs(results - _run([gelu], source, x)) <= _TOLERANCE * np.abs(x)).all():
+        if (np.abs(results - _run([gelu], source, x)) <= tolerance * np.abs(x)).all():
             return gelu
     return None

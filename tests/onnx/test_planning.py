@@ -1,10 +1,12 @@
 """What exporters write, and the steps that are left of it."""
 
+import math
+
 import ml_dtypes
 import numpy as np
 import pytest
 
-from .graphs import assert_agrees, model_of, noise, plans_of, steps_of, whole_numbers
+from .graphs import assert_agrees, assert_close, model_of, noise, plans_of, session_of, steps_of, whole_numbers
 from .nodes import check_node
 
 
@@ -173,3 +175,16 @@ def test_erf_runs_on_each_backend(backend):
         model_of("(float[n] x) => (y) { y = Erf(x) }"), *feeds((99,)), backend=backend, tolerance=1e-6
     )
     assert [record.backend for record in session.placement()] == [backend]
+
+
+@pytest.mark.parametrize(("name", "dtype"), [("float", np.float32), ("float16", np.float16)])
+def test_gelu_is_found_in_erf_also_with_constants_of_16_bits(name, dtype):
+    text = f"({name}[99] x) => (y) {{ d = Div(x, root) e = Erf(d) a = Add(e, one) m = Mul(x, a) y = Mul(m, half) }}"
+    session = session_of(text, root=dtype(2**0.5), one=dtype(1), half=dtype(0.5))
+    x = noise(99, dtype=dtype)
+    wanted = [float(n) * (1 + math.erf(float(n) / 2**0.5)) / 2 for n in x]
+    assert_close(session.run(None, {"x": x}), [np.array(wanted, dtype)], 1e-3)
+    (step,) = plans_of(session)[0].table.steps
+    assert [layer.type for layer in getattr(step.layer, "parts", [step.layer]) if layer.type != "Cast"] == [
+        "Activation"
+    ]
