@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import math
 import weakref
 from collections.abc import Callable, Hashable
 from contextlib import AbstractContextManager
@@ -11,15 +10,15 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from armpy._kernels.copies import aligned_zeros, copy_if_alike, copy_into, copy_of
+from armpy._kernels.copies import copy_if_alike, copy_into, copy_of
 from armpy._kernels.fast_paths import BoundArrays
 from armpy.backends.compiler.memory import RecycledArrays
 from armpy.errors import ArmnnException, RuntimeException, allocates
+from armpy.frontend.arrays import blank_array, check_only_unknowns_change, checked_array, float8_as_bytes
 from armpy.frontend.networks import Networks
 from armpy.frontend.translation import initial_state, variable_key
 from armpy.frontend.view import SubgraphView, TensorView
 from armpy.garbage import defers_collection
-from armpy.limits import MAX_STRINGS
 from armpy.optimizer.placement import Preferences
 from armpy.optimizer.program import Program
 from armpy.rewrites.specialize import check_size
@@ -157,7 +156,9 @@ class EntryPoint(BoundArrays, Generic[Graph]):
         if not inputs:
             self.invoke()
             return {}
-        lent = {number: in_order(_checked(self.tensor(number), x, self.shape(number))) for number, x in inputs.items()}
+        lent = {
+            number: in_order(checked_array(self.tensor(number), x, self.shape(number))) for number, x in inputs.items()
+        }
         wanted = [self._value(number).like(self.shape(number)) for number in outputs]
         self._lent = {number: loan._replace(kept=None) for number, loan in self._lent.items()}  # for `memory` to reuse
         lent |= zip(outputs, memory.take(wanted), strict=True)
@@ -176,7 +177,7 @@ class EntryPoint(BoundArrays, Generic[Graph]):
         for number in numbers:
             if loan := self._lent.pop(number, None):
                 array = loan.array()
-                self.arrays[number] = _blank(self._value(number), loan.shape) if array is None else copy_of(array)
+                self.arrays[number] = blank_array(self._value(number), loan.shape) if array is None else copy_of(array)
 
     def write(self, number: int, given: Any) -> None:
         self._copy_lent(number)
@@ -184,7 +185,7 @@ class EntryPoint(BoundArrays, Generic[Graph]):
             self.written = True
             return
         tensor = self.tensor(number)
-        array = _checked(tensor, given, self.shape(number))
+        array = checked_array(tensor, given, self.shape(number))
         if tensor.value.is_constant and number not in self.fed:
             if np.array_equal(array, self.memory(number)):
                 return
@@ -195,7 +196,7 @@ class EntryPoint(BoundArrays, Generic[Graph]):
 
     def memory(self, number: int) -> Array:
         """The array behind a tensor. A constant's is read-only."""
-        return _float8_as_bytes(self._stored(number))
+        return float8_as_bytes(self._stored(number))
 
     def _stored(self, number: int) -> Array:
         if number in self._lent and self._lent[number].array() is None:
@@ -226,8 +227,8 @@ class EntryPoint(BoundArrays, Generic[Graph]):
         if self._has_run:
             array = self._recomputed[number] if number in self._recomputed else self._recompute(number)
         else:
-            array = _blank(self._value(number), self.shape(number))
-        self.arrays[number] = _blank(self._value(number), array.shape)
+            array = blank_array(self._value(number), self.shape(number))
+        self.arrays[number] = blank_array(self._value(number), array.shape)
         copy_into(self.arrays[number], array)
         self.fetched.append(number)
         self._drop_session()
@@ -260,7 +261,7 @@ class EntryPoint(BoundArrays, Generic[Graph]):
             raise RuntimeException(f"Cannot resize tensor {number}: there are {len(self.subgraph.tensors)} tensors")
         current = self.shape(number)
         if strict:
-            _check_only_unknowns_change(self.subgraph.shape_signature(number) or current, shape)
+            check_only_unknowns_change(self.subgraph.shape_signature(number) or current, shape)
         if shape == current:
             return False
         value = self._value(number)
@@ -341,7 +342,7 @@ class EntryPoint(BoundArrays, Generic[Graph]):
         arrays, tensors = self.arrays, self.subgraph.tensors
         for number, shape in zip(numbers, shapes, strict=True):
             if number not in arrays or arrays[number].shape != shape:
-                arrays[number] = _blank(tensors[number].value, shape)
+                arrays[number] = blank_array(tensors[number].value, shape)
 
     def _feed_constant(self, number: int) -> None:
         self.arrays[number] = self._value(number).data.copy()
@@ -350,54 +351,3 @@ class EntryPoint(BoundArrays, Generic[Graph]):
         if self.first_inputs is not None:
             self.first_inputs[number] = self._value(number).data
         self._drop_session()
-
-
-def _blank(value: Value, shape: Shape) -> Array:
-    """Zeros take no memory until they are written. Empty strings do."""
-    if not value.dtype.hasobject:
-        zeros: Array = aligned_zeros(shape, value.dtype)
-        return zeros
-    if (count := math.prod(shape)) > MAX_STRINGS:
-        raise RuntimeException(f"{value.name!r} has {count} strings, and the limit is {MAX_STRINGS}")
-    return np.full(shape, b"", object)
-
-
-def _float8_as_bytes(array: Array) -> Array:
-    """LiteRT's users see 8-bit floats as int8."""
-    return array.view(np.int8) if array.itemsize == 1 and array.dtype.kind in "fV" else array
-
-
-def _checked(tensor: TensorView, given: Any, shape: Shape) -> Array:
-    """What the user gave, as an array that the tensor can take. The messages are LiteRT's."""
-    array, where = np.asarray(given), f"input {tensor.number}"
-    strings = array.dtype.kind in "OSU"
-    if tensor.type_name.startswith("FLOAT8") and array.dtype in (np.int8, np.uint8, tensor.value.dtype):
-        array = array.view(np.int8)
-    elif not (strings if tensor.type_name == "STRING" else array.dtype.name == tensor.value.dtype.name):
-        raise ValueError(
-            f"Cannot set tensor: Got value of type {'STRING' if strings else array.dtype.name.upper()} "
-            f"but expected type {tensor.type_name} for {where}, name: {tensor.value.name} "
-        )
-    mismatch = "Cannot set tensor: Dimension mismatch."
-    if array.ndim != len(shape):
-        raise ValueError(f"{mismatch} Got {array.ndim} but expected {len(shape)} for {where}.")
-    for axis, (got, expected) in enumerate(zip(array.shape, shape, strict=True)):
-        if got != expected:
-            raise ValueError(f"{mismatch} Got {got} but expected {expected} for dimension {axis} of {where}.")
-    if not strings:
-        return array
-    items = array.ravel().tolist()
-    if not all(isinstance(item, (str, bytes)) for item in items):
-        raise ValueError(f"Cannot set tensor: {where} takes only str and bytes")
-    return np.array([item.encode() if isinstance(item, str) else bytes(item) for item in items], object).reshape(shape)
-
-
-def _check_only_unknowns_change(signature: Shape, shape: Shape) -> None:
-    if len(signature) != len(shape):
-        raise RuntimeException(f"Attempting to resize a tensor of rank {len(signature)} to rank {len(shape)}")
-    for axis, (known, extent) in enumerate(zip(signature, shape, strict=True)):
-        if known not in (-1, extent):
-            raise RuntimeException(
-                f"Attempting to resize dimension {axis} with value {known} to {extent}. "
-                "ResizeInputTensorStrict only allows mutating unknown dimensions identified by -1."
-            )

@@ -9,10 +9,36 @@ import numpy as np
 from armpy._kernels.signatures.reductions import RowQuantization
 from armpy._kernels.sizes import holds
 from armpy.backends.compiler.places import Buffer, Place
+from armpy.backends.compiler.weights import Filtered
 from armpy.backends.cpu.builder import Builder
 from armpy.backends.cpu.formats import element
-from armpy.backends.cpu.geometry import aligned_rows
-from armpy.value import Value
+from armpy.backends.cpu.geometry import Geometry, aligned_rows
+from armpy.backends.cpu.lowerings import weighted
+from armpy.backends.cpu.machine import Variant
+from armpy.value import Value, is_bytes
+
+_FEWEST_QUANTIZED_CHANNELS = 16  # so that a picture itself keeps its precision
+_WORTH_QUANTIZING = 1 << 14  # multiply-adds, below which floats are as fast and more exact
+_DEEPEST = 1 << 15
+
+
+def quantizes_rows(layer: Filtered, geometry: Geometry) -> bool:
+    """Not with zero-filled weights, since a row's scale would carry a NaN to every column."""
+    if layer.is_quantized or not (is_bytes(layer.weights) and geometry.is_pointwise and layer.depth < _DEEPEST):
+        return False
+    if layer.weight_quantization.block_size or weighted.is_zero_filled(layer):
+        return False
+    return bool(geometry.pixels * layer.weights.size >= _WORTH_QUANTIZING)
+
+
+def quantizes_images(layer: Filtered, geometry: Geometry, variant: Variant) -> bool:
+    """Whether a dynamic-range window takes int8 dot products. Inexact ones lose to Winograd in floats."""
+    if layer.is_quantized or layer.weights.dtype != np.int8 or geometry.is_pointwise or not variant.exact_dot_i8:
+        return False
+    scaling = layer.weight_quantization  # with one scale, LiteRT rounds the input in another way, and may come nearer
+    if scaling.per_tensor or scaling.block_size or scaling.zero_points.any() or weighted.is_zero_filled(layer):
+        return False
+    return layer.filters.shape[-1] == geometry.channels >= _FEWEST_QUANTIZED_CHANNELS and layer.depth < _DEEPEST
 
 
 def quantized_rows(
