@@ -47,6 +47,7 @@ _USUAL_PATCHES = 24  # in a block
 # In hundredths of a cycle:
 _STREAMING_A_BYTE = 19  # from memory: the transformed weights of a network rarely fit the last cache
 _TRANSFORMING = 220  # one vector at one position, in or out
+_STARTING = 3_000  # the GEMM of one position
 
 
 def _filter_transform(patch: Patch) -> tuple[list[list[float]], list[float]]:
@@ -89,7 +90,8 @@ def estimates(epilogue: Epilogue[Filtered], geometry: Geometry, variant: Variant
     def estimate(rows: int, positions: int, depth: int, overhead: int) -> int:
         weight_bytes = positions * depth * outputs * variant.vector_bytes
         streaming = geometry.images * (weight_bytes * _STREAMING_A_BYTE * (weight_bytes > variant.l2_bytes))
-        return maximum(rows * (positions * outputs * (depth + 4) * word_time), streaming) + rows * positions * overhead
+        products = rows * (positions * outputs * (depth + 4) * word_time)
+        return maximum(products, streaming) + rows * positions * overhead + geometry.images * positions * _STARTING
 
     costs = {}
     if not layer.is_quantized and clamp_magnifies_rounding(epilogue):
