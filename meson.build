@@ -45,12 +45,6 @@ cython_args = [
   '-X', 'language_level=3,boundscheck=False,wraparound=False,cdivision=True,initializedcheck=False',
   '-X', 'binding=False,auto_pickle=False',
 ]
-cythonize = generator(
-  cython,
-  output: '@BASENAME@.c',
-  depfile: '@BASENAME@.c.dep',
-  arguments: [cython_args, '@INPUT@', '-o', '@OUTPUT@'],
-)
 
 kernel_args = [
   '-fwrapv',
@@ -71,7 +65,13 @@ if cc.get_id() == 'gcc'
   unrolling += ['-fno-inline-functions-called-once']
   unrolling += ['-fno-unswitch-loops', '-fno-split-loops', '-fno-tree-loop-distribute-patterns']
 else
-  unrolling = ['-mllvm', '-unroll-threshold=4000']
+  # Each tile stays a function of its own. Clang optimizes an inline function before its sizes are known, and a loop
+  # that it has by then made a memmove, peeled or unswitched keeps its arrays in memory.
+  unrolling = ['-finline-hint-functions']
+  foreach option : ['unroll-threshold=4000', 'disable-loop-idiom-all', 'unroll-allow-peeling=0', 'unroll-runtime=0', 'unswitch-threshold=0']
+    flags = ['-mllvm', '-' + option]
+    unrolling += cc.has_multi_arguments(flags) ? flags : []
+  endforeach
 endif
 unrolling += ['-DCYTHON_INLINE=inline __attribute__((always_inline))', '-DCYTHON_CLINE_IN_TRACEBACK=0']
 

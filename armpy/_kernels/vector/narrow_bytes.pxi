@@ -58,15 +58,34 @@ cdef void sum_blocks(const char* source, Py_ssize_t count, Py_ssize_t size, int 
         source, sums, count = source + LANES * size, sums + LANES, count - LANES
 
 
+cdef inline void add_byte_run_by_lane(
+    int rows, const char* weights, const char* source, Py_ssize_t depth, vi32* sums
+) noexcept nogil:
+    """One load takes a row's eight inputs."""
+    cdef vi32 halves[2 * VECTORS]
+    cdef vi32 inputs
+    cdef int index, row, place
+    for index in range(2 * VECTORS):
+        halves[index] = unpack_nibbles(load(weights + index % VECTORS * VECTOR_BYTES), index // VECTORS)
+    for row in range(rows):
+        inputs = load_two_lanes(source + row * depth)
+        for index in range(2 * VECTORS):
+            place = row * VECTORS + index % VECTORS
+            sums[place] = dot_i8_by_lane(sums[place], inputs, index // VECTORS, halves[index])
+
+
 cdef inline void add_byte_run(
     int rows, const char* weights, const char* source, Py_ssize_t depth, vi32* sums
 ) noexcept nogil:
     cdef vi32 halves[VECTORS]
     cdef vi32 inputs
     cdef int half, row, vector
+    if HAS_BY_LANE and EXACT_DOT_I8:
+        add_byte_run_by_lane(rows, weights, source, depth, sums)
+        return
     for half in range(2):
         for vector in range(VECTORS):
-            halves[vector] = (load(weights + vector * VECTOR_BYTES) >> (4 * half)) & splat_byte(15)
+            halves[vector] = unpack_nibbles(load(weights + vector * VECTOR_BYTES), half)
         for row in range(rows):
             inputs = splat_word(source + row * depth + 4 * half)
             KEEP_IN_REGISTER(inputs)

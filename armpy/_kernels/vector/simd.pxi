@@ -21,6 +21,7 @@ cdef extern from "simd/simd.h" nogil:
         SIGNED_DOT_I8
         HAS_MATRIX_DOT
         HAS_DOT_BF16
+        HAS_BY_LANE
 
     bint unlikely(bint)
     void KEEP_IN_REGISTER(vi32)
@@ -77,6 +78,7 @@ cdef extern from "simd/simd.h" nogil:
 
     vi32 maximum_i8(vi32, vi32)
     vi32 minimum_i8(vi32, vi32)
+    vi32 unpack_nibbles(vi32, bint high)
     vi32 byte_of_lanes(vi32, int which)
     vi32 narrow_signed(vi32, vi32, vi32, vi32, vi16 offset)
     vi32 narrow_unsigned(vi32, vi32, vi32, vi32)
@@ -87,8 +89,12 @@ cdef extern from "simd/simd.h" nogil:
 
     vi32 dot_i16(vi32 sums, vi32 inputs, vi32 weights)
     vi32 dot_i8(vi32 sums, vi32 inputs, vi32 weights)
-    vi32 dot_i16_at(vi32 sums, const void* inputs, vi32 weights)
-    vi32 dot_i8_at(vi32 sums, const void* inputs, vi32 weights)
+    vi32 load_first_lane(const void*)
+    vi32 load_two_lanes(const void*)
+    vi32 halves_apart(vi32)
+    vi32 multiply_add_by_lane(vi32 sums, vi32 inputs, int lane, vi32 weights)
+    vi32 multiply_add_i16_by_half(vi32 sums, vi32 inputs, int half, vi32 weights)
+    vi32 dot_i8_by_lane(vi32 sums, vi32 inputs, int lane, vi32 weights)
     vi32 dot_matrix(vi32 sums, vi32 rows, vi32 columns)
     vi32 dot_bf16(vi32 sums, vi32 inputs, vi32 weights)
     vi32 round_to_bf16(vf32, vf32)

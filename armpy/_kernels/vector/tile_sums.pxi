@@ -1,5 +1,7 @@
 # The inner loops of a register tile.
 
+include "tile_lanes.pxi"
+
 cdef extern from * nogil:
     void prefetch_to_l1 "__builtin_prefetch"(const void*)
 
@@ -37,7 +39,8 @@ cdef inline void add_word(
 ) noexcept nogil:
     cdef vi32 weights[MOST_VECTORS]
     cdef vf32 float_weights[MOST_VECTORS]
-    cdef vi32 total
+    cdef vi32 inputs = splat_i32(0)
+    cdef vf32 float_inputs = splat(0)
     cdef int row, vector, index
     if halved:
         add_halved_word(arithmetic, rows, vectors, sources, offset, place, sums, float_sums)
@@ -51,26 +54,26 @@ cdef inline void add_word(
             weights[vector] = i16_as_i32(load_i8_as_i16(place + vector * word_weight_bytes(arithmetic)))
         else:
             weights[vector] = load(place + vector * VECTOR_BYTES)
+    if HAS_BY_LANE and arithmetic != DOT_BF16:
+        for vector in range(vectors if is_float(arithmetic) else 0):
+            weights[vector] = as_i32(float_weights[vector])
+        add_word_by_lane(arithmetic, rows, vectors, sources, offset, weights, sums)
+        return
     for row in range(rows):
+        if is_float(arithmetic):
+            float_inputs = splat((<const float*>(sources[row] + offset))[0])
+        else:
+            inputs = splat_word(sources[row] + offset)
         for vector in range(vectors):
             index = row * vectors + vector
             if is_float(arithmetic) and vectors == 1:  # the broadcast becomes part of the instruction
-                float_sums[index] = multiply_add(
-                    splat((<const float*>(sources[row] + offset))[0]), float_weights[vector], float_sums[index]
-                )
+                float_sums[index] = multiply_add(float_inputs, float_weights[vector], float_sums[index])
             elif is_float(arithmetic):
-                float_sums[index] = add_in_place(
-                    float_sums[index], splat((<const float*>(sources[row] + offset))[0]), float_weights[vector]
-                )
+                float_sums[index] = add_in_place(float_sums[index], float_inputs, float_weights[vector])
             elif arithmetic == DOT_BF16:
-                sums[index] = dot_bf16(sums[index], splat_word(sources[row] + offset), weights[vector])
+                sums[index] = dot_bf16(sums[index], inputs, weights[vector])
             else:
-                if arithmetic == DOT_I8:
-                    total = dot_i8_at(sums[index], sources[row] + offset, weights[vector])
-                else:
-                    total = dot_i16_at(sums[index], sources[row] + offset, weights[vector])
-                KEEP_IN_REGISTER(total)
-                sums[index] = total
+                sums[index] = accumulate(arithmetic, sums[index], inputs, weights[vector])
 
 
 cdef inline const char* add_words(
@@ -98,17 +101,19 @@ cdef inline const char* add_words(
 
 cdef inline void sum_words(
     Arithmetic arithmetic, int rows, int vectors, bint halved, const GemmArgs* args, Py_ssize_t first_row,
-    const char** sources, vi32* totals, const char* ahead, Py_ssize_t ahead_stride
+    Py_ssize_t adjacent, const char** sources, vi32* totals, const char* ahead, Py_ssize_t ahead_stride
 ) noexcept nogil:
     cdef vi32 sums[MOST_SUMS]  # apart from the totals, which the compiler may keep in memory
     cdef vf32 float_sums[MOST_SUMS]
-    cdef Py_ssize_t done = args.depth_i8 if arithmetic == DOT_MIXED else 0
+    cdef Py_ssize_t done = args.depth_i8 if arithmetic == DOT_MIXED else adjacent
     cdef int index
     for index in range(rows * vectors):
         sums[index] = load(args.bias + index % vectors * VECTOR_BYTES)
         if halved and index % vectors == vectors - 1:
             sums[index] = load_half_twice(args.bias + index % vectors * VECTOR_BYTES)
         float_sums[index] = as_f32(sums[index])
+    if adjacent:
+        ahead = add_adjacent_words(arithmetic, rows, vectors, args, sources, adjacent, sums, ahead, ahead_stride)
     if arithmetic == DOT_MIXED:
         ahead = add_words(
             DOT_I8, rows, vectors, halved, sources, args.offsets, done, args.weights, sums, float_sums, ahead,
@@ -121,7 +126,7 @@ cdef inline void sum_words(
         args.depth - done, args.weights + done * vectors * VECTOR_BYTES, sums, float_sums, ahead, ahead_stride
     )
     for index in range(rows * vectors):
-        totals[index] = as_i32(float_sums[index]) if is_float(arithmetic) else sums[index]
+        totals[index] = as_i32(float_sums[index]) if is_float(arithmetic) and not HAS_BY_LANE else sums[index]
         if halved and index % (2 * vectors) == 2 * vectors - 1:
             totals[index] = as_i32(swap_lanes(as_f32(totals[index - vectors]), LANES // 2))
 

@@ -38,6 +38,8 @@ cdef inline int tile_rows(Arithmetic arithmetic, int vectors) noexcept nogil:
         return 1
     if has_narrow_weights(arithmetic):
         return 2
+    if HAS_BY_LANE and not (arithmetic == DOT_I8 and HAS_MATRIX_DOT):  # each row's inputs take a register too
+        return min(<int>MOST_ROWS, (VECTOR_REGISTERS - vectors - 1) // (vectors + 1))
     return min(<int>MOST_ROWS, (VECTOR_REGISTERS - vectors - (1 if fused else 3)) // vectors)
 
 
@@ -54,6 +56,7 @@ cdef inline void multiply_tiles(
     cdef vi32 parked[MOST_SUMS]
     cdef const char* sources[MOST_ROWS]
     cdef Py_ssize_t _tile, last_lanes = args.columns - (vectors - 1) * LANES
+    cdef Py_ssize_t adjacent = adjacent_words(arithmetic, rows, args)
     cdef int row
     # The tiles share the work of fetching the next panel, which follows this one in memory.
     cdef Py_ssize_t ahead_stride = min(
@@ -68,9 +71,9 @@ cdef inline void multiply_tiles(
         if arithmetic == DOT_I8 and HAS_MATRIX_DOT:
             sum_matrices(rows, vectors, args, sources, sums)
         elif LANES > 8 and 2 <= vectors <= 3 and rows > 5 and last_lanes <= LANES // 2:
-            sum_words(arithmetic, rows, vectors, True, args, first_row, sources, sums, ahead, ahead_stride)
+            sum_words(arithmetic, rows, vectors, True, args, first_row, adjacent, sources, sums, ahead, ahead_stride)
         else:
-            sum_words(arithmetic, rows, vectors, False, args, first_row, sources, sums, ahead, ahead_stride)
+            sum_words(arithmetic, rows, vectors, False, args, first_row, adjacent, sources, sums, ahead, ahead_stride)
         if last_lanes == LANES:
             store_tile(arithmetic, rows, vectors, args, first_row, sums, LANES)
         elif HAS_MASKS:

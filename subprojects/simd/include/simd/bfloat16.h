@@ -3,7 +3,6 @@
 #pragma once
 
 #include "dot.h"
-#include "transpose.h"
 
 #if SIMD_AVX512 && EXACT_DOT_I8 && !defined(SIMD_INSTRUCTIONS_IN_C)
 #define X86_BFLOAT16 1
@@ -50,7 +49,11 @@ SIMD_INLINE vi32 round_to_bf16(vf32 a, vf32 b) {
 
 /* Lane i holds a[i] and b[i]. */
 SIMD_INLINE vi32 round_to_bf16_pairs(vf32 a, vf32 b) {
-    vu16 halves = (vu16)round_to_bf16(a, b), picks = (vu16)(lane_numbers() * 0x10001 + (LANES << 16)), pairs;
-    SHUFFLE_TWO(pairs, halves, halves, picks, 2 * LANES);
+#if defined(__clang__)
+    vu16 halves = (vu16)round_to_bf16(a, b), pairs;
+    EACH(i, 2 * LANES) pairs[i] = halves[i / 2 + i % 2 * LANES];
+#else
+    vu16 pairs = __builtin_shuffle((vu16)round_to_bf16(a, b), (vu16)(lane_numbers() * 0x10001 + (LANES << 16)));
+#endif
     return (vi32)pairs;
 }

@@ -100,6 +100,14 @@ SIMD_INLINE vi16 load_u8_as_i16(const void *p) {
 #endif
 }
 
+/* The low or the high four bits of each byte, unsigned. */
+SIMD_INLINE vi32 unpack_nibbles(vi32 v, int high) {
+#if SIMD_NEON
+    if (high) return (vi32)vshrq_n_u8((uint8x16_t)v, 4);
+#endif
+    return v >> 4 * high & splat_byte(15);
+}
+
 /* Byte `which` of each lane, unsigned. */
 SIMD_INLINE vi32 byte_of_lanes(vi32 v, int which) {
 #if defined(X86)

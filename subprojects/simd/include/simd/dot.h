@@ -11,7 +11,7 @@
 #define EXACT_DOT_I8 0
 #endif
 
-/* Without VNNI, x86 saturates each pair of byte products at 16 bits: the caller must rule that out. */
+/* Where it is not exact, each pair of byte products has only 16 bits: the caller must rule out more. */
 #if defined(X86) || EXACT_DOT_I8
 #define HAS_DOT_I8 1
 #else
@@ -35,13 +35,13 @@
 /* LANES bytes at the start of a vector. The other lanes are arbitrary. */
 SIMD_INLINE vi8 neon_first_bytes(const void *p, ptrdiff_t count) {
     if (count < LANES) return (vi8)load_bytes(p, count);
+    float word;
+    memcpy(&word, p, sizeof word);
 #if defined(__clang__)
-    return (vi8)splat_word(p);
+    return (vi8)(vf32){word};
 #else
     /* A float's register, taken as a vector. In plain C, GCC adds moves to this one load. */
-    float word;
     vi8 bytes;
-    memcpy(&word, p, sizeof word);
     __asm__("" : "=w"(bytes) : "0"(word));
     return bytes;
 #endif
@@ -81,30 +81,17 @@ SIMD_INLINE vi32 dot_i8(vi32 sums, vi32 inputs, vi32 weights) {
     return dot_i16(sums, (vi32)X86(maddubs_epi16)((x86_int)inputs, (x86_int)weights), (vi32)splat_i16(1));
 #elif SIMD_NEON && EXACT_DOT_I8
     return vdotq_s32(sums, (vi8)inputs, (vi8)weights);
+#elif SIMD_NEON
+    vi8 x = (vi8)inputs, w = (vi8)weights;
+    return vpadalq_s16(sums, vpaddq_s16(vmull_s8(vget_low_s8(x), vget_low_s8(w)), vmull_high_s8(x, w)));
 #else
     EACH(i, 4) sums += byte_of_lanes(inputs, i) * (weights << (24 - 8 * i) >> 24);
     return sums;
 #endif
 }
 
-/* The same two, with the 32 bits at `p` as the inputs of every lane. NEON does that with no broadcast. */
-SIMD_INLINE vi32 dot_i16_at(vi32 sums, const void *p, vi32 weights) {
-#if SIMD_NEON
-    const uint8x16_t four_of_each = {0, 1, 0, 1, 0, 1, 0, 1, 2, 3, 2, 3, 2, 3, 2, 3};
-    vi16 x = (vi16)vqtbl1q_s8(neon_first_bytes(p, LANES), four_of_each), w = neon_halves_apart(weights);
-    return vmlal_high_s16(vmlal_s16(sums, vget_low_s16(x), vget_low_s16(w)), x, w);
-#else
-    return dot_i16(sums, splat_word(p), weights);
-#endif
-}
-
-SIMD_INLINE vi32 dot_i8_at(vi32 sums, const void *p, vi32 weights) {
-#if SIMD_NEON && EXACT_DOT_I8
-    return vdotq_laneq_s32(sums, (vi8)weights, neon_first_bytes(p, LANES), 0);
-#else
-    return dot_i8(sums, splat_word(p), weights);
-#endif
-}
+/* For a branch that this instruction set never takes. */
+SIMD_INLINE vi32 no_such_instruction(void) { __builtin_trap(); }
 
 /* With HAS_MATRIX_DOT: two rows of eight bytes times two columns of eight, summed as r0c0, r0c1, r1c0, r1c1. */
 #if HAS_MATRIX_DOT
@@ -113,11 +100,10 @@ SIMD_INLINE vi32 dot_matrix(vi32 sums, vi32 rows, vi32 columns) { return vmmlaq_
 SIMD_INLINE vi32 low_halves(vi32 a, vi32 b) { return vcombine_s32(vget_low_s32(a), vget_low_s32(b)); }
 SIMD_INLINE vi32 high_halves(vi32 a, vi32 b) { return vcombine_s32(vget_high_s32(a), vget_high_s32(b)); }
 #else
-SIMD_INLINE vi32 no_matrix_dot(void) { __builtin_trap(); }
-SIMD_INLINE vi32 load_two_rows(const void *a, const void *b) { return no_matrix_dot(); }
-SIMD_INLINE vi32 dot_matrix(vi32 sums, vi32 rows, vi32 columns) { return no_matrix_dot(); }
-SIMD_INLINE vi32 low_halves(vi32 a, vi32 b) { return no_matrix_dot(); }
-SIMD_INLINE vi32 high_halves(vi32 a, vi32 b) { return no_matrix_dot(); }
+SIMD_INLINE vi32 load_two_rows(const void *a, const void *b) { return no_such_instruction(); }
+SIMD_INLINE vi32 dot_matrix(vi32 sums, vi32 rows, vi32 columns) { return no_such_instruction(); }
+SIMD_INLINE vi32 low_halves(vi32 a, vi32 b) { return no_such_instruction(); }
+SIMD_INLINE vi32 high_halves(vi32 a, vi32 b) { return no_such_instruction(); }
 #endif
 
 #if defined(X86)

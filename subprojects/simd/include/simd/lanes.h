@@ -127,7 +127,7 @@ SIMD_INLINE vf32 multiply_add(vf32 a, vf32 b, vf32 c) {
 
 /* sums + a * b, in the register of `sums`. With few to spare, GCC would otherwise shuffle a tile through memory. */
 SIMD_INLINE vf32 add_in_place(vf32 sums, vf32 a, vf32 b) {
-#if defined(X86) && !defined(SIMD_INSTRUCTIONS_IN_C)
+#if defined(X86) && !defined(SIMD_INSTRUCTIONS_IN_C) && !defined(__clang__) /* which would repeat loads around it */
     __asm__ volatile("vfmadd231ps %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));
     return sums;
 #else
@@ -240,12 +240,20 @@ SIMD_INLINE void store_f16(void *p, vf32 v) {
 
 /* Lane i takes lane picks[i] of a, counted on through b. */
 SIMD_INLINE vf32 pick_lanes(vf32 a, vf32 b, vi32 picks) {
-#if defined(__clang__)
-    vf32 picked;
-    EACH(i, LANES) picked[i] = picks[i] < LANES ? a[picks[i]] : b[picks[i] - LANES];
-    return picked;
-#else
+#if !defined(__clang__)
     return __builtin_shuffle(a, b, picks);
+#elif SIMD_AVX512
+    return _mm512_permutex2var_ps(a, (x86_int)picks, b);
+#elif SIMD_AVX2
+    return choose(picks < LANES, _mm256_permutevar8x32_ps(a, (x86_int)picks), _mm256_permutevar8x32_ps(b, (x86_int)picks));
+#elif SIMD_NEON
+    if (!__builtin_constant_p(picks[0]))
+        return (vf32)vqtbl2q_s8((int8x16x2_t){{(vi8)a, (vi8)b}}, (uint8x16_t)(picks * 0x04040404 + 0x03020100));
+#endif
+#if defined(__clang__) && !defined(X86)
+    vf32 picked;
+    EACH(i, LANES) picked[i] = picks[i] & LANES ? b[picks[i] & (LANES - 1)] : a[picks[i] & (LANES - 1)];
+    return picked;
 #endif
 }
 

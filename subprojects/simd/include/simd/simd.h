@@ -8,3 +8,4 @@
 #include "bytes.h"
 #include "bfloat16.h"
 #include "dot.h"
+#include "by_lane.h"

@@ -5,11 +5,15 @@
 #include <stdint.h>
 #include <string.h>
 
+#define PAIRS_4(first, count) first, first + count, first + 1, first + 1 + count
+#define PAIRS_8(first, count) PAIRS_4(first, count), PAIRS_4(first + 2, count)
+#define PAIRS_16(first, count) PAIRS_8(first, count), PAIRS_8(first + 4, count)
+
+/* The elements of a and b by turns, from `first` on. */
 #if defined(__clang__)
-#define SHUFFLE_TWO(result, a, b, picks, count) \
-    for (int i = 0; i < (count); i++) result[i] = picks[i] < (count) ? a[picks[i]] : b[picks[i] - (count)]
+#define INTERLEAVE(a, b, first, count) __builtin_shufflevector(a, b, PAIRS_##count(first, count))
 #else
-#define SHUFFLE_TWO(result, a, b, picks, count) result = __builtin_shuffle(a, b, picks)
+#define INTERLEAVE(a, b, first, count) __builtin_shuffle(a, b, (__typeof__(a)){PAIRS_##count(first, count)})
 #endif
 
 /* Interleaving row i with row i + count / 2, once for each bit of the count, transposes the square.
@@ -17,16 +21,13 @@
 #define DEFINE_TRANSPOSE(name, type, count) \
     static inline __attribute__((always_inline)) void name(char *target, ptrdiff_t target_pitch, int target_rows, \
         const char *source, ptrdiff_t source_pitch, int source_rows) { \
-        type __attribute__((vector_size(16))) rows[count], mixed[count], low = {0}, high = {0}; \
-        _Pragma("GCC unroll 16") for (int i = 0; i < count; i++) { \
+        type __attribute__((vector_size(16))) rows[count], mixed[count]; \
+        _Pragma("GCC unroll 16") for (int i = 0; i < count; i++) \
             memcpy(&rows[i], source + (i < source_rows ? i : 0) * source_pitch, 16); \
-            low[i] = i / 2 + i % 2 * count; \
-            high[i] = i / 2 + i % 2 * count + count / 2; \
-        } \
         _Pragma("GCC unroll 4") for (int round = 1; round < count; round *= 2) { \
             _Pragma("GCC unroll 8") for (int row = 0; row < count / 2; row++) { \
-                SHUFFLE_TWO(mixed[2 * row], rows[row], rows[row + count / 2], low, count); \
-                SHUFFLE_TWO(mixed[2 * row + 1], rows[row], rows[row + count / 2], high, count); \
+                mixed[2 * row] = INTERLEAVE(rows[row], rows[row + count / 2], 0, count); \
+                mixed[2 * row + 1] = INTERLEAVE(rows[row], rows[row + count / 2], count / 2, count); \
             } \
             _Pragma("GCC unroll 16") for (int i = 0; i < count; i++) rows[i] = mixed[i]; \
         } \
