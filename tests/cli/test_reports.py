@@ -1,4 +1,4 @@
-"""`armpy inspect`, `bench`, `compare` and `backends`."""
+"""`armpy inspect`, `bench`, `compare`, `backends` and `hardware`."""
 
 import json
 import shutil
@@ -9,6 +9,7 @@ from xml.etree import ElementTree
 import pytest
 
 import armpy as ann
+from armpy.backends.cpu.machine import runnable_instruction_sets
 from armpy.backends.ref import RefBackend, RefWorkload
 from armpy.conformance.cases import operator_cases
 
@@ -165,3 +166,10 @@ def test_inspect_shows_what_a_model_says_about_itself(armpy, digits, write):
         "output 0: labels 10",
         "task: classify",
     ]
+
+
+def test_hardware_times_and_checks_every_variant(armpy):
+    report = armpy("hardware", "--seconds", "0.001", "--json").json
+    assert report["machine"]["Page, KiB"] in (4, 16, 64)
+    assert {each["variant"] for each in report["layers"]} == set(runnable_instruction_sets())
+    assert all(each["agrees"] and each["gmacs_by_threads"]["1"] > 0 for each in report["layers"])
