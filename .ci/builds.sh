@@ -5,14 +5,28 @@ HOST_BUILD=$WORK/host HOST_STAGE=$WORK/host-stage
 ARM_BUILD=$WORK/arm ARM_STAGE=$WORK/arm-stage ARM_ROOT=$WORK/arm-root
 BIN=$PWD/.venv/bin
 PATH=$BIN:$PATH
+COPIED_C=$WORK/copied-c.ini
 
 on_x86() { [ "$(uname -m)" = x86_64 ]; }
 
-# The host's builds share one folder, so that Cython runs once. Each starts from the default options.
-configure_host() {
+# Importing brings the editable install up to date. The other builds take their C from it.
+update_editable() {
   make -s .venv/.test
-  meson setup --reconfigure "$HOST_BUILD" --werror -Dinstruction_sets=native -Dopenmp=auto -Doptimization=3 \
-    -Db_sanitize=none -Dc_args= "$@" >"$WORK/setup.log" || { cat "$WORK/setup.log" && false; }
+  python -P -c 'import armpy._kernels.engine'
+  EDITABLE_BUILD=$PWD/build/$(python -c 'import sys; print("cp%d%d" % sys.version_info[:2])')
+  export EDITABLE_BUILD
+}
+
+# configure FOLDER [OPTIONS]
+configure() {
+  update_editable
+  meson setup --reconfigure --werror "$@" >"$1.log" || { cat "$1.log" && false; }
+}
+
+# The host's builds share one folder. Each starts from the default options.
+configure_host() {
+  configure "$HOST_BUILD" --native-file "$COPIED_C" -Dinstruction_sets=native -Dopenmp=auto -Doptimization=3 \
+    -Db_sanitize=none -Dposix=false -Dc_args= "$@"
 }
 
 # stage FOLDER: the Python files.
@@ -21,18 +35,18 @@ stage() {
   cp -r armpy "$1"
 }
 
-# With the modules of the editable install, which importing brings up to date.
+# With the modules of the editable install.
 stage_host() {
   stage "$HOST_STAGE"
-  python -P -c 'import armpy._kernels.engine'
-  (cd build/"$(python -c 'import sys; print("cp%d%d" % sys.version_info[:2])')" &&
-    find armpy -name '*.so' -type f -exec cp --parents -t "$HOST_STAGE" {} +)
+  (cd "$EDITABLE_BUILD" && find armpy -name '*.so' -type f -exec cp --parents -t "$HOST_STAGE" {} +)
 }
+
+modules_of() { ninja -C "$1" -t targets all | cut -d: -f1 | grep '\.so$'; }
 
 # build_into BUILD STAGE MODULES [EXCEPT]: the kernel modules whose names match, but for the paths that match EXCEPT.
 build_into() {
   local targets
-  targets=$(ninja -C "$1" -t targets all | cut -d: -f1 | grep -xE "armpy/_kernels/($3)\.[^/]*\.so" | grep -vxE "${4:-}")
+  targets=$(modules_of "$1" | grep -xE "armpy/_kernels/($3)\.[^/]*\.so" | grep -vxE "${4:-}")
   ninja -C "$1" --quiet -j "$(nproc)" $targets
   (cd "$1" && cp --parents -t "$2" $targets)
 }
@@ -83,12 +97,38 @@ END
   chmod +x "$ARM_ROOT/python"
 }
 
+# Clang compiles `i8mm`, which is what recent Macs run, and GCC the rest.
 cross_build() {
   make -s .venv/.test
   [ "$ARM_ROOT/python" -nt pyproject.toml ] || fetch_arm_root
-  [ -d "$ARM_BUILD" ] || meson setup "$ARM_BUILD" --werror --cross-file "$ARM_ROOT/cross.ini"
+  local files=(--cross-file "$ARM_ROOT/cross.ini" --cross-file "$COPIED_C")
+  printf "[binaries]\nc = ['clang', '--target=aarch64-linux-gnu']\n" >"$ARM_ROOT/clang.ini"
+  configure "$ARM_BUILD" "${files[@]}" -Dinstruction_sets=neon,dotprod
+  configure "$ARM_BUILD-clang" "${files[@]}" --cross-file "$ARM_ROOT/clang.ini" -Dinstruction_sets=i8mm
   stage "$ARM_STAGE"
-  build_into "$ARM_BUILD" "$ARM_STAGE" '.*'
+  build_into "$ARM_BUILD" "$ARM_STAGE" '.*' '.*_portable\..*'
+  build_into "$ARM_BUILD-clang" "$ARM_STAGE" '.*_i8mm'
+}
+
+# compile_for_macos CPU_FAMILY VARIANT: every module, with Zig's Clang, which has macOS's C headers.
+# This Python's headers stand in for a Mac's. Inlining makes -O0 slower to compile than -O1.
+compile_for_macos() {
+  local build=$WORK/$1-macos
+  make -s .venv/.cross
+  cat >"$build.ini" <<END
+[binaries]
+c = ['$PWD/.ci/zig_cc', '$(python -c 'import ziglang; print(ziglang.__path__[0])')/zig', '$1-macos']
+python = '$BIN/python'
+[host_machine]
+system = 'darwin'
+cpu_family = '$1'
+cpu = '$1'
+endian = 'little'
+END
+  configure "$build" --cross-file "$build.ini" --cross-file "$COPIED_C" -Doptimization=1 -Dc_args=-g0 \
+    "-Dinstruction_sets=$2"
+  ninja -C "$build" --quiet -j "$(nproc)" $(modules_of "$build" | grep -v _portable)
 }
 
 mkdir -p "$WORK"
+[ -f "$COPIED_C" ] || printf "[binaries]\ncython = '%s'\n" "$PWD/.ci/copy_cython" >"$COPIED_C"
