@@ -1,6 +1,7 @@
-# Builds and installs the last commit as users get it, in a temporary folder. Speed is not under test.
+# Builds and installs the last commit as users get it, in a temporary folder. Speed is not under test,
+# and inlining makes -O0 slower to compile than -O1.
 
-QUICK_BUILD=(-Csetup-args=-Dinstruction_sets=portable -Csetup-args=-Doptimization=0 "-Ccompile-args=-j$(nproc)")
+QUICK_BUILD=(-Csetup-args=-Dinstruction_sets=portable -Csetup-args=-Doptimization=1 "-Ccompile-args=-j$(nproc)")
 
 # enter_environment NAME: a fresh virtual environment, as the working folder. Call it in a subshell.
 enter_environment() {
