@@ -106,7 +106,7 @@ cross_build() {
   configure "$ARM_BUILD" "${files[@]}" -Dinstruction_sets=neon,dotprod
   configure "$ARM_BUILD-clang" "${files[@]}" --cross-file "$ARM_ROOT/clang.ini" -Dinstruction_sets=i8mm
   stage "$ARM_STAGE"
-  build_into "$ARM_BUILD" "$ARM_STAGE" '.*' '.*_portable\..*'
+  build_into "$ARM_BUILD" "$ARM_STAGE" '.*'
   build_into "$ARM_BUILD-clang" "$ARM_STAGE" '.*_i8mm'
 }
 

@@ -73,7 +73,7 @@ cdef class BoundArrays:
 
 
 cdef class InterpreterCalls:
-    """The methods of an Interpreter that every run needs. A subclass has `_set_tensor` and `_get_tensor` for the rest."""
+    """The Interpreter methods that every run needs. A subclass has `_set_tensor` and `_get_tensor` for the rest."""
 
     cdef readonly CallGuard _guard
     cdef public BoundArrays _main

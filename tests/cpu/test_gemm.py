@@ -282,7 +282,7 @@ def test_products_after_a_relu_skip_its_zeros(drawn, kind):
     if kind == "dense":
         given = weighted(drawn, "FULLY_CONNECTED", "float32", (15 + edge(drawn), inputs), (outputs, inputs))
     else:
-        size, dilation = (1, 1) if kind == "pointwise" else pick(drawn, (1, 2), (2, 3)), 1 + (kind == "dilated")
+        size, dilation = (1, 1) if kind == "pointwise" else pick(drawn, (2, 2), (2, 3)), 1 + (kind == "dilated")
         options = window_options("SAME", drawn.shape(2, 1, 2), (dilation, dilation))
         x = (pick(drawn, 1, 2), *drawn.shape(2, 7, 20), inputs)
         given = weighted(drawn, "CONV_2D", "float32", x, (outputs, *size, inputs), **options)
