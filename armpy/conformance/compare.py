@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from ai_edge_litert import interpreter as litert
 
 from armpy.backends.registry import is_built_in
 from armpy.conformance.builder import ModelBuilder
@@ -17,19 +16,20 @@ from armpy.tflite.reader import Model
 from armpy.value import Array
 
 TOLERANCES = ("type", "exact", "approximated", "dynamic-range", "recurrent", "random")
-KERNEL_SETS = {
-    "reference": litert.OpResolverType.BUILTIN_REF,
-    "builtin": litert.OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES,
-    "xnnpack": litert.OpResolverType.AUTO,
-}
+KERNEL_SETS = {"reference": "BUILTIN_REF", "builtin": "BUILTIN_WITHOUT_DEFAULT_DELEGATES", "xnnpack": "AUTO"}
+
+
+def unallocated_litert(content: bytes, kernels: str, **options: Any) -> Any:
+    from ai_edge_litert import interpreter as litert  # the rest of this module works without it
+
+    resolver = litert.OpResolverType[KERNEL_SETS[kernels]]
+    return litert.Interpreter(model_content=content, experimental_op_resolver_type=resolver, **options)
 
 
 def open_in_litert(content: bytes, kernels: str = "reference", **options: Any) -> Any:
     """An allocated LiteRT interpreter. The builtin kernels stand in where the reference set lacks an operator."""
     try:
-        interpreter = litert.Interpreter(
-            model_content=content, experimental_op_resolver_type=KERNEL_SETS[kernels], **options
-        )
+        interpreter = unallocated_litert(content, kernels, **options)
         interpreter.allocate_tensors()
     except (ValueError, RuntimeError) as error:
         if kernels == "reference" and ("Didn't find op" in str(error) or "unresolved custom op" in str(error)):

@@ -6,9 +6,9 @@ import contextlib
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ai_edge_litert import interpreter as litert
+from ai_edge_litert.interpreter import load_delegate
 
-from armpy.conformance.compare import KERNEL_SETS
+from armpy.conformance.compare import unallocated_litert
 from armpy.tflite.delegate import delegate_path, invocation_counts
 
 NO_FALLBACK = {"disable-tflite-runtime-fallback": "true"}
@@ -18,12 +18,8 @@ def open_with_delegate(
     content: bytes, options: Mapping[str, Any], kernels: str = "builtin", allocate: bool = True, **arguments: Any
 ) -> Any:
     """A LiteRT interpreter. `kernels` is the set that gets the nodes which the delegate declines."""
-    interpreter = litert.Interpreter(
-        model_content=content,
-        experimental_delegates=[litert.load_delegate(delegate_path(), options)],
-        experimental_op_resolver_type=KERNEL_SETS[kernels],
-        **arguments,
-    )
+    delegates = [load_delegate(delegate_path(), options)]
+    interpreter = unallocated_litert(content, kernels, experimental_delegates=delegates, **arguments)
     if allocate:
         interpreter.allocate_tensors()
     return interpreter

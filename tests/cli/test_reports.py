@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import subprocess
 import sys
 import zipfile
 from xml.etree import ElementTree
@@ -173,3 +174,9 @@ def test_hardware_times_and_checks_every_variant(armpy):
     assert report["machine"]["Page, KiB"] in (4, 16, 64)
     assert {each["variant"] for each in report["layers"]} == set(runnable_instruction_sets())
     assert all(each["agrees"] and each["gmacs_by_threads"]["1"] > 0 for each in report["layers"])
+
+
+def test_hardware_needs_no_litert():
+    code = "import sys; sys.modules['ai_edge_litert'] = None; from armpy.cli import main; main()"
+    command = [sys.executable, "-c", code, "hardware", "--seconds", "0.001"]
+    assert "depthwise 3x3" in subprocess.check_output(command, text=True)

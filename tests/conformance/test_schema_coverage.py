@@ -1,12 +1,11 @@
 """Every operator that LiteRT runs has cases that are compared with LiteRT's results."""
 
 import pytest
-from ai_edge_litert import interpreter as litert
 from ai_edge_litert.schema_py_generated import BuiltinOperator
 
 from armpy.conformance.builder import ModelBuilder
 from armpy.conformance.cases import operator_cases
-from armpy.conformance.compare import KERNEL_SETS
+from armpy.conformance.compare import KERNEL_SETS, unallocated_litert
 from armpy.tflite.registry import TRANSLATIONS
 
 BUILTINS = [name for name in vars(BuiltinOperator) if name.isupper() and name != "CUSTOM"]
@@ -31,9 +30,9 @@ def litert_has_kernel(code):
     for version in (1, 2, 3):
         m = ModelBuilder()
         m.op(code, [], [], op_version=version)
-        for kernels in KERNEL_SETS.values():
+        for kernels in KERNEL_SETS:
             try:
-                litert.Interpreter(model_content=m.build(), experimental_op_resolver_type=kernels)
+                unallocated_litert(m.build(), kernels)
                 return True
             except ValueError as error:
                 if "Didn't find op" not in str(error):

@@ -9,10 +9,10 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from numpy.lib.stride_tricks import sliding_window_view
 
 from armpy.backends.cpu.builder import Builder
+from armpy.conformance.compare import open_in_litert, run
 
 from .harness import Loaded, assert_same_bits, guard_pages, on_threads
 from .models import after_relu, convolve, edge, pick, weighted, window_options
@@ -23,11 +23,7 @@ BAD = np.float32([np.nan, np.inf, -np.inf, 1e10, 9.97e36, -3.4e38])
 
 
 def litert(content, x):
-    interpreter = Interpreter(model_content=content, experimental_op_resolver_type=OpResolverType.BUILTIN_REF)
-    interpreter.allocate_tensors()
-    interpreter.set_tensor(interpreter.get_input_details()[0]["index"], x)
-    interpreter.invoke()
-    y = interpreter.get_tensor(interpreter.get_output_details()[0]["index"])
+    y = run(open_in_litert(content), [x])[0]
     y[np.abs(y) == np.finfo(np.float32).max] *= np.inf  # these kernels clamp an infinity
     return y
 

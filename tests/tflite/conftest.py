@@ -1,9 +1,9 @@
 import warnings
 
 import pytest
+from ai_edge_litert import interpreter as litert
 
 from armpy import tflite
-from armpy.conformance.compare import KERNEL_SETS, litert
 
 
 @pytest.fixture
@@ -15,7 +15,7 @@ def both():
             pair = [
                 module.Interpreter(
                     model_content=bytes(bytearray(content)),  # LiteRT writes to constants in place
-                    experimental_op_resolver_type=KERNEL_SETS["builtin"],
+                    experimental_op_resolver_type=litert.OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES,
                     **options,
                 )
                 for module in (tflite, litert)

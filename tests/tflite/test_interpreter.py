@@ -8,12 +8,13 @@ import weakref
 
 import numpy as np
 import pytest
+from ai_edge_litert import interpreter as litert
 from numpy.testing import assert_array_equal, assert_equal
 
 from armpy import tflite
 from armpy.backends.ref import RefBackend
 from armpy.backends.registry import BackendRegistryInstance
-from armpy.conformance.compare import litert, open_in_armpy, run
+from armpy.conformance.compare import open_in_armpy, run
 from armpy.tflite import Interpreter
 
 X = np.arange(6, dtype=np.float32).reshape(2, 3)
