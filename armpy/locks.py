@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager
 from operator import attrgetter
 from typing import cast
 
+from armpy._kernels import guards
 from armpy.system import SYSTEM
 
 
@@ -39,3 +40,4 @@ def _replace_orphans() -> None:
 
 
 SYSTEM.after_fork(_replace_orphans)
+SYSTEM.after_fork(guards.forget_other_threads)

@@ -8,12 +8,14 @@ import itertools
 import math
 import mmap
 import os
+import sys
 from collections.abc import Callable
 from typing import IO, Any
 
 from armpy._kernels import host
 
 HUGE_PAGE = 2 << 20  # with base pages of 16 or 64 KiB, Arm maps this much in one contiguous run
+MALLOC_SIZE = "malloc_size" if sys.platform == "darwin" else "malloc_usable_size"  # POSIX has no such function
 _BIG_CORE_SHARE = 2 / 3  # of the fastest core's capacity. Middle cores have about 0.8, and little ones under 0.6.
 
 
@@ -34,6 +36,10 @@ class Posix:
     def map_pages(self, size: int) -> mmap.mmap:
         """Zeroed private memory, in huge pages where the system has them."""
         return mmap.mmap(-1, size, mmap.MAP_PRIVATE)
+
+    def release_pages(self, mapping: mmap.mmap, start: int, size: int) -> None:
+        """Take a mapped file's pages out of the process's memory, until they are read again."""
+        mapping.madvise(mmap.MADV_DONTNEED, start, size)
 
     def after_fork(self, handler: Callable[[], object]) -> None:
         """Call the handler in each forked child."""

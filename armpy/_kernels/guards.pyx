@@ -7,19 +7,15 @@ cimport cython
 from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
 from cpython.pythread cimport PyThread_get_thread_ident
 
-import os
-
 cdef list claims = []
 cdef size_t forks = 0
 
 
-def _forget_other_threads():
+def forget_other_threads():
+    """`armpy.locks` has each forked child call this."""
     global forks
     forks += 1
     claims.clear()
-
-
-os.register_at_fork(after_in_child=_forget_other_threads)
 
 
 @cython.final

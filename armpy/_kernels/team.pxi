@@ -27,7 +27,6 @@ cdef extern from "<pthread.h>" nogil:
     int pthread_sigmask(int, const sigset_t*, sigset_t*)
     int pthread_create(pthread_t*, const pthread_attr_t*, void* (*)(void*) noexcept nogil, void*)
     int pthread_detach(pthread_t)
-    int pthread_atfork(void*, void*, void (*)() noexcept nogil)
     int sched_yield()
 
 cdef extern from "simd/system.h" nogil:
@@ -38,6 +37,7 @@ cdef extern from "simd/system.h" nogil:
     void wake_all(WaitQueue*)
     int current_cpu()
     void leave_cpu(int)
+    void after_fork(void (*)() noexcept nogil)
 
 cdef extern from * nogil:
     """
@@ -236,4 +236,4 @@ cdef void forget_teams() noexcept nogil:
     team_count = founding = 0
 
 
-pthread_atfork(NULL, NULL, forget_teams)
+after_fork(forget_teams)

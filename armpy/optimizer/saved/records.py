@@ -105,7 +105,7 @@ class Records:
 
     def release(self, record: Record) -> None:
         """Take a record that starts on a page out of the process's memory, until it is read again."""
-        self._mapping.madvise(mmap.MADV_DONTNEED, record.start, record.size)
+        SYSTEM.release_pages(self._mapping, record.start, record.size)
 
 
 def status_of(status: os.stat_result) -> tuple[int, ...]:

@@ -11,10 +11,9 @@ from armpy._kernels.calls cimport DONE, FAILED, NOT_NATIVE, RESHAPED, Call, Outc
 from armpy._kernels.table cimport MAX_RANK, TensorRecord
 from armpy.tflite.delegate cimport abi
 
-import os
-
 from armpy.backends.registry import failure_text
 from armpy.errors import RuntimeException
+from armpy.system import SYSTEM
 from armpy.tflite.delegate.partition import Partition
 from armpy.tflite.delegate.selection import Selection
 from armpy.tflite.delegate.settings import apply_options
@@ -63,7 +62,7 @@ def _count_fork():
     generation += 1
 
 
-os.register_at_fork(after_in_child=_count_fork)
+SYSTEM.after_fork(_count_fork)
 
 
 cdef tuple integers(const abi.IntArray* array):

@@ -22,12 +22,12 @@ import functools
 import itertools
 import os
 import struct
-import sys
 from collections.abc import Iterator
 from typing import Any
 
 from armpy.errors import UnimplementedException
 from armpy.flatbuffer.fields import field_defaults
+from armpy.system import MALLOC_SIZE
 from armpy.tflite.delegate.tensors import type_name_of
 from armpy.tflite.options import OPTION_TABLES
 from armpy.tflite.storage import TYPE_NAMES
@@ -99,9 +99,7 @@ STRUCTS = {code: fields for codes, fields in _STRUCTS.items() for code in codes.
 
 _WITH_QUANT_SPEC = struct.Struct("16xPi")
 _PIPE_BYTES = 4096  # what any pipe holds
-_allocated_bytes = ctypes.CFUNCTYPE(ctypes.c_size_t, ctypes.c_void_p)(
-    ("malloc_size" if sys.platform == "darwin" else "malloc_usable_size", ctypes.CDLL(None))
-)
+_allocated_bytes = ctypes.CFUNCTYPE(ctypes.c_size_t, ctypes.c_void_p)((MALLOC_SIZE, ctypes.CDLL(None)))
 
 
 def read_options(code: str, address: int, input_rank: int) -> dict[str, Any]:

@@ -21,6 +21,9 @@
 #include <stdint.h>
 #include <unistd.h>
 
+/* Calls the handler in each forked child, even one that Python did not fork. */
+static inline void after_fork(void (*handler)(void)) { pthread_atfork(NULL, NULL, handler); }
+
 /* Threads sleep in a WaitQueue. `wake_all` wakes each that set `has_sleepers` before it. */
 #if SYSTEM_LINUX
 #include <sys/auxv.h>
