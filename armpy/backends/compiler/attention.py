@@ -1,6 +1,8 @@
-"""Attention as simpler layers, for a backend that has no kernel for it."""
+"""Attention in the form that fused kernels take, and as simpler layers."""
 
 from __future__ import annotations
+
+import copy
 
 import numpy as np
 
@@ -17,12 +19,37 @@ from armpy.layers.elementwise import (
 )
 from armpy.layers.matmul import BatchMatMul, BatchMatMulDescriptor
 from armpy.layers.reduction import ReduceOperation
+from armpy.layers.shape import BroadcastTo, BroadcastToDescriptor
 from armpy.layers.softmax import Softmax, SoftmaxDescriptor
 from armpy.network.graph import AnyLayer, Graph
+from armpy.rewrites.attention import strided_attention
 from armpy.rewrites.fusion import fuse
+from armpy.rewrites.views import NoView, ViewLinks
 from armpy.value import Value
 
 _B, _C = BinaryOperation, ComparisonOperation
+
+
+def as_strided_attention(layer: Attention) -> list[AnyLayer]:
+    """The fused kernels want dense rows of queries, results and float biases."""
+    parts, inner, d, key_count = Parts(layer), copy.copy(layer), layer.descriptor, layer.by_head(1)[2]
+    inner.inputs = [*layer.inputs[:3], layer.mask, layer.lengths]
+    if layer.mask.dtype == np.bool_:
+        inner.inputs[3] = parts.add(Select, SelectDescriptor(), layer.mask, floats(0), floats(-np.inf))
+    if layer.mask and layer.mask.shape[-1:] != (key_count,):
+        inner.inputs[3] = parts.add(BroadcastTo, BroadcastToDescriptor((*layer.mask.shape[:-1], key_count)), inner.mask)
+    queries, output = (layout.replace("D", "") + "D" for layout in (d.m_QueryLayout, d.m_OutputLayout))
+    if queries != d.m_QueryLayout:
+        inner.inputs[0] = parts.transposed(layer.input, axis_order(d.m_QueryLayout, queries))
+    inner.descriptor = d.replace(m_QueryLayout=queries, m_OutputLayout=output)
+    result = parts.add(Attention, inner.descriptor, *inner.inputs)
+    try:
+        parts.append(strided_attention(parts.pop(), ViewLinks(Graph([], [], [])), []))
+    except NoView:
+        return attention_in_parts(layer)
+    if output != d.m_OutputLayout:
+        result = parts.transposed(result, axis_order(output, d.m_OutputLayout))
+    return parts.finish(result, layer.output)
 
 
 def attention_in_parts(layer: Attention) -> list[AnyLayer]:

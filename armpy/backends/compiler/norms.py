@@ -1,9 +1,11 @@
-"""A Standardization as simpler layers, for the forms that a backend's kernels do not take."""
+"""Norms as simpler layers, for the forms that a backend's kernels do not take."""
 
 from __future__ import annotations
 
 import numpy as np
 
+from armpy.backends.compiler.lowering import need
+from armpy.backends.compiler.parts import Parts, floats
 from armpy.layers.elementwise import (
     BinaryOperation,
     ElementwiseBinary,
@@ -12,6 +14,7 @@ from armpy.layers.elementwise import (
     ElementwiseUnaryDescriptor,
     UnaryOperation,
 )
+from armpy.layers.normalization import BatchNormalization
 from armpy.layers.reduction import Reduce, ReduceDescriptor, ReduceOperation
 from armpy.layers.shape import Reshape, ReshapeDescriptor
 from armpy.network.graph import AnyLayer
@@ -57,3 +60,13 @@ def written_out(layer: Standardization) -> list[AnyLayer]:
     layers.append(ElementwiseUnary(ElementwiseUnaryDescriptor(UnaryOperation.Rsqrt), [spread], [spread.like()], name))
     result = _binary(_B.Mul, x, layers[-1].output, layers, name)
     return [*layers, Reshape(ReshapeDescriptor(layer.output.shape), [result], layer.outputs, name)]
+
+
+def batch_normalization_in_parts(layer: BatchNormalization) -> Parts:
+    need(all(value.is_constant for value in layer.inputs[1:]), "the statistics must be constant")
+    parts, (mean, variance, beta, gamma) = Parts(layer), (v.decode(v.data) for v in layer.inputs[1:])
+    with np.errstate(all="ignore"):
+        factor = gamma / np.sqrt(variance.astype(np.float64) + layer.descriptor.m_Eps)
+        offset = beta - mean * factor
+    scaled = parts.binary(_B.Mul, parts.real(layer.input), floats(factor))
+    return parts.finish_real(parts.binary(_B.Add, scaled, floats(offset)), layer.output)

@@ -2,28 +2,20 @@
 
 from __future__ import annotations
 
-import copy
 import functools
 import math
 from typing import Any
 
-import numpy as np
-
 from armpy._kernels.signatures import transformers as kernels
 from armpy._kernels.sizes import is_fixed, select
-from armpy.backends.compiler.attention import attention_in_parts
+from armpy.backends.compiler.attention import as_strided_attention
 from armpy.backends.compiler.places import Buffer, Place
 from armpy.backends.compiler.strided import View
 from armpy.backends.cpu.builder import Builder
 from armpy.backends.cpu.lowering import Lowered, lowers
 from armpy.backends.cpu.lowerings.movement import place_of
-from armpy.backends.cpu.recipe import Recipe, floats
-from armpy.layers.attention import Attention, axis_order
-from armpy.layers.elementwise import Select, SelectDescriptor
-from armpy.layers.shape import BroadcastTo, BroadcastToDescriptor
-from armpy.network.graph import Graph
-from armpy.rewrites.attention import HIDING_GAP, StridedAttention, strided_attention
-from armpy.rewrites.views import NoView, ViewLinks
+from armpy.layers.attention import Attention
+from armpy.rewrites.attention import HIDING_GAP, StridedAttention
 from armpy.value import Value, divide_up, round_up
 
 _MOST_DECODED_QUERIES = 8
@@ -35,29 +27,7 @@ _OPERANDS = "target", "queries", "keys", "values", "mask", "lengths"
 _KEYS, _VALUES, _MASK = 2, 3, 4
 
 
-@lowers(Attention)
-def lower_attention(layer: Attention) -> Lowered:
-    """The kernel wants dense rows of queries, results and float biases."""
-    recipe, inner, d, key_count = Recipe(layer), copy.copy(layer), layer.descriptor, layer.by_head(1)[2]
-    inner.inputs = [*layer.inputs[:3], layer.mask, layer.lengths]
-    if layer.mask.dtype == np.bool_:
-        inner.inputs[3] = recipe.add(Select, SelectDescriptor(), layer.mask, floats(0), floats(-np.inf))
-    if layer.mask and layer.mask.shape[-1:] != (key_count,):
-        inner.inputs[3] = recipe.add(
-            BroadcastTo, BroadcastToDescriptor((*layer.mask.shape[:-1], key_count)), inner.mask
-        )
-    queries, output = (layout.replace("D", "") + "D" for layout in (d.m_QueryLayout, d.m_OutputLayout))
-    if queries != d.m_QueryLayout:
-        inner.inputs[0] = recipe.transposed(layer.input, axis_order(d.m_QueryLayout, queries))
-    inner.descriptor = d.replace(m_QueryLayout=queries, m_OutputLayout=output)
-    result = recipe.add(Attention, inner.descriptor, *inner.inputs)
-    try:
-        recipe.append(strided_attention(recipe.pop(), ViewLinks(Graph([], [], [])), []))
-    except NoView:
-        return attention_in_parts(layer)
-    if output != d.m_OutputLayout:
-        result = recipe.transposed(result, axis_order(output, d.m_OutputLayout))
-    return recipe.finish(result, layer.output)
+lowers(Attention)(as_strided_attention)
 
 
 @lowers(StridedAttention)

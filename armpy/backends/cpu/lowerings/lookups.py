@@ -10,18 +10,17 @@ import numpy as np
 from armpy._kernels.signatures.movement import Update
 from armpy._kernels.signatures.rare import Projection, SparseEmbedding
 from armpy._kernels.sizes import same
+from armpy.backends.compiler.embeddings import dequantized_rows_in_parts, embedding_in_parts, takes_dequantized_rows
 from armpy.backends.compiler.strided import StridedCopy, View, dense_strides, merge_axes
 from armpy.backends.cpu.formats import walk
 from armpy.backends.cpu.lowering import Lowered, lowers, need
 from armpy.backends.cpu.lowerings.indexing import out_of_range, wide_indices
 from armpy.backends.cpu.lowerings.movement import emit_move
-from armpy.backends.cpu.recipe import Recipe, floats
-from armpy.constants import packed_nibbles
+from armpy.backends.cpu.recipe import Recipe
 from armpy.layers.base import wrap_axis
 from armpy.layers.construction import OneHot, Range, RangeDescriptor
-from armpy.layers.descriptor import Descriptor
-from armpy.layers.elementwise import BinaryOperation, Comparison, ComparisonDescriptor, Select, SelectDescriptor
-from armpy.layers.gather import EmbeddingLookup, Gather, GatherDescriptor
+from armpy.layers.elementwise import Comparison, ComparisonDescriptor, Select, SelectDescriptor
+from armpy.layers.gather import EmbeddingLookup, Gather
 from armpy.layers.scatter import DynamicUpdateSlice
 from armpy.layers.segments import Combiner, EmbeddingLookupSparse
 from armpy.layers.text import LshProjection, LshProjectionType
@@ -45,52 +44,8 @@ def lower_one_hot(layer: OneHot) -> Lowered:
     return recipe.finish(chosen, layer.output)
 
 
-@functools.cache
-def _nibble_pairs(signed: bool) -> Value:
-    """The two numbers in each byte."""
-    pairs = np.arange(256)[:, np.newaxis] >> [0, 4] & 15
-    return floats((pairs ^ 8) - 8 if signed else pairs)
-
-
-def _takes_dequantized_rows(layer: Gather) -> bool:
-    table = layer.input.quantized
-    if not (table and table.dtype == np.int8 and table.rank == 2 and layer.axis == 0 and layer.output.size):
-        return False
-    scaling = table.quantization
-    return bool(
-        scaling and (scaling.per_tensor or scaling.block_size or not scaling.axis) and not scaling.zero_points.any()
-    )
-
-
-@lowers(Gather, when=_takes_dequantized_rows)
-def lower_dequantized_rows(layer: Gather) -> Lowered:
-    """Only the rows that are read are dequantized."""
-    recipe, (table, indices) = Recipe(layer), layer.inputs
-    assert table.quantized
-    indices = recipe.viewed(indices, (indices.size,))
-    return recipe.finish(recipe.add(EmbeddingLookup, Descriptor(), table.quantized, indices), layer.output)
-
-
-@lowers(EmbeddingLookup)
-def lower_embedding(layer: EmbeddingLookup) -> Lowered:
-    recipe, (table, indices), scaling = Recipe(layer), layer.inputs, layer.input.quantization
-    if not scaling:
-        return recipe.finish_real(recipe.real(recipe.add(Gather, GatherDescriptor(), table, indices)), layer.output)
-    blocks = max(scaling.scales.size // table.shape[0], 1)
-    shape, dtype = (
-        (indices.size, blocks, table.size // table.shape[0] // blocks),
-        np.int8 if table.dtype == np.uint8 else table.dtype,
-    )
-    if (nibbles := packed_nibbles(table)) is not None:
-        pairs = recipe.cast(recipe.add(Gather, GatherDescriptor(), Value.constant(nibbles), indices), np.int32)
-        rows = recipe.add(Gather, GatherDescriptor(), _nibble_pairs(table.dtype == np.int8), pairs)
-        rows = recipe.viewed(rows, shape)
-    else:
-        rows = recipe.viewed(recipe.add(Gather, GatherDescriptor(), table, indices, like=table), shape, dtype)
-    scales = floats(scaling.scales.reshape(-1, blocks, 1))
-    if not scaling.per_tensor:
-        scales = recipe.add(Gather, GatherDescriptor(), scales, indices)
-    return recipe.finish_real(recipe.binary(BinaryOperation.Mul, recipe.cast(rows, np.float32), scales), layer.output)
+lowers(Gather, when=takes_dequantized_rows)(dequantized_rows_in_parts)
+lowers(EmbeddingLookup)(embedding_in_parts)
 
 
 @lowers(EmbeddingLookupSparse)

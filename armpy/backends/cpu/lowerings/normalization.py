@@ -10,7 +10,7 @@ import numpy as np
 from armpy._kernels.signatures import reductions as kernels
 from armpy._kernels.sizes import minimum
 from armpy.backends.compiler.decompositions import in_float32
-from armpy.backends.compiler.norms import with_affine_apart, written_out
+from armpy.backends.compiler.norms import batch_normalization_in_parts, with_affine_apart, written_out
 from armpy.backends.cpu.lowering import Lowered, lowers, need
 from armpy.backends.cpu.lowerings.weighted import ZeroFilled
 from armpy.backends.cpu.recipe import Recipe, core_of, floats
@@ -31,15 +31,7 @@ _FEWEST_SPAN_CHANNELS = 64  # that a thread takes of each pixel, so that it uses
 _WIDEST_RADIUS = 64  # a wider window is cut down to the tensor
 
 
-@lowers(BatchNormalization)
-def lower_batch_normalization(layer: BatchNormalization) -> Lowered:
-    need(all(value.is_constant for value in layer.inputs[1:]), "the statistics must be constant")
-    recipe, (mean, variance, beta, gamma) = Recipe(layer), (v.decode(v.data) for v in layer.inputs[1:])
-    with np.errstate(all="ignore"):
-        factor = gamma / np.sqrt(variance.astype(np.float64) + layer.descriptor.m_Eps)
-        offset = beta - mean * factor
-    scaled = recipe.binary(_B.Mul, recipe.real(layer.input), floats(factor))
-    return recipe.finish_real(recipe.binary(_B.Add, scaled, floats(offset)), layer.output)
+lowers(BatchNormalization)(batch_normalization_in_parts)
 
 
 @lowers(InstanceNormalization)
