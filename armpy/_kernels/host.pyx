@@ -3,6 +3,7 @@
 cdef extern from "simd/host.h":
     bint cpu_runs(const char* instruction_set)
     bint cpu_has_bfloat16()
+    bint cpu_has_idle_adders()
 
 cdef extern from "simd/system.h":
     const char* SYSTEM_NAME
@@ -28,6 +29,10 @@ def runs(str instruction_set):
 
 def has_bfloat16():
     return cpu_has_bfloat16()
+
+
+def has_idle_adders():
+    return cpu_has_idle_adders()
 
 
 def libc_l2_cache_bytes():

@@ -108,6 +108,19 @@ class BatchGemm(Gemm, module="convolution"):
     word_pitch: Offset
 
 
+class PairedGemm(Gemm, module="convolution"):
+    """By Winograd's inner product. A word is a triple of inputs, and `column_terms` has minus each sum of pairs.
+
+    The depth is cut into sections that suit L2. Each has its panels, bias, scales and terms, and adds to the target.
+    """
+
+    input_scales: Source  # a float for each input of a window, and two vectors more
+    run_starts: Table = DERIVED
+    row_starts: Table = DERIVED  # of the scaled rows
+    sections: Count
+    section_depth: Count  # the last may have fewer inputs
+
+
 class SparseGemm(Blocked, Kernel, module="sparse"):
     """It skips zero inputs. Its panels are three to eight cache lines wide, and have every word."""
 

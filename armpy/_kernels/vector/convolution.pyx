@@ -9,6 +9,8 @@ include "folds.pxi"
 include "outliers.pxi"
 include "dynamic_range.pxi"
 include "multipliers.pxi"
+include "paired_rows.pxi"
+include "paired_tiles.pxi"
 include "../walk.pxi"
 
 cdef enum:
@@ -48,17 +50,58 @@ cdef void redo_non_finite(
             finish_floats(&gemm.finish, operands, place + pixel * pitch, pitch, sums, columns, 1, columns)
 
 
+cdef inline void multiply_panels(
+    const Gemm* gemm, char** operands, const Block* block, const Panel* panel, const Panel* last, GemmArgs* args,
+    float* spare, Py_ssize_t section, bint finishes
+) noexcept nogil:
+    """`args` has the rows. Only a paired GEMM has several sections, of which the last finishes the sums."""
+    cdef const Finish* finish = &gemm.finish
+    cdef const Image* image = <const Image*>operands[IMAGE_STARTS] + block.image
+    cdef Py_ssize_t pixel = block.row * gemm.layout.columns + block.column, pitch = gemm.target_pitch
+    cdef Py_ssize_t place, terms, column, columns, element = 1 if gemm.result == REQUANTIZED else 4
+    cdef Encoder encoder = make_encoder(&finish.encoding)
+    cdef const Panel* chunk_end
+    args.low, args.high, args.residual, args.pitch = finish.low, finish.high, NULL, pitch
+    args.clamps = finishes and (finish.low > -INFINITY or finish.high < INFINITY)
+    args.result, args.encoder, args.rows = gemm.result, &encoder, block.rows * block.columns
+    while panel < last:
+        column, columns, chunk_end = panel.column, panel.columns, panel + 1
+        while chunk_end < last and columns + chunk_end.columns <= gemm.chunk_columns:
+            columns, chunk_end = columns + chunk_end.columns, chunk_end + 1
+        while panel < chunk_end:
+            place = image.target + pixel * pitch + panel.column * element
+            terms = section * gemm.outputs + panel.column
+            args.offsets, args.depth = <const int32_t*>operands[OFFSETS] + panel.offsets, panel.depth
+            args.weights, args.columns = operands[WEIGHTS] + image.weights + panel.weights, panel.columns
+            args.bias, args.depth_i8 = operands[BIAS] + 4 * terms, panel.depth_i8
+            args.target = operands[TARGET] + place
+            if section:
+                args.residual = args.target
+            elif operands[RESIDUAL] and gemm.result != REQUANTIZED:
+                args.residual = operands[RESIDUAL] + place
+            if operands[SCALES]:
+                args.scales = <const float*>operands[SCALES] + terms
+            if operands[COLUMN_TERMS]:
+                args.weight_sums = <const int32_t*>operands[COLUMN_TERMS] + terms
+                args.real_bias = <const float*>args.weight_sums + gemm.outputs
+            (<multiply_function>gemm.multiply)(args)
+            panel += 1
+        place = image.target + pixel * pitch + column * element
+        if gemm.result == REQUANTIZED:
+            finish_bytes(finish, operands, place, pitch, args.rows, columns)
+        elif finishes:
+            activate_block(finish, operands[TARGET] + place, pitch, args.rows, columns)
+        if gemm.plain.zero_filled:
+            redo_non_finite(gemm, operands, block, args.source, place, column, columns, spare)
+
+
 cdef inline void convolve_block(
     const Gemm* gemm, char** operands, const Block* block, const Panel* panel, const Panel* last,
     char* scratch
 ) noexcept nogil:
     cdef const Layout* layout = &gemm.layout
-    cdef const Finish* finish = &gemm.finish
-    cdef const Image* image = <const Image*>operands[IMAGE_STARTS] + block.image
-    cdef Py_ssize_t pixel = block.row * layout.columns + block.column, pitch = gemm.target_pitch
-    cdef Py_ssize_t place, column, columns, element = 1 if gemm.result == REQUANTIZED else 4
-    cdef Encoder encoder = make_encoder(&finish.encoding)
-    cdef const Panel* chunk_end
+    cdef const char* image = operands[SOURCE] + (<const Image*>operands[IMAGE_STARTS])[block.image].source
+    cdef Py_ssize_t pixel
     cdef GemmArgs args
     cdef Layout own_layout, own_widened
     cdef const Layout* widened = &gemm.widened
@@ -71,45 +114,16 @@ cdef inline void convolve_block(
             return
         layout = padded_with(layout, (<int32_t*>encodings)[1], &own_layout)
         widened = padded_with(widened, (<int32_t*>encodings)[1], &own_widened)
-        for place in range(block.rows * block.columns):
-            memcpy(spare + 2 * place, encodings, 8)
+        for pixel in range(block.rows * block.columns):
+            memcpy(spare + 2 * pixel, encodings, 8)
         encodings = spare
     elif encodings:
-        encodings += 2 * pixel
-    args.source = stage(layout, block, operands[SOURCE] + image.source, scratch)
+        encodings += 2 * (block.row * layout.columns + block.column)
+    args.source = stage(layout, block, image, scratch)
     if widened.staged_bytes:
-        stage(widened, block, operands[SOURCE] + image.source, scratch + layout.staged_bytes)
-    args.pixels, args.rows = <const int32_t*>operands[PIXELS], block.rows * block.columns
-    args.low, args.high, args.residual, args.pitch = finish.low, finish.high, NULL, pitch
-    args.clamps = finish.low > -INFINITY or finish.high < INFINITY
-    args.result, args.encoder = gemm.result, &encoder
-    while panel < last:
-        column, columns, chunk_end = panel.column, panel.columns, panel + 1
-        while chunk_end < last and columns + chunk_end.columns <= gemm.chunk_columns:
-            columns, chunk_end = columns + chunk_end.columns, chunk_end + 1
-        while panel < chunk_end:
-            place = image.target + pixel * pitch + panel.column * element
-            args.offsets, args.depth = <const int32_t*>operands[OFFSETS] + panel.offsets, panel.depth
-            args.weights, args.columns = operands[WEIGHTS] + image.weights + panel.weights, panel.columns
-            args.bias, args.depth_i8 = operands[BIAS] + 4 * panel.column, panel.depth_i8
-            args.target = operands[TARGET] + place
-            if operands[RESIDUAL] and gemm.result != REQUANTIZED:
-                args.residual = operands[RESIDUAL] + place
-            if gemm.result != REAL:
-                args.scales = <const float*>operands[SCALES] + panel.column
-            if gemm.result == DEQUANTIZED:
-                args.row_encodings = encodings
-                args.weight_sums = <const int32_t*>operands[COLUMN_TERMS] + panel.column
-                args.real_bias = <const float*>args.weight_sums + gemm.outputs
-            (<multiply_function>gemm.multiply)(&args)
-            panel += 1
-        place = image.target + pixel * pitch + column * element
-        if gemm.result == REQUANTIZED:
-            finish_bytes(finish, operands, place, pitch, args.rows, columns)
-        else:
-            activate_block(finish, operands[TARGET] + place, pitch, args.rows, columns)
-        if gemm.plain.zero_filled:
-            redo_non_finite(gemm, operands, block, args.source, place, column, columns, spare)
+        stage(widened, block, image, scratch + layout.staged_bytes)
+    args.pixels, args.row_encodings = <const int32_t*>operands[PIXELS], encodings
+    multiply_panels(gemm, operands, block, panel, last, &args, spare, 0, True)
 
 
 cdef int run(const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* scratch) noexcept nogil:
@@ -118,6 +132,33 @@ cdef int run(const void* parameters, char** operands, Py_ssize_t begin, Py_ssize
     cdef Cursor at = start_at(begin, end, gemm.panel_count, gemm.shares)
     while next_block(&gemm.layout, &at):
         convolve_block(gemm, operands, &at.block, panels + at.first_panel, panels + at.end_panel, scratch)
+    return 0
+
+
+cdef int run_paired(
+    const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* scratch
+) noexcept nogil:
+    cdef const PairedGemm* gemm = <const PairedGemm*>parameters
+    cdef const Panel* panels
+    cdef Py_ssize_t section
+    cdef float* encodings = <float*>(scratch + gemm.layout.staged_bytes)
+    cdef char* rows = <char*>encodings + round_up(8 * block_pixels(&gemm.layout), 64)
+    cdef const char* source
+    cdef GemmArgs args
+    cdef Cursor at = start_at(begin, end, gemm.panel_count, gemm.shares)
+    args.source, args.pixels, args.row_encodings = rows, <const int32_t*>operands[ROW_STARTS], encodings
+    while next_block(&gemm.layout, &at):
+        source = operands[SOURCE] + (<const Image*>operands[IMAGE_STARTS])[at.block.image].source
+        source = stage(&gemm.layout, &at.block, source, scratch)
+        for section in range(gemm.sections):
+            panels = <const Panel*>operands[PANELS] + section * gemm.panel_count
+            scale_rows(
+                gemm, operands, source, at.block.rows * at.block.columns, section * gemm.section_depth, rows, encodings
+            )
+            multiply_panels(
+                <const Gemm*>gemm, operands, &at.block, panels + at.first_panel, panels + at.end_panel, &args, NULL,
+                section, section == gemm.sections - 1
+            )
     return 0
 
 
@@ -144,9 +185,17 @@ cdef char* make_tables(Gemm* gemm, char** operands, Blocking* blocking, Py_ssize
     return tables + end
 
 
-cdef int share_out(Gemm* gemm, const Panel* panels, Blocking* blocking) noexcept nogil:
+cdef void list_images(const Gemm* gemm, char** operands) noexcept nogil:
+    cdef Py_ssize_t index
+    for index in range(gemm.images):
+        (<Image*>operands[IMAGE_STARTS])[index] = Image(
+            index * gemm.height * gemm.layout.row_bytes, index * gemm.rows * gemm.columns * gemm.target_pitch, 0
+        )
+
+
+cdef int share_out(Gemm* gemm, const Panel* panels, Py_ssize_t depth, Blocking* blocking) noexcept nogil:
     cdef Py_ssize_t index, pixels = output_pixels(<Sliding*>gemm), vectors = divide_up(gemm.outputs, LANES)
-    cdef Py_ssize_t element_bytes = 1 if gemm.result == REQUANTIZED else 4, depth = panels.depth
+    cdef Py_ssize_t element_bytes = 1 if gemm.result == REQUANTIZED else 4
     cdef double work = (pixels + 2) * vectors * (depth * (1 if is_float(gemm.arithmetic) or EXACT_DOT_I8 else 1.3) + 4)
     gemm.multiply = multipliers[<int>gemm.arithmetic]
     gemm.shares = panel_shares(blocking, work, pixels, gemm.panel_count, depth * vectors * VECTOR_BYTES)
@@ -181,11 +230,32 @@ cdef int reshape_gemm(void* parameters, char** operands, Blocking* blocking) noe
         words[count + index] = gemm.layout.staged_bytes + 2 * words[index // 2] + index % 2 * 4
     for index in range(gemm.word_count):
         (<int32_t*>operands[OFFSETS])[index] = words[(<const int32_t*>operands[WORD_INDICES])[index]]
-    for index in range(gemm.images):
-        (<Image*>operands[IMAGE_STARTS])[index] = Image(
-            index * gemm.height * gemm.layout.row_bytes, index * gemm.rows * gemm.columns * gemm.target_pitch, 0
-        )
-    return share_out(gemm, <const Panel*>operands[PANELS], blocking)
+    list_images(gemm, operands)
+    return share_out(gemm, <const Panel*>operands[PANELS], (<const Panel*>operands[PANELS]).depth, blocking)
+
+
+cdef int reshape_paired(void* parameters, char** operands, Blocking* blocking) noexcept nogil:
+    cdef Gemm* gemm = <Gemm*>parameters
+    cdef const Sliding* window = <const Sliding*>gemm
+    cdef Py_ssize_t index, run = run_bytes(<Blocked*>gemm, 1)
+    cdef Py_ssize_t pitch = paired_row_bytes((<PairedGemm*>gemm).section_depth)
+    cdef Py_ssize_t most = pixels_that_fit(gemm, pitch, 3 * blocking.l2_bytes // 2)  # its panels are smaller
+    gemm.layout = cut_blocks(window, &gemm.form, most, not reads_padding(window), 0)
+    cdef Py_ssize_t pixels = block_pixels(&gemm.layout)
+    cdef int32_t* starts = <int32_t*>make_tables(gemm, operands, blocking, 4 * (pixels + gemm.runs))
+    if not starts or gemm.layout.staged_bytes + pixels * pitch > FARTHEST_OFFSET:
+        return -1
+    operands[ROW_STARTS], operands[RUN_STARTS] = <char*>starts, <char*>(starts + pixels)
+    for index in range(pixels):
+        starts[index] = index * pitch
+    list_words(<Blocked*>gemm, 1, run, starts + pixels, 1)
+    for index in range(gemm.word_count):
+        (<int32_t*>operands[OFFSETS])[index] = 4 * (index + index // LANES * 2 * LANES)
+    list_images(gemm, operands)
+    share_out(gemm, <const Panel*>operands[PANELS], gemm.runs * run // 4, blocking)
+    gemm.multiply = <Py_ssize_t>multiply_paired
+    blocking.scratch += round_up(8 * pixels, 64) + (pixels + 1) * pitch
+    return 0
 
 
 cdef int reshape_batch(void* parameters, char** operands, Blocking* blocking) noexcept nogil:
@@ -207,10 +277,11 @@ cdef int reshape_batch(void* parameters, char** operands, Blocking* blocking) no
         (<Image*>operands[IMAGE_STARTS])[index] = Image(
             offset_at(&job.batch, 0, index), offset_at(&job.batch, 1, index), offset_at(&job.batch, 2, index)
         )
-    return share_out(gemm, panels, blocking)
+    return share_out(gemm, panels, depth, blocking)
 
 
 KERNELS = {
     "Gemm": kernel(reshape_gemm, run, sizeof(Gemm)),
+    "PairedGemm": kernel(reshape_paired, run_paired, sizeof(PairedGemm)),
     "BatchGemm": kernel(reshape_batch, run, sizeof(BatchGemm)),
 }

@@ -7,6 +7,10 @@
 
 include "encoding.pxi"
 
+cdef enum:
+    HAS_PAIRED_TILES = LANES == 16  # they need 32 registers, and broadcasts from memory
+    STREAM_DISTANCE = 2048  # how far ahead a tile of few rows, which waits on memory, fetches its own weights
+
 cdef struct Panel:
     int64_t column, columns, weights, offsets, depth, depth_i8
 
@@ -26,7 +30,7 @@ cdef struct GemmArgs:
     Result result  # what integer sums are stored as
     const float* scales  # of the columns
     const Encoder* encoder  # for REQUANTIZED
-    # For DEQUANTIZED:
+    # For DEQUANTIZED. A paired GEMM has its scales and its sums of pairs in the first two.
     const float* row_encodings  # each row's scale, and its zero point as int32
     const int32_t* weight_sums
     const float* real_bias

@@ -10,7 +10,6 @@ include "multipliers.pxi"
 include "squares.pxi"
 
 cdef enum:
-    STREAM_DISTANCE = 2048  # how far ahead a tile of few rows, which waits on memory, fetches its own weights
     CHUNK_PANELS = 4  # that are summed before they are activated
 
 include "narrow_panels.pxi"

@@ -155,26 +155,31 @@ def place_panels(panels, live, Py_ssize_t lanes, Py_ssize_t word_bytes):
     return size
 
 
+cdef inline vf32 load_floats(const Array2d* words, Py_ssize_t index, Py_ssize_t count) noexcept nogil:
+    """From float32 or float16."""
+    cdef vi32 halves
+    if words.itemsize == 4:
+        return load_f32(words.data + 4 * index, count)
+    halves = load_bytes(words.data + 2 * index, 2 * min(count, LANES))
+    return load_f16(&halves)
+
+
 cdef void load_transposed(
     vi32* square, const Array2d* words, bint widens, Py_ssize_t column, Py_ssize_t columns, Py_ssize_t k,
     Py_ssize_t depth
 ) noexcept nogil:
     """A vector of columns for each of up to LANES words, with a word in each lane. Past `columns` they are zeros."""
     cdef vi32 rows[LANES]
-    cdef vi32 halves
-    cdef const char* source
+    cdef Py_ssize_t first
     cdef int index
     for index in range(LANES):
-        source = words.data + ((column + index) * words.columns + k) * words.itemsize
+        first = (column + index) * words.columns + k
         if index >= columns:
             rows[index] = splat_i32(0)
-        elif words.itemsize == 4:
-            rows[index] = load_bytes(source, 4 * depth)
-        elif widens:
-            halves = load_bytes(source, 2 * depth)
-            rows[index] = as_i32(load_f16(&halves))
+        elif words.itemsize == 4 or widens:
+            rows[index] = as_i32(load_floats(words, first, depth))
         else:
-            rows[index] = load_i16(source, depth)
+            rows[index] = load_i16(words.data + 2 * first, depth)
     transpose_square(rows)
     for index in range(LANES):
         square[index] = rows[index]
@@ -233,6 +238,9 @@ def pack_panels(words, panels, live, Py_ssize_t lanes, packed):
                 pack_short_words(&source, widens, panel, marks.data, padded, target + panel.weights)
             panel += 1
             marks.data += marks.columns
+
+
+include "paired_panels.pxi"
 
 
 cdef inline void combine_taps(

@@ -36,6 +36,7 @@ cdef extern from "simd/simd.h" nogil:
     vi32 splat_word(const void*)
     vi32 lane_numbers()
     void prefetch(const void*)
+    void prefetch_to_l1(const void*)
 
     vi32 load(const void*)
     vi32 load_bytes(const void*, Py_ssize_t count)

@@ -2,9 +2,6 @@
 
 include "tile_lanes.pxi"
 
-cdef extern from * nogil:
-    void prefetch_to_l1 "__builtin_prefetch"(const void*)
-
 
 cdef inline void add_halved_word(
     Arithmetic arithmetic, int rows, int vectors, const char** sources, Py_ssize_t offset, const char* place,

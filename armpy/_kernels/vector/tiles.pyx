@@ -13,6 +13,7 @@ SHAPE = {
     "has_dot_i8": bool(HAS_DOT_I8),
     "exact_dot_i8": bool(EXACT_DOT_I8),
     "has_dot_bf16": bool(HAS_DOT_BF16),
+    "has_paired_tiles": bool(HAS_PAIRED_TILES),
     "signed_dot_i8": bool(SIGNED_DOT_I8),
     "dot_i8_length": 8 if HAS_MATRIX_DOT else 4,
 }
@@ -21,7 +22,6 @@ cdef enum:
     MOST_ROWS = 8  # each takes a general register
     MOST_VECTORS = 8
     MOST_SUMS = 32
-    STREAM_DISTANCE = 2048  # how far ahead a tile of few rows, which waits on memory, fetches its own weights
 
 
 cdef inline int word_weight_bytes(Arithmetic arithmetic) noexcept nogil:

@@ -13,14 +13,14 @@ from armpy.backends.cpu.builder import Builder
 from armpy.backends.cpu.epilogue import Epilogue
 from armpy.backends.cpu.geometry import Geometry
 from armpy.backends.cpu.lowering import Lowered, lowers
-from armpy.backends.cpu.lowerings import sparse, weighted, winograd
+from armpy.backends.cpu.lowerings import paired, sparse, weighted, winograd
 from armpy.backends.cpu.lowerings.direct import DirectGemm, rounds_to_bfloat16
 from armpy.backends.cpu.lowerings.dynamic_range import quantizes_images
 from armpy.layers.convolution import Convolution2d
 from armpy.layers.matmul import FullyConnected
 from armpy.network.graph import AnyLayer
 
-_DIRECT, _SPARSE = 0, 1
+_DIRECT, _SPARSE, _PAIRED = range(3)
 _Algorithm: TypeAlias = int | winograd.Patch
 _FEWEST_PATCHED, _SHORT_SEQUENCE, _LONG_SEQUENCE = 8, 64, 1024  # pixels
 
@@ -52,6 +52,8 @@ def emit_convolution(builder: Builder, epilogue: Epilogue[Filtered]) -> None:
                 winograd.emit_winograd(builder, epilogue, geometry, algorithm)
             elif algorithm == _SPARSE:
                 sparse.emit_sparse(builder, epilogue, geometry)
+            elif algorithm == _PAIRED:
+                paired.emit_paired(builder, epilogue, geometry)
             else:
                 DirectGemm(builder, epilogue, geometry, groups).emit()
         if not is_fixed(is_chosen):
@@ -78,10 +80,13 @@ def _algorithms(builder: Builder, epilogue: Epilogue[Filtered], geometry: Geomet
     """For each that applies, whether it is the one with the lowest estimate. That depends on the sizes alone."""
     layer, variant = epilogue.core, builder.variant
     usual = _as_estimated(builder, layer, geometry)
-    share = 100 if weighted.is_zero_filled(layer) else sparse.sparse_percent(builder, layer, usual)
     direct, costs = winograd.estimates(epilogue, usual, variant)
     if rounds_to_bfloat16(builder, layer, geometry, 1):
-        share, direct = 100, direct // 2
+        skipping, share, direct = 100, 100, direct // 2
+    else:
+        skipping = 100 if weighted.is_zero_filled(layer) else sparse.sparse_percent(builder, layer, usual)
+        share = skipping if is_fixed(skipping) and skipping < 100 else paired.paired_percent(builder, layer, usual)
+        share = minimum(skipping, share)
     if costs and geometry.window.size[0] == 1 and geometry.pixels < _FEWEST_PATCHED:
         costs = {}  # reading the weights is all the work, and Winograd has more of them
     if (not costs and is_fixed(share) and share == 100) or weighted.has_outlying_weights(builder, layer):
@@ -95,4 +100,5 @@ def _algorithms(builder: Builder, epilogue: Epilogue[Filtered], geometry: Geomet
             wins, lowest = cost < lowest, minimum(cost, lowest)
             choices = {other: chosen & (1 - wins) for other, chosen in choices.items()} | {patch: wins}
             is_plain &= 1 - wins
-    return choices | {_SPARSE: is_plain & (share < 100), _DIRECT: is_plain & (share == 100)}
+    choices[_SPARSE], choices[_PAIRED] = is_plain & (skipping < 100), is_plain & (skipping == 100) & (share < 100)
+    return choices | {_DIRECT: is_plain & (share == 100)}

@@ -124,12 +124,10 @@ class DirectGemm:
             source, encodings = quantized_rows(builder, source, geometry.channels, variant.signed_dot_i8, self.by_image)
         form, zero = form_of(source, arithmetic, variant)
         terms = None
-        if layer.is_quantized:
-            bias, scales = weighted.integer_bias(builder, layer, zero), layer.multipliers
-            if self.bundle > 1:
+        if self.result != Result.DEQUANTIZED:
+            bias, scales = weighted.column_terms(builder, layer, zero)
+            if scales is not None and self.bundle > 1:
                 bias, scales = np.tile(bias, self.bundle), np.tile(scales, self.bundle)
-        elif self.result == Result.REAL:
-            bias, scales = real_bias(layer), None
         else:
             sums = weighted.weight_sums(builder, layer)
             bias, scales = sums * np.int64(-zero), layer.weight_scales

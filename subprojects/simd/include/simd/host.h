@@ -34,6 +34,14 @@ static inline int cpu_has_bfloat16(void) {
     return later >> 5 & 1;
 }
 
+/* Whether two vector adders run at full rate beside the two FMA pipes: AMD from Zen 5, which is family 0x1a. */
+static inline int cpu_has_idle_adders(void) {
+    unsigned signature = 0, vendor = 0, a, b, c, d;
+    __get_cpuid(0, &a, &vendor, &c, &d);
+    __get_cpuid(1, &signature, &b, &c, &d);
+    return vendor == signature_AMD_ebx && (signature >> 8 & 0xf) + (signature >> 20 & 0xff) >= 0x1a;
+}
+
 #define FLUSH_DENORMALS 0x8040
 static inline uint64_t float_mode(void) { return _mm_getcsr(); }
 static inline void set_float_mode(uint64_t mode) { _mm_setcsr(mode); }
@@ -48,6 +56,7 @@ static inline int cpu_runs(const char *set) {
 }
 
 static inline int cpu_has_bfloat16(void) { return has_arm_feature(14, 1, "hw.optional.arm.FEAT_BF16"); }
+static inline int cpu_has_idle_adders(void) { return 0; }
 
 #define FLUSH_DENORMALS (1 << 24)
 static inline uint64_t float_mode(void) { uint64_t mode; __asm__ volatile("mrs %0, fpcr" : "=r"(mode)); return mode; }

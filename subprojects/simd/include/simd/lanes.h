@@ -15,6 +15,7 @@ SIMD_INLINE vi32 load(const void *p) { vi32 v; memcpy(&v, p, sizeof v); return v
 SIMD_INLINE void store(void *p, vi32 v) { memcpy(p, &v, sizeof v); }
 SIMD_INLINE vi32 lane_numbers(void) { vi32 v; EACH(i, LANES) v[i] = i; return v; }
 SIMD_INLINE void prefetch(const void *p) { __builtin_prefetch(p, 0, 2); }
+SIMD_INLINE void prefetch_to_l1(const void *p) { __builtin_prefetch(p); }
 
 /* The 32 bits at `p`, in every lane. */
 SIMD_INLINE vi32 splat_word(const void *p) { int32_t word; memcpy(&word, p, 4); return splat_i32(word); }
