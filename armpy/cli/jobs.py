@@ -4,19 +4,24 @@ from __future__ import annotations
 
 import collections
 import hashlib
-from collections.abc import Iterable, Iterator
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from armpy.errors import ArmnnException
 from armpy.prediction.errors import OptionError
-from armpy.prediction.inputs.reader import File, Reading
+from armpy.prediction.inputs.reader import Feed, File, Reading
 from armpy.prediction.model import Engine
 from armpy.prediction.outputs.reporter import DEFAULT_THRESHOLD, Reporting
-from armpy.prediction.predictor import Predictor
+from armpy.prediction.predictor import Predictor, Results
 from armpy.value import Array
 
-_WAITING_PER_THREAD = 4
+T = TypeVar("T")
+_WAITING_PER_THREAD = 2
+_GROUP_SECONDS = 0.04
+_GROUP_BYTES = 2 << 20
+_LARGEST_GROUP = 16
 
 
 class Job(NamedTuple):
@@ -46,7 +51,9 @@ class Job(NamedTuple):
         text += "".join(f" {name}={value!r}" for name, value in later if value != defaults[name])
         if threshold == DEFAULT_THRESHOLD and models_threshold not in (None, threshold):
             text += f" {threshold=}"
-        return hashlib.sha256(self.model + text.encode()).hexdigest()[:16]
+        digest = hashlib.sha256(self.model)
+        digest.update(text.encode())
+        return digest.hexdigest()[:16]
 
 
 class Outcome(NamedTuple):
@@ -59,7 +66,7 @@ class Outcome(NamedTuple):
 
 class Worker:
     def __init__(self, job: Job) -> None:
-        self.job = job
+        self.job, self._seconds_a_file = job, _GROUP_SECONDS
         self.predictor = Predictor(
             job.model, **job.engine._asdict(), **job.reading._asdict(), **job.reporting._asdict()
         )
@@ -67,14 +74,61 @@ class Worker:
             raise OptionError(f"a batch needs a model with one input, and this has {count}")
 
     def process(self, name: str, content: bytes, check_guess: bool = False) -> Outcome:
-        """A bad file is an outcome. Options that do not suit the model would fail for every file, and are raised."""
+        return self._process_group([File(name, content)], check_guess)[0]
+
+    def process_all(self, files: Iterable[tuple[str, bytes]], threads: int) -> Iterator[Outcome]:
+        """In order. Each thread takes whole files, so one decodes while another runs the model. Both free the GIL."""
+        pool, waiting = ThreadPoolExecutor(threads), collections.deque[Future[list[Outcome]]]()
         try:
-            (feed,) = self.predictor.read(File(name, content))
-            prediction = self.predictor.run([feed], check_guess=check_guess)
-        except OptionError:
-            raise
-        except (ArmnnException, MemoryError) as error:
-            return Outcome(name, {"error": str(error) or "there is not enough memory"})
+            for group in self._groups(files):
+                waiting.append(pool.submit(self._process_group, group))
+                if len(waiting) > _WAITING_PER_THREAD * threads:
+                    yield from waiting.popleft().result()
+            while waiting:
+                yield from waiting.popleft().result()
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def _groups(self, files: Iterable[tuple[str, bytes]]) -> Iterator[list[File]]:
+        """Only files that are small and quick share a group, so it holds little memory and delays no result."""
+        group: list[File] = []
+        for name, content in files:
+            group.append(File(name, content))
+            is_large = sum(len(file.content) for file in group) > _GROUP_BYTES
+            if is_large or len(group) >= min(_GROUP_SECONDS / self._seconds_a_file, _LARGEST_GROUP):
+                yield group
+                group = []
+        if group:
+            yield group
+
+    def _process_group(self, files: Sequence[File], check_guess: bool = False) -> list[Outcome]:
+        """Each step is done for all of them in turn, since a model's run leaves none of Python in the caches.
+
+        A bad file is an outcome. Options that do not suit the model would fail for every file, and are raised.
+        """
+        start, outcomes = time.perf_counter(), dict[int, Outcome]()
+
+        def each(step: Callable[[int], T]) -> dict[int, T]:
+            done = {}
+            for number in [number for number in range(len(files)) if number not in outcomes]:
+                try:
+                    done[number] = step(number)
+                except OptionError:
+                    raise
+                except (ArmnnException, MemoryError) as error:
+                    outcomes[number] = Outcome(
+                        files[number].name, {"error": str(error) or "there is not enough memory"}
+                    )
+            return done
+
+        feeds = each(lambda n: self.predictor.readers[0].read(files[n]))
+        results = each(lambda n: self.predictor.infer([feeds[n]]))
+        outcomes.update(each(lambda n: self._outcome(files[n].name, feeds[n], results[n], check_guess)))
+        self._seconds_a_file = (time.perf_counter() - start) / len(files)
+        return [outcomes[number] for number in range(len(files))]
+
+    def _outcome(self, name: str, feed: Feed, results: Results, check_guess: bool) -> Outcome:
+        prediction = self.predictor.report([feed], results, False, check_guess)
         report = {
             key: value for key, value in prediction.report.items() if key != "inputs" and (value or key != "notes")
         }
@@ -83,16 +137,3 @@ class Worker:
         elif feed.windows:
             report["seconds"] = feed.windows.edges.item(-1)
         return Outcome(name, report, prediction.arrays if self.job.keeps_arrays else [])
-
-    def process_all(self, files: Iterable[tuple[str, bytes]], threads: int) -> Iterator[Outcome]:
-        """In order. Each thread takes whole files, so one decodes while another runs the model. Both free the GIL."""
-        pool, waiting = ThreadPoolExecutor(threads), collections.deque[Future[Outcome]]()
-        try:
-            for name, content in files:
-                waiting.append(pool.submit(self.process, name, content))
-                if len(waiting) > _WAITING_PER_THREAD * threads:
-                    yield waiting.popleft().result()
-            while waiting:
-                yield waiting.popleft().result()
-        finally:
-            pool.shutdown(cancel_futures=True)

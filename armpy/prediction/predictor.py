@@ -38,6 +38,14 @@ class Prediction(NamedTuple):
     seconds: float
 
 
+class Results(NamedTuple):
+    """The outputs as stored, and the time of one run. `edges` are those of a long sound's windows."""
+
+    arrays: list[Array]
+    seconds: float
+    edges: Array | None = None
+
+
 def predict(
     model: str | os.PathLike[str] | bytes, *inputs: Source | Mapping[str, Source], **options: Any
 ) -> dict[str, Any]:
@@ -91,20 +99,24 @@ class Predictor:
         sources.update(zip(rest, unnamed, strict=True))
         return [reader.read(sources[position]) for position, reader in enumerate(self.readers)]
 
-    def run(self, feeds: Sequence[Feed], draw: bool = False, check_guess: bool = True) -> Prediction:
-        """With `check_guess`, a normalization that is a guess is held against the other usual ones."""
-        picture = next((feed.picture for feed in feeds if feed.picture), None)
-        if draw and not picture:
+    def run(self, feeds: Sequence[Feed], draw: bool = False) -> Prediction:
+        if draw and not any(feed.picture for feed in feeds):
             raise OptionError("--draw needs a picture among the inputs")
-        start, view = time.perf_counter(), self._view(feeds)
-        if windows := [feed.windows for feed in feeds if feed.windows and len(feed.windows.arrays) > 1]:
-            results = self._run_windows(feeds)
-            seconds = (time.perf_counter() - start) / len(windows[0].arrays)
-            findings = self.reporter.report_windows(results, windows[0].edges)
+        return self.report(feeds, self.infer(feeds), draw, check_guess=True)
+
+    def infer(self, feeds: Sequence[Feed]) -> Results:
+        start = time.perf_counter()
+        if windows := next((feed.windows for feed in feeds if feed.windows and len(feed.windows.arrays) > 1), None):
+            return Results(self._run_windows(feeds), (time.perf_counter() - start) / len(windows.arrays), windows.edges)
+        return Results(self.model.run([feed.array for feed in feeds]), time.perf_counter() - start)
+
+    def report(self, feeds: Sequence[Feed], results: Results, draw: bool, check_guess: bool) -> Prediction:
+        """With `check_guess`, a normalization that is a guess is held against the other usual ones."""
+        picture, view = next((feed.picture for feed in feeds if feed.picture), None), self._view(feeds)
+        if results.edges is not None:
+            findings = self.reporter.report_windows(results.arrays, results.edges)
         else:
-            results = self.model.run([feed.array for feed in feeds])
-            seconds = time.perf_counter() - start
-            findings = self.reporter.report(results, view, draw)
+            findings = self.reporter.report(results.arrays, view, draw)
             if check_guess and picture and not picture.scaling.source:
                 self._check_guess(feeds, view, draw, findings)
         pairs = zip(self.model.inputs, feeds, strict=True)
@@ -112,7 +124,7 @@ class Predictor:
         notes = [*self.model.metadata.notes, *(note for feed in feeds for note in feed.notes), *findings.notes]
         drawing = draw_findings(picture, findings) if draw and picture else None
         report = {"inputs": inputs, **findings.report, "notes": list(dict.fromkeys(notes))}
-        return Prediction(report, self.reporter.shown(results), drawing, seconds)
+        return Prediction(report, self.reporter.shown(results.arrays), drawing, results.seconds)
 
     def plan_usual_shapes(self) -> None:
         """A model that leaves sizes open has no plan, and so no placement, until it is given some."""

@@ -72,10 +72,7 @@ class ITfLiteParser:
         return self._create(number)
 
     def _create(self, number: int) -> INetwork:
-        subgraph = self._parsed().model.subgraph(number)
-        network = self._parsed().build(subgraph, subgraph.inputs, subgraph.outputs)
-        signatures = [subgraph.records.shape_signature(tensor) for tensor in subgraph.inputs]
-        network.input_signatures = {i: tuple(shape) for i, shape in enumerate(signatures) if -1 in shape}
+        network = self._parsed().whole(self._parsed().model.subgraph(number))
         try:
             values = inferred_slots(network)
         except (LayerValidationException, InvalidArgumentException) as error:

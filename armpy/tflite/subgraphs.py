@@ -6,13 +6,21 @@ from collections.abc import Sequence
 
 import armpy.tflite.operators  # noqa: F401 - it registers the translations
 from armpy.frontend.networks import Networks
-from armpy.tflite.reader import Model
+from armpy.network.network import INetwork
+from armpy.tflite.reader import Model, Subgraph
 from armpy.tflite.registry import TRANSLATIONS
 
 
 class TfLiteNetworks(Networks):
     model: Model
     translations = TRANSLATIONS
+
+    def whole(self, subgraph: Subgraph) -> INetwork:
+        """A new network with the subgraph's own inputs and outputs, and the sizes that it leaves open."""
+        network = self.build(subgraph, subgraph.inputs, subgraph.outputs)
+        signatures = map(subgraph.shape_signature, subgraph.inputs)
+        network.input_signatures = {position: shape for position, shape in enumerate(signatures) if -1 in shape}
+        return network
 
     def describe_unsupported(self) -> str:
         return describe_unsupported(unsupported_operators(self.model))

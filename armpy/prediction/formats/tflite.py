@@ -6,7 +6,7 @@ from armpy.prediction.formats.base import Contents, ModelFile, Parsed
 from armpy.prediction.formats.tflite_metadata import read_metadata
 from armpy.prediction.metadata import Metadata
 from armpy.tflite import reader
-from armpy.tflite.parser import ITfLiteParser
+from armpy.tflite.subgraphs import TfLiteNetworks
 from armpy.value import Value
 
 
@@ -23,7 +23,7 @@ class TfLiteFile(ModelFile):
         return self.model.subgraph(0 if signature is None else self.model.signatures[signature].subgraph)
 
     def parse(self, signature: str | None) -> Parsed:
-        network = ITfLiteParser().CreateNetworkFromBinary(bytes(self.data), self.subgraph(signature).number)
+        network = TfLiteNetworks(self.model, is_shown=True).whole(self.subgraph(signature))
         return Parsed(network, *([value.name for value in side] for side in self._ends(signature)))
 
     def contents(self, signature: str | None) -> Contents:

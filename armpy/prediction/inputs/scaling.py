@@ -72,7 +72,7 @@ def scaling_by_graph(value: Value, channels: int, start: tuple[Graph, Value] | N
     if layers and not steps and isinstance(last := layers[-1], Convolution2d) and last.inputs[1].is_constant:
         filters = last.inputs[1].decode(last.inputs[1].data)
         norms = np.linalg.norm(filters.reshape(len(filters), -1), axis=1)
-        if 0 < np.percentile(norms, 75) < _FILTER_NORM_FOR_BYTES:
+        if 0 < np.sort(norms)[3 * len(norms) // 4] < _FILTER_NORM_FOR_BYTES:
             return Scaling(NORMALIZATIONS["raw"], None)
     return fallback
 

@@ -162,12 +162,8 @@ class _Rewriter:
         while True:
             networks = TfLiteNetworks(self._model)
             networks.translations = _keeping(kept, shapes)
-            network = networks.build(subgraph, subgraph.inputs, subgraph.outputs)
-            network.input_signatures = {
-                i: shape for i, shape in enumerate(map(subgraph.shape_signature, subgraph.inputs)) if -1 in shape
-            }
             try:
-                return concrete(network, TFLITE, self._given, self._channels_last, prepared)
+                return concrete(networks.whole(subgraph), TFLITE, self._given, self._channels_last, prepared)
             except NotExpressible as error:
                 if (refused := {layer.name for layer, _ in error.refusals}) <= kept:
                     return None
