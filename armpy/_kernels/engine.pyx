@@ -31,10 +31,20 @@ cdef void* allocate(Py_ssize_t count, size_t size) except NULL:
     return memory
 
 
+cdef module_of(kind, instruction_set):
+    return importlib.import_module(f"armpy._kernels.{kind.module}{f'_{instruction_set}' * kind.vector}")
+
+
+def load_checked_kernels(list keys):
+    """Those of a saved table. This build has held them against their signatures, which takes longer than loading."""
+    for kind, instruction_set in keys:
+        implementations[kind, instruction_set] = module_of(kind, instruction_set).KERNELS[kind.__name__][:2]
+
+
 cdef Implementation implementation_of(tuple key) except *:
     if key not in implementations:
         kind, instruction_set = key
-        module = importlib.import_module(f"armpy._kernels.{kind.module}{f'_{instruction_set}' * kind.vector}")
+        module = module_of(kind, instruction_set)
         reshape, run, size = module.KERNELS[kind.__name__]
         if size != kind.declaration().size:
             raise ImportError(f"{module.__name__} was built for another signature of {kind.__name__}")

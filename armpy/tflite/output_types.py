@@ -20,7 +20,7 @@ _FIXED = {
     "INT32": "BUCKETIZE RANK",
     "INT64": "WHERE",
 }
-_OPTIONS = {"ARG_MAX": "output_type", "ARG_MIN": "output_type", "SHAPE": "out_type"}
+TYPE_OPTIONS = {"ARG_MAX": "output_type", "ARG_MIN": "output_type", "SHAPE": "out_type"}
 _INDEX_TYPES = TYPE_NAMES.index("INT32"), TYPE_NAMES.index("INT64")
 _SOURCES = {code: position for position, codes in _LIKE_INPUT.items() for code in codes.split()}
 _TYPES = {code: TYPE_NAMES.index(name) for name, codes in _FIXED.items() for code in codes.split()}
@@ -37,7 +37,7 @@ def settle_output_types(
     for number, (code, reads, writes) in enumerate(zip(codes, inputs, outputs, strict=True)):
         if writes and code in _TYPES:
             types[writes[0]] = _TYPES[code]
-        elif writes and code in _OPTIONS and (chosen := options(number)[_OPTIONS[code]]) in _INDEX_TYPES:
+        elif writes and code in TYPE_OPTIONS and (chosen := options(number)[TYPE_OPTIONS[code]]) in _INDEX_TYPES:
             types[writes[0]] = chosen
         elif writes and (position := _SOURCES.get(code, len(reads))) < len(reads) and reads[position] >= 0:
             types[writes[0]] = types[reads[position]]

@@ -6,7 +6,7 @@ import functools
 import itertools
 import weakref
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -20,7 +20,7 @@ from armpy.limits import MAX_OPERATORS, MAX_TENSORS
 from armpy.network.network import Source
 from armpy.tflite import schema
 from armpy.tflite.options import BUILTINS, OPTION_TABLES
-from armpy.tflite.output_types import settle_output_types
+from armpy.tflite.output_types import TYPE_OPTIONS, settle_output_types
 from armpy.tflite.registry import REPLACED
 from armpy.tflite.tensors import Buffers, TensorRecords, check_numbers
 from armpy.value import Array, Shape
@@ -137,8 +137,8 @@ class Model:
             raise ParseException(f"an operator names operator code {last}, and there are {len(self._codes)}")
         codes = [self._codes[index] for index in operators["code"]]
         custom = self._custom_options(operators)
-        options = functools.cache(functools.partial(_options, self._file, operators, codes, custom))
-        settle_output_types(records.types, codes, operators["inputs"], operators["outputs"], lambda n: options()[n])
+        with_types = _options(self._file, operators, codes, custom, only=TYPE_OPTIONS)
+        settle_output_types(records.types, codes, operators["inputs"], operators["outputs"], with_types.__getitem__)
 
         def operator_views() -> list[OperatorView]:
             tensor: Any = [*tensors, None].__getitem__  # -1 is an absent input
@@ -146,7 +146,8 @@ class Model:
                 [list(map(tensor, numbers)) for numbers in operators[part]]
                 for part in ("inputs", "outputs", "intermediates")
             )
-            return list(map(OperatorView, range(len(codes)), codes, options(), inputs, outputs, intermediates, custom))
+            options = _options(self._file, operators, codes, custom)
+            return list(map(OperatorView, range(len(codes)), codes, options, inputs, outputs, intermediates, custom))
 
         tensors: Sequence[TensorView]
         views: Sequence[OperatorView]
@@ -168,11 +169,15 @@ class Model:
         return custom
 
 
-def _options(file: FlatBuffer, operators: Columns, codes: list[str], custom: list[bytes]) -> list[Mapping[str, Any]]:
-    """A table of the wrong kind counts as absent, as in LiteRT."""
+def _options(
+    file: FlatBuffer, operators: Columns, codes: list[str], custom: list[bytes], only: Collection[str] | None = None
+) -> list[Mapping[str, Any]]:
+    """A table of the wrong kind counts as absent, as in LiteRT. With `only`, other operators get none."""
     options: list[Mapping[str, Any]] = [{}] * len(codes)
     sharing = defaultdict(list)
     for number, code in enumerate(codes):
+        if only is not None and code not in only:
+            continue
         if code in OPTION_TABLES:
             sharing[OPTION_TABLES[code]].append(number)
         elif code not in _BUILTIN_NAMES:

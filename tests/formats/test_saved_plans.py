@@ -18,7 +18,7 @@ from armpy.conformance.calls import tensor
 from armpy.conformance.cases import operator_cases
 from armpy.conformance.compare import run
 from armpy.conformance.delegate import open_with_delegate
-from armpy.optimizer.saved import records, store
+from armpy.optimizer.saved import digests, records, store
 from armpy.tflite import CompiledModel, Interpreter
 from armpy.tflite.compiled_options import Options
 
@@ -170,6 +170,17 @@ def test_the_options_the_instruction_set_and_the_build_are_in_the_key(plan, comp
     assert [plans(), plans()] == [1, 0]
     monkeypatch.setattr(store, "build_digest", lambda: b"another")
     assert [plans(), plans()] == [1, 0]
+
+
+def test_the_build_is_known_by_its_installers_record_or_else_by_its_files(tmp_path, monkeypatch):
+    source, record = tmp_path / "armpy/layers/a.py", tmp_path / f"armpy-{ann.__version__}.dist-info/RECORD"
+    monkeypatch.setattr(digests.version, "__file__", str(tmp_path / "armpy/version.py"))
+    found = set()
+    for path, text in [(source, "a"), (source, "ab"), (record, "a"), (record, "b")]:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+        found |= {digests.build_digest.__wrapped__() for _ in range(2)}
+    assert len(found) == 4
 
 
 def test_plans_for_changing_shapes_are_saved_with_one_copy_of_the_weights(m, plan, compiled):

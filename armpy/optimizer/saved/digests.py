@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 from collections.abc import Mapping
@@ -24,8 +25,11 @@ _PLAIN = (str, bytes, int, float, complex, type(None), np.generic, np.dtype, ran
 
 @functools.cache
 def build_digest() -> bytes:
-    """Of the names, sizes and times of the files that plan and run. Reading them would take longer than planning."""
-    found, folders = [], [os.path.dirname(version.__file__), os.path.dirname(engine.__file__)]
+    """An installer records each file's hash. Without that, a file's name, size and time stand for its contents."""
+    package = os.path.dirname(version.__file__)
+    with contextlib.suppress(OSError), open(f"{package}-{version.__version__}.dist-info/RECORD", "rb") as record:
+        return xxh3_128_digest(record.read())
+    found, folders = [], [package, os.path.dirname(engine.__file__)]
     for folder in folders:
         for entry in os.scandir(folder):
             if entry.name.endswith((".py", ".so")):

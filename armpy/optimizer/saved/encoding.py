@@ -167,6 +167,7 @@ class SavedPlan:
         sections = [weights[number][offset : offset + size] for number, offset, size in self._sections()]
         names = map(str.split, filter(None, self._fields["kernels"].split(",")))
         kernels = [(getattr(importlib.import_module(_SIGNATURES + module), kind), isa) for module, kind, isa in names]
+        engine.load_checked_kernels(kernels)
         self.results = read_values(self._file, self._fields["results"], self.trace)
         self.flat = table.restored_table(self._fields["table"], self.trace, kernels, sections, threads)
 
