@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import errno
 import os
 from pathlib import Path
@@ -18,13 +19,15 @@ def write_whole(path: str | os.PathLike[str], *parts: Any) -> None:
     partial = target.with_name(f".{target.name[:64]}.{os.urandom(8).hex()}")
     try:
         with open(partial, "xb") as file:
+            with contextlib.suppress(OSError):  # there is no old file, or the file system has no permissions
+                partial.chmod(target.stat().st_mode)
             file.writelines(parts)
         partial.replace(target)
     finally:
         partial.unlink(missing_ok=True)
 
 
-def save_model(path: str | os.PathLike[str], content: bytes) -> None:
+def save_file(path: str | os.PathLike[str], content: bytes) -> None:
     try:
         write_whole(path, content)
     except OSError as error:

@@ -27,9 +27,9 @@ def read_descriptor(file: FlatBuffer, table: schema.LayerTable, position: int) -
         return default.replace(**table.implied)
     if not position:
         raise ParseException("it has no descriptor")
-    (fields,) = file.rows([position], table.descriptor)
+    fields = file.row(position, table.descriptor)
     if table.descriptor == schema.VIEWS:
-        (origins,) = file.rows([fields["origins"]], schema.ORIGINS)
+        origins = file.row(fields["origins"], schema.ORIGINS)
         views: dict[str, Any] = {
             "m_ViewOrigins": _rows(file, origins["m_ViewOrigins"]),
             "m_ViewSizes": _rows(file, fields["m_ViewSizes"]),

@@ -51,7 +51,7 @@ class _Reader:
     def __init__(self, file: FlatBuffer) -> None:
         self._file, self.network = file, INetwork()
         root = file.root(schema.GRAPH)
-        (self._versions,) = file.rows([root["versions"]], schema.VERSIONS)
+        self._versions = file.row(root["versions"], schema.VERSIONS)
         if max(self._versions.values()) > 1:
             raise ParseException(f"it has the feature versions {self._versions}, and armpy knows none above 1")
         if not 0 < (count := len(root["layers"])) <= MAX_OPERATORS:
@@ -64,7 +64,7 @@ class _Reader:
                 raise ParseException(f"layer {number} is of kind {entry['tag']}, which Arm NN 23.08's schema lacks")
             table = schema.BY_TAG[entry["tag"]]
             try:
-                self._add(table, self._row(entry["layer"], table.fields))
+                self._add(table, self._file.row(entry["layer"], table.fields))
             except ParseException as error:
                 raise ParseException(f"layer {number} ({table.name}): {error}") from error
         for connection, slot in self._connections:
@@ -75,12 +75,9 @@ class _Reader:
         self._order(Input, root["input_ids"])
         self._order(Output, root["output_ids"])
 
-    def _row(self, position: int, fields: str) -> dict[str, Any]:
-        return self._file.rows([position], fields)[0]
-
     def _add(self, table: schema.LayerTable, fields: dict[str, Any]) -> None:
-        bindable = self._row(fields["base"], schema.BINDABLE) if table.kind in (Input, Output) else None
-        base = self._row((bindable or fields)["base"], schema.BASE)
+        bindable = self._file.row(fields["base"], schema.BINDABLE) if table.kind in (Input, Output) else None
+        base = self._file.row((bindable or fields)["base"], schema.BASE)
         name, constants = base["name"], self._constants(table, fields, base["name"])
         if bindable:
             descriptor: Any = BindingDescriptor(bindable["m_BindingId"])
@@ -139,7 +136,7 @@ class _Reader:
     def _constants(self, table: schema.LayerTable, fields: dict[str, Any], name: str) -> list[Value]:
         """The tensors that the layer holds, in the order of its inputs."""
         if table.params:
-            params = self._row(fields["params"], table.params)
+            params = self._file.row(fields["params"], table.params)
             return [self._constant(params[field], name) for field in WEIGHT_NAMES[: len(params)]]
         if table.name in schema.WEIGHTS_MAY_BE_INPUTS and (
             self._versions["constants_as_inputs"] or not fields["weights"]
@@ -155,11 +152,11 @@ class _Reader:
     def _constant(self, position: int, name: str) -> Value:
         if not position:
             return ABSENT
-        fields = self._row(position, schema.CONST_TENSOR)
+        fields = self._file.row(position, schema.CONST_TENSOR)
         value = self._value(fields["info"], name)
         if fields["tag"] not in schema.ELEMENTS:
             raise ParseException("a constant has no data")
-        raw = self._row(fields["data"], schema.ELEMENTS[fields["tag"]])["data"].view(np.uint8)
+        raw = self._file.row(fields["data"], schema.ELEMENTS[fields["tag"]])["data"].view(np.uint8)
         if not is_concrete(value.shape) or raw.size != value.nbytes:
             raise ParseException(f"a constant of {value} has {raw.size} bytes")
         self._file.spend(raw.size)
@@ -171,7 +168,7 @@ class _Reader:
     def _value(self, position: int, name: str) -> Value:
         if not position:
             raise ParseException("a tensor has no info")
-        fields = self._row(position, schema.TENSOR_INFO)
+        fields = self._file.row(position, schema.TENSOR_INFO)
         if fields["type"] not in schema.DATA_TYPES:
             raise ParseException(f"the tensor type {fields['type']} is unknown")
         kind, shape, scales = schema.DATA_TYPES[fields["type"]], _shape(fields), fields["scales"]

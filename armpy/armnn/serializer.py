@@ -11,7 +11,7 @@ from armpy.armnn.forms import ARMNN
 from armpy.armnn.writer import check_layer, check_value, graph_table
 from armpy.errors import InvalidArgumentException, LayerValidationException, UnimplementedException
 from armpy.export.graph import Bound, Shapes, Written, bound_graph, concrete
-from armpy.files import save_model
+from armpy.files import save_file
 from armpy.flatbuffer.writer import packed
 from armpy.layers.base import HostLayer
 from armpy.layers.convolution import Convolution2d, Convolution3d
@@ -44,7 +44,7 @@ class ISerializer:
         if self._content is None:
             raise InvalidArgumentException("there is nothing to save; call Serialize first")
         if isinstance(stream, (str, os.PathLike)):
-            save_model(stream, self._content)
+            save_file(stream, self._content)
         else:
             stream.write(self._content)
         return True

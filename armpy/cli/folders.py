@@ -18,7 +18,7 @@ def choose_files(
     """The names of those to run, and of those passed over. `ours` are the job's own files and folders."""
     names = sorted(_names(folder, ours))
     if pattern:
-        chosen = [name for name in names if PurePath(name).match(pattern)]
+        chosen = [name for name in names if PurePath(name).match(pattern) and not name.endswith(os.sep)]
     else:
         chosen = [name for name in names if reader.takes(kind_of(name))]
         media = [name for name in chosen if kind_of(name) in MEDIA]
@@ -28,15 +28,21 @@ def choose_files(
 
 
 def _names(folder: Path, ours: Sequence[Path]) -> Iterator[str]:
-    """Hidden files are left out. A broken link is kept, so that it is reported."""
+    """Hidden files are left out. A broken link is kept, so that it is reported.
+
+    So is a folder that is not searched, being a link or unreadable. Its name ends with a slash.
+    """
     root, left_out = str(folder.resolve()), {str(path.resolve()) for path in ours}
     for parent, folders, files in os.walk(root):
         for listed in (folders, files):
             listed[:] = [name for name in listed if name[0] != "." and os.path.join(parent, name) not in left_out]
-        paths = (os.path.join(parent, name) for name in files)
-        yield from (
-            path[len(root) :].lstrip(os.sep) for path in paths if os.path.isfile(path) or not os.path.exists(path)
-        )
+        start = os.path.join(parent, "")[len(root) :].lstrip(os.sep)
+        for name in files:
+            if os.path.isfile(path := os.path.join(parent, name)) or not os.path.exists(path):
+                yield start + name
+        for name in folders:
+            if os.path.islink(path := os.path.join(parent, name)) or not os.access(path, os.R_OK | os.X_OK):
+                yield start + name + os.sep
 
 
 def _stem(name: str) -> str:

@@ -51,3 +51,21 @@ def assignments(convert: Callable[[str], Any]) -> Callable[[click.Context, click
 
 def words(text: str | None) -> list[str]:
     return (text or "").replace(",", " ").split()
+
+
+class WritingCommand(click.Command):
+    """It refuses to write a NEW_FILE over a file that it reads."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        written = {each: path for each in self.params if each.type is NEW_FILE and (path := ctx.params[str(each.name)])}
+        read = _paths([ctx.params.get(str(each.name)) for each in self.params if each not in written])
+        for path in written.values():
+            if path.is_file() and any(path.samefile(other) for other in read if other.is_file()):
+                raise click.UsageError(f"{path} is a file that the command reads, and is never overwritten")
+        return super().invoke(ctx)
+
+
+def _paths(given: Any) -> list[Path]:
+    if isinstance(given, (list, tuple, dict)):
+        return [path for each in (given.values() if isinstance(given, dict) else given) for path in _paths(each)]
+    return [given] if isinstance(given, Path) else []

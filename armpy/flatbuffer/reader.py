@@ -44,7 +44,10 @@ class FlatBuffer:
         self._budget = MAX_EXPANSION * len(data) + EXPANSION_ALLOWANCE
 
     def root(self, fields: str) -> dict[str, Any]:
-        return self.rows([self._decoder.root()], fields)[0]
+        return self.row(self._decoder.root(), fields)
+
+    def row(self, position: int, fields: str) -> dict[str, Any]:
+        return self.rows([position], fields)[0]
 
     def rows(self, positions: Sequence[int], fields: str) -> list[dict[str, Any]]:
         columns = self.columns(positions, fields)

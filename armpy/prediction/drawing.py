@@ -57,7 +57,7 @@ def _box(picture: Image.Image, found: dict[str, Any]) -> None:
     corners = np.clip(found["box"], 0, 1).reshape(2, 2) * (picture.height - 1, picture.width - 1)
     (top, left), (bottom, right) = np.sort(corners, axis=0).round().tolist()
     ImageDraw.Draw(picture).rectangle((left, top, right, bottom), None, colour(found["class"]), _line_width(picture))
-    _tag(picture, left, top, found, found["score"])
+    _tag(picture, left, max(top - _tag_height(picture), 0), found, found["score"])
 
 
 def _points(picture: Image.Image, points: Rows, number: int) -> None:
@@ -85,10 +85,9 @@ def _tint(picture: Image.Image, mask: Array, frame: Frame, first_class: int) -> 
 
 
 def _key(picture: Image.Image, regions: Rows) -> None:
-    top = 0.0
-    for region in regions:
-        if region["class"] and region["share"] >= _SMALLEST_NAMED_SHARE:
-            top += _tag(picture, 0, top, region, region["share"])
+    named = [region for region in regions if region["class"] and region["share"] >= _SMALLEST_NAMED_SHARE]
+    for line, region in enumerate(named):
+        _tag(picture, 0, line * _tag_height(picture), region, region["share"])
 
 
 def _line_width(picture: Image.Image) -> int:
@@ -99,15 +98,16 @@ def _text_size(picture: Image.Image) -> int:
     return max(min(picture.size) // 28, 10)
 
 
-def _tag(picture: Image.Image, left: float, top: float, row: dict[str, Any], figure: float) -> float:
-    """Write a class's name and a percentage on its colour, inside the picture. Returns the height."""
-    size, text = (
-        _text_size(picture),
-        f" {printable(row.get('label') or str(row['class']))[:_LONGEST_TAG]} {figure:.0%} ",
-    )
-    canvas, font = ImageDraw.Draw(picture), ImageFont.load_default(size)
-    width, height = canvas.textlength(text, font), 1.3 * size
+def _tag_height(picture: Image.Image) -> float:
+    return 1.3 * _text_size(picture)
+
+
+def _tag(picture: Image.Image, left: float, top: float, row: dict[str, Any], figure: float) -> None:
+    """Write a class's name and a percentage on its colour, inside the picture."""
+    name = row.get("label") or f"class {row['class']}:"
+    text = f" {printable(name)[:_LONGEST_TAG]} {figure:.0%} "
+    canvas, font = ImageDraw.Draw(picture), ImageFont.load_default(_text_size(picture))
+    width, height = canvas.textlength(text, font), _tag_height(picture)
     left, top = max(min(left, picture.width - width), 0), min(top, picture.height - height)
     canvas.rectangle((left, top, left + width, top + height), colour(row["class"]))
     canvas.text((left, top), text, "black", font)
-    return height

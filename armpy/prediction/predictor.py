@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
-from armpy.errors import LayerValidationException
+from armpy.errors import InvalidArgumentException, LayerValidationException
 from armpy.prediction.drawing import draw_findings
 from armpy.prediction.errors import InputError, OptionError
 from armpy.prediction.formats import load
@@ -23,10 +23,11 @@ from armpy.prediction.model import Engine, Input, Model, input_position
 from armpy.prediction.normalization import usual_normalizations
 from armpy.prediction.outputs.reporter import Findings, Reporter, Reporting, Rows, View
 from armpy.prediction.outputs.tensors import described
-from armpy.value import Array
+from armpy.value import Array, is_concrete
 
 _SMALLEST_TELLING_SHARE = 0.05
 _MOST_SHOWN = 5
+_OPEN_SIZES = "The model leaves its inputs' sizes open: set them with --shape"
 
 
 class Prediction(NamedTuple):
@@ -88,8 +89,7 @@ class Predictor:
         named = [pair for each in inputs if isinstance(each, Mapping) for pair in each.items()]
         unnamed = [each for each in inputs if not isinstance(each, Mapping)]
         if not (named or unnamed):
-            self.plan_usual_shapes()
-            return [reader.made_up() for reader in self.readers]
+            return self._made_up()
         values = [each.value for each in self.model.inputs]
         sources = {input_position(str(key), [value.name for value in values]): source for key, source in named}
         rest = [position for position in range(len(values)) if position not in sources]
@@ -131,7 +131,18 @@ class Predictor:
         try:
             self.model.optimized.program.prepare([reader.usual_shape for reader in self.readers])
         except LayerValidationException as error:
-            raise OptionError(f"{error}. The model leaves its inputs' sizes open, and --shape sets them") from error
+            raise OptionError(f"{error}. {_OPEN_SIZES}") from error
+
+    def _made_up(self) -> list[Feed]:
+        """Where the sizes are made up too, they are tried, so that a failure can say so."""
+        self.plan_usual_shapes()
+        feeds = [reader.made_up() for reader in self.readers]
+        if not all(is_concrete(each.value.shape) for each in self.model.inputs):
+            try:
+                self.infer(feeds)
+            except (InvalidArgumentException, LayerValidationException) as error:
+                raise OptionError(f"{error}. {_OPEN_SIZES}, or give it files") from error
+        return feeds
 
     def _view(self, feeds: Sequence[Feed]) -> View:
         """The first picture, or else the first tensor in the shape of one."""

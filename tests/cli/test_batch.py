@@ -66,6 +66,19 @@ def test_it_resumes_after_an_interruption_in_the_middle_of_a_line(batch, monkeyp
     assert results() == EXPECTED
 
 
+def test_a_linked_folder_is_counted_as_passed_over(batch, write, tmp_path):
+    (tmp_path / "in/more.txt").symlink_to(write("elsewhere/1.txt", "1 1").parent)
+    assert (batch().json["passed_over"], batch("--glob", "*").json["passed_over"]) == (1, 1)
+    assert results() == EXPECTED
+
+
+def test_resumed_results_keep_their_permissions(batch):
+    batch()
+    os.chmod("results.jsonl", 0o600)
+    batch()
+    assert os.stat("results.jsonl").st_mode & 0o777 == 0o600
+
+
 def test_only_a_changed_file_is_done_again(batch, write):
     batch()
     write("in/0/0.txt", "-70 1")

@@ -1,4 +1,6 @@
+import json
 import os
+import zipfile
 
 import pytest
 
@@ -62,3 +64,33 @@ def test_the_source_is_never_overwritten_and_a_failure_leaves_nothing(armpy, cha
     assert "CumulativeSum 'CUMSUM #0'" in armpy("convert", source, old).failure()
     assert ".tflite or .armnn" in armpy("convert", source, tmp_path / "sums.onnx").failure()
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_attached_files_are_kept_and_a_target_that_loses_the_metadata_says_so(armpy, channels_first, tmp_path):
+    with zipfile.ZipFile(channels_first, "a", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("metadata.json", json.dumps({"names": ["cat", "dog"]}))
+        archive.writestr("bomb", bytes(17 << 20))
+    assert not armpy("convert", channels_first, tmp_path / "a.tflite", "--json").json["notes"]
+    assert armpy("inspect", tmp_path / "a.tflite", "--json").json["metadata"] == {"output 0": {"labels": 2}}
+    assert zipfile.ZipFile(tmp_path / "a.tflite").namelist() == ["metadata.json"]
+    (note,) = armpy("convert", channels_first, tmp_path / "a.armnn", "--shape", "0=1,2,4,4", "--json").json["notes"]
+    assert "lacks the source's metadata for output 0" in note
+
+
+def test_an_onnx_models_properties_go_with_it(armpy, write, tmp_path):
+    onnx = pytest.importorskip("onnx")
+    model = onnx.parser.parse_model(
+        '<ir_version: 8, opset_import: ["": 17]> g (float[1, 2] x) => (float[1, 2] y) { y = Neg(x) }'
+    )
+    onnx.helper.set_model_props(model, {"names": "{0: 'cat', 1: 'dog'}"})
+    assert not armpy("convert", write("a.onnx", model.SerializeToString()), tmp_path / "a.tflite", "--json").json[
+        "notes"
+    ]
+    (output,) = armpy("run", tmp_path / "a.tflite", write("x.txt", "2 1"), "--json").json["outputs"]
+    assert output["top"][0]["label"] == "dog"
+
+
+def test_a_target_that_is_replaced_keeps_its_permissions(armpy, digits, write):
+    (target := write("private.tflite", "old")).chmod(0o600)
+    assert armpy("convert", digits, target).status == 0
+    assert target.stat().st_mode & 0o777 == 0o600

@@ -98,8 +98,16 @@ def test_what_cannot_be_done_is_named(armpy, model, write, monkeypatch):
     assert "no signature 'x'; it has none" in armpy("run", "m.onnx", "--signature", "x").failure()
     assert "no ONNX model" in armpy("run", write("bad.onnx", "not a model")).failure()
     pairs = model("g (float[N] x) => (float[2, M] y) { y = Reshape(x, to) }", {"to": np.int64([2, -1])})
-    assert "--shape sets them" in armpy("run", pairs).failure()
+    assert "set them with --shape" in armpy("run", pairs).failure()
     shown = armpy("inspect", model("g (float[2] x) => (float[2] y) { y = Unknown(x) }"))
     assert ("1 Unknown" in shown.out, "does not support" in shown.err) == (True, True)
     monkeypatch.setitem(sys.modules, "onnx", None)
     assert "pip install 'armpy[onnx]'" in armpy("run", "m.onnx").failure()
+
+
+def test_made_up_sizes_that_fail_on_the_run_name_the_option(armpy, write):
+    text = '<ir_version: 8, opset_import: ["": 17]> g (float[N] x, int64[1] i) => (float[1] y) { '
+    text += "one = Constant<value_ints = [1]>() m = Add(i, one) y = Gather(x, m) }"
+    model = write("open.onnx", onnx.parser.parse_model(text).SerializeToString())
+    assert "--shape" in armpy("run", model).failure()
+    assert armpy("run", model, "--shape", "x=2").status == 0

@@ -139,3 +139,23 @@ def test_real_models_find_what_is_in_a_photograph(armpy, shared, model, photo, l
     files = shared / f"models/bench/{model}.tflite", shared / f"data/photos/{photo}.png"
     result = armpy("run", *files, "--labels", shared / f"data/labels/{labels}_labels.txt", "--iterations", 0, "--json")
     assert result.json[kind][0]["label"] == name
+
+
+def test_no_command_writes_over_a_file_that_it_reads(armpy, digits, seven, write):
+    model, picture = write("model.tflite", digits.read_bytes()), write("seven.png", seven.read_bytes())
+    for arguments in (
+        ("run", model, picture, "--draw", picture),
+        ("run", model, "--input", f"0={picture}", "--draw", picture),
+        ("inspect", model, "--graph", model),
+        ("profile", model, "--trace", model),
+    ):
+        assert "never overwritten" in armpy(*arguments).failure()
+    assert "not a file of results" in armpy("batch", model, model.parent, "--results", model, "--restart").failure()
+    assert (model.read_bytes(), picture.read_bytes()) == (digits.read_bytes(), seven.read_bytes())
+
+
+def test_a_drawing_that_cannot_be_encoded_leaves_the_old_file(armpy, m, seven, write):
+    m.op("NEG", [m.input((1, 8, 8, 3))])
+    old = write("old.xbm", "old")  # a format for black and white
+    assert "give it an ending" in armpy("run", write("m.tflite", m), seven, "--draw", old).failure()
+    assert old.read_text() == "old"

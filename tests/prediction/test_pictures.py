@@ -85,6 +85,17 @@ def test_a_tiff_of_many_bands_is_refused(seen, tmp_path):
         seen(tmp_path / "a.tif")
 
 
+@pytest.mark.parametrize("name", ["a.gif", "a.png", "a.tif", "floats.tif"])
+def test_further_frames_are_not_dropped_in_silence(seen, tmp_path, name):
+    if name == "floats.tif":
+        tifffile.imwrite(tmp_path / name, np.float32([COLOUR, ~COLOUR]), photometric="rgb")
+    else:
+        Image.fromarray(COLOUR).save(tmp_path / name, save_all=True, append_images=[Image.fromarray(~COLOUR)])
+    pixels, notes = seen(tmp_path / name)
+    assert (pixels == COLOUR).all()
+    assert "only the first" in notes
+
+
 def test_what_is_transparent_is_white(seen):
     picture = Image.new("RGBA", (8, 6))
     picture.putpixel((0, 0), (9, 9, 9, 255))

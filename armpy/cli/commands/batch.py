@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator
 from importlib.util import find_spec
@@ -128,7 +129,10 @@ def batch(
 
 
 def _endings(names: list[str], lead: str) -> str:
-    counts = Counter(Path(name).suffix.lower() or "with no ending" for name in names)
+    counts = Counter(
+        "linked or unreadable folder" if name.endswith(os.sep) else Path(name).suffix.lower() or "with no ending"
+        for name in names
+    )
     return lead + ", ".join(f"{count} {ending}" for ending, count in counts.most_common(5)) if names else ""
 
 

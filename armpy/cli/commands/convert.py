@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import json
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -12,22 +13,24 @@ import numpy as np
 
 from armpy.armnn.serializer import serialized
 from armpy.cli.differences import amount, largest_difference
-from armpy.cli.display import print_json, print_line, size
+from armpy.cli.display import print_json, print_line, size, typed
 from armpy.cli.inputs import Sources, reading_options, source_options
 from armpy.cli.model import shape_option, signature_option
-from armpy.cli.options import EXISTING_FILE, NEW_FILE, json_option
+from armpy.cli.options import EXISTING_FILE, NEW_FILE, WritingCommand, json_option
 from armpy.cli.peers import LiteRt
 from armpy.export.edges import to_channels_last
 from armpy.export.graph import Written
-from armpy.files import save_model
+from armpy.files import save_file
 from armpy.layers.boundary import Input, Output
 from armpy.prediction.formats import load
 from armpy.prediction.formats.base import ModelFile
 from armpy.prediction.formats.tflite import TfLiteFile
+from armpy.prediction.formats.tflite_metadata import PROPERTIES_FILE
 from armpy.prediction.inputs.reader import Reading
 from armpy.prediction.model import Engine, Model, input_position
-from armpy.prediction.outputs.tensors import plain
+from armpy.prediction.outputs.tensors import described, plain
 from armpy.rewrites.transposes import permuted, ranked
+from armpy.tflite.attachments import with_attachments
 from armpy.tflite.exporter.models import rewritten
 from armpy.tflite.exporter.networks import exported
 from armpy.value import Array, Shape, Value, is_concrete
@@ -35,7 +38,7 @@ from armpy.value import Array, Shape, Value, is_concrete
 _WRITERS = {".tflite": exported, ".armnn": serialized}
 
 
-@click.command()
+@click.command(cls=WritingCommand)
 @click.argument("source", type=EXISTING_FILE)
 @click.argument("target", type=NEW_FILE)
 @source_options
@@ -61,8 +64,6 @@ def convert(
     """
     if (suffix := target.suffix.lower()) not in _WRITERS:
         raise click.UsageError(f"the target's name must end in {' or '.join(_WRITERS)}")
-    if target.exists() and target.samefile(source):
-        raise click.UsageError("the target is the source, which is never overwritten")
     file = load(source)
     file.check_signature(signature)
     is_rewritten = isinstance(file, TfLiteFile) and suffix == ".tflite"
@@ -74,21 +75,21 @@ def convert(
     ends = [_relaid(x) if index in moved else x for index, x in enumerate([*arrays, *original.run(arrays)])]
     arrays, expected = ends[: len(arrays)], ends[len(arrays) :]
     results = {"armpy": converted.run(arrays)}
-    notes = []
+    notes = _metadata_notes(original, converted)
     if suffix == ".tflite" and LiteRt.is_installed():
         try:
             results[LiteRt.name] = LiteRt(converted).results(arrays)
         except click.ClickException as error:
             notes.append(error.message)
-    save_model(target, content)
+    save_file(target, content)
     report = {
         "source": str(source),
         "target": str(target),
         "bytes": len(content),
         "operators": dict(Counter(converted.file.contents(None).operators).most_common()),
-        "inputs": [_described(each.value) for each in converted.inputs],
+        "inputs": [described(each.value, each.value) for each in converted.inputs],
         "outputs": [
-            _described(value) | _distances(value, want, {engine: got[index] for engine, got in results.items()})
+            described(value, value) | _distances(value, want, {engine: got[index] for engine, got in results.items()})
             for index, (value, want) in enumerate(zip(converted.outputs, expected, strict=True))
         ],
         "notes": notes,
@@ -109,7 +110,19 @@ def _written(
     for kind, names in ((Input, inputs), (Output, outputs)):
         for layer, name in zip((layer for layer in network.layers if layer.kind is kind), names, strict=True):
             layer.name = name
-    return _WRITERS[suffix](network, given, channels_last)
+    content, moved = _WRITERS[suffix](network, given, channels_last)
+    if suffix == ".tflite" and (properties := file.properties()):
+        content = with_attachments(content, {PROPERTIES_FILE: json.dumps(properties).encode()})
+    return Written(content, moved)
+
+
+def _metadata_notes(original: Model, converted: Model) -> list[str]:
+    kept = converted.metadata.summary()
+    lost = [key for key, said in original.metadata.summary().items() if said != kept.get(key) and key != "notes"]
+    note = (
+        f"the target lacks the source's metadata for {', '.join(lost).replace('_', ' ')}; options must stand in for it"
+    )
+    return [*original.metadata.notes, *[note] * bool(lost)]
 
 
 def _fixed_shapes(converted: Model, moved: Collection[int]) -> dict[str, Shape]:
@@ -126,10 +139,6 @@ def _relaid(array: Array) -> Array:
     return np.ascontiguousarray(array.transpose(to_channels_last(array.ndim)))
 
 
-def _described(value: Value) -> dict[str, Any]:
-    return {"name": value.name, "type": value.dtype.name, "shape": list(value.shape)}
-
-
 def _distances(value: Value, want: Array, results: dict[str, Array]) -> dict[str, Any]:
     """The largest value gives a float's distance its scale."""
     finite = np.abs(want[np.isfinite(want)]) if want.dtype.kind in "fc" else np.zeros(0)
@@ -141,17 +150,14 @@ def _distances(value: Value, want: Array, results: dict[str, Array]) -> dict[str
 
 
 def _print(report: dict[str, Any]) -> None:
-    def typed(tensors: Sequence[dict[str, Any]]) -> list[str]:
-        return [f"{tensor['name']}: {tensor['type']}{tensor['shape']}" for tensor in tensors]
-
     print_line(f"Wrote    {report['target']}, {size(report['bytes'])}")
     print_line(f"Layers   {', '.join(f'{count} {name}' for name, count in report['operators'].items()) or 'none'}")
-    for text in typed(report["inputs"]):
-        print_line(f"Input    {text}")
-    for text, output in zip(typed(report["outputs"]), report["outputs"], strict=True):
+    for given in report["inputs"]:
+        print_line(f"Input    {typed(given)}")
+    for output in report["outputs"]:
         gaps = " and ".join(f"{amount(gap, output['quantized'])} in {name}" for name, gap in output["distance"].items())
         scale = "" if output["largest"] is None else f", whose largest is {amount(output['largest'], False)}"
-        print_line(f"Output   {text}")
+        print_line(f"Output   {typed(output)}")
         print_line(f"Distance at most {gaps} from the source's result{scale}")
     for note in report["notes"]:
         print_line(f"Note     {note}")

@@ -15,7 +15,7 @@ import click
 
 from armpy.cli.display import number, print_json, print_line, print_table, size, typed
 from armpy.cli.model import engine_options
-from armpy.cli.options import NEW_FILE, json_option, model_argument
+from armpy.cli.options import NEW_FILE, WritingCommand, json_option, model_argument
 from armpy.cli.placement import counted, placement_summary, print_placement
 from armpy.errors import ArmnnException
 from armpy.prediction.errors import OptionError
@@ -30,7 +30,7 @@ _DRAWN_SUFFIXES = (".svg", ".png", ".pdf")
 _LONGEST_TEXT = 200
 
 
-@click.command()
+@click.command(cls=WritingCommand)
 @model_argument
 @click.option("--layers", is_flag=True, help="List every layer, not only those that a backend refused.")
 @click.option("--graph", type=NEW_FILE, help="Draw the graph: to a .dot file or, with Graphviz, .svg, .png or .pdf.")

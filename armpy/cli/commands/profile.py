@@ -13,7 +13,7 @@ import click
 from armpy.cli.display import duration, print_json, print_line, print_table, progress
 from armpy.cli.inputs import Sources, reading_options, source_options
 from armpy.cli.model import engine_options
-from armpy.cli.options import NEW_FILE, json_option, model_argument
+from armpy.cli.options import NEW_FILE, WritingCommand, json_option, model_argument
 from armpy.prediction.inputs.reader import Reading
 from armpy.prediction.model import Engine
 from armpy.runtime.profiler import Run, Step
@@ -22,7 +22,7 @@ from armpy.terminal import printable
 _SUMMED = ("seconds", "multiply_adds", "bytes_moved")
 
 
-@click.command()
+@click.command(cls=WritingCommand)
 @model_argument
 @source_options
 @click.option("--top", type=click.IntRange(0), help="Show only this many of the slowest steps.")

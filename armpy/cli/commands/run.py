@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import io
 import statistics
 from pathlib import Path
 from typing import Any
 
 import click
+from PIL import Image
 
 from armpy.cli.display import duration, print_json, print_line, progress, typed
 from armpy.cli.inputs import Sources, reading_options, source_options
 from armpy.cli.model import engine_options, seconds_of
-from armpy.cli.options import EXISTING_FILE, FOLDER, NEW_FILE, json_option
+from armpy.cli.options import EXISTING_FILE, FOLDER, NEW_FILE, WritingCommand, json_option
 from armpy.cli.outputs import print_findings, print_notes, reporting_options
 from armpy.cli.placement import placement_summary, print_placement
+from armpy.files import save_file
 from armpy.prediction.inputs.reader import Reading, kind_of
 from armpy.prediction.model import Engine
 from armpy.prediction.outputs.reporter import Reporting
@@ -23,7 +26,7 @@ from armpy.prediction.predictor import Predictor
 _DATA = Path(__file__).parents[1] / "data"
 
 
-@click.command()
+@click.command(cls=WritingCommand)
 @click.argument("path", metavar="[MODEL]", type=EXISTING_FILE, required=False)
 @source_options
 @reading_options
@@ -65,10 +68,7 @@ def run(
     prediction = predictor.run(feeds, draw=draw is not None)
     report = {"model": str(path), **prediction.report, "files": []}
     if draw and prediction.drawing:
-        try:
-            prediction.drawing.save(draw)
-        except (ValueError, KeyError) as error:
-            raise click.UsageError(f"cannot write {draw}: give it an ending such as .png or .jpg") from error
+        _save_drawing(prediction.drawing, draw)
         report["files"] += [str(draw)]
     if save:
         report["files"] += save_outputs(save, [value.name for value in model.outputs], prediction.arrays, text)
@@ -76,6 +76,15 @@ def run(
     times = [seconds_of(again) for _ in progress(range(iterations), "Timing")] or [prediction.seconds]
     report |= placement_summary(model) | {"load_seconds": model.load_seconds, "run_seconds": times}
     (print_json if as_json else _print)(report)
+
+
+def _save_drawing(drawing: Image.Image, path: Path) -> None:
+    encoded = io.BytesIO()
+    try:
+        drawing.save(encoded, Image.registered_extensions()[path.suffix.lower()])
+    except (ValueError, KeyError, OSError) as error:
+        raise click.UsageError(f"cannot write {path}: give it an ending such as .png or .jpg") from error
+    save_file(path, encoded.getvalue())
 
 
 def _print(report: dict[str, Any]) -> None:

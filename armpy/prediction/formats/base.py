@@ -49,6 +49,10 @@ class ModelFile(ABC):
     def metadata(self, signature: str | None) -> Metadata:
         return Metadata()
 
+    def properties(self) -> dict[str, str]:
+        """The metadata that the format keeps as keys and text."""
+        return {}
+
     def standalone(self) -> bytes:
         """Bytes from which `load` gives the same model on another machine."""
         return bytes(self.data)

@@ -52,8 +52,11 @@ class OnnxFile(ModelFile):
 
     def metadata(self, signature: str | None) -> Metadata:
         metadata = Metadata()
-        read_properties({each.key: each.value for each in self._file.proto.metadata_props}, metadata)
+        read_properties(self.properties(), metadata)
         return metadata
+
+    def properties(self) -> dict[str, str]:
+        return {each.key: each.value for each in self._file.proto.metadata_props}
 
     def standalone(self) -> bytes:
         if not any(map(onnx.external_data_helper.uses_external_data, self._file.proto.graph.initializer)):

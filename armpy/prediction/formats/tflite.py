@@ -34,7 +34,7 @@ class TfLiteFile(ModelFile):
         return Contents(inputs, outputs, operators, sum(v.nbytes for v in values if v.is_constant), len(subgraphs))
 
     def metadata(self, signature: str | None) -> Metadata:
-        return read_metadata(self.model.data, self.subgraph(signature).number)
+        return read_metadata(self.model, self.subgraph(signature).number)
 
     def _ends(self, signature: str | None) -> list[list[Value]]:
         """The inputs and the outputs, under the signature's names for them."""

@@ -1,25 +1,21 @@
-"""A .tflite file's TFLITE_METADATA, and the files in the ZIP archive at its end. Nothing is written to disk."""
+"""A .tflite file's TFLITE_METADATA, and what its attached files say."""
 
 from __future__ import annotations
 
-import contextlib
-import io
 import json
 import math
-import zipfile
-import zlib
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from armpy.flatbuffer.reader import FlatBuffer
-from armpy.limits import MAX_PACKED_BYTES
 from armpy.prediction.formats.properties import python_literal, read_properties
 from armpy.prediction.labels import Labels, lines_of
 from armpy.prediction.metadata import Anchors, BoxFormat, InputTraits, Metadata
 from armpy.prediction.normalization import Normalization
-from armpy.tflite import schema
+from armpy.tflite.attachments import Attachments
+from armpy.tflite.reader import Model
 
 MODEL = "name:s description:s version:s subgraphs:[t] author:s license:s"
 SUBGRAPH = "- - inputs:[t] outputs:[t] - - - - - custom:[t]"
@@ -38,61 +34,25 @@ DETECTOR, ANCHOR_OPTIONS, ANCHOR_LIST, ANCHOR = "- anchors:t decoding:t", "fixed
 DECODING = "- - - keypoint_start:i keypoints:i keypoint_length:i x:f y:f w:f h:f logarithms:? logits:?"
 
 _BOX_KINDS = {2: "corner and size", 3: "centre and size"}
+PROPERTIES_FILE = "metadata.json"
 _OLD_PROPERTY_FILES = ("temp_meta.txt", "meta.txt")  # ultralytics' and YOLOv5's, in Python's spelling
 
 
-def read_metadata(data: memoryview, subgraph: int) -> Metadata:
-    metadata, archive = Metadata(), _Archive(data)
+def read_metadata(model: Model, subgraph: int) -> Metadata:
+    metadata, archive = Metadata(), Attachments(model.data)
     with metadata.reading("metadata"):
-        if content := _named_buffer(data, "TFLITE_METADATA"):
-            _Reader(content, archive, metadata).read(subgraph)
+        if (content := model.metadata().get("TFLITE_METADATA")) is not None:
+            _Reader(content.data, archive, metadata).read(subgraph)
     with metadata.reading("packed description"):
-        if archive.has("metadata.json"):
-            read_properties(dict(json.loads(archive.read("metadata.json"))), metadata)
-        elif name := next(filter(archive.has, _OLD_PROPERTY_FILES), None):
+        if PROPERTIES_FILE in archive.names:
+            read_properties(dict(json.loads(archive.read(PROPERTIES_FILE))), metadata)
+        elif name := next((name for name in _OLD_PROPERTY_FILES if name in archive.names), None):
             read_properties(dict(python_literal(archive.read(name).decode())), metadata)
     return metadata
 
 
-def _named_buffer(data: memoryview, name: str) -> memoryview | None:
-    file = FlatBuffer(data)
-    root = file.root(schema.MODEL)
-    for entry in file.rows(root["metadata"], schema.METADATA):
-        if entry["name"] == name:
-            (buffer,) = file.rows([root["buffers"][entry["buffer"]]], schema.BUFFER)
-            return (file.span(buffer["offset"], buffer["size"]) if buffer["offset"] > 1 else buffer["data"]).data
-    return None
-
-
-class _Archive:
-    """It unpacks no more than MAX_PACKED_BYTES in all."""
-
-    def __init__(self, data: memoryview) -> None:
-        self._room, self._zip = MAX_PACKED_BYTES, None
-        with contextlib.suppress(zipfile.BadZipFile, ValueError, NotImplementedError):  # most models have none
-            self._zip = zipfile.ZipFile(io.BytesIO(data[-2 * MAX_PACKED_BYTES :]))
-
-    def has(self, name: str) -> bool:
-        return self._zip is not None and name in self._zip.namelist()
-
-    def read(self, name: str) -> bytes:
-        if self._zip is None or not self.has(name):
-            raise ValueError(f"{name} is not packed in it")
-        entry = self._zip.getinfo(name)
-        if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):  # zipfile bounds only these
-            raise ValueError(f"{name} is neither stored nor deflated")
-        if entry.file_size > self._room:
-            raise ValueError(f"its packed files hold more than {MAX_PACKED_BYTES} bytes")
-        self._room -= entry.file_size
-        try:
-            with self._zip.open(entry) as file:
-                return file.read(entry.file_size)
-        except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
-            raise ValueError(f"{name} is damaged: {error}") from error
-
-
 class _Reader:
-    def __init__(self, content: memoryview, archive: _Archive, metadata: Metadata) -> None:
+    def __init__(self, content: memoryview, archive: Attachments, metadata: Metadata) -> None:
         self._file, self._archive, self._metadata = FlatBuffer(content), archive, metadata
 
     def read(self, number: int) -> None:
@@ -113,7 +73,7 @@ class _Reader:
         if audio := self._member([tensor["content"]], AUDIO_CONTENT, AUDIO):
             traits.rate, traits.channels = audio["rate"] or None, audio["channels"] or 1
         if (image := self._member([tensor["content"]], IMAGE_CONTENT, IMAGE)) and image["size"]:
-            size = _row(self._file, image["size"], SIZE)
+            size = self._file.row(image["size"], SIZE)
             traits.size = (size["height"], size["width"]) if all(size.values()) else None
         if unit := self._member(tensor["units"], NORMALIZATION_UNIT, NORMALIZATION):
             traits.normalization = Normalization.stated(unit["mean"], unit["std"], 255)
@@ -135,17 +95,13 @@ class _Reader:
     def _member(self, unions: Sequence[int], tag: int, fields: str) -> dict[str, Any] | None:
         """The first of these unions' tables that is of this kind."""
         tables = [union["table"] for union in self._file.rows(unions, UNION) if union["tag"] == tag]
-        return _row(self._file, tables[0], fields) if tables else None
-
-
-def _row(file: FlatBuffer, position: int, fields: str) -> dict[str, Any]:
-    return file.rows([position], fields)[0]
+        return self._file.row(tables[0], fields) if tables else None
 
 
 def _anchors(file: FlatBuffer) -> Anchors:
     root = file.root(DETECTOR)
-    listed = _row(file, _row(file, root["anchors"], ANCHOR_OPTIONS)["fixed"], ANCHOR_LIST)["anchors"]
-    columns, how = file.columns(listed, ANCHOR), _row(file, root["decoding"], DECODING)
+    listed = file.row(file.row(root["anchors"], ANCHOR_OPTIONS)["fixed"], ANCHOR_LIST)["anchors"]
+    columns, how = file.columns(listed, ANCHOR), file.row(root["decoding"], DECODING)
     boxes, scales = np.array([columns[key] for key in "yxhw"]).T, [how[key] for key in "yxhw"]
     if not all(scales):
         raise ValueError("a scale of its boxes is zero")

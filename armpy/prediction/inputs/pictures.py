@@ -15,6 +15,7 @@ from armpy.prediction.errors import InputError
 from armpy.value import Array
 
 _NOT_PICTURES = ("BUFR", "EPS", "GRIB", "HDF5", "MPEG", "WMF")  # Pillow knows these, but needs more to decode them
+_ONE_PICTURE = ("MPO", "PSD")  # their further frames are a camera's previews, or layers
 _FAILURES = (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError)
 _DEPTHS = (8, 10, 12, 14, 16, 24, 31, 32)
 _DEEP_COLOUR = re.compile(r"(RGB[AX]?|[RGBA]);16([BLN])")
@@ -28,7 +29,7 @@ class Picture(NamedTuple):
 
     image: Image.Image
     size: tuple[int, int]
-    note: str | None = None
+    notes: tuple[str, ...] = ()
 
 
 @functools.cache
@@ -45,18 +46,26 @@ def open_picture(name: str, content: bytes, white: float | None = None, enough: 
         except UnidentifiedImageError:
             if content[:4] not in TiffImagePlugin.PREFIXES:
                 raise
-            return from_array(name, _other_tiff(content), white)
-        if (deep := _deep_colour(image, content)) is not None:
-            return from_array(name, deep, white)
-        width, height = image.size
-        if enough:
-            image.draft(None, (_OVERSAMPLING * enough,) * 2)
-        drafted = image.size
-        picture = from_image(name, image, white)
-        return picture._replace(size=(width, height) if picture.size == drafted else (height, width))
+            samples, has_frames = _other_tiff(content)
+            picture = from_array(name, samples, white)
+        else:
+            has_frames = image.format not in _ONE_PICTURE and getattr(image, "is_animated", False)
+            deep = _deep_colour(image, content)
+            picture = _drafted(name, image, white, enough) if deep is None else from_array(name, deep, white)
     except _FAILURES as error:
         cause = "" if isinstance(error, UnidentifiedImageError) else f": {error}"
         raise InputError(f"{name} is not a .npy, sound or text file, or a readable picture{cause}") from error
+    note = f"{name} has several frames or pages, and only the first is read"
+    return picture._replace(notes=(*picture.notes, note)) if has_frames else picture
+
+
+def _drafted(name: str, image: Image.Image, white: float | None, enough: int | None) -> Picture:
+    width, height = image.size
+    if enough:
+        image.draft(None, (_OVERSAMPLING * enough,) * 2)
+    drafted = image.size
+    picture = from_image(name, image, white)
+    return picture._replace(size=(width, height) if picture.size == drafted else (height, width))
 
 
 def from_image(name: str, image: Image.Image, white: float | None) -> Picture:
@@ -84,15 +93,13 @@ def from_array(name: str, samples: Array, white: float | None) -> Picture:
     image = Image.fromarray(pixels if pixels.shape[2] == 3 else pixels[..., 0])
     if samples.dtype == np.uint8 and samples.shape[2] == 4:
         image = Image.fromarray(samples)
-    return Picture(image, image.size, note)
+    return Picture(image, image.size, (note,) if note else ())
 
 
 def _to_bytes(name: str, samples: Array, white: float | None) -> tuple[Array, str | None]:
     """Files seldom say which value is white. It is taken as the end of the smallest usual range that holds them all."""
     is_float, black, note = samples.dtype.kind == "f", 0.0, None
-    known = (
-        np.abs(samples) < np.float32(1e10) if is_float else np.True_
-    )  # the rest is NaN, or marks a pixel with no data
+    known = np.abs(samples) < np.float32(1e10) if is_float else np.True_  # not NaN, or a mark for no data
     low, high = (float(end(samples, initial=0, where=known)) for end in (np.min, np.max))
     if white is None:
         bits = next((bits for bits in _DEPTHS if high < 1 << bits), None)
@@ -128,8 +135,8 @@ def _deep_colour(image: Any, content: bytes) -> Array | None:
     return None if high[..., :3].max() >= 1 << 6 else np.asarray(high << 8 | low)
 
 
-def _other_tiff(content: bytes) -> Array:
-    """Pillow has no float or 32-bit colour, and no 64-bit grey."""
+def _other_tiff(content: bytes) -> tuple[Array, bool]:
+    """The first page, and whether there are more. Pillow has no float or 32-bit colour, and no 64-bit grey."""
     import tifffile  # it is slow to import
 
     try:
@@ -137,6 +144,7 @@ def _other_tiff(content: bytes) -> Array:
             page = file.pages.first
             if page.size > 4 * (Image.MAX_IMAGE_PIXELS or page.size):
                 raise ValueError(f"it has {page.size} samples, which is too many")
-            return np.moveaxis(page.asarray(), 0, -1) if page.axes[0] == "S" else page.asarray()
+            samples = page.asarray()
+            return np.moveaxis(samples, 0, -1) if page.axes[0] == "S" else samples, file.pages.is_multipage
     except Exception as error:  # a damaged file ends in any of a dozen kinds
         raise ValueError(error) from error

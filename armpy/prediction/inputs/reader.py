@@ -227,7 +227,7 @@ class InputReader:
         origin = name + {"letterbox": ", letterboxed", "crop": ", cropped"}.get(self.fit, "")
         origin += f", with {normalization.name} normalization ({f'from {source}' if source else 'a guess'})"
         fitted = FittedPicture(pixels, frame, self.scaling, self.fit, lambda: decode(None))
-        return Feed(self.normalized(pixels, normalization), origin, [picture.note] if picture.note else [], fitted)
+        return Feed(self.normalized(pixels, normalization), origin, picture.notes, fitted)
 
     def _sound(self, name: str, decode: Callable[[], Sound]) -> Feed:
         value = self.wanted.value

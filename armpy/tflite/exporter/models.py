@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import io
-import zipfile
+import contextlib
 from collections.abc import Collection, Sequence
 
 from armpy.errors import InvalidArgumentException
@@ -13,8 +12,10 @@ from armpy.frontend.translation import Translations, Translator
 from armpy.frontend.view import OperatorView, TensorView
 from armpy.layers.base import HostLayer
 from armpy.layers.descriptor import Descriptor
+from armpy.limits import MAX_PACKED_BYTES
 from armpy.network.slots import IOutputSlot
 from armpy.optimizer.placement import Preferences
+from armpy.tflite.attachments import Attachments, with_attachments
 from armpy.tflite.exporter.registry import TFLITE, Operator, Record
 from armpy.tflite.exporter.rewrites import prepared
 from armpy.tflite.exporter.subgraph import GraphWriter
@@ -27,7 +28,6 @@ from armpy.tflite.writer import ModelWriter
 from armpy.value import ABSENT, Shape, Value, is_concrete
 
 _DESCRIPTION = "TFLITE_METADATA"  # other metadata may name tensors by their numbers, which change
-_ENCRYPTED = 1
 
 
 def rewritten(model: Model, shapes: Shapes, channels_last: bool, main: int = 0) -> Written:
@@ -44,10 +44,9 @@ def rewritten(model: Model, shapes: Shapes, channels_last: bool, main: int = 0) 
         moved += rewriter.moved
     for key, (number, *sides) in model.signatures.items():
         writer.signature(key, number, *({name: numbers[number][old] for name, old in side.items()} for side in sides))
-    if moved or (description := model.metadata().get(_DESCRIPTION)) is None:
-        return Written(writer.content(), moved)
-    writer.metadata(_DESCRIPTION, description)
-    return Written(_with_attached_files(writer.content(), model), moved)
+    if not moved and (description := model.metadata().get(_DESCRIPTION)) is not None:
+        writer.metadata(_DESCRIPTION, description)
+    return Written(with_attachments(writer.content(), _attached_files(model)), moved)
 
 
 def _called_by(op: OperatorView) -> list[int]:
@@ -55,16 +54,13 @@ def _called_by(op: OperatorView) -> list[int]:
     return [number for value in options for number in (value if isinstance(value, (tuple, list)) else [value])]
 
 
-def _with_attached_files(content: bytes, model: Model) -> bytes:
-    """Labels follow the model as a zip archive. The metadata's rules allow no compression."""
-    try:
-        with zipfile.ZipFile(io.BytesIO(model.data)) as old, zipfile.ZipFile(result := io.BytesIO(content), "a") as new:
-            for entry in old.infolist():
-                if entry.compress_type == zipfile.ZIP_STORED and not entry.flag_bits & _ENCRYPTED:
-                    new.writestr(entry, old.read(entry))
-    except zipfile.BadZipFile:
-        return content
-    return result.getvalue()
+def _attached_files(model: Model) -> dict[str, bytes]:
+    """Those that can be read."""
+    attachments, files = Attachments(model.data, len(model.data) + MAX_PACKED_BYTES), {}
+    for name in attachments.names:
+        with contextlib.suppress(ValueError):
+            files[name] = attachments.read(name)
+    return files
 
 
 class KeptDescriptor(Descriptor):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 
 from armpy.export.graph import Binding, Shapes, Written, concrete
-from armpy.files import save_model
+from armpy.files import save_file
 from armpy.network.network import INetwork
 from armpy.tflite.exporter.registry import TFLITE
 from armpy.tflite.exporter.rewrites import prepared
@@ -23,7 +23,7 @@ def export(
     """
     content = exported(network, shapes, channels_last).content
     if path is not None:
-        save_model(path, content)
+        save_file(path, content)
     return content
 
 
