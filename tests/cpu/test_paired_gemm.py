@@ -37,7 +37,7 @@ def test_fully_connected(drawn, depth):
 
 
 def test_large_weights_take_few_rows_too(drawn):
-    depth = chosen_variant().l2_bytes // 4 // 600 + edge(drawn)
+    depth = chosen_variant().l2_bytes // 600 + edge(drawn)
     weighted(drawn, "FULLY_CONNECTED", "float32", (pick(drawn, 1, 2, 3), depth), (160 + edge(drawn), depth))
     assert check(drawn) == ["paired"]
 

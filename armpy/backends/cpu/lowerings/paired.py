@@ -62,7 +62,7 @@ def paired_percent(builder: Builder, layer: Filtered, geometry: Geometry) -> int
     # The tiles, and the scaling: of each input, of each sum and of each row.
     percent = 77 + (700 * inputs + 200 * outputs + 100_000) // (inputs * outputs)
     # Large float32 weights are packed one way for all row counts, so that prefill and decoding share them.
-    is_large = layer.filters.dtype != np.float16 and layer.weights.nbytes > builder.variant.l2_bytes // 4
+    is_large = layer.filters.dtype != np.float16 and layer.weights.nbytes > builder.variant.l2_bytes
     pays = percent < _WORTHWHILE_PERCENT and (is_large or geometry.pixels >= _FEWEST_ROWS)
     if (is_fixed(pays) and not pays) or not _looks_like_noise(builder, layer):
         return 100
