@@ -66,7 +66,7 @@ OptionsByBackend: TypeAlias = Iterable[BackendOptions] | Mapping[str, Mapping[st
 
 
 def listed(options: OptionsByBackend) -> list[BackendOptions]:
-    if isinstance(options, (dict, Mapping)):
+    if hasattr(options, "items"):
         return [BackendOptions(*pair) for pair in options.items()]
     return [BackendOptions(group) for group in options]
 

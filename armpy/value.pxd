@@ -6,3 +6,4 @@ cdef class Value:
 cdef class ValueAt:
     cdef str side
     cdef Py_ssize_t index
+    cdef bint optional

@@ -128,14 +128,19 @@ UNKNOWN_TYPE = np.dtype(np.void)
 
 
 class ValueAt:
-    """A layer's property that names one of its inputs or outputs. Planning reads these tens of times for each layer."""
+    """A layer's property that names one of its inputs or outputs. Planning reads these tens of times for each layer.
 
-    def __init__(self, side: str, index: int) -> None:
-        self.side, self.index = side, index
+    An `optional` one that the layer lacks is ABSENT.
+    """
+
+    def __init__(self, side: str, index: int, optional: bool = False) -> None:
+        self.side, self.index, self.optional = side, index, optional
 
     def __get__(self, layer: object, kind: object) -> Value:
-        value: Value = self if layer is None else getattr(layer, self.side)[self.index]  # type: ignore[assignment]
-        return value
+        if layer is None:
+            return self  # type: ignore[return-value]
+        values: list[Value] = getattr(layer, self.side)
+        return ABSENT if self.optional and self.index >= len(values) else values[self.index]
 
 
 def divide_up(amount: int, size: int) -> int:

@@ -37,6 +37,7 @@ def parsed(fields: str) -> list[Field]:
     return found
 
 
+@functools.cache
 def _default(kind: str, given: str) -> Any:
     if kind[0] == "<":
         return np.empty(0, kind[1])

@@ -11,7 +11,7 @@ from armpy.layers.base import D, Layer, require
 from armpy.layers.operands import require_same_type
 from armpy.layers.real_types import INTEGER_RANGES, check_float_or_quantized, is_float
 from armpy.quantization import Quantization, round_half_away, saturate
-from armpy.value import ABSENT, Array, Value, ValueAt
+from armpy.value import Array, ValueAt
 
 LONGEST_FLOAT32_SUM = (1 << 24) // (255 * 255)
 LONGEST_EXACT_SUM = (1 << 31) // (255 * 255)
@@ -34,11 +34,7 @@ class Weighted(Layer[D]):
         return 2 + bool(getattr(descriptor, "m_BiasEnabled", False)), 1
 
     weights = ValueAt("inputs", 1)
-
-    @property
-    def bias(self) -> Value:
-        """False if there is none."""
-        return self.inputs[2] if len(self.inputs) > 2 else ABSENT
+    bias = ValueAt("inputs", 2, optional=True)
 
     @property
     def output_axis(self) -> int:

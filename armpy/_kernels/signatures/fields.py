@@ -69,6 +69,9 @@ class Declaration(NamedTuple):
     operand_names: tuple[str, ...]
 
 
+_EMPTY = Declaration((), (), 0, 4, ())
+
+
 @dataclass_transform(kw_only_default=True)
 class Struct:
     """Fields are given by keyword. They are checked when a table is made of them."""
@@ -82,7 +85,7 @@ class Struct:
     @classmethod
     @functools.cache
     def declaration(cls) -> Declaration:
-        """A subclass starts with the fields and operands of its bases, in their order."""
+        """A subclass starts with the fields and operands of its first base. It may declare an operand again."""
         return _lay_out(cls)
 
 
@@ -96,35 +99,23 @@ class Kernel(Struct):
         cls.module, cls.vector = module, vector
 
 
-def _annotations(struct: type) -> dict[str, Any]:
-    if struct in (Struct, Kernel):
-        return {}
-    inherited = {name: kind for base in struct.__bases__ for name, kind in _annotations(base).items()}
-    return inherited | struct.__annotations__
-
-
 def _lay_out(struct: type[Struct]) -> Declaration:
-    annotations, base = _annotations(struct), struct.__bases__[0]
-    fields: list[Field] = []
-    operands: list[Operand] = []
-    end, alignment = 0, 4
-    if issubclass(base, Struct) and (inherited := _annotations(base)).keys().isdisjoint(
-        vars(struct) | struct.__annotations__
-    ):
-        fields, operands, alignment = [*(known := base.declaration()).fields], [*known.operands], known.alignment
-        end = fields[-1].offset + fields[-1].size if fields else 0
-        annotations = dict(list(annotations.items())[len(inherited) :])
-    for name, annotation in annotations.items():
-        default = getattr(struct, name, REQUIRED)
+    base = struct.__bases__[0]
+    assert issubclass(base, Struct)
+    known = _EMPTY if base in (Struct, Kernel) else base.declaration()
+    fields, alignment = list(known.fields), known.alignment
+    operands = dict(zip(known.operand_names, known.operands, strict=True))
+    end = fields[-1].offset + fields[-1].size if fields else 0
+    defaults = vars(struct)
+    for name, annotation in struct.__annotations__.items():
         kind, size, own_alignment, inner = _USUAL.get(id(annotation)) or _described(annotation)
-        if not size and isinstance(inner, Role):
-            operands.append(Operand(name, int(inner), default is not REQUIRED))
-            continue
-        end += -end % own_alignment
-        fields.append(Field(name, kind, end, size, own_alignment, default, inner))
-        end, alignment = end + size, max(alignment, own_alignment)
-    names = tuple(operand.name for operand in operands)
-    return Declaration(tuple(fields), tuple(operands), end + -end % alignment, alignment, names)
+        if size:
+            end += -end % own_alignment
+            fields.append(Field(name, kind, end, size, own_alignment, defaults.get(name, REQUIRED), inner))
+            end, alignment = end + size, max(alignment, own_alignment)
+        else:
+            operands[name] = Operand(name, inner, name in defaults)
+    return Declaration(tuple(fields), tuple(operands.values()), end + -end % alignment, alignment, tuple(operands))
 
 
 def _described(annotation: Any) -> tuple[int, int, int, Any]:
@@ -132,7 +123,7 @@ def _described(annotation: Any) -> tuple[int, int, int, Any]:
     if not isinstance(annotation, type):
         (note,) = annotation.__metadata__
         if isinstance(note, Role):
-            return 0, 0, 1, note
+            return 0, 0, 1, int(note)
         if isinstance(note, Kind):
             return int(note), 8, 8, None
         assert get_origin(annotation.__origin__) is Sequence

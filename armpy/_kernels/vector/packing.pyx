@@ -180,6 +180,7 @@ cdef void load_transposed(
             rows[index] = as_i32(load_floats(words, first, depth))
         else:
             rows[index] = load_i16(words.data + 2 * first, depth)
+        prefetch(words.data + (first + LANES * words.columns) * words.itemsize)  # the next vector of columns
     transpose_square(rows)
     for index in range(LANES):
         square[index] = rows[index]

@@ -27,6 +27,7 @@ cdef float sum_of_products(const Array2d* words, Py_ssize_t column, int lag) noe
     for turn in range(divide_up(words.columns, 4 * LANES)):
         for part in range(4):
             k = (4 * turn + part) * LANES
+            prefetch(words.data + (column * words.columns + k) * words.itemsize + 4096)
             totals[part] = multiply_add(
                 load_weights(words, column, k), load_weights(words, column, k + lag), totals[part]
             )

@@ -27,7 +27,7 @@ def in_float32(layer: AnyLayer, inputs: Iterable[int] = (0,)) -> list[AnyLayer]:
     """A quantized layer as its float32 form, between conversions."""
     inner, before = copy.copy(layer), []
     inner.inputs, inner.outputs = list(layer.inputs), [Value(layer.output.shape, np.float32)]
-    need(is_scaled(layer.output), f"the kernel does not give {layer.output.dtype}")
+    need_type(is_scaled(layer.output), layer.output)
     for index in inputs:
         source = layer.inputs[index]
         need_type(is_scaled(source), source)
