@@ -167,3 +167,7 @@ def test_bad_input_is_one_line_that_names_the_cause(armpy, digits, seven, tmp_pa
         (tmp_path / name).write_bytes(content)
     monkeypatch.chdir(tmp_path)
     assert message in armpy("run", *arguments).failure()
+
+
+def test_an_input_before_the_model_is_named(armpy, digits, seven):
+    assert "the model comes first" in armpy("run", seven, digits).failure()

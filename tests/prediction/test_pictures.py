@@ -51,6 +51,25 @@ def test_a_deep_tiff_has_the_pixels_of_the_clean_one(seen, tmp_path, clean, dtyp
     assert (note in notes) if note else "--white" not in notes
 
 
+@pytest.mark.parametrize(("dtype", "white"), [("u2", 65535), ("u2", 4095), ("f4", 1), ("f8", 1)])
+def test_a_deep_tiffs_tags_are_obeyed(seen, tmp_path, dtype, white):
+    def pixels(clean, **tags):
+        samples = clean / 255 * white
+        tifffile.imwrite(tmp_path / "a.tif", (samples if white == 1 else samples.round()).astype(dtype), **tags)
+        return seen(tmp_path / "a.tif")[0]
+
+    alpha = np.where(GREY > 99, 255, 0)
+    with_alpha = np.dstack([COLOUR, alpha])
+    assert (pixels(~GREY, photometric="miniswhite")[..., 0] == GREY).all()
+    assert (pixels(np.rot90(COLOUR), photometric="rgb", extratags=[(274, "H", 1, 6)]) == COLOUR).all()
+    assert (pixels(with_alpha, photometric="rgb", extrasamples=["unspecified"]) == COLOUR).all()
+    on_white = np.where(alpha[..., None], COLOUR, 255)
+    assert (pixels(with_alpha, photometric="rgb", extrasamples=["unassalpha"]) == on_white).all()
+    if white == 1:
+        with pytest.raises(InputError, match="neither grey nor RGB"):
+            pixels(with_alpha, photometric="separated")
+
+
 def test_a_colour_png_with_12_bits_in_16(seen, tmp_path):
     def chunk(kind, body):
         return struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body))

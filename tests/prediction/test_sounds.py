@@ -70,3 +70,12 @@ def test_a_sound_with_nothing_to_hear_is_refused(echo, tmp_path, samples, messag
     soundfile.write(tmp_path / "a.wav", np.array(samples), 8000, "FLOAT")
     with pytest.raises(InputError, match=message):
         predict(echo((4,)).build(), tmp_path / "a.wav")
+
+
+@pytest.mark.parametrize(("full_scale", "note"), [(1, None), (2**15, "16-bit"), (2**23, "24-bit"), (2**31, "32-bit")])
+def test_integers_that_were_stored_as_floats_are_scaled(echo, tmp_path, full_scale, note):
+    samples = np.linspace(-1, 0.5, 4000, dtype=np.float32)
+    soundfile.write(tmp_path / "a.wav", samples * np.float32(full_scale), 8000, "FLOAT")
+    prediction = Predictor(echo((4000,)).build(), rate=8000)(tmp_path / "a.wav")
+    assert np.array_equal(prediction.arrays[0], samples)
+    assert [note in each for each in prediction.report["notes"]] == [True] * bool(note)

@@ -117,12 +117,10 @@ def _written(
 
 
 def _metadata_notes(original: Model, converted: Model) -> list[str]:
-    kept = converted.metadata.summary()
-    lost = [key for key, said in original.metadata.summary().items() if said != kept.get(key) and key != "notes"]
-    note = (
-        f"the target lacks the source's metadata for {', '.join(lost).replace('_', ' ')}; options must stand in for it"
-    )
-    return [*original.metadata.notes, *[note] * bool(lost)]
+    old, kept = original.metadata, converted.metadata.summary()
+    lost = [key for key, said in old.summary().items() if said != kept.get(key) and key not in ("notes", *old.about)]
+    note = f"the target lacks the source's metadata for {', '.join(lost).replace('_', ' ')}"
+    return [*old.notes, note] if lost else [*old.notes]
 
 
 def _fixed_shapes(converted: Model, moved: Collection[int]) -> dict[str, Shape]:

@@ -16,6 +16,7 @@ from armpy.cli.model import engine_options, seconds_of
 from armpy.cli.options import EXISTING_FILE, FOLDER, NEW_FILE, WritingCommand, json_option
 from armpy.cli.outputs import print_findings, print_notes, reporting_options
 from armpy.cli.placement import placement_summary, print_placement
+from armpy.errors import ParseException
 from armpy.files import save_file
 from armpy.prediction.inputs.reader import Reading, kind_of
 from armpy.prediction.model import Engine
@@ -63,7 +64,12 @@ def run(
     if path is None or (not sources.files and kind_of(path.name)):
         files = (path,) if path else () if sources.named else (_DATA / "seven.png",)
         path, sources = _DATA / "digits.tflite", sources._replace(files=files)
-    predictor = Predictor(path, **engine._asdict(), **reading._asdict(), **reporting._asdict())
+    try:
+        predictor = Predictor(path, **engine._asdict(), **reading._asdict(), **reporting._asdict())
+    except ParseException as error:
+        if kind_of(path.name):
+            raise click.UsageError(f"{path} is an input, and the model comes first") from error
+        raise
     model, feeds = predictor.model, predictor.read(*sources.files, sources.named)
     prediction = predictor.run(feeds, draw=draw is not None)
     report = {"model": str(path), **prediction.report, "files": []}

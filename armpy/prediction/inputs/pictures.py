@@ -9,13 +9,14 @@ import sys
 from typing import Any, NamedTuple
 
 import numpy as np
-from PIL import Image, ImageOps, TiffImagePlugin, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, TiffImagePlugin, UnidentifiedImageError
 
 from armpy.prediction.errors import InputError
 from armpy.value import Array
 
 _NOT_PICTURES = ("BUFR", "EPS", "GRIB", "HDF5", "MPEG", "WMF")  # Pillow knows these, but needs more to decode them
 _ONE_PICTURE = ("MPO", "PSD")  # their further frames are a camera's previews, or layers
+_WHITE_IS_ZERO, _RGB = 0, 2  # TIFF's photometric interpretations. Black is zero is between them.
 _FAILURES = (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError)
 _DEPTHS = (8, 10, 12, 14, 16, 24, 31, 32)
 _DEEP_COLOUR = re.compile(r"(RGB[AX]?|[RGBA]);16([BLN])")
@@ -46,8 +47,7 @@ def open_picture(name: str, content: bytes, white: float | None = None, enough: 
         except UnidentifiedImageError:
             if content[:4] not in TiffImagePlugin.PREFIXES:
                 raise
-            samples, has_frames = _other_tiff(content)
-            picture = from_array(name, samples, white)
+            picture, has_frames = _other_tiff(name, content, white)
         else:
             has_frames = image.format not in _ONE_PICTURE and getattr(image, "is_animated", False)
             deep = _deep_colour(image, content)
@@ -80,19 +80,26 @@ def from_image(name: str, image: Image.Image, white: float | None) -> Picture:
         white = white or 4095
     elif tags and image.mode == "I" and tags.get(TiffImagePlugin.SAMPLEFORMAT, (1,)) == (1,):
         samples = samples.view(np.uint32)
-    return from_array(name, samples, white)
+    return _black_as_zero(from_array(name, samples, white), tags.get(TiffImagePlugin.PHOTOMETRIC_INTERPRETATION))
+
+
+def _black_as_zero(picture: Picture, photometric: int | None) -> Picture:
+    is_inverted = photometric == _WHITE_IS_ZERO and picture.image.mode == "L"
+    return picture._replace(image=ImageOps.invert(picture.image)) if is_inverted else picture
 
 
 def from_array(name: str, samples: Array, white: float | None) -> Picture:
-    """Rows, columns and perhaps channels, of any depth."""
+    """Rows, columns and perhaps channels, of any depth. A second or a fourth channel is alpha."""
     samples = np.atleast_3d(samples)
     if samples.ndim != 3 or samples.shape[2] > 4 or not samples.size or samples.dtype.kind not in "iuf":
         raise InputError(f"{name} holds {samples.dtype}{list(samples.shape)}, which is not one grey or RGB picture")
-    colours = samples[..., : 1 if samples.shape[2] < 3 else 3]
-    pixels, note = (colours, None) if samples.dtype == np.uint8 else _to_bytes(name, colours, white)
-    image = Image.fromarray(pixels if pixels.shape[2] == 3 else pixels[..., 0])
-    if samples.dtype == np.uint8 and samples.shape[2] == 4:
-        image = Image.fromarray(samples)
+    pixels, note = samples, None
+    if samples.dtype != np.uint8:
+        colours, alpha = np.split(samples, [1 if samples.shape[2] < 3 else 3], axis=2)
+        pixels, note = _to_bytes(name, colours, white)
+        pixels = np.dstack([pixels, _to_bytes(name, alpha, None)[0]])
+    image = Image.fromarray(pixels if pixels.shape[2] > 1 else pixels[..., 0])
+    image = image.convert("RGBA") if image.mode == "LA" else image
     return Picture(image, image.size, (note,) if note else ())
 
 
@@ -135,16 +142,24 @@ def _deep_colour(image: Any, content: bytes) -> Array | None:
     return None if high[..., :3].max() >= 1 << 6 else np.asarray(high << 8 | low)
 
 
-def _other_tiff(content: bytes) -> tuple[Array, bool]:
+def _other_tiff(name: str, content: bytes, white: float | None) -> tuple[Picture, bool]:
     """The first page, and whether there are more. Pillow has no float or 32-bit colour, and no 64-bit grey."""
     import tifffile  # it is slow to import
 
     try:
         with tifffile.TiffFile(io.BytesIO(content)) as file:
-            page = file.pages.first
+            page, has_more = file.pages.first, file.pages.is_multipage
             if page.size > 4 * (Image.MAX_IMAGE_PIXELS or page.size):
                 raise ValueError(f"it has {page.size} samples, which is too many")
-            samples = page.asarray()
-            return np.moveaxis(samples, 0, -1) if page.axes[0] == "S" else samples, file.pages.is_multipage
+            if page.photometric > _RGB:
+                raise ValueError("its colours are neither grey nor RGB")
+            samples = np.moveaxis(page.asarray(), 0, -1) if page.axes[0] == "S" else page.asarray()
+            orientation = int(page.tags.valueof(ExifTags.Base.Orientation, 1))
     except Exception as error:  # a damaged file ends in any of a dozen kinds
         raise ValueError(error) from error
+    if page.samplesperpixel in (2, 4) and not any(page.extrasamples):  # the last band is not alpha
+        samples = samples[..., :-1]
+    image, _, notes = _black_as_zero(from_array(name, samples, white), page.photometric)
+    image.getexif()[ExifTags.Base.Orientation] = orientation
+    ImageOps.exif_transpose(image, in_place=True)
+    return Picture(image, image.size, notes), has_more

@@ -247,7 +247,7 @@ class InputReader:
             origin += f", in {len(windows.arrays)} windows"
         elif first.size > len(sound.samples) * self._traits.channels:
             origin += f", padded from {len(sound.samples)} samples"
-        notes = []
+        notes = [*sound.notes]
         if not self._rate:
             notes.append(f"the model does not state a sample rate, so {name} kept its {sound.rate} Hz; --rate sets one")
             if first.size < _SHORTEST_CLIP_SECONDS * _USUAL_RATE and self.wanted.signature[self._sample_axis] > 0:

@@ -16,6 +16,8 @@ from armpy.value import Array, divide_up
 SOUND_SUFFIXES = (".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aif", ".aiff", ".au", ".caf", ".w64")
 RATES = range(100, 1_000_001)
 _FULL_SCALE = 1 << 15
+_LOUDEST = 16  # a recorder's floats may pass 1
+_INTEGER_BITS = (16, 24, 32)
 _BLOCK_SAMPLES = 1 << 18
 _MOST_SAMPLES = 1 << 30
 
@@ -26,6 +28,7 @@ class Sound(NamedTuple):
     samples: Array
     rate: int
     recorded_rate: int
+    notes: tuple[str, ...] = ()
 
 
 class Windows(NamedTuple):
@@ -62,9 +65,18 @@ def decode_sound(name: str, content: bytes, rate: int | None, channels: int) -> 
 
             kept = channels if file.channels == channels else 1
             samples = _resampled(name, blocks(), file.samplerate, rate or file.samplerate, kept)
-            return Sound(samples, rate or file.samplerate, file.samplerate)
+            return _in_range(name, Sound(samples, rate or file.samplerate, file.samplerate))
     except soundfile.LibsndfileError as error:
         raise InputError(f"{name} is not a readable WAV, FLAC, Ogg or MP3 file: {error.error_string}") from error
+
+
+def _in_range(name: str, sound: Sound) -> Sound:
+    """Programs often store integer samples as floats, without scaling them."""
+    if (peak := max(sound.samples.max(initial=0), -sound.samples.min(initial=0))) <= _LOUDEST:
+        return sound
+    bits = next((bits for bits in _INTEGER_BITS if peak < 1 << bits), _INTEGER_BITS[-1])
+    note = f"{name} goes up to {peak:.0f} where 1 is full scale, so its floats are read as {bits}-bit integers"
+    return sound._replace(samples=sound.samples / np.float32(1 << bits - 1), notes=(note,))
 
 
 def _resampled(name: str, blocks: Iterable[Array], old: int, new: int, channels: int) -> Array:
