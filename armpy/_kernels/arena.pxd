@@ -6,7 +6,7 @@ cdef struct Lifetime:
 cdef class Arena:
     cdef object allocate, memory
     cdef char* start
-    cdef readonly Py_ssize_t size
+    cdef readonly Py_ssize_t size, capacity
 
     cdef int reserve(self, Py_ssize_t size) except -1
 

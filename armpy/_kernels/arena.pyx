@@ -6,6 +6,8 @@ from libc.string cimport memmove
 
 cdef enum:
     MOST_GAPS = 1024  # past this the smallest is given up, which keeps the time linear
+    LARGE = 1 << 20  # from here on, memory that is never touched costs only addresses
+    MOST_SPARE = 1 << 28
 
 cdef struct Gap:
     Py_ssize_t start, end
@@ -22,16 +24,19 @@ cdef class Arena:
         self.allocate = allocate
 
     cdef int reserve(self, Py_ssize_t size) except -1:
-        """The contents are lost if it grows. It then takes more than is asked, so that it seldom has to."""
+        """The contents may be lost if it grows. It has room to grow in place, since fresh pages are slow to touch."""
         cdef Py_buffer view
         if size <= self.size:
             return 0
-        size = (max(size, self.size + self.size // 2) + 63) // 64 * 64
-        self.memory, self.size = None, 0
-        self.memory = self.allocate(size)
-        PyObject_GetBuffer(self.memory, &view, PyBUF_WRITABLE)
-        self.start, self.size = <char*>view.buf, size
-        PyBuffer_Release(&view)
+        size = (size + 63) // 64 * 64
+        if size > self.capacity:
+            capacity = max(size + min(3 * size, MOST_SPARE) * (size >= LARGE), self.capacity + self.capacity // 2)
+            self.memory, self.size, self.capacity = None, 0, 0
+            self.memory = self.allocate(capacity)
+            PyObject_GetBuffer(self.memory, &view, PyBUF_WRITABLE)
+            self.start, self.capacity = <char*>view.buf, capacity
+            PyBuffer_Release(&view)
+        self.size = size
         return 0
 
 
