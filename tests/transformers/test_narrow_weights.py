@@ -33,6 +33,20 @@ def test_weights_behind_a_dequantize_meet_float_rows(drawn, type, rows):
     assert labels(drawn) == [f"GEMM float32 by int{type[-1]}"]
 
 
+@pytest.mark.parametrize("rows", [(1, 2, 3, 4), (5, 17, 140)], ids=["few", "many"])
+@pytest.mark.parametrize("operator", ["FULLY_CONNECTED", "BATCH_MATMUL"])
+@pytest.mark.parametrize("is_exact", [True, False])
+def test_floats_that_are_all_bfloat16_are_packed_so(drawn, operator, rows, is_exact):
+    rows, columns, depth = pick(drawn, *rows), 512 + edge(drawn, 65), pick(drawn, 128, 136, 200)
+    bits = drawn.random((columns, depth)).view(np.uint32) & 0xFFFF0000
+    bits[-1, -1] += not is_exact
+    weights = [bits.view(np.float32), None] if operator == "FULLY_CONNECTED" else [bits.view(np.float32).T.copy()]
+    product = drawn.op(operator, [drawn.input((rows, depth)), *weights])
+    drawn.op("RELU", [drawn.op("ADD", [product, drawn.input((rows, columns))])])
+    check(drawn)
+    assert ("GEMM float32 by bfloat16" in labels(drawn)) == is_exact
+
+
 def test_a_batched_product_takes_weights_whose_columns_are_last(drawn):
     weights = drawn.op("DEQUANTIZE", [drawn.constant((136, 250), "qint8", axis=1)], "float32")
     drawn.op("BATCH_MATMUL", [drawn.input((2, pick(drawn, 1, 9), 136)), weights])

@@ -212,7 +212,7 @@ class ThinGemm(Kernel, module="dots"):
 
 
 class NarrowPanels(Struct):
-    bits: int  # of a weight: 4 or 8
+    bits: int  # of a weight: 4, 8, or 16 for bfloat16
     blocks: Count
     block_size: Count  # a multiple of 8
     half_scales: bool  # whether they are float16
@@ -223,7 +223,7 @@ class NarrowGemm(Weighted, Kernel, module="narrow"):
     """A pointwise one, whose `columns` are the source's rows. A unit is a panel, or those that make one of floats."""
 
     row_encodings: Source = None  # for `byte_inputs`: each row's scale, and its zero point as int32
-    column_sums: Source  # for those too: the real sum of each column's weights
+    column_sums: Source = None  # for those too: the real sum of each column's weights
     offsets: Table = DERIVED  # for the GEMM tiles
     panels: NarrowPanels
     outputs: Count

@@ -1,4 +1,4 @@
-"""GEMMs whose 4-bit or 8-bit weights stay that narrow in memory, with a scale for each block of each column."""
+"""GEMMs whose weights are narrow in memory: bfloat16, or 4 or 8 bits with a scale for each block of each column."""
 
 include "simd.pxi"
 include "narrow.signatures.pxi"
@@ -13,6 +13,7 @@ cdef enum:
     CHUNK_PANELS = 4  # that are summed before they are activated
 
 include "narrow_panels.pxi"
+include "narrow_bfloat16.pxi"
 
 PANEL_WIDTH = PANEL_COLUMNS
 

@@ -9,6 +9,8 @@ cdef enum:
 cdef inline vf32 centered(int bits, vi32 run, int index, vi32 zero_points) noexcept nogil:
     """One weight of each lane's run, less its zero point."""
     cdef int shift = 8 * index if bits == 8 else 8 * (index % 4) + 4 * (index // 4)
+    if bits == 16:
+        return as_f32(run & -0x10000 if index else run << 16)
     return as_f32((run >> shift) & ((1 << bits) - 1) | FLOAT_OF_ZERO) - as_f32(zero_points + FLOAT_OF_ZERO)
 
 
@@ -44,7 +46,9 @@ cdef inline void multiply_few_rows(
             weights, source = weights + VECTORS * VECTOR_BYTES, source + 32 // bits
         for index in range(rows * VECTORS):
             weight = sums[index] if rows > 1 else sums[index] + sums[VECTORS + index]
-            totals[index] = multiply_add(weight, load_scales(&shape, weights, index % VECTORS), totals[index])
+            if bits != 16:
+                weight = multiply_add(weight, load_scales(&shape, weights, index % VECTORS), totals[index])
+            totals[index] = weight
         weights += scale_bytes(&shape) + shape.has_zero_points * VECTOR_BYTES
     store_sums(job, operands, rows, first_row, panel, totals)
 
@@ -52,8 +56,10 @@ cdef inline void multiply_few_rows(
 cdef void multiply_floats(Height* height, const NarrowGemm* job, char** operands, Py_ssize_t panel) noexcept nogil:
     if sizeof(Height) <= FLOAT_ROWS and job.panels.bits == 4:
         multiply_few_rows(4, sizeof(Height), job, operands, 0, panel)
-    elif sizeof(Height) <= FLOAT_ROWS:
+    elif sizeof(Height) <= FLOAT_ROWS and job.panels.bits == 8:
         multiply_few_rows(8, sizeof(Height), job, operands, 0, panel)
+    elif sizeof(Height) <= FLOAT_ROWS:
+        multiply_few_rows(16, sizeof(Height), job, operands, 0, panel)
 
 
 cdef void multiply_few_float_rows(const NarrowGemm* job, char** operands, Py_ssize_t panel) noexcept nogil:
@@ -75,7 +81,7 @@ cdef inline void widen_vector(
     cdef vi32 zero_points, packed
     cdef int index
     for _block in range(shape.blocks):
-        scales = load_scales(shape, weights + runs * VECTORS * VECTOR_BYTES, vector)
+        scales = splat(1) if bits == 16 else load_scales(shape, weights + runs * VECTORS * VECTOR_BYTES, vector)
         zero_points = load_zero_points(shape, weights + runs * VECTORS * VECTOR_BYTES, vector)
         for run in range(runs):
             packed = load(weights + (run * VECTORS + vector) * VECTOR_BYTES)
@@ -98,8 +104,10 @@ cdef void multiply_widened(
         weights = operands[WEIGHTS] + (panel + vector // VECTORS) * shape.blocks * block_bytes(&shape)
         if shape.bits == 4:
             widen_vector(4, &shape, weights, vector % VECTORS, widened + vector, vectors)
-        else:
+        elif shape.bits == 8:
             widen_vector(8, &shape, weights, vector % VECTORS, widened + vector, vectors)
+        else:
+            widen_vector(16, &shape, weights, vector % VECTORS, widened + vector, vectors)
     memset(&args, 0, sizeof(args))
     args.source, args.weights = operands[SOURCE] + 4 * first_row * job.channels, <char*>widened
     args.offsets, args.pixels = <int32_t*>operands[OFFSETS], <int32_t*>operands[OFFSETS] + job.channels

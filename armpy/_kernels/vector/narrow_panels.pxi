@@ -14,7 +14,7 @@ cdef inline Py_ssize_t block_runs(const NarrowPanels* shape) noexcept nogil:
 
 
 cdef inline Py_ssize_t scale_bytes(const NarrowPanels* shape) noexcept nogil:
-    return PANEL_COLUMNS * (2 if shape.half_scales else 4)
+    return 0 if shape.bits == 16 else PANEL_COLUMNS * (2 if shape.half_scales else 4)
 
 
 cdef inline Py_ssize_t block_bytes(const NarrowPanels* shape) noexcept nogil:

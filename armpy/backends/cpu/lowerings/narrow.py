@@ -1,7 +1,7 @@
-"""Fully connected layers with a float input, whose 4-bit or 8-bit weights stay that narrow.
+"""Fully connected layers with a float input, whose weights are packed in 4, 8 or 16 bits.
 
 With 4-bit weights of its own, a layer quantizes its rows and takes byte products. One that has blockwise 8-bit weights,
-or weights behind a Dequantize, multiplies floats.
+or weights behind a Dequantize, multiplies floats. So does one whose float32 weights are all exactly bfloat16.
 """
 
 from __future__ import annotations
@@ -24,18 +24,19 @@ from armpy.backends.cpu.machine import on_threads
 from armpy.constants import packed_nibbles
 from armpy.layers.matmul import FullyConnected
 from armpy.network.graph import AnyLayer
-from armpy.value import Array, Value, in_order, is_bytes, is_float32, round_up
+from armpy.value import Array, Value, divide_up, in_order, is_bytes, is_float32, round_up
 
 _RUN = 8  # the most inputs whose weights share a lane
 _FEWEST_WEIGHTS = 1 << 15  # below this floats are as fast, and more exact
 _DEEPEST = 1 << 20  # for the 32-bit sums and offsets
 _SAMPLED_WEIGHTS = 256
+_FEWEST_HALVED_WEIGHTS = 1 << 16
 
 
 class _Packed(NamedTuple):
     shape: dict[str, Any]
     weights: Array
-    column_sums: Array
+    column_sums: Array | None
 
 
 def _narrow_weights(layer: FullyConnected) -> Value:
@@ -52,9 +53,22 @@ def _fits_int4(numbers: Array, dtype: np.dtype[Any]) -> bool:
     return bool(numbers.min() >= lowest and numbers.max() < lowest + 16)
 
 
+def _may_be_bfloat16(layer: FullyConnected) -> bool:
+    """Not where many are zero, which the other kernels skip."""
+    weights = layer.weights
+    if not (weights.is_constant and weights.size >= _FEWEST_HALVED_WEIGHTS and is_float32(layer.input, weights)):
+        return False
+    if layer.depth % _RUN or layer.depth > _DEEPEST or layer.filters.dtype != np.float32:
+        return False
+    sample = layer.filters[0, :_SAMPLED_WEIGHTS]
+    return not (sample.view(np.uint32) & 0xFFFF).any() and bool(8 * np.count_nonzero(sample) > 7 * sample.size)
+
+
 def _may_stay_narrow(layer: FullyConnected) -> bool:
     """Only a sample of the weights is looked at, since asking must be cheap."""
     weights = _narrow_weights(layer)
+    if not weights.quantization:
+        return _may_be_bfloat16(layer)
     if not (
         (scaling := weights.quantization) and weights.is_constant and is_bytes(weights) and is_float32(layer.input)
     ):
@@ -78,6 +92,21 @@ def _column_bytes(layer: FullyConnected) -> tuple[int, Array]:
         return 8, filters.view(np.uint8)
     pairs = filters.view(np.uint16)
     return 4, (pairs & 0x0F | pairs >> 4 & 0xF0).astype(np.uint8)
+
+
+def _pack_bfloat16(builder: Builder, layer: FullyConnected) -> _Packed | None:
+    """None if some weight turns out to need more bits."""
+    kernels, stored = builder.variant.narrow, in_order(layer.weights.data)
+    filters, width = stored.T if layer.output_axis else stored, kernels.PANEL_WIDTH
+    shape = {"bits": 16, "blocks": 1, "block_size": layer.depth, "half_scales": False, "has_zero_points": False}
+    count, size = divide_up(len(filters), width), kernels.panel_bytes(shape)
+    packed, are_exact = builder.allocator.take(count * size), []
+
+    def pack(first: int, end: int) -> None:
+        are_exact.append(kernels.pack_bfloat16(filters[first * width : end * width], packed[first * size :]))
+
+    on_threads(pack, count, packed.nbytes, builder.threads)
+    return _Packed(shape, packed, None) if all(are_exact) else None
 
 
 def _pack(builder: Builder, layer: FullyConnected) -> _Packed | None:
@@ -122,7 +151,9 @@ def _emit(builder: Builder, epilogue: Epilogue[FullyConnected]) -> None:
     layer = epilogue.core
     weights, is_weight_only = _narrow_weights(layer), bool(layer.weights.quantized)
     key = "narrow", layer.output_axis, weights.quantization, is_weight_only
-    if not (packed := builder.shared(weights.stored, key, lambda: _pack(builder, layer))):
+    pack = _pack if weights.quantization else _pack_bfloat16
+    rounds = builder.rounds_to_bfloat16 and not weights.quantization  # fast math's products are faster still
+    if rounds or not (packed := builder.shared(weights.stored, key, lambda: pack(builder, layer))):
         emit_convolution(builder, epilogue)
         return
     source, encodings, byte_inputs = layer.input, None, packed.shape["bits"] == 4 and not is_weight_only
@@ -141,7 +172,8 @@ def _emit(builder: Builder, epilogue: Epilogue[FullyConnected]) -> None:
         byte_inputs=byte_inputs,
         quantizes_blocks=quantizes_blocks,
     )
-    label = "GEMM int4" if byte_inputs else f"GEMM float32 by int{packed.shape['bits']}"
+    kind = f"{'int' if weights.quantization else 'bfloat'}{packed.shape['bits']}"
+    label = "GEMM int4" if byte_inputs else f"GEMM float32 by {kind}"
     builder.add(label, kernel, multiply_adds=layer.output.size * layer.depth)
 
 
