@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -10,6 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from armpy._kernels.signatures.transformers import ATTENTION_RANK
+from armpy._kernels.sizes import is_fixed
+from armpy.constants import interned
 from armpy.layers.activation import Activation, ActivationFunction
 from armpy.layers.attention import BY_HEAD, Attention, AttentionDescriptor, axis_order
 from armpy.layers.base import Layer
@@ -18,13 +21,17 @@ from armpy.layers.elementwise import (
     Comparison,
     ComparisonOperation,
     ElementwiseBinary,
+    ElementwiseBinaryDescriptor,
     Select,
     SelectDescriptor,
 )
 from armpy.layers.matmul import BatchMatMul
+from armpy.layers.operands import broadcast_shape
 from armpy.layers.shape import Reshape
 from armpy.layers.softmax import Softmax
+from armpy.limits import FOLDING_ALLOWANCE
 from armpy.network.graph import AnyLayer
+from armpy.rewrites.folding import fold
 from armpy.rewrites.views import (
     NoView,
     View,
@@ -36,13 +43,15 @@ from armpy.rewrites.views import (
     stride_of,
     view_of,
 )
-from armpy.value import ABSENT, Shape, Value, is_float32
+from armpy.value import ABSENT, Shape, Value, all_constant, is_float32
 
 HIDING_GAP = 1e8
 """A key whose mask is this far below another's has no weight."""
 _FARTHEST_ELEMENT = 1 << 29  # within a block of keys, since the GEMM tiles have 32-bit offsets
 _BLOCK_KEYS = 128
 _MANY_GROUPS, _TINY = 64, 8
+_MOST_MASKS = 3
+_ADDITION = ElementwiseBinaryDescriptor(BinaryOperation.Add)
 
 
 class Rows(NamedTuple):
@@ -181,6 +190,8 @@ class _Logits:
         self.scale, self.cap = float(softmax.descriptor.m_Beta), 0.0
         self.mask, self.mask_shape = ABSENT, softmax.input.shape
         self.before: list[AnyLayer] = []
+        self._fills = False
+        """Whether the mask replaces logits, so that a bias before it must not count there."""
         while not isinstance(layer := self._maker(self.value), BatchMatMul):
             if layer is None or not is_float32(layer.output):
                 raise NoView
@@ -193,8 +204,10 @@ class _Logits:
     def _maker(self, value: Value) -> AnyLayer | None:
         return self._links.makers.get(value) if self._links.is_private(value) else None
 
-    def _leads_to_product(self, value: Value) -> bool:
+    def _leads_to_product(self, value: Value, additions: int) -> bool:
         while layer := self._maker(value):
+            if _is_addition(layer):
+                return bool(additions) and any(self._leads_to_product(each, additions - 1) for each in layer.inputs)
             scaled = scaled_input(layer)
             if not (scaled or isinstance(layer, Reshape | Activation)):
                 return isinstance(layer, BatchMatMul)
@@ -214,15 +227,33 @@ class _Logits:
             if not self.cap:
                 raise NoView
             return layer.input
-        if self.mask or self.cap or self.scale != 1:
+        if self._fills or self.cap or self.scale != 1:
             raise NoView
-        self.mask_shape = layer.output.shape
-        if isinstance(layer, ElementwiseBinary) and layer.operation == BinaryOperation.Add:
-            source, self.mask = layer.inputs if self._leads_to_product(layer.input) else layer.inputs[::-1]
+        if _is_addition(layer):
+            orders = itertools.product(range(_MOST_MASKS), (layer.inputs, layer.inputs[::-1]))
+            source, mask = next((pair for n, pair in orders if self._leads_to_product(pair[0], n)), layer.inputs[::-1])
+            self._add_mask(mask, layer)
             return source
-        if isinstance(layer, Select) and layer.condition_shape == layer.input.shape:
+        if isinstance(layer, Select) and layer.condition_shape == layer.input.shape and not self.mask:
             return self._through_select(layer)
         raise NoView
+
+    def _add_mask(self, mask: Value, layer: AnyLayer) -> None:
+        """Several are summed first. Where a reshape of the logits lies between them, they must be constants."""
+        shape = layer.output.shape
+        if not self.mask:
+            self.mask, self.mask_shape = mask, shape
+        elif shape == self.mask_shape:
+            total = mask.like(broadcast_shape([mask, self.mask]))
+            addition = ElementwiseBinary(_ADDITION, [mask, self.mask], [total], layer.name)
+            if not (all_constant(addition.inputs) and fold(addition)):
+                self.before.append(addition)
+            self.mask = total
+        elif all_constant([mask, self.mask]) and is_fixed(shape) and layer.output.nbytes <= FOLDING_ALLOWANCE:
+            spread = np.broadcast_to(self.mask.data, self.mask_shape).reshape(shape)
+            self.mask, self.mask_shape = Value.constant(interned(spread + mask.data)), shape
+        else:
+            raise NoView
 
     def _through_select(self, layer: Select) -> Value:
         """A row that is filled throughout has equal weights, which the lowest float gives by absorbing any logit."""
@@ -232,9 +263,14 @@ class _Logits:
             raise NoView
         lowest = min(fill.data.item(), float(np.finfo(np.float32).min))
         biases = [Value.constant(np.array(lowest if choice is fill else 0, np.float32)) for choice in choices]
-        self.mask = source.like(condition.shape)
-        self.before.append(Select(SelectDescriptor(), [condition, *biases], [self.mask], layer.name))
+        mask = source.like(condition.shape)
+        self.before.append(Select(SelectDescriptor(), [condition, *biases], [mask], layer.name))
+        self.mask, self.mask_shape, self._fills = mask, layer.output.shape, True
         return source
+
+
+def _is_addition(layer: AnyLayer) -> bool:
+    return isinstance(layer, ElementwiseBinary) and layer.operation == BinaryOperation.Add
 
 
 def _is_float_product(layer: AnyLayer) -> bool:

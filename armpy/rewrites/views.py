@@ -11,6 +11,7 @@ from armpy.layers.elementwise import BinaryOperation, ElementwiseBinary
 from armpy.layers.gather import Gather
 from armpy.layers.joining import Concat, Splitter
 from armpy.layers.permutation import Transpose
+from armpy.layers.regions import Progression
 from armpy.layers.shape import BroadcastTo, Reshape, Tile
 from armpy.layers.slicing import Slice, StridedSlice
 from armpy.network.graph import AnyLayer, Graph
@@ -83,14 +84,14 @@ class View(NamedTuple):
         triples = zip(self.axes(shape), shape, target, strict=True)
         return self.with_axes([(size // own, 0), *axis] for axis, own, size in triples)
 
-    def sliced(self, shape: Shape, starts: Sequence[int], sizes: Sequence[int]) -> View:
+    def sliced(self, shape: Shape, starts: Sequence[int], sizes: Sequence[int], last_step: int = 1) -> View:
         axes, offset = self.axes(shape), self.offset
         for axis, extent, start, size in zip(axes, shape, starts, sizes, strict=True):
             if not holds(size == extent):
-                inner = math.prod(count for count, _ in axis[1:])
-                if start % inner or size % inner:
+                inner, step = math.prod(count for count, _ in axis[1:]), last_step if axis is axes[-1] else 1
+                if start % inner or size % inner or (step > 1 and len(axis) > 1):
                     raise NoView(axis)
-                axis[0], offset = (size // inner, axis[0][1]), offset + start // inner * axis[0][1]
+                axis[0], offset = (size // inner, axis[0][1] * step), offset + start // inner * axis[0][1]
         return View(self.base, joined(axes), offset, self.scale)
 
 
@@ -179,10 +180,19 @@ def _through(layer: AnyLayer, value: Value, links: ViewLinks, repeats_only: bool
         return source().transposed(layer.input.shape, layer.order)
     if box := _box(layer, value):
         return source().sliced(layer.input.shape, *box)
+    if isinstance(layer, StridedSlice) and _takes_every_other(layer):
+        starts = [item.start for item in layer.subscript() if isinstance(item, Progression)]
+        return source().sliced(layer.input.shape, starts, value.shape, last_step=2)
     if scaled := scaled_input(layer):
         view = view_of(scaled[0], links, repeats_only, budget)
         return view._replace(scale=view.scale * scaled[1])
     raise NoView
+
+
+def _takes_every_other(layer: StridedSlice) -> bool:
+    """Along the last axis, and keeps the rank."""
+    steps = [item.step if isinstance(item, Progression) else 0 for item in layer.subscript()]
+    return steps == [1] * (len(steps) - 1) + [2]
 
 
 def _box(layer: AnyLayer, value: Value) -> tuple[Sequence[int], Sequence[int]] | None:

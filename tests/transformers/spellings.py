@@ -74,6 +74,23 @@ def rotary_by_swapping(m, x, cosines, sines, depth, negate="MUL"):
     return m.op("ADD", [m.op("MUL", [x, cosines]), m.op("MUL", [swapped, sines])])
 
 
+def rotary_of_neighbours(m, x, cosines, sines, shape, swaps):
+    """With `swaps` the angles have the whole depth, and otherwise half."""
+    even, odd = (m.op("STRIDED_SLICE", [x, [0, 0, 0, start], list(shape), [1, 1, 1, 2]]) for start in (0, 1))
+
+    def zipped(*parts):
+        return reshape(
+            m, m.op("CONCATENATION", [reshape(m, each, *shape[:3], -1, 1) for each in parts], axis=4), *shape
+        )
+
+    if swaps:
+        return m.op("ADD", [m.op("MUL", [zipped(m.op("NEG", [odd]), even), sines]), m.op("MUL", [cosines, x])])
+    return zipped(
+        m.op("SUB", [m.op("MUL", [even, cosines]), m.op("MUL", [odd, sines])]),
+        m.op("ADD", [m.op("MUL", [even, sines]), m.op("MUL", [odd, cosines])]),
+    )
+
+
 def causal_mask(first, length, positions, window=0, hidden=-np.inf):
     behind = first + np.arange(length)[:, None] - np.arange(positions)
     return np.float32(np.where((behind >= 0) & (behind < (window or positions)), 0, hidden))[None, None]

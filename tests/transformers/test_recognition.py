@@ -98,6 +98,29 @@ def test_rotary_embeddings_read_and_write_through_transposes(drawn, spelling):
     assert steps(drawn) == ["rotary", "rotary", "attention"]
 
 
+@pytest.mark.parametrize("swaps", [False, True])
+def test_rotary_embeddings_that_turn_neighbours(drawn, swaps):
+    _, length, _, depth = shape = 1, pick(drawn, 1, 5, 18), pick(drawn, 1, 3), 2 + 2 * edge(drawn, 49)
+    angles = [drawn.input((length, 1, depth // (2 - swaps))) for _ in range(2)]
+    queries = spellings.rotary_of_neighbours(drawn, drawn.input(shape), *angles, shape, swaps)
+    spellings.tensorflow_attention(drawn, queries, drawn.input(shape), drawn.input(shape), None, depth)
+    assert steps(drawn) == ["rotary", "attention"]
+
+
+@pytest.mark.parametrize("hidden", [-100, -np.inf])
+@pytest.mark.parametrize("is_reshaped", [False, True])
+def test_a_bias_by_position_and_then_a_mask_by_window(model, is_reshaped, hidden):
+    mask = np.float32(np.where(model.rng.random((4, 1, 25, 25)) < 0.3, hidden, 0))
+    logits = model.op("BATCH_MATMUL", [model.input((8, 3, 25, 8)), model.input((8, 3, 8, 25))])
+    logits = model.op("ADD", [model.constant((3, 25, 25)), logits])
+    if is_reshaped:
+        logits = reshape(model, model.op("ADD", [reshape(model, logits, 2, 4, 3, 25, 25), mask]), 8, 3, 25, 25)
+    else:
+        logits = model.op("ADD", [model.input(mask[0]), logits])
+    model.op("BATCH_MATMUL", [model.op("SOFTMAX", [logits], beta=1.0), model.input((8, 3, 25, 8))])
+    assert steps(model) == ["add"] * (not is_reshaped) + ["attention"]
+
+
 @pytest.mark.parametrize("mask_batch", [None, 1, 5])
 @pytest.mark.parametrize("key_batch", [1, 5])
 def test_a_batch_goes_through_attention_one_sentence_at_a_time(model, monkeypatch, mask_batch, key_batch):

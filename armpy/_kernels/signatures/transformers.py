@@ -22,7 +22,7 @@ class Attending(Struct):
     keys: Source
     values: Source
     mask: Source = None
-    visibility: Source = None  # of the mask, from MaskScan
+    visibility: Source = None  # of the mask, from MaskScan. Without it, the mask hides no key.
     lengths: Source = None  # int32
     partials: Target = None  # for each piece and query: its sums, highest logit and total weight
     offsets: Table = DERIVED  # for the GEMM tiles
@@ -76,4 +76,5 @@ class Rotary(Kernel, module="rotary"):
     walk: Walk  # over the rows
     second_halves: Annotated[Sequence[Offset], 4]  # from the first, in each operand
     count: Count  # in a half
+    interleaved: bool  # x and y alternate. So do a table's entries, unless its halves are the same.
     factors: Annotated[Sequence[float], 4]

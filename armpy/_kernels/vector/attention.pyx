@@ -83,25 +83,26 @@ cdef int reshape_merge(void* parameters, char** _, Blocking* blocking) noexcept 
 
 cdef int run_scan(const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* _) noexcept nogil:
     cdef const MaskScan* job = <const MaskScan*>parameters
-    cdef Py_ssize_t row, done, count = job.key_count, chunks = divide_up(count, CHUNK)
+    cdef Py_ssize_t row, chunk, part, left, count = job.key_count, chunks = divide_up(count, CHUNK)
     cdef const float* mask
     cdef uint8_t* target
     cdef vf32 bias, lowest
-    cdef vi32 hidden
+    cdef unsigned seen, strong, biased
+    cdef vi32 shown
     for row in range(begin, end):
         mask, target = <const float*>operands[SOURCE] + row * count, <uint8_t*>operands[TARGET] + row * chunks
         lowest = fold_lanes(FLOAT_MAX, as_f32(fold_row(FLOAT_MAX, mask, count, False, splat(0))))
         lowest -= splat(job.hiding_gap)
-        memset(target, 0, chunks)
-        done = 0
-        while done < count:
-            bias = load_f32(mask + done, count - done)
-            hidden = less(bias, lowest) | equal(bias, splat(-INFINITY))
-            target[done // CHUNK] |= SEEN if nonzero_lanes(~hidden & first_lanes(count - done)) else 0
-            hidden |= less(bias, splat(FAINT))
-            target[done // CHUNK] |= STRONG if nonzero_lanes(~hidden & first_lanes(count - done)) else 0
-            target[done // CHUNK] |= BIASED if nonzero_lanes(~equal(bias, splat(0))) else 0
-            done += LANES
+        for chunk in range(chunks):
+            seen = strong = biased = 0
+            for part in range(CHUNK // LANES):
+                if (left := count - chunk * CHUNK - part * LANES) > 0:
+                    bias = load_f32(mask + count - left, left)
+                    shown = ~(less(bias, lowest) | equal(bias, splat(-INFINITY))) & first_lanes(left)
+                    seen |= nonzero_lanes(shown)
+                    strong |= nonzero_lanes(shown & ~less(bias, splat(FAINT)))
+                    biased |= nonzero_lanes(~equal(bias, splat(0)))
+            target[chunk] = SEEN * (seen != 0) | STRONG * (strong != 0) | BIASED * (biased != 0)
     return 0
 
 

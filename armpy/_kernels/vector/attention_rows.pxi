@@ -87,8 +87,8 @@ cdef Py_ssize_t survey_keys(const Query* queries, Py_ssize_t count, uint8_t* chu
         first, common_first = min(first, queries[row].first), max(common_first, queries[row].first)
         end, common_end = max(end, queries[row].end), min(common_end, queries[row].end)
     total = divide_up(end, CHUNK)
-    memset(chunks, 0 if queries.mask else SEEN | STRONG, total)
-    for row in range(count if queries.mask else 0):
+    memset(chunks, 0 if queries.visibility else SEEN | STRONG | (BIASED if queries.mask else 0), total)
+    for row in range(count if queries.visibility else 0):
         if not row or queries[row].visibility != queries[row - 1].visibility:
             chunk = 0
             while chunk < total:

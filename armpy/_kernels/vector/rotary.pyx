@@ -1,4 +1,4 @@
-"""Rotary position embeddings: each element of a row's first half turns with its partner in the second."""
+"""Rotary position embeddings: each element turns with its partner in the row's other half, or with its neighbour."""
 
 include "simd.pxi"
 include "rotary.signatures.pxi"
@@ -24,6 +24,26 @@ cdef inline void turn(const Rotary* job, char** places, Py_ssize_t done, Py_ssiz
         )
 
 
+cdef inline vf32 table_entries(
+    const Rotary* job, char** places, int table, Py_ssize_t done, Py_ssize_t count
+) noexcept nogil:
+    """For a vector of pairs."""
+    if job.second_halves[table]:
+        return load_f32(places[table] + 8 * done, 2 * count)
+    cdef vf32 entries = load_f32(places[table] + 4 * done, count)
+    return pick_lanes(entries, entries, lane_numbers() >> 1)
+
+
+cdef inline void turn_pairs(const Rotary* job, char** places, Py_ssize_t done, Py_ssize_t count) noexcept nogil:
+    cdef vi32 is_y = -(lane_numbers() & 1)
+    cdef vf32 pairs = load_f32(places[SOURCE] + 8 * done, 2 * count)
+    cdef vf32 cosine = table_entries(job, places, COSINES, done, count)
+    cdef vf32 sine = table_entries(job, places, SINES, done, count)
+    cosine *= choose(is_y, splat(job.factors[2]), splat(job.factors[0]))
+    sine *= choose(is_y, splat(job.factors[3]), splat(job.factors[1]))
+    store_f32(places[TARGET] + 8 * done, multiply_add(pairs, cosine, swap_lanes(pairs, 1) * sine), 2 * count)
+
+
 cdef int run(const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* _) noexcept nogil:
     cdef const Rotary* job = <const Rotary*>parameters
     cdef Py_ssize_t row, column, done, last = job.walk.rank - 1
@@ -39,8 +59,12 @@ cdef int run(const void* parameters, char** operands, Py_ssize_t begin, Py_ssize
                     places[array] += column * job.walk.strides[array][last]
                 done = 0
                 while done < job.count:
-                    turn(job, places, done, job.count - done)
-                    done += LANES
+                    if job.interleaved:
+                        turn_pairs(job, places, done, job.count - done)
+                        done += LANES // 2
+                    else:
+                        turn(job, places, done, job.count - done)
+                        done += LANES
         begin += patch.rows * patch.columns
     return 0
 

@@ -23,6 +23,7 @@ _FEW_QUERIES = 3  # with more, and few keys, the sums across lanes cost more tha
 _PIECES = 8  # of the keys, where there are too few heads for threads to share. It must be a power of two.
 _FEW_GROUPS = 16
 _MANY_KEYS = 256
+_MILD_BIAS = 1000
 _OPERANDS = "target", "queries", "keys", "values", "mask", "lengths"
 _KEYS, _VALUES, _MASK = 2, 3, 4
 
@@ -33,6 +34,13 @@ lowers(Attention)(as_strided_attention)
 @lowers(StridedAttention)
 def lower_strided_attention(layer: StridedAttention) -> Lowered:
     return functools.partial(_emit, layer=layer)
+
+
+def _may_hide_keys(mask: Value) -> bool:
+    """Not a constant bias by position, which then needs no scan."""
+    if not (mask and mask.is_constant):
+        return bool(mask)
+    return not (-_MILD_BIAS < mask.data.min() <= mask.data.max() < _MILD_BIAS and mask.data.any())
 
 
 def _visibility(builder: Builder, mask: Value, key_count: int, gap: float) -> Place:
@@ -67,7 +75,8 @@ def _emit(builder: Builder, layer: StridedAttention) -> None:
     *arrays, positions = zip(*(strides for _, strides in layer.loops), strict=True)
     strides = [[4 * stride for stride in array] for array in arrays]
     chunks = divide_up(layer.key_count, kernels.CHUNK_KEYS)
-    strides.insert(_MASK + 1, [stride // layer.key_count * chunks for stride in arrays[_MASK]])
+    is_scanned = _may_hide_keys(mask)
+    strides.insert(_MASK + 1, [stride // layer.key_count * chunks * is_scanned for stride in arrays[_MASK]])
     # Where positions hide keys too, a row's highest bias may be on one of those.
     gap = math.inf if d.m_Causal or d.m_Window or layer.inputs[-1] else HIDING_GAP
     pieces = _pieces(layer, groups, queries, lanes)
@@ -76,7 +85,7 @@ def _emit(builder: Builder, layer: StridedAttention) -> None:
         for name, value, rows in zip(_OPERANDS, (layer.output, *layer.inputs), layer.operands, strict=False)
         if value
     }
-    if mask:
+    if is_scanned:
         fields["visibility"] = _visibility(builder, mask, layer.key_count, gap)
     if may_split := not is_fixed(pieces) or pieces > 1:
         size = 4 * groups * pieces * queries * (round_up(layer.value_depth, lanes) + 2)

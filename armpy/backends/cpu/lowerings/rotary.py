@@ -25,6 +25,7 @@ def lower_rotary(layer: Rotary) -> Lowered:
             walk=walk(tuple(extent for extent, _ in layer.loops), strides),
             second_halves=[4 * (second.offset - first.offset) for first, second in layer.halves],
             count=layer.count,
+            interleaved=layer.is_interleaved,
             factors=layer.factors,
         )
         builder.add("rotary", kernel)
