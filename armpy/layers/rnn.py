@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import TypeVar
+
 import numpy as np
 
 from armpy.fixed_point import rescale
@@ -21,28 +23,15 @@ from armpy.layers.recurrent import (
 from armpy.quantization import saturate
 from armpy.value import Array, Shape, Value
 
-
-class RnnDescriptor(Descriptor):
-    m_ActivationFunc: int = CellActivation.TanH
-    m_TimeMajor: bool = False
-    m_Backwards: bool = False
+D = TypeVar("D", bound="RnnDescriptor | GruDescriptor")
 
 
-class Rnn(Recurrent[RnnDescriptor]):
-    """state = activation(input weights * input + recurrent weights * state + bias), for each step.
-
-    The inputs are the sequence, the state, the two matrices and the bias. The outputs are the last state and every one.
-    """
-
-    required_inputs = 5
+class _WithOneState(Recurrent[D]):
+    """After the sequence and the state come two matrices and a bias. The outputs are the last state and every one."""
 
     @classmethod
-    def slot_counts(cls, descriptor: RnnDescriptor) -> tuple[int, int]:
-        return 5, 2
-
-    @property
-    def time_major(self) -> bool:
-        return self.descriptor.m_TimeMajor
+    def slot_counts(cls, descriptor: D) -> tuple[int, int]:
+        return cls.required_inputs, 2
 
     @property
     def backwards(self) -> bool:
@@ -51,6 +40,25 @@ class Rnn(Recurrent[RnnDescriptor]):
     @property
     def units(self) -> int:
         return self.inputs[4].size
+
+
+class RnnDescriptor(Descriptor):
+    m_ActivationFunc: int = CellActivation.TanH
+    m_TimeMajor: bool = False
+    m_Backwards: bool = False
+
+
+class Rnn(_WithOneState[RnnDescriptor]):
+    """state = activation(input weights * input + recurrent weights * state + bias), for each step.
+
+    The inputs are the sequence, the state, the two matrices and the bias. The outputs are the last state and every one.
+    """
+
+    required_inputs = 5
+
+    @property
+    def time_major(self) -> bool:
+        return self.descriptor.m_TimeMajor
 
     def infer(self) -> list[Shape]:
         self.require_sequence()
@@ -83,7 +91,7 @@ class GruDescriptor(Descriptor):
     m_Backwards: bool = False
 
 
-class Gru(Recurrent[GruDescriptor]):
+class Gru(_WithOneState[GruDescriptor]):
     """A gated recurrent unit, on a time-major sequence. Its outputs are the last state and every one.
 
     After the sequence and the state come the input matrix, the recurrent matrix and the bias of the update gate, of the
@@ -92,18 +100,6 @@ class Gru(Recurrent[GruDescriptor]):
 
     required_inputs = 12
     time_major = True
-
-    @classmethod
-    def slot_counts(cls, descriptor: GruDescriptor) -> tuple[int, int]:
-        return cls.required_inputs, 2
-
-    @property
-    def backwards(self) -> bool:
-        return self.descriptor.m_Backwards
-
-    @property
-    def units(self) -> int:
-        return self.inputs[4].size
 
     def infer(self) -> list[Shape]:
         self.require_sequence()
