@@ -6,6 +6,7 @@ import copy
 import io
 import math
 import os
+import pathlib
 from collections.abc import Iterator, Mapping
 from typing import Any, BinaryIO
 
@@ -39,13 +40,14 @@ class ModelFile:
     @allocates
     def __init__(self, source: str | os.PathLike[Any] | bytes, data_folder: str | None = None) -> None:
         """External data lies in the model's own folder, unless another is given."""
-        self._folder = data_folder
-        if data_folder is None and not isinstance(source, bytes):
-            self._folder = os.path.dirname(os.path.abspath(os.fsdecode(source)))
-        self._replaced: dict[str, Array] = {}
-        self._external: dict[bytes, Array] = {}
         with io.BytesIO(source) if isinstance(source, bytes) else opened(source) as file:
             splitter = _Splitter(file)
+        self._folders = [] if data_folder is None else [os.path.realpath(data_folder)]
+        if data_folder is None and not isinstance(source, bytes):
+            path = os.path.abspath(os.fsdecode(source))
+            self._folders = [os.path.realpath(os.path.dirname(path)), os.path.dirname(os.path.realpath(path))]
+        self._replaced: dict[str, Array] = {}
+        self._external: dict[bytes, Array] = {}
         self._weights, self._size = splitter.weights, splitter.size
         self._memory: Any = splitter.memory
         self._expanded = 0
@@ -145,17 +147,27 @@ class ModelFile:
         return dense
 
     def _external_array(self, tensor: onnx.TensorProto) -> Array:
-        """ONNX's own rules keep the data inside the model's folder, and refuse links."""
         if (key := tensor.SerializeToString()) not in self._external:
             location = next((entry.value for entry in tensor.external_data if entry.key == "location"), "")
             where = f"tensor {tensor.name!r} has its data in {location!r}"
-            if self._folder is None:
+            if not self._folders:
                 raise FileNotFoundException(f"{where}, so the model must be given by its path")
             try:
-                self._external[key] = interned(onnx.numpy_helper.to_array(tensor, self._folder))
+                self._external[key] = interned(self._read_external(tensor, location))
             except (onnx.checker.ValidationError, OSError, RuntimeError) as error:
                 raise FileNotFoundException(f"{where}, which cannot be read: {error}") from error
         return self._external[key]
+
+    def _read_external(self, tensor: onnx.TensorProto, location: str) -> Array:
+        """A link may lead into the model's folder, or where the model's own link does, as in Hugging Face's cache."""
+        path = pathlib.Path(os.path.realpath(os.path.join(self._folders[0], location)))
+        climbs = os.path.isabs(location) or os.path.normpath(location).split(os.sep)[0] == os.pardir
+        if climbs or not any(map(path.is_relative_to, self._folders)):
+            raise OSError("it is outside the model's folder")
+        resolved = copy.deepcopy(tensor)
+        for entry in resolved.external_data:
+            entry.value = path.name if entry.key == "location" else entry.value
+        return onnx.numpy_helper.to_array(resolved, str(path.parent))
 
 
 def _checked_shape(name: str, dims: Any, data_type: int) -> tuple[int, ...]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
@@ -14,8 +13,9 @@ from armpy.onnx.scales import weight_scaling
 from armpy.onnx.subgraph import Subgraph
 from armpy.value import Array, Value
 
-_WEIGHTED = {"Conv", "ConvTranspose", "Gemm", "MatMul"}
 _IN_FLOATS = {"MatMulInteger": "MatMul", "ConvInteger": "Conv"}
+_INPUT_ENCODINGS = {"com.microsoft.MatMulIntegerToFloat": (2, 4), "com.microsoft.QAttention": (3, 6)}
+"""The positions of the first input's scale and zero point."""
 
 
 def fused_operators(subgraph: Subgraph) -> Sequence[OperatorView]:
@@ -24,15 +24,9 @@ def fused_operators(subgraph: Subgraph) -> Sequence[OperatorView]:
         return subgraph.operators
     links = _Links(subgraph)
     return [
-        links.static_product(op) or links.blockwise_product(op) or links.dynamic_product(op) or op
+        links.blockwise_product(op) or links.dynamic_product(op) or links.on_floats(op) or op
         for op in subgraph.operators
     ]
-
-
-def _output_axis(op: OperatorView, weights: Value) -> int:
-    if op.code in ("Conv", "ConvInteger") or op.options.get("transB"):
-        return 0
-    return 1 if op.code == "ConvTranspose" else weights.rank - 1
 
 
 def _scaled(
@@ -42,7 +36,7 @@ def _scaled(
     if not (weights and scales and all(each.value.is_constant for each in (weights, scales, zero_points) if each)):
         return None
     stored = weights.value
-    axis = _output_axis(user, stored)
+    axis = 0 if user.code == "ConvInteger" else 1
     scaling = weight_scaling(stored, scales.value.data, zero_points.value.data if zero_points else None, axis)
     if scaling is None or (stored.rank != 2 and user.code.startswith("MatMul")):
         return None
@@ -59,37 +53,19 @@ def _as_nibbles(columns: Array) -> Array:
 class _Links:
     def __init__(self, subgraph: Subgraph) -> None:
         self._makers = {tensor.number: op for op in subgraph.operators for tensor in op.outputs}
-        self._readers: defaultdict[int, list[OperatorView]] = defaultdict(list)
-        for op in subgraph.operators:
-            for tensor in filter(None, op.inputs):
-                self._readers[tensor.number].append(op)
 
     def _maker(self, tensor: TensorView | None, *codes: str) -> OperatorView | None:
         op = self._makers.get(tensor.number) if tensor else None
         return op if op and op.code in codes else None
 
-    def _is_quantized_next(self, op: OperatorView) -> bool:
-        readers = self._readers[op.outputs[0].number] if op.outputs else []
-        if len(readers) == 1 and readers[0].code in ("Relu", "Clip"):
-            op, readers = readers[0], self._readers[readers[0].outputs[0].number] if readers[0].outputs else []
-        return len(readers) == 1 and readers[0].code == "QuantizeLinear"
-
-    def static_product(self, op: OperatorView) -> OperatorView | None:
-        """Between DequantizeLinear and QuantizeLinear, it becomes an 8-bit layer when it is planned."""
-        if op.code not in _WEIGHTED or not self._maker(op.inputs[0], "DequantizeLinear"):
+    def on_floats(self, op: OperatorView) -> OperatorView | None:
+        """A product of DynamicQuantizeLinear's results takes its input, without a scale, and quantizes that itself."""
+        places = (0, *_INPUT_ENCODINGS.get(op.code, ()))
+        encoding = len(op.inputs) > places[-1] > 0 and self._maker(op.inputs[0], "DynamicQuantizeLinear")
+        if not encoding or [op.inputs[place] for place in places] != encoding.outputs:
             return None
-        decoding = self._maker(op.inputs[1], "DequantizeLinear")
-        if not decoding or decoding.options.get("block_size") or not self._is_quantized_next(op):
-            return None
-        weights = _scaled(op, *decoding.inputs)
-        if not (weights and (scaling := weights.value.quantization)):
-            return None
-        if not scaling.per_tensor and decoding.options.get("axis", 1) not in (
-            scaling.axis,
-            scaling.axis - weights.value.rank,
-        ):
-            return None
-        return op._replace(inputs=[op.inputs[0], weights, *op.inputs[2:]])
+        others = [None if place in places else each for place, each in enumerate(op.inputs[1:], 1)]
+        return op._replace(inputs=[encoding.inputs[0], *others])
 
     def blockwise_product(self, op: OperatorView) -> OperatorView | None:
         """MatMul by DequantizeLinear of 4-bit weights, in blocks along their depth, is MatMulNBits."""

@@ -6,6 +6,7 @@ One that has no translation is replaced by its function, if its schema or the mo
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
@@ -77,7 +78,11 @@ def operator(
     """Register `function(node, *inputs)`, which computes an operator with Tensors. See `macro`, and `Traits`."""
 
     def register(function: Function) -> Function:
+        code = function.__code__
+
         def translation(net: Translator, op: OperatorView) -> list[IOutputSlot]:
+            if len(op.inputs) >= code.co_argcount and not code.co_flags & inspect.CO_VARARGS:
+                raise ValueError(f"armpy takes only its first {code.co_argcount - 1} inputs")
             return macro(net, op, function, op.inputs, [each.value.dtype for each in op.outputs], reads, takes_scales)
 
         translates(*codes, **traits)(translation)

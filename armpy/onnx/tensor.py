@@ -17,7 +17,7 @@ from armpy._kernels.sizes import Size, is_fixed, same
 from armpy.constants import interned
 from armpy.layers.activation import Activation, ActivationDescriptor, ActivationFunction
 from armpy.layers.base import require, wrap_axis
-from armpy.layers.conversion import NO_SATURATION, Cast
+from armpy.layers.conversion import NO_SATURATION, Cast, Dequantize
 from armpy.layers.descriptor import Descriptor
 from armpy.layers.elementwise import (
     BinaryOperation,
@@ -185,18 +185,30 @@ class Tensor:
             return self
         if not (self.is_constant and is_fixed(shape)):
             return self.through(Reshape, ReshapeDescriptor(shape))
+        if (narrow := self._narrow) and narrow._scale_axis_in(shape) is not None:
+            return narrow.reshape(*shape).through(Dequantize, None)
         assert self.value.stored is not None
-        stored, axis = self.value.stored.reshape(shape), 0
-        if (scaling := self.value.quantization) and not scaling.per_tensor:
-            through_axis = math.prod(self.shape[: scaling.axis + 1])
-            axis = next(each for each in range(len(shape)) if math.prod(stored.shape[: each + 1]) == through_axis)
-        return self._holding(stored, axis)
+        require((axis := self._scale_axis_in(shape)) is not None, "the axis of its scales must stay")
+        return self._holding(self.value.stored.reshape(shape), axis or 0)
+
+    @property
+    def _narrow(self) -> Tensor | None:
+        """The weights that these were dequantized from. They move in their place, so that no floats are made."""
+        return Tensor(self.expansion, self.value.quantized) if self.value.quantized else None
+
+    def _scale_axis_in(self, shape: Shape) -> int | None:
+        if not (scaling := self.value.quantization) or scaling.per_tensor:
+            return 0
+        place = math.prod(self.shape[: scaling.axis]), self.shape[scaling.axis]
+        return next((axis for axis, size in enumerate(shape) if (math.prod(shape[:axis]), size) == place), None)
 
     def transpose(self, *order: int) -> Tensor:
         if order == tuple(range(self.rank)):
             return self
         if not self.is_constant:
             return self.through(Transpose, TransposeDescriptor(order))
+        if narrow := self._narrow:
+            return narrow.transpose(*order).through(Dequantize, None)
         assert self.value.stored is not None
         scaling = self.value.quantization
         return self._holding(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -23,7 +24,7 @@ def fold(layer: AnyLayer) -> bool:
     elif layer.type in _WIDENING and (layer.input.dtype, layer.output.dtype) == (np.float16, np.float32):
         layer.output.stored = layer.input.stored
         return True
-    elif layer.type == "Dequantize" and _is_weight_matrix(layer.input) and layer.output.dtype == np.float32:
+    elif layer.type == "Dequantize" and _are_large_weights(layer.input) and layer.output.dtype == np.float32:
         layer.output.stored, layer.output.quantized = dequantized(layer.input), layer.input
         return True
     elif not layer.dynamic and _bytes(layer.outputs) > 16 * _bytes(layer.inputs) + FOLDING_ALLOWANCE:
@@ -38,8 +39,9 @@ def fold(layer: AnyLayer) -> bool:
     return True
 
 
-def _is_weight_matrix(value: Value) -> bool:
-    return is_bytes(value) and bool(value.quantization) and is_worth_deferring(value.shape)
+def _are_large_weights(value: Value) -> bool:
+    as_matrix = (*value.shape[:1], math.prod(value.shape[1:]))
+    return is_bytes(value) and bool(value.quantization) and is_worth_deferring(as_matrix)
 
 
 def _bytes(values: Sequence[Value]) -> int:

@@ -12,7 +12,7 @@ from armpy.layers.conversion import Cast
 from armpy.layers.descriptor import LateDescriptor
 from armpy.layers.macro import Macro
 from armpy.layers.shape import Reshape
-from armpy.limits import MAX_RANK, MAX_TENSOR_BYTES
+from armpy.limits import MAX_INLINED_OPERATORS, MAX_RANK, MAX_TENSOR_BYTES
 from armpy.network.graph import AnyLayer, Graph
 from armpy.rewrites.folding import fold
 from armpy.rewrites.layout import channels_last, is_channels_first, layout_note
@@ -23,6 +23,7 @@ from armpy.rewrites.size_arithmetic import Listings, fold_sizes, may_hold_sizes
 from armpy.value import UNKNOWN_SHAPE, UNKNOWN_TYPE, Shape, Value, all_constant, fits, is_concrete
 
 # What arithmetic on a damaged model's parameters ends in, before a rule of the layer's own can object.
+_TOO_MANY_LAYERS = f"it would take over {MAX_INLINED_OPERATORS} layers"
 _MALFORMED = (LayerValidationException, InvalidArgumentException, ValueError, TypeError, LookupError, ArithmeticError)
 
 
@@ -131,7 +132,7 @@ class _Expansion:
     def __init__(self, macro: Macro, must_fold: bool) -> None:
         self.layers: list[AnyLayer] = []
         self.name, self.must_fold = macro.name, must_fold
-        self._macro = macro
+        self._macro, self._count = macro, 0
 
     def of(self, inputs: Sequence[Value]) -> tuple[list[AnyLayer], list[Value]]:
         macro, d = self._macro, self._macro.descriptor
@@ -149,6 +150,8 @@ class _Expansion:
         return self.layers, outputs
 
     def add(self, layer: AnyLayer) -> None:
+        self._count += 1
+        require(self._count <= MAX_INLINED_OPERATORS, _TOO_MANY_LAYERS)
         for part in _parts(layer, rescales=False):
             _infer(part)
             if (part.reads_data and not all_constant(part.inputs)) or not self._folds(part):

@@ -39,6 +39,12 @@ def test_a_loop_carries_state_and_stacks_any_number_of_rows(backend, stops_itsel
     assert_agrees(model_of(text, last=40), *feeds, backend=backend)
 
 
+def test_a_body_ends_a_loop_that_has_no_condition():
+    text = """(float x) => (float y) { y = Loop<body = b (int64 i, bool c, float old) => (bool again, float new) {
+        new = Add(old, old) again = Less(new, limit) }>(count, "", x) }"""
+    assert_agrees(model_of(text, count=10, limit=np.float32(5)), {"x": np.ones((), np.float32)})
+
+
 def test_what_a_loop_carries_may_grow():
     text = """(int64 count, float[n] x) => (float[?] y) {
         y = Loop<body = b (int64 i, bool c, float[?] old) => (bool again, float[?] new) {

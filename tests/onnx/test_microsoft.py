@@ -81,7 +81,11 @@ def test_quantized_attention():
     x = [whole_numbers(*size, 32, dtype=U8) for size in SIZES]
     weights = whole_numbers(32, 96, dtype=np.int8) // 2
     inputs = [x, weights, noise(96), F32(0.01), F32(0.005), lengths(), U8(128), np.int8(0)]
-    check("QAttention", inputs, num_heads=4, tolerance=0.02)
+    check("QAttention", inputs, num_heads=4)
+
+
+def test_one_causal_query_sees_every_key():
+    check("MultiHeadAttention", [[noise(1, 1, 8)], [noise(1, 5, 8)], [noise(1, 5, 8)]], num_heads=2, unidirectional=1)
 
 
 def test_multi_head_attention():
@@ -177,7 +181,7 @@ def test_dynamic_range_products():
     weights, scales = whole_numbers(64, 24, dtype=np.int8) // 2, np.abs(noise(24)) / 50
     check("DynamicQuantizeMatMul", [rows(64), weights, scales, None, noise(24)], tolerance=0.02)
     x, scale, zero_point = stored(5, 64)
-    check("MatMulIntegerToFloat", [x, weights, scale, scales, zero_point, None, noise(24)], tolerance=0.02)
+    check("MatMulIntegerToFloat", [x, weights, scale, scales, zero_point, None, noise(24)])
 
 
 @pytest.mark.parametrize(

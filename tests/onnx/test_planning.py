@@ -97,6 +97,32 @@ def test_qdq_runs_in_integers_also_where_a_dead_channels_bias_fills_int32():
     )
 
 
+@pytest.mark.parametrize("types", [(np.uint16, np.uint16), (np.int16, np.int16), (np.uint8, np.int8)])
+@pytest.mark.parametrize("shape", [(256, 130), (130, 256, 1, 1), (16, 256, 3, 3), (130, 256, 1)])
+def test_a_product_that_is_no_8_bit_layer_does_not_round_its_input_again(types, shape):
+    kind, axis, x = (
+        ("MatMul", 1, noise(9, 256)) if len(shape) == 2 else ("Conv", 0, noise(1, 256, *[4] * len(shape[2:])))
+    )
+    text = f"""(float{list(x.shape)} x) => (y) {{ q = QuantizeLinear(x, step, zero) a = DequantizeLinear(q, step, zero)
+        w = DequantizeLinear<axis = {axis}>(stored, scales) p = {kind}(a, w) y = QuantizeLinear(p, fine, last) }}"""
+    step, zero = np.float32(8 / 256 ** types[0]().itemsize), types[0](np.iinfo(types[0]).max // 2 + 1)
+    constants = {"stored": whole_numbers(*shape, dtype=np.int8), "scales": np.full(shape[axis], 1e-3, np.float32)}
+    assert_agrees(model_of(text, step=step, zero=zero, fine=step / 8, last=types[1](0), **constants), {"x": x}, steps=1)
+
+
+def test_a_product_of_dynamically_quantized_rows_quantizes_them_once():
+    text = """(float[n, 64] x) => (y) { q, scale, zero = DynamicQuantizeLinear(x)
+        y = com.microsoft.MatMulIntegerToFloat(q, w, scale, scales, zero) }"""
+    model = model_of(text, w=whole_numbers(64, 96, dtype=np.int8) // 2, scales=np.float32(0.01))
+    steps = steps_of(assert_agrees(model, *feeds((120, 64)), tolerance=0.02))
+    assert "reduce" not in steps and steps.count("quantize rows") == 1
+
+
+def test_a_large_product_of_integers_is_summed_in_parts():
+    x = whole_numbers(300, 300, dtype=np.int32)
+    assert_agrees(model_of("(int32[300, 300] x) => (y) { y = MatMul(x, x) }"), {"x": x})
+
+
 @pytest.mark.parametrize("kind", ["MatMulInteger", "ConvInteger"])
 def test_dynamic_quantization_becomes_the_dynamic_range_layer(kind):
     is_conv = kind == "ConvInteger"

@@ -42,6 +42,30 @@ def test_external_data_outside_the_folder_is_refused(tmp_path, location):
         ort.InferenceSession(path)
 
 
+def test_a_model_and_its_data_may_be_links_into_one_folder(tmp_path):
+    path, snapshot = saved_with_data(tmp_path / "blobs", "weights"), tmp_path / "snapshot"
+    snapshot.mkdir()
+    (snapshot / "model.onnx").symlink_to(path)
+    (snapshot / "weights").symlink_to(path.parent / "data")
+    (y,) = ort.InferenceSession(snapshot / "model.onnx").run(None, {"x": noise(2, 64)})
+    assert_close([y], [noise(2, 64) @ noise(64, 32)])
+
+
+@pytest.mark.parametrize(
+    ("body", "reason"),
+    [
+        ("y = Split<num_outputs = 1000000000>(long)", "cannot have 1000000000 outputs"),
+        ("parts = SplitToSequence(long) y = SequenceLength(parts)", "would make over"),
+        ("y = RNN<hidden_size = 1, clip = 1.0>(long, x, x)", "would take over"),
+        ('y = com.microsoft.MultiHeadAttention<num_heads = 1>(x, x, x, "", "", "", "", "", x)', "only its first 8"),
+    ],
+)
+def test_an_operator_that_asks_for_too_much_is_refused(body, reason, monkeypatch):
+    monkeypatch.setattr("armpy.rewrites.specialize.MAX_INLINED_OPERATORS", 100)
+    with pytest.raises(ArmnnException, match=reason):
+        session_of(f"(float[1, 1, 1] x) => (y) {{ long = Expand(x, shape) {body} }}", shape=[10**9, 1, 1])
+
+
 def test_external_data_that_is_cut_short_is_refused(tmp_path):
     path = saved_with_data(tmp_path / "model", "data")
     (path.parent / "data").write_bytes(b"short")

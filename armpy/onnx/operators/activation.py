@@ -61,9 +61,13 @@ def gelu(node: Node, x: Tensor) -> Tensor:
     return x.activated(F.Gelu if node.choice("approximate", "none", "tanh") == "none" else F.GeluTanh)
 
 
+def soft_plus(x: Tensor) -> Tensor:
+    return x.activated(F.ReLu) + log1p((-abs(x)).exp())
+
+
 @operator("Softplus")
 def softplus(node: Node, x: Tensor) -> Tensor:
-    return x.activated(F.ReLu) + log1p((-abs(x)).exp())
+    return soft_plus(x)
 
 
 @operator("Softsign")

@@ -12,7 +12,7 @@ from armpy.layers.scatter import ScatterNd, ScatterNdDescriptor
 from armpy.onnx.datatypes import FLOAT32, working_type
 from armpy.onnx.node import Attributes, Node
 from armpy.onnx.operators.matmul import product
-from armpy.onnx.operators.quantization import as_weights, dequantized
+from armpy.onnx.operators.quantization import integer_product
 from armpy.onnx.registry import input_type, operator
 from armpy.onnx.tensor import Tensor, concat, stack
 from armpy.value import Array
@@ -122,14 +122,12 @@ def _padding_bias(node: Node, mask: Tensor, batch: int, key_count: int) -> Tenso
     return seen.unsqueeze(*range(1, 5 - seen.rank)).where(0, hidden)
 
 
-def _padded_attention(
-    node: Node, operands: list[Tensor], mask: Tensor | None, bias: Tensor | None, first: int
-) -> Tensor:
+def _padded_attention(node: Node, operands: list[Tensor], mask: Tensor | None, bias: Tensor | None) -> Tensor:
     if mask:
         padding = _padding_bias(node, mask, operands[0].shape[0], operands[1].shape[2])
         bias = bias + padding if bias else padding
     scale, is_causal = node.get("scale") or None, bool(node.get("unidirectional"))
-    return _heads_joined(_attended(*operands, bias, m_Scale=scale, m_Causal=is_causal, m_FirstPosition=first))
+    return _heads_joined(_attended(*operands, bias, m_Scale=scale, m_Causal=is_causal))
 
 
 def _projected_attention(
@@ -137,8 +135,8 @@ def _projected_attention(
 ) -> list[Tensor]:
     node.choice("past_present_share_buffer", 0)
     queries, keys, values = (_by_head(part, node["num_heads"]) for part in parts)
-    first = past.shape[3] if past else 0
     if node.get("do_rotary"):
+        first = past.shape[3] if past else 0
         half = (node.get("rotary_embedding_dim") or int(queries.shape[3])) // 2
         angles = node.arange(first, first + queries.shape[2], dtype=FLOAT32).unsqueeze(1) * 1e4 ** (
             -np.arange(half) / half
@@ -146,7 +144,7 @@ def _projected_attention(
         queries, keys = (_rotated(x, angles.cos(), angles.sin(), False) for x in (queries, keys))
     if past:
         keys, values = concat([past[0], keys], 2), concat([past[1], values], 2)
-    result = _padded_attention(node, [queries, keys, values], mask, bias, first)
+    result = _padded_attention(node, [queries, keys, values], mask, bias)
     return [result, stack([keys, values], 0)] if node.output_count > 1 else [result]
 
 
@@ -170,8 +168,7 @@ def attention_with_projections(
 @operator("com.microsoft.QAttention", gives=3, takes_scales=True, attributes=_PROJECTED)
 def quantized_attention(node: Node, x: Tensor, stored: Tensor, bias: Tensor, *inputs: Tensor) -> list[Tensor]:
     x_scale, scale, mask, x_zero, zero_point, past = (*inputs, None, None, None, None)[:6]
-    assert x_scale and scale
-    parts = product(dequantized(x, x_scale, x_zero), as_weights(stored, scale, zero_point, 1), bias).split(3, -1)
+    parts = integer_product((x, x_scale, x_zero), (stored, scale, zero_point), bias).split(3, -1)
     return _projected_attention(node, parts, mask, past)
 
 
@@ -199,8 +196,7 @@ def multi_head_attention(
     queries, keys, values = (_by_head(x, node["num_heads"]) for x in parts)
     if past_keys and past_values:
         keys, values = concat([past_keys, keys], 2), concat([past_values, values], 2)
-    first = past_keys.shape[2] if past_keys else 0
-    return [_padded_attention(node, [queries, keys, values], mask, logit_bias, first), keys, values]
+    return [_padded_attention(node, [queries, keys, values], mask, logit_bias), keys, values]
 
 
 def _written(node: Node, past: Tensor | None, new: Tensor, positions: Tensor, length: int) -> Tensor:

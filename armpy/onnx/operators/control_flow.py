@@ -110,7 +110,10 @@ def _first_rows(rows: Tensor, count: int, declared: tuple[int, ...]) -> Tensor:
 
 @translates("Loop", gives=lambda op: _output_types(op.options["body"])[1:])
 def loop(translator: Translator, op: OperatorView) -> Slots:
-    """It carries the counter, the condition, the limit, the body's other inputs, and the rows of each scan output."""
+    """It carries the counter, the condition, the limit, the body's other inputs, and the rows of each scan output.
+
+    As in ONNX Runtime, the body's condition ends a loop that was given none too.
+    """
     net, body = cast(OnnxTranslator, translator), op.options["body"]
     padded = [*op.inputs[: len(op.inputs) - len(body.captured)], None, None]
     limit, keep_going, *state = padded[: max(len(padded) - 2, 2)]
@@ -145,7 +148,7 @@ def loop(translator: Translator, op: OperatorView) -> Slots:
     def iteration(net: OnnxTranslator, slots: Slots) -> Slots:
         counter, condition, limit = slots[:3]
         again, *results = net.call(body, [counter, condition, *slots[3:first_rows]])
-        condition = _one(net, op, BOOL, Tensor.reshape, again) if keep_going else condition
+        condition = _one(net, op, BOOL, Tensor.reshape, again)
         for position in unwrapped:
             results[position] = _one(net, op, STRING, lambda x: x.through(ListOfOne, None), results[position])
         pairs = zip(slots[first_rows:], results[carried:], strict=True)

@@ -54,14 +54,12 @@ def _convolved(window: Window, image: Tensor, weights: Tensor, bias: Tensor | No
     return image.through(layers.Convolution2d, layers.Convolution2dDescriptor(**fields), filters, bias)
 
 
-@operator("ConvTranspose", takes_scales=True)
+@operator("ConvTranspose")
 def conv_transpose(node: Node, x: Tensor, weights: Tensor, bias: Tensor | None = None) -> Tensor:
     window, groups = _transposed_window(node, x, _kernel_shape(node, x, weights)), node.get("group", 1)
     require(x.shape[1] == weights.shape[0] and 0 < groups <= x.shape[1], "the weights do not fit the input's channels")
     if groups == 1 and min(window.before) >= 0:
         return _transposed(window, x, weights, bias)
-    if scaling := weights.value.quantization:
-        weights = node.constant(scaling.dequantize(weights.data))
     return _as_convolution(window, x, weights, bias, groups)
 
 

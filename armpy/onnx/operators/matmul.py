@@ -1,10 +1,25 @@
 """Matrix products."""
 
+import functools
+import math
+
 from armpy.layers.base import require
 from armpy.layers.matmul import BatchMatMul, BatchMatMulDescriptor, FullyConnected, FullyConnectedDescriptor
+from armpy.layers.operands import broadcast_shape
 from armpy.onnx.node import Node
 from armpy.onnx.registry import operator
 from armpy.onnx.tensor import Tensor
+
+_MOST_PRODUCTS = 1 << 24  # of integers, that are held at a time
+
+
+def _sums_of_products(x: Tensor, y: Tensor) -> Tensor:
+    depth, count = x.shape[-1], math.prod(broadcast_shape([x.value, y.value]))
+    if count <= _MOST_PRODUCTS:
+        return (x * y).sum(-1)
+    step = max(_MOST_PRODUCTS * int(depth) // int(count), 1)
+    parts = ((x[..., n : n + step] * y[..., n : n + step]).sum(-1) for n in range(0, depth, step))
+    return functools.reduce(Tensor.__add__, parts)
 
 
 def product(x: Tensor, y: Tensor, bias: Tensor | None = None, y_is_transposed: bool = False) -> Tensor:
@@ -25,7 +40,7 @@ def product(x: Tensor, y: Tensor, bias: Tensor | None = None, y_is_transposed: b
     elif x.dtype.kind in "iu":
         y = y if y_is_transposed else y.moveaxis(-2, -1)
         require(x.shape[-1] == y.shape[-1], f"X has {x.shape[-1]} columns, and Y has {y.shape[-1]} rows")
-        result = (x.unsqueeze(-2) * y.unsqueeze(-3)).sum(-1)
+        result = _sums_of_products(x.unsqueeze(-2), y.unsqueeze(-3))
     else:
         result = x.through(BatchMatMul, BatchMatMulDescriptor(m_TransposeY=y_is_transposed), y)
     return result + bias if bias else result
@@ -36,7 +51,7 @@ def matmul(node: Node, x: Tensor, y: Tensor) -> Tensor:
     return product(x, y) if x.dtype.kind == "f" else product(x.with_scales(None), y.with_scales(None))
 
 
-@operator("Gemm", takes_scales=True)
+@operator("Gemm")
 def gemm(node: Node, a: Tensor, b: Tensor, c: Tensor | None = None) -> Tensor:
     require(a.rank == b.rank == 2, "A and B must be matrices")
     alpha, beta, transposed = node.get("alpha", 1.0), node.get("beta", 1.0), bool(node.get("transB"))

@@ -4,6 +4,7 @@ import numpy as np
 
 from armpy.layers.base import require, wrap_axis
 from armpy.layers.gather import GatherNd
+from armpy.limits import MAX_PARAMETERS
 from armpy.onnx.node import Node
 from armpy.onnx.operators.shape import listed
 from armpy.onnx.registry import operator
@@ -31,7 +32,7 @@ def split(node: Node, x: Tensor, sizes: Array | None = None) -> list[Tensor]:
     axis = wrap_axis(node.get("axis", 0), x.rank)
     if not (parts := listed(node, "split", sizes)):
         count = node.get("num_outputs", node.output_count)
-        require(node.output_count <= count <= max(x.shape[axis], node.output_count), f"it cannot have {count} outputs")
+        require(node.output_count <= count <= max(node.output_count, MAX_PARAMETERS), f"it cannot have {count} outputs")
         part = divide_up(x.shape[axis], count)
         parts = (*[part] * (count - 1), x.shape[axis] - part * (count - 1))
     return x.split(parts, axis)

@@ -11,7 +11,7 @@ from armpy.onnx.datatypes import FLOAT32, DType
 from armpy.onnx.node import Node
 from armpy.onnx.operators.matmul import product
 from armpy.onnx.operators.pooling import average_pool, max_pool
-from armpy.onnx.operators.quantization import as_weights, dequantized, quantized, quantized_conv
+from armpy.onnx.operators.quantization import as_weights, dequantized, integer_product, quantized, quantized_conv
 from armpy.onnx.registry import input_type, operator
 from armpy.onnx.tensor import Tensor, concat
 from armpy.onnx.windows import WINDOW_ATTRIBUTES
@@ -109,10 +109,12 @@ def gemm(
 def dynamic_matmul(
     node: Node, x: Tensor, stored: Tensor, scale: Tensor, zero_point: Tensor | None = None, bias: Tensor | None = None
 ) -> Tensor:
-    return product(x, as_weights(stored, scale, zero_point, -1), bias)
+    return integer_product((x, None, None), (stored, scale, zero_point), bias)
 
 
 @operator("com.microsoft.MatMulIntegerToFloat", gives=2, takes_scales=True, attributes="")
-def matmul_to_float(node: Node, x: Tensor, stored: Tensor, x_scale: Tensor, scale: Tensor, *inputs: Tensor) -> Tensor:
+def matmul_to_float(
+    node: Node, x: Tensor, stored: Tensor, x_scale: Tensor | None, scale: Tensor, *inputs: Tensor
+) -> Tensor:
     x_zero, zero_point, bias = (*inputs, None, None, None)[:3]
-    return product(dequantized(x, x_scale, x_zero, -1), as_weights(stored, scale, zero_point, -1), bias)
+    return integer_product((x, x_scale, x_zero), (stored, scale, zero_point), bias)

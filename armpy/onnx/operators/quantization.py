@@ -4,6 +4,8 @@ Each of those is written as DequantizeLinear, the float operator and QuantizeLin
 when they are planned.
 """
 
+from collections.abc import Sequence
+
 import ml_dtypes
 import numpy as np
 
@@ -50,8 +52,8 @@ def _spread(parameter: Tensor, x: Tensor, axis: int, block_size: int) -> Tensor:
 def dequantized(x: Tensor, scale: Tensor, zero_point: Tensor | None, axis: int = 1, block_size: int = 0) -> Tensor:
     if scaling := _one_scale(x.dtype, scale, zero_point):
         return x.with_scales(scaling).through(Dequantize, None)
-    if x.rank == 2 and not block_size and scale.rank == 1 and (matrix := _scaled_weights(x, scale, zero_point, axis)):
-        return matrix.through(Dequantize, None)
+    if not block_size and (weights := _scaled_weights(x, scale, zero_point, axis)):
+        return weights.through(Dequantize, None)
     steps = x.with_scales(None).cast(FLOAT32)
     if zero_point:
         steps = steps - _spread(zero_point, x, axis, block_size)
@@ -72,18 +74,28 @@ def quantized(
     return steps.clip(float(limits.min), float(limits.max)).cast(dtype)
 
 
-def as_weights(stored: Tensor, scale: Tensor, zero_point: Tensor | None, axis: int) -> Tensor:
-    """For a product or a convolution: constant bytes with their scales where they can be, and otherwise floats."""
+def as_weights(stored: Tensor, scale: Tensor, zero_point: Tensor | None, axis: int, is_dynamic: bool = False) -> Tensor:
+    """Floats, which keep their constant bytes. Only if it `is_dynamic` may a product with them quantize its input."""
     if scaled := _scaled_weights(stored, scale, zero_point, axis):
-        return scaled
+        return scaled if is_dynamic else scaled.through(Dequantize, None)
     return _centered(stored, zero_point, axis) * _lined_up(scale, stored, axis)
 
 
+def integer_product(x: Sequence[Tensor | None], weights: Sequence[Tensor | None], bias: Tensor | None) -> Tensor:
+    """Each factor has a scale and a zero point. Without a scale, x is floats that are quantized as it runs."""
+    (rows, x_scale, x_zero), (stored, scale, zero_point) = x, weights
+    require(rows and stored and scale, "it needs both factors, and the weights' scale")
+    assert rows and stored and scale
+    rows = dequantized(rows, x_scale, x_zero, -1) if x_scale else rows
+    is_dynamic = not x_scale and stored.rank == 2
+    return product(rows, as_weights(stored, scale, zero_point, -1, is_dynamic), bias)
+
+
 def _scaled_weights(stored: Tensor, scale: Tensor, zero_point: Tensor | None, axis: int) -> Tensor | None:
-    axis = wrap_axis(axis, stored.rank)
-    is_constant = all(each.is_constant for each in (stored, scale, zero_point) if each)
-    if not (is_constant and stored.rank > 1 and (axis == 0 or stored.rank == 2)):
+    given = [each for each in (scale, zero_point) if each]
+    if not (stored.is_constant and stored.rank > 1 and all(each.is_constant and each.rank <= 1 for each in given)):
         return None
+    axis = wrap_axis(axis, stored.rank)
     scaling = weight_scaling(stored.value, scale.data, zero_point.data if zero_point else None, axis)
     return stored.with_scales(scaling) if scaling else None
 

@@ -16,7 +16,7 @@ from armpy.layers.recurrent import CellActivation
 from armpy.layers.rnn import Gru, GruDescriptor, Rnn, RnnDescriptor
 from armpy.layers.slicing import ReverseSequence, ReverseSequenceDescriptor
 from armpy.onnx.node import Node
-from armpy.onnx.operators.elementwise import log1p
+from armpy.onnx.operators.activation import soft_plus
 from armpy.onnx.operators.matmul import product
 from armpy.onnx.registry import operator
 from armpy.onnx.tensor import Tensor, concat, stack
@@ -38,7 +38,7 @@ _ACTIVATIONS: dict[str, tuple[Callable[..., Tensor], tuple[float, ...]]] = {
     "hardsigmoid": (lambda x, alpha, beta: (x * alpha + beta).clip(0, 1), (0.2, 0.5)),
     "elu": (lambda x, alpha: x.activated(F.Elu, alpha), (1.0,)),
     "softsign": (lambda x: x / (abs(x) + 1), ()),
-    "softplus": (lambda x: x.activated(F.ReLu) + log1p((-abs(x)).exp()), ()),
+    "softplus": (soft_plus, ()),
 }
 """Each with the defaults of the alpha and the beta that it takes."""
 _SATURATING = 2.0**20  # a sum at which the sigmoid is exactly 0 or 1

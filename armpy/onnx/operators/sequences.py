@@ -10,6 +10,7 @@ from armpy.frontend.translation import Source, Translator
 from armpy.frontend.view import OperatorView, TensorView
 from armpy.layers.base import require, wrap_axis
 from armpy.layers.containers import JoinList, ListDescriptor, ListOfOne, OnlyItem, SplitToList
+from armpy.limits import MAX_TENSORS
 from armpy.network.slots import IOutputSlot
 from armpy.onnx.datatypes import BOOL, INT64, DType, container_of, dtype_of, item_type, optional_of, sequence_of
 from armpy.onnx.node import Node
@@ -62,6 +63,7 @@ def _parts(op: OperatorView, x: Tensor, split: Array | None) -> ListDescriptor:
     part = 1 if split is None else split.item()
     require(part > 0, "a part's size must be positive")
     count, rest = divmod(x.shape[axis], part)
+    require(count <= MAX_TENSORS, f"it would make over {MAX_TENSORS} parts")
     sizes = [part] * count + ([rest] if rest else [])
     return ListDescriptor(axis, split is None and not op.options.get("keepdims", 1), sizes)
 

@@ -1,25 +1,22 @@
 """Ensembles of decision trees. Every kind of branch becomes the one test that the DecisionTrees layer has."""
 
-import functools
 import itertools
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from armpy.frontend.translation import Translator
 from armpy.frontend.view import OperatorView
 from armpy.layers.base import require
 from armpy.layers.gather import GatherDescriptor, WeightedGather
 from armpy.layers.trees import DecisionTrees
 from armpy.limits import MAX_TENSOR_BYTES
-from armpy.network.slots import IOutputSlot
 from armpy.onnx.datatypes import FLOAT32, DType
 from armpy.onnx.node import Node
-from armpy.onnx.operators.estimators import TRANSFORMS, best_labels, finished, transformed
+from armpy.onnx.operators.estimators import TRANSFORMS, best_labels, finished, labels_of, transformed
 from armpy.onnx.operators.features import as_rows, label_type
-from armpy.onnx.registry import input_type, macro, translates
+from armpy.onnx.registry import input_type, operator
 from armpy.onnx.tensor import Tensor, concat
 from armpy.value import Array
 
@@ -133,41 +130,30 @@ def _scores(node: Node, x: Tensor, forest: _Forest, aggregate: str = "SUM") -> T
     return extreme.equal(nothing).where(0, extreme)
 
 
-def _once(net: Translator, op: OperatorView, read: Callable[[], _Forest], use: Callable[..., Any]) -> list[IOutputSlot]:
-    """The trees are read for the first plan, and kept for the others."""
-    forest = functools.cache(read)
-    return macro(net, op, lambda node, x: use(node, x, forest()), op.inputs, [each.value.dtype for each in op.outputs])
-
-
 def _with_base(node: Node, scores: Tensor) -> Tensor:
     base = _numbers(node.op.options, "base_values")
     return scores + base[-scores.shape[1] :] if base.size else scores
 
 
-@translates("ai.onnx.ml.TreeEnsembleRegressor", gives=FLOAT32)
-def regressor(net: Translator, op: OperatorView) -> list[IOutputSlot]:
-    def predicted(node: Node, x: Tensor, forest: _Forest) -> Tensor:
-        aggregate = node.choice("aggregate_function", "SUM", "AVERAGE", "MIN", "MAX")
-        return finished(node, _with_base(node, _scores(node, x, forest, aggregate)))
-
-    return _once(net, op, lambda: _listed_forest(op, "target", op.options.get("n_targets", 1)), predicted)
+@operator("ai.onnx.ml.TreeEnsembleRegressor", gives=FLOAT32)
+def regressor(node: Node, x: Tensor) -> Tensor:
+    forest = node.once(lambda: _listed_forest(node.op, "target", node.get("n_targets", 1)))
+    aggregate = node.choice("aggregate_function", "SUM", "AVERAGE", "MIN", "MAX")
+    return finished(node, _with_base(node, _scores(node, x, forest, aggregate)))
 
 
-@translates("ai.onnx.ml.TreeEnsembleClassifier", gives=(label_type, FLOAT32))
-def classifier(net: Translator, op: OperatorView) -> list[IOutputSlot]:
+@operator("ai.onnx.ml.TreeEnsembleClassifier", gives=(label_type, FLOAT32))
+def classifier(node: Node, x: Tensor) -> list[Tensor]:
     """Where the leaves name only one of two classes, they score the second: as its probability, or as a margin."""
-
-    def predicted(node: Node, x: Tensor, forest: _Forest) -> list[Tensor]:
-        if classes == 2 and len(named := set(node["class_ids"])) == 1:
-            second = _with_base(node, _scores(node, x, forest._replace(leaves=forest.leaves[:, list(named)])))
-            is_probability = np.nanmin(forest.leaves) >= 0 and node.get("post_transform", "NONE") == "NONE"
-            scores = concat([1 - second if is_probability else -second, second], 1)
-        else:
-            scores = _with_base(node, _scores(node, x, forest))
-        return [best_labels(node, scores), finished(node, scores)]
-
-    classes = len(op.options.get("classlabels_strings") or op.options["classlabels_int64s"])
-    return _once(net, op, lambda: _listed_forest(op, "class", classes), predicted)
+    classes = len(labels_of(node))
+    forest = node.once(lambda: _listed_forest(node.op, "class", classes))
+    if classes == 2 and len(named := set(node["class_ids"])) == 1:
+        second = _with_base(node, _scores(node, x, forest._replace(leaves=forest.leaves[:, list(named)])))
+        is_probability = np.nanmin(forest.leaves) >= 0 and node.get("post_transform", "NONE") == "NONE"
+        scores = concat([1 - second if is_probability else -second, second], 1)
+    else:
+        scores = _with_base(node, _scores(node, x, forest))
+    return [best_labels(node, scores), finished(node, scores)]
 
 
 def _linked_forest(op: OperatorView) -> _Forest:
@@ -187,10 +173,8 @@ def _linked_forest(op: OperatorView) -> _Forest:
     return _Forest(np.array(options["tree_roots"], np.int32), *nodes, leaves)
 
 
-@translates("ai.onnx.ml.TreeEnsemble")
-def ensemble(net: Translator, op: OperatorView) -> list[IOutputSlot]:
-    def predicted(node: Node, x: Tensor, forest: _Forest) -> Tensor:
-        scores = _scores(node, x, forest, _AGGREGATES[node.choice("aggregate_function", 1, 0, 2, 3)])
-        return transformed(scores, TRANSFORMS[node.choice("post_transform", *range(5))])
-
-    return _once(net, op, lambda: _linked_forest(op), predicted)
+@operator("ai.onnx.ml.TreeEnsemble")
+def ensemble(node: Node, x: Tensor) -> Tensor:
+    forest = node.once(lambda: _linked_forest(node.op))
+    scores = _scores(node, x, forest, _AGGREGATES[node.choice("aggregate_function", 1, 0, 2, 3)])
+    return transformed(scores, TRANSFORMS[node.choice("post_transform", *range(5))])
