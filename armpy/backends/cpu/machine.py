@@ -8,6 +8,7 @@ import importlib
 import importlib.util
 import math
 import os
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -17,7 +18,7 @@ from armpy.system import SYSTEM
 
 _COMMON_MODULES = ("packing", "convolution", "elementwise", "movement", "normalization", "reductions")
 _USUAL_L2_BYTES = 512 << 10
-_BYTES_WORTH_A_THREAD = 384 << 10
+_BYTES_WORTH_A_THREAD = 768 << 10
 
 
 class Variant:
@@ -87,14 +88,28 @@ def thread_count(requested: int) -> int:
 
 
 def on_threads(work: Callable[[int, int], None], units: int, nbytes: int, threads: int) -> None:
-    """Share out ranges of some packing, which must release the GIL and may be done twice."""
-    if (threads := min(threads, units, nbytes // _BYTES_WORTH_A_THREAD)) > 1:
-        from concurrent.futures import ThreadPoolExecutor  # it is slow to import
+    """Share out ranges of some packing, which must release the GIL and may be done twice.
 
-        ends = [units * share // threads for share in range(1, threads + 1)]
-        with contextlib.suppress(RuntimeError), ThreadPoolExecutor(threads - 1) as pool:  # a thread may not start
-            others = pool.map(work, ends, ends[1:])
-            work(0, ends[0])
-            list(others)
-            return
-    work(0, units)
+    A pool of `concurrent.futures` takes longer to import than most models take to pack.
+    """
+    if (threads := min(threads, units, nbytes // _BYTES_WORTH_A_THREAD)) <= 1:
+        work(0, units)
+        return
+    left = {share: (units * share // threads, units * (share + 1) // threads) for share in range(threads)}
+
+    def help_with(share: int) -> None:
+        with contextlib.suppress(Exception):  # the caller then meets it
+            work(*left[share])
+            del left[share]
+
+    helpers = []
+    with contextlib.suppress(RuntimeError):  # a thread may not start
+        for share in range(1, threads):
+            helper = threading.Thread(target=help_with, args=[share])
+            helper.start()
+            helpers.append(helper)
+    work(*left.pop(0))
+    for helper in helpers:
+        helper.join()
+    for first, end in left.values():
+        work(first, end)
