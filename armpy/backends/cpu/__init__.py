@@ -60,8 +60,8 @@ class CpuBackend(CompilingBackend[Table]):
         self._allocator = memory.WeightAllocator()
 
     @property
-    def machine(self) -> tuple[str, int, bool]:
-        return self._variant.name, self._variant.l2_bytes, self._rounds
+    def machine(self) -> tuple[str, int, bool, bool]:
+        return self._variant.name, self._variant.l2_bytes, self._variant.has_idle_adders, self._rounds
 
     @property
     def _rounds(self) -> bool:
