@@ -126,6 +126,21 @@ def test_global_features_are_convolved_once(model, order, joined_is_needed):
     assert sum(event.multiply_adds for event in events(model)) == 2 * 11 * per_output
 
 
+@pytest.mark.parametrize("channels_first", [False, True])
+@pytest.mark.parametrize("images", [2, 1])
+def test_global_features_of_a_point_cloud_are_convolved_once(model, channels_first, images):
+    """Unless the convolution takes the clouds as one image, whose points then have different features."""
+    if channels_first:
+        stretched = model.op("TILE", [model.input((2, 5, 1)), np.int32([1, 1, 40])])
+        stretched = model.op("TRANSPOSE", [stretched, np.int32([0, 2, 1])])
+    else:
+        stretched = model.op("TILE", [model.input((2, 1, 5)), np.int32([1, 40, 1])])
+    joined = model.op("CONCATENATION", [model.input((2, 40, 9)), stretched], axis=2)
+    convolve(model, model.op("RESHAPE", [joined, np.int32([images, 1, -1, 14])]), 14, 11)
+    check(model)
+    assert sum(event.multiply_adds for event in events(model)) == 2 * 11 * (40 * 9 + 5 if images == 2 else 40 * 14)
+
+
 @pytest.mark.parametrize("place", [0, 1, 3])
 @pytest.mark.parametrize("code, sizes", [("TILE", [1, 6, 7, 1]), ("BROADCAST_TO", [2, 6, 7, 5])])
 def test_global_features_are_found_among_several_branches(model, place, code, sizes):
