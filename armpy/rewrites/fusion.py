@@ -20,6 +20,7 @@ _PATTERNS = (
     affine.affine_into_weights,
     one_hot.one_hot_product,
     padding.pad_into_convolution,
+    padding.without_unused_taps,
     padding.pad_into_max_pool,
     channels.without_dead_channels,
     global_features.global_features_apart,

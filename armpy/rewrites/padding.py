@@ -1,4 +1,4 @@
-"""Fold a Pad into the window that reads it."""
+"""Fold a Pad into the window that reads it, and drop the taps of a window that read nothing but padding."""
 
 from __future__ import annotations
 
@@ -6,7 +6,8 @@ from typing import TypeVar
 
 import numpy as np
 
-from armpy._kernels.sizes import maximum
+from armpy._kernels.sizes import maximum, minimum
+from armpy.constants import interned
 from armpy.layers.activation import Activation
 from armpy.layers.convolution import Convolution, Convolution2d, DepthwiseConvolution2d
 from armpy.layers.padding import Pad, PaddingMode
@@ -47,6 +48,41 @@ def _absorbing(layer: _Windowed, pad: Pad) -> _Windowed:
 def pad_into_convolution(layer: Convolution, uses: Uses) -> Replacement:
     found = _spatial_pad(layer, uses)
     return [_absorbing(layer, found[0])] if found and found[1] == layer.input.zero_point else None
+
+
+@rule(Convolution2d, DepthwiseConvolution2d)
+def without_unused_taps(layer: Convolution, uses: Uses) -> Replacement:
+    """Atrous pyramids have dilations wider than a small image. In a sequence each length could cost a plan."""
+    window, weights = layer.window, layer.weights
+    if window.dilation == (1, 1) or 1 in window.size or weights.stored is None or not layer.input.size:
+        return None
+    if weights.quantization and (weights.quantization.block_size or layer.input.dtype.kind == "f"):
+        return None  # a dynamic-range layer quantizes its input by its window
+    rows, columns = (min(_unused_taps(layer, axis), (window.size[axis] - 1) // 2) for axis in range(2))
+    if not (rows or columns):
+        return None
+    kept = interned(weights.stored[:, rows : window.size[0] - rows, columns : window.size[1] - columns].copy())
+    d, down, across = layer.descriptor, rows * window.dilation[0], columns * window.dilation[1]
+    descriptor = d.replace(
+        m_PadTop=d.m_PadTop - down,
+        m_PadBottom=d.m_PadBottom - down,
+        m_PadLeft=d.m_PadLeft - across,
+        m_PadRight=d.m_PadRight - across,
+    )
+    inputs = [layer.input, weights.like(kept.shape, kept), *layer.inputs[2:]]
+    return [type(layer)(descriptor, inputs, layer.outputs, layer.name)]
+
+
+def _unused_taps(layer: Convolution, axis: int) -> int:
+    """How many at each end of the axis lie in the padding at every position."""
+    window, extent = layer.window, layer.input.shape[1 + axis]
+    size, dilation, before = window.size[axis], window.dilation[axis], window.before[axis]
+    last_start = (layer.output.shape[1 + axis] - 1) * window.stride[axis]
+    for tap in range(size):
+        is_outside = (last_start + tap * dilation < before) & ((size - 1 - tap) * dilation - before >= extent)
+        if not is_outside & ((tap + 1) * dilation <= minimum(before, window.after[axis])):
+            return tap
+    return size
 
 
 @rule(Pooling2d)

@@ -10,7 +10,7 @@ from armpy.backends.cpu.table import COSTS
 from armpy.rewrites.fusion import fuse
 
 from .harness import Loaded, check
-from .models import convolve, edge, pick, window_options
+from .models import convolve, edge, pick, weighted, window_options
 
 pytestmark = pytest.mark.kernels
 types = pytest.mark.parametrize("type", ["float32", "qint8", "quint8"])
@@ -124,6 +124,18 @@ def test_global_features_are_convolved_once(model, order, joined_is_needed):
     check(model)
     per_output = 6 * 7 * 14 if joined_is_needed else 6 * 7 * 9 + 5
     assert sum(event.multiply_adds for event in events(model)) == 2 * 11 * per_output
+
+
+@pytest.mark.parametrize("scheme", ["float32", "int8_per_channel", "uint8"])
+@pytest.mark.parametrize("code", ["CONV_2D", "DEPTHWISE_CONV_2D"])
+@pytest.mark.parametrize(
+    "size, dilation, taps", [(3, (6, 7), 1), (3, (5, 7), 3), (3, (5, 6), 9), (5, (3, 9), 3), (4, (7, 7), 4)], ids=str
+)
+def test_taps_that_read_only_padding_are_dropped(model, scheme, code, size, dilation, taps):
+    weights = (8 if code == "CONV_2D" else 1, size, size, 8)
+    weighted(model, code, scheme, (1, 6, 7, 8), weights, **window_options("SAME", dilation=dilation))
+    check(model)
+    assert sum(event.multiply_adds for event in events(model)) == 6 * 7 * 8 * weights[0] * taps
 
 
 @pytest.mark.parametrize("channels_first", [False, True])
