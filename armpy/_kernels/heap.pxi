@@ -10,12 +10,14 @@ ctypedef fused ranking:
     uint128_t
 
 
+cdef inline int32_t key_of_float(int32_t bits) noexcept nogil:
+    cdef int32_t size = bits & 0x7fffffff, sign = bits >> 31
+    return -0x7fffffff if size > 0x7f800000 else (size ^ sign) - sign
+
+
 cdef inline uint64_t rank_of(int32_t bits, bint real, Py_ssize_t index) noexcept nogil:
     """A number that is higher for a higher element and, among equals, for an earlier one. NaN is the lowest."""
-    cdef int32_t size = bits & 0x7fffffff
-    if real:
-        bits = -0x7fffffff if size > 0x7f800000 else -size if bits < 0 else size
-    return <uint64_t>(<uint32_t>bits ^ 0x80000000U) << 32 | <uint32_t>~index
+    return <uint64_t>(<uint32_t>(key_of_float(bits) if real else bits) ^ 0x80000000U) << 32 | <uint32_t>~index
 
 
 cdef inline void sink(ranking* heap, Py_ssize_t count, Py_ssize_t place, ranking rank) noexcept nogil:

@@ -1,6 +1,6 @@
 """Kernels that find the largest or the distinct elements and say where they were, and one that puts them back."""
 
-from libc.stdint cimport INT64_MAX, int64_t, uint8_t, uint16_t
+from libc.stdint cimport INT32_MAX, INT32_MIN, INT64_MAX, int64_t, uint8_t, uint16_t
 from libc.string cimport memset
 
 include "kernel.pxi"
@@ -14,7 +14,8 @@ ctypedef fused word:
     uint64_t
 
 cdef enum:
-    SCREENED = 32  # elements that are passed over together
+    SCREENED = 16  # elements that are passed over together
+    LONGEST_PART = 512  # in longer rows, the heap's own floor soon rises as high
     SEARCHES = 4
 
 
@@ -32,6 +33,23 @@ cdef inline bint may_pass(const int32_t* source, Py_ssize_t count, bint real, ui
     return passes
 
 
+cdef inline uint64_t rank_below_top(const int32_t* row, Py_ssize_t count, Py_ssize_t kept, bint real) noexcept nogil:
+    """Cut into `kept` parts, the row has that many elements as high as the lowest of their maxima."""
+    cdef Py_ssize_t part, index, length = count // max(kept, 1)
+    cdef int32_t key, highest, lowest = INT32_MAX
+    if not (kept and SCREENED <= length <= LONGEST_PART):
+        return 0
+    for part in range(kept):
+        highest = INT32_MIN + 1
+        for index in range(part * length, (part + 1) * length):
+            key = row[index]
+            if real:
+                key = key_of_float(key)
+            highest = max(highest, key)
+        lowest = min(lowest, highest)
+    return rank_of(lowest - 1, False, 0) if lowest > INT32_MIN + 1 else 0
+
+
 cdef inline uint128_t wide_rank_of(int64_t bits, bint real, Py_ssize_t index) noexcept nogil:
     """As `rank_of`, for 64 bits."""
     cdef int64_t size = bits & INT64_MAX
@@ -44,8 +62,9 @@ cdef inline void find_top(TopIndices job, int32_t* target, const char* row, rank
     cdef bint real = job.element_type >= AS_FLOAT32
     cdef ranking rank
     cdef Py_ssize_t index, block, first, stop
+    rank = 0 if sizeof(ranking) > 8 else rank_below_top(<const int32_t*>row, job.count, job.kept, real)
     for index in range(job.kept):
-        heap[index] = 0
+        heap[index] = rank
     for block in range(divide_up(job.count, SCREENED)):
         first, stop = block * SCREENED, min((block + 1) * SCREENED, job.count)
         if sizeof(ranking) > 8 or first < job.kept or may_pass(<int32_t*>row + first, stop - first, real, heap[0]):

@@ -76,6 +76,13 @@ class JoinList(_Empties[ListDescriptor]):
             raise InvalidArgumentException(f"the items cannot be joined: {error}") from None
 
 
+def as_dicts(x: Array, keys: Sequence[Any]) -> list[dict[Any, Any]]:
+    """One for each row. A vector is one row."""
+    if x.ndim not in (1, 2) or x.shape[-1] != len(keys):
+        raise InvalidArgumentException(f"a tensor of shape {list(x.shape)} has no column for each of {len(keys)} keys")
+    return list(map(dict, map(zip, itertools.repeat(keys), x.tolist() if x.ndim == 2 else [x.tolist()])))
+
+
 class ZipRowsDescriptor(Descriptor):
     m_Keys: Sequence[Any] = ()
 
@@ -88,7 +95,7 @@ class ZipRows(_Fills[ZipRowsDescriptor]):
         return [self.input.shape[:1]]
 
     def reference(self, x: Array) -> Array:
-        return object_array(list(map(dict, map(zip, itertools.repeat(self.descriptor.m_Keys), x.tolist()))))
+        return object_array(as_dicts(x, self.descriptor.m_Keys))
 
 
 class UnzipMap(_Empties[Descriptor]):

@@ -9,10 +9,12 @@ import numpy as np
 
 from armpy._kernels.copies import copy_of
 from armpy.errors import WrongSizeException
+from armpy.layers.containers import as_dicts
 from armpy.onnx.arrays import from_array, to_array
 from armpy.onnx.binding import OrtValue
 from armpy.onnx.datatypes import container_of
 from armpy.onnx.networks import OnnxNetworks
+from armpy.onnx.operators.features import class_labels
 from armpy.onnx.reader import Model
 from armpy.optimizer.placement import Preferences
 from armpy.runtime.session import Session
@@ -34,7 +36,11 @@ class Entry:
         graph = model.subgraph(0)
         self.inputs = [graph.tensors[number].value for number in graph.inputs]
         self.output_types = [graph.tensors[number].value.dtype for number in graph.outputs]
-        program = OnnxNetworks(model).program(graph, graph.inputs, graph.outputs, preferences)
+        # The dicts of a last ZipMap are made here, which leaves a program that can run natively.
+        zips = {op.outputs[0].number: op for op in graph.operators if op.code == "ai.onnx.ml.ZipMap" and op.outputs}
+        self._keys = {position: class_labels(zips[n].options) for position, n in enumerate(graph.outputs) if n in zips}
+        outputs = [scores.number if n in zips and (scores := zips[n].inputs[0]) else n for n in graph.outputs]
+        program = OnnxNetworks(model).program(graph, graph.inputs, outputs, preferences)
         self.session = _OwningSession(program, state)
         if all(is_concrete(value.shape) for value in self.inputs):
             self.session.load()
@@ -59,7 +65,12 @@ class Entry:
         results = self.session.run(arrays, into)
         if not self._has_objects:
             return results
-        return [from_array(a, t) if t.hasobject else a for a, t in zip(results, self.output_types, strict=True)]
+        for position, dtype in enumerate(self.output_types):
+            if position in self._keys:
+                results[position] = as_dicts(results[position], self._keys[position])
+            elif dtype.hasobject:
+                results[position] = from_array(results[position], dtype)
+        return results
 
     def _converted(self, feed: Mapping[str, Any], value: Value) -> Array:
         if value.name not in feed and container_of(value.dtype) != "optional":

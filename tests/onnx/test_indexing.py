@@ -65,6 +65,14 @@ def test_top_k_takes_the_first_of_equals(largest, dtype):
     check_node("TopK", inputs, 2, axis=1, largest=largest, native=dtype != np.int64)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.int32])
+@pytest.mark.parametrize("offset", [-9, 0, 9])
+def test_a_few_of_a_long_row_are_found_among_many_equals(dtype, offset):
+    rows = (noise(6, 500) + offset).round().astype(dtype)
+    rows[0], rows[1] = offset, -(2**31)
+    check_node("TopK", [[rows] * 3, [np.array([k]) for k in (1, 5, 30)]], 2)
+
+
 @pytest.mark.parametrize("reduction", ["none", "add", "mul", "max", "min"])
 def test_scatters_agree(reduction):
     indices = [whole_numbers(2, n, 3, dtype=np.int64) % 10 - 5 for n in (4, 7)]

@@ -42,7 +42,7 @@ cdef inline void multiply_few_rows(
                         place = (row if rows > 1 else index % 2) * VECTORS + vector
                         sums[place] = multiply_add(splat(source[row * depth + index]), weight, sums[place])
             for index in range(divide_up(VECTORS * VECTOR_BYTES, 64)):
-                prefetch(weights + STREAM_DISTANCE + 64 * index)
+                prefetch_to_l1(weights + STREAM_DISTANCE + 64 * index)
             weights, source = weights + VECTORS * VECTOR_BYTES, source + 32 // bits
         for index in range(rows * VECTORS):
             weight = sums[index] if rows > 1 else sums[index] + sums[VECTORS + index]

@@ -11,7 +11,7 @@ from armpy.layers.reduction import ArgMinMax, ArgMinMaxDescriptor, ArgMinMaxFunc
 from armpy.layers.softmax import Softmax, SoftmaxDescriptor
 from armpy.onnx.datatypes import FLOAT32
 from armpy.onnx.node import Node
-from armpy.onnx.operators.features import as_rows, label_type
+from armpy.onnx.operators.features import as_rows, class_labels, label_type
 from armpy.onnx.operators.matmul import product
 from armpy.onnx.operators.strings import as_stored
 from armpy.onnx.registry import operator
@@ -39,7 +39,7 @@ def finished(node: Node, scores: Tensor) -> Tensor:
 
 
 def labels_of(node: Node) -> list[Any]:
-    return as_stored(node.get("classlabels_strings") or node.get("classlabels_ints") or node["classlabels_int64s"])
+    return as_stored(class_labels(node.op.options))
 
 
 def best_labels(node: Node, scores: Tensor) -> Tensor:

@@ -1,6 +1,7 @@
 """The operators of ai.onnx.ml that prepare features, and that name results."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -118,14 +119,19 @@ def label_encoder(node: Node, x: Tensor) -> Tensor:
     return _mapped(node, x, listed("keys"), listed("values"), default.item())
 
 
+def class_labels(options: Mapping[str, Any]) -> list[Any]:
+    return list(
+        options.get("classlabels_strings") or options.get("classlabels_ints") or options.get("classlabels_int64s", ())
+    )
+
+
 def label_type(op: OperatorView) -> DType:
     return STRING if op.options.get("classlabels_strings") else INT64
 
 
 @operator("ai.onnx.ml.ZipMap", gives=lambda op: sequence_of(map_of(label_type(op), FLOAT32)))
 def zip_map(node: Node, x: Tensor) -> Tensor:
-    keys = node.get("classlabels_strings") or node["classlabels_int64s"]
-    return as_rows(x).through(ZipRows, ZipRowsDescriptor(keys))
+    return as_rows(x).through(ZipRows, ZipRowsDescriptor(class_labels(node.op.options)))
 
 
 def _unzipped(net: Translator, op: OperatorView) -> list[IOutputSlot]:

@@ -20,6 +20,7 @@ from armpy.value import Array, divide_up
 _CENTERED = "half_pixel", "pytorch_half_pixel", "half_pixel_symmetric"
 _COORDINATES = *_CENTERED, "asymmetric", "align_corners", "tf_half_pixel_for_nn", "tf_crop_and_resize"
 _ROUNDINGS = "round_prefer_floor", "round_prefer_ceil", "floor", "ceil"
+_FEW_CHANNELS = 8  # fewer would leave most of a vector idle
 _NEAR_HALF = 1e-6  # within which ONNX Runtime takes a fraction for a half
 _REPEATING = {
     *((name, rounding) for name in _CENTERED for rounding in _ROUNDINGS[:2]),
@@ -105,12 +106,18 @@ def _resized(node: Node, x: Tensor, given: dict[int, _Axis], method: _Method) ->
     require(x.size, "the input has no elements")
     if x.rank < 3 or not axes or min(axes) < 2:
         return _along(node, x, axes, method)
+    if holds(x.shape[1] < _FEW_CHANNELS) and not _layer_fields(node, x, list(axes.values()), method):
+        return _along(node, x, axes, method)
     return _along(node, x.moveaxis(1, -1), {number - 1: axis for number, axis in axes.items()}, method).moveaxis(-1, 1)
 
 
 def _is_unchanged(axis: _Axis, method: _Method) -> bool:
     is_whole = tuple(axis.region) == (0, 1)
     return is_whole and (holds(axis.target == axis.size) if axis.scale is None else axis.scale == 1)
+
+
+def _shrinks(axis: _Axis) -> bool:
+    return bool(axis.target < axis.size if axis.scale is None else axis.scale < 1)
 
 
 def _along(node: Node, x: Tensor, axes: dict[int, _Axis], method: _Method) -> Tensor:
@@ -122,13 +129,17 @@ def _along(node: Node, x: Tensor, axes: dict[int, _Axis], method: _Method) -> Te
             return image.through(Resize, descriptor.replace(**fields)).reshape(*shape)
     x = x.with_scales(None)
     result, outside = x if method.mode == "nearest" else as_real(x), []
-    for number, axis in reversed(axes.items()):
+    # The last axis costs the most for each element, so it is done while the tensor is smallest.
+    shrinks = bool(axes) and _shrinks(axes[max(axes)])
+    for number, axis in axes.items() if shrinks else reversed(axes.items()):
         positions = _positions(node, axis, method.coordinates)
         if method.mode == "nearest":
             result = result.take(_nearest(positions, axis, method.rounding), number)
         else:
             taps = _taps(node, positions, axis, method.mode)
-            result = blended(result, taps.indices(axis.size), taps.weights, number)
+            place = number - 1 if 0 < number == x.rank - 1 else number  # so that vectors hold neighbouring rows
+            result = blended(result.moveaxis(number, place), taps.indices(axis.size), taps.weights, place)
+            result = result.moveaxis(place, number)
         if method.coordinates == "tf_crop_and_resize":
             outside.append(((positions < 0) | (positions > axis.size - 1)).along(number, x.rank))
     for mask in outside:
