@@ -1,5 +1,7 @@
 """A picture gives the same pixels however it was saved."""
 
+import contextlib
+import io
 import struct
 import zlib
 
@@ -12,6 +14,7 @@ from armpy.backends.cpu.machine import runnable_instruction_sets
 from armpy.prediction import Predictor
 from armpy.prediction.errors import InputError
 from armpy.prediction.inputs.geometry import resized
+from armpy.prediction.inputs.reader import File
 
 COLOUR = np.random.default_rng(0).integers(0, 256, (6, 8, 3), np.uint8)
 GREY = COLOUR[..., 0]
@@ -113,6 +116,26 @@ def test_further_frames_are_not_dropped_in_silence(seen, tmp_path, name):
     pixels, notes = seen(tmp_path / name)
     assert (pixels == COLOUR).all()
     assert "only the first" in notes
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("kind", ["avif", "gif", "jpeg", "npy", "png", "tiff", "webp"])
+def test_a_damaged_file_is_read_or_is_an_input_error(echo, kind):
+    predictor, file, rng = Predictor(echo((1, 6, 8, 3)).build()), io.BytesIO(), np.random.default_rng(0)
+    if kind == "npy":
+        np.save(file, np.float32(COLOUR))
+    else:
+        Image.fromarray(COLOUR).save(file, kind)
+    read = 0
+    for turn in range(200):
+        damaged = bytearray(file.getvalue())
+        damaged[rng.integers(min(len(damaged), 300))] = rng.integers(256)
+        with contextlib.suppress(InputError):
+            (feed,) = predictor.read(
+                File(f"a.{kind}", bytes(damaged[: rng.integers(len(damaged)) if turn % 2 else None]))
+            )
+            read += feed.array.shape == (1, 6, 8, 3)
+    assert 0 < read < 200
 
 
 def test_what_is_transparent_is_white(seen):

@@ -14,7 +14,7 @@ from armpy.value import Array, Value, fits
 def load_npy(name: str, content: bytes) -> Array:
     try:
         return np.lib.format.read_array(io.BytesIO(content))
-    except (ValueError, MemoryError) as error:
+    except Exception as error:  # NumPy parses the header as Python
         raise InputError(f"{name} is not a readable .npy file: {error}") from error
 
 

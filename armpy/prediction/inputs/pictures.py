@@ -17,7 +17,6 @@ from armpy.value import Array
 _NOT_PICTURES = ("BUFR", "EPS", "GRIB", "HDF5", "MPEG", "WMF")  # Pillow knows these, but needs more to decode them
 _ONE_PICTURE = ("MPO", "PSD")  # their further frames are a camera's previews, or layers
 _WHITE_IS_ZERO, _RGB = 0, 2  # TIFF's photometric interpretations. Black is zero is between them.
-_FAILURES = (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError)
 _DEPTHS = (8, 10, 12, 14, 16, 24, 31, 32)
 _DEEP_COLOUR = re.compile(r"(RGB[AX]?|[RGBA]);16([BLN])")
 _OVERSAMPLING = 2  # with less, the coarse filter of a JPEG's own scaling shows in the answers
@@ -42,30 +41,33 @@ def picture_suffixes() -> frozenset[str]:
 def open_picture(name: str, content: bytes, white: float | None = None, enough: int | None = None) -> Picture:
     """A JPEG is decoded at a half, a quarter or an eighth of its size, if both sides keep twice `enough` pixels."""
     try:
-        try:
-            image = Image.open(io.BytesIO(content))
-        except UnidentifiedImageError:
-            if content[:4] not in TiffImagePlugin.PREFIXES:
-                raise
-            picture, has_frames = _other_tiff(name, content, white)
-        else:
-            has_frames = image.format not in _ONE_PICTURE and getattr(image, "is_animated", False)
-            deep = _deep_colour(image, content)
-            picture = _drafted(name, image, white, enough) if deep is None else from_array(name, deep, white)
-    except _FAILURES as error:
+        picture, has_frames = _decoded(name, content, white, enough)
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:  # a damaged file ends in any of a dozen kinds
         cause = "" if isinstance(error, UnidentifiedImageError) else f": {error}"
         raise InputError(f"{name} is not a .npy, sound or text file, or a readable picture{cause}") from error
     note = f"{name} has several frames or pages, and only the first is read"
     return picture._replace(notes=(*picture.notes, note)) if has_frames else picture
 
 
-def _drafted(name: str, image: Image.Image, white: float | None, enough: int | None) -> Picture:
+def _decoded(name: str, content: bytes, white: float | None, enough: int | None) -> tuple[Picture, bool]:
+    """The first frame, and whether there are more."""
+    try:
+        image = Image.open(io.BytesIO(content))
+    except UnidentifiedImageError:
+        if content[:4] not in TiffImagePlugin.PREFIXES:
+            raise
+        return _other_tiff(name, content, white)
+    has_more = image.format not in _ONE_PICTURE and getattr(image, "is_animated", False)
+    if (deep := _deep_colour(image, content)) is not None:
+        return from_array(name, deep, white), has_more
     width, height = image.size
     if enough:
         image.draft(None, (_OVERSAMPLING * enough,) * 2)
     drafted = image.size
     picture = from_image(name, image, white)
-    return picture._replace(size=(width, height) if picture.size == drafted else (height, width))
+    return picture._replace(size=(width, height) if picture.size == drafted else (height, width)), has_more
 
 
 def from_image(name: str, image: Image.Image, white: float | None) -> Picture:
@@ -146,17 +148,14 @@ def _other_tiff(name: str, content: bytes, white: float | None) -> tuple[Picture
     """The first page, and whether there are more. Pillow has no float or 32-bit colour, and no 64-bit grey."""
     import tifffile  # it is slow to import
 
-    try:
-        with tifffile.TiffFile(io.BytesIO(content)) as file:
-            page, has_more = file.pages.first, file.pages.is_multipage
-            if page.size > 4 * (Image.MAX_IMAGE_PIXELS or page.size):
-                raise ValueError(f"it has {page.size} samples, which is too many")
-            if page.photometric > _RGB:
-                raise ValueError("its colours are neither grey nor RGB")
-            samples = np.moveaxis(page.asarray(), 0, -1) if page.axes[0] == "S" else page.asarray()
-            orientation = int(page.tags.valueof(ExifTags.Base.Orientation, 1))
-    except Exception as error:  # a damaged file ends in any of a dozen kinds
-        raise ValueError(error) from error
+    with tifffile.TiffFile(io.BytesIO(content)) as file:
+        page, has_more = file.pages.first, file.pages.is_multipage
+        if page.size > 4 * (Image.MAX_IMAGE_PIXELS or page.size):
+            raise ValueError(f"it has {page.size} samples, which is too many")
+        if page.photometric > _RGB:
+            raise ValueError("its colours are neither grey nor RGB")
+        samples = np.moveaxis(page.asarray(), 0, -1) if page.axes[0] == "S" else page.asarray()
+        orientation = int(page.tags.valueof(ExifTags.Base.Orientation, 1))
     if page.samplesperpixel in (2, 4) and not any(page.extrasamples):  # the last band is not alpha
         samples = samples[..., :-1]
     image, _, notes = _black_as_zero(from_array(name, samples, white), page.photometric)
