@@ -133,13 +133,14 @@ def _along(node: Node, x: Tensor, axes: dict[int, _Axis], method: _Method) -> Te
     shrinks = bool(axes) and _shrinks(axes[max(axes)])
     for number, axis in axes.items() if shrinks else reversed(axes.items()):
         positions = _positions(node, axis, method.coordinates)
+        place = number - 1 if 0 < number == x.rank - 1 else number  # so that vectors hold neighbouring rows
+        result = result.moveaxis(number, place)
         if method.mode == "nearest":
-            result = result.take(_nearest(positions, axis, method.rounding), number)
+            result = result.take(_nearest(positions, axis, method.rounding), place)
         else:
             taps = _taps(node, positions, axis, method.mode)
-            place = number - 1 if 0 < number == x.rank - 1 else number  # so that vectors hold neighbouring rows
-            result = blended(result.moveaxis(number, place), taps.indices(axis.size), taps.weights, place)
-            result = result.moveaxis(place, number)
+            result = blended(result, taps.indices(axis.size), taps.weights, place)
+        result = result.moveaxis(place, number)
         if method.coordinates == "tf_crop_and_resize":
             outside.append(((positions < 0) | (positions > axis.size - 1)).along(number, x.rank))
     for mask in outside:
