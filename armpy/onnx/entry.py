@@ -62,7 +62,7 @@ class Entry:
                 else:
                     array = _as_scalar(array, value)
             arrays.append(array)
-        results = self.session.run(arrays, into)
+        results: list[Any] = self.session.run(arrays, into)
         if not self._has_objects:
             return results
         for position, dtype in enumerate(self.output_types):
