@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import importlib
 import io
 import pkgutil
@@ -13,7 +15,7 @@ import click
 
 from armpy.cli import commands
 from armpy.errors import ArmnnException
-from armpy.prediction.errors import OptionError
+from armpy.garbage import defers_collection
 from armpy.terminal import printable
 from armpy.version import __version__
 
@@ -22,6 +24,7 @@ class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return [module.name for module in pkgutil.iter_modules(commands.__path__)]
 
+    @defers_collection
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in self.list_commands(ctx):
             return None
@@ -42,11 +45,14 @@ def main(arguments: Sequence[str] | None = None) -> None:
     """Any failure is one line on standard error, and a status that is not zero."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a label need not fit the locale's encoding
+    atexit.register(gc.freeze)  # the collections at exit would take longer than most models do to load
     try:
         armpy.main(arguments, "armpy", standalone_mode=False)
     except click.ClickException as error:
         _fail(error.format_message(), error.exit_code)
     except (ArmnnException, OSError) as error:
+        from armpy.prediction.errors import OptionError  # that package is most of a command's start-up
+
         _fail(str(error), click.UsageError.exit_code if isinstance(error, OptionError) else 1)
     except MemoryError:
         _fail("there is not enough memory", 1)

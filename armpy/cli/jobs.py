@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
+
 from armpy.errors import ArmnnException
 from armpy.prediction.errors import OptionError
 from armpy.prediction.inputs.reader import Feed, File, Reading
@@ -22,6 +24,7 @@ _WAITING_PER_THREAD = 2
 _GROUP_SECONDS = 0.04
 _GROUP_BYTES = 2 << 20
 _LARGEST_GROUP = 16
+_KEPT_BYTES = 30 << 20
 
 
 class Job(NamedTuple):
@@ -78,6 +81,7 @@ class Worker:
 
     def process_all(self, files: Iterable[tuple[str, bytes]], threads: int) -> Iterator[Outcome]:
         """In order. Each thread takes whole files, so one decodes while another runs the model. Both free the GIL."""
+        np.empty(_KEPT_BYTES, np.uint8)  # having freed so much, glibc keeps a group's pages for the next group
         pool, waiting = ThreadPoolExecutor(threads), collections.deque[Future[list[Outcome]]]()
         try:
             for group in self._groups(files):

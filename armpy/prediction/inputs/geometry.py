@@ -110,7 +110,9 @@ def fit_picture(picture: Picture, geometry: Geometry, fit: str) -> tuple[Array, 
     width, height = size if fit == "stretch" else (max(round(own * scale), 1) for own in picture.size)
     left, top = (size[0] - width) // 2, (size[1] - height) // 2
     frame = Frame(*picture.size, left / size[0], top / size[1], (left + width) / size[0], (top + height) / size[1])
-    if fit != "letterbox":
+    if (width, height) == size:
+        return resized(image, size, (0, 0, *image.size)), frame
+    if fit == "crop":
         seen = np.clip(frame.shares(np.array([[0, 0], [1, 1]])), 0, 1) * image.size
         return resized(image, size, tuple(seen.ravel().tolist())), frame
     fitted = np.full((geometry.height, geometry.width, geometry.channels), _LETTERBOX_GREY, np.uint8)
