@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from armpy._kernels.sizes import example, is_fixed, minimum
+from armpy._kernels.sizes import example, is_fixed, minimum, select
 from armpy.backends.compiler.weights import Filtered
 from armpy.backends.cpu.builder import Builder
 from armpy.backends.cpu.epilogue import Epilogue
@@ -23,6 +23,7 @@ from armpy.network.graph import AnyLayer
 _DIRECT, _SPARSE, _PAIRED = range(3)
 _Algorithm: TypeAlias = int | winograd.Patch
 _FEWEST_PATCHED, _SHORT_SEQUENCE, _LONG_SEQUENCE = 8, 64, 1024  # pixels
+_NARROWING = 4  # inputs for each output, above which a ReLU leaves so many zeros that skipping them beats pairing
 
 
 @lowers(Convolution2d, FullyConnected)
@@ -82,11 +83,13 @@ def _algorithms(builder: Builder, epilogue: Epilogue[Filtered], geometry: Geomet
     usual = _as_estimated(builder, layer, geometry)
     direct, costs = winograd.estimates(epilogue, usual, variant)
     if rounds_to_bfloat16(builder, layer, geometry, 1):
-        skipping, share, direct = 100, 100, direct // 2
+        skipping, pairing, direct = 100, 100, direct // 2
     else:
         skipping = 100 if weighted.is_zero_filled(layer) else sparse.sparse_percent(builder, layer, usual)
-        share = skipping if is_fixed(skipping) and skipping < 100 else paired.paired_percent(builder, layer, usual)
-        share = minimum(skipping, share)
+        pairing = paired.paired_percent(builder, layer, usual)
+        if layer.depth <= _NARROWING * layer.output_channels:
+            skipping = select(pairing < 100, 100, skipping)
+    share = minimum(skipping, pairing)
     if costs and geometry.window.size[0] == 1 and geometry.pixels < _FEWEST_PATCHED:
         costs = {}  # reading the weights is all the work, and Winograd has more of them
     if (not costs and is_fixed(share) and share == 100) or weighted.has_outlying_weights(builder, layer):
