@@ -5,7 +5,7 @@ from __future__ import annotations
 from numpy.typing import DTypeLike
 
 from armpy.network.graph import Graph
-from armpy.rewrites import affine, channels, epilogues, global_features, one_hot, padding, patterns, reshapes
+from armpy.rewrites import affine, branches, channels, epilogues, global_features, one_hot, padding, patterns, reshapes
 from armpy.rewrites.driver import rewrite
 from armpy.rewrites.gelu import with_gelus
 from armpy.rewrites.norms import with_standardizations
@@ -18,6 +18,7 @@ from armpy.rewrites.tables import with_tables
 _PATTERNS = (
     gather_into_segments,
     affine.affine_into_weights,
+    branches.branches_into_convolution,
     one_hot.one_hot_product,
     padding.pad_into_convolution,
     padding.without_unused_taps,
