@@ -46,12 +46,22 @@ def checked_array(tensor: TensorView, given: Any, shape: Shape) -> Array:
     for axis, (got, expected) in enumerate(zip(array.shape, shape, strict=True)):
         if got != expected:
             raise ValueError(f"{mismatch} Got {got} but expected {expected} for dimension {axis} of {where}.")
-    if not strings:
-        return array
+    return _as_bytes_objects(array, where) if strings else array
+
+
+def _as_bytes_objects(array: Array, where: str) -> Array:
+    """The usual arrays, whose items are all of one type, take no Python loop."""
+    if array.dtype.kind == "S":
+        return array.astype(object, "C")
     items = array.ravel().tolist()
-    if not all(isinstance(item, (str, bytes)) for item in items):
+    kinds = set(map(type, items))
+    if not all(issubclass(kind, (str, bytes)) for kind in kinds):
         raise ValueError(f"Cannot set tensor: {where} takes only str and bytes")
-    return np.array([item.encode() if isinstance(item, str) else bytes(item) for item in items], object).reshape(shape)
+    if kinds == {str}:
+        items = list(map(str.encode, items))
+    elif kinds != {bytes}:
+        items = [item.encode() if isinstance(item, str) else bytes(item) for item in items]
+    return np.fromiter(items, object, len(items)).reshape(array.shape)
 
 
 def check_only_unknowns_change(signature: Shape, shape: Shape) -> None:

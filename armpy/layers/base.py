@@ -72,10 +72,10 @@ class Layer(Generic[D]):
         """Compute the outputs. It gets one array for each input, None for an absent one, and changes none."""
         raise NotImplementedError
 
+    @np.errstate(all="ignore")
     def compute(self, arrays: Sequence[Array]) -> list[Array]:
         """Run the reference on one array for each input."""
-        with np.errstate(all="ignore"):
-            results = self.reference(*[a if value else None for a, value in zip(arrays, self.inputs, strict=True)])
+        results = self.reference(*[a if value else None for a, value in zip(arrays, self.inputs, strict=True)])
         listed = results if isinstance(results, (list, tuple)) else [results]
         return [np.asarray(result, output.dtype) for result, output in zip(listed, self.outputs, strict=True)]
 

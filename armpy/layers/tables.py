@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -66,8 +67,8 @@ class HashtableFind(HostLayer[Descriptor]):
             )
         if not default.size:
             raise InvalidArgumentException("the default value is empty")
-        found = [table.entries.get(key, default.item(0)) for key in keys.ravel().tolist()]
-        return [np.array(found, default.dtype).reshape(keys.shape)]
+        found = map(table.entries.get, keys.ravel().tolist(), itertools.repeat(default.item(0)))
+        return [np.fromiter(found, default.dtype, keys.size).reshape(keys.shape)]
 
 
 class HashtableSize(HostLayer[Descriptor]):
@@ -104,7 +105,7 @@ class HashtableLookup(Layer[Descriptor]):
         return [(queries.size, *rows.shape[1:]), queries.shape]
 
     def reference(self, queries: Array, keys: Array, rows: Array) -> Sequence[Array]:
-        positions = np.searchsorted(keys, queries).clip(max=keys.size - 1)
+        positions = keys[:-1].searchsorted(queries)
         hits = keys[positions] == queries
         found = rows[positions]
         found[~hits] = b"" if rows.dtype == object else 0

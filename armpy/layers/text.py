@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import itertools
 from enum import IntEnum
 
 import numpy as np
@@ -38,19 +38,19 @@ class SkipGram(Layer[SkipGramDescriptor]):
         # LiteRT takes a leading space as the start of a word, and drops that word unless it is the last.
         if sentence[:1].isspace() and not sentence[1:2].isspace():
             words = [sentence] if sentence[1:].split() == [sentence[1:]] or len(sentence) == 1 else words[1:]
-        return np.array([b" ".join(words[index] for index in gram) for gram in self._grams(len(words))], object)
-
-    def _grams(self, count: int) -> Iterator[tuple[int, ...]]:
-        d = self.descriptor
-        pending: list[tuple[tuple[int, ...], bool]]
-        pending = [((first,), False) for first in reversed(range(count))] if count >= d.m_NgramSize else []
-        while pending:
-            gram, extended = pending.pop()
-            if len(gram) == d.m_NgramSize or (extended and d.m_IncludeAllNgrams):
-                yield gram
-            elif not extended:
-                following = range(gram[-1] + 1, min(gram[-1] + d.m_MaxSkipSize + 2, count))
-                pending += [(gram, True), *(((*gram, index), False) for index in reversed(following))]
+        d, reach = self.descriptor, max(self.descriptor.m_MaxSkipSize + 1, 0)
+        if len(words) < d.m_NgramSize:
+            return np.empty(0, object)
+        # For each word, the grams that start with it. Each turn makes room for one more word in them.
+        grams = [[word] for word in words]
+        for _ in range(d.m_NgramSize - 1):
+            longer = []
+            for following, word in enumerate(words, 1):
+                start = word + b" "
+                own = [start + rest for each in grams[following : following + reach] for rest in each]
+                longer.append([*own, word] if d.m_IncludeAllNgrams else own)
+            grams = longer
+        return np.fromiter(itertools.chain.from_iterable(grams), object)
 
 
 class LshProjectionType(IntEnum):
