@@ -58,7 +58,6 @@ _FALLING_BETA = "A beta of 0 or less. The kernel's shift by the highest logit ne
 REASONS = {
     "BatchMatMul": "Adjoints and channels-last matrices, which only the builder can ask for",
     **dict.fromkeys(("Convolution2d", "Convolution3d", "DepthwiseConvolution2d"), _WIDE_WEIGHTS),
-    "HashtableLookup": "It is a hash table",
     "LogSoftmax": _FALLING_BETA,
     "Lstm": "The builder's quantized form. Quantized models use QLstm or UnidirectionalSequenceLstm.",
     "NumericVerify": "It is for debugging a quantizer",

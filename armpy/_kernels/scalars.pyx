@@ -127,6 +127,30 @@ cdef int reshape_projection(void* parameters, char** _, Blocking* blocking) noex
     return cut(blocking, job.count, job.count * job.bits * job.rows * (40.0 + job.row_bytes), 4 + job.row_bytes)
 
 
+cdef int run_lookup(const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* _) noexcept nogil:
+    """A search has no branch on its data, so the next ones start while it waits for loads."""
+    cdef KeyLookup job = (<const KeyLookup*>parameters)[0]
+    cdef const int32_t* keys = <const int32_t*>operands[KEYS]
+    cdef Py_ssize_t unit, place, undecided
+    cdef int32_t query
+    for unit in range(begin, end):
+        query, place, undecided = (<const int32_t*>operands[QUERIES])[unit], 0, job.key_count
+        while undecided > 1:
+            place += (keys[place + (undecided >> 1) - 1] < query) * (undecided >> 1)
+            undecided -= undecided >> 1
+        operands[HITS][unit] = keys[place] == query
+        if keys[place] == query:
+            memcpy(operands[TARGET] + unit * job.row_bytes, operands[SOURCE] + place * job.row_bytes, job.row_bytes)
+        else:
+            memset(operands[TARGET] + unit * job.row_bytes, 0, job.row_bytes)
+    return 0
+
+
+cdef int reshape_lookup(void* parameters, char** _, Blocking* blocking) noexcept nogil:
+    cdef KeyLookup* job = <KeyLookup*>parameters
+    return cut(blocking, job.count, job.count * (60 + job.row_bytes / 16.0), 0)
+
+
 cdef int run_cepstrum(
     const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* scratch
 ) noexcept nogil:
@@ -166,5 +190,6 @@ KERNELS = {
     "StepwiseProduct": kernel(reshape_product, run_product, sizeof(StepwiseProduct)),
     "SparseEmbedding": kernel(reshape_embedding, run_embedding, sizeof(SparseEmbedding)),
     "Projection": kernel(reshape_projection, run_projection, sizeof(Projection)),
+    "KeyLookup": kernel(reshape_lookup, run_lookup, sizeof(KeyLookup)),
     "Cepstrum": kernel(reshape_cepstrum, run_cepstrum, sizeof(Cepstrum)),
 }

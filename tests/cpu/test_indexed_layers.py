@@ -183,3 +183,13 @@ def test_a_negative_sigma_is_an_error(model):
     model.op("NON_MAX_SUPPRESSION_V5", inputs, ["int32", "float32", "int32"])
     with pytest.raises(ann.InvalidArgumentException, match="sigma"):
         Loaded(model.build()).run(model.feeds()[0])
+
+
+@pytest.mark.parametrize("type", ["float32", "uint8"])
+def test_lookup_among_ascending_keys(drawn, type):
+    count = edge(drawn, 65)
+    keys = np.sort(drawn.rng.choice(np.arange(-count, count, dtype=np.int32), count, replace=False))
+    queries, rows = np.arange(-count - 2, count + 2, dtype=np.int32), drawn.constant((count, edge(drawn, 9)), type)
+    drawn.op("HASHTABLE_LOOKUP", [drawn.input(queries), keys, rows], [rows, "uint8"])
+    drawn.tolerance = "exact"
+    assert check(drawn) == ["lookup"]

@@ -93,6 +93,19 @@ class Projection(Kernel, module="scalars", vector=False):
     is_numbered: bool
 
 
+class KeyLookup(Kernel, module="scalars", vector=False):
+    """The row of each int32 query among ascending keys, or zeros, and a byte for whether it is there. It is a unit."""
+
+    target: Target
+    source: Source
+    queries: Source
+    keys: Source
+    hits: Target
+    count: Count
+    key_count: Count
+    row_bytes: Count
+
+
 class Cepstrum(Kernel, module="scalars", vector=False):
     """From float32 [frames][bins] to [frames][coefficients], with float64 tables. A unit is a frame."""
 

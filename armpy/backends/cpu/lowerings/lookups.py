@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from armpy._kernels.signatures.movement import Update
-from armpy._kernels.signatures.rare import Projection, SparseEmbedding
+from armpy._kernels.signatures.rare import KeyLookup, Projection, SparseEmbedding
 from armpy._kernels.sizes import same
 from armpy.backends.compiler.embeddings import dequantized_rows_in_parts, embedding_in_parts, takes_dequantized_rows
 from armpy.backends.compiler.strided import StridedCopy, View, dense_strides, merge_axes
@@ -23,6 +23,7 @@ from armpy.layers.elementwise import Comparison, ComparisonDescriptor, Select, S
 from armpy.layers.gather import EmbeddingLookup, Gather
 from armpy.layers.scatter import DynamicUpdateSlice
 from armpy.layers.segments import Combiner, EmbeddingLookupSparse
+from armpy.layers.tables import HashtableLookup
 from armpy.layers.text import LshProjection, LshProjectionType
 from armpy.value import Value
 
@@ -69,6 +70,23 @@ def lower_sparse_embedding(layer: EmbeddingLookupSparse) -> Lowered:
         norm=[Combiner.Sum, Combiner.Mean, Combiner.SqrtN].index(layer.descriptor.m_Combiner),
     )
     return recipe.step("sparse embedding", kernel, out_of_range(table.shape[:1])).finish_real(sums, layer.output)
+
+
+@lowers(HashtableLookup)
+def lower_key_lookup(layer: HashtableLookup) -> Lowered:
+    (queries, keys, rows), (found, hits) = layer.inputs, layer.outputs
+    need(found.dtype == rows.dtype and hits.dtype.itemsize == 1, "it copies rows as they are, and a hit is a byte")
+    kernel = KeyLookup(
+        target=found,
+        source=rows,
+        queries=queries,
+        keys=keys,
+        hits=hits,
+        count=queries.size,
+        key_count=keys.size,
+        row_bytes=math.prod(rows.shape[1:]) * rows.dtype.itemsize,
+    )
+    return Recipe(layer).step("lookup", kernel)
 
 
 @lowers(LshProjection)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from armpy.backends.cpu.formats import is_half
 from armpy.backends.cpu.lowering import Lowered, lowers, need
 from armpy.backends.cpu.recipe import Recipe, floats
 from armpy.layers.activation import ActivationFunction
@@ -12,7 +13,7 @@ from armpy.layers.elementwise import BinaryOperation, UnaryOperation
 from armpy.layers.matmul import BatchMatMul, BatchMatMulDescriptor
 from armpy.layers.signal import HadamardRotation
 from armpy.quantization import Quantization
-from armpy.value import Array, Value
+from armpy.value import Array, Value, is_scaled
 
 _LARGEST_FACTOR = 32
 
@@ -63,6 +64,12 @@ def lower_dequantize_by_channel(layer: Dequantize) -> Lowered:
     stored = recipe.cast(recipe.viewed(source, source.shape, source.dtype), np.float32)
     steps = recipe.binary(BinaryOperation.Sub, stored, zero_points)
     return recipe.finish_real(recipe.binary(BinaryOperation.Mul, steps, scales), layer.output)
+
+
+@lowers(Dequantize, when=lambda layer: is_scaled(layer.input) and is_half(layer.output))
+def lower_dequantize_to_halves(layer: Dequantize) -> Lowered:
+    recipe = Recipe(layer)
+    return recipe.finish_real(recipe.real(layer.input), layer.output)
 
 
 @lowers(Quantize, when=lambda layer: layer.output.quantization and not layer.output.quantization.per_tensor)
