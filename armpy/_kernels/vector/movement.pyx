@@ -12,6 +12,7 @@ cdef extern from "simd/transpose.h" nogil:
 
 cdef enum:
     STREAMING_BYTES = 1 << 18  # from here the C library, which can bypass the caches, is the better
+    STREAMED_RUN = 1 << 13  # the same for runs that add up to that much
     LONGEST_ELEMENT = 256
     SQUARE_BYTES = 16  # the side of what is transposed at once
     STAGED_BYTES = 512  # of each row that a transposition gathers before it stores
@@ -186,14 +187,19 @@ cdef inline void copy_patch(const Copy* copy, Patch patch, Py_ssize_t size, int 
     cdef Py_ssize_t target_stride = copy.walk.strides[0][last], source_stride = copy.walk.strides[1][last]
     cdef bint transposes = piece == size <= 8 and target_stride == size == patch.pitches[1]
     cdef Py_ssize_t narrowest = min(patch.rows, patch.columns) * size
-    if target_stride == size and source_stride == size:
+    cdef Py_ssize_t run = patch.columns * size
+    cdef bint fills_vectors = narrowest >= VECTOR_BYTES or (
+        HAS_MASKS and 2 * narrowest >= VECTOR_BYTES and max(patch.rows, patch.columns) * size >= VECTOR_BYTES
+    )
+    if target_stride == size == source_stride and run >= STREAMED_RUN and patch.rows * run >= STREAMING_BYTES:
         for row in range(patch.rows):
-            copy_run(
-                patch.places[0] + row * patch.pitches[0], patch.places[1] + row * patch.pitches[1], patch.columns * size
-            )
+            memcpy(patch.places[0] + row * patch.pitches[0], patch.places[1] + row * patch.pitches[1], run)
+    elif target_stride == size == source_stride:
+        for row in range(patch.rows):
+            copy_run(patch.places[0] + row * patch.pitches[0], patch.places[1] + row * patch.pitches[1], run)
     elif target_stride == size and source_stride == 0 and piece == size <= 8:
         fill_rows(patch, size)
-    elif transposes and size >= 4 and narrowest >= (VECTOR_BYTES // 2 if HAS_MASKS else VECTOR_BYTES):
+    elif transposes and size >= 4 and fills_vectors:
         transpose(patch, source_stride, size, True)
     elif transposes and size <= 4 and narrowest >= 16:
         transpose(patch, source_stride, size, False)

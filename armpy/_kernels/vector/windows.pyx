@@ -313,6 +313,8 @@ cdef int reshape_resize(void* parameters, char** operands, Blocking* blocking) n
     cdef Resampling* how = &resize.resampling
     if how.width == how.columns == 1 and resize.channels <= NARROW:
         how.height, how.width, how.rows, how.columns = 1, how.height, 1, how.rows
+    elif how.height == how.rows == 1 and resize.channels > NARROW:  # a long row would not fit the caches
+        how.height, how.width, how.rows, how.columns = how.width, 1, how.columns, 1
     cdef Py_ssize_t index, lines = resize.images * how.rows, run = how.columns * resize.channels
     cdef Sample* samples = <Sample*>reserve_tables(blocking, (how.rows + how.columns) * sizeof(Sample))
     if not samples:

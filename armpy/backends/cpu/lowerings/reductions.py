@@ -17,6 +17,7 @@ from armpy.backends.cpu import formats
 from armpy.backends.cpu.builder import Builder
 from armpy.backends.cpu.formats import element
 from armpy.backends.cpu.lowering import Lowered, lowers, need
+from armpy.backends.cpu.lowerings.movement import emit_identity
 from armpy.backends.cpu.recipe import Recipe
 from armpy.layers.reduction import ArgMinMax, ArgMinMaxFunction, Reduce, ReduceOperation
 from armpy.quantization import Quantization
@@ -46,6 +47,10 @@ def reduces_bytes(source: Value, target: Value) -> bool:
 def emit_reduction(
     builder: Builder, source: Value, target: Value, axes: tuple[int, ...], fold: Fold, divisor: int
 ) -> None:
+    is_same_type = (source.dtype, source.quantization) == (target.dtype, target.quantization)
+    if is_same_type and is_fixed(source.size, target.size) and source.size == target.size:
+        emit_identity(builder, source, target)
+        return
     last = formats.affine(target, source.scale, 0 if fold == Fold.SUM else -source.zero_point * source.scale)
     extreme_bytes, passes = is_bytes(source) and fold != Fold.SUM, list(_passes(source.shape, axes))
 
