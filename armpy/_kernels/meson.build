@@ -2,7 +2,7 @@ engine_modules = ['arena', 'calls', 'copies', 'engine', 'fast_paths', 'flatbuffe
 scalar_modules = ['combining', 'generators', 'ranking', 'scalars', 'trees']
 vector_modules = ['tiles', 'convolution', 'depthwise', 'sparse', 'strips', 'winograd', 'dots', 'narrow', 'exact', 'fourier']
 vector_modules += ['elementwise', 'formulas', 'movement', 'normalization', 'reductions', 'windows', 'cells', 'integer_cells']
-vector_modules += ['accumulations', 'attention', 'rotary', 'detection', 'packing', 'blends', 'pixels']
+vector_modules += ['accumulations', 'attention', 'rotary', 'detection', 'packing', 'blends', 'pixels', 'inner_products']
 
 engine_args = openmp.found() ? ['-DWITH_OPENMP=1'] : ['-DWITH_OPENMP=0', '-Wno-unused-but-set-variable'] # the team's size
 host_args = ['-DINSTRUCTION_SETS="' + ' '.join(set_names) + '"', '-DCOMPILER_NAME="@0@ @1@"'.format(cc.get_id(), cc.version())]

@@ -46,6 +46,37 @@ def test_convolution(drawn, scheme, kind):
 
 
 @schemes
+@pytest.mark.parametrize("size", [2, 4, 8, 16])
+def test_convolution_of_small_square_groups(drawn, scheme, size):
+    window, channels = pick(drawn, (3, 3), (1, 1), drawn.shape(2, 1, 4)), size * (1 + edge(drawn, 33))
+    image, options = random_window(drawn, window, drawn.shape(2, 1, 2), drawn.shape(2, 1, 2))
+    x = (pick(drawn, 1, 2), *image, channels)
+    check_product(drawn, weighted(drawn, "CONV_2D", scheme, x, (channels, *window, size), **options))
+
+
+@schemes
+@pytest.mark.parametrize("groups", [1, 3, 20])
+def test_deep_convolution_of_few_outputs(drawn, scheme, groups):
+    window, inputs = drawn.shape(2, 1, 3), 24 + edge(drawn, 129)
+    spare = pick(drawn, (1, 3), (6, 20), (2, 100))
+    image, options = random_window(drawn, window, drawn.shape(2, 1, 2), drawn.shape(2, 1, 2), spare)
+    x, weights = (pick(drawn, 1, 2), *image, groups * inputs), (groups * edge(drawn, 9), *window, inputs)
+    check_product(drawn, weighted(drawn, "CONV_2D", scheme, x, weights, **options))
+
+
+@pytest.mark.parametrize(("inputs", "outputs", "kernel"), [(2, 32, "shuffled groups"), (32, 1, "dot products")])
+def test_narrow_groups_do_not_leave_lanes_idle(model, inputs, outputs, kernel):
+    weighted(model, "CONV_2D", "float32", (1, 6, 6, 32), (outputs, 3, 3, inputs), **window_options())
+    assert Loaded(model.build()).labels(model.feeds()[0]) == [f"GEMM float32 {kernel}"]
+
+
+@pytest.mark.parametrize("scheme", ["uint8", "int8_per_channel"])
+def test_very_deep_sums_of_ordinary_weights(model, scheme):
+    weighted(model, "CONV_2D", scheme, (1, 9, 10, 900), (pick(model, 3, 20), 9, 9, 900), **window_options("VALID"))
+    check(model, portable=True)
+
+
+@schemes
 @pytest.mark.parametrize("spare", [(5, 5), (18, 18), (4, 130)], ids=str)
 def test_three_by_three_convolution(drawn, scheme, spare):
     image, options = random_window(drawn, (3, 3), (1, 1), (1, 1), spare)
@@ -69,7 +100,7 @@ def test_a_clamp_far_below_the_sums_does_not_expose_winograds_rounding(model):
 
 @schemes
 @pytest.mark.parametrize("width", [3, 5, 7, None])
-@pytest.mark.parametrize("stride", [1, 2])
+@pytest.mark.parametrize("stride", [1, 2, 3])
 def test_depthwise(drawn, scheme, width, stride):
     size = pick(drawn, width or 3, *range(1, 8)), width or pick(drawn, 1, 2, 4, 9)
     dilation = pick(drawn, (1, 1), (1, 1), drawn.shape(2, 1, 4))

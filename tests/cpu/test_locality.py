@@ -75,6 +75,16 @@ def grouped(m):
     convolution(m, pick(m, 1, 3), pick(m, 1, 2, 5), 3 * edge(m, 9), groups=3)
 
 
+def square_groups(m):
+    size, groups = pick(m, 2, 4, 8, 16), pick(m, 3, 8)
+    convolution(m, 3, size, size * groups, groups=groups)
+
+
+def few_outputs(m):
+    groups = pick(m, 1, 2)
+    convolution(m, pick(m, 1, 3), pick(m, 37, 50), groups * pick(m, 1, 3), groups=groups)
+
+
 def sparse(m):
     given = convolution(m, pick(m, 1, 2), 64, 48)
     after_relu(m, given)
@@ -157,7 +167,15 @@ def normalized_rows(m):
 
 
 SUMS = [winograd_3x3, winograd_on_a_small_map, winograd_4x4, first_layer, direct, grouped, depthwise, dense]
-SUMS += [winograd_on_a_row, transposed, transposed_3x3, transposed_by_winograd, transposed_3d]
+SUMS += [
+    winograd_on_a_row,
+    transposed,
+    transposed_3x3,
+    transposed_by_winograd,
+    transposed_3d,
+    square_groups,
+    few_outputs,
+]
 OTHERS = [window_with_narrow_weights, two_layers, sparse, dynamic_range, matrix_product, local_response, pool]
 OTHERS += [running_sum, reduction, normalized_rows]
 

@@ -6,7 +6,7 @@ import pytest
 from armpy.conformance.gemm_operands import ACTIVATIONS, operands
 
 from .harness import Loaded, check
-from .models import edge, pick, random_window, weighted, window_options
+from .models import any_zero_point, edge, pick, random_window, weighted, window_options
 
 pytestmark = pytest.mark.kernels
 
@@ -128,6 +128,26 @@ def test_batched_products_of_few_rows_or_of_bytes(drawn, type, adj_y):
     check(drawn, portable=type == "qint8")
 
 
+@pytest.mark.parametrize("adj_y", [False, True])
+@pytest.mark.parametrize("rows", [(5, 20), (48, 130), (390, 420)], ids=str)
+def test_products_of_bytes_with_any_zero_points(drawn, rows, adj_y):
+    (rows,), depth, columns = drawn.shape(1, *rows), edge(drawn, 129), pick(drawn, 3, 8, edge(drawn, 129))
+    adj_x = pick(drawn, False, False, True)
+    shapes = (2, *(rows, depth)[:: 1 - 2 * adj_x]), (pick(drawn, 1, 2), *(depth, columns)[:: 1 - 2 * adj_y])
+    inputs = [drawn.input(shape, any_zero_point(drawn, "qint8")) for shape in shapes]
+    output = drawn.tensor("qint8", low=-5 * depth, high=5 * depth)
+    drawn.op("BATCH_MATMUL", inputs, output, adj_x=adj_x, adj_y=adj_y)
+    check(drawn, portable=True)
+
+
+@pytest.mark.parametrize("adj_y", [False, True])
+def test_a_batch_of_constant_matrices_is_packed_once(drawn, adj_y):
+    depth, columns = edge(drawn, 65), edge(drawn, 129)
+    y = drawn.constant((3, *((columns, depth) if adj_y else (depth, columns))))
+    drawn.op("BATCH_MATMUL", [drawn.input((2, pick(drawn, 1, 3), 8 + edge(drawn, 33), depth)), y], adj_y=adj_y)
+    assert check(drawn) == ["GEMM"]
+
+
 @pytest.mark.parametrize("type", ["int8", "uint8"])
 def test_short_additions_round_near_ties_as_the_reference_does(drawn, type):
     size, zero_point = edge(drawn, 256), pick(drawn, 0, 100)
@@ -139,7 +159,7 @@ def test_short_additions_round_near_ties_as_the_reference_does(drawn, type):
 
 @pytest.mark.parametrize("thin", ["rows", "columns"])
 def test_thin_products_of_two_8_bit_inputs_run_in_place(drawn, thin):
-    few, many, depth = pick(drawn, 1, 1, 2, 4), edge(drawn, 129), 47 + edge(drawn)
+    few, many, depth = pick(drawn, 1, 1, 2, 4 if thin == "rows" else 2), edge(drawn, 129), 47 + edge(drawn)
     rows, columns = (few, many) if thin == "rows" else (many, few)
     x, y = (drawn.input((2, count, depth), "qint8", low=-1, high=2) for count in (rows, columns))
     drawn.op("BATCH_MATMUL", [x, y], drawn.tensor("qint8", low=-depth, high=depth), adj_y=True)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Annotated
 
 from .codes import Arithmetic, Element, Result, Staging, WeightType
-from .common import Finish, Sliding, Walk
+from .common import Encoding, Finish, Sliding, Walk
 from .fields import DERIVED, ZEROS, Count, Double, Kernel, Offset, Source, Struct, Table, Target
 
 
@@ -132,6 +132,19 @@ class SparseGemm(Blocked, Kernel, module="sparse"):
     sums_offset: Count = DERIVED
 
 
+class InnerProducts(Blocked, Kernel, module="inner_products"):
+    """A panel's `offsets` is where its inputs start in a pixel, in bytes."""
+
+    ones: Source = None  # for `weight_offset`: a filter of them
+    run_starts: Table = DERIVED
+    arithmetic: Arithmetic
+    run: Count  # inputs
+    group_lanes: Count  # for shuffle panels. Otherwise it is 0.
+    weight_offset: int  # what each integer weight is more than its byte
+    chunk_columns: Count = DERIVED  # how many are summed before they are finished
+    sums_offset: Count = DERIVED
+
+
 class Winograd(Blocked, Kernel, module="winograd"):
     """`panel_count` panels for each position of a patch. The layout counts patches as its pixels."""
 
@@ -168,6 +181,10 @@ class Depthwise(Weighted, Kernel, module="depthwise"):
     zero_point: int
     pixel_bytes: Count  # between input pixels, which may overlap
     sweep: Offset = DERIVED
+    prefetches: bool = DERIVED  # gathered floats that miss L2 are more streams than the hardware follows
+    padded_taps: Count = DERIVED  # to whole lanes
+    first_inside: Count = DERIVED  # the output columns whose windows lie within a row
+    end_inside: Count = DERIVED
     blocks: Count = DERIVED  # of one row
     block_channels: Count = DERIVED  # how many integer sums wait together in L1
     sums_offset: Count = DERIVED
@@ -192,8 +209,8 @@ class DepthwiseStrips(Weighted, Kernel, module="strips"):
     copies_offset: Count = DERIVED
 
 
-class ThinGemm(Kernel, module="dots"):
-    """Of computed matrices, read where they lie. A unit is a strip of one product's columns."""
+class ComputedGemm(Kernel):
+    """Of computed matrices, read where they lie."""
 
     target: Target
     x: Source
@@ -206,9 +223,29 @@ class ThinGemm(Kernel, module="dots"):
     y_pitch: Offset
     target_pitch: Offset
     along_depth: bool  # whether that axis of Y is the depth, and not the columns
-    element: Element  # bytes lie along the depth, and give int32
+    x_element: Element
+    y_element: Element
     x_zero: int
     y_zero: int
+
+
+class ThinGemm(ComputedGemm, module="dots"):
+    """A unit is a strip of one product's columns. Bytes are of one type, lie along the depth, and give int32."""
+
+
+class ByteGemm(ComputedGemm, module="dots"):
+    """A unit is one panel of Y, for a block of rows."""
+
+    pixels: Table = DERIVED  # for the GEMM tiles
+    offsets: Table = DERIVED
+    zero_row: Table = DERIVED  # a staged row of X's zero point
+    multiplier: float = 0.0  # from sums to bytes. Without one, the target is the int32 sums.
+    encoding: Encoding = ZEROS
+    block_rows: Count = DERIVED
+    panel_width: Count = DERIVED
+    staged_pitch: Count = DERIVED
+    panel_offset: Count = DERIVED
+    terms_offset: Count = DERIVED
 
 
 class NarrowPanels(Struct):

@@ -92,8 +92,10 @@ cdef inline void stage_run(Staging staging, char* target, const char* source, Py
     store(target + growth * (size - taken), staged_vector(staging, source + size - taken))
 
 
-cdef const char* stage(const Layout* layout, const Block* block, const char* image, char* scratch) noexcept nogil:
-    """Returns where the window of the block's first pixel starts."""
+cdef const char* stage(
+    const Layout* layout, const Block* block, const char* image, char* scratch, Py_ssize_t dilation_y=1
+) noexcept nogil:
+    """Returns where the window of the block's first pixel starts. Rows that no window reads are left out."""
     cdef Py_ssize_t top = block.row * layout.stride_y - layout.top, left = block.column * layout.stride_x - layout.left
     if layout.staging == IN_PLACE:
         return image + top * layout.row_bytes + left * layout.pixel_bytes
@@ -107,6 +109,8 @@ cdef const char* stage(const Layout* layout, const Block* block, const char* ima
     for row in range((block.rows - 1) * layout.stride_y + layout.reach_y):
         target = scratch + row * layout.staged_row_bytes
         if layout.reach_y < layout.stride_y and row % layout.stride_y >= layout.reach_y:
+            continue
+        if dilation_y > 1 and row % dilation_y > (block.rows - 1) * layout.stride_y:
             continue
         if not (0 <= top + row < layout.height and inside):
             pad_run(target, width * staged_pixel, padding)

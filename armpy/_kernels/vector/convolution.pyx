@@ -119,9 +119,9 @@ cdef inline void convolve_block(
         encodings = spare
     elif encodings:
         encodings += 2 * (block.row * layout.columns + block.column)
-    args.source = stage(layout, block, image, scratch)
+    args.source = stage(layout, block, image, scratch, gemm.dilation_y)
     if widened.staged_bytes:
-        stage(widened, block, image, scratch + layout.staged_bytes)
+        stage(widened, block, image, scratch + layout.staged_bytes, gemm.dilation_y)
     args.pixels, args.row_encodings = <const int32_t*>operands[PIXELS], encodings
     multiply_panels(gemm, operands, block, panel, last, &args, spare, 0, True)
 

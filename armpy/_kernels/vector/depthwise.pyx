@@ -5,7 +5,8 @@ Bytes from two or four kernel rows share a lane, so that one dot product does th
 
 Square windows of 3, 5 or, in floats, 7 *sweep* along a row, loading each input column once.
 Floats sweep a band of rows for each vector of channels, so that the rows which they share stay in L1. Any
-other window is *gathered*: each tap counts as a row, and a table holds a pointer for each tap of each output.
+other window is *gathered*: each tap counts as a row, and a table holds a pointer for each tap. Only outputs near
+the ends of a row, which meet padding, have pointers of their own.
 Where the CPU has exact int8 dot products, `strips` takes most of the square 8-bit windows.
 """
 
@@ -28,12 +29,18 @@ cdef struct Strip:
     const char* padding
     Py_ssize_t size, stride
     Py_ssize_t x, width, pitch  # sweeps: the first input column, the columns that exist, and the bytes between them
+    Py_ssize_t step  # gathers: the bytes between outputs that share their pointers, or 0
     Py_ssize_t outputs, channel, end_channel
     const char* weights
     const char* bias
     char* target  # of channel 0
     Py_ssize_t target_pitch
     Py_ssize_t rows, stride_y, target_row_pitch
+
+cdef struct Aimed:
+    # The gathered outputs for which the table was last made, if their windows lie within the image's rows.
+    const char* line
+    Py_ssize_t column, outputs
 
 cdef struct Lanes:
     # What stays the same along a strip, for one vector of channels.
@@ -206,34 +213,42 @@ cdef inline void sweep(Arithmetic arithmetic, const Depthwise* d, const Strip* s
 
 
 cdef inline void gather_outputs(
-    Arithmetic arithmetic, int outputs, const Depthwise* d, const Strip* strip, Py_ssize_t first, Py_ssize_t count
+    Arithmetic arithmetic, int outputs, bint shares, const Depthwise* d, const Strip* strip, Py_ssize_t first,
+    Py_ssize_t count
 ) noexcept nogil:
     """The table is [output][tap], with the taps padded to whole lanes."""
     cdef Lanes lanes = make_lanes(arithmetic, d, strip.padding)
     cdef vi32 sums[GATHERED_OUTPUTS]
     cdef int output, together = inputs_per_lane(arithmetic)
-    cdef Py_ssize_t group, channel, offset, next_channel = strip.channel
+    cdef Py_ssize_t group, channel, offset, next_channel = strip.channel, end_channel = strip.end_channel
     cdef Py_ssize_t groups = divide_up(d.size_y * d.size_x, together)
     cdef const char* weights = strip.weights
+    cdef const char* bias = strip.bias
+    cdef const char** table = strip.table + (0 if shares else first * groups * together)
+    cdef Py_ssize_t step = strip.step if shares else 0, pitch = strip.target_pitch, last = d.channels - count
+    cdef char* target = strip.target + first * pitch
     cdef const char** taps
-    while next_channel < strip.end_channel:
-        channel, next_channel = min(next_channel, d.channels - count), next_channel + LANES
-        lanes.bias, offset = load(strip.bias + 4 * channel), channel * (4 if arithmetic == FMA_F32 else 1)
+    cdef bint prefetches = arithmetic == FMA_F32 and shares and d.prefetches
+    while next_channel < end_channel:
+        channel, next_channel = min(next_channel, last), next_channel + LANES
+        lanes.bias, offset = load(bias + 4 * channel), channel * (4 if arithmetic == FMA_F32 else 1)
         for output in range(outputs):
             sums[output] = lanes.bias
+            if prefetches:
+                prefetch(target + (outputs + output) * pitch + 4 * channel)
         for group in range(groups):
             for output in range(outputs):
-                taps = strip.table + ((first + output) * groups + group) * together
+                taps = table + (group if shares else output * groups + group) * together
+                if prefetches:
+                    prefetch(taps[0] + offset + (first + outputs + output) * step)
                 sums[output] = accumulate(
-                    arithmetic, sums[output], load_rows(arithmetic, taps, 4, offset, lanes.conversion, count),
+                    arithmetic, sums[output],
+                    load_rows(arithmetic, taps, 4, offset + (first + output) * step, lanes.conversion, count),
                     load(weights)
                 )
             weights += VECTOR_BYTES
         for output in range(outputs):
-            store_bytes(
-                strip.target + (first + output) * strip.target_pitch + 4 * channel,
-                finished(arithmetic, &lanes, sums[output]), 4 * count
-            )
+            store_bytes(target + output * pitch + 4 * channel, finished(arithmetic, &lanes, sums[output]), 4 * count)
 
 
 cdef inline void gather(
@@ -242,7 +257,10 @@ cdef inline void gather(
     """The last group of outputs overlaps the one before it."""
     cdef Py_ssize_t first = 0
     while first < strip.outputs:
-        gather_outputs(arithmetic, outputs, d, strip, min(first, strip.outputs - outputs), count)
+        if outputs > 1 and strip.step:
+            gather_outputs(arithmetic, outputs, True, d, strip, min(first, strip.outputs - outputs), count)
+        else:
+            gather_outputs(arithmetic, outputs, False, d, strip, min(first, strip.outputs - outputs), count)
         first += outputs
 
 
@@ -274,8 +292,8 @@ cdef inline void aim(
     """Point the strip at the inputs of an output row, from a column on."""
     cdef Py_ssize_t pixel_bytes = d.pixel_bytes
     cdef Py_ssize_t tap_y, tap_x, output, y, x, phase = 0, taps = d.size_y * d.size_x
-    cdef Py_ssize_t padded_taps = taps + (-taps & (inputs_per_lane(d.arithmetic) - 1))
-    cdef Py_ssize_t width, outputs = strip.outputs, stride = d.stride_x
+    cdef Py_ssize_t padded_taps = d.padded_taps
+    cdef Py_ssize_t width, outputs = 1 if strip.step else strip.outputs, stride = d.stride_x
     cdef const char* line
     cdef const char* padding = strip.padding
     cdef const char** entry
@@ -296,18 +314,48 @@ cdef inline void aim(
                 entry[output * padded_taps] = line + x * pixel_bytes if <size_t>x < <size_t>width else padding
                 x += stride
     if not d.sweep:
-        for output in range(strip.outputs):
+        for output in range(outputs):
             for tap_x in range(taps, padded_taps):
                 strip.table[output * padded_taps + tap_x] = strip.padding
 
 
+cdef inline void aim_again(
+    const Depthwise* d, Strip* strip, const char* image, Py_ssize_t row, Py_ssize_t column, Aimed* aimed
+) noexcept nogil:
+    """The same outputs of another row need only their pointers moved."""
+    cdef Py_ssize_t index, y = row * d.stride_y - d.top, outputs = 1 if strip.step else strip.outputs
+    cdef const char* line = image + y * d.width * d.pixel_bytes
+    cdef const char* padding = strip.padding
+    cdef const char** table = strip.table
+    cdef Py_ssize_t shift = line - aimed.line
+    cdef bint inside = 0 <= y < d.height - (d.size_y - 1) * d.dilation_y
+    if inside and aimed.outputs == outputs and aimed.column == column:
+        for index in range(outputs * d.padded_taps):
+            table[index] += shift if table[index] != padding else 0
+    else:
+        aim(d, strip, image, row, column)
+    aimed[0] = Aimed(line, column, outputs if inside else 0)
+
+
+cdef inline Py_ssize_t next_stretch(const Depthwise* d, Strip* strip, Py_ssize_t column, Py_ssize_t end) noexcept nogil:
+    """How many gathered outputs from this column on are alike in whether they meet padding."""
+    cdef Py_ssize_t first = max(column, d.first_inside), last = min(end, d.end_inside)
+    strip.step = 0
+    if last - first < (3 if first == column and last == end else 2 * GATHERED_OUTPUTS):
+        return end - column
+    if first > column:
+        return first - column
+    strip.step = d.stride_x * d.pixel_bytes
+    return last - first
+
+
 cdef inline void convolve_block(
     const Depthwise* d, char** operands, Py_ssize_t image, Py_ssize_t row, Py_ssize_t rows, Py_ssize_t column,
-    Py_ssize_t columns, char* scratch
+    Py_ssize_t columns, char* scratch, Aimed* aimed
 ) noexcept nogil:
     """The rows lie a dilation apart."""
     cdef bint floats = d.arithmetic == FMA_F32
-    cdef Py_ssize_t phase, start, count, line, phases = d.dilation_x if d.sweep else 1
+    cdef Py_ssize_t done, start, count, line, phases = d.dilation_x if d.sweep else 1
     cdef Py_ssize_t taps = d.size_x if d.sweep else 1
     cdef Py_ssize_t words = divide_up(d.size_y * d.size_x // taps, inputs_per_lane(d.arithmetic)) * taps
     cdef const char* source = operands[SOURCE] + image * d.height * d.width * d.pixel_bytes
@@ -315,22 +363,28 @@ cdef inline void convolve_block(
     cdef char* sums = scratch + d.sums_offset
     cdef Strip strip
     strip.table, strip.padding, strip.bias = <const char**>scratch, operands[PADDING], operands[BIAS]
-    strip.size, strip.stride, strip.end_channel = d.size_x, d.stride_x, 0
+    strip.size, strip.stride, strip.step, strip.end_channel = d.size_x, d.stride_x, 0, 0
     strip.rows, strip.stride_y, strip.target_row_pitch = rows, d.stride_y, 4 * d.dilation_y * d.columns * d.channels
     while strip.end_channel < d.channels:
         start = strip.channel = strip.end_channel
         strip.end_channel = start + d.block_channels if start + d.block_channels + LANES <= d.channels else d.channels
         count, strip.weights = strip.end_channel - start, operands[WEIGHTS] + 4 * start * words
         strip.target_pitch = 4 * phases * (d.channels if floats else count)
-        for phase in range(min(phases, columns)):
-            strip.outputs = columns if phases == 1 else divide_up(columns - phase, phases)
-            aim(d, &strip, source, row, column + phase)
+        done = 0
+        while done < (min(phases, columns) if d.sweep else columns):
+            if d.sweep:
+                strip.outputs = columns if phases == 1 else divide_up(columns - done, phases)
+                aim(d, &strip, source, row, column + done)
+            else:
+                strip.outputs = next_stretch(d, &strip, column + done, column + columns)
+                aim_again(d, &strip, source, row, column + done, aimed)
             if floats:
-                strip.target = operands[TARGET] + 4 * (place + phase * d.channels)
+                strip.target = operands[TARGET] + 4 * (place + done * d.channels)
                 convolve_floats(d, &strip)
             else:
-                strip.target = sums + 4 * (phase * count - start)
+                strip.target = sums + 4 * (done * count - start)
                 convolve_bytes(d, &strip)
+            done += 1 if d.sweep else strip.outputs
         for line in range(rows if floats else 0):
             activate_block(
                 &d.finish, operands[TARGET] + 4 * (place + start) + line * strip.target_row_pitch, 4 * d.channels,
@@ -344,6 +398,7 @@ cdef int run(const void* parameters, char** operands, Py_ssize_t begin, Py_ssize
     cdef const Depthwise* d = <const Depthwise*>parameters
     cdef Py_ssize_t unit, line, column, end_column, count, apart = d.blocks * d.dilation_y
     cdef bint in_bands = d.sweeps and d.arithmetic == FMA_F32 and (d.stride_y == 1 or d.dilation_y == 1)
+    cdef Aimed aimed = Aimed(NULL, 0, 0)
     while begin < end:
         count = min(end - begin, d.rows * d.blocks - begin % (d.rows * d.blocks))
         count = even_share(count, BAND_ROWS * apart) if in_bands else count
@@ -354,7 +409,7 @@ cdef int run(const void* parameters, char** operands, Py_ssize_t begin, Py_ssize
                 end_column = d.columns * (unit % d.blocks + 1) // d.blocks
             convolve_block(
                 d, operands, line // d.rows, line % d.rows, divide_up(begin + count - unit, apart) if in_bands else 1,
-                column, end_column - column, scratch
+                column, end_column - column, scratch, &aimed
             )
         begin += count
     return 0
@@ -365,7 +420,6 @@ cdef int reshape(void* parameters, char** operands, Blocking* blocking) noexcept
     cdef Depthwise* d = <Depthwise*>parameters
     cdef bint floats = d.arithmetic == FMA_F32
     cdef Py_ssize_t widest = FLOAT_COLUMNS if floats else SUMS_BYTES // (4 * min(d.channels, <Py_ssize_t>MANY_CHANNELS))
-    cdef Py_ssize_t padding_bytes = ((d.width if d.sweeps else 1) * d.channels + LANES) * (4 if floats else 1)
     cdef Py_ssize_t taps = d.size_y * d.size_x, lines = d.images * d.rows, columns, parts
     d.blocks = max((d.columns + widest * d.dilation_x // 2) // (widest * d.dilation_x), 1)
     columns, d.block_channels = divide_up(d.columns, d.blocks), d.channels
@@ -376,6 +430,12 @@ cdef int reshape(void* parameters, char** operands, Blocking* blocking) noexcept
         d.sweep = <Py_ssize_t>sweep_floats if floats else <Py_ssize_t>sweep_i16
         d.sweep = <Py_ssize_t>sweep_floats_7 if d.size_x == 7 else d.sweep
     cdef Py_ssize_t pointers = BAND_ROWS * d.stride_y + d.size_y if d.sweeps else columns * round_up(taps, 4)
+    cdef Py_ssize_t padding_bytes = (d.width if d.sweeps else (columns - 1) * d.stride_x) * d.pixel_bytes
+    padding_bytes += (d.channels + LANES) * (4 if floats else 1)
+    d.padded_taps = round_up(taps, inputs_per_lane(d.arithmetic))
+    d.prefetches = d.images * d.height * d.width * d.pixel_bytes > 4 * blocking.l2_bytes
+    d.first_inside = divide_up(d.left, d.stride_x)
+    d.end_inside = divide_up(max(d.left + d.width - (d.size_x - 1) * d.dilation_x, 0), d.stride_x)
     d.sums_offset = round_up(8 * pointers, 64)
     operands[PADDING] = reserve_tables(blocking, padding_bytes)
     if not operands[PADDING]:

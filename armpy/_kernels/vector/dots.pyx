@@ -1,4 +1,4 @@
-"""GEMMs of a few rows with a computed matrix, read where it lies: packing it would cost more than they do."""
+"""GEMMs with a computed matrix. A few rows read it where it lies: packing it would cost more than they do."""
 
 include "simd.pxi"
 include "dots.signatures.pxi"
@@ -82,9 +82,9 @@ cdef inline void sum_rows(
 cdef inline void multiply_strip(
     const ThinGemm* job, float* target, const char* x, const char* y, Py_ssize_t column, Py_ssize_t end
 ) noexcept nogil:
-    if job.element == INT8:
+    if job.x_element == INT8:
         dot_strip(INT8, job, target + column, x, y + column * job.y_pitch, end - column)
-    elif job.element == UINT8:
+    elif job.x_element == UINT8:
         dot_strip(UINT8, job, target + column, x, y + column * job.y_pitch, end - column)
     elif job.along_depth:
         dot_strip(FLOAT32, job, target + column, x, y + column * job.y_pitch, end - column)
@@ -121,4 +121,9 @@ cdef int reshape(void* parameters, char** _, Blocking* blocking) noexcept nogil:
     return cut(blocking, matrices * divide_up(job.columns, TOGETHER * LANES), work, 0)
 
 
-KERNELS = {"ThinGemm": kernel(reshape, run, sizeof(ThinGemm))}
+include "byte_gemm.pxi"
+
+KERNELS = {
+    "ThinGemm": kernel(reshape, run, sizeof(ThinGemm)),
+    "ByteGemm": kernel(reshape_bytes, run_bytes, sizeof(ByteGemm)),
+}

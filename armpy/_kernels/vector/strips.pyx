@@ -198,12 +198,20 @@ cdef void sweep_3_by_2(const Band* band, const Taps* taps, const Terms* terms, b
     sweep(3, 2, band, taps, terms, again, target)
 
 
+cdef void sweep_3_by_3(const Band* band, const Taps* taps, const Terms* terms, bint again, char* target) noexcept nogil:
+    sweep(3, 3, band, taps, terms, again, target)
+
+
 cdef void sweep_5(const Band* band, const Taps* taps, const Terms* terms, bint again, char* target) noexcept nogil:
     sweep(5, 1, band, taps, terms, again, target)
 
 
 cdef void sweep_5_by_2(const Band* band, const Taps* taps, const Terms* terms, bint again, char* target) noexcept nogil:
     sweep(5, 2, band, taps, terms, again, target)
+
+
+cdef void sweep_5_by_3(const Band* band, const Taps* taps, const Terms* terms, bint again, char* target) noexcept nogil:
+    sweep(5, 3, band, taps, terms, again, target)
 
 
 cdef inline void sweep_band(int size, const DepthwiseStrips* s, char** operands, const Band* band) noexcept nogil:
@@ -276,9 +284,9 @@ cdef int reshape(void* parameters, char** operands, Blocking* blocking) noexcept
         s.inside[tap][0] = first_column(s, start) * s.channels
         s.inside[tap][1] = first_column(s, start + s.width) * s.channels
     if s.size_y == 3:
-        s.sweep = <Py_ssize_t>sweep_3 if s.stride_y == 1 else <Py_ssize_t>sweep_3_by_2
+        s.sweep = <Py_ssize_t>(sweep_3 if s.stride_y == 1 else sweep_3_by_2 if s.stride_y == 2 else sweep_3_by_3)
     else:
-        s.sweep = <Py_ssize_t>sweep_5 if s.stride_y == 1 else <Py_ssize_t>sweep_5_by_2
+        s.sweep = <Py_ssize_t>(sweep_5 if s.stride_y == 1 else sweep_5_by_2 if s.stride_y == 2 else sweep_5_by_3)
     s.band_rows, s.copies_offset = BAND_ROWS * s.dilation_y, round_up(8 * (BAND_ROWS * s.stride_y + s.size_y), 64)
     operands[PADDING_ROW] = reserve_tables(blocking, row_bytes + 2 * s.overreach)
     if not operands[PADDING_ROW]:

@@ -16,6 +16,7 @@ from armpy.backends.cpu.lowering import Lowered, lowers
 from armpy.backends.cpu.lowerings import paired, sparse, weighted, winograd
 from armpy.backends.cpu.lowerings.direct import DirectGemm, rounds_to_bfloat16
 from armpy.backends.cpu.lowerings.dynamic_range import quantizes_images
+from armpy.backends.cpu.lowerings.inner_products import emit_inner_products, suits_inner_products
 from armpy.layers.convolution import Convolution2d
 from armpy.layers.matmul import FullyConnected
 from armpy.network.graph import AnyLayer
@@ -41,6 +42,9 @@ def emit_convolution(builder: Builder, epilogue: Epilogue[Filtered]) -> None:
         geometry, groups = Geometry.pointwise(layer.rows, layer.depth), 1
     else:
         geometry, groups = Geometry.of(layer.input, layer.output, layer.window), layer.groups
+    if suits_inner_products(layer, geometry, groups, builder.variant):
+        emit_inner_products(builder, epilogue, geometry, groups)
+        return
     is_direct = groups > 1 or layer.output.dtype == np.int32 or quantizes_images(layer, geometry, builder.variant)
     choices: dict[_Algorithm, int] = {_DIRECT: 1} if is_direct else _algorithms(builder, epilogue, geometry)
     unpacked = 0

@@ -27,6 +27,8 @@ from armpy.network.graph import AnyLayer
 from armpy.value import Array, Shape, Value, divide_up, is_bytes, is_float32, round_up
 
 _BUNDLE_VECTORS = 8
+_FEW_COLUMNS = 4
+_NARROWER_LANES = 8
 _SCALED_SUM_LIMIT = 1 << 23  # signed bytes as int16 count 256 times
 _MOST_INTEGER_TAPS = _SCALED_SUM_LIMIT // (128 * 255)
 
@@ -60,7 +62,7 @@ def _is_better_in_groups(layer: Convolution) -> bool:
 
 def _variant_for(channels: int, variant: Variant) -> Variant:
     """The fast tiles need a whole vector of channels, so few channels are better off with narrower vectors."""
-    narrower = channels < variant.lanes and variant.name.startswith("avx512") and is_runnable("avx2")
+    narrower = _NARROWER_LANES <= channels < variant.lanes and variant.name.startswith("avx512") and is_runnable("avx2")
     return load_variant("avx2") if narrower else variant
 
 
@@ -113,10 +115,11 @@ def _repeated_channels(builder: Builder, layer: Convolution) -> Value:
 def _bundle_size(layer: Convolution, geometry: Geometry, variant: Variant) -> int:
     """With few channels, this many neighbouring pixels pass for one pixel with many."""
     channels = layer.output_channels
-    if channels >= variant.lanes:
-        slow = geometry.window.stride[1] == 1 and channels <= 2 * variant.lanes and not _can_sweep(layer, geometry)
-        if not (slow and holds(2 * variant.lanes <= geometry.columns // 2)):
-            return 1
+    has_masks = variant.lanes > _NARROWER_LANES  # without them, part of a vector is slow to load
+    if channels >= variant.lanes or (
+        has_masks and layer.weights.is_constant and holds(geometry.columns <= _FEW_COLUMNS)
+    ):
+        return 1
     span = example((geometry.columns - 1) * geometry.window.stride[1] + 1)
     bundles = divide_up(span * channels, _BUNDLE_VECTORS * variant.lanes)
     multiple = variant.lanes // math.gcd(variant.lanes, channels)

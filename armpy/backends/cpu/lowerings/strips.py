@@ -30,7 +30,7 @@ def fits_strips(layer: Convolution, geometry: Geometry, variant: Variant) -> boo
     window, channels = geometry.window, layer.output_channels
     if not (layer.is_quantized and variant.exact_dot_i8 and window.size in ((3, 3), (5, 5))):
         return False
-    if window.stride[0] > 2 or window.stride[0] > 1 < window.dilation[0]:
+    if window.stride[0] > 3 or window.stride[0] > 1 < window.dilation[0]:
         return False
     if minimum(geometry.columns, geometry.width) * channels < variant.vector_bytes:
         return False

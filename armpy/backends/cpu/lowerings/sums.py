@@ -21,7 +21,7 @@ from armpy.backends.cpu.geometry import Geometry
 from armpy.backends.cpu.lowering import Lowered, lowers, need
 from armpy.backends.cpu.lowerings import weighted
 from armpy.backends.cpu.lowerings.convolution import emit_convolution
-from armpy.backends.cpu.lowerings.matmul import emit_batch_gemm, emit_thin_gemm, is_thin
+from armpy.backends.cpu.lowerings.matmul import emit_byte_gemm, emit_thin_gemm, is_thin
 from armpy.backends.cpu.lowerings.movement import emit_copy
 from armpy.backends.cpu.machine import chosen_variant
 from armpy.backends.cpu.recipe import Recipe
@@ -29,7 +29,6 @@ from armpy.fixed_point import quantize_multiplier
 from armpy.layers.convolution import Convolution, Convolution2d, DepthwiseConvolution2d
 from armpy.layers.elementwise import BinaryOperation, ElementwiseBinary
 from armpy.layers.matmul import BatchMatMul, BatchMatMulDescriptor, FullyConnected
-from armpy.layers.padding import Pad, PadDescriptor
 from armpy.layers.weighted import LONGEST_EXACT_SUM, Weighted
 from armpy.quantization import Quantization
 from armpy.rewrites.fused import WithEpilogue
@@ -38,6 +37,7 @@ from armpy.value import ABSENT, Array, Value, divide_up, is_bytes, is_scaled
 _HEAVIEST_FILTER = (1 << 16) - 1  # the sum of its weights' magnitudes, for which 16-bit inputs cannot overflow
 _SHORTEST_PERIOD = 256
 _SHORT_ADDITION = 256
+_FEW_COLUMNS, _MANY_ROWS = 8, 48
 
 
 def emit_sums(builder: Builder, layer: Filtered, source: Value, bias: Value = ABSENT) -> Value:
@@ -161,17 +161,6 @@ def lower_int16_result(layer: Filtered) -> Lowered:
     return functools.partial(_emit_int16_result, layer=layer)
 
 
-def _as_int16_words(recipe: Recipe, operand: Value, depth_last: bool) -> Value:
-    """Matrices of bytes, less their zero point, as words of two int16 along the depth, which becomes the last axis."""
-    if not depth_last:
-        operand = recipe.transposed(operand, [*range(operand.rank - 2), operand.rank - 1, operand.rank - 2])
-    unscaled = Value(operand.shape, operand.dtype, Quantization(1, operand.zero_point))
-    as_int16 = recipe.finish(operand, unscaled).encoded(unscaled, Value((), np.int16, Quantization(1)))
-    if not is_fixed(odd := as_int16.shape[-1] % 2) or odd:
-        as_int16 = recipe.add(Pad, PadDescriptor([(0, 0)] * (as_int16.rank - 1) + [(0, odd)]), as_int16)
-    return recipe.viewed(as_int16, (*as_int16.shape[:-1], as_int16.shape[-1] // 2), np.int32)
-
-
 def _distinct_multipliers(layer: Weighted[Any]) -> Array:
     """A single one where that will do, since the number of columns may be symbolic."""
     if layer.weight_quantization.per_tensor and not (layer.bias and layer.bias.is_constant):
@@ -179,17 +168,28 @@ def _distinct_multipliers(layer: Weighted[Any]) -> Array:
     return np.asarray(layer.multipliers)
 
 
-def _add_byte_sums(recipe: Recipe, x: Value, y: Value, sums: Value, x_depth_last: bool, y_depth_last: bool) -> None:
-    descriptor = BatchMatMulDescriptor(m_TransposeX=not x_depth_last, m_TransposeY=y_depth_last)
-    direct = BatchMatMul(descriptor, [x, y], [sums], recipe.name)
-    need(direct.depth <= LONGEST_EXACT_SUM, f"a sum of more than {LONGEST_EXACT_SUM} products could overflow 32 bits")
-    views = matrix_views(direct, [])
-    if x.dtype == y.dtype and is_thin(direct, *views[:2]):
-        recipe.append(lambda builder: emit_thin_gemm(builder, direct, *views))
-    else:
-        operands = [_as_int16_words(recipe, x, x_depth_last), _as_int16_words(recipe, y, y_depth_last)]
-        matmul = BatchMatMul(BatchMatMulDescriptor(m_TransposeY=True), operands, [sums], recipe.name)
-        recipe.append(functools.partial(emit_batch_gemm, matmul=matmul, transposes=[]))
+def _last_axes_swapped(recipe: Recipe, matrices: Value) -> Value:
+    return recipe.transposed(matrices, [*range(matrices.rank - 2), matrices.rank - 1, matrices.rank - 2])
+
+
+def _byte_product(recipe: Recipe, x: Value, y: Value, like: Value, x_depth_last: bool, y_depth_last: bool) -> Value:
+    """The int32 sums or, if `like` is bytes and the kernel can rescale, the finished result."""
+    x, (*batch, rows, columns) = x if x_depth_last else _last_axes_swapped(recipe, x), like.shape
+    sums = Value(like.shape, np.int32)
+    matmul = BatchMatMul(BatchMatMulDescriptor(m_TransposeY=y_depth_last), [x, y], [sums], recipe.name)
+    need(matmul.depth <= LONGEST_EXACT_SUM, f"a sum of more than {LONGEST_EXACT_SUM} products could overflow 32 bits")
+    views = matrix_views(matmul, [])
+    if x.dtype == y.dtype and is_thin(matmul, *views[:2]):
+        recipe.append(lambda builder: emit_thin_gemm(builder, matmul, *views))
+        return sums
+    # The tiles' lanes are columns, so a few long ones are better off as rows.
+    swaps = is_fixed(columns) and columns <= _FEW_COLUMNS and (rows >= _MANY_ROWS) & (matmul.depth >= _MANY_ROWS)
+    if swaps:
+        x, y, y_depth_last = y if y_depth_last else _last_axes_swapped(recipe, y), x, True
+    result = like.like((*batch, columns, rows) if swaps else like.shape)
+    product = BatchMatMul(BatchMatMulDescriptor(m_TransposeY=y_depth_last), [x, y], [result], recipe.name)
+    recipe.append(functools.partial(emit_byte_gemm, matmul=product))
+    return _last_axes_swapped(recipe, result) if swaps else result
 
 
 def _int8_matmul(
@@ -199,17 +199,18 @@ def _int8_matmul(
         (layer.weight_quantization.zero_points == layer.weights.zero_point).all(),
         "the weights have several zero points",
     )
-    sums = Value(
-        layer.output.shape if isinstance(layer, BatchMatMul) else (layer.rows, layer.output_channels), np.int32
-    )
-    _add_byte_sums(recipe, x, layer.weights, sums, x_depth_last, y_depth_last)
+    shape = layer.output.shape if isinstance(layer, BatchMatMul) else (layer.rows, layer.output_channels)
+    multipliers = _distinct_multipliers(layer)
+    rescales = is_bytes(layer.output) and not layer.bias and len(multipliers) == 1 and 2**-100 < multipliers[0] < 1
+    like = layer.output.like(shape) if rescales else Value(shape, np.int32)
+    sums = _byte_product(recipe, x, layer.weights, like, x_depth_last, y_depth_last)
+    if is_bytes(sums):
+        return recipe.finish(sums, layer.output)
     if not layer.bias.is_constant:
         need(layer.bias.dtype == np.int32, "a computed bias must be int32")
         sums = recipe.binary(BinaryOperation.Add, sums, recipe.viewed(layer.bias, (layer.bias.size,), np.int32))
     recipe.append(
-        lambda builder: _emit_rescaling(
-            builder, layer.output, sums, ABSENT, _constant_bias(layer), _distinct_multipliers(layer)
-        )
+        lambda builder: _emit_rescaling(builder, layer.output, sums, ABSENT, _constant_bias(layer), multipliers)
     )
     return recipe
 
@@ -234,8 +235,7 @@ def lower_raw_matmul(layer: BatchMatMul) -> Lowered:
     """The sums of the stored values."""
     d, recipe = layer.descriptor, Recipe(layer)
     x, y = (recipe.viewed(value, value.shape, np.int8) for value in layer.inputs)
-    _add_byte_sums(recipe, x, y, layer.output, not d.m_TransposeX, d.m_TransposeY)
-    return recipe
+    return recipe.finish(_byte_product(recipe, x, y, layer.output, not d.m_TransposeX, d.m_TransposeY), layer.output)
 
 
 @lowers(FullyConnected, when=lambda layer: not layer.weights.is_constant)

@@ -10,7 +10,7 @@ import numpy as np
 from armpy._kernels.signatures.codes import WeightType
 from armpy._kernels.signatures.gemm import Gemm, PlainFilters, Winograd
 from armpy._kernels.sizes import maximum
-from armpy.backends.compiler.weights import Filtered, real_bias, real_filters
+from armpy.backends.compiler.weights import Filtered, centered_filters, real_bias, real_filters
 from armpy.backends.cpu.builder import Builder
 from armpy.backends.cpu.epilogue import Epilogue, padded, repeating
 from armpy.backends.cpu.geometry import Geometry
@@ -72,6 +72,14 @@ def has_outlying_weights(builder: Builder, layer: Filtered) -> bool:
     return builder.shared(layer.weights.stored, ("outlying", layer.weights.quantization), look)
 
 
+def _largest_sum(layer: Filtered) -> int:
+    """For any input. Partial sums may wrap, since they come back."""
+    magnitudes = np.abs(centered_filters(layer), dtype=np.int16).reshape(layer.output_channels, -1)
+    start = np.abs(layer.bias.data, dtype=np.int64).ravel() if layer.bias else 0
+    reach = 128 + abs(layer.input.zero_point - 128 * (layer.input.dtype == np.uint8))
+    return int((reach * magnitudes.sum(1, np.int64) + start).max())
+
+
 def check_weighted(layer: Filtered) -> None:
     source, weights, bias, target = layer.input, layer.weights, layer.bias, layer.output
     need(weights.is_constant and bias.is_constant, "the weights and the bias must be constant")
@@ -80,7 +88,7 @@ def check_weighted(layer: Filtered) -> None:
         need(bias.dtype.itemsize != 8, "an 8-bit layer's bias must be int32")
         longest = LONGEST_EXACT_SUM * (2 if weights.dtype.char == "b" and not weights.zero_point else 1)
         if layer.depth > longest:
-            need(False, f"a sum of more than {longest} products could overflow 32 bits")
+            need(_largest_sum(layer) < 1 << 31, "a sum of its products could overflow 32 bits")
         largest = layer.weight_quantization.largest_scale * source.scale / target.scale
         if largest >= 1:
             start = np.abs(bias.data, dtype=np.int64).max(initial=0) if bias else 0
