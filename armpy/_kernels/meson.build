@@ -2,7 +2,7 @@ engine_modules = ['arena', 'calls', 'copies', 'engine', 'fast_paths', 'flatbuffe
 scalar_modules = ['combining', 'generators', 'ranking', 'scalars', 'trees']
 vector_modules = ['tiles', 'convolution', 'depthwise', 'sparse', 'strips', 'winograd', 'dots', 'narrow', 'exact', 'fourier']
 vector_modules += ['elementwise', 'formulas', 'movement', 'normalization', 'reductions', 'windows', 'cells', 'integer_cells']
-vector_modules += ['accumulations', 'attention', 'rotary', 'detection', 'packing', 'blends', 'pixels', 'inner_products']
+vector_modules += ['accumulations', 'attention', 'rotary', 'detection', 'packing', 'blends', 'inner_products']
 
 engine_args = openmp.found() ? ['-DWITH_OPENMP=1'] : ['-DWITH_OPENMP=0', '-Wno-unused-but-set-variable'] # the team's size
 host_args = ['-DINSTRUCTION_SETS="' + ' '.join(set_names) + '"', '-DCOMPILER_NAME="@0@ @1@"'.format(cc.get_id(), cc.version())]
@@ -23,7 +23,7 @@ py.install_sources(signatures, 'signatures/__init__.py', subdir: 'armpy/_kernels
 
 include_names = ['structs.pxi']
 foreach name : scalar_modules + vector_modules
-  include_names += name in ['packing', 'pixels', 'tiles'] ? [] : name + '.signatures.pxi'
+  include_names += name in ['packing', 'tiles'] ? [] : name + '.signatures.pxi'
 endforeach
 includes = custom_target(
   input: 'write_includes.py',

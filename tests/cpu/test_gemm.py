@@ -307,8 +307,13 @@ def test_weights_that_would_saturate_in_some_steps_only(drawn, scheme, size):
     check(drawn, portable=True)
 
 
+@pytest.fixture
+def without_pairs(monkeypatch):
+    monkeypatch.setattr(chosen_variant(), "has_idle_adders", False)
+
+
 @pytest.mark.parametrize("kind", ["dense", "pointwise", "window", "dilated"])
-def test_products_after_a_relu_skip_its_zeros(drawn, kind):
+def test_products_after_a_relu_skip_its_zeros(drawn, kind, without_pairs):
     inputs, outputs = 63 + edge(drawn, 129), 47 + edge(drawn, 257)
     if kind == "dense":
         given = weighted(drawn, "FULLY_CONNECTED", "float32", (15 + edge(drawn), inputs), (outputs, inputs))
@@ -321,7 +326,7 @@ def test_products_after_a_relu_skip_its_zeros(drawn, kind):
     assert check(drawn)[-1] == ("sparse" if chosen_variant().lanes >= 8 else "GEMM")
 
 
-def test_a_rows_bits_do_not_depend_on_whether_its_neighbours_have_zeros(drawn):
+def test_a_rows_bits_do_not_depend_on_whether_its_neighbours_have_zeros(drawn, without_pairs):
     rows, inputs, outputs = 30 + edge(drawn), 63 + edge(drawn, 129), 47 + edge(drawn, 257)
     given = weighted(drawn, "FULLY_CONNECTED", "float32", (rows, inputs), (outputs, inputs))
     density = np.sort(drawn.rng.choice([0, 0.1, 0.5, 1], (rows, 1)), 0)

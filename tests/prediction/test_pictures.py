@@ -10,10 +10,8 @@ import pytest
 import tifffile
 from PIL import Image
 
-from armpy.backends.cpu.machine import runnable_instruction_sets
 from armpy.prediction import Predictor
 from armpy.prediction.errors import InputError
-from armpy.prediction.inputs.geometry import resized
 from armpy.prediction.inputs.reader import File
 
 COLOUR = np.random.default_rng(0).integers(0, 256, (6, 8, 3), np.uint8)
@@ -170,17 +168,3 @@ def test_a_picture_is_stretched_letterboxed_or_cropped(echo, fit, row):
 def test_an_input_that_leaves_its_size_open_takes_the_pictures(m, wide):
     m.op("NEG", [m.input((1, 1, 1, 3), signature=(1, -1, -1, 3))])
     assert Predictor(m.build())(wide).arrays[0].shape == (1, 128, 256, 3)
-
-
-@pytest.mark.parametrize("isa", runnable_instruction_sets())
-def test_resizing_gives_the_bytes_that_pillow_gives(isa, monkeypatch):
-    monkeypatch.setenv("ARMPY_ISA", isa)
-    rng = np.random.default_rng(0)
-    usual = [(640, 480, 224, 224), (224, 224, 224, 224), (30_000, 2, 1, 1), (2300, 2000, 64, 64)]
-    for number, sides in enumerate(usual + np.exp(rng.uniform(0, 6, (200, 4))).astype(int).tolist()):
-        width, height, *size = sides
-        noise = rng.integers(0, 256, (height, width, 3), np.uint8)
-        image = Image.fromarray([noise, (noise > 127) * np.uint8(255), noise | 255][number % 3])
-        box = (0.1 * width, 0.03 * height, 0.85 * width, height) if number % 2 else (0, 0, width, height)
-        want = image.resize(size, Image.Resampling.BILINEAR, box)
-        assert np.array_equal(resized(image, tuple(size), box), want), sides

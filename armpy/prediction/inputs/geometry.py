@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
 import math
 from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
 
-from armpy.backends.cpu.machine import chosen_variant
 from armpy.prediction.errors import InputError
 from armpy.prediction.inputs.pictures import Picture
 from armpy.prediction.model import Input
@@ -111,24 +109,14 @@ def fit_picture(picture: Picture, geometry: Geometry, fit: str) -> tuple[Array, 
     left, top = (size[0] - width) // 2, (size[1] - height) // 2
     frame = Frame(*picture.size, left / size[0], top / size[1], (left + width) / size[0], (top + height) / size[1])
     if (width, height) == size:
-        return resized(image, size, (0, 0, *image.size)), frame
-    if fit == "crop":
+        fitted = image.resize(size, Image.Resampling.BILINEAR)
+    elif fit == "letterbox":
+        fitted = Image.new(mode, size, (_LETTERBOX_GREY,) * geometry.channels)
+        fitted.paste(image.resize((width, height), Image.Resampling.BILINEAR), (left, top))
+    else:
         seen = np.clip(frame.shares(np.array([[0, 0], [1, 1]])), 0, 1) * image.size
-        return resized(image, size, tuple(seen.ravel().tolist())), frame
-    fitted = np.full((geometry.height, geometry.width, geometry.channels), _LETTERBOX_GREY, np.uint8)
-    fitted[top : top + height, left : left + width] = resized(image, (width, height), (0, 0, *image.size))
-    return fitted, frame
-
-
-def resized(image: Image.Image, size: tuple[int, int], box: tuple[float, float, float, float]) -> Array:
-    """Rows, columns and channels, as Pillow's bilinear filter gives them. The usual pictures have a quicker kernel."""
-    width, height = size
-    may_go_down_first = image.height - height > max(2 * (image.width - width), 0)  # which rounds differently
-    if image.mode == "RGB" and not may_go_down_first and Image.core.get_alignment() == 1:
-        with contextlib.suppress(ValueError):  # Pillow lends its memory only if that is one block, of up to 16 MiB
-            pixels = chosen_variant().pixels.resized(image.__arrow_c_array__()[1], image.size, box, size)
-            return np.frombuffer(pixels, np.uint8).reshape(height, width, 3)
-    return np.asarray(image.resize(size, Image.Resampling.BILINEAR, box)).reshape(height, width, -1)
+        fitted = image.resize(size, Image.Resampling.BILINEAR, tuple(seen.ravel().tolist()))
+    return np.asarray(fitted).reshape(geometry.height, geometry.width, geometry.channels), frame
 
 
 def on_white(image: Image.Image) -> Image.Image:

@@ -12,7 +12,6 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from PIL import Image
 
-from armpy.backends.cpu.machine import chosen_variant
 from armpy.prediction.errors import InputError, OptionError
 from armpy.prediction.inputs.arrays import as_input, load_npy, made_up
 from armpy.prediction.inputs.geometry import FITS, Frame, Geometry, fit_picture
@@ -185,7 +184,13 @@ class InputReader:
         if self._traits.is_bgr and channels > 1:
             pixels = pixels[..., [2, 1, 0, 3][:channels]]
         array = np.empty(geometry.shape, table.dtype)
-        chosen_variant().pixels.look_up_pixels(array, table, np.ascontiguousarray(pixels), geometry.channels_first)
+        planes = (
+            array.reshape(-1, height, width)
+            if geometry.channels_first
+            else np.moveaxis(array.reshape(pixels.shape), 2, 0)
+        )
+        for channel, plane in enumerate(planes):
+            plane[...] = table[channel].take(pixels[..., channel])
         return array
 
     def _table(self, normalization: Normalization, channels: int) -> Array:
