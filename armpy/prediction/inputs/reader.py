@@ -183,15 +183,12 @@ class InputReader:
         table, geometry = self._tables[normalization], self.geometry._replace(height=height, width=width)
         if self._traits.is_bgr and channels > 1:
             pixels = pixels[..., [2, 1, 0, 3][:channels]]
-        array = np.empty(geometry.shape, table.dtype)
-        planes = (
-            array.reshape(-1, height, width)
-            if geometry.channels_first
-            else np.moveaxis(array.reshape(pixels.shape), 2, 0)
-        )
-        for channel, plane in enumerate(planes):
-            plane[...] = table[channel].take(pixels[..., channel])
-        return array
+        starts = np.arange(channels, dtype=np.uint16) * 256
+        if geometry.channels_first:
+            places = np.add(np.moveaxis(pixels, 2, 0), starts.reshape(-1, 1, 1), order="C")
+        else:
+            places = pixels.reshape(height, -1) + np.tile(starts, width)  # NumPy is slow along a short axis
+        return table.take(places).reshape(geometry.shape)
 
     def _table(self, normalization: Normalization, channels: int) -> Array:
         value = self.wanted.value
