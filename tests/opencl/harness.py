@@ -5,9 +5,14 @@ import subprocess
 import sys
 
 import armpy as ann
+from armpy.backends.opencl.tiles import Capacity
 from armpy.conformance.contract import compare
 
 from ..cpu import harness as cpu
+
+LARGE = Capacity(compute_units=100, is_gpu=True, local_bytes=48 << 10, has_local_memory=True)
+MOBILE = Capacity(compute_units=10, is_gpu=True, local_bytes=32 << 10, has_local_memory=False)
+_AS_ON_CPUACC = {"tiled_gemm": "gemm", "normalize_rows": "normalize"}
 
 
 class Loaded(cpu.Loaded):
@@ -34,7 +39,7 @@ def check(model, *, portable=False, expected=None, **options):
         compare(model, got, want, bool(tensor.quantization), "the output")
     upload, *kernels, download = loaded.labels(feed)
     assert (upload, download) == ("upload", "download")
-    return [kernel.removeprefix("tiled_") for kernel in kernels]  # the device decides between the two GEMMs
+    return [_AS_ON_CPUACC.get(kernel, kernel) for kernel in kernels]
 
 
 def run_python(*arguments, under=(), **environment):

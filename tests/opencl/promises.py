@@ -10,7 +10,7 @@ _KINDS = {
     *("Convolution2d", "DepthwiseConvolution2d", "TransposeConvolution2d", "FullyConnected", "BatchMatMul"),
     *("Pooling2d", "Resize", "Softmax", "LogSoftmax", "L2Normalization", "Reduce", "ArgMinMax"),
     *("Activation", "ElementwiseUnary", "ElementwiseBinary", "Comparison", "Select", "Cast", "Quantize", "Dequantize"),
-    *("Gather", "GatherNd", "ScatterNd", "Movement"),
+    *("Gather", "GatherNd", "ScatterNd", "Movement", "Attention", "InstanceNormalization"),
 }
 _TAKE_INT32 = ("Cast", "Gather", "GatherNd", "ScatterNd")
 
@@ -20,8 +20,7 @@ def is_promised(layer):
     if _KINDS.isdisjoint(kind.__name__ for kind in type(layer).__mro__) or not all(value.size for value in values):
         return False
     if isinstance(layer, Movement):
-        needs_constant = layer.type in ("DynamicUpdateSlice", "ReverseV2")
-        return layer.output.dtype != object and (not needs_constant or layer.inputs[-1].is_constant)
+        return layer.output.dtype != object and (layer.type != "ReverseV2" or layer.inputs[-1].is_constant)
     if layer.type in _TAKE_INT32:
         return all(value.dtype.name in ("float32", "int8", "uint8", "int32") for value in values)
     if layer.type == "BatchMatMul":

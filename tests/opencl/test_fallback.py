@@ -80,7 +80,7 @@ def choose(monkeypatch):
 
     def build(device, *_):
         if device.name == "no build":
-            raise programs.BuildException("no build has a broken compiler")
+            raise programs.UnfitDeviceException("no build has a broken compiler")
 
     def choose(*listings):
         monkeypatch.setattr(cl, "get_platforms", lambda: [mock.Mock(get_devices=listing) for listing in listings])

@@ -6,6 +6,7 @@ import pytest
 from armpy.conformance.gemm_operands import operands
 
 from ..cpu.models import convolve, edge, pick, weighted, window_options
+from ..transformers.spellings import rotary_in_halves, tensorflow_attention
 from .harness import Loaded, check, reference
 
 pytestmark = pytest.mark.usefixtures("gpu")
@@ -70,16 +71,40 @@ def test_a_residual_and_functions_end_a_product_whose_channels_do_not_fill_a_til
     assert check(model) == ["copy", "copy", "gemm" if outputs else "depthwise"]
 
 
-def test_attention_copies_only_its_keys_and_values(model):
-    query, key, value = (model.input((2, 16, 3, 8)) for _ in range(3))
+@pytest.mark.parametrize("depth", [6, 8])
+def test_attention_and_rotary_embeddings_read_their_operands_in_place(model, gpu, monkeypatch, depth):
+    monkeypatch.setattr(gpu, "capacity", gpu.capacity._replace(is_gpu=True, compute_units=100))
+    queries, keys, values = (model.input((2, length, 3, depth)) for length in (5, 19, 19))
+    queries = rotary_in_halves(
+        model, queries, model.input((5, 1, depth // 2)), model.constant((5, 1, depth // 2)), depth
+    )
+    tensorflow_attention(model, queries, keys, values, model.input((2, 1, 1, 19)), depth)
+    assert check(model) == ["rotary", "attention"]
+    content, (feed,) = model.build(), model.feeds()
+    np.testing.assert_allclose(Loaded(content, halves=True).run(feed), reference(content, feed), atol=5e-3)
 
-    def heads(x, order=(0, 2, 1, 3)):
-        return model.op("TRANSPOSE", [x, order])
 
-    scores = model.op("BATCH_MATMUL", [heads(query), heads(key, (0, 2, 3, 1))])
-    scores = model.op("ADD", [model.op("MUL", [scores, model.constant(0.25)]), model.input((2, 1, 1, 16))])
-    heads(model.op("BATCH_MATMUL", [model.op("SOFTMAX", [scores], beta=1.0), heads(value)]))
-    assert check(model) == ["copy", "gemm", "normalize_rows", "copy", "gemm"]
+def test_a_product_takes_transposes_as_strides(model):
+    x, y = (model.op("TRANSPOSE", [model.input((2, 16, 3, 8)), order]) for order in ((0, 2, 1, 3), (0, 2, 3, 1)))
+    model.op("TRANSPOSE", [model.op("BATCH_MATMUL", [x, y]), (0, 2, 1, 3)])
+    assert check(model) == ["copy", "gemm"]
+
+
+@pytest.mark.parametrize("start", [(1, 3), (-(2**40), 2**31), (2**32, -1)], ids=str)
+def test_an_update_starts_where_64_bit_coordinates_are_clamped_to(model, start):
+    model.op("DYNAMIC_UPDATE_SLICE", [model.input((5, 12)), model.input((2, 4)), model.input(np.int64(start))])
+    check(model)
+
+
+def test_64_bit_arithmetic_and_casts_keep_every_bit(model):
+    x, y = np.int64([2**62 + 1, -(2**63), -7, 2**32, 2**63 - 1]), np.int64([3, -1, 2**33, -(2**31), 2])
+    model.tolerance, operands = "exact", [model.input(x), model.input(y)]
+    for code in ("ADD", "MUL", "MAXIMUM", "FLOOR_MOD"):
+        model.op(code, operands)
+    for target in ("float32", "bool", "int8"):
+        model.op("CAST", operands[:1], target)
+    model.op("CAST", [model.op("NEG", [model.input(np.float32([1e19, -1e19, np.nan, -3e12, 2.9]))])], "int64")
+    check(model)
 
 
 @pytest.mark.parametrize("length, copies", [(8, 0), (7, 1)])

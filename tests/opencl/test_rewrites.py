@@ -12,12 +12,12 @@ pytestmark = pytest.mark.usefixtures("gpu")
 
 
 @pytest.mark.parametrize("axes, centers", [((3,), True), ((3,), False), ((1, 2), True), ((0, 2), True)])
-def test_a_norm_is_right(model, axes, centers):
+def test_a_norm_with_its_gamma_and_clamp_is_one_launch(model, axes, centers):
     shape = model.shape(4, 2, 5)
     gamma = pick(model, None, model.random(shape[-1:]))
     model.op("RELU", [Speller(model).norm(model.input(shape), shape, axes, centers, gamma)])
     with_oracle(model, lambda x: np.maximum(normalized(x, axes, centers) * (1 if gamma is None else gamma), 0))
-    assert ("normalize_rows" in check(model)) == (axes == (3,) and centers)
+    assert check(model) == ["normalize"]
 
 
 @pytest.mark.parametrize("draw", range(6))

@@ -12,7 +12,7 @@ from armpy.conformance.compare import run
 from armpy.tflite import Interpreter
 
 from ..cpu.models import convolve
-from .harness import Loaded, check
+from .harness import Loaded
 
 pytestmark = pytest.mark.usefixtures("gpu")
 
@@ -55,12 +55,6 @@ def test_a_new_shape_reuses_the_weights(stack, gpu):
         (result,) = run(interpreter, [stack.random((2, 5, 5, 16))])
     assert result.shape == (2, 5, 5, 16)
     assert max(call.args[1].size for call in upload.call_args_list) < 3 * 3 * 16 * 16
-
-
-def test_an_arena_larger_than_a_buffer_is_split(model, gpu, monkeypatch):
-    monkeypatch.setattr(gpu, "largest_buffer", 5000)
-    model.op("ADD", [model.op("SOFTMAX", [x := model.input((10, 100))], beta=1.0), x])
-    check(model)
 
 
 def test_a_tensor_larger_than_a_buffer_goes_to_the_next_backend(stack, gpu, monkeypatch):

@@ -86,17 +86,6 @@ def test_a_failed_build_has_the_log_of_the_compiler(programs, gpu, monkeypatch):
         compiles(programs, gpu)
 
 
-def test_sizes_and_activations_need_no_new_programs(plain_tiles, model):
-    from armpy.backends.opencl import programs
-
-    y, inputs = model.input((1, 9, 9, 8)), 8
-    for outputs, size, activation in [(12, 3, "RELU"), (40, 1, "NONE"), (4, 2, "RELU6")]:
-        y, inputs = convolve(model, y, inputs, outputs, size, activation=activation), outputs
-    with mock.patch.object(programs, "program", side_effect=programs.program) as program:
-        Loaded(model.build())
-    assert len({call.args for call in program.call_args_list}) == 1
-
-
 @pytest.fixture
 def tunable(plain_tiles, model):
     """It has each kind of work-group: tiles, a flat range, and each way of sharing a job."""

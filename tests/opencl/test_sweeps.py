@@ -10,17 +10,21 @@ from ..cpu import (
     test_fusion,
     test_gemm,
     test_movement,
+    test_norms,
     test_random_graphs,
+    test_rarer_layers,
     test_reductions,
     test_windows,
 )
+from ..transformers import test_recognition
 from .harness import check
 
 # The others are about CpuAcc's choice of kernels, or about types that GpuAcc leaves to it.
 _SWEEPS = {
     test_elementwise: """
         function_of_floats_of_every_size function arithmetic arithmetic_on_nan_and_infinity
-        integers_over_their_whole_range conversion quantizing_rounds_halves_away_from_zero cast""",
+        integers_over_their_whole_range comparison_and_selection conversion
+        quantizing_rounds_halves_away_from_zero cast""",
     test_fusion: """
         any_transposes_around_a_product a_matrix_times_its_own_transpose additions_that_are_no_plain_residual
         a_clamp_before_a_residual_stays_before_it a_mask_of_one_column_is_no_row_of_a_softmax""",
@@ -32,7 +36,15 @@ _SWEEPS = {
         fully_connected convolution depthwise depthwise_with_a_multiplier padding_far_wider_than_the_window
         the_largest_sums_are_exact huge_biases float16_weights dynamic_range_convolution product_of_two_inputs
         nan_and_infinity_reach_only_the_windows_that_hold_them""",
+    test_norms: """
+        a_layer_or_rms_norm_is_one_step a_group_norm_of_pixels_is_one_step a_norm_over_any_axes_is_right
+        a_variance_by_moments_does_not_lose_a_small_spread a_nan_spoils_only_its_own_block gelu_is_one_function""",
     test_random_graphs: "a_graph_equals_its_layers_run_one_by_one",
+    test_rarer_layers: "update_at_a_computed_start",
+    test_recognition: """
+        tensorflow_with_a_padding_mask grouped_heads_over_a_cache slices_of_one_product near_misses_keep_their_meaning
+        rows_that_a_fill_hides_wholly_are_as_in_a_softmax rotary_embeddings_read_and_write_through_transposes
+        rotary_embeddings_that_turn_neighbours""",
     test_reductions: """
         reduction product long_mean reduction_of_nan_and_infinity search_finds_the_first_of_equals
         search_among_nan_and_infinity softmax softmax_of_nan_and_infinity log_softmax l2_normalization""",

@@ -1,5 +1,7 @@
 """The tiles that large GPUs get, run on whatever device is at hand, and the choice among them."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -8,12 +10,12 @@ from hypothesis import strategies as st
 from armpy.backends.opencl import tiles
 from armpy.backends.opencl.tiles import LOCAL_TILES, Capacity, Gemm
 from armpy.conformance.gemm_operands import operands
+from armpy.tflite import Interpreter
 
 from ..cpu.models import convolve, edge, pick, random_window, weighted, window_options
-from .harness import Loaded, check
-
-LARGE = Capacity(compute_units=100, is_gpu=True, local_bytes=48 << 10, has_local_memory=True)
-MOBILE = Capacity(compute_units=10, is_gpu=True, local_bytes=32 << 10, has_local_memory=False)
+from ..cpu.test_norms import Speller, normalized, with_oracle
+from ..transformers.spellings import tensorflow_attention
+from .harness import LARGE, MOBILE, Loaded, check
 
 
 @pytest.fixture(params=[*LOCAL_TILES, None], ids=lambda tile: "-".join(map(str, tile or ["split"])))
@@ -67,6 +69,37 @@ def test_one_row_a_depthwise_layer_and_a_softmax_on_a_large_device(drawn, gpu, m
     check(drawn)
 
 
+@pytest.mark.parametrize("device", [None, LARGE, MOBILE], ids=["at hand", "large", "mobile"])
+def test_a_stream_of_shapes_builds_no_program_after_the_first(model, gpu, monkeypatch, device):
+    from armpy.backends.opencl import programs
+
+    if device:
+        monkeypatch.setattr(gpu, "capacity", device._replace(local_bytes=gpu.capacity.local_bytes))
+    y = convolve(model, convolve(model, model.input((1, 2, 2, 32)), 32, size=3), 32, 64, activation="RELU")
+    y = model.op("RESHAPE", [y, [1, -1, 2, 32]])
+    y = model.op("L2_NORMALIZATION", [tensorflow_attention(model, y, y, y, None, 32)])
+    model.op("FULLY_CONNECTED", [y, model.constant((128, 64), low=-0.1, high=0.1), None])
+    with mock.patch.object(programs, "program", side_effect=programs.program) as program:
+        interpreter, counts = Interpreter(model_content=model.build(), backends=["GpuAcc"]), []
+        for height, width in [(2, 2), (1, 1), (1, 7), (5, 9), (16, 16), (31, 33), (64, 64)]:
+            interpreter.resize_tensor_input(0, (1, height, width, 32))
+            interpreter.allocate_tensors()
+            interpreter.placement()
+            counts.append((len({call.args for call in program.call_args_list}), program.call_count))
+    built, asked = zip(*counts, strict=True)
+    assert len(set(built)) == 1
+    assert len(set(asked)) == len(asked)
+
+
+@pytest.mark.parametrize("rows, length", [(2, 5000), (1, 70_000)])
+def test_a_long_norm_gets_large_work_groups_and_then_several_launches(model, gpu, monkeypatch, rows, length):
+    monkeypatch.setattr(gpu, "capacity", MOBILE)
+    gamma = model.random((length,))
+    model.op("RELU", [Speller(model).norm(model.input((rows, length)), (rows, length), [1], True, gamma)])
+    with_oracle(model, lambda x: np.maximum(normalized(x, 1) * gamma, 0))
+    assert set(check(model)) == ({"normalize"} if rows == 2 else {"reduce", "chain"})
+
+
 def work_items(device, gemm):
     if tile := tiles.local_tile(device, gemm):
         return gemm.slices * tile.groups(gemm) * tile.items
@@ -96,3 +129,11 @@ def test_a_tile_is_within_the_limits_of_its_device(device, gemm, largest_group):
     if lanes > 1:
         assert width * height * lanes <= min(largest_group, tiles.most_split_items(device, rows))
         assert 32 * rows * tiles.most_split_items(device, rows) < device.local_bytes
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.integers(1024, 65536), st.integers(1, 10**4), st.integers(1, 10**5), st.integers(1, 200), st.integers(1, 256))
+def test_attention_is_within_the_limits_of_its_device(local_bytes, count, keys, vec4s, largest_group):
+    tile = tiles.attention_tile(LARGE._replace(local_bytes=local_bytes), count, keys, vec4s, largest_group)
+    assert 0 < tile.lanes * tile.splits * tile.tiles <= largest_group
+    assert tile.local_bytes < local_bytes

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from enum import IntEnum
 from typing import Any, NamedTuple
 
@@ -33,7 +34,7 @@ _OPERATIONS = """
     Add Sub Mul Div Maximum Minimum SqDiff Prelu Power Atan2 FloorDiv FloorMod
     LogicalNot LogicalAnd LogicalOr BitwiseAnd BitwiseXor
     Equal NotEqual Less LessOrEqual Greater GreaterOrEqual
-    Softmax LogSoftmax Standardization L2Normalization
+    Softmax LogSoftmax Standardization RmsNormalization L2Normalization
 """
 OP = {name: code for code, name in enumerate(_OPERATIONS.split())}
 
@@ -95,7 +96,42 @@ class Link(NamedTuple):
     swapped: int = 0
 
 
-_RECORDS = (Window, Pitches, Finish, Link)
+class Normalizing(NamedTuple):
+    """`parameter` is a softmax's beta, or a norm's epsilon. `scale` is for the source, and the bounds for results."""
+
+    op: int
+    parameter: float = 0.0
+    scale: float = 1.0
+    low: float = -math.inf
+    high: float = math.inf
+
+
+class Attending(NamedTuple):
+    """Each of `groups` has `queries` that share their `keys`. A pitch leads to the next key, and a step along it."""
+
+    groups: int
+    queries: int
+    keys: int
+    depth: int
+    value_depth: int
+    key_pitch: int
+    key_step: int
+    value_pitch: int
+    value_step: int
+    aligned_keys: int
+    """Whether they and the queries are made of whole, aligned vec4s."""
+    aligned_values: int
+    splits: int
+    causal: int
+    window: int
+    first_position: int
+    counts_from_end: int
+    zero_hidden_rows: int
+    scale: float = 1.0
+    cap: float = 0.0
+
+
+_RECORDS = (Window, Pitches, Finish, Link, Normalizing, Attending)
 
 
 def _c_type(record: Any, field: str) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from armpy.backends.opencl.lowering import is_wide
 from armpy.layers.activation import Activation
 from armpy.layers.conversion import Cast, Dequantize, Quantize
 from armpy.layers.elementwise import Comparison, ElementwiseBinary, ElementwiseUnary
@@ -13,6 +14,7 @@ from armpy.rewrites.fused import Composite, Swish, WithEpilogue
 from armpy.value import Value
 
 MOST_TENSORS = 4
+_MOST_LAYERS = 24  # whose links fit the 1 KiB of constant memory that even an embedded device has
 LINKS = (Activation, Swish, ElementwiseUnary, ElementwiseBinary, Comparison, Cast, Quantize, Dequantize)
 
 
@@ -32,6 +34,12 @@ def is_number(value: Value) -> bool:
     return value.is_constant and value.size == 1
 
 
+def _fits(chain: Chain) -> bool:
+    tensors = {value for value in chain.inputs if not is_number(value)}
+    is_short = len(tensors) <= MOST_TENSORS and len(chain.parts) <= _MOST_LAYERS
+    return is_short and not any(map(is_wide, (*chain.inputs, chain.output)))
+
+
 @rule(*LINKS, WithEpilogue)
 def _extend(layer: AnyLayer, uses: Uses) -> Replacement:
     later = links_of(layer)
@@ -39,7 +47,7 @@ def _extend(layer: AnyLayer, uses: Uses) -> Replacement:
         private = uses.counts[value] == later[0].inputs.count(value)
         if private and value.dtype == np.float32 and value.shape == layer.output.shape:
             chain = Chain([*links_of(uses.makers.get(value)), *later])
-            if len(chain.parts) > len(later) and len({v for v in chain.inputs if not is_number(v)}) <= MOST_TENSORS:
+            if len(chain.parts) > len(later) and _fits(chain):
                 return [chain]
     return None
 

@@ -15,7 +15,11 @@ from armpy.backends.opencl.tiles import Capacity
 from armpy.errors import ClRuntimeUnavailableException, RuntimeException
 from armpy.value import Array
 
-_LARGEST_OFFSET = (1 << 31) - 1
+_LARGEST_BUFFER = 1 << 30  # so that offsets, and counts that are rounded up to whole work-groups, fit 32 bits
+
+
+class UnfitDeviceException(ClRuntimeUnavailableException, RuntimeException):
+    """The device cannot build a kernel or hold a buffer, so the next backend takes over, if there is one."""
 
 
 class Device:
@@ -25,9 +29,10 @@ class Device:
         self.handle = handle
         self.name: str = handle.name.strip()
         self.identity = " | ".join([self.name, handle.version, handle.driver_version, handle.platform.version])
-        self.largest_buffer: int = min(handle.max_mem_alloc_size, _LARGEST_OFFSET)
+        self.largest_buffer: int = min(handle.max_mem_alloc_size, _LARGEST_BUFFER)
         self.largest_group: int = min(handle.max_work_group_size, *handle.max_work_item_sizes[:2], LARGEST_GROUP)
         self.deepest_group: int = handle.max_work_item_sizes[2]
+        self.has_long: bool = handle.profile == "FULL_PROFILE" or "cles_khr_int64" in handle.extensions
         is_gpu, local = bool(handle.type & cl.device_type.GPU), handle.local_mem_type == cl.device_local_mem_type.LOCAL
         self.capacity = Capacity(handle.max_compute_units, is_gpu, handle.local_mem_size, local)
         self.context = cl.Context([handle])
@@ -57,9 +62,12 @@ class Device:
         contents = as_bytes(array) if array.size else np.zeros(ALIGNMENT, np.uint8)
         return self._buffer(contents.size, cl.mem_flags.READ_ONLY | cl.mem_flags.COPY_HOST_PTR, contents)
 
+    def check_size(self, size: int) -> None:
+        if size > (most := self.largest_buffer):
+            raise UnfitDeviceException(f"GpuAcc needs {size} bytes at once, and {self.name} allows {most}")
+
     def _buffer(self, size: int, flags: int, contents: Array | None = None) -> Any:
-        if size > self.largest_buffer:
-            raise RuntimeException(f"GpuAcc needs {size} bytes at once, and {self.name} allows {self.largest_buffer}")
+        self.check_size(size)
         with self.doing(f"allocate {size} bytes"):
             return cl.Buffer(self.context, flags, max(size, 1), contents)
 

@@ -27,6 +27,10 @@ def is_integer(value: Value) -> bool:
     return value.dtype.char in "?bBhi"
 
 
+def is_wide(value: Value) -> bool:
+    return value.dtype.kind == "i" and value.dtype.itemsize == 8
+
+
 def need_real(*values: Value) -> None:
     for value in values:
         reason = "the kernel takes float32, float16, and 8 or 16 bits with a single scale"

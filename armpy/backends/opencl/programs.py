@@ -14,17 +14,12 @@ from typing import Any, NamedTuple
 import pyopencl as cl
 
 from armpy.backends.opencl.abi import declarations
-from armpy.backends.opencl.device import Device
-from armpy.errors import ClRuntimeUnavailableException, RuntimeException
+from armpy.backends.opencl.device import Device, UnfitDeviceException
 from armpy.files import write_whole
 from armpy.log import LogSeverity, log
 
 _KERNELS = Path(__file__).parent / "kernels"
 _DIGEST_BYTES = 32
-
-
-class BuildException(ClRuntimeUnavailableException, RuntimeException):
-    """The driver cannot build a kernel, so the next backend takes over, if there is one."""
 
 
 class Program(NamedTuple):
@@ -61,10 +56,12 @@ def program(device: Device, name: str, options: str) -> Program:
     source = source_of(name)
     key = hashlib.sha256("\0".join([device.identity, *flags, source]).encode())
     path = cache_folder() / f"{name}-{key.hexdigest()[:32]}.bin"
-    with device.doing(f"build the kernel {name}", BuildException), warnings.catch_warnings():
+    with device.doing(f"build the kernel {name}", UnfitDeviceException), warnings.catch_warnings():
         warnings.simplefilter("ignore", cl.CompilerWarning)  # some drivers always have something to say
         handle = _from_cache(device, path, flags) or _from_source(device, source, path, flags)
         limit, info = cl.Kernel(handle, name).get_work_group_info, cl.kernel_work_group_info
+        if limit(info.LOCAL_MEM_SIZE, device.handle) > device.capacity.local_bytes:
+            raise UnfitDeviceException(f"{device.name} has too little local memory for the kernel {name}")
         largest = min(limit(info.WORK_GROUP_SIZE, device.handle), device.largest_group)
         return Program(name, options, handle, largest, limit(info.PREFERRED_WORK_GROUP_SIZE_MULTIPLE, device.handle))
 

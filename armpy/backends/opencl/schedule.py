@@ -36,6 +36,12 @@ class Fault(NamedTuple):
     cause: str = ""
 
 
+class LocalMemory(NamedTuple):
+    """A kernel's `local` argument."""
+
+    nbytes: int
+
+
 class Step(NamedTuple):
     """One launch. An extent of None marks the axis whose work-items share one job."""
 

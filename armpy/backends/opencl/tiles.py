@@ -7,7 +7,10 @@ from typing import NamedTuple
 from armpy.backends.opencl.abi import LARGEST_GROUP
 from armpy.value import divide_up
 
+USUAL_GROUP = 64  # whole warps or wavefronts on every vendor's GPUs, and few enough to leave each its registers
 _VEC4_BYTES = 16
+_ATTENTION_BYTES = 6 * _VEC4_BYTES  # of local memory, for each work-item
+_LONGEST_SHARE = 256  # of a row, for a work-item of a device that is partly idle
 _ITEMS_PER_UNIT = 256  # about what a GPU's compute unit needs, to have work while loads are under way
 _INSTRUCTIONS_PER_CYCLE, _LATENCY = 128, 400  # of a compute unit, and of a load from global memory
 _START, _LOCAL_LOAD, _STAGE_OVERHEAD, _FINISH = 200, 4, 100, 100  # what each costs a work-item, in instructions
@@ -68,6 +71,18 @@ class DirectTile(NamedTuple):
     lanes: int = 1
 
 
+class AttentionTile(NamedTuple):
+    """A work-group of attention.cl: `tiles` of four queries, whose keys `splits` teams of `lanes` share out."""
+
+    lanes: int
+    splits: int
+    tiles: int
+
+    @property
+    def local_bytes(self) -> int:
+        return _ATTENTION_BYTES * self.lanes * self.splits * self.tiles
+
+
 # From the largest, which loads least for each multiply-add, to the one that makes the most work-groups.
 LOCAL_TILES = (
     LocalTile(rows=8, vec4s=2, height=16, width=8, lanes=1, depth=4),
@@ -75,6 +90,15 @@ LOCAL_TILES = (
     LocalTile(rows=4, vec4s=1, height=8, width=8, lanes=4, depth=16),
     LocalTile(rows=4, vec4s=1, height=4, width=4, lanes=16, depth=32),
 )
+
+
+DIRECT_ROWS = DEPTHWISE_COLUMNS = (1, 4)
+
+
+def local_tiles(device: Capacity) -> list[LocalTile]:
+    """Those that the device may get."""
+    usable = LOCAL_TILES if device.is_gpu and device.has_local_memory else ()
+    return [tile for tile in usable if tile.local_bytes < device.local_bytes]
 
 
 def _cycles(device: Capacity, gemm: Gemm, tile: LocalTile) -> float:
@@ -93,10 +117,9 @@ def local_tile(device: Capacity, gemm: Gemm) -> LocalTile | None:
     def suits(tile: LocalTile) -> bool:
         area = tile.groups(gemm) * tile.rows * tile.height * tile.vec4s * tile.width
         padded = area * divide_up(gemm.depth, tile.depth) * tile.depth
-        return tile.local_bytes <= device.local_bytes and 0 < padded <= 3 * gemm.pixels * gemm.vec4s * gemm.depth
+        return 0 < padded <= 3 * gemm.pixels * gemm.vec4s * gemm.depth
 
-    candidates = filter(suits, LOCAL_TILES if device.is_gpu and device.has_local_memory else ())
-    return min(candidates, key=lambda tile: _cycles(device, gemm, tile), default=None)
+    return min(filter(suits, local_tiles(device)), key=lambda tile: _cycles(device, gemm, tile), default=None)
 
 
 def most_split_items(device: Capacity, rows: int) -> int:
@@ -106,7 +129,7 @@ def most_split_items(device: Capacity, rows: int) -> int:
 
 def direct_tile(device: Capacity, gemm: Gemm, largest_group: int) -> DirectTile:
     """The depth is split until the device is full, or a lane would have too little of it."""
-    rows, blocks = 4 if gemm.pixels > 1 else 1, gemm.vec4s // 2
+    rows, blocks = DIRECT_ROWS[gemm.pixels > 1], gemm.vec4s // 2
     items, lanes = gemm.slices * divide_up(gemm.pixels, rows) * blocks, 1
     size = min(most_split_items(device, rows), largest_group)
     width = min(8 if blocks >= 6 else 2, size)
@@ -120,9 +143,25 @@ def direct_tile(device: Capacity, gemm: Gemm, largest_group: int) -> DirectTile:
 
 def depthwise_columns(device: Capacity, vec4s: int) -> int:
     """How many neighbouring pixels a work-item takes, of a layer with this many vec4s of results."""
-    return 4 if device.is_filled_by(vec4s // 4) else 1
+    return DEPTHWISE_COLUMNS[device.is_filled_by(vec4s // 4)]
 
 
 def row_lanes(device: Capacity, rows: int, length: int) -> int:
     """How many work-items share a row that they reduce."""
+    if length >= 4096 and not device.is_filled_by(64 * rows):
+        return LARGEST_GROUP
     return 64 if length > 1024 or (length >= 128 and not device.is_filled_by(16 * rows)) else 16
+
+
+def leaves_device_idle(device: Capacity, rows: int, length: int) -> bool:
+    """Whether a work-group for each row would take far longer than several launches that fill the device."""
+    return length > _LONGEST_SHARE * LARGEST_GROUP and not device.is_filled_by(LARGEST_GROUP * rows)
+
+
+def attention_tile(device: Capacity, tiles: int, keys: int, vec4s: int, largest_group: int) -> AttentionTile:
+    """A lane for each vec4 of a value. The keys are split until the device is full, or a team would have none."""
+    size = min(largest_group, device.local_bytes // (2 * _ATTENTION_BYTES))  # two work-groups fit a compute unit
+    lanes, splits = min(1 << (vec4s - 1).bit_length(), USUAL_GROUP, size), 1
+    while not device.is_filled_by(tiles * lanes * splits) and 2 * lanes * splits <= size and 4 * lanes * splits < keys:
+        splits *= 2
+    return AttentionTile(lanes, splits, max(min(USUAL_GROUP, size) // (lanes * splits), 1))

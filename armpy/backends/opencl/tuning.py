@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from armpy.backends.opencl.schedule import Step
+from armpy.backends.opencl.tiles import USUAL_GROUP
 from armpy.errors import InvalidArgumentException, RuntimeException
 from armpy.files import write_whole
 from armpy.log import LogSeverity, log
@@ -16,7 +17,6 @@ from armpy.value import divide_up
 
 Group: TypeAlias = tuple[int, int]
 
-_USUAL_GROUP = 64  # whole warps or wavefronts on every vendor's GPUs, and few enough to leave each its registers
 # For each TuningLevel: the numbers of work-items to try, and the widths along axis 0.
 _SEARCHES = {
     1: ((64, 128), (4, 16, 64)),
@@ -32,7 +32,7 @@ def _shaped(step: Step, size: int, width: int) -> Group:
 
 
 def default_group(step: Step) -> Group:
-    return _shaped(step, max(_USUAL_GROUP, step.program.group_multiple), step.width or 1)
+    return _shaped(step, max(USUAL_GROUP, step.program.group_multiple, step.width), step.width or 1)
 
 
 def launch_sizes(step: Step, group: Group) -> tuple[tuple[int, ...], tuple[int, ...]]:

@@ -15,7 +15,7 @@ from armpy.backends.compiler.places import Buffer, Lifetime, Place
 from armpy.backends.handles import ITensorHandle
 from armpy.backends.opencl.abi import packed
 from armpy.backends.opencl.device import Device, as_bytes
-from armpy.backends.opencl.schedule import Fault, Schedule, Step, Tensor
+from armpy.backends.opencl.schedule import Fault, LocalMemory, Schedule, Step, Tensor
 from armpy.backends.opencl.shutdown import holding_off_exit
 from armpy.backends.opencl.tuning import Group, Tuner, launch_sizes
 from armpy.backends.workloads import Event, IWorkload
@@ -27,16 +27,15 @@ _TIMINGS = 3
 
 
 def allocate(device: Device, buffers: dict[Buffer, Lifetime]) -> dict[Buffer, tuple[Any, int]]:
-    """Each buffer's memory and offset: in one arena or, if the device has none so large, each on its own."""
-    offsets, size = plan_arena(list(buffers.values()), _CACHE_LINE)
-    if size > device.largest_buffer:
-        return allocate_apart(device, buffers)
-    arena = device.allocate(size)
-    return {buffer: (arena, offset) for buffer, offset in zip(buffers, offsets, strict=True)}
-
-
-def allocate_apart(device: Device, buffers: dict[Buffer, Lifetime]) -> dict[Buffer, tuple[Any, int]]:
-    return {buffer: (device.allocate(buffer.size), 0) for buffer in buffers}
+    """Each buffer's memory and offset. Those that would end beyond the largest arena are planned again, in another."""
+    memory: dict[Buffer, tuple[Any, int]] = {}
+    while waiting := [buffer for buffer in buffers if buffer not in memory]:
+        offsets, _ = plan_arena([buffers[buffer] for buffer in waiting], _CACHE_LINE)
+        planned = zip(waiting, offsets, strict=True)
+        placed = [(buffer, at) for buffer, at in planned if not at or at + buffer.size <= device.largest_buffer]
+        arena = device.allocate(max(at + buffer.size for buffer, at in placed))
+        memory |= {buffer: (arena, at) for buffer, at in placed}
+    return memory
 
 
 class GpuWorkload(IWorkload):
@@ -81,6 +80,8 @@ class GpuWorkload(IWorkload):
                 if argument.cause:
                     self._causes[number] = f"{step.layer}: {argument.cause}"
                 yield from (self._fault, np.int32(number))
+            elif isinstance(argument, LocalMemory):
+                yield cl.LocalMemory(argument.nbytes)
             elif isinstance(argument, tuple):
                 yield packed(argument)
             elif isinstance(argument, float):

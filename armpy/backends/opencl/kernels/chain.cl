@@ -5,13 +5,19 @@
 
 #define TRUTH(condition) ((condition) ? (float4)1 : (float4)0)
 
+// A GPU's division may be 2.5 units in the last place off, and then floor(6 / 3) could be 1. The remainder mends that.
+float4 quotient(float4 x, float4 y) {
+    const float4 rough = x / y, error = fma(-rough, y, x) / y;
+    return isfinite(error) && error != 0.0f ? rough + error : rough;
+}
+
 float4 apply(Link link, float4 x, float4 y) {
     switch (link.op) {
     case Op_Operand: return y;
     case Op_Add: return x + y;
     case Op_Sub: return x - y;
     case Op_Mul: return x * y;
-    case Op_Div: return x / y;
+    case Op_Div: return quotient(x, y);
     case Op_Maximum: return isnan(x) || x > y ? x : y;
     case Op_Minimum: return isnan(x) || x < y ? x : y;
     case Op_SqDiff: return (x - y) * (x - y);
@@ -59,12 +65,12 @@ float4 apply(Link link, float4 x, float4 y) {
 
 // `along` is 1 for a tensor that advances along the row, and 0 for one that is broadcast.
 kernel void chain(TENSOR(target), TENSOR(first), TENSOR(second), TENSOR(third), TENSOR(fourth), constant Link *links,
-                  int link_count, WALK, int4 along, int rows, int length) {
+                  int link_count, WALK(walk), int4 along, int rows, int length) {
     OPEN(target); OPEN(first); OPEN(second); OPEN(third); OPEN(fourth);
     const int vec4s = (length + 3) / 4, item = get_global_id(0), row = item / vec4s, column = 4 * (item - row * vec4s);
     if (row >= rows) return;
     const int count = min(length - column, 4);
-    const int4 at = locate(walk, axes, row) + column * along;
+    const int4 at = LOCATE(walk, row) + column * along;
 
     float4 x = 0;
     for (int i = 0; i < link_count; i++) {

@@ -20,6 +20,13 @@ typedef struct {
 #define FAULT global int *fault, int fault_number
 #define FAIL() atomic_min(fault, fault_number)
 
+#define UNROLLED(i, count) _Pragma("unroll") for (int i = 0; i < (count); i++)
+#define ROLLED(i, count) _Pragma("unroll 1") for (int i = 0; i < (count); i++)
+
+// Drops the first few of a tile's sums. Taking them from the front keeps every index constant, so the tile stays in
+// registers although the long epilogue is compiled only once.
+#define SHIFT(sums, count, few) UNROLLED(k, (count) - (few)) sums[k] = sums[k + (few)]
+
 bool is_float(Tensor t) { return t.type == Type_Float || t.type == Type_Half; }
 
 // A 64-bit integer gives its low half.
@@ -84,7 +91,7 @@ float4 load4(Tensor t, int i, int count) {
         if (t.type == Type_UInt8) return convert_float4(convert_int4(ELEMENTS(uchar4, t)[i / 4]) - t.zero) * t.scale;
     }
     float4 x = 0;
-    _Pragma("unroll 1") for (int k = 0; k < count; k++) x = (int4)(0, 1, 2, 3) < k ? x : (float4)load(t, i + k);
+    ROLLED(k, count) x = (int4)(0, 1, 2, 3) < k ? x : (float4)load(t, i + k);
     return x;
 }
 
@@ -114,9 +121,10 @@ void store4(Tensor t, int i, int count, float4 x) {
 }
 
 // A walk has five numbers for each axis, innermost first: its extent, and the strides of up to four tensors.
-#define WALK constant int *walk, int axes
+#define WALK(name) constant int *name, int name##_axes
+#define LOCATE(name, index) locate(name, name##_axes, index)
 
-int4 locate(WALK, int index) {
+int4 locate(constant int *walk, int axes, int index) {
     int4 offsets = 0;
     for (; axes > 1; axes--, walk += 5) {
         const int outer = index / walk[0];

@@ -11,7 +11,7 @@ kernel void resize(TENSOR(target), TENSOR(source), global const int *rows, globa
     const int3 y = vload3(row - image * w.rows, rows), x = vload3(pixel - row * w.columns, columns);
 
     float4 blend = 0;
-    _Pragma("unroll 1") for (int upper = 0; upper < 2; upper++) {
+    ROLLED(upper, 2) {
         const int line = (image * w.height + (upper ? y.s1 : y.s0)) * w.width;
         const float4 left = load4(source, (line + x.s0) * w.channels + channel, count);
         const float4 right = load4(source, (line + x.s1) * w.channels + channel, count);

@@ -82,10 +82,3 @@ void finish(Sums sums, int vec4, int at, int count, Tensor target, Tensor residu
     store_floats(target, at, count, activate(f.function, x, f.a, f.b));
 #endif
 }
-
-#define UNROLLED(i, count) _Pragma("unroll") for (int i = 0; i < (count); i++)
-
-// Drops the first few of a tile's sums. Taking them from the front keeps every index constant, so the tile stays in
-// registers although the long epilogue is compiled only once.
-#define SHIFT(sums, count, few) UNROLLED(k, (count) - (few)) sums[k] = sums[k + (few)]
-#define ROLLED(i, count) _Pragma("unroll 1") for (int i = 0; i < (count); i++)

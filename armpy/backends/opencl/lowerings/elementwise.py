@@ -13,7 +13,7 @@ from armpy.backends.compiler.lowering import need
 from armpy.backends.compiler.strided import merge_axes
 from armpy.backends.opencl.abi import OP, Link, packed
 from armpy.backends.opencl.chains import LINKS, MOST_TENSORS, Chain, is_number, links_of
-from armpy.backends.opencl.lowering import Lowered, element_strides, is_float, is_integer, lowers, need_real
+from armpy.backends.opencl.lowering import Lowered, element_strides, is_float, is_integer, is_wide, lowers, need_real
 from armpy.backends.opencl.lowerings.integers import lower_integers
 from armpy.backends.opencl.lowerings.movement import emit_identity
 from armpy.backends.opencl.schedule import Builder, Tensor
@@ -129,7 +129,7 @@ def lower_elementwise(layer: AnyLayer) -> Lowered:
     if isinstance(layer, Cast):
         if source.dtype == target.dtype:
             return functools.partial(emit_identity, source=source, target=target)
-        if source.dtype.kind in "iub" and target.dtype.kind in "iub":
+        if (source.dtype.kind in "iub" and target.dtype.kind in "iub") or is_wide(source) or is_wide(target):
             return lower_integers(layer)
     elif kind_of(source) in (INTEGER, BOOLEAN) and not isinstance(parts[0], (Cast, Quantize, Dequantize)):
         need(len(parts) == 1, "integers take no epilogue")

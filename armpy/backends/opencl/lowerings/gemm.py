@@ -33,19 +33,39 @@ def launch_gemm(
     depth = window.size_y * window.size_x * pitches.depth_vec4s
     gemm = tiles.Gemm(len(slices), window.pixels, depth, 2 * divide_up(window.channels, 8))
     types, multiply_adds = operand_types(source, weights), gemm.slices * gemm.pixels * window.channels * 4 * depth
+    _build_every_tile(builder, types)
     chosen = _through_local_memory(builder, gemm, types) or _direct(builder, gemm, types)
     arguments = *finish, source, weights, builder.table(slices), window, pitches
     builder.launch(chosen.kernel, chosen.extents, *arguments, multiply_adds=multiply_adds, **types, **chosen.options)
 
 
+def _build_every_tile(builder: Builder, types: dict[str, Any]) -> None:
+    """So that no later shape waits for the compiler."""
+    device = builder.device
+    for tile in tiles.local_tiles(device.capacity):
+        _fits(builder, tile, types)
+    for rows in tiles.DIRECT_ROWS:
+        builder.program("gemm", **types, ROWS=rows, SPLIT=0)
+        if device.capacity.is_gpu:
+            builder.program("gemm", **types, ROWS=rows, SPLIT=tiles.most_split_items(device.capacity, rows))
+
+
+def _defines(tile: tiles.LocalTile) -> dict[str, int]:
+    return {name.upper(): number for name, number in tile._asdict().items()}
+
+
+def _fits(builder: Builder, tile: tiles.LocalTile, types: dict[str, Any]) -> bool:
+    """It builds the tile's program, whose registers may allow a smaller work-group than the device does."""
+    if tile.items > builder.device.largest_group:
+        return False
+    return tile.items <= builder.program("tiled_gemm", **types, **_defines(tile)).largest_group
+
+
 def _through_local_memory(builder: Builder, gemm: tiles.Gemm, types: dict[str, Any]) -> _Launch | None:
     tile = tiles.local_tile(builder.device.capacity, gemm)
-    if not tile or tile.items > builder.device.largest_group:
+    if not (tile and _fits(builder, tile, types)):
         return None
-    defines = {name.upper(): number for name, number in tile._asdict().items()}
-    if tile.items > builder.program("tiled_gemm", **types, **defines).largest_group:  # it needs too many registers
-        return None
-    return _Launch("tiled_gemm", (tile.groups(gemm), 1, gemm.slices), {"group": (tile.items, 1, 1), **defines})
+    return _Launch("tiled_gemm", (tile.groups(gemm), 1, gemm.slices), {"group": (tile.items, 1, 1), **_defines(tile)})
 
 
 def _direct(builder: Builder, gemm: tiles.Gemm, types: dict[str, Any]) -> _Launch:

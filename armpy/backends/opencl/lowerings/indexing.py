@@ -8,14 +8,16 @@ import math
 import numpy as np
 
 from armpy.backends.compiler.decompositions import gather_geometry, in_float32
+from armpy.backends.compiler.embeddings import dequantized_rows_in_parts, embedding_in_parts, takes_dequantized_rows
 from armpy.backends.compiler.lowering import need
+from armpy.backends.compiler.strided import View, dense_strides, merged_copy
 from armpy.backends.opencl.abi import ALIGNMENT, OP
-from armpy.backends.opencl.lowering import Lowered, is_float, is_integer, lowers
+from armpy.backends.opencl.lowering import Lowered, is_float, is_integer, is_wide, lowers
 from armpy.backends.opencl.lowerings.integers import emit_integers
-from armpy.backends.opencl.lowerings.movement import emit_identity, emit_zeros
+from armpy.backends.opencl.lowerings.movement import emit_identity, emit_move, emit_zeros
 from armpy.backends.opencl.schedule import Builder, Fault
-from armpy.layers.gather import Gather, GatherNd
-from armpy.layers.scatter import ScatterNd
+from armpy.layers.gather import EmbeddingLookup, Gather, GatherNd
+from armpy.layers.scatter import DynamicUpdateSlice, ScatterNd
 from armpy.value import Shape, Value
 
 _SCATTERS = ("Operand", "Add", "Sub", "Maximum", "Minimum", "Mul")  # in the order of ScatterNdFunction
@@ -23,7 +25,7 @@ _SCATTERING_ITEMS = 1024
 
 
 def _check_indices(indices: Value) -> None:
-    need(is_integer(indices) or indices.dtype == np.int64, f"the kernel does not take indices of {indices.dtype}")
+    need(is_integer(indices) or is_wide(indices), f"the kernel does not take indices of {indices.dtype}")
 
 
 def _out_of_range(bounds: Shape) -> Fault:
@@ -45,6 +47,25 @@ def lower_gather(layer: Gather | GatherNd) -> Lowered:
             tensors = result, builder.raw(table)._replace(nbytes=result.nbytes), builder.raw(indices)
             sizes = len(bounds), math.prod(bounds), outer, picks, width, unit, slices * width
             builder.launch("gather", [slices * width], *tensors, builder.table(bounds), *sizes, _out_of_range(bounds))
+
+    return emit
+
+
+lowers(Gather, when=takes_dequantized_rows)(dequantized_rows_in_parts)
+lowers(EmbeddingLookup)(embedding_in_parts)
+
+
+@lowers(DynamicUpdateSlice, when=lambda layer: not layer.inputs[2].is_constant and layer.input.rank)
+def lower_update(layer: DynamicUpdateSlice) -> Lowered:
+    (source, update, corner), target, size = layer.inputs, layer.output, layer.output.dtype.itemsize
+    _check_indices(corner)
+
+    def emit(builder: Builder) -> None:
+        emit_identity(builder, source, target, may_share=False)
+        views = [View(value, 0, dense_strides(value.shape, size)) for value in (target, update)]
+        axes = zip(target.shape, update.shape, dense_strides(target.shape, 1), strict=True)
+        shifts = [(whole - part, stride) for whole, part, stride in axes]
+        emit_move(builder, merged_copy(update.shape, *views), corner=corner, shifts=shifts)
 
     return emit
 

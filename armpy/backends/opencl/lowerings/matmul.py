@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from armpy.backends.compiler.attention import attention_in_parts
 from armpy.backends.compiler.decompositions import in_float32
 from armpy.backends.compiler.lowering import need
 from armpy.backends.compiler.matrices import as_fully_connected, matmul_parts, matrix_views
@@ -19,13 +18,10 @@ from armpy.backends.opencl.lowerings.epilogue import Epilogue
 from armpy.backends.opencl.lowerings.gemm import launch_gemm
 from armpy.backends.opencl.lowerings.movement import staged
 from armpy.backends.opencl.schedule import Builder
-from armpy.layers.attention import Attention
 from armpy.layers.matmul import BatchMatMul
 from armpy.network.graph import AnyLayer
 from armpy.rewrites.fused import TransposedMatMul
 from armpy.value import Array, Shape, divide_up
-
-lowers(Attention)(attention_in_parts)
 
 
 def _batch_offsets(batch: Shape, strides: Shape) -> Array:

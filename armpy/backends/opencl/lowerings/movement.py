@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -15,10 +16,17 @@ from armpy.backends.opencl.lowering import Lowered, lowers
 from armpy.backends.opencl.schedule import Builder
 from armpy.layers.base import Movement
 from armpy.layers.shape import Reshape
-from armpy.value import Shape, Value
+from armpy.value import ABSENT, Shape, Value
 
 
-def emit_move(builder: Builder, move: StridedCopy, may_share: bool = False) -> None:
+def emit_move(
+    builder: Builder,
+    move: StridedCopy,
+    may_share: bool = False,
+    corner: Value = ABSENT,
+    shifts: Sequence[tuple[int, int]] = (),
+) -> None:
+    """`corner` moves it within the target. `shifts` has each coordinate's highest value, and stride in elements."""
     extents, target, source = move
     declared, count = target.value.dtype.itemsize, math.prod(extents)
     to, origin = (view.offset // declared for view in (target, source))
@@ -28,12 +36,15 @@ def emit_move(builder: Builder, move: StridedCopy, may_share: bool = False) -> N
         return
     itemsize, together = builder.stored(target.value).dtype.itemsize, 1
     if extents and strides[0][-1] == strides[1][-1] == 1:
-        together = math.gcd(ALIGNMENT // itemsize, extents[-1], to, origin, *strides[0][:-1], *strides[1][:-1])
+        jumps = *strides[0][:-1], *strides[1][:-1], *(stride for highest, stride in shifts if highest)
+        together = math.gcd(ALIGNMENT // itemsize, extents[-1], to, origin, *jumps)
         extents = (*extents[:-1], extents[-1] // together)
         strides = [(*(stride // together for stride in steps[:-1]), 1) for steps in strides]
     tensors = [builder.raw(view.value)._replace(nbytes=count * itemsize) for view in (target, source)]
     starts, size = (to // together, origin // together), count // together
-    builder.launch("copy", [size], *tensors, starts, *builder.walk(extents, strides), itemsize * together, size)
+    table = builder.table([(highest, stride // together) for highest, stride in shifts]) if corner else None
+    sizes, shifting = (itemsize * together, size), (builder.raw(corner), table, len(shifts))
+    builder.launch("copy", [size], *tensors, starts, *builder.walk(extents, strides), *sizes, *shifting)
 
 
 def emit_identity(builder: Builder, source: Value, target: Value, may_share: bool = True) -> None:

@@ -1,4 +1,4 @@
-"""Reductions, searches, softmax and normalization."""
+"""Reductions and searches."""
 
 from __future__ import annotations
 
@@ -8,16 +8,12 @@ import numpy as np
 
 from armpy.backends.compiler.decompositions import reduction_passes
 from armpy.backends.compiler.lowering import need
-from armpy.backends.compiler.norms import with_affine_apart, written_out
 from armpy.backends.opencl.abi import OP
-from armpy.backends.opencl.lowering import Emitter, Lowered, element_strides, lowers, need_real
+from armpy.backends.opencl.lowering import Lowered, lowers, need_real
 from armpy.backends.opencl.schedule import Builder, Tensor
 from armpy.backends.opencl.tiles import row_lanes
-from armpy.layers.normalization import L2Normalization
 from armpy.layers.reduction import ArgMinMax, Reduce
-from armpy.layers.softmax import LogSoftmax, Softmax
-from armpy.rewrites.fused import MaskedSoftmax, Standardization, WithEpilogue
-from armpy.value import ABSENT, Shape, Value
+from armpy.value import Shape, Value
 
 _FOLDS = {"Sum": "Add", "Mean": "Add", "Prod": "Mul", "Max": "Maximum", "Min": "Minimum"}
 _FOLDS |= {"Any": "Maximum", "All": "Minimum"}
@@ -74,52 +70,3 @@ def lower_search(layer: ArgMinMax) -> Lowered:
     ((count, inner),) = reduction_passes(source.shape, layer.axes)
     sizes = count, inner, target.size
     return lambda builder: _launch(builder, builder.raw(target), builder.raw(source), op, 1, sizes, gives_index=True)
-
-
-def _normalizing(
-    op: str, source: Value, target: Value, axis: int, parameter: float, scale: float = 1, mask: Value = ABSENT
-) -> Emitter:
-    need_real(source, target)
-    count, inner = source.shape[axis], math.prod(source.shape[axis:][1:])
-    rows = source.size // count
-
-    def emit(builder: Builder) -> None:
-        walk = builder.walk(source.shape[:-1], [element_strides(mask or source, source.shape)[:-1]])
-        tensors = [builder.real(value) for value in (target, source, mask)]
-        arguments = OP[op], float(scale), float(parameter), count, inner, rows
-        lanes = row_lanes(builder.device.capacity, rows, count)
-        builder.launch("normalize_rows", (None, rows), *tensors, *walk, *arguments, width=lanes)
-
-    return emit
-
-
-@lowers(Softmax, LogSoftmax)
-def lower_softmax(layer: Softmax | LogSoftmax) -> Lowered:
-    d, source = layer.descriptor, layer.input
-    approximates = d.m_AsLiteRt and source.dtype == np.int16 and isinstance(layer, Softmax)
-    need(not approximates, "LiteRT approximates it in 16 bits")
-    return _normalizing(layer.type, source, layer.output, layer.axis, abs(d.m_Beta), math.copysign(1, d.m_Beta))
-
-
-@lowers(MaskedSoftmax)
-def lower_masked_softmax(layer: MaskedSoftmax) -> Lowered:
-    beta = layer.parts[-1].descriptor.m_Beta
-    need(beta > 0, "beta must be positive")
-    return _normalizing("Softmax", layer.source, layer.output, -1, beta, layer.scale, layer.mask)
-
-
-@lowers(L2Normalization)
-def lower_l2_normalization(layer: L2Normalization) -> Lowered:
-    return _normalizing(layer.type, layer.input, layer.output, -1, layer.descriptor.m_Eps)
-
-
-@lowers(Standardization)
-def lower_standardization(layer: Standardization | WithEpilogue) -> Lowered:
-    if isinstance(layer, WithEpilogue):
-        return layer.shortened()
-    if len(layer.inputs) > 1:
-        return with_affine_apart(layer)
-    d, shape = layer.descriptor, layer.input.shape
-    if not (d.m_Centers and tuple(d.m_Block) == (1,) * (len(shape) - 1) + shape[-1:]):
-        return written_out(layer)
-    return _normalizing(layer.type, layer.input, layer.output, -1, d.m_Eps)

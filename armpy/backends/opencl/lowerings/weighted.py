@@ -20,7 +20,7 @@ from armpy.backends.opencl.lowerings.gemm import launch_gemm, operand_types
 from armpy.backends.opencl.lowerings.movement import staged
 from armpy.backends.opencl.lowerings.windows import check_window, window_of
 from armpy.backends.opencl.schedule import Builder, Tensor
-from armpy.backends.opencl.tiles import depthwise_columns
+from armpy.backends.opencl.tiles import DEPTHWISE_COLUMNS, depthwise_columns
 from armpy.layers.convolution import Convolution, Convolution2d, DepthwiseConvolution2d, TransposeConvolution2d
 from armpy.layers.matmul import FullyConnected
 from armpy.layers.weighted import LONGEST_EXACT_SUM
@@ -102,7 +102,10 @@ def _emit_depthwise(builder: Builder, epilogue: Epilogue) -> None:
     source = _in_vec4s(builder, layer.input, layer.groups, window.channels // layer.groups)
     weights = _Weights(builder, layer, 1)
     filters = weights.tensor((), lambda filters: filters.reshape(window.channels, -1).T, 4)
-    columns = depthwise_columns(builder.device.capacity, layer.output.size // 4)
+    capacity, types = builder.device.capacity, operand_types(source, filters)
+    for columns in DEPTHWISE_COLUMNS if capacity.is_gpu else ():  # so that no later shape waits for the compiler
+        builder.program("depthwise", COLUMNS=columns, **types)
+    columns = depthwise_columns(capacity, layer.output.size // 4)
     tiles = window.pixels // window.columns * divide_up(window.columns, columns)
     builder.launch(
         "depthwise",
@@ -110,7 +113,7 @@ def _emit_depthwise(builder: Builder, epilogue: Epilogue) -> None:
         *(*epilogue.arguments(builder, *weights.terms), source, filters, window),
         multiply_adds=layer.output.size * layer.depth,
         COLUMNS=columns,
-        **operand_types(source, filters),
+        **types,
     )
 
 
