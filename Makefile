@@ -2,7 +2,7 @@
 
 PYTHON ?= python3
 VENV ?= .venv
-INSTRUCTION_SETS ?= native
+INSTRUCTION_SETS ?= best
 BIN := $(abspath $(VENV))/bin
 export PATH := $(BIN):$(PATH)
 
@@ -15,7 +15,7 @@ run: $(VENV)/.run $(if $(filter %.onnx %.ONNX,$(MODEL)),$(VENV)/.onnx)
 	$(BIN)/armpy run $(if $(MODEL),"$(MODEL)") $(if $(INPUT),"$(INPUT)") $(ARGS)
 
 test: $(VENV)/.test
-	$(BIN)/pytest -q $(ARGS)
+	$(BIN)/pytest -q --numprocesses auto --maxprocesses 8 --dist worksteal $(ARGS)
 
 # import-linter has to see the source tree itself, which the editable install hides.
 check: $(VENV)/.check

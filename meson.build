@@ -16,6 +16,7 @@ simd = subproject('simd')
 simd_dep = simd.get_variable('simd_dep')
 wanted = get_option('instruction_sets')
 instruction_sets = {}
+best = {}
 set_names = []  # built or not, from the most to the least preferred
 foreach name, flags : simd.get_variable('emulated_sets') + simd.get_variable('instruction_sets')
   set_names = [name] + set_names
@@ -23,9 +24,11 @@ foreach name, flags : simd.get_variable('emulated_sets') + simd.get_variable('in
     builds = true
   elif name in simd.get_variable('emulated_sets') or not cc.has_multi_arguments(flags)
     builds = false
-  elif 'native' in wanted
+  elif 'native' in wanted or 'best' in wanted
     probe = f'#define _GNU_SOURCE\n#include "simd/host.h"\nint main(void) { return !cpu_runs("@name@"); }'
-    builds = cc.run(probe, dependencies: simd_dep, name: f'this CPU runs @name@').returncode() == 0
+    runs = cc.run(probe, dependencies: simd_dep, name: f'this CPU runs @name@').returncode() == 0
+    builds = runs and 'native' in wanted
+    best = runs ? {name: flags} : best
   else
     builds = 'all' in wanted
   endif
@@ -33,8 +36,9 @@ foreach name, flags : simd.get_variable('emulated_sets') + simd.get_variable('in
     instruction_sets += {name: flags}
   endif
 endforeach
+instruction_sets += best
 foreach name : wanted
-  if name not in set_names + ['all', 'native']
+  if name not in set_names + ['all', 'native', 'best']
     warning(f'@name@ is not an instruction set of this architecture. They are:', ', '.join(set_names))
   endif
 endforeach

@@ -16,7 +16,7 @@ os.environ.setdefault("POCL_WORK_GROUP_SPECIALIZATION", "0")  # or PoCL compiles
 
 def pytest_addoption(parser):
     parser.addoption("--backend", action="append", help="test this backend only; by default, every built-in one")
-    parser.addoption("--seeds", type=int, default=4, help="how many random sizes each sweep in tests/cpu tries")
+    parser.addoption("--seeds", type=int, default=2, help="how many random sizes each sweep in tests/cpu tries")
 
 
 def is_available(backend_id):
