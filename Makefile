@@ -2,12 +2,15 @@
 
 PYTHON ?= python3
 VENV ?= .venv
-INSTRUCTION_SETS ?= best
+# The tests compare the best kernels with the portable ones, which a first `make run` need not wait for.
+INSTRUCTION_SETS ?= best$(if $(filter %.test,$@)$(realpath $(VENV)/.test),$(COMMA)portable)
+COMMA := ,
 BIN := $(abspath $(VENV))/bin
 export PATH := $(BIN):$(PATH)
 
 # An editable install rebuilds the kernels on import, so it needs the build tools in the same environment.
-INSTALL := $(BIN)/pip install --quiet --no-build-isolation -Csetup-args=-Dinstruction_sets=$(INSTRUCTION_SETS) --editable
+INSTALL = $(BIN)/pip install --quiet --no-compile --no-build-isolation \
+	-Csetup-args=-Dinstruction_sets=$(INSTRUCTION_SETS) --editable
 
 .PHONY: run test check benchmark clean
 

@@ -20,7 +20,7 @@ best = {}
 set_names = []  # built or not, from the most to the least preferred
 foreach name, flags : simd.get_variable('emulated_sets') + simd.get_variable('instruction_sets')
   set_names = [name] + set_names
-  if name in wanted or name == 'portable'
+  if name in wanted or (name == 'portable' and wanted != ['best'])
     builds = true
   elif name in simd.get_variable('emulated_sets') or not cc.has_multi_arguments(flags)
     builds = false

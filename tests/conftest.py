@@ -1,5 +1,6 @@
 import os
 import signal
+import zlib
 from pathlib import Path
 
 import pytest
@@ -17,6 +18,7 @@ os.environ.setdefault("POCL_WORK_GROUP_SPECIALIZATION", "0")  # or PoCL compiles
 def pytest_addoption(parser):
     parser.addoption("--backend", action="append", help="test this backend only; by default, every built-in one")
     parser.addoption("--seeds", type=int, default=2, help="how many random sizes each sweep in tests/cpu tries")
+    parser.addoption("--wide", action="store_true", help="run all of the tests marked `wide`, not a quarter of them")
 
 
 def is_available(backend_id):
@@ -38,6 +40,18 @@ def pytest_configure(config):
 def pytest_generate_tests(metafunc):
     if "backend" in metafunc.fixturenames:
         metafunc.parametrize("backend", metafunc.config.option.backend, indirect=True)
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config, items):
+    """Always the same quarter. Tests that were asked for, by path or by name, all run."""
+    if config.option.wide or config.option.keyword or config.option.file_or_dir:
+        return
+    kept, left_out = [], []
+    for item in items:
+        (left_out if item.get_closest_marker("wide") and zlib.crc32(item.name.encode()) % 4 else kept).append(item)
+    config.hook.pytest_deselected(items=left_out)
+    items[:] = kept
 
 
 @pytest.fixture

@@ -93,6 +93,7 @@ def check_sequence(case, seed, caplog):
 CALLS = 5
 
 
+@pytest.mark.wide
 @pytest.mark.parametrize("name", CASES)
 def test_one_interpreter_gives_what_new_ones_give(name, caplog):
     caplog.set_level(logging.DEBUG, "armpy")

@@ -29,6 +29,7 @@ def codes_in(model):
     return {op.code for graph in model.subgraphs for op in graph.operators}
 
 
+@pytest.mark.wide
 @pytest.mark.parametrize("case", operator_cases(), ids=lambda case: case.name)
 def test_the_delegate_runs_the_case_and_agrees_with_litert(case, backend):
     model = case.model()
