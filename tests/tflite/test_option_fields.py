@@ -62,8 +62,8 @@ def test_every_field_in_the_schema_is_read_or_has_no_effect(monkeypatch):
             unread.discard((self.code, camel_case(name)))
             return super().get(name, default)
 
-    def watched_options(file, operators, codes, custom):
-        watched = list(map(Watched, read_options(file, operators, codes, custom)))
+    def watched_options(file, operators, codes, custom, only=None):
+        watched = list(map(Watched, read_options(file, operators, codes, custom, only)))
         for options, code in zip(watched, codes, strict=True):
             options.code = code
         return watched
