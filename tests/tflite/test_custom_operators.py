@@ -8,17 +8,8 @@ from armpy.conformance.builder import ModelBuilder
 from armpy.conformance.compare import run
 from armpy.errors import InvalidArgumentException
 from armpy.tflite import Interpreter, register_custom_operator
-from armpy.tflite.registry import TRANSLATIONS
 
 X = np.array([1, -2, 3], np.float32)
-
-
-@pytest.fixture(autouse=True)
-def forget_registrations():
-    before = dict(TRANSLATIONS)
-    yield
-    TRANSLATIONS.clear()
-    TRANSLATIONS.update(before)
 
 
 def call(model, *inputs, backend="CpuRef"):
