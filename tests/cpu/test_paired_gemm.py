@@ -36,8 +36,8 @@ def test_fully_connected(drawn, depth):
     assert check(drawn) == ["paired"]
 
 
-def test_large_weights_take_few_rows_too(drawn):
-    depth = chosen_variant().l2_bytes // 600 + edge(drawn)
+def test_few_rows(drawn):
+    depth = pick(drawn, 100, 800) + edge(drawn)
     weighted(drawn, "FULLY_CONNECTED", "float32", (pick(drawn, 1, 2, 3), depth), (160 + edge(drawn), depth))
     assert check(drawn) == ["paired"]
 
@@ -83,12 +83,12 @@ STRUCTURES = {
 
 
 @pytest.mark.parametrize("structure", STRUCTURES)
-@pytest.mark.parametrize("depth", [100, 1536])
-def test_rounding_is_near_the_direct_forms(model, structure, depth):
+@pytest.mark.parametrize("rows, depth", [(24, 100), (24, 1536), (1, 768)])
+def test_rounding_is_near_the_direct_forms(model, structure, rows, depth):
     """Each error counts beside the size of its own sum's terms, so a quiet row or column cannot hide."""
     rng = model.rng
     x, weights = map(
-        np.float32, STRUCTURES[structure](rng, rng.normal(size=(24, depth)), rng.normal(size=(200, depth)))
+        np.float32, STRUCTURES[structure](rng, rng.normal(size=(rows, depth)), rng.normal(size=(200, depth)))
     )
     loaded = fully_connected(model, weights, len(x))
     assert loaded.labels([x]) == ["paired GEMM float32"]

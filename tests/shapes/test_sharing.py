@@ -19,7 +19,7 @@ from ..litert_schema import pack, unpacked
 from .doors import DOORS, built
 from .models import any_size, dense
 
-WIDTH = 128
+WIDTH = 192
 
 
 @pytest.fixture

@@ -254,6 +254,7 @@ cdef int reshape_paired(void* parameters, char** operands, Blocking* blocking) n
     list_images(gemm, operands)
     share_out(gemm, <const Panel*>operands[PANELS], gemm.runs * run // 4, blocking)
     gemm.multiply = <Py_ssize_t>multiply_paired
+    pixels = min(output_pixels(window), 3 * most // 2)  # the largest block, so that a smaller shape needs no more
     blocking.scratch += round_up(8 * pixels, 64) + (pixels + 1) * pitch
     return 0
 

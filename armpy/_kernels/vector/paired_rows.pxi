@@ -16,7 +16,7 @@ cdef inline Py_ssize_t paired_row_bytes(Py_ssize_t depth) noexcept nogil:
     return 3 * VECTOR_BYTES * divide_up(divide_up(depth, 3), LANES)
 
 
-cdef void scale_outlying_row(
+cdef void scale_unpaired_row(
     const float* source, const float* scales, Py_ssize_t depth, float* row, float* encoding
 ) noexcept nogil:
     """Pairs would spread a huge value through weights that are zero, and would leave noise in a row of zeros."""
@@ -63,7 +63,7 @@ cdef inline void scale_row(
         nonzero_lanes(~less(given[0] + given[1] + given[2], splat(LARGEST_PAIRED_SQUARE)))
         or first_lane(size) < SMALLEST_PAIRED_SQUARE
     ):
-        scale_outlying_row(source, scales, depth, row, encoding)
+        scale_unpaired_row(source, scales, depth, row, encoding)
         return
     size = root_as_power_of_two(size * splat(<float>1 / depth))
     factor = inverse_of_power(size)
@@ -93,6 +93,7 @@ cdef void scale_rows(
     cdef const float* scales = <const float*>operands[INPUT_SCALES] + first
     cdef const int32_t* pixels = <const int32_t*>operands[PIXELS]
     cdef const int32_t* run_starts = <const int32_t*>operands[RUN_STARTS]
+    cdef bint is_one_row = output_pixels(<const Sliding*>gemm) == 1
     cdef const float* inputs
     cdef const float* ahead
     cdef const char* window
@@ -103,5 +104,8 @@ cdef void scale_rows(
         if gemm.runs > 1:
             gather_inputs(window, run_starts, run, 4 * first, 4 * (first + depth), rows + pitch)
             inputs = ahead = <const float*>(rows + pitch)
-        scale_row(inputs, scales, depth, <float*>rows, encodings + 2 * pixel, ahead)
+        if is_one_row:  # reading the weights is all the work
+            scale_unpaired_row(inputs, scales, depth, <float*>rows, encodings)
+        else:
+            scale_row(inputs, scales, depth, <float*>rows, encodings + 2 * pixel, ahead)
         rows += pitch

@@ -23,7 +23,7 @@ cdef inline void add_triple(
 ) noexcept nogil:
     cdef vi32 weights[3 * MOST_VECTORS]
     cdef vi32 inputs[3]
-    cdef vf32 x, y, w, v, total
+    cdef vf32 x, y, w, v
     cdef int row, vector, index
     for index in range(3 * vectors):
         weights[index] = load(place + index * VECTOR_BYTES)
@@ -35,9 +35,12 @@ cdef inline void add_triple(
         for vector in range(vectors):
             x, y = as_f32(inputs[0]), as_f32(inputs[1])
             w, v = as_f32(weights[vector]), as_f32(weights[vectors + vector])
-            total = sums[row * vectors + vector]
-            total = add_in_place(total, x + v, y + w) if pairs else multiply_add(y, v, multiply_add(x, w, total))
-            sums[row * vectors + vector] = total
+            index = row * vectors + vector
+            if pairs:
+                sums[index] = add_in_place(sums[index], x + v, y + w)
+            else:  # each member has its own sums, or the row would wait for one chain of them
+                sums[vectors + index] = multiply_add(x, w, sums[vectors + index])
+                sums[2 * vectors + index] = multiply_add(y, v, sums[2 * vectors + index])
         inputs[2] = splat_word(sources[row] + offset + 2 * VECTOR_BYTES)
         for vector in range(vectors):
             index = row * vectors + vector
@@ -66,11 +69,11 @@ cdef inline void multiply_triples(
         for row in range(rows):
             sources[row] = args.source + args.pixels[first_row + row]
             for vector in range(vectors):
-                sums[row * vectors + vector] = splat(0)
-                if pairs:
-                    sums[row * vectors + vector] = (
-                        as_f32(load(args.weight_sums + vector * LANES)) - splat(encodings[2 * row + 1])
-                    )
+                sums[row * vectors + vector] = load_f32(args.weight_sums + vector * LANES, LANES) - splat(
+                    encodings[2 * row + 1]
+                )
+        for index in range(0 if pairs else 3 * vectors):
+            sums[index] = splat(0)
         place, offsets = args.weights, args.offsets
         while offsets != last:
             add_triple(pairs, rows, vectors, sources, offsets[0], place, sums)
@@ -83,6 +86,8 @@ cdef inline void multiply_triples(
                     prefetch_to_l1(place + STREAM_DISTANCE + 64 * line)
             place, offsets = place + size, offsets + 1
         for vector in range(vectors):
+            if not pairs:
+                sums[vector] = sums[vector] + sums[vectors + vector] + sums[2 * vectors + vector]
             for row in range(rows):
                 index = row * vectors + vector
                 results[index] = as_i32(multiply_add(

@@ -19,7 +19,7 @@ from armpy.backends.cpu.lowerings import weighted
 from armpy.backends.cpu.lowerings.dynamic_range import quantized_rows, quantizes_images, quantizes_rows
 from armpy.value import Array
 
-_FEW_ROWS = 2
+FEW_ROWS = 2
 _FEWEST_ROUNDED_INPUTS = 32  # with fewer, rounding them costs what it saves
 
 
@@ -51,7 +51,7 @@ class DirectGemm:
         self.runs = geometry.runs(groups)
         self.run = size_y * size_x * (geometry.channels // groups) // self.runs
         pixels = geometry.rows * geometry.columns
-        self.few_rows = is_fixed(pixels) and pixels <= _FEW_ROWS
+        self.few_rows = is_fixed(pixels) and pixels <= FEW_ROWS
         self.by_image = quantizes_images(self.layer, geometry, self.variant)
         dynamic = self.by_image or (groups == 1 and quantizes_rows(self.layer, geometry))
         self.result = Result.REQUANTIZED if self.layer.is_quantized else Result.DEQUANTIZED if dynamic else Result.REAL

@@ -16,13 +16,13 @@ from armpy.backends.cpu.epilogue import Epilogue
 from armpy.backends.cpu.formats import labelled
 from armpy.backends.cpu.geometry import PLAIN_FLOATS, Geometry
 from armpy.backends.cpu.lowerings import weighted
+from armpy.backends.cpu.lowerings.direct import FEW_ROWS
 from armpy.backends.cpu.machine import on_threads
 from armpy.value import Array, divide_up, is_float32, round_up
 
 _PANEL_VECTORS = 3
 _DEEPEST_SECTION = 768  # so that two panels and a block of rows stay in L2
-_FEWEST_ROWS = 8  # with fewer, reading the weights is all the work
-_WORTHWHILE_PERCENT = 95
+_WORTHWHILE_PERCENT = 90
 _MOST_SMALL_WEIGHTS, _MOST_LIKENESS = 1 / 8, 0.4
 
 
@@ -61,9 +61,8 @@ def paired_percent(builder: Builder, layer: Filtered, geometry: Geometry) -> int
     inputs, outputs = layer.depth, layer.output_channels
     # The tiles, and the scaling: of each input, of each sum and of each row.
     percent = 77 + (700 * inputs + 200 * outputs + 100_000) // (inputs * outputs)
-    # Large float32 weights are packed one way for all row counts, so that prefill and decoding share them.
-    is_large = layer.filters.dtype != np.float16 and layer.weights.nbytes > builder.variant.l2_bytes
-    pays = percent < _WORTHWHILE_PERCENT and (is_large or geometry.pixels >= _FEWEST_ROWS)
+    # All row counts share one packed copy, unless few rows keep the weights in float16.
+    pays = percent < _WORTHWHILE_PERCENT and (layer.filters.dtype != np.float16 or geometry.pixels > FEW_ROWS)
     if (is_fixed(pays) and not pays) or not _looks_like_noise(builder, layer):
         return 100
     return select(pays, percent, 100)
