@@ -158,3 +158,10 @@ def test_transposing_a_short_last_axis(drawn, type):
     shape = pick(drawn, (edge(drawn, 33), edge(drawn, 65), edge(drawn, 17)), (edge(drawn, 17), 3, edge(drawn, 65)))
     drawn.op("TRANSPOSE", [drawn.input(shape, type), order])
     check(drawn)
+
+
+@pytest.mark.parametrize("order", [(0, 2, 1), (2, 1, 0), (1, 2, 0)], ids=str)
+def test_transpose_of_eight_floats_by_many(drawn, order):
+    drawn.op("TRANSPOSE", [drawn.input((3, *drawn.rng.permutation([8, 15 + edge(drawn, 33)]).tolist())), order])
+    drawn.tolerance = "exact"
+    check(drawn)

@@ -138,6 +138,36 @@ cdef inline void transpose(Patch patch, Py_ssize_t stride, Py_ssize_t size, bint
         first += strip
 
 
+cdef void transpose_half_vectors(Patch patch, Py_ssize_t stride) noexcept nogil:
+    """Of words, with half a vector on one side and at least a whole one on the other. It does two squares at once."""
+    cdef vi32 pair[LANES]
+    cdef Py_ssize_t first, done = 0, length = max(patch.rows, patch.columns), pitch = patch.pitches[0]
+    cdef int index, level, half = LANES // 2
+    cdef const char* source
+    cdef char* target
+    while done < length:
+        first, done = min(done, length - LANES), done + LANES
+        for index in range(half):
+            if patch.rows == half:
+                source = patch.places[1] + (first + index) * stride
+                pair[index] = load_bytes(source, 4 * half) | as_i32(
+                    swap_lanes(load_f32(source + half * stride, half), half)
+                )
+            else:
+                pair[index] = load(patch.places[1] + index * stride + 4 * first)
+        for level in range(3):
+            for index in range(half):
+                if index | 1 << level < half and not index & 1 << level:
+                    trade_lanes(&pair[index], &pair[index | 1 << level], 1 << level)
+        for index in range(half):
+            if patch.rows == half:
+                store(patch.places[0] + index * pitch + 4 * first, pair[index])
+            else:
+                target = patch.places[0] + (first + index) * pitch
+                memcpy(target, &pair[index], 4 * half)
+                memcpy(target + half * pitch, <char*>&pair[index] + 4 * half, 4 * half)
+
+
 cdef void store_staged(char* target, Py_ssize_t pitch, const vi32* staged, Py_ssize_t rows) noexcept nogil:
     cdef Py_ssize_t row, part
     for row in range(rows):
@@ -199,6 +229,8 @@ cdef inline void copy_patch(const Copy* copy, Patch patch, Py_ssize_t size, int 
             copy_run(patch.places[0] + row * patch.pitches[0], patch.places[1] + row * patch.pitches[1], run)
     elif target_stride == size and source_stride == 0 and piece == size <= 8:
         fill_rows(patch, size)
+    elif transposes and size == 4 and fills_vectors and 2 * narrowest == VECTOR_BYTES:
+        transpose_half_vectors(patch, source_stride)
     elif transposes and size >= 4 and fills_vectors:
         transpose(patch, source_stride, size, True)
     elif transposes and size <= 4 and narrowest >= 16:

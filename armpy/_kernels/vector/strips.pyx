@@ -16,6 +16,7 @@ include "finish.pxi"
 cdef enum:
     WIDEST = 5
     BAND_ROWS = 32
+    STREAMED_ROWS = 12  # of an input that misses L2: each is a stream, and the hardware prefetches few
 
 cdef struct Terms:
     vi32 bias[4]
@@ -288,6 +289,8 @@ cdef int reshape(void* parameters, char** operands, Blocking* blocking) noexcept
     else:
         s.sweep = <Py_ssize_t>(sweep_5 if s.stride_y == 1 else sweep_5_by_2 if s.stride_y == 2 else sweep_5_by_3)
     s.band_rows, s.copies_offset = BAND_ROWS * s.dilation_y, round_up(8 * (BAND_ROWS * s.stride_y + s.size_y), 64)
+    if s.images * s.height * row_bytes > 2 * blocking.l2_bytes:
+        s.band_rows = STREAMED_ROWS // s.stride_y * s.dilation_y
     operands[PADDING_ROW] = reserve_tables(blocking, row_bytes + 2 * s.overreach)
     if not operands[PADDING_ROW]:
         return -1
