@@ -121,7 +121,7 @@ def test_depthwise_with_few_channels(drawn, scheme, stride):
     check_product(drawn, weighted(drawn, "DEPTHWISE_CONV_2D", scheme, x, (1, *size, channels), **options))
 
 
-@pytest.mark.parametrize(("scheme", "size"), [("float32", 2), ("int8_per_channel", 3)])
+@pytest.mark.parametrize(("scheme", "size"), [("float32", 2), ("int8_per_channel", 2), ("int8_per_channel", 3)])
 def test_depthwise_of_an_image_that_misses_the_caches(model, scheme, size):
     x = (1, 5 * chosen_variant().l2_bytes // (200 * (104 * 4 if scheme == "float32" else 208)), 200, 104)
     weighted(model, "DEPTHWISE_CONV_2D", scheme, x, (1, size, size, 104), **window_options(stride=(2, 2)))

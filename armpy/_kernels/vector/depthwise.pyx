@@ -421,6 +421,9 @@ cdef int reshape(void* parameters, char** operands, Blocking* blocking) noexcept
     cdef bint floats = d.arithmetic == FMA_F32
     cdef Py_ssize_t widest = FLOAT_COLUMNS if floats else SUMS_BYTES // (4 * min(d.channels, <Py_ssize_t>MANY_CHANNELS))
     cdef Py_ssize_t taps = d.size_y * d.size_x, lines = d.images * d.rows, columns, parts
+    cdef Py_ssize_t source_bytes = d.images * d.height * d.width * d.pixel_bytes
+    if not (floats or d.sweeps) and source_bytes > 2 * blocking.l2_bytes:  # whole pixels come from memory in order
+        widest = max(SUMS_BYTES // (4 * d.channels), <Py_ssize_t>(2 * GATHERED_OUTPUTS))
     d.blocks = max((d.columns + widest * d.dilation_x // 2) // (widest * d.dilation_x), 1)
     columns, d.block_channels = divide_up(d.columns, d.blocks), d.channels
     if not floats:
@@ -433,7 +436,7 @@ cdef int reshape(void* parameters, char** operands, Blocking* blocking) noexcept
     cdef Py_ssize_t padding_bytes = (d.width if d.sweeps else (columns - 1) * d.stride_x) * d.pixel_bytes
     padding_bytes += (d.channels + LANES) * (4 if floats else 1)
     d.padded_taps = round_up(taps, inputs_per_lane(d.arithmetic))
-    d.prefetches = d.images * d.height * d.width * d.pixel_bytes > 4 * blocking.l2_bytes
+    d.prefetches = source_bytes > 4 * blocking.l2_bytes
     d.first_inside = divide_up(d.left, d.stride_x)
     d.end_inside = divide_up(max(d.left + d.width - (d.size_x - 1) * d.dilation_x, 0), d.stride_x)
     d.sums_offset = round_up(8 * pointers, 64)
