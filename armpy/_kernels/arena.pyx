@@ -32,7 +32,10 @@ cdef class Arena:
         if size > self.capacity:
             capacity = max(size + min(3 * size, MOST_SPARE) * (size >= LARGE), self.capacity + self.capacity // 2)
             self.memory, self.size, self.capacity = None, 0, 0
-            self.memory = self.allocate(capacity)
+            try:
+                self.memory = self.allocate(capacity)
+            except (MemoryError, OSError):  # a limit on addresses counts the spare ones too
+                self.memory, capacity = self.allocate(size), size
             PyObject_GetBuffer(self.memory, &view, PyBUF_WRITABLE)
             self.start, self.capacity = <char*>view.buf, capacity
             PyBuffer_Release(&view)
