@@ -22,6 +22,7 @@ from armpy.value import Array, divide_up, is_float32, round_up
 
 _PANEL_VECTORS = 3
 _DEEPEST_SECTION = 768  # so that two panels and a block of rows stay in L2
+_FEWEST_INPUTS = 48  # with fewer, storing the sums is most of the work
 _WORTHWHILE_PERCENT = 90
 _MOST_SMALL_WEIGHTS, _MOST_LIKENESS = 1 / 8, 0.4
 
@@ -59,6 +60,8 @@ def paired_percent(builder: Builder, layer: Filtered, geometry: Geometry) -> int
     if not builder.variant.has_idle_adders or not is_float32(layer.weights) or weighted.is_zero_filled(layer):
         return 100
     inputs, outputs = layer.depth, layer.output_channels
+    if inputs < _FEWEST_INPUTS:
+        return 100
     # The tiles, and the scaling: of each input, of each sum and of each row.
     percent = 77 + (700 * inputs + 200 * outputs + 100_000) // (inputs * outputs)
     # All row counts share one packed copy, unless few rows keep the weights in float16.
