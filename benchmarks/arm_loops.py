@@ -39,7 +39,7 @@ _KERNELS = [
     Kernel("GEMM int8, words apart", "tiles", r"fuse_2_3_4_.*multiply_shape", 40, ["dotprod"]),
     Kernel("GEMM of 2 rows, float16 weights", "tiles", r"fuse_3_3_1_.*multiply_shape", 16),
     Kernel("GEMM of 2 rows, int16 by int8", "tiles", r"fuse_4_3_1_.*multiply_shape", 32),
-    Kernel("GEMM int4", "narrow", r"fuse_5.*multiply_bytes"),
+    Kernel("GEMM int4", "narrow", r"fuse_[37].*multiply_bytes"),
     Kernel("Depthwise 3x3, float32", "depthwise", r"sweep_floats$", 9),
     Kernel("Depthwise 3x3, int16", "depthwise", r"sweep_i16", 12),
     Kernel("Depthwise 3x3, int8", "strips", r"sweep_3$", 12, ["dotprod"]),

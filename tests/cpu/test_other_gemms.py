@@ -101,6 +101,19 @@ def test_four_bit_weights_stay_packed(drawn, block_size):
     assert "GEMM int4" in Loaded(drawn.build()).labels(drawn.feeds()[0])
 
 
+@pytest.mark.parametrize("rows", range(1, 10))
+def test_the_largest_four_bit_products_add_up_exactly_in_every_tile(model, rows):
+    """The depth is an odd number of eights. Zeros become the byte -128, and the weight 7 is stored as 15."""
+    stored = model.rng.integers(-8, 8, (128, 264)).astype(np.int8)
+    stored[::2] = 7
+    x = np.float32(model.rng.integers(256, size=(rows, 264)))
+    x[:, :136], x[:, -1] = 0, 255
+    model.op("FULLY_CONNECTED", [model.input(x), model.constant(stored, scale=1.0, zero_point=0), None])
+    loaded = Loaded(model.build())
+    np.testing.assert_array_equal(loaded.run([x])[0], x @ np.float32(stored).T)
+    assert "GEMM int4" in loaded.labels([x])
+
+
 def test_weights_that_only_start_small_are_not_cut_to_four_bits(model):
     stored = model.rng.integers(-8, 8, (128, 256)).astype(np.int8)
     stored[-1, -1] = 100

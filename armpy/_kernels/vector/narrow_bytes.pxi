@@ -1,7 +1,10 @@
 # Rows of signed bytes by 4-bit weights. Unsigned numbers so small cannot saturate any instruction set's dot products.
 
 cdef enum:
-    BYTE_ROWS = 3 * (VECTOR_REGISTERS >> 4)  # of a tile, which has integer and float sums
+    # A tile has integer and float sums. On NEON the floats wait in memory, and 4 or 8 rows fill the registers.
+    BYTE_ROWS = HAS_BY_LANE * (4 << EXACT_DOT_I8) + (1 - HAS_BY_LANE) * 3 * (VECTOR_REGISTERS >> 4)
+
+include "narrow_lanes.pxi"
 
 
 ctypedef struct ByteRows:
@@ -58,31 +61,12 @@ cdef void sum_blocks(const char* source, Py_ssize_t count, Py_ssize_t size, int 
         source, sums, count = source + LANES * size, sums + LANES, count - LANES
 
 
-cdef inline void add_byte_run_by_lane(
-    int rows, const char* weights, const char* source, Py_ssize_t depth, vi32* sums
-) noexcept nogil:
-    """One load takes a row's eight inputs."""
-    cdef vi32 halves[2 * VECTORS]
-    cdef vi32 inputs
-    cdef int index, row, place
-    for index in range(2 * VECTORS):
-        halves[index] = unpack_nibbles(load(weights + index % VECTORS * VECTOR_BYTES), index // VECTORS)
-    for row in range(rows):
-        inputs = load_two_lanes(source + row * depth)
-        for index in range(2 * VECTORS):
-            place = row * VECTORS + index % VECTORS
-            sums[place] = dot_i8_by_lane(sums[place], inputs, index // VECTORS, halves[index])
-
-
 cdef inline void add_byte_run(
     int rows, const char* weights, const char* source, Py_ssize_t depth, vi32* sums
 ) noexcept nogil:
     cdef vi32 halves[VECTORS]
     cdef vi32 inputs
     cdef int half, row, vector
-    if HAS_BY_LANE and EXACT_DOT_I8:
-        add_byte_run_by_lane(rows, weights, source, depth, sums)
-        return
     for half in range(2):
         for vector in range(VECTORS):
             halves[vector] = unpack_nibbles(load(weights + vector * VECTOR_BYTES), half)
@@ -122,7 +106,11 @@ cdef void multiply_bytes(
         if shape.has_zero_points:
             for index in range(rows * VECTORS):
                 sums[index] *= load_zero_points(&shape, weights + runs * VECTORS * VECTOR_BYTES, index % VECTORS)
-        for _run in range(runs):
+        if HAS_BY_LANE:
+            add_block_on_neon(rows, runs, weights, source, depth, sums, ahead, ahead_stride)
+            weights, source = weights + runs * VECTORS * VECTOR_BYTES, source + 8 * runs
+            ahead += runs * ahead_stride
+        for _run in range(0 if HAS_BY_LANE else runs):
             add_byte_run(rows, weights, source, depth, sums)
             for index in range(1 if rows > 2 else divide_up(3 * VECTOR_BYTES, 64)):
                 prefetch(ahead + 64 * index)
@@ -165,8 +153,12 @@ cdef void multiply_byte_rows(
             multiply_bytes(<Four*>NULL, job, operands, first_row, panel, &given, ahead, stride)
         elif rows == 5:
             multiply_bytes(<Five*>NULL, job, operands, first_row, panel, &given, ahead, stride)
-        else:
+        elif rows == 6:
             multiply_bytes(<Six*>NULL, job, operands, first_row, panel, &given, ahead, stride)
+        elif rows == 7:
+            multiply_bytes(<Seven*>NULL, job, operands, first_row, panel, &given, ahead, stride)
+        else:
+            multiply_bytes(<Eight*>NULL, job, operands, first_row, panel, &given, ahead, stride)
         first_row, count = first_row + rows, count - rows
         given.source, given.starts = given.source + rows * job.channels, given.starts + rows * job.panels.blocks
         if given.scales:

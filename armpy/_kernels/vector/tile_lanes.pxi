@@ -4,22 +4,40 @@
 
 
 cdef inline void add_word_by_lane(
-    Arithmetic arithmetic, int rows, int vectors, const char** sources, Py_ssize_t offset, vi32* weights, vi32* sums
+    Arithmetic arithmetic, int rows, int vectors, const char** sources, Py_ssize_t offset, const char* place,
+    vi32* weights, vi32* sums
 ) noexcept nogil:
     cdef vi32 inputs[MOST_ROWS]
-    cdef int row, half, vector, index, halves = 2 if inputs_per_lane(arithmetic) == 2 else 1
+    cdef int row, index
+    if inputs_per_lane(arithmetic) == 2:
+        add_i16_by_half(arithmetic, rows, vectors, sources, offset, place, weights, sums)
+        return
     for row in range(rows):
         inputs[row] = load_first_lane(sources[row] + offset)
-    for vector in range(vectors if halves == 2 else 0):
+    for index in range(rows * vectors):
+        sums[index] = accumulate_by_lane(arithmetic, sums[index], inputs[index // vectors], 0, weights[index % vectors])
+
+
+cdef inline void add_i16_by_half(
+    Arithmetic arithmetic, int rows, int vectors, const char** sources, Py_ssize_t offset, const char* place,
+    vi32* weights, vi32* sums
+) noexcept nogil:
+    """A load parts the halves of two vectors' words. Widened weights, and an odd last vector, take a shuffle."""
+    cdef vi32 inputs[MOST_ROWS]
+    cdef int half, index, vector, paired = 0 if has_narrow_weights(arithmetic) else vectors & ~1
+    for vector in range(0, paired, 2):
+        load_halves_apart(place + vector * VECTOR_BYTES, vector // 2, weights + vector)
+    for index in range(rows):
+        inputs[index] = load_i16_word(sources[index] + offset, index)
+    for vector in range(paired, vectors):
         weights[vector] = halves_apart(weights[vector])
-    for half in range(halves):
-        for row in range(rows):
-            for vector in range(vectors):
-                index = row * vectors + vector
-                if halves == 2:
-                    sums[index] = multiply_add_i16_by_half(sums[index], inputs[row], half, weights[vector])
-                else:
-                    sums[index] = accumulate_by_lane(arithmetic, sums[index], inputs[row], 0, weights[vector])
+    for half in range(2):
+        for index in range(rows * vectors):
+            vector = index % vectors
+            sums[index] = multiply_add_i16_by_half(
+                sums[index], inputs[index // vectors], half,
+                weights[(vector & ~1) + half if vector < paired else vector], vector & 1 if vector < paired else half
+            )
 
 
 cdef inline vi32 accumulate_by_lane(

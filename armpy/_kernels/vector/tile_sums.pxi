@@ -54,7 +54,7 @@ cdef inline void add_word(
     if HAS_BY_LANE and arithmetic != DOT_BF16:
         for vector in range(vectors if is_float(arithmetic) else 0):
             weights[vector] = as_i32(float_weights[vector])
-        add_word_by_lane(arithmetic, rows, vectors, sources, offset, weights, sums)
+        add_word_by_lane(arithmetic, rows, vectors, sources, offset, place, weights, sums)
         return
     for row in range(rows):
         if is_float(arithmetic):

@@ -9,3 +9,4 @@
 #include "bfloat16.h"
 #include "dot.h"
 #include "by_lane.h"
+#include "byte_products.h"

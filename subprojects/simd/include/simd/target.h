@@ -67,3 +67,6 @@ typedef int8_t vi8 __attribute__((vector_size(VECTOR_BYTES)));
 
 /* Makes the compiler write what the pointer reaches before this point, and read it again after. */
 #define KEEP_IN_MEMORY(pointer) __asm__ volatile("" : : "r"(pointer) : "memory")
+
+/* Has the pointer in a register of its own by this point, where the compiler would work it out just before its use. */
+#define KEEP_POINTER(pointer) __asm__ volatile("" : "+r"(pointer))
