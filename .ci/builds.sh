@@ -20,12 +20,12 @@ update_editable() {
 # configure FOLDER [OPTIONS]
 configure() {
   update_editable
-  meson setup --reconfigure --werror "$@" >"$1.log" || { cat "$1.log" && false; }
+  meson setup --reconfigure --werror "$@" >"$1.setup.log" || { cat "$1.setup.log" && false; }
 }
 
 # The host's builds share one folder. Each starts from the default options.
 configure_host() {
-  configure "$HOST_BUILD" --native-file "$COPIED_C" -Dinstruction_sets=native -Dopenmp=auto -Doptimization=3 \
+  configure "$HOST_BUILD" --native-file "$COPIED_C" -Dinstruction_sets=portable -Dopenmp=auto -Doptimization=3 \
     -Db_sanitize=none -Dposix=false -Dc_args= "$@"
 }
 
@@ -35,10 +35,13 @@ stage() {
   cp -r armpy "$1"
 }
 
+# copy_modules BUILD STAGE: all that have been built.
+copy_modules() { (cd "$1" && find armpy -name '*.so' -type f -exec cp --parents -t "$2" {} +); }
+
 # With the modules of the editable install.
 stage_host() {
   stage "$HOST_STAGE"
-  (cd "$EDITABLE_BUILD" && find armpy -name '*.so' -type f -exec cp --parents -t "$HOST_STAGE" {} +)
+  copy_modules "$EDITABLE_BUILD" "$HOST_STAGE"
 }
 
 modules_of() { ninja -C "$1" -t targets all | cut -d: -f1 | grep '\.so$'; }

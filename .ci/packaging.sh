@@ -50,4 +50,5 @@ from_git() (
   enter_environment git
   pip install --quiet --no-compile "${QUICK_BUILD[@]}" "git+file://$source"
   reads_the_sample_digit
+  armpy hardware --seconds 0.001 >/dev/null
 )

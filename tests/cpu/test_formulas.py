@@ -1,6 +1,5 @@
 """Comparisons, selection, logic, casts and integer arithmetic, alone and joined with float layers in one step."""
 
-import ml_dtypes
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -16,6 +15,7 @@ from .models import SPECIAL, edge, edge_shape, pick
 pytestmark = pytest.mark.kernels
 INTEGERS = [f"{sign}int{bits}" for bits in (8, 16, 32, 64) for sign in ("", "u")]
 FLOATS = ["float16", "bfloat16", "float32", "float64"]
+EPSILON = {"float16": 2.0**-10, "bfloat16": 2.0**-7, "float64": 2.0**-52}
 COMPLEX = ["complex64", "complex128"]
 COMPARISONS = ["EQUAL", "NOT_EQUAL", "LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL"]
 DIVISIONS = ["DIV", "FLOOR_DIV", "FLOOR_MOD"]
@@ -170,7 +170,7 @@ def test_arithmetic_of_other_floats_is_within_a_rounding(model, type):
     x, y = model.input(numbers[:, None]), model.input(numbers)
     for code in [*ARITHMETIC, *DIVISIONS, "POW", "ATAN2", "PRELU"]:
         model.op(code, [x, y])
-    assert_close_to_reference(model, rtol=2 * float(ml_dtypes.finfo(type).eps), atol=2e-38)
+    assert_close_to_reference(model, rtol=2 * EPSILON[type], atol=2e-38)
 
 
 @pytest.mark.parametrize("type", ["float16", "bfloat16", "float64"])
@@ -180,7 +180,7 @@ def test_functions_of_other_floats_are_within_a_rounding(model, type):
     for code in FUNCTIONS:
         model.op(code, [x])
     atol = {"float16": 6e-8, "bfloat16": 2e-38, "float64": 1e-300}[type]
-    assert_close_to_reference(model, rtol=max(float(ml_dtypes.finfo(type).eps), 1e-15), atol=atol)
+    assert_close_to_reference(model, rtol=max(EPSILON[type], 1e-15), atol=atol)
 
 
 @pytest.mark.parametrize("type", COMPLEX)
