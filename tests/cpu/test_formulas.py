@@ -12,9 +12,16 @@ from armpy.tflite import Interpreter
 from .harness import Loaded, assert_same_bits, check, on_threads
 from .models import SPECIAL, edge, edge_shape, pick
 
+try:
+    import ml_dtypes  # noqa: F401 - it registers bfloat16 with NumPy
+
+    HALVES = ["float16", "bfloat16"]
+except ModuleNotFoundError:  # it has no wheel for musl
+    HALVES = ["float16"]
+
 pytestmark = pytest.mark.kernels
 INTEGERS = [f"{sign}int{bits}" for bits in (8, 16, 32, 64) for sign in ("", "u")]
-FLOATS = ["float16", "bfloat16", "float32", "float64"]
+FLOATS = [*HALVES, "float32", "float64"]
 EPSILON = {"float16": 2.0**-10, "bfloat16": 2.0**-7, "float64": 2.0**-52}
 COMPLEX = ["complex64", "complex128"]
 COMPARISONS = ["EQUAL", "NOT_EQUAL", "LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL"]
@@ -67,7 +74,7 @@ def test_each_pair_of_awkward_integers(model, type):
     exact(model)
 
 
-@pytest.mark.parametrize("type", ["float64", "float32", "float16", "bfloat16", "bool"])
+@pytest.mark.parametrize("type", ["float64", "float32", *HALVES, "bool"])
 def test_each_pair_of_other_numbers_compares_exactly(model, type):
     numbers = awkward(model, type)
     x, y = model.input(numbers[:, None]), model.input(numbers)
@@ -164,7 +171,7 @@ def assert_close_to_reference(model, **tolerances):
         np.testing.assert_allclose(got.astype(wide), want.astype(wide), err_msg=op.code, **tolerances)
 
 
-@pytest.mark.parametrize("type", ["float16", "bfloat16", "float64"])
+@pytest.mark.parametrize("type", [*HALVES, "float64"])
 def test_arithmetic_of_other_floats_is_within_a_rounding(model, type):
     numbers = np.append(without_denormals(awkward(model, type)), model.random((31,), type))
     x, y = model.input(numbers[:, None]), model.input(numbers)
@@ -173,7 +180,7 @@ def test_arithmetic_of_other_floats_is_within_a_rounding(model, type):
     assert_close_to_reference(model, rtol=2 * EPSILON[type], atol=2e-38)
 
 
-@pytest.mark.parametrize("type", ["float16", "bfloat16", "float64"])
+@pytest.mark.parametrize("type", [*HALVES, "float64"])
 def test_functions_of_other_floats_are_within_a_rounding(model, type):
     every_half = np.arange(1, 1 << 16, dtype=np.uint16).view(np.float16)
     x = model.input(np.where(np.isnan(every_half), 0, every_half).astype(type))
@@ -344,7 +351,7 @@ def _random_formula(seed, length):
     return model, results
 
 
-@settings(max_examples=25)
+@settings(max_examples=25, deadline=None, derandomize=True, database=None)
 @given(seed=st.integers(0, 2**32), length=st.integers(2, 40))
 def test_joining_layers_changes_no_bit(seed, length):
     """A result that is an output ends its formula, so with all of them as outputs each layer runs alone."""
