@@ -127,28 +127,28 @@ def test_global_features_are_convolved_once(model, order, joined_is_needed):
 
 
 def branch(model, x, code, size, stride=1, padding="SAME", groups=1):
-    weights = (8, *size, 8 // groups) if code == "CONV_2D" else (1, *size, 8)
-    return model.op(code, [x, model.random(weights), model.random((8,))], **window_options(padding, (stride, stride)))
+    weights = (16, *size, 16 // groups) if code == "CONV_2D" else (1, *size, 16)
+    return model.op(code, [x, model.random(weights), model.random((16,))], **window_options(padding, (stride, stride)))
 
 
-@pytest.mark.parametrize("code, groups", [("CONV_2D", 1), ("CONV_2D", 2), ("DEPTHWISE_CONV_2D", 8)])
+@pytest.mark.parametrize("code, groups", [("CONV_2D", 1), ("CONV_2D", 2), ("DEPTHWISE_CONV_2D", 16)])
 @pytest.mark.parametrize("stride", [1, 2])
 def test_added_branches_of_one_input_become_one_convolution(drawn, code, groups, stride):
-    x = drawn.input((2, 9, 11, 8))
+    x = drawn.input((2, 9, 11, 16))
     terms = [branch(drawn, x, code, size, stride, groups=groups) for size in [(3, 3), (1, 1), (3, 3)]]
     if stride == 1:
-        terms.append(drawn.op("ADD", [drawn.op("MUL", [drawn.random((8,)), x]), drawn.random((1, 1, 1, 8))]))
+        terms.append(drawn.op("ADD", [drawn.op("MUL", [drawn.random((16,)), x]), drawn.random((1, 1, 1, 16))]))
     total, *rest = (terms[index] for index in drawn.rng.permutation(len(terms)))
     for term in rest:
         total = drawn.op("ADD", [total, term][:: pick(drawn, 1, -1)])
     check(drawn)
-    assert [event.multiply_adds for event in events(drawn)] == [2 * (99 if stride == 1 else 30) * 9 * 64 // groups]
+    assert [event.multiply_adds for event in events(drawn)] == [2 * (99 if stride == 1 else 30) * 9 * 256 // groups]
 
 
 @pytest.mark.parametrize("sizes", [[(3, 1), (1, 3)], [(2, 2), (3, 3)], [(4, 4), (3, 3)], [(2, 2), (1, 1)]], ids=str)
 @pytest.mark.parametrize("stride, side", [(1, 9), (2, 9), (2, 10)])
 def test_branches_with_other_windows_keep_their_places(model, sizes, stride, side):
-    x = model.input((1, side, side, 8))
+    x = model.input((1, side, side, 16))
     model.op("ADD", [branch(model, x, "CONV_2D", size, stride) for size in sizes])
     check(model)
 

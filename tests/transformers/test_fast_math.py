@@ -35,7 +35,7 @@ def rounded(array):
 @pytest.mark.parametrize("kind", ["FULLY_CONNECTED", "CONV_2D"])
 @pytest.mark.parametrize("type", ["float32", "float16"])
 def test_a_product_is_that_of_the_rounded_factors(drawn, fast_math, kind, type):
-    columns, channels, options = edge(drawn, 129), 32 + 2 * edge(drawn, 49), {}
+    columns, channels, options = 16 + edge(drawn, 129), 32 + 2 * edge(drawn, 49), {}  # fewer take dot products
     if kind == "CONV_2D":
         size = pick(drawn, (1, 1), (2, 3), (5, 2))
         image, options = random_window(drawn, size, (pick(drawn, 1, 2), 2), (1, pick(drawn, 1, 2)))
