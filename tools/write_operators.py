@@ -43,15 +43,15 @@ accelerated backend takes. A layer that it refuses falls back to CpuRef, and `pl
 - A type is that of the data: `f32` is float32, `i8` int8, `u8` uint8 and `c64` complex64. `q` marks a quantized one,
   and `f32/qi8` has weights of another type. Weights of 4 and 2 bits count as `qi8`.
 - "Some" means that it depends on the options, the shapes, or whether the weights are constant.
-- "The runtime" is control flow and state, which run between the backends' work. "No backend" means that the result is
-  known when the network is planned, or is the work of other layers.
+- "The runtime" is control flow, state and n-grams, which run between the backends' work. "No backend" means that the
+  result is known when the network is planned, or is the work of other layers.
 - A layer with no input data is folded when the network is planned, unless its result is large or its size changes.
 """
 
 
 FALLBACKS = """\
-Strings have no kernel, since the table of steps holds only numbers. A layer with an empty input takes no time on any
-backend. The rest are:
+Strings have kernels for copying, gathering, looking up and comparing, and no others. A layer with an empty input takes
+no time on any backend. The rest are:
 """
 _WIDE_WEIGHTS = "16-bit weights, whose sums need 64 bits. Converters write them only for FullyConnected."
 _FALLING_BETA = "A beta of 0 or less. The kernel's shift by the highest logit needs a positive one."
@@ -64,7 +64,6 @@ REASONS = {
     "Pooling2d": "A window that holds only padding, which SAME and VALID never give",
     "ReverseV2": "Axes that are computed, since a copy's strides are planned",
     "Rnn": "The activation SignBit, which has no gradient to train with",
-    "SkipGram": "It works on strings",
     "Softmax": _FALLING_BETA,
     "TransposeConvolution2d": _WIDE_WEIGHTS,
     "UnidirectionalSequenceLstm": "Computed weights, since the cell packs its own once, and the rare 8x8_8 arithmetic",

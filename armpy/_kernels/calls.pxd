@@ -1,19 +1,8 @@
 from libc.stdint cimport int64_t
 
 from armpy._kernels.arena cimport Arena
+from armpy._kernels.slots cimport Outcome, Slot
 from armpy._kernels.table cimport TensorRecord
-
-cdef enum Outcome:
-    DONE
-    RESHAPED  # an output did not fit its memory, and `result` has it
-    NOT_NATIVE  # nothing has changed but outputs that share no memory
-    FAILED  # `error` has the exception
-
-cdef struct Slot:
-    char* data
-    TensorRecord form  # a rank of -1 is not known
-    char* memory  # the call's own, for a tensor that has no other
-    Py_ssize_t capacity
 
 cdef struct Output:
     Py_ssize_t slot
@@ -22,16 +11,18 @@ cdef struct Output:
     bint is_apart  # from all inputs and other outputs
     Py_ssize_t replaces  # the one input that has the same memory, or -1
     bint is_filled
+    bint has_strings  # which `complete` delivers, since the array must own them
 
 cdef enum Kind:
     RUN
     COPY
     SWAP
     JUMP
+    OPERATE
 
 cdef struct Instruction:
     Kind kind
-    void* runner
+    void* runner  # or the Operation
     bint is_fitted
     Py_ssize_t destination, match  # of a jump
     Py_ssize_t input_count, tensor_count
@@ -48,6 +39,7 @@ cdef class Call:
     cdef Instruction* code
     cdef Py_ssize_t slot_count, input_count, output_count, instruction_count, fixed_count
     cdef list planners, runners, output_types, held, reads, writes, prerequisites
+    cdef list snapshots  # for each input, if it has strings. None for a call with no strings at its edges.
     cdef dict state
     cdef list bound_state  # its keys and values in turn, while the variables stay bound to them
     cdef object adopt, error
@@ -60,6 +52,7 @@ cdef class Call:
     cdef int bind_input(self, Py_ssize_t number, array) except -1
     cdef int bind_output(self, Py_ssize_t number, array) except -1
     cdef int bind_state(self) except -1
+    cdef int deliver_strings(self) except -1
     cdef Outcome fit(self, Py_ssize_t number) noexcept nogil
     cdef Outcome plan(self, Py_ssize_t number) noexcept
     cdef Outcome fit_known(self, bint has_data) noexcept
@@ -68,6 +61,7 @@ cdef class Call:
     cdef void find_overlaps(self) noexcept nogil
     cdef bint is_direct(self, const Output* output, Py_ssize_t number, Py_ssize_t position) noexcept nogil
     cdef Outcome run_stage(self, Py_ssize_t number) noexcept nogil
+    cdef Outcome operate(self, const Instruction* instruction) noexcept nogil
     cdef Outcome jump(self, Py_ssize_t* number, double* deadline) noexcept nogil
     cdef Outcome execute(self) noexcept nogil
     cdef int complete(self) except -1

@@ -3,14 +3,17 @@
 cimport cython
 from cpython.buffer cimport PyBUF_WRITABLE
 from cpython.exc cimport PyErr_CheckSignals
-from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
+from cpython.mem cimport PyMem_RawFree
 from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy, memmove
 from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 
 from armpy._kernels.copies cimport copy_of
 from armpy._kernels.engine cimport Runner
+from armpy._kernels.operations cimport Operation
 from armpy._kernels.records cimport copy_form, same_form, shape_of, view_of
+from armpy._kernels.slots cimport DONE, FAILED, NOT_NATIVE, RESHAPED, own_memory
+from armpy._kernels.strings cimport Snapshot, assign_references
 from armpy._kernels.table cimport MAX_RANK
 
 import numpy as np
@@ -18,7 +21,7 @@ import numpy as np
 include "keys.pxi"
 
 cdef object empty = np.empty
-cdef dict KINDS = {"run": RUN, "copy": COPY, "swap": SWAP, "jump": JUMP}
+cdef dict KINDS = {"run": RUN, "copy": COPY, "swap": SWAP, "jump": JUMP, "operate": OPERATE}
 cdef double SECONDS_BETWEEN_SIGNAL_CHECKS = 0.1
 
 
@@ -33,6 +36,12 @@ cdef inline bint overlap(const char* a, Py_ssize_t a_bytes, const char* b, Py_ss
     return a < b + b_bytes and b < a + a_bytes
 
 
+cdef inline int require_objects(array) except -1:
+    if array.dtype.kind != "O":
+        raise ValueError(f"a tensor of strings cannot be an array of {array.dtype}")
+    return 0
+
+
 cdef bint has_items(dict mapping, list items) except -1:
     """The very same keys and values, in order. Looking each up would take a third of a small streaming model's run."""
     cdef Py_ssize_t index = 0
@@ -45,16 +54,6 @@ cdef bint has_items(dict mapping, list items) except -1:
     return True
 
 
-cdef inline bint own_memory(Slot* slot) noexcept nogil:
-    cdef Py_ssize_t size = max(slot.form.nbytes, slot.capacity + slot.capacity // 2)
-    if slot.form.nbytes > slot.capacity or not slot.memory:
-        PyMem_RawFree(slot.memory)
-        slot.memory = <char*>PyMem_RawMalloc(size + 64)
-        slot.capacity = size if slot.memory else 0
-    slot.data = slot.memory + (-<size_t>slot.memory & 63)
-    return slot.memory != NULL
-
-
 @cython.final
 cdef class Call:
     """Instructions over numbered slots: the inputs, the variables that are read, the constants, and the rest.
@@ -63,15 +62,18 @@ cdef class Call:
 
     An instruction is (kind, planner, input slots, their key sizes, whether each is spent, output slots, destination,
     match): see `runtime.instructions`. One that runs a stage has a planner: `planner(shapes, keyed bytes)` gives a
-    Runner, or None if the plan needs Python.
+    Runner, or None if the plan needs Python. One that operates has an Operation in its place.
 
+    `inputs` are values, and end with the variables in `reads`.
     An output is (slot, value with its type), and no other value has its slot. The last outputs go to the variables in
     `writes`. `adopt(key, is_read)` gives a variable's array, which is then changed in place. The call is not native
     until all `prerequisites` are keys of the state.
+
+    Slots borrow their strings from the inputs' snapshots, the constants, the tables and the operations.
     """
 
     def __cinit__(
-        self, Py_ssize_t slot_count, Py_ssize_t input_count, list constants, list code, list outputs, Arena arena,
+        self, Py_ssize_t slot_count, list inputs, list constants, list code, list outputs, Arena arena,
         dict state=None, reads=(), writes=(), prerequisites=(), adopt=None
     ):
         cdef Py_ssize_t number, position
@@ -81,7 +83,7 @@ cdef class Call:
         self.outputs = <Output*>allocate(len(outputs), sizeof(Output))
         self.code = <Instruction*>allocate(len(code), sizeof(Instruction))
         self.slot_count, self.output_count, self.instruction_count = slot_count, len(outputs), len(code)
-        self.input_count, self.fixed_count = input_count + len(reads), input_count + len(reads) + len(constants)
+        self.input_count, self.fixed_count = len(inputs), len(inputs) + len(constants)
         self.arena, self.state, self.adopt = arena, state, adopt
         self.reads, self.writes, self.prerequisites = list(reads), list(writes), list(prerequisites)
         self.planners, self.runners = [entry[1] for entry in code], [None] * len(code)
@@ -91,9 +93,14 @@ cdef class Call:
             self.bind_input(number, constant)
         for slot, number in output_numbers.items():
             self.outputs[number].slot, self.outputs[number].form.rank = slot, -1
-        for number, (kind, _, sources, key_sizes, spent, targets, destination, match) in enumerate(code):
+            self.outputs[number].has_strings = self.output_types[number].dtype.hasobject
+        if any([value.dtype.hasobject for value in inputs + self.output_types]):
+            self.snapshots = [Snapshot() if value.dtype.hasobject else None for value in inputs]
+        for number, (kind, planner, sources, key_sizes, spent, targets, destination, match) in enumerate(code):
             stage = &self.code[number]
             stage.kind, stage.destination, stage.match = KINDS[kind], destination, match
+            if stage.kind == OPERATE:
+                stage.runner = <void*><Operation?>planner
             stage.input_count, stage.tensor_count = len(sources), len(sources + targets)
             stage.slots = <Py_ssize_t*>allocate(3 * stage.tensor_count, sizeof(Py_ssize_t))
             stage.roles, stage.spent = stage.slots + stage.tensor_count, stage.slots + 2 * stage.tensor_count
@@ -156,6 +163,8 @@ cdef class Call:
         cdef Py_ssize_t number
         for number in range(self.input_count - len(self.reads)):
             self.held[number] = None
+            if self.snapshots is not None and self.snapshots[number] is not None:
+                (<Snapshot>self.snapshots[number]).clear()
         for number in range(self.output_count - len(self.writes)):
             self.held[self.fixed_count + number] = None
         return 0
@@ -181,6 +190,11 @@ cdef class Call:
         if not view_of(array, &data, &form, 0):
             array = copy_of(array)
             view_of(array, &data, &form, 0)
+        if self.snapshots is not None and (snapshot := self.snapshots[number]) is not None:
+            require_objects(array)
+            self.held[number] = None
+            (<Snapshot>snapshot).follow(data, form.nbytes)
+            data = <char*>(<Snapshot>snapshot).items
         self.held[number] = array
         self.point_input(number, data, &form)
         return 0
@@ -193,6 +207,8 @@ cdef class Call:
             self.has_new_shapes = True
         elif not view_of(array, &data, &form, PyBUF_WRITABLE):
             raise ValueError("an output must be aligned and C-contiguous")
+        elif self.outputs[number].has_strings:
+            require_objects(array)
         self.held[self.fixed_count + number] = array
         if number >= self.output_count - len(self.writes):
             self.bound_state = None
@@ -208,6 +224,10 @@ cdef class Call:
         self.bound_state = None
         for key in self.prerequisites:
             if key not in self.state:
+                return False
+        shared = {}
+        for number in range(self.instruction_count):
+            if self.code[number].kind == OPERATE and not (<Operation>self.code[number].runner).bind(self.state, shared):
                 return False
         for number in range(len(self.reads)):
             if (array := self.state.get(self.reads[number])) is None or array is not self.held[first + number]:
@@ -239,18 +259,33 @@ cdef class Call:
                     self.bind_output(number, empty(shape_of(form), self.output_types[number].dtype))
             self.has_new_shapes = outcome != DONE
         if outcome == DONE:
+            if self.snapshots is not None:
+                for snapshot in self.snapshots:
+                    if snapshot is not None:
+                        (<Snapshot>snapshot).refresh()
             with nogil:
                 outcome = self.execute()
         if outcome == FAILED:
             raise self.take_error()
         if outcome == NOT_NATIVE:
             return False
+        if self.snapshots is not None:
+            self.deliver_strings()
         for number in range(self.output_count if outcome == RESHAPED else 0):
             if not self.outputs[number].is_filled:
                 self.bind_output(number, self.result(number))
         for number in range(len(self.writes) if self.bound_state is None else 0):
             self.state[self.writes[number]] = self.held[self.fixed_count + first + number]
         return True
+
+    cdef int deliver_strings(self) except -1:
+        cdef Py_ssize_t number
+        cdef const Output* output
+        for number in range(self.output_count):
+            output = &self.outputs[number]
+            if output.has_strings and output.is_filled:
+                assign_references(output.data, self.slots[output.slot].data, output.form.nbytes)
+        return 0
 
     cdef object result(self, Py_ssize_t number):
         """A new array with an output that did not fit its memory."""
@@ -259,7 +294,10 @@ cdef class Call:
         cdef char* data
         array = empty(shape_of(&slot.form), self.output_types[number].dtype)
         view_of(array, &data, &form, PyBUF_WRITABLE)
-        memcpy(data, slot.data, min(form.nbytes, slot.form.nbytes))
+        if self.outputs[number].has_strings:
+            assign_references(data, slot.data, min(form.nbytes, slot.form.nbytes))
+        else:
+            memcpy(data, slot.data, min(form.nbytes, slot.form.nbytes))
         return array
 
     cdef object take_error(self):
@@ -311,6 +349,9 @@ cdef class Call:
         cdef Outcome outcome = DONE
         if stage.kind == COPY:
             copy_form(&self.slots[stage.slots[1]].form, &self.slots[stage.slots[0]].form)
+            return DONE
+        if stage.kind == OPERATE:
+            (<Operation>stage.runner).fit(&self.slots[stage.slots[0]], &self.slots[stage.slots[stage.input_count]])
             return DONE
         if not update_key(stage, self.slots):
             return with_gil(self, OUT_OF_MEMORY, 0)
@@ -371,7 +412,7 @@ cdef class Call:
         """Whether a stage may write straight to the caller's memory. A call that fails leaves its inputs whole."""
         cdef const Instruction* stage = &self.code[number]
         cdef Py_ssize_t source
-        if not same_form(&output.form, &self.slots[output.slot].form):
+        if output.has_strings or not same_form(&output.form, &self.slots[output.slot].form):
             return False
         if output.is_apart:
             return True
@@ -410,6 +451,13 @@ cdef class Call:
         if failure := (<Runner>stage.runner).run_steps(NULL):
             return stopped(self, <Runner>stage.runner, failure)
         return DONE
+
+    cdef Outcome operate(self, const Instruction* instruction) noexcept nogil:
+        cdef const Slot* source = &self.slots[instruction.slots[0]]
+        cdef const Slot* other = &self.slots[instruction.slots[max(instruction.input_count - 1, 0)]]
+        cdef Slot* target = &self.slots[instruction.slots[instruction.input_count]]
+        cdef Outcome outcome = (<Operation>instruction.runner).run(source, other, target)
+        return take_failure(self, <Operation>instruction.runner) if outcome == FAILED else outcome
 
     cdef Outcome jump(self, Py_ssize_t* number, double* deadline) noexcept nogil:
         """Moves on to the next instruction. A loop looks for signals at the deadline, and then sets another."""
@@ -453,7 +501,9 @@ cdef class Call:
                 self.slots[pair[0]], self.slots[pair[1]] = self.slots[pair[1]], self.slots[pair[0]]
             else:
                 outcome = self.fit(number)
-                if outcome == DONE:
+                if outcome == DONE and self.code[number].kind == OPERATE:
+                    outcome = self.operate(&self.code[number])
+                elif outcome == DONE:
                     outcome = self.run_stage(number)
                 number += 1
             if outcome != DONE:
@@ -466,7 +516,7 @@ cdef class Call:
             output.is_filled = same_form(&output.form, &slot.form)
             if not output.is_filled:
                 outcome = RESHAPED
-            elif output.data != slot.data:
+            elif output.data != slot.data and not output.has_strings:
                 memmove(output.data, slot.data, slot.form.nbytes)
         return outcome
 
@@ -502,4 +552,9 @@ cdef Outcome stopped(Call call, Runner runner, int failure) noexcept with gil:
         call.error = runner.failure(failure)
     except BaseException as error:
         call.error = error
+    return FAILED
+
+
+cdef Outcome take_failure(Call call, Operation operation) noexcept with gil:
+    call.error, operation.error = operation.error, None
     return FAILED

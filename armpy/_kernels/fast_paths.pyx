@@ -8,6 +8,7 @@ from armpy._kernels.calls cimport Call
 from armpy._kernels.copies cimport copy_if_alike, copy_of
 from armpy._kernels.guards cimport CallGuard, MemoryClaim
 from armpy._kernels.records cimport same_form, view_of
+from armpy._kernels.strings cimport copy_if_strings
 from armpy._kernels.table cimport TensorRecord
 
 from armpy.errors import RuntimeException, raise_if_out_of_memory
@@ -87,7 +88,8 @@ cdef class InterpreterCalls:
         self._guard.enter()
         try:
             self._main.written = True
-            if not copy_if_alike(self._main.arrays.get(number), value):
+            array = self._main.arrays.get(number)
+            if not (copy_if_alike(array, value) or copy_if_strings(array, value)):
                 self._set_tensor(number, value)
             self._guard.writing(number)
         finally:

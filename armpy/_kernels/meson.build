@@ -1,4 +1,5 @@
 engine_modules = ['arena', 'calls', 'copies', 'engine', 'fast_paths', 'flatbuffer', 'guards', 'host', 'sizes', 'table']
+engine_modules += ['operations', 'strings']
 scalar_modules = ['combining', 'generators', 'ranking', 'scalars', 'trees']
 vector_modules = ['tiles', 'convolution', 'depthwise', 'sparse', 'strips', 'winograd', 'dots', 'narrow', 'exact', 'fourier']
 vector_modules += ['elementwise', 'formulas', 'movement', 'normalization', 'reductions', 'windows', 'cells', 'integer_cells']

@@ -1,14 +1,20 @@
 """Kernels that need no vectors of their own: they are cheap or rare."""
 
+from cpython.object cimport PyObject
 from libc.math cimport frexp, log, pow, round, sqrt
 from libc.stdint cimport INT32_MAX, INT32_MIN, int16_t, int32_t, int64_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
+
+from armpy._kernels.strings cimport is_string, same_text
 
 include "kernel.pxi"
 include "scalars.signatures.pxi"
 include "indices.pxi"
 include "walk.pxi"
 include "fingerprint.pxi"
+
+cdef enum:
+    SEARCHES = 8  # that go on side by side
 
 
 cdef int run_update(const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* _) noexcept nogil:
@@ -128,27 +134,65 @@ cdef int reshape_projection(void* parameters, char** _, Blocking* blocking) noex
 
 
 cdef int run_lookup(const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* _) noexcept nogil:
-    """A search has no branch on its data, so the next ones start while it waits for loads."""
+    """A search has no branch on its data, so several go on while each waits for its loads."""
     cdef KeyLookup job = (<const KeyLookup*>parameters)[0]
     cdef const int32_t* keys = <const int32_t*>operands[KEYS]
-    cdef Py_ssize_t unit, place, undecided
-    cdef int32_t query
-    for unit in range(begin, end):
-        query, place, undecided = (<const int32_t*>operands[QUERIES])[unit], 0, job.key_count
+    cdef Py_ssize_t unit, lane, half, undecided
+    cdef Py_ssize_t places[SEARCHES]
+    cdef int32_t queries[SEARCHES]
+    cdef const char* row
+    while begin < end:
+        for lane in range(SEARCHES):
+            queries[lane], places[lane] = (<const int32_t*>operands[QUERIES])[min(begin + lane, end - 1)], 0
+        undecided = job.key_count
         while undecided > 1:
-            place += (keys[place + (undecided >> 1) - 1] < query) * (undecided >> 1)
-            undecided -= undecided >> 1
-        operands[HITS][unit] = keys[place] == query
-        if keys[place] == query:
-            memcpy(operands[TARGET] + unit * job.row_bytes, operands[SOURCE] + place * job.row_bytes, job.row_bytes)
-        else:
-            memset(operands[TARGET] + unit * job.row_bytes, 0, job.row_bytes)
+            half = undecided >> 1
+            for lane in range(SEARCHES):
+                places[lane] += -<Py_ssize_t>(keys[places[lane] + half - 1] < queries[lane]) & half
+            undecided -= half
+        for lane in range(min(<Py_ssize_t>SEARCHES, end - begin)):
+            unit = begin + lane
+            operands[HITS][unit] = keys[places[lane]] == queries[lane]
+            row = operands[SOURCE] + places[lane] * job.row_bytes if operands[HITS][unit] else operands[BLANK]
+            if row:
+                memcpy(operands[TARGET] + unit * job.row_bytes, row, job.row_bytes)
+            else:
+                memset(operands[TARGET] + unit * job.row_bytes, 0, job.row_bytes)
+        begin += SEARCHES
     return 0
 
 
 cdef int reshape_lookup(void* parameters, char** _, Blocking* blocking) noexcept nogil:
     cdef KeyLookup* job = <KeyLookup*>parameters
-    return cut(blocking, job.count, job.count * (60 + job.row_bytes / 16.0), 0)
+    return cut(blocking, job.count, job.count * (30 + job.row_bytes / 16.0), 0)
+
+
+cdef int run_equality(
+    const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* _
+) noexcept nogil:
+    cdef const StringEquality* job = <const StringEquality*>parameters
+    cdef Py_ssize_t row, column, last = job.walk.rank - 1
+    cdef Py_ssize_t stride = job.walk.strides[SOURCE][last], other_stride = job.walk.strides[OTHER][last]
+    cdef bint is_negated = job.is_negated
+    cdef Patch patch
+    cdef PyObject* a
+    cdef PyObject* b
+    while begin < end:
+        patch = patch_at(&job.walk, operands, 3, begin, end)
+        for row in range(patch.rows):
+            for column in range(patch.columns):
+                a = (<PyObject**>(patch.places[SOURCE] + row * patch.pitches[SOURCE] + column * stride))[0]
+                b = (<PyObject**>(patch.places[OTHER] + row * patch.pitches[OTHER] + column * other_stride))[0]
+                if not (is_string(a) and is_string(b)):
+                    return 1
+                patch.places[TARGET][row * patch.pitches[TARGET] + column] = same_text(a, b) != is_negated
+        begin += patch.rows * patch.columns
+    return 0
+
+
+cdef int reshape_equality(void* parameters, char** _, Blocking* blocking) noexcept nogil:
+    cdef StringEquality* job = <StringEquality*>parameters
+    return cut(blocking, walk_length(&job.walk), 6.0 * walk_length(&job.walk), 0)
 
 
 cdef int run_cepstrum(
@@ -191,5 +235,6 @@ KERNELS = {
     "SparseEmbedding": kernel(reshape_embedding, run_embedding, sizeof(SparseEmbedding)),
     "Projection": kernel(reshape_projection, run_projection, sizeof(Projection)),
     "KeyLookup": kernel(reshape_lookup, run_lookup, sizeof(KeyLookup)),
+    "StringEquality": kernel(reshape_equality, run_equality, sizeof(StringEquality)),
     "Cepstrum": kernel(reshape_cepstrum, run_cepstrum, sizeof(Cepstrum)),
 }

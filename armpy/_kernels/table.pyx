@@ -109,8 +109,8 @@ cdef class Table:
     cdef int put_operand(self, OperandRecord* record, operand, dict buffers, loop, dict loops) except -1:
         cdef BufferRecord* buffer_record
         if not isinstance(operand, tuple):
-            if operand.dtype.hasobject or not operand.flags.c_contiguous:
-                raise TypeError("a constant must be a C-contiguous array of numbers")
+            if not operand.flags.c_contiguous:
+                raise TypeError("a constant must be a C-contiguous array")
             record.home, record.index, record.size = CONSTANT, len(self.sections), operand.nbytes
             self.sections.append(operand)
             return 0

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from armpy._kernels.copies import aligned_zeros
+from armpy._kernels.strings import copy_if_strings
 from armpy.errors import RuntimeException
 from armpy.frontend.view import TensorView
 from armpy.limits import MAX_STRINGS
@@ -21,7 +22,9 @@ def blank_array(value: Value, shape: Shape) -> Array:
         return zeros
     if (count := math.prod(shape)) > MAX_STRINGS:
         raise RuntimeException(f"{value.name!r} has {count} strings, and the limit is {MAX_STRINGS}")
-    return np.full(shape, b"", object)
+    strings = np.empty(shape, object)
+    strings.fill(b"")
+    return strings
 
 
 def float8_as_bytes(array: Array) -> Array:
@@ -50,18 +53,10 @@ def checked_array(tensor: TensorView, given: Any, shape: Shape) -> Array:
 
 
 def _as_bytes_objects(array: Array, where: str) -> Array:
-    """The usual arrays, whose items are all of one type, take no Python loop."""
-    if array.dtype.kind == "S":
-        return array.astype(object, "C")
-    items = array.ravel().tolist()
-    kinds = set(map(type, items))
-    if not all(issubclass(kind, (str, bytes)) for kind in kinds):
+    strings = np.empty(array.shape, object)
+    if not copy_if_strings(strings, array):
         raise ValueError(f"Cannot set tensor: {where} takes only str and bytes")
-    if kinds == {str}:
-        items = list(map(str.encode, items))
-    elif kinds != {bytes}:
-        items = [item.encode() if isinstance(item, str) else bytes(item) for item in items]
-    return np.fromiter(items, object, len(items)).reshape(array.shape)
+    return strings
 
 
 def check_only_unknowns_change(signature: Shape, shape: Shape) -> None:

@@ -12,6 +12,7 @@ import numpy as np
 
 from armpy._kernels.copies import copy_if_alike, copy_into, copy_of
 from armpy._kernels.fast_paths import BoundArrays
+from armpy._kernels.strings import copy_if_strings
 from armpy.backends.compiler.memory import RecycledArrays
 from armpy.errors import ArmnnException, RuntimeException, allocates
 from armpy.frontend.arrays import blank_array, check_only_unknowns_change, checked_array, float8_as_bytes
@@ -181,7 +182,7 @@ class EntryPoint(BoundArrays, Generic[Graph]):
 
     def write(self, number: int, given: Any) -> None:
         self._copy_lent(number)
-        if copy_if_alike(self.arrays.get(number), given):
+        if copy_if_alike(memory := self.arrays.get(number), given) or copy_if_strings(memory, given):
             self.written = True
             return
         tensor = self.tensor(number)

@@ -134,6 +134,8 @@ class HostLayer(Layer[D]):
     """
 
     dynamic = True
+    is_pure: ClassVar[bool] = False
+    """Whether its outputs follow from its inputs alone."""
 
     def infer(self) -> list[Shape]:
         return [UNKNOWN_SHAPE] * len(self.outputs)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,6 +25,18 @@ def _table(host: Host, handle: Array) -> _Table | None:
     if table is not None and not isinstance(table, _Table):
         raise InvalidArgumentException("the handle names a variable, not a table")
     return table
+
+
+def entries_of(key: Hashable, types: tuple[np.dtype[Any], ...], state: dict[Hashable, Any]) -> dict[Any, Any] | None:
+    """None unless the key names a table of these types. They never change."""
+    table = state.get(key)
+    return table.entries if isinstance(table, _Table) and table.types == types else None
+
+
+def size_of(key: Hashable, state: dict[Hashable, Any]) -> int | None:
+    """None if the key names a variable."""
+    table = state.get(key)
+    return 0 if table is None else len(table.entries) if isinstance(table, _Table) else None
 
 
 class HashtableImport(HostLayer[Descriptor]):

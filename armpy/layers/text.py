@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-import itertools
+from collections.abc import Sequence
 from enum import IntEnum
 
 import numpy as np
 
-from armpy.layers.base import Layer, require
+from armpy._kernels.operations import skip_grams
+from armpy.layers.base import Host, HostLayer, Layer, require
 from armpy.layers.descriptor import Descriptor
 from armpy.layers.fingerprint import fingerprint64
-from armpy.value import Array, Shape, Value
+from armpy.value import Array, Shape, Value, object_array
 
 
 class SkipGramDescriptor(Descriptor):
@@ -19,38 +20,23 @@ class SkipGramDescriptor(Descriptor):
     m_IncludeAllNgrams: bool = False
 
 
-class SkipGram(Layer[SkipGramDescriptor]):
+class SkipGram(HostLayer[SkipGramDescriptor]):
     """The n-grams of the first string's words, with gaps of up to `m_MaxSkipSize` words.
 
-    With `m_IncludeAllNgrams`, each shorter one follows those that extend it.
+    With `m_IncludeAllNgrams`, each shorter one follows those that extend it. The runtime makes them, since a
+    backend's kernels allocate nothing.
     """
 
-    dynamic = True
+    is_pure = True
 
     def infer(self) -> list[Shape]:
         require(self.input.dtype == object and self.input.size, "it takes a string")
         require(self.descriptor.m_NgramSize > 0, "the n-gram size must be positive")
         return [(-1,)]
 
-    def reference(self, text: Array) -> Array:
-        sentence = text.item(0)
-        words = sentence.split()
-        # LiteRT takes a leading space as the start of a word, and drops that word unless it is the last.
-        if sentence[:1].isspace() and not sentence[1:2].isspace():
-            words = [sentence] if sentence[1:].split() == [sentence[1:]] or len(sentence) == 1 else words[1:]
-        d, reach = self.descriptor, max(self.descriptor.m_MaxSkipSize + 1, 0)
-        if len(words) < d.m_NgramSize:
-            return np.empty(0, object)
-        # For each word, the grams that start with it. Each turn makes room for one more word in them.
-        grams = [[word] for word in words]
-        for _ in range(d.m_NgramSize - 1):
-            longer = []
-            for following, word in enumerate(words, 1):
-                start = word + b" "
-                own = [start + rest for each in grams[following : following + reach] for rest in each]
-                longer.append([*own, word] if d.m_IncludeAllNgrams else own)
-            grams = longer
-        return np.fromiter(itertools.chain.from_iterable(grams), object)
+    def run(self, host: Host, text: Array) -> Sequence[Array]:
+        d, sentence = self.descriptor, text.item(0) if text.size else None
+        return [object_array(skip_grams(sentence, d.m_NgramSize, d.m_MaxSkipSize, d.m_IncludeAllNgrams))]
 
 
 class LshProjectionType(IntEnum):

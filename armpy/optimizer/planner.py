@@ -108,9 +108,10 @@ class Planner:
     @property
     def may_be_native(self) -> bool:
         """Whether the first choice of backend runs tables, and the stage has nothing that rules one out."""
-        graph = self.stage.graph
-        strings = any(value.dtype == object for value in (*graph.inputs, *graph.outputs))
-        return self._preferences.prefers_native and not (strings or self._separate_layers or self.stage.host_layer)
+        graph, keyed = self.stage
+        containers = any(value.dtype.metadata for value in (*graph.inputs, *graph.outputs))
+        objects = containers or any(graph.inputs[position].dtype == object for position in keyed)
+        return self._preferences.prefers_native and not (objects or self._separate_layers or self.stage.host_layer)
 
     def plan_for_arrays(self, arrays: Sequence[Array]) -> Fitted:
         return self.plan([array.shape for array in arrays], [arrays[index] for index in self.stage.keyed])

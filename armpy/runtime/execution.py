@@ -60,6 +60,7 @@ class Execution:
             self._workloads.append(_Bound(backend.GetId(), layer, workload, inputs, outputs, []))
         self._outputs = [self._home(value) for value in plan.outputs]
         self._mark_last_reads()
+        self.nbytes = sum(abs(value.nbytes) for value in self._handles if not value.is_constant)
 
     def run(self, arrays: Sequence[Array], observer: Observer | None) -> list[Array]:
         """Run on arrays of the planned shapes and types. The results belong to the caller."""

@@ -2,22 +2,27 @@
 
 from __future__ import annotations
 
+import functools
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
+from armpy._kernels.operations import SkipGrams, TableFind, TableSize
 from armpy.errors import ArmnnException
 from armpy.layers.control_flow import CallOnce, Case, If, While
-from armpy.layers.variables import AssignVariable, ReadVariable, VariableAccess
+from armpy.layers.tables import HashtableFind, HashtableImport, HashtableSize, entries_of, size_of
+from armpy.layers.text import SkipGram
+from armpy.layers.variables import AssignVariable, ReadVariable, VariableAccess, resource_key
 from armpy.limits import MAX_SUBGRAPH_NESTING
 from armpy.network.network import INetwork
 from armpy.optimizer.planner import Planner
 from armpy.optimizer.program import Program
-from armpy.value import UNKNOWN_TYPE, Value
+from armpy.value import UNKNOWN_TYPE, Value, all_constant
 
 _MOST_INLININGS = 64  # of one subgraph. Calls that are shared at each level would otherwise multiply.
+_STRINGS, _NUMBERS = Value((), object), Value((), np.int64)
 
 
 class NeedsPython(Exception):
@@ -29,15 +34,18 @@ class Instruction:
 
     def __init__(
         self,
-        kind: Literal["run", "copy", "swap", "jump", "label"],
+        kind: Literal["run", "copy", "swap", "jump", "operate", "label"],
         sources: Sequence[Value] = (),
         targets: Sequence[Value] = (),
         planner: Planner | None = None,
         label: Instruction | None = None,
         match: int = 0,
+        operation: Any = None,
     ) -> None:
         self.kind, self.sources, self.targets = kind, sources, targets
         self.planner, self.label, self.match = planner, label, match
+        self.operation = operation
+        """A `_kernels.operations.Operation`."""
         self.spent: list[Value] = []
         """Sources that nothing reads again, so that a target may take their memory."""
 
@@ -59,6 +67,11 @@ class _Block:
     def look_up(self, values: Sequence[Value]) -> list[Value]:
         return [self.values.get(value, value) for value in values]
 
+    def operate(self, operation: Any, sources: Sequence[Value], output: Value) -> None:
+        target = self.values[output] = output.like()
+        self.code.append(Instruction("operate", sources, [target], operation=operation))
+        self.made.add(target)
+
     def distinct(self, values: Sequence[Value]) -> list[Value]:
         """Each made by an instruction of this block, for it alone. An input, a constant or a repeat gets a copy."""
         found = []
@@ -79,6 +92,7 @@ class Flattened:
     def __init__(self, planners: Sequence[Planner], outputs: Sequence[Value], root: Program | None) -> None:
         self.reads: dict[Hashable, ReadVariable] = {}
         self.prerequisites: list[Hashable] = []
+        self.reads_tables = False
         self._root = root
         self._same: dict[Value, Value] = {}
         self._inlinings: Counter[INetwork] = Counter()
@@ -118,8 +132,36 @@ class Flattened:
                 results = self._add_loop(block, layer) if isinstance(layer, While) else self._add_branches(block, layer)
                 _check_types(results, layer.outputs)
                 block.values.update(zip(layer.outputs, results, strict=True))
+            elif isinstance(layer, (HashtableImport, HashtableFind, HashtableSize)):
+                self._add_table_access(block, layer)
+            elif isinstance(layer, SkipGram):
+                layer.settle_types()
+                d, text = layer.descriptor, block.look_up(layer.inputs)
+                _check_types([*text, layer.output], [_STRINGS] * 2)
+                block.operate(SkipGrams(d.m_NgramSize, d.m_MaxSkipSize, d.m_IncludeAllNgrams), text, layer.output)
             else:
                 raise NeedsPython
+
+    def _add_table_access(self, block: _Block, layer: HashtableImport | HashtableFind | HashtableSize) -> None:
+        """A table is filled once, in Python, and is only read from then on."""
+        handle, *operands = block.look_up(layer.inputs)
+        if not handle.is_constant or handle.size != 1:
+            raise NeedsPython
+        key, types = resource_key(handle.data), tuple(value.dtype for value in operands)
+        layer.settle_types()
+        self.reads_tables = True
+        if isinstance(layer, HashtableImport):
+            if not all_constant(operands) or operands[0].shape != operands[1].shape:
+                raise NeedsPython
+            self.prerequisites.append(key)
+        elif isinstance(layer, HashtableSize):
+            _check_types([layer.output], [_NUMBERS])
+            block.operate(TableSize(functools.partial(size_of, key)), [], layer.output)
+        else:
+            words = [_STRINGS if dtype.hasobject else _NUMBERS for dtype in types]
+            _check_types([*operands, layer.output], [*words, words[1]])
+            find = TableFind(functools.partial(entries_of, key, types), *(dtype.hasobject for dtype in types))
+            block.operate(find, operands, layer.output)
 
     def _add_access(self, block: _Block, layer: VariableAccess) -> None:
         (handle,) = block.look_up([layer.optional_input(layer.required_inputs)])
@@ -207,6 +249,8 @@ class Flattened:
         self._same.update({own: start for start, own in variables.values() if own not in carried})
         nexts = body.distinct([after for _, after in carried.values()])
         _check_types(nexts, list(carried))
+        if any(value.dtype.hasobject for value in carried):  # the next turn may drop the plan that a string is from
+            raise NeedsPython
         self._mark_spent(body.code, set(carried))
         top, bottom = Instruction("label"), Instruction("label")
         block.code += [Instruction("copy", [start], [own]) for own, (start, _) in carried.items()]
@@ -233,5 +277,5 @@ class Flattened:
 
 def _check_types(given: Sequence[Value], wanted: Sequence[Value]) -> None:
     types = [value.dtype for value in given]
-    if types != [value.dtype for value in wanted] or any(dtype == UNKNOWN_TYPE or dtype.hasobject for dtype in types):
+    if types != [value.dtype for value in wanted] or UNKNOWN_TYPE in types:
         raise NeedsPython

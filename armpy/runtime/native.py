@@ -20,11 +20,16 @@ from armpy.runtime.instructions import Flattened, Instruction, NeedsPython
 from armpy.value import Array, Shape, Value
 
 
+def _where_strings_are(inputs: Sequence[Value], outputs: Sequence[Value]) -> list[bool]:
+    return [value.dtype.hasobject for value in (*inputs, *outputs)]
+
+
 class _Runners:
     """One caller's runner for each plan of a stage. The call asks when its present one fails a guard."""
 
     def __init__(self, planner: Planner) -> None:
         self._planner = planner
+        self._strings = _where_strings_are(planner.stage.graph.inputs, planner.stage.graph.outputs)
         self._made: weakref.WeakKeyDictionary[Plan, Any] = weakref.WeakKeyDictionary()
 
     def __call__(self, shapes: list[Shape], contents: list[bytes]) -> Any:
@@ -33,7 +38,8 @@ class _Runners:
             np.ndarray(shapes[at], graph.inputs[at].dtype, data) for at, data in zip(keyed, contents, strict=True)
         ]
         plan = self._planner.plan(shapes, arrays).plan
-        if plan.table and plan not in self._made:
+        # A type that was unknown when the call was made may since have turned out to be strings.
+        if plan.table and plan not in self._made and _where_strings_are(graph.inputs, plan.results) == self._strings:
             self._made[plan] = plan.table.new_runner()
         return self._made.get(plan)
 
@@ -53,8 +59,6 @@ def native_call(
         return None
     fed = [*inputs, *(layer.output for layer in flat.reads.values())]
     constants = list(dict.fromkeys(value for each in flat.code for value in each.sources if value.is_constant))
-    if any(value.dtype == object for value in (*fed, *constants)):
-        return None
     code: list[Instruction] = []
     places: dict[Instruction | None, int] = {None: 0}
     for instruction in flat.code:
@@ -66,8 +70,8 @@ def native_call(
     slot_count = _number_inner_values(code, places, slots)
     encoded = [_encoded(instruction, slots, places[instruction.label]) for instruction in code]
     described = [(slots[value], value) for value in flat.results]
-    arguments = slot_count, len(inputs), [value.data for value in constants], encoded, described, arena
-    if not (flat.reads or flat.writes or flat.prerequisites):
+    arguments = slot_count, fed, [value.data for value in constants], encoded, described, arena
+    if not (flat.reads or flat.writes or flat.prerequisites or flat.reads_tables):
         return calls.Call(*arguments)
     if state is None:
         return None
@@ -80,7 +84,7 @@ def _encoded(instruction: Instruction, slots: dict[Value, int], destination: int
     read = planner.stage.keyed if planner else range(instruction.kind == "jump")
     return (
         instruction.kind,
-        planner and _Runners(planner),
+        _Runners(planner) if planner else instruction.operation,
         [slots[value] for value in sources],
         [key_size(value) if position in read else 0 for position, value in enumerate(sources)],
         [value in instruction.spent for value in sources],

@@ -39,7 +39,7 @@ def is_repeatable(program: Program) -> bool:
             called = {*descriptor.m_Branches} if issubclass(kind, Case) else {descriptor.m_Condition, descriptor.m_Body}
             pending += [(layer.kind, layer.descriptor) for network in called - seen for layer in network.layers]
             seen |= called
-        elif issubclass(kind, HostLayer):
+        elif issubclass(kind, HostLayer) and not kind.is_pure:
             return False
     return True
 

@@ -16,6 +16,7 @@ from armpy.errors import InvalidArgumentException, RuntimeException
 from armpy.layers.base import Host, HostLayer
 from armpy.layers.control_flow import Merge, Switch
 from armpy.layers.variables import AssignVariable, ReadVariable, VariableAccess
+from armpy.limits import PLANS_PER_STAGE
 from armpy.optimizer.plan import Plan
 from armpy.optimizer.planner import Fitted, Planner
 from armpy.optimizer.program import Program
@@ -24,6 +25,7 @@ from armpy.runtime.native import native_call
 from armpy.value import Array, Shape, Value
 
 Frame: TypeAlias = list[Any]
+_SMALL_EXECUTION_BYTES = 256 << 10
 
 
 class Caller(Host, Protocol):
@@ -78,6 +80,7 @@ class _Bindings:
         self.call = native_call([planner], graph.inputs, graph.outputs, arena)
         self._executions: weakref.WeakKeyDictionary[Plan, Execution] = weakref.WeakKeyDictionary()
         self._latest: tuple[list[Shape] | None, Any] = None, None
+        self._small: dict[tuple[Shape, ...], Execution] = {}
 
     def execution(self, fitted: Fitted) -> Execution:
         if fitted.plan.trace.is_symbolic:
@@ -89,8 +92,17 @@ class _Bindings:
     def execution_for(self, arrays: Sequence[Array]) -> Execution:
         shapes = [array.shape for array in arrays]
         if shapes != self._latest[0] or self._planner.stage.keyed:
-            self._latest = shapes, self.execution(self._planner.plan_for_arrays(arrays))
+            self._latest = shapes, self._for_shapes(self._planner.plan_for_arrays(arrays), tuple(shapes))
         found: Execution = self._latest[1]
+        return found
+
+    def _for_shapes(self, fitted: Fitted, shapes: tuple[Shape, ...]) -> Execution:
+        """A symbolic plan needs an execution for each shape, so a few small ones are kept."""
+        found = self._small.get(shapes) or self.execution(fitted)
+        if fitted.plan.trace.is_symbolic and not self._planner.stage.keyed and found.nbytes <= _SMALL_EXECUTION_BYTES:
+            self._small[shapes] = found
+            if len(self._small) > PLANS_PER_STAGE:
+                del self._small[next(iter(self._small))]
         return found
 
 

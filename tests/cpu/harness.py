@@ -51,9 +51,9 @@ class Loaded:
 
 
 def _guarded_operand(operand):
-    if isinstance(operand, Place) and operand.buffer.constant is not None:
-        operand.buffer.constant = guarded_copy(operand.buffer.constant)
-    return guarded_copy(operand) if isinstance(operand, np.ndarray) else operand
+    if isinstance(operand, Place):
+        operand.buffer.constant = _guarded_operand(operand.buffer.constant)
+    return guarded_copy(operand) if isinstance(operand, np.ndarray) and operand.dtype != object else operand
 
 
 @contextlib.contextmanager

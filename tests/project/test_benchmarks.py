@@ -100,6 +100,11 @@ def test_overheads_cover_both_interfaces(benchmark):
     assert set(results["Call of a one-layer network, us"]) == {"armpy, EnqueueWorkload", "armpy, Interpreter", "LiteRT"}
 
 
+def test_the_text_classifier_agrees_with_litert(benchmark):
+    _, results = benchmark("text.py", "--seconds=0")
+    assert {result["array_type"] for result in results} == {"object", "S", "U"}
+
+
 def test_each_stream_agrees_with_litert_in_both_doors(benchmark):
     done, results = benchmark("streams.py", "--calls=2", "--rounds=1")
     assert len(results) == 7

@@ -1,7 +1,7 @@
 """Kernels for one layer each, which few models have."""
 
 from .codes import Distribution
-from .common import Strides
+from .common import Strides, Walk
 from .fields import DERIVED, Count, Double, Kernel, Offset, Source, Target
 
 
@@ -101,9 +101,20 @@ class KeyLookup(Kernel, module="scalars", vector=False):
     queries: Source
     keys: Source
     hits: Target
+    blank: Source = None  # a row, in place of the zeros
     count: Count
     key_count: Count
     row_bytes: Count
+
+
+class StringEquality(Kernel, module="scalars", vector=False):
+    """From pointers to strings, to booleans. It objects to a pointer to any other object. A unit is an element."""
+
+    target: Target
+    source: Source
+    other: Source
+    walk: Walk
+    is_negated: bool
 
 
 class Cepstrum(Kernel, module="scalars", vector=False):

@@ -45,9 +45,9 @@ def need_type(is_taken: object, value: Value) -> None:
 class Lowerings(Generic[Builder]):
     """One backend's lowerings. A fused layer that none accepts is taken apart."""
 
-    def __init__(self, most_gibibytes: int | None = 1) -> None:
+    def __init__(self, most_gibibytes: int | None = 1, takes_strings: Callable[[AnyLayer], bool] | None = None) -> None:
         """The size of the largest tensor is for kernels that have 32-bit offsets."""
-        self._most_gibibytes = most_gibibytes
+        self._most_gibibytes, self._takes_strings = most_gibibytes, takes_strings
         self._by_kind: dict[type, _Lowering] = {}
         self._special_cases: dict[type, _SpecialCases] = {}
         self._choices: dict[type, tuple[_SpecialCases, _Lowering | None]] = {}
@@ -125,8 +125,9 @@ class Lowerings(Generic[Builder]):
             checks_indices = isinstance(layer, (Gather, GatherNd))
             if not checks_indices and all(0 in value.shape for value in layer.outputs):
                 return []
+            if any(value.dtype.hasobject for value in values):
+                need(self._takes_strings and self._takes_strings(layer), "there is no kernel for strings")
             for value in filter(None, values):
-                need(value.dtype.kind != "O", "there are no kernels for strings")
                 need(0 not in value.shape or checks_indices or isinstance(layer, Movement), "an input is empty")
         if most := self._most_gibibytes:
             need(all(value.nbytes <= most << 30 for value in values), f"a tensor is larger than {most} GiB")

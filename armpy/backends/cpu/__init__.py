@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from armpy._kernels.arena import Arena
+from armpy._kernels.strings import own_pointers
 from armpy.backends.compiler import memory
 from armpy.backends.compiler.lowering import CompilingBackend
 from armpy.backends.cpu import lowerings  # noqa: F401 - importing registers them
@@ -33,6 +34,7 @@ load_common_kernels()
 class CpuWorkload(IWorkload):
     def __init__(self, table: Table, inputs: Sequence[ITensorHandle], outputs: Sequence[ITensorHandle]) -> None:
         self._table, self._inputs, self._outputs = table, inputs, outputs
+        self._has_strings = any(handle.value.dtype.hasobject for handle in (*inputs, *outputs))
         self.native = table.new_runner()
         self.native.arena = Arena(memory.allocate)
         self.native.take_sizes(table.sizes)
@@ -45,7 +47,16 @@ class CpuWorkload(IWorkload):
 
     def _run(self, timed: bool) -> Any:
         inputs, outputs = ([handle.Map() for handle in side] for side in (self._inputs, self._outputs))
-        return self.native.run(inputs, outputs, timed)
+        if not self._has_strings:
+            return self.native.run(inputs, outputs, timed)
+        # Kernels borrow strings, from arrays that no other thread can change.
+        inputs = [array.copy() if array.dtype.hasobject else array for array in inputs]
+        written = [np.zeros(array.shape, np.intp) if array.dtype.hasobject else array for array in outputs]
+        launches = self.native.run(inputs, written, timed)
+        for array, pointers in zip(outputs, written, strict=True):
+            if array is not pointers:
+                own_pointers(array, pointers)
+        return launches
 
 
 class CpuBackend(CompilingBackend[Table]):

@@ -60,7 +60,7 @@ def _dtype(name: str) -> np.dtype[Any]:
 
 def _value_table(value: Value) -> Any:
     scaling = value.quantization
-    if value.dtype.hasobject or value.dtype.metadata or (scaling and scaling.block_size):
+    if (value.dtype.hasobject and value.is_constant) or value.dtype.metadata or (scaling and scaling.block_size):
         raise UnimplementedException(f"a saved plan cannot describe {value}")
     return _table(
         _VALUE,

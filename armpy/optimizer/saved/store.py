@@ -144,6 +144,9 @@ class Store:
     def save_plan(self, key: Key, plan: Plan, inputs: list[int], also: Callable[[], list[NewRecord]]) -> None:
         """`also` gives further records, which are written if the file lacks their keys."""
         try:
+            native: Any = plan.table
+            if any(section.dtype.hasobject for section in native.flat.sections):
+                raise UnimplementedException("its constants include strings")
             with self._lock, locked(self.path) as file:
                 self._refresh()
                 if self._records.status != status_of(os.fstat(file.fileno())):

@@ -7,7 +7,8 @@ from cpython.ref cimport Py_DECREF, Py_INCREF
 from libc.stdlib cimport calloc, free
 from libc.string cimport memset
 
-from armpy._kernels.calls cimport DONE, FAILED, NOT_NATIVE, RESHAPED, Call, Outcome
+from armpy._kernels.calls cimport Call
+from armpy._kernels.slots cimport DONE, FAILED, NOT_NATIVE, RESHAPED, Outcome
 from armpy._kernels.table cimport MAX_RANK, TensorRecord
 from armpy.tflite.delegate cimport abi
 

@@ -1,14 +1,19 @@
 """Features for text models."""
 
+from armpy.frontend.translation import Translator
 from armpy.frontend.view import OperatorView
 from armpy.layers.text import LshProjection, LshProjectionDescriptor, LshProjectionType, SkipGram, SkipGramDescriptor
-from armpy.tflite.registry import describes
+from armpy.network.slots import IOutputSlot
+from armpy.tflite.registry import describes, translates
 from armpy.value import Value
 
 
-@describes(SkipGram, "SKIP_GRAM")
-def skip_gram(op: OperatorView, text: Value) -> SkipGramDescriptor:
-    return SkipGramDescriptor(op.options["ngram_size"], op.options["max_skip_size"], op.options["include_all_ngrams"])
+@translates("SKIP_GRAM")
+def skip_gram(net: Translator, op: OperatorView) -> list[IOutputSlot]:
+    descriptor = SkipGramDescriptor(
+        op.options["ngram_size"], op.options["max_skip_size"], op.options["include_all_ngrams"]
+    )
+    return net.add(SkipGram, descriptor, op.inputs, op.outputs)
 
 
 @describes(LshProjection, "LSH_PROJECTION")

@@ -28,6 +28,7 @@ from armpy.backends.cpu.lowerings import (  # noqa: F401
     scalars,
     scatter,
     softmax,
+    strings,
     sums,
     three_dimensions,
     transposed,

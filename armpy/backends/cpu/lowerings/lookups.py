@@ -25,7 +25,7 @@ from armpy.layers.scatter import DynamicUpdateSlice
 from armpy.layers.segments import Combiner, EmbeddingLookupSparse
 from armpy.layers.tables import HashtableLookup
 from armpy.layers.text import LshProjection, LshProjectionType
-from armpy.value import Value
+from armpy.value import Value, object_array
 
 
 @lowers(OneHot)
@@ -76,12 +76,14 @@ def lower_sparse_embedding(layer: EmbeddingLookupSparse) -> Lowered:
 def lower_key_lookup(layer: HashtableLookup) -> Lowered:
     (queries, keys, rows), (found, hits) = layer.inputs, layer.outputs
     need(found.dtype == rows.dtype and hits.dtype.itemsize == 1, "it copies rows as they are, and a hit is a byte")
+    need(rows.rank == 1 or not rows.dtype.hasobject, "a row of strings must have one")
     kernel = KeyLookup(
         target=found,
         source=rows,
         queries=queries,
         keys=keys,
         hits=hits,
+        blank=object_array([b""]) if rows.dtype.hasobject else None,
         count=queries.size,
         key_count=keys.size,
         row_bytes=math.prod(rows.shape[1:]) * rows.dtype.itemsize,
