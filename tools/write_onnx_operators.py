@@ -33,7 +33,7 @@ NOTES = """\
 | Operator | Note |
 |---|---|
 | Maps, optionals, `Det`, `Unique` | They run on CpuRef. |
-| Strings | They run on CpuRef, but for copies, gathers and `Equal`. |
+| Strings | They run on CpuRef, but for copies, gathers, `Equal` and the encoders' lookups. |
 | Sequences | They run on CpuRef, unless one is made and at once taken apart. |
 | Float8, float4, int4 and int2 | Inputs and outputs are arrays of `ml_dtypes`. Casts run on CpuRef. |
 | `LSTM`, `GRU`, `RNN` | With `clip` or unusual activations, each time step is planned as layers of its own. |

@@ -227,7 +227,7 @@ def page() -> str:
         table(["Layer", *columns], ([f"`{name}`", *row.cells()] for name, row in sorted(layers.items()))),
         listed("The runtime", hosted),
         *(listed(f"Folded to a constant, or else {backend}", names) for backend, names in folded.items() if names),
-        listed("From ONNX operators, on CpuAcc in `f32`", of_onnx & with_kernels),
+        listed("From ONNX operators, on CpuAcc in `f32` (`FindKeys` on strings and integers)", of_onnx & with_kernels),
         listed("From ONNX operators, on CpuRef", of_onnx - with_kernels),
         listed("No backend, or a plug-in's", unplaced.difference(*folded.values())),
         "## What CpuAcc leaves to CpuRef\n",

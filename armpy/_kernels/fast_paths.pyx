@@ -183,7 +183,9 @@ cdef class TensorCall:
             binding = bindings[number]
             if (array := binding.array_of(pair, &data, 0 if is_input else PyBUF_WRITABLE)) is None:
                 return False
-            if is_input:
+            if self.call.snapshots is not None and is_input:
+                self.call.bind_input(number, array)
+            elif is_input:
                 self.call.held[number] = array
                 self.call.point_input(number, data, &binding.form)
             else:

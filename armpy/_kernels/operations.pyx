@@ -1,4 +1,4 @@
-"""The host layers that a native call runs itself: reading hash tables, and making strings."""
+"""The host layers that a native call runs itself: reading hash tables, and making n-grams."""
 
 cimport cython
 from cpython.bytes cimport PyBytes_FromStringAndSize
@@ -8,15 +8,49 @@ from cpython.object cimport PyObject
 from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy
 
+from armpy._kernels.hashing cimport Entry, HashTable, entry_of, find_keys, hash_of
 from armpy._kernels.records cimport copy_form
 from armpy._kernels.slots cimport DONE, FAILED, NOT_NATIVE, own_memory
-from armpy._kernels.strings cimport is_string, items_of, length_of, same_text, text_of
+from armpy._kernels.strings cimport is_string, items_of, length_of, text_of
 
+import numpy as np
+
+from armpy._kernels.copies import address
 from armpy.errors import InvalidArgumentException
 from armpy.limits import MAX_STRINGS
 
-include "hash_index.pxi"
 include "skip_grams.pxi"
+
+cdef int64_t SEED = hash("armpy")  # it differs between processes, so that no model can plan collisions
+
+
+@cython.final
+cdef class HashIndex:
+    """A dict as a HashTable. The dict owns the strings, and must never change."""
+
+    cdef HashTable table
+    cdef dict source
+    cdef readonly object entries
+    cdef readonly bint is_complete  # false if a key that should be a string is another object
+
+    def __cinit__(self, dict source not None, bint has_string_keys, bint has_string_values):
+        cdef uint64_t word, hashed
+        cdef Entry* entry
+        cdef int bits = (2 * max(len(source), 1) - 1).bit_length()
+        self.source, self.entries = source, np.zeros((<size_t>1 << bits, 3), np.uint64)
+        self.table = HashTable(<Entry*><size_t>address(self.entries), bits, SEED, has_string_keys)
+        for key, value in source.items():
+            word = <size_t><PyObject*>key if has_string_keys else <uint64_t><int64_t>key
+            if not (hashed := hash_of(&self.table, word)):
+                return
+            entry = entry_of(&self.table, word, hashed)
+            entry[0] = Entry(hashed, word, <size_t><PyObject*>value if has_string_values else <uint64_t><int64_t>value)
+        self.is_complete = True
+
+    @property
+    def layout(self):
+        """The table's `bits` and `seed`."""
+        return self.table.bits, SEED
 
 
 cdef class Operation:
@@ -90,7 +124,7 @@ cdef class TableFind(Operation):
     cdef Outcome run(self, const Slot* source, const Slot* other, Slot* target) noexcept nogil:
         if not other.form.nbytes or not own_memory(target):
             return NOT_NATIVE
-        self.index.find(source.data, source.form.nbytes // 8, word_at(other.data, 8), <uint64_t*>target.data)
+        find_keys(self.index.table, source.data, source.form.nbytes // 8, other.data, <uint64_t*>target.data)
         return DONE
 
 

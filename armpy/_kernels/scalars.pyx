@@ -5,6 +5,7 @@ from libc.math cimport frexp, log, pow, round, sqrt
 from libc.stdint cimport INT32_MAX, INT32_MIN, int16_t, int32_t, int64_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
+from armpy._kernels.hashing cimport Entry, HashTable, find_keys
 from armpy._kernels.strings cimport is_string, same_text
 
 include "kernel.pxi"
@@ -167,6 +168,19 @@ cdef int reshape_lookup(void* parameters, char** _, Blocking* blocking) noexcept
     return cut(blocking, job.count, job.count * (30 + job.row_bytes / 16.0), 0)
 
 
+cdef int run_hashing(const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* _) noexcept nogil:
+    cdef const HashLookup* job = <const HashLookup*>parameters
+    cdef HashTable table = HashTable(<Entry*>operands[ENTRIES], job.bits, job.seed, operands[STRINGS] != NULL)
+    cdef uint64_t* values = <uint64_t*>operands[TARGET] + begin
+    find_keys(table, operands[SOURCE] + 8 * begin, end - begin, <const char*>&job.missing, values)
+    return 0
+
+
+cdef int reshape_hashing(void* parameters, char** _, Blocking* blocking) noexcept nogil:
+    cdef HashLookup* job = <HashLookup*>parameters
+    return cut(blocking, job.count, 25.0 * job.count, 0)
+
+
 cdef int run_equality(
     const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* _
 ) noexcept nogil:
@@ -235,6 +249,7 @@ KERNELS = {
     "SparseEmbedding": kernel(reshape_embedding, run_embedding, sizeof(SparseEmbedding)),
     "Projection": kernel(reshape_projection, run_projection, sizeof(Projection)),
     "KeyLookup": kernel(reshape_lookup, run_lookup, sizeof(KeyLookup)),
+    "HashLookup": kernel(reshape_hashing, run_hashing, sizeof(HashLookup)),
     "StringEquality": kernel(reshape_equality, run_equality, sizeof(StringEquality)),
     "Cepstrum": kernel(reshape_cepstrum, run_cepstrum, sizeof(Cepstrum)),
 }

@@ -40,8 +40,6 @@ class LoadedNetwork:
         program = network.program
         shapes, call = [value.shape for value in program.inputs], self.session.new_workspace().call
         declared = call and all(map(is_concrete, shapes)) and not any(p.stage.host_layer for p in program.planners)
-        if any(value.dtype.hasobject for value in (*program.inputs, *network.outputs)):
-            return None
         if not (declared and call.prepare(shapes) == [value.shape for value in network.outputs]):
             return None
         inputs = zip(program.input_ids, program.inputs, strict=True)

@@ -142,3 +142,11 @@ def test_a_map_becomes_a_row(node, key, given):
     header = '<ir_version: 10, opset_import: ["ai.onnx.ml": 3]>'
     model = onnx.parser.parse_model(f"{header} g (map({key}, float) x) => (y) {{ y = ai.onnx.ml.{node}(x) }}")
     np.testing.assert_array_equal(*both(model, {"x": given}), strict=True)
+
+
+@pytest.mark.parametrize("keys", [["", "né", "a key of several words", "b"], [0, -5, 1 << 62, 7]])
+def test_keys_are_found_natively(keys):
+    is_text = isinstance(keys[0], str)
+    known = np.array([*keys, "a key of several wordz" if is_text else 8], object if is_text else np.int64)
+    queries = [np.resize(known[::-1], count) for count in (1, 7, 3000)]
+    check("LabelEncoder", [queries], values_int64s=[3, 1, 4, 1], **{"keys_strings" if is_text else "keys_int64s": keys})

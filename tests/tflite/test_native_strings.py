@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import armpy as ann
 from armpy.conformance.builder import ModelBuilder
 from armpy.conformance.compare import open_in_armpy, open_in_litert, run
 from armpy.conformance.operators.control_flow import repeat, subgraph
@@ -239,6 +240,26 @@ def test_strings_pass_between_stages_natively(program, python_runs):
     python_runs.clear()
     run(ours, [fresh([b"first 2", b"b", b"c"])])
     assert not python_runs
+
+
+@pytest.mark.parametrize("profiled", [False, True])
+def test_the_runtime_takes_and_gives_strings(profiled):
+    m, runtime, parser = ModelBuilder(0), ann.IRuntime(), ann.ITfLiteParser()
+    m.op("TILE", [m.input((2,), "string"), [2]], m.tensor("string", (4,)))
+    network = parser.CreateNetworkFromBinary(m.build())
+    number, _ = runtime.LoadNetwork(
+        ann.Optimize(network, ["CpuAcc"], runtime.GetDeviceSpec(), ann.OptimizerOptions())[0]
+    )
+    runtime.GetProfiler(number).EnableProfiling(profiled)
+    (source,), (result,) = parser.GetSubgraphInputTensorNames(0), parser.GetSubgraphOutputTensorNames(0)
+    outputs = ann.make_output_tensors([parser.GetNetworkOutputBindingInfo(0, result)])
+    feeds = [fresh(LABELS[:2]), fresh(LABELS[1:])]
+    before = list(map(sys.getrefcount, feeds[0]))
+    for feed in feeds:
+        inputs = ann.make_input_tensors([parser.GetNetworkInputBindingInfo(0, source)], [feed])
+        runtime.EnqueueWorkload(number, inputs, outputs)
+        assert outputs[0][1].get_memory_area().tolist() == feed.tolist() * 2
+    assert list(map(sys.getrefcount, feeds[0])) == before
 
 
 def test_a_result_outlives_its_interpreter():

@@ -107,6 +107,19 @@ class KeyLookup(Kernel, module="scalars", vector=False):
     row_bytes: Count
 
 
+class HashLookup(Kernel, module="scalars", vector=False):
+    """From int64 or pointers to strings, to int64, by the fields of a HashTable. A unit is an element."""
+
+    target: Target
+    source: Source
+    entries: Source
+    strings: Source = None  # the keys, if they are strings: the entries point to them
+    count: Count
+    bits: int
+    seed: Offset
+    missing: Offset
+
+
 class StringEquality(Kernel, module="scalars", vector=False):
     """From pointers to strings, to booleans. It objects to a pointer to any other object. A unit is an element."""
 

@@ -11,6 +11,7 @@ from armpy.backends.cpu.builder import Builder
 from armpy.layers.base import Movement
 from armpy.layers.elementwise import Comparison
 from armpy.layers.gather import Gather, GatherNd
+from armpy.layers.strings import FindKeys
 from armpy.layers.tables import HashtableLookup
 from armpy.network.graph import AnyLayer
 
@@ -28,7 +29,7 @@ def _takes_strings(layer: AnyLayer) -> bool:
         return all(move.source.value.dtype == move.target.value.dtype for move in strided_copies(layer))
     if isinstance(layer, (Gather, GatherNd)):
         return layer.input.dtype == layer.output.dtype
-    return isinstance(layer, (HashtableLookup, Comparison))
+    return isinstance(layer, (HashtableLookup, FindKeys, Comparison))
 
 
 LOWERINGS: Lowerings[Builder] = Lowerings(most_gibibytes=None, takes_strings=_takes_strings)
