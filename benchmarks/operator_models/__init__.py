@@ -30,6 +30,7 @@ def operator_types() -> dict[str, list[str]]:
     table = _PAGE.read_text().partition("## TFLite operators")[2]
     heads, _, *rows = ([cell.strip(" `") for cell in line.split("|")] for line in re.findall(r"(?m)^\|(.*)", table))
     listed = {row[0]: row[heads.index("Types")].split() for row in rows}
+    listed |= {code: ["string"] for code in ("HASHTABLE_FIND", "HASHTABLE_SIZE", "SKIP_GRAM")}  # the runtime's
     return {code: listed.get(code, ["f32"]) for code in sorted(RECIPES)}
 
 
