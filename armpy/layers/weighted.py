@@ -76,6 +76,11 @@ class Weighted(Layer[D]):
         return values.repeat(self.output_channels) if values.size == 1 else values
 
     @property
+    def real_bias(self) -> Array:
+        """A constant bias as floats, or zeros where there is none."""
+        return self.bias.decode(self.bias.data).ravel() if self.bias else np.zeros(self.output_channels, np.float32)
+
+    @property
     def multipliers(self) -> Array:
         """For each output channel, the output steps that one step of the integer sum is worth, in float64."""
         multipliers = self.weight_scales.astype(np.float64)

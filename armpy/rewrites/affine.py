@@ -40,8 +40,7 @@ def affine_into_weights(layer: ElementwiseBinary, uses: Uses) -> Replacement:
         constant.size == channels and constant.shape[-1:] == source.shape[-1:] == (channels,)
     ):
         return None
-    numbers = constant.data.ravel()
-    bias = core.bias.data.ravel() if core.bias else np.zeros(channels, np.float32)
+    numbers, bias = constant.data.ravel(), core.real_bias
     if operation in (_B.Add, _B.Sub):
         weights, bias = core.weights, bias + numbers if operation == _B.Add else bias - numbers
     else:

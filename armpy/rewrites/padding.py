@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TypeVar
 
 import numpy as np
@@ -33,15 +34,20 @@ def _spatial_pad(layer: Convolution | Pooling, uses: Uses) -> tuple[Pad, float] 
     return pad, filler.data.item() if filler else pad.descriptor.m_PadValue
 
 
-def _absorbing(layer: _Windowed, pad: Pad) -> _Windowed:
-    d, (_, (top, bottom), (left, right), _) = layer.descriptor, pad.descriptor.m_PadList
+def _padded_more(layer: _Windowed, rows: Sequence[int], columns: Sequence[int], inputs: list[Value]) -> _Windowed:
+    d = layer.descriptor
     descriptor = d.replace(
-        m_PadTop=d.m_PadTop + top,
-        m_PadBottom=d.m_PadBottom + bottom,
-        m_PadLeft=d.m_PadLeft + left,
-        m_PadRight=d.m_PadRight + right,
+        m_PadTop=d.m_PadTop + rows[0],
+        m_PadBottom=d.m_PadBottom + rows[1],
+        m_PadLeft=d.m_PadLeft + columns[0],
+        m_PadRight=d.m_PadRight + columns[1],
     )
-    return type(layer)(descriptor, [pad.input, *layer.inputs[1:]], layer.outputs, layer.name)
+    return type(layer)(descriptor, inputs, layer.outputs, layer.name)
+
+
+def _absorbing(layer: _Windowed, pad: Pad) -> _Windowed:
+    _, rows, columns, _ = pad.descriptor.m_PadList
+    return _padded_more(layer, rows, columns, [pad.input, *layer.inputs[1:]])
 
 
 @rule(Convolution2d, DepthwiseConvolution2d)
@@ -62,15 +68,9 @@ def without_unused_taps(layer: Convolution, uses: Uses) -> Replacement:
     if not (rows or columns):
         return None
     kept = interned(weights.stored[:, rows : window.size[0] - rows, columns : window.size[1] - columns].copy())
-    d, down, across = layer.descriptor, rows * window.dilation[0], columns * window.dilation[1]
-    descriptor = d.replace(
-        m_PadTop=d.m_PadTop - down,
-        m_PadBottom=d.m_PadBottom - down,
-        m_PadLeft=d.m_PadLeft - across,
-        m_PadRight=d.m_PadRight - across,
-    )
+    down, across = rows * window.dilation[0], columns * window.dilation[1]
     inputs = [layer.input, weights.like(kept.shape, kept), *layer.inputs[2:]]
-    return [type(layer)(descriptor, inputs, layer.outputs, layer.name)]
+    return [_padded_more(layer, (-down, -down), (-across, -across), inputs)]
 
 
 def _unused_taps(layer: Convolution, axis: int) -> int:

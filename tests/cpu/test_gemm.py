@@ -251,6 +251,29 @@ def test_dynamic_range_convolution(model, size, stride, image):
     check_dynamic_range(model, given, by_image=True)
 
 
+@pytest.mark.parametrize("activation", ["NONE", "RELU"])
+def test_wide_dynamic_range_windows_use_winograd_where_8_bit_ones_do(drawn, activation):
+    inputs, outputs = 63 + edge(drawn, 33), 63 + edge(drawn, 33)
+    x, options = (
+        (2, *drawn.shape(2, 27, 33), inputs),
+        window_options(pick(drawn, "SAME", "VALID"), activation=activation),
+    )
+    given = weighted(drawn, "CONV_2D", "dynamic_per_channel", x, (outputs, 3, 3, inputs), **options)
+    variant = chosen_variant()
+    kinds = check_dynamic_range(drawn, given, by_image=True)
+    assert (kinds[0] == "quantize") == variant.exact_dot_i8
+    assert (kinds[-1] == "Winograd") != (variant.exact_dot_i8 and variant.signed_dot_i8)
+
+
+@pytest.mark.parametrize("size, stride", [(4, 4), (7, 2), (11, 4), (16, 16)])
+def test_a_large_dynamic_range_window_quantizes_a_picture(drawn, size, stride):
+    options = window_options(pick(drawn, "SAME", "VALID"), (stride, stride))
+    given = weighted(
+        drawn, "CONV_2D", "dynamic_per_channel", (2, 48, 64, 3), (15 + edge(drawn), size, size, 3), **options
+    )
+    assert ("quantize" in check_dynamic_range(drawn, given, by_image=True)) == chosen_variant().exact_dot_i8
+
+
 @pytest.mark.parametrize("size", [2, 3, 5])
 def test_dynamic_range_windows_take_int8_dot_products(drawn, size):
     inputs, outputs = 15 + edge(drawn, 65), 1 + edge(drawn)

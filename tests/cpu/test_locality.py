@@ -53,6 +53,14 @@ def window_with_narrow_weights(m):
     convolution(m, 3, 32, 48, (18, 22), pick(m, "float32", "dynamic_per_channel"))
 
 
+def winograd_with_narrow_weights(m):
+    convolution(m, 3, pick(m, 64, 67), pick(m, 64, 70), (25, 31), "dynamic_per_channel")
+
+
+def first_layer_with_narrow_weights(m):
+    convolution(m, 7, 3, pick(m, 32, 35), (40, 48), "dynamic_per_channel", stride=(2, 2))
+
+
 def winograd_on_a_row(m):
     options = window_options(pick(m, "SAME", "VALID"), dilation=(1, pick(m, 1, 3)))
     channels = pick(m, 48, 53)
@@ -176,7 +184,8 @@ SUMS += [
     square_groups,
     few_outputs,
 ]
-OTHERS = [window_with_narrow_weights, two_layers, sparse, dynamic_range, matrix_product, local_response, pool]
+BY_IMAGE = [window_with_narrow_weights, winograd_with_narrow_weights, first_layer_with_narrow_weights]
+OTHERS = [*BY_IMAGE, two_layers, sparse, dynamic_range, matrix_product, local_response, pool]
 OTHERS += [running_sum, reduction, normalized_rows]
 
 
@@ -213,7 +222,7 @@ def test_a_bad_input_reaches_only_what_depends_on_it(drawn, build):
     alone, together = Loaded(content), on_threads(content, pick(drawn, 2, 3, 5))
     for loaded in (alone, Loaded(content, "CpuRef")):
         (expected,) = loaded.run([clean])
-        if build is window_with_narrow_weights:  # an image with an outlier is not quantized
+        if build in BY_IMAGE:  # an image with an outlier is not quantized
             (real,) = Loaded(content, "CpuRef").run([clean])
             expected = np.where(places.any((1, 2, 3), keepdims=True), real, expected)
         for value, x, truth in zip(BAD, planted, truths, strict=True):

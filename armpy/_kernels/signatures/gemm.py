@@ -78,12 +78,18 @@ class Blocked(Weighted):
     shares: Count = DERIVED
 
 
-class Gemm(Blocked, Kernel, module="convolution"):
-    word_indices: Source = None  # int32 numbers of a filter's words, of which each panel takes a range
-    row_encodings: Source = None  # for DEQUANTIZED: each input row's scale, and its zero point as int32
-    column_terms: Source = None  # for DEQUANTIZED: each column's sum of weights as int32, then each column's bias
+class Dequantizing(Blocked):
+    """One that may be a dynamic-range layer, or have to sum some floats again plainly."""
+
+    row_encodings: Source = None  # for dynamic range: each input row's scale, and its zero point as int32
+    column_terms: Source = None  # for that too: each column's sum of weights as int32, then each column's bias
     real_source: Source = None  # the floats behind the source, if `row_encodings` has a row for each image
-    plain_filters: Source = None  # if they are zero-filled, or with `real_source`
+    plain_filters: Source = None  # with `real_source`, and for float sums that an outlier may spoil
+    plain: PlainFilters = ZEROS
+
+
+class Gemm(Dequantizing, Kernel, module="convolution"):
+    word_indices: Source = None  # int32 numbers of a filter's words, of which each panel takes a range
     offsets: Table = DERIVED  # of each word in a window
     image_starts: Table = DERIVED
     arithmetic: Arithmetic
@@ -92,7 +98,6 @@ class Gemm(Blocked, Kernel, module="convolution"):
     word_length: Count  # how many inputs a word holds
     word_count: Count
     target_pitch: Count
-    plain: PlainFilters = ZEROS
     widened_form: Form = ZEROS  # for DOT_MIXED: a second staging, after the first
     widened: Layout = DERIVED
     multiply: Offset = DERIVED
@@ -145,15 +150,13 @@ class InnerProducts(Blocked, Kernel, module="inner_products"):
     sums_offset: Count = DERIVED
 
 
-class Winograd(Blocked, Kernel, module="winograd"):
+class Winograd(Dequantizing, Kernel, module="winograd"):
     """`panel_count` panels for each position of a patch. The layout counts patches as its pixels."""
 
     offsets: Source  # of each word in a position
-    plain_filters: Source = None  # for floats
     patch_rows: Table = DERIVED  # where each patch's channels start in one position of the transformed block
     integer: bool
     size: int  # of a patch
-    plain: PlainFilters = ZEROS  # for floats
     multiply: Offset = DERIVED
     image_bytes: Count = DERIVED  # of the input
     patch_bytes: Count = DERIVED  # of the transformed input, which is [patch][position][channel]

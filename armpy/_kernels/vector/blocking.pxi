@@ -1,6 +1,7 @@
 # What the `reshape` functions of the kernels with panels share: the size of a block, and the tables of its offsets.
 
 cdef enum:
+    L1_SHARE = 24 << 10
     PIXELS_WORTH_A_THREAD = 20
     FARTHEST_OFFSET = 0x7fff0000  # the tables have 32 bits
 

@@ -62,6 +62,18 @@ cdef inline bint next_block(const Layout* layout, Cursor* at) noexcept nogil:
     return True
 
 
+cdef inline Py_ssize_t columns_of(const Panel* first, const Panel* end) noexcept nogil:
+    return (end - 1).column + (end - 1).columns - first.column
+
+
+cdef inline const Panel* end_of_chunk(const Panel* first, const Panel* last, Py_ssize_t most_columns) noexcept nogil:
+    """A chunk is the panels, one at least, that are summed before any is finished."""
+    cdef const Panel* end = first + 1
+    while end < last and columns_of(first, end + 1) <= most_columns:
+        end += 1
+    return end
+
+
 cdef inline void pad_run(char* target, Py_ssize_t size, vi32 padding) noexcept nogil:
     """This and `stage_run` may write a vector too far: the next run overwrites it."""
     cdef Py_ssize_t done = 0

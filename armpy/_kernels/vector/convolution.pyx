@@ -14,7 +14,6 @@ include "paired_tiles.pxi"
 include "../walk.pxi"
 
 cdef enum:
-    L1_SHARE = 24 << 10
     WRITE_BOUND = 24  # output bytes for each input byte
     FEWEST_BLOCK_PIXELS = 36
     MOST_BLOCK_PIXELS = 396
@@ -46,7 +45,7 @@ cdef void redo_non_finite(
     for pixel in range(block.rows * block.columns):
         window = source + (<const int32_t*>operands[PIXELS])[pixel]
         if not is_finite(window, plain.runs, row_bytes, plain.run):
-            sum_plainly(plain, operands, column, columns, &window, row_bytes, &sums, 1)
+            sum_plainly(<const Dequantizing*>gemm, operands, column, columns, &window, row_bytes, &sums, 1)
             finish_floats(&gemm.finish, operands, place + pixel * pitch, pitch, sums, columns, 1, columns)
 
 
@@ -65,9 +64,8 @@ cdef inline void multiply_panels(
     args.clamps = finishes and (finish.low > -INFINITY or finish.high < INFINITY)
     args.result, args.encoder, args.rows = gemm.result, &encoder, block.rows * block.columns
     while panel < last:
-        column, columns, chunk_end = panel.column, panel.columns, panel + 1
-        while chunk_end < last and columns + chunk_end.columns <= gemm.chunk_columns:
-            columns, chunk_end = columns + chunk_end.columns, chunk_end + 1
+        chunk_end = end_of_chunk(panel, last, gemm.chunk_columns)
+        column, columns = panel.column, columns_of(panel, chunk_end)
         while panel < chunk_end:
             place = image.target + pixel * pitch + panel.column * element
             terms = section * gemm.outputs + panel.column
@@ -110,7 +108,7 @@ cdef inline void convolve_block(
     if operands[REAL_SOURCE]:
         encodings += 2 * block.image
         if not encodings[0] < INFINITY:
-            convolve_in_floats(gemm, operands, block, panel.column, (last - 1).column + (last - 1).columns, spare)
+            convolve_in_floats(<Dequantizing*>gemm, operands, block, panel.column, columns_of(panel, last), scratch)
             return
         layout = padded_with(layout, (<int32_t*>encodings)[1], &own_layout)
         widened = padded_with(widened, (<int32_t*>encodings)[1], &own_widened)
@@ -205,7 +203,8 @@ cdef int share_out(Gemm* gemm, const Panel* panels, Py_ssize_t depth, Blocking* 
     cdef Py_ssize_t spare = 0
     if gemm.plain.zero_filled or gemm.result == DEQUANTIZED:
         spare = max(4 * gemm.outputs, 8 * block_pixels(&gemm.layout))
-    return cut_shares(blocking, <Blocked*>gemm, work, gemm.layout.staged_bytes + gemm.widened.staged_bytes + spare)
+    spare += gemm.layout.staged_bytes + gemm.widened.staged_bytes
+    return cut_shares(blocking, <Blocked*>gemm, work, max(spare, float_scratch(<Dequantizing*>gemm)))
 
 
 cdef int reshape_gemm(void* parameters, char** operands, Blocking* blocking) noexcept nogil:

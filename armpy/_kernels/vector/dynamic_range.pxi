@@ -1,9 +1,5 @@
 # A window sums over several pixels, so a dynamic-range convolution's input has one scale and zero point for each image.
 
-cdef enum:
-    FILTERS_TOGETHER = 8
-
-
 cdef inline const Layout* padded_with(const Layout* layout, int32_t zero_point, Layout* copy) noexcept nogil:
     copy[0] = layout[0]
     if layout.staging >= WIDENED:
@@ -13,52 +9,66 @@ cdef inline const Layout* padded_with(const Layout* layout, int32_t zero_point, 
     return copy
 
 
-cdef inline void sum_window(
-    const Gemm* gemm, char** operands, const float* image, Py_ssize_t row, Py_ssize_t column, Py_ssize_t first,
-    Py_ssize_t count, float* sums
+cdef void dequantize_sums(
+    const Dequantizing* job, char** operands, Py_ssize_t image, int32_t* sums, Py_ssize_t pixels, Py_ssize_t column,
+    Py_ssize_t columns
 ) noexcept nogil:
-    """One output pixel's window, by a few int8 filters from the `first`. They share each load of inputs."""
-    cdef vf32 totals[FILTERS_TOGETHER]
-    cdef vf32 inputs
-    cdef const char* filters[FILTERS_TOGETHER]
-    cdef Py_ssize_t y, x, source_y, source_x, done, tap, channels = gemm.channels
-    cdef const float* pixel
-    cdef int part
-    for part in range(FILTERS_TOGETHER):
-        totals[part] = splat(0)
-        filters[part] = operands[PLAIN_FILTERS] + (first + min(part, count - 1)) * gemm.size_y * gemm.size_x * channels
-    for y in range(gemm.size_y):
-        source_y = row * gemm.stride_y + y * gemm.dilation_y - gemm.top
-        for x in range(gemm.size_x):
-            source_x, tap = column * gemm.stride_x + x * gemm.dilation_x - gemm.left, (y * gemm.size_x + x) * channels
-            if 0 <= source_y < gemm.height and 0 <= source_x < gemm.width:
-                pixel, done = image + (source_y * gemm.width + source_x) * channels, 0
-                while done < channels:
-                    inputs = load_f32(pixel + done, channels - done)
-                    for part in range(FILTERS_TOGETHER):
-                        totals[part] = multiply_add(
-                            inputs, to_f32(load_i8(filters[part] + tap + done, channels - done)), totals[part]
-                        )
-                    done += LANES
-    for part in range(FILTERS_TOGETHER):
-        if part < count:
-            sums[part] = first_lane(fold_lanes(FLOAT_SUM, totals[part]))
+    """In place. Each pixel has whole vectors."""
+    cdef const float* encoding = <const float*>operands[ROW_ENCODINGS] + 2 * image
+    cdef const int32_t* terms = <const int32_t*>operands[COLUMN_TERMS] + column
+    cdef Py_ssize_t vector, pixel, vectors = divide_up(columns, LANES)
+    cdef vi32 offset
+    cdef vf32 scale, bias
+    cdef int32_t* place
+    for vector in range(vectors):
+        offset = splat_word(encoding + 1) * load(terms + vector * LANES)
+        scale = load_f32(<const float*>operands[SCALES] + column + vector * LANES, LANES)
+        bias = load_f32(terms + job.outputs + vector * LANES, LANES)
+        for pixel in range(pixels):
+            place = sums + (pixel * vectors + vector) * LANES
+            store_f32(place, dequantized(load(place) - offset, scale, encoding[0], bias), LANES)
+
+
+cdef void gather_window(
+    const Dequantizing* job, const float* image, Py_ssize_t row, Py_ssize_t column, float* window
+) noexcept nogil:
+    cdef Py_ssize_t y, x, source_y, source_x, channels = job.channels
+    for y in range(job.size_y):
+        source_y = row * job.stride_y + y * job.dilation_y - job.top
+        for x in range(job.size_x):
+            source_x = column * job.stride_x + x * job.dilation_x - job.left
+            if 0 <= source_y < job.height and 0 <= source_x < job.width:
+                memcpy(window, image + (source_y * job.width + source_x) * channels, 4 * channels)
+            else:
+                memset(window, 0, 4 * channels)
+            window += channels
+
+
+cdef inline Py_ssize_t float_scratch(const Dequantizing* job) noexcept nogil:
+    """For `convolve_in_floats`: a tile's windows and sums."""
+    return 4 * PLAIN_ROWS * (job.plain.run + job.outputs) + VECTOR_BYTES if job.plain.runs else 0
 
 
 cdef void convolve_in_floats(
-    const Gemm* gemm, char** operands, const Block* block, Py_ssize_t first, Py_ssize_t end, float* sums
+    const Dequantizing* job, char** operands, const Block* block, Py_ssize_t column, Py_ssize_t columns, char* scratch
 ) noexcept nogil:
-    """For an image with an outlier, beside which all else would be quantized to zero."""
-    cdef Py_ssize_t image_size = gemm.height * gemm.width * gemm.channels
-    cdef const float* image = <const float*>operands[REAL_SOURCE] + block.image * image_size
-    cdef const float* bias = <const float*>operands[COLUMN_TERMS] + gemm.outputs
-    cdef Py_ssize_t row, column, output, place
-    for row in range(block.row, block.row + block.rows):
-        for column in range(block.column, block.column + block.columns):
-            for output in range(divide_up(end - first, FILTERS_TOGETHER)):
-                place = output * FILTERS_TOGETHER
-                sum_window(gemm, operands, image, row, column, first + place, end - first - place, sums + place)
-            for output in range(first, end):
-                sums[output - first] = bias[output] + (<const float*>operands[SCALES])[output] * sums[output - first]
-            place = ((block.image * gemm.rows + row) * gemm.columns + column) * gemm.target_pitch + 4 * first
-            finish_floats(&gemm.finish, operands, place, gemm.target_pitch, sums, end - first, 1, end - first)
+    """For an image with an outlier, beside which all else would be quantized to zero. The plain filters are one run."""
+    cdef const float* image = <const float*>operands[REAL_SOURCE] + block.image * job.height * job.width * job.channels
+    cdef const char* windows[PLAIN_ROWS]
+    cdef float* sums[PLAIN_ROWS]
+    cdef Py_ssize_t places[PLAIN_ROWS]
+    cdef Py_ssize_t y, x, done = 0, pixels = block.rows * block.columns, pitch = 4 * job.outputs
+    cdef int pixel, count
+    for pixel in range(PLAIN_ROWS):
+        windows[pixel] = scratch + 4 * pixel * (job.plain.run + job.outputs)
+        sums[pixel] = <float*>windows[pixel] + job.plain.run
+    while done < pixels:
+        count = min(pixels - done, <Py_ssize_t>PLAIN_ROWS)
+        for pixel in range(count):
+            y, x = block.row + (done + pixel) // block.columns, block.column + (done + pixel) % block.columns
+            gather_window(job, image, y, x, <float*>windows[pixel])
+            places[pixel] = ((block.image * job.rows + y) * job.columns + x) * pitch + 4 * column
+        sum_plainly(job, operands, column, columns, windows, 0, sums, count)
+        for pixel in range(count):
+            finish_floats(&job.finish, operands, places[pixel], pitch, sums[pixel], columns, 1, columns)
+        done += count

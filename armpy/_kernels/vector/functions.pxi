@@ -30,11 +30,15 @@ cdef inline (vf32, vf32) exp2_parts(vf32 x) noexcept nogil:
     return as_f32(as_i32(shifted) << 23), exp2_less_one(x - (shifted - shifter))
 
 
+cdef inline vf32 exp2_in_range(vf32 x) noexcept nogil:
+    cdef vf32 scale, excess
+    scale, excess = exp2_parts(x)
+    return excess * scale + scale
+
+
 cdef inline vf32 exp2(vf32 x) noexcept nogil:
     """For x up to 127. It is exactly zero from -127 down."""
-    cdef vf32 scale, excess
-    scale, excess = exp2_parts(maximum(splat(-127), x))
-    return excess * scale + scale
+    return exp2_in_range(maximum(splat(-127), x))
 
 
 cdef inline vf32 exp_less_one(vf32 x) noexcept nogil:
@@ -64,7 +68,7 @@ cdef inline vf32 log2_tail(vf32 x) noexcept nogil:
 
 
 cdef inline vf32 gelu(vf32 x, vf32 log2_of_tail) noexcept nogil:
-    return maximum(splat(0), x) - minimum(splat(12), magnitude(x)) * exp2(log2_of_tail)
+    return maximum(splat(0), x) - minimum(splat(12), magnitude(x)) * exp2_in_range(log2_of_tail)
 
 
 cdef inline vf32 softplus(vf32 x) noexcept nogil:

@@ -46,3 +46,13 @@ cdef inline vi32 accumulate(Arithmetic arithmetic, vi32 sums, vi32 inputs, vi32 
     sums = dot_i8(sums, inputs, weights) if arithmetic == DOT_I8 else dot_i16(sums, inputs, weights)
     KEEP_IN_REGISTER(sums)
     return sums
+
+
+cdef inline vf32 dequantized(vi32 sums, vf32 column_scales, float row_scale, vf32 bias) noexcept nogil:
+    return to_f32(sums) * column_scales * splat(row_scale) + bias
+
+
+cdef inline (int, int) tallest_tiles(int rows, int tiles) noexcept nogil:
+    """Their height and number, where the rows are cut into tiles of at most two heights, so that none is thin."""
+    cdef int height = (rows + tiles - 1) // tiles
+    return height, rows - tiles * (height - 1)

@@ -17,7 +17,6 @@ include "blocks.pxi"
 include "folds.pxi"
 
 cdef enum:
-    L1_SHARE = 24 << 10
     FEWEST_BLOCK_PIXELS = 24
     MOST_BLOCK_PIXELS = 240
     DOT_SUMS = VECTOR_REGISTERS // 2
@@ -245,9 +244,8 @@ cdef inline void convolve_block(
     tile.rows, tile.runs, tile.run_bytes = block.rows * block.columns, job.runs, job.run * job.form.itemsize
     tile.source, tile.row_terms = NULL, row_terms if job.weight_offset else NULL
     while panel < last:
-        column, columns, end = panel.column, 0, panel
-        while end < last and columns + end.columns <= job.chunk_columns:
-            columns, end = columns + end.columns, end + 1
+        end = end_of_chunk(panel, last, job.chunk_columns)
+        column, columns = panel.column, columns_of(panel, end)
         tile.pitch = round_up(columns, VECTOR_BYTES // job.form.itemsize) if job.group_lanes else columns
         while panel < end:
             if tile.source != source + panel.offsets:

@@ -209,7 +209,7 @@ cdef bint has_outlier(const float* image, Py_ssize_t pixels, Py_ssize_t channels
     cdef Py_ssize_t pixel
     for pixel in range(pixels):
         own = peak_bits(<const char*>(image + pixel * channels), channels)
-        peak, weakest = max(peak, own), min(weakest, own)
+        peak, weakest = max(peak, own), min(weakest, own or INFINITY_BITS)  # zeros lose nothing
     return is_outlier(peak, weakest)
 cdef inline vf32 column_sum(
     const float* source, Py_ssize_t pixels, Py_ssize_t pitch, Py_ssize_t lanes, bint squares, vf32 center
@@ -303,15 +303,40 @@ cdef int reshape_group_normalization(void* parameters, char** _, Blocking* block
     return cut(blocking, job.outer * divide_up(job.inner, job.span), work, 20 * round_up(job.span, LANES))
 
 
+cdef inline void widen_range(vf32 x, vf32 y, vf32* lowest, vf32* highest, vi32* poison) noexcept nogil:
+    """A number less itself has no bit set unless it is not finite. That leaves the FMA pipes to the comparisons."""
+    lowest[0], highest[0] = minimum(minimum(x, y), lowest[0]), maximum(maximum(x, y), highest[0])
+    poison[0] |= as_i32(x - x) | as_i32(y - y)
+
+
 cdef inline (vi32, vi32) row_extremes(const float* source, Py_ssize_t count) noexcept nogil:
     """Each lane's, with zero among them. The highest is NaN if the lane has a value that is not finite."""
-    cdef vf32 x, y, lowest = splat(0), highest = splat(0), poison = splat(0)
-    while count > 0:
-        x, y = load_f32(source, count), load_f32(source + LANES, max(count - LANES, 0))
-        lowest, highest = minimum(minimum(x, y), lowest), maximum(maximum(x, y), highest)
-        poison = poison + multiply_add(x, splat(0), y * splat(0))
+    cdef vf32 lowest = splat(0), highest = splat(0)
+    cdef vi32 poison = splat_i32(0)
+    while count > 2 * LANES:
+        widen_range(load_f32(source, LANES), load_f32(source + LANES, LANES), &lowest, &highest, &poison)
         source, count = source + 2 * LANES, count - 2 * LANES
-    return as_i32(lowest), as_i32(highest + poison)
+    widen_range(load_f32(source, count), load_f32(source + LANES, max(count - LANES, 0)), &lowest, &highest, &poison)
+    return as_i32(lowest), as_i32(highest) | poison
+
+
+cdef inline vi32 quantized_vector(const float* source, Py_ssize_t count, vf32 factor, vf32 zero_point) noexcept nogil:
+    cdef vi32 whole[4]
+    cdef int part
+    for part in range(4):
+        whole[part] = round_to_i32(load_f32(source + part * LANES, max(count - part * LANES, 0)) * factor + zero_point)
+    return in_order(narrow_unsigned(whole[0], whole[1], whole[2], whole[3]))
+
+
+cdef inline void quantize_row(
+    char* target, const float* source, Py_ssize_t count, vf32 factor, vf32 zero_point, vi32 flip
+) noexcept nogil:
+    """The bytes of a row that is not finite mean nothing, since its scale is NaN."""
+    while count >= VECTOR_BYTES:
+        store(target, quantized_vector(source, VECTOR_BYTES, factor, zero_point) ^ flip)
+        target, source, count = target + VECTOR_BYTES, source + VECTOR_BYTES, count - VECTOR_BYTES
+    if count:
+        store_bytes(target, quantized_vector(source, count, factor, zero_point) ^ flip, count)
 
 
 cdef int run_row_quantization(
@@ -328,7 +353,9 @@ cdef int run_row_quantization(
     cdef float factors[LANES]
     cdef float zero_points[LANES]
     cdef vf32 low, scale, zero_point
-    cdef Affine affine
+    cdef char* target = operands[TARGET]
+    cdef float* encodings = <float*>operands[ENCODINGS]
+    cdef int flip = 128 if job.element == INT8 else 0
     for row in range(LANES):
         lows[row] = highs[row] = splat_i32(0)
     while begin < end:
@@ -346,13 +373,15 @@ cdef int run_row_quantization(
                 scales[row] = NAN
                 scale = load_f32(scales, LANES)
         zero_point = choose(less(scale, splat(INFINITY)), round_down(splat(0.5) - low / scale), splat(0))
-        store_f32(zero_points, zero_point - splat(128 if job.element == INT8 else 0), LANES)
+        store_f32(zero_points, zero_point, LANES)
         store_f32(factors, splat(1) / scale, LANES)
         for row in range(rows):
-            affine = Affine(job.element, factors[row], zero_points[row])
-            encoding = <float*>operands[ENCODINGS] + 2 * begin
-            write_run(&affine, operands[TARGET] + begin * count, source + row * count, count)
-            encoding[0], (<int32_t*>encoding)[1] = scales[row], <int32_t>zero_points[row]
+            quantize_row(
+                target + begin * count, source + row * count, count, splat(factors[row]), splat(zero_points[row]),
+                splat_byte(flip)
+            )
+            encoding = encodings + 2 * begin
+            encoding[0], (<int32_t*>encoding)[1] = scales[row], <int32_t>zero_points[row] - flip
             begin += 1
     return 0
 

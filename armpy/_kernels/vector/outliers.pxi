@@ -5,49 +5,96 @@ include "peaks.pxi"
 
 cdef enum:
     PLAIN_PIXELS = 16  # the most for one call of `sum_plainly`
+    PLAIN_ROWS = 4  # of its register tile
+    PLAIN_COLUMNS = VECTOR_REGISTERS >> 3
+    PLAIN_SUMS = PLAIN_ROWS * PLAIN_COLUMNS
 
 
 cdef inline vf32 load_plain_weights(
-    const PlainFilters* shape, char** operands, Py_ssize_t column, Py_ssize_t index, Py_ssize_t count
+    WeightType type, const char* filters, Py_ssize_t place, Py_ssize_t count
 ) noexcept nogil:
-    cdef Py_ssize_t place = column * shape.runs * shape.run + index
     cdef vi32 halves
-    if shape.type == FLOAT32_WEIGHTS:
-        return load_f32(<const float*>operands[PLAIN_FILTERS] + place, count)
-    if shape.type == INT8_WEIGHTS:
-        return to_f32(load_i8(operands[PLAIN_FILTERS] + place, count)) * splat((<const float*>operands[SCALES])[column])
-    halves = load_bytes(operands[PLAIN_FILTERS] + 2 * place, 2 * min(count, LANES))
+    if type == FLOAT32_WEIGHTS:
+        return load_f32(<const float*>filters + place, count)
+    if type == INT8_WEIGHTS:
+        return to_f32(load_i8(filters + place, count))
+    halves = load_bytes(filters + 2 * place, 2 * min(count, LANES))
     return load_f16(&halves)
 
 
+cdef inline void add_plain_vectors(
+    WeightType type, bint zero_filled, const char* filters, const Py_ssize_t* starts, Py_ssize_t place,
+    const char** windows, Py_ssize_t offset, Py_ssize_t count, vf32* totals
+) noexcept nogil:
+    cdef vi32 inputs[PLAIN_ROWS]
+    cdef vf32 weights
+    cdef vi32 taps
+    cdef int pixel, column, index
+    for pixel in range(PLAIN_ROWS):
+        inputs[pixel] = load_bytes(windows[pixel] + offset, 4 * count)
+    for column in range(PLAIN_COLUMNS):
+        weights = load_plain_weights(type, filters, starts[column] + place, count)
+        taps = ~equal(weights, splat(0)) if zero_filled else splat_i32(-1)
+        for pixel in range(PLAIN_ROWS):
+            index = pixel * PLAIN_COLUMNS + column
+            totals[index] = multiply_add(as_f32(taps & inputs[pixel]), weights, totals[index])
+
+
+cdef inline void sum_plain_tile(
+    WeightType type, bint zero_filled, const PlainFilters* shape, const char* filters, const Py_ssize_t* starts,
+    const char** windows, Py_ssize_t row_bytes, float* sums
+) noexcept nogil:
+    """As [pixel][column]. `starts` has each column's first weight."""
+    cdef vf32 totals[PLAIN_SUMS]
+    cdef vi32 finished[PLAIN_SUMS]
+    cdef Py_ssize_t run, place, offset, left
+    cdef int index
+    for index in range(PLAIN_SUMS):
+        totals[index] = splat(0)
+    for run in range(shape.runs):
+        place, offset, left = run * shape.run, run * row_bytes, shape.run
+        while left >= LANES:
+            add_plain_vectors(type, zero_filled, filters, starts, place, windows, offset, LANES, totals)
+            place, offset, left = place + LANES, offset + VECTOR_BYTES, left - LANES
+        if left:
+            add_plain_vectors(type, zero_filled, filters, starts, place, windows, offset, left, totals)
+    for index in range(PLAIN_SUMS):
+        finished[index] = as_i32(totals[index])
+    for index in range(PLAIN_SUMS // LANES):
+        store(sums + index * LANES, fold_each(FLOAT_SUM, finished + index * LANES))
+
+
 cdef void sum_plainly(
-    const PlainFilters* shape, char** operands, Py_ssize_t first, Py_ssize_t columns, const char** windows,
+    const Dequantizing* job, char** operands, Py_ssize_t first, Py_ssize_t columns, const char** windows,
     Py_ssize_t row_bytes, float** sums, int pixels
 ) noexcept nogil:
-    """Each pixel's sums, from its own window alone. Four pixels share each load of weights."""
-    cdef vf32 totals[4]
-    cdef vf32 weights
-    cdef vi32 taps, every_tap = splat_i32(0 if shape.zero_filled else -1)
-    cdef const char* inputs[4]
-    cdef const float* bias = <const float*>operands[BIAS] + first
-    cdef Py_ssize_t column, run, done, left
-    cdef int group, part
-    for column in range(columns):
-        for group in range(divide_up(pixels, 4)):
-            for part in range(4):
-                totals[part], inputs[part] = splat(0), windows[min(4 * group + part, pixels - 1)]
-            for run in range(shape.runs):
-                done = 0
-                while done < shape.run:
-                    left = shape.run - done
-                    weights = load_plain_weights(shape, operands, first + column, run * shape.run + done, left)
-                    taps = every_tap | ~equal(weights, splat(0))
-                    for part in range(4):
-                        totals[part] = multiply_add(
-                            as_f32(taps & load_bytes(inputs[part] + run * row_bytes + 4 * done, 4 * left)), weights,
-                            totals[part]
-                        )
-                    done += LANES
-            for part in range(4):
-                if 4 * group + part < pixels:
-                    sums[4 * group + part][column] = bias[column] + first_lane(fold_lanes(FLOAT_SUM, totals[part]))
+    """Each pixel's sums, from its own window alone."""
+    cdef const PlainFilters* shape = &job.plain
+    cdef const float* bias = <const float*>operands[BIAS]
+    cdef const char* filters = operands[PLAIN_FILTERS]
+    cdef const char* inputs[PLAIN_ROWS]
+    cdef Py_ssize_t starts[PLAIN_COLUMNS]
+    cdef float tile[PLAIN_SUMS]
+    cdef float scale
+    cdef Py_ssize_t column, output, done = 0
+    cdef int group, pixel
+    if operands[REAL_SOURCE]:
+        bias = <const float*>operands[COLUMN_TERMS] + job.outputs
+    while done < columns:
+        for column in range(PLAIN_COLUMNS):
+            starts[column] = (first + min(done + column, columns - 1)) * shape.runs * shape.run
+        for group in range(divide_up(pixels, PLAIN_ROWS)):
+            for pixel in range(PLAIN_ROWS):
+                inputs[pixel] = windows[min(PLAIN_ROWS * group + pixel, pixels - 1)]
+            if shape.type == INT8_WEIGHTS and not shape.zero_filled:
+                sum_plain_tile(INT8_WEIGHTS, False, shape, filters, starts, inputs, row_bytes, tile)
+            else:
+                sum_plain_tile(shape.type, shape.zero_filled, shape, filters, starts, inputs, row_bytes, tile)
+            for column in range(min(columns - done, <Py_ssize_t>PLAIN_COLUMNS)):
+                output = first + done + column
+                scale = (<const float*>operands[SCALES])[output] if shape.type == INT8_WEIGHTS else 1
+                for pixel in range(min(pixels - PLAIN_ROWS * group, <int>PLAIN_ROWS)):
+                    sums[PLAIN_ROWS * group + pixel][done + column] = (
+                        bias[output] + scale * tile[pixel * PLAIN_COLUMNS + column]
+                    )
+        done += PLAIN_COLUMNS

@@ -68,7 +68,7 @@ cdef inline void multiply_triples(
         encodings = args.row_encodings + 2 * first_row
         for row in range(rows):
             sources[row] = args.source + args.pixels[first_row + row]
-            for vector in range(vectors):
+            for vector in range(vectors if pairs else 0):
                 sums[row * vectors + vector] = load_f32(args.weight_sums + vector * LANES, LANES) - splat(
                     encodings[2 * row + 1]
                 )
@@ -106,11 +106,9 @@ cdef void multiply_pairs(
 
 
 cdef void multiply_paired_rows(Width* width, const GemmArgs* args, Py_ssize_t first_row, int remaining) noexcept nogil:
-    """Cut the rows into tiles of at most two heights, so that no thin one is left over."""
     cdef int tiles = divide_up(remaining, paired_tile_rows(sizeof(Width))), rows, count
     while remaining:
-        rows = (remaining + tiles - 1) // tiles
-        count = remaining - tiles * (rows - 1)
+        rows, count = tallest_tiles(remaining, tiles)
         if rows == 1:
             multiply_pairs(width, <One*>NULL, args, first_row, count)
         elif rows == 2:

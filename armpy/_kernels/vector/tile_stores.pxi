@@ -44,10 +44,10 @@ cdef inline void dequantize(
             exact = sums[row * vectors + vector] - splat_word(encodings + 2 * row + 1) * load(
                 args.weight_sums + vector * LANES
             )
-            sums[row * vectors + vector] = as_i32(
-                to_f32(exact) * load_f32(args.scales + vector * LANES, LANES) * splat(encodings[2 * row])
-                + load_f32(args.real_bias + vector * LANES, LANES)
-            )
+            sums[row * vectors + vector] = as_i32(dequantized(
+                exact, load_f32(args.scales + vector * LANES, LANES), encodings[2 * row],
+                load_f32(args.real_bias + vector * LANES, LANES)
+            ))
 
 
 cdef inline void store_words(

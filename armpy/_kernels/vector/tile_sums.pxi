@@ -87,7 +87,8 @@ cdef inline const char* add_words(
         add_word(arithmetic, rows, vectors, halved, sources, offsets[0], place, sums, float_sums)
         add_word(arithmetic, rows, vectors, halved, sources, offsets[1], place + size, sums, float_sums)
         if rows > 2:
-            prefetch(ahead)
+            for line in range(lines_ahead(vectors)):
+                prefetch(ahead + 64 * line)
             ahead += ahead_stride
         else:
             for line in range(divide_up(2 * size, 64)):

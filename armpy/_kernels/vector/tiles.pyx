@@ -43,6 +43,11 @@ cdef inline int tile_rows(Arithmetic arithmetic, int vectors) noexcept nogil:
     return min(<int>MOST_ROWS, (VECTOR_REGISTERS - vectors - (1 if fused else 3)) // vectors)
 
 
+cdef inline int lines_ahead(int vectors) noexcept nogil:
+    """Of the next panel, that a tile fetches for two words: enough for two tiles to fetch it all."""
+    return divide_up(vectors * VECTOR_BYTES, 64)
+
+
 include "tile_sums.pxi"
 include "tile_stores.pxi"
 
@@ -60,7 +65,7 @@ cdef inline void multiply_tiles(
     cdef int row
     # The tiles share the work of fetching the next panel, which follows this one in memory.
     cdef Py_ssize_t ahead_stride = min(
-        <int>(2 * vectors * word_weight_bytes(arithmetic) * rows) // <int>args.rows + 1, 64
+        <int>(2 * vectors * word_weight_bytes(arithmetic) * rows) // <int>args.rows + 1, 64 * lines_ahead(vectors)
     )
     cdef const char* ahead = args.weights + args.depth * vectors * word_weight_bytes(arithmetic)
     if first_row:
@@ -94,13 +99,11 @@ cdef void multiply_shape(
 
 
 cdef inline void multiply_rows(Kind* kind, Width* width, const GemmArgs* args) noexcept nogil:
-    """Cut the rows into tiles of at most two heights, so that no thin one is left over."""
     cdef int tallest = tile_rows(<Arithmetic>(sizeof(Kind) - 1), sizeof(Width))
     cdef int remaining = args.rows, tiles = divide_up(remaining, tallest), rows, count
     cdef Py_ssize_t first_row = 0
     while remaining:
-        rows = (remaining + tiles - 1) // tiles
-        count = remaining - tiles * (rows - 1)
+        rows, count = tallest_tiles(remaining, tiles)
         if rows == 1:
             multiply_shape(kind, width, <One*>NULL, args, first_row, count)
         elif rows == 2:

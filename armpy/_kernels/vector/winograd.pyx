@@ -15,6 +15,7 @@ include "finish.pxi"
 include "blocks.pxi"
 include "folds.pxi"
 include "outliers.pxi"
+include "dynamic_range.pxi"
 include "multipliers.pxi"
 
 cdef enum:
@@ -135,7 +136,7 @@ cdef void redo_outliers(
             for x in range(size):
                 windows[y * size + x] = window + y * row_bytes + x * winograd.layout.pixel_bytes
                 targets[y * size + x] = sums + ((y * block.columns + patch) * size + x) * padded
-        sum_plainly(&winograd.plain, operands, column, columns, windows, row_bytes, targets, size * size)
+        sum_plainly(<const Dequantizing*>winograd, operands, column, columns, windows, row_bytes, targets, size * size)
 
 
 cdef inline void restore_line(int size, sum_vector* m) noexcept nogil:
@@ -204,13 +205,14 @@ cdef inline void finish_block(
     """`suspect` is the staged input if that may hold an outlier, and otherwise NULL."""
     cdef vf32 floats[24]
     cdef vi32 integers[24]
-    cdef Py_ssize_t padded = divide_up(columns, LANES) * LANES, element = 1 if winograd.integer else 4
+    cdef bint gives_bytes = winograd.integer and not operands[REAL_SOURCE]
+    cdef Py_ssize_t padded = divide_up(columns, LANES) * LANES, element = 1 if gives_bytes else 4
     cdef Py_ssize_t patch_row, y, top, place, pitch = winograd.outputs * element
     cdef Py_ssize_t pixels = min(block.columns * size, winograd.columns - block.column * size)
     cdef const char* bias = operands[BIAS] + 4 * column
     cdef const char* products
     cdef char* sums = scratch + winograd.sums_offset
-    cdef const int32_t* line
+    cdef int32_t* line
     for patch_row in range(block.rows):
         products = scratch + winograd.products_offset + patch_row * block.columns * winograd.product_bytes
         if winograd.integer and size != 3:
@@ -223,8 +225,10 @@ cdef inline void finish_block(
         for y in range(min(size, winograd.rows - top)):
             place = ((block.image * winograd.rows + top + y) * winograd.columns + block.column * size) * pitch
             place += column * element
-            line = <const int32_t*>sums + y * block.columns * size * padded
-            if winograd.integer:
+            line = <int32_t*>sums + y * block.columns * size * padded
+            if operands[REAL_SOURCE]:
+                dequantize_sums(<const Dequantizing*>winograd, operands, block.image, line, pixels, column, columns)
+            if gives_bytes:
                 requantize(&winograd.finish, operands, place, pitch, line, padded, pixels, column, columns)
             else:
                 finish_floats(&winograd.finish, operands, place, pitch, <const float*>line, padded, pixels, columns)
@@ -254,6 +258,15 @@ cdef void multiply_positions(
             args.target += 4 * args.columns
 
 
+cdef void convolve_patches_in_floats(
+    const Winograd* winograd, char** operands, Block block, Py_ssize_t column, Py_ssize_t columns, char* scratch
+) noexcept nogil:
+    block.row, block.column = block.row * winograd.size, block.column * winograd.size
+    block.rows = min(block.rows * winograd.size, winograd.rows - block.row)
+    block.columns = min(block.columns * winograd.size, winograd.columns - block.column)
+    convolve_in_floats(<const Dequantizing*>winograd, operands, &block, column, columns, scratch)
+
+
 cdef inline void convolve_block(
     int size, const Winograd* winograd, char** operands, const Block* block, Py_ssize_t first, Py_ssize_t last,
     char* scratch
@@ -261,21 +274,28 @@ cdef inline void convolve_block(
     cdef vf32 floats[36]
     cdef vi16 integers[36]
     cdef const int32_t* pixels = <const int32_t*>operands[PIXELS]
-    cdef const char* source = stage(
-        &winograd.layout, block, operands[SOURCE] + block.image * winograd.image_bytes, scratch
-    )
+    cdef const Layout* layout = &winograd.layout
+    cdef const float* encoding
+    cdef const char* source
+    cdef Layout own_layout
     cdef const char* suspect = NULL
     cdef char* transformed = scratch + winograd.layout.staged_bytes
     cdef const Panel* panels = <const Panel*>operands[PANELS]
     cdef Py_ssize_t column, columns, patches = block.rows * block.columns
+    if first == last:
+        return
+    column, columns = panels[first].column, columns_of(panels + first, panels + last)
+    if operands[REAL_SOURCE]:
+        encoding = <const float*>operands[ROW_ENCODINGS] + 2 * block.image
+        if not encoding[0] < INFINITY:
+            convolve_patches_in_floats(winograd, operands, block[0], column, columns, scratch)
+            return
+        layout = padded_with(layout, (<const int32_t*>encoding)[1], &own_layout)
+    source = stage(layout, block, operands[SOURCE] + block.image * winograd.image_bytes, scratch)
     if winograd.integer and size != 3:
         transform_inputs(size, integers, winograd, source, pixels, patches, transformed)
     elif transform_inputs(size, floats, winograd, source, pixels, patches, transformed):
         suspect = source
-    if first == last:
-        return
-    column = panels[first].column
-    columns = panels[last - 1].column + panels[last - 1].columns - column
     multiply_positions(winograd, operands, span_of(size) * span_of(size), patches, first, last, scratch)
     finish_block(size, winograd, operands, block, column, columns, suspect, scratch)
 
@@ -322,9 +342,9 @@ cdef int cut_patches(
     list_pixels(&winograd.layout, tables)
     for index in range(count):
         tables[count + index] = index * winograd.patch_bytes
+    cdef Py_ssize_t sums = 4 * patches.stride_y * patches.stride_x * winograd.layout.block_columns * padded
     return cut_shares(
-        blocking, <Blocked*>winograd, work,
-        winograd.sums_offset + 4 * patches.stride_y * patches.stride_x * winograd.layout.block_columns * padded
+        blocking, <Blocked*>winograd, work, max(winograd.sums_offset + sums, float_scratch(<Dequantizing*>winograd))
     )
 
 

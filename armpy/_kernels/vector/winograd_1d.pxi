@@ -111,7 +111,7 @@ cdef void redo_outliers_1d(
         for x in range(size):
             windows[x] = source + (first + x * phases) * pixel_bytes
             targets[x] = sums + (first + x * phases) * round_up(columns, LANES)
-        sum_plainly(&job.plain, operands, column, columns, windows, phases * pixel_bytes, targets, size)
+        sum_plainly(<const Dequantizing*>job, operands, column, columns, windows, phases * pixel_bytes, targets, size)
 
 
 cdef inline void convolve_rows(

@@ -56,7 +56,3 @@ def centered_filters(layer: Filtered) -> Array:
     centered[...] = filters
     centered -= zero_points.astype(np.int16).reshape(-1, *[1] * (filters.ndim - 1))
     return centered
-
-
-def real_bias(layer: Filtered) -> Array:
-    return layer.bias.decode(layer.bias.data).ravel() if layer.bias else np.zeros(layer.output_channels, np.float32)

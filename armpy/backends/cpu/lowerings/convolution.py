@@ -45,8 +45,9 @@ def emit_convolution(builder: Builder, epilogue: Epilogue[Filtered]) -> None:
     if suits_inner_products(layer, geometry, groups, builder.variant):
         emit_inner_products(builder, epilogue, geometry, groups)
         return
-    is_direct = groups > 1 or layer.output.dtype == np.int32 or quantizes_images(layer, geometry, builder.variant)
-    choices: dict[_Algorithm, int] = {_DIRECT: 1} if is_direct else _algorithms(builder, epilogue, geometry)
+    integer = layer.is_quantized or quantizes_images(layer, geometry, builder.variant)
+    is_direct = groups > 1 or layer.output.dtype == np.int32
+    choices: dict[_Algorithm, int] = {_DIRECT: 1} if is_direct else _algorithms(builder, epilogue, geometry, integer)
     unpacked = 0
     for algorithm, is_chosen in choices.items():
         if not (example(is_chosen) or (not is_fixed(is_chosen) and _is_packed(builder, layer, algorithm))):
@@ -54,7 +55,7 @@ def emit_convolution(builder: Builder, epilogue: Epilogue[Filtered]) -> None:
             continue
         with builder.when(is_chosen):
             if isinstance(algorithm, winograd.Patch):
-                winograd.emit_winograd(builder, epilogue, geometry, algorithm)
+                winograd.emit_winograd(builder, epilogue, geometry, algorithm, integer)
             elif algorithm == _SPARSE:
                 sparse.emit_sparse(builder, epilogue, geometry)
             elif algorithm == _PAIRED:
@@ -81,12 +82,14 @@ def _as_estimated(builder: Builder, layer: Filtered, geometry: Geometry) -> Geom
     return geometry._replace(images=1, columns=_SHORT_SEQUENCE if is_wide else _LONG_SEQUENCE)
 
 
-def _algorithms(builder: Builder, epilogue: Epilogue[Filtered], geometry: Geometry) -> dict[_Algorithm, int]:
+def _algorithms(
+    builder: Builder, epilogue: Epilogue[Filtered], geometry: Geometry, integer: bool
+) -> dict[_Algorithm, int]:
     """For each that applies, whether it is the one with the lowest estimate. That depends on the sizes alone."""
     layer, variant = epilogue.core, builder.variant
     usual = _as_estimated(builder, layer, geometry)
-    direct, costs = winograd.estimates(epilogue, usual, variant)
-    if rounds_to_bfloat16(builder, layer, geometry, 1):
+    direct, costs = winograd.estimates(epilogue, usual, variant, integer)
+    if not integer and rounds_to_bfloat16(builder, layer, geometry, 1):
         skipping, pairing, direct = 100, 100, direct // 2
     else:
         skipping = 100 if weighted.is_zero_filled(layer) else sparse.sparse_percent(builder, layer, usual)
@@ -103,7 +106,7 @@ def _algorithms(builder: Builder, epilogue: Epilogue[Filtered], geometry: Geomet
     for patch, cost in costs.items():
         if is_fixed(cost, lowest) and cost >= lowest:
             continue
-        if winograd.is_exact(builder, layer, patch):
+        if not integer or winograd.is_exact(builder, layer, patch):
             wins, lowest = cost < lowest, minimum(cost, lowest)
             choices = {other: chosen & (1 - wins) for other, chosen in choices.items()} | {patch: wins}
             is_plain &= 1 - wins

@@ -11,7 +11,7 @@ from armpy._kernels.signatures.codes import TRAITS, Arithmetic
 from armpy._kernels.signatures.gemm import Depthwise
 from armpy._kernels.sizes import example, holds, maximum
 from armpy.backends.compiler.strided import View, dense_strides, merged_copy
-from armpy.backends.compiler.weights import centered_filters, real_bias, real_filters
+from armpy.backends.compiler.weights import centered_filters, real_filters
 from armpy.backends.cpu.builder import Builder
 from armpy.backends.cpu.epilogue import Epilogue
 from armpy.backends.cpu.formats import labelled
@@ -200,7 +200,7 @@ def _convolve(
             unscales = np.abs(bias).max() + 128 * 255 * layer.depth >= _SCALED_SUM_LIMIT
             bias, scales = (bias, scales) if unscales else (bias * 256, scales / 256)
     else:
-        arithmetic, bias, scales = Arithmetic.FMA_F32, real_bias(layer), None
+        arithmetic, bias, scales = Arithmetic.FMA_F32, layer.real_bias, None
     if bundle > 1:
         bias, scales = np.tile(bias, bundle), None if scales is None else np.tile(scales, bundle)
 

@@ -9,14 +9,19 @@ import numpy as np
 from armpy._kernels.signatures.codes import Arithmetic, Result
 from armpy._kernels.signatures.gemm import Gemm
 from armpy._kernels.sizes import is_fixed
-from armpy.backends.compiler.weights import Filtered, centered_filters, real_bias, real_filters
+from armpy.backends.compiler.weights import Filtered, centered_filters, real_filters
 from armpy.backends.cpu import panels
 from armpy.backends.cpu.builder import Builder
-from armpy.backends.cpu.epilogue import Epilogue, padded
+from armpy.backends.cpu.epilogue import Epilogue
 from armpy.backends.cpu.formats import labelled
 from armpy.backends.cpu.geometry import Geometry, form_of
 from armpy.backends.cpu.lowerings import weighted
-from armpy.backends.cpu.lowerings.dynamic_range import quantized_rows, quantizes_images, quantizes_rows
+from armpy.backends.cpu.lowerings.dynamic_range import (
+    quantized_rows,
+    quantizes_images,
+    quantizes_rows,
+    terms_of_columns,
+)
 from armpy.value import Array
 
 FEW_ROWS = 2
@@ -123,15 +128,9 @@ class DirectGemm:
         if self.result == Result.DEQUANTIZED:
             source, encodings = quantized_rows(builder, source, geometry.channels, variant.signed_dot_i8, self.by_image)
         form, zero = form_of(source, arithmetic, variant)
-        terms = None
-        if self.result != Result.DEQUANTIZED:
-            bias, scales = weighted.column_terms(builder, layer, zero)
-            if scales is not None and self.bundle > 1:
-                bias, scales = np.tile(bias, self.bundle), np.tile(scales, self.bundle)
-        else:
-            sums = weighted.weight_sums(builder, layer)
-            bias, scales = sums * np.int64(-zero), layer.weight_scales
-            terms = padded(np.concatenate([sums, real_bias(layer).view(np.int32)]), np.int32, variant)
+        bias, scales, terms = terms_of_columns(builder, layer, zero, self.result == Result.DEQUANTIZED)
+        if scales is not None and self.bundle > 1:
+            bias, scales = np.tile(bias, self.bundle), np.tile(scales, self.bundle)
         kernel = Gemm(
             **weighted.weighted_fields(builder, self.epilogue, geometry, bias, scales, self.channels),
             source=source,
@@ -155,7 +154,7 @@ class DirectGemm:
         if arithmetic == Arithmetic.DOT_MIXED:
             kernel.widened_form = form_of(source, Arithmetic.DOT_I16, variant)[0]
         if self.by_image or weighted.is_zero_filled(layer):
-            weighted.add_plain_filters(builder, kernel, layer, self.runs)
+            weighted.add_plain_filters(builder, kernel, layer, 1 if self.by_image else self.runs)
         if self.by_image:
             kernel.real_source = layer.input
         rows = None if encodings else self.unbundled.rows_of(layer.input, layer.output)

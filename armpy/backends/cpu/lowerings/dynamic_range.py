@@ -11,13 +11,14 @@ from armpy._kernels.sizes import holds
 from armpy.backends.compiler.places import Buffer, Place
 from armpy.backends.compiler.weights import Filtered
 from armpy.backends.cpu.builder import Builder
+from armpy.backends.cpu.epilogue import padded
 from armpy.backends.cpu.formats import element
 from armpy.backends.cpu.geometry import Geometry, aligned_rows
 from armpy.backends.cpu.lowerings import weighted
 from armpy.backends.cpu.machine import Variant
-from armpy.value import Value, is_bytes
+from armpy.value import Array, Value, is_bytes
 
-_FEWEST_QUANTIZED_CHANNELS = 16  # so that a picture itself keeps its precision
+_SHALLOWEST = 48  # inputs of a window. With fewer, quantizing them costs what it saves.
 _WORTH_QUANTIZING = 1 << 14  # multiply-adds, below which floats are as fast and more exact
 _DEEPEST = 1 << 15
 
@@ -38,7 +39,7 @@ def quantizes_images(layer: Filtered, geometry: Geometry, variant: Variant) -> b
     scaling = layer.weight_quantization  # with one scale, LiteRT rounds the input in another way, and may come nearer
     if scaling.per_tensor or scaling.block_size or scaling.zero_points.any() or weighted.is_zero_filled(layer):
         return False
-    return layer.filters.shape[-1] == geometry.channels >= _FEWEST_QUANTIZED_CHANNELS and layer.depth < _DEEPEST
+    return layer.filters.shape[-1] == geometry.channels and _SHALLOWEST <= layer.depth < _DEEPEST
 
 
 def quantized_rows(
@@ -66,3 +67,14 @@ def quantized_rows(
         builder.derived[key] = quantized, encodings
     found: tuple[Value, Place] = builder.derived[key]
     return found
+
+
+def terms_of_columns(
+    builder: Builder, layer: Filtered, zero: int, is_dynamic: bool
+) -> tuple[Array, Array | None, Array | None]:
+    """The `bias`, `scales` and `column_terms` of a kernel that may be a dynamic-range one."""
+    if not is_dynamic:
+        return *weighted.column_terms(builder, layer, zero), None
+    sums = weighted.weight_sums(builder, layer)
+    terms = np.concatenate([sums, layer.real_bias.view(np.int32)])
+    return sums * np.int64(-zero), layer.weight_scales, padded(terms, np.int32, builder.variant)

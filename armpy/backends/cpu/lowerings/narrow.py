@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from armpy._kernels.signatures.gemm import NarrowGemm, NarrowPanels
-from armpy.backends.compiler.weights import real_bias
 from armpy.backends.cpu.builder import Builder
 from armpy.backends.cpu.epilogue import Epilogue
 from armpy.backends.cpu.geometry import Geometry
@@ -162,7 +161,7 @@ def _emit(builder: Builder, epilogue: Epilogue[FullyConnected]) -> None:
         source, encodings = quantized_rows(builder, source, layer.depth, signed=True)
     geometry, columns = Geometry.pointwise(layer.rows, layer.depth), layer.output_channels
     kernel = NarrowGemm(
-        **weighted.weighted_fields(builder, epilogue, geometry, real_bias(layer), None, columns),
+        **weighted.weighted_fields(builder, epilogue, geometry, layer.real_bias, None, columns),
         source=source,
         weights=packed.weights,
         row_encodings=encodings,

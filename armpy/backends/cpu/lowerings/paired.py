@@ -9,7 +9,7 @@ import numpy as np
 from armpy._kernels.signatures.codes import Arithmetic, Result
 from armpy._kernels.signatures.gemm import PairedGemm
 from armpy._kernels.sizes import is_fixed, select
-from armpy.backends.compiler.weights import Filtered, real_bias, real_filters
+from armpy.backends.compiler.weights import Filtered, real_filters
 from armpy.backends.cpu import panels
 from armpy.backends.cpu.builder import Builder
 from armpy.backends.cpu.epilogue import Epilogue
@@ -102,7 +102,7 @@ def emit_paired(builder: Builder, epilogue: Epilogue[Filtered], geometry: Geomet
     packed = builder.shared(layer.weights.stored, ("paired", layer.output_axis), lambda: _pack(builder, layer))
     sections, panel_count = packed.table.shape[:2]
     bias = np.zeros(sections * channels, np.float32)
-    bias[:channels] = real_bias(layer)
+    bias[:channels] = layer.real_bias
     kernel = PairedGemm(
         **weighted.weighted_fields(builder, epilogue, geometry, bias, None, channels),
         source=layer.input,

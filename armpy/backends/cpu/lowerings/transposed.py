@@ -16,7 +16,6 @@ import numpy as np
 
 from armpy._kernels.sizes import is_fixed, maximum, minimum
 from armpy.backends.compiler.strided import View, dense_strides, merged_copy
-from armpy.backends.compiler.weights import real_bias
 from armpy.backends.cpu.lowering import Lowered, lowers, need
 from armpy.backends.cpu.lowerings import weighted
 from armpy.backends.cpu.lowerings.movement import emit_move
@@ -113,7 +112,7 @@ def lower_transposed(fused: AnyLayer) -> Lowered:
     )
     tensors = [layer.input, _phase_weights(recipe, layer, size, kind.weight_axes)]
     if layer.bias:
-        bias = layer.bias.data.ravel() if layer.is_quantized else real_bias(layer)
+        bias = layer.bias.data.ravel() if layer.is_quantized else layer.real_bias
         tensors.append(Value.constant(np.tile(bias, math.prod(window.stride))))
     recipe.add(kind, descriptor(**fields), *tensors, like=layer.output)
     _interleave(recipe, recipe.take_epilogue(fused), fused.output, tuple(starts), window.stride)

@@ -10,7 +10,7 @@ import numpy as np
 from armpy._kernels.signatures.codes import WeightType
 from armpy._kernels.signatures.gemm import Gemm, PlainFilters, Winograd
 from armpy._kernels.sizes import maximum
-from armpy.backends.compiler.weights import Filtered, centered_filters, real_bias, real_filters
+from armpy.backends.compiler.weights import Filtered, centered_filters, real_filters
 from armpy.backends.cpu.builder import Builder
 from armpy.backends.cpu.epilogue import Epilogue, padded, repeating
 from armpy.backends.cpu.geometry import Geometry
@@ -133,7 +133,7 @@ def integer_bias(builder: Builder, layer: Filtered, zero: int) -> Array:
 
 def column_terms(builder: Builder, layer: Filtered, zero: int) -> tuple[Array, Array | None]:
     """What each column's sum starts from, and what an integer one is then multiplied by."""
-    return (integer_bias(builder, layer, zero), layer.multipliers) if layer.is_quantized else (real_bias(layer), None)
+    return (integer_bias(builder, layer, zero), layer.multipliers) if layer.is_quantized else (layer.real_bias, None)
 
 
 def weighted_fields(

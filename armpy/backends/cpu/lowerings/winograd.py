@@ -19,6 +19,7 @@ from armpy.backends.cpu.epilogue import Epilogue
 from armpy.backends.cpu.formats import labelled
 from armpy.backends.cpu.geometry import Geometry, form_of
 from armpy.backends.cpu.lowerings import weighted
+from armpy.backends.cpu.lowerings.dynamic_range import quantized_rows, terms_of_columns
 from armpy.backends.cpu.machine import Variant
 from armpy.value import Array, Shape, divide_up, round_up
 
@@ -75,17 +76,19 @@ def _patches(geometry: Geometry) -> tuple[Patch, ...]:
     return (longest,) if window.size[1] == 2 else (_SMALLEST, longest)
 
 
-def estimates(epilogue: Epilogue[Filtered], geometry: Geometry, variant: Variant) -> tuple[int, dict[Patch, int]]:
+def estimates(
+    epilogue: Epilogue[Filtered], geometry: Geometry, variant: Variant, integer: bool
+) -> tuple[int, dict[Patch, int]]:
     """The direct kernel's time, and that of each patch that applies. They may be symbolic, so are integers."""
     layer, window = epilogue.core, geometry.window
     if not (choices := _patches(geometry)):
         return 0, {}
-    if layer.is_quantized and (window.size != (3, 3) or (variant.exact_dot_i8 and variant.signed_dot_i8)):
+    if integer and (window.size != (3, 3) or (variant.exact_dot_i8 and variant.signed_dot_i8)):
         return 0, {}  # on Arm a dot product of int16 costs four of int8
     inputs, outputs = geometry.channels, divide_up(layer.output_channels, variant.lanes)
-    words = divide_up(inputs, 2) if layer.is_quantized else inputs
-    direct_depth = divide_up(inputs, 4) if layer.is_quantized and variant.exact_dot_i8 else words
-    word_time = 64 if layer.is_quantized and not variant.exact_dot_i8 else 50
+    words = divide_up(inputs, 2) if integer else inputs
+    direct_depth = divide_up(inputs, 4) if integer and variant.exact_dot_i8 else words
+    word_time = 64 if integer and not variant.exact_dot_i8 else 50
 
     def estimate(rows: int, positions: int, depth: int, overhead: int) -> int:
         weight_bytes = positions * depth * outputs * variant.vector_bytes
@@ -94,7 +97,7 @@ def estimates(epilogue: Epilogue[Filtered], geometry: Geometry, variant: Variant
         return maximum(products, streaming) + rows * positions * overhead + geometry.images * positions * _STARTING
 
     costs = {}
-    if not layer.is_quantized and clamp_magnifies_rounding(epilogue):
+    if not integer and clamp_magnifies_rounding(epilogue):
         choices = tuple(patch for patch in choices if patch == _SMALLEST)
     for patch in choices:
         size = patch.size
@@ -122,7 +125,7 @@ def clamp_magnifies_rounding(epilogue: Epilogue[Filtered]) -> bool:
 
 def is_exact(builder: Builder, layer: Filtered, patch: Patch) -> bool:
     """Whether no input can make an integer sum wrap once the output transform has scaled it."""
-    if not layer.is_quantized or 255 * 255 * layer.depth < 1 << _EXACT_SUM_BITS[patch.size]:
+    if 255 * 255 * layer.depth < 1 << _EXACT_SUM_BITS[patch.size]:
         return True
 
     def heaviest() -> int:
@@ -157,30 +160,40 @@ def _in_tap_groups(filters: Array, group: int, lanes: int) -> Array:
 
 def _pack(builder: Builder, layer: Filtered, patch: Patch, arithmetic: Arithmetic, is_1d: bool) -> panels.Panels:
     """The word indices are byte offsets. The panels leave out the zeros that pad a group of taps."""
-    variant, factors = builder.variant, _factors(patch, layer.is_quantized, is_1d)
-    filters = centered_filters(layer) if layer.is_quantized else real_filters(layer)
+    integer = arithmetic == Arithmetic.DOT_I16
+    variant, factors = builder.variant, _factors(patch, integer, is_1d)
+    filters = centered_filters(layer) if integer else real_filters(layer)
     filters = filters.reshape(len(filters), -1, filters.shape[3])
     if is_1d:
         filters = _in_tap_groups(filters, factors.shape[1], variant.lanes)
     (words,) = panels.as_words(filters, arithmetic, variant)
-    packed = panels.pack_winograd(words, factors, layer.is_quantized, variant, builder.allocator)
+    packed = panels.pack_winograd(words, factors, integer, variant, builder.allocator)
     return packed._replace(word_indices=4 * packed.word_indices)
 
 
-def emit_winograd(builder: Builder, epilogue: Epilogue[Filtered], geometry: Geometry, patch: Patch) -> None:
+def emit_winograd(
+    builder: Builder, epilogue: Epilogue[Filtered], geometry: Geometry, patch: Patch, integer: bool
+) -> None:
     layer, channels = epilogue.core, epilogue.core.output_channels
-    arithmetic = Arithmetic.DOT_I16 if layer.is_quantized else Arithmetic.FMA_F32
+    arithmetic = Arithmetic.DOT_I16 if integer else Arithmetic.FMA_F32
     is_1d = geometry.window.size[0] == 1
-    key = "winograd", layer.type, patch, layer.is_quantized, layer.weights.quantization
+    key = "winograd", layer.type, patch, integer, layer.weights.quantization
     packed = builder.shared(layer.weights.stored, key, lambda: _pack(builder, layer, patch, arithmetic, is_1d))
-    form, zero = form_of(layer.input, arithmetic, builder.variant)
-    bias, scales = weighted.column_terms(builder, layer, zero)
+    is_dynamic = integer and not layer.is_quantized
+    source, encodings = layer.input, None
+    if is_dynamic:
+        source, encodings = quantized_rows(builder, source, geometry.channels, builder.variant.signed_dot_i8, True)
+    form, zero = form_of(source, arithmetic, builder.variant)
+    bias, scales, terms = terms_of_columns(builder, layer, zero, is_dynamic)
     kind = (
         functools.partial(Winograd1d, span=patch.span, tap_groups=_tap_groups(geometry, patch)) if is_1d else Winograd
     )
     kernel = kind(
         **weighted.weighted_fields(builder, epilogue, geometry, bias, scales, channels),
-        source=layer.input,
+        source=source,
+        real_source=layer.input if is_dynamic else None,
+        row_encodings=encodings,
+        column_terms=terms,
         weights=packed.weights,
         panels=packed.table,
         offsets=packed.word_indices,
@@ -189,10 +202,11 @@ def emit_winograd(builder: Builder, epilogue: Epilogue[Filtered], geometry: Geom
         runs=geometry.runs(),
         panel_count=len(packed.table) // patch.span ** (1 if is_1d else 2),
         weight_bytes=packed.weights.nbytes,
-        integer=layer.is_quantized,
+        integer=integer,
         size=patch.size,
     )
     if not layer.is_quantized:
-        weighted.add_plain_filters(builder, kernel, layer, geometry.window.size[1] if is_1d else geometry.runs())
+        runs = 1 if is_dynamic else geometry.window.size[1] if is_1d else geometry.runs()
+        weighted.add_plain_filters(builder, kernel, layer, runs)
     label = labelled(f"Winograd {1 if is_1d else patch.size}x{patch.size}", arithmetic)
     builder.add(label, kernel, multiply_adds=layer.output.size * layer.depth, arithmetic=arithmetic)

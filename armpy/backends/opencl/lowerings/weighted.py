@@ -12,7 +12,7 @@ import numpy as np
 
 from armpy.backends.compiler.lowering import need
 from armpy.backends.compiler.strided import View
-from armpy.backends.compiler.weights import Filtered, centered_filters, real_bias, real_filters
+from armpy.backends.compiler.weights import Filtered, centered_filters, real_filters
 from armpy.backends.opencl.abi import TYPES, Pitches, Window
 from armpy.backends.opencl.lowering import Lowered, is_float, lowers
 from armpy.backends.opencl.lowerings.epilogue import Epilogue
@@ -62,7 +62,7 @@ class _Weights:
         if layer.is_quantized:
             biases, scales = layer.bias.data if layer.bias else np.zeros(count, np.int32), layer.multipliers
         else:
-            biases, scales = real_bias(layer), layer.weight_scales if self._integers else np.ones(count)
+            biases, scales = layer.real_bias, layer.weight_scales if self._integers else np.ones(count)
         self.terms = biases.reshape(groups, -1), scales.reshape(groups, -1)
 
     @functools.cached_property
