@@ -145,6 +145,38 @@ def test_added_branches_of_one_input_become_one_convolution(drawn, code, groups,
     assert [event.multiply_adds for event in events(drawn)] == [2 * (99 if stride == 1 else 30) * 9 * 256 // groups]
 
 
+def normalized(model, x):
+    centered = model.op("SUB", [x, model.random((1, 1, 1, 16))])
+    return model.op("ADD", [model.op("MUL", [centered, model.random((16,))]), model.random(())])
+
+
+@pytest.mark.parametrize("code", ["CONV_2D", "DEPTHWISE_CONV_2D"])
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_shared_batch_norm_is_added_and_subtracted_in_the_weights(drawn, code, order):
+    x = drawn.input((2, 9, 11, 16))
+    norm = normalized(drawn, x)
+    mixed = drawn.op("ADD", [branch(drawn, x, code, (3, 3)), drawn.op("ADD", [norm, branch(drawn, x, code, (1, 1))])])
+    drawn.op("ADD", [x, drawn.op("MUL", [drawn.op("SUB", [mixed, norm][::order]), drawn.random(())])])
+    assert len(check(drawn)) == 1
+
+
+def test_depthwise_branches_with_int8_weights_become_one(drawn):
+    given = weighted(
+        drawn, "DEPTHWISE_CONV_2D", "dynamic_per_channel", (1, 9, 11, 16), (1, 3, 3, 16), **window_options()
+    )
+    wide = drawn.operators[-1].outputs[0]
+    drawn.op("ADD", [drawn.op("ADD", [branch(drawn, given.x, "DEPTHWISE_CONV_2D", (1, 1)), wide]), given.x])
+    drawn.tolerance = "type"
+    assert len(check(drawn)) == 1
+
+
+@pytest.mark.parametrize("shape", [(16, 1), (9, 16, 16)], ids=str)
+def test_a_constant_that_is_not_one_for_each_channel_stays_out_of_the_weights(model, shape):
+    x = model.input((1, 9, 16, 16))
+    model.op("ADD", [branch(model, x, "DEPTHWISE_CONV_2D", (3, 3)), model.op("MUL", [x, model.random(shape)])])
+    check(model)
+
+
 @pytest.mark.parametrize("sizes", [[(3, 1), (1, 3)], [(2, 2), (3, 3)], [(4, 4), (3, 3)], [(2, 2), (1, 1)]], ids=str)
 @pytest.mark.parametrize("stride, side", [(1, 9), (2, 9), (2, 10)])
 def test_branches_with_other_windows_keep_their_places(model, sizes, stride, side):
