@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
 from armpy.prediction.errors import InputError, OptionError
 
+_MOST_CLASSES = 1 << 20
 _BACKGROUND = re.compile(r"background|dummy|\?\?\?", re.IGNORECASE)
 _NUMBERED = re.compile(r"(\d{1,6})[\s:,]+(\S.*)")
 
@@ -25,7 +27,7 @@ class Labels:
 
     def __init__(self, source: str, lines: Iterable[str], is_exact: bool = False) -> None:
         """With `is_exact`, line n is the name of class n, whatever it looks like."""
-        self.source, self.lines = source, [line.strip() for line in lines]
+        self.source, self.lines, self._is_exact = source, [line.strip() for line in lines], is_exact
         if not is_exact:
             self.lines = "\n".join(self.lines).strip().split("\n")
         self._names = self.lines if is_exact else _without_numbers(list(filter(None, self.lines)))
@@ -37,11 +39,21 @@ class Labels:
     def from_file(cls, path: str | os.PathLike[str]) -> Labels:
         return cls(str(path), lines_of(str(path), Path(path).read_bytes()))
 
+    @classmethod
+    def from_names(cls, source: str, names: Iterable[Any] | Mapping[Any, Any]) -> Labels:
+        """In the order of their classes, or by their classes' numbers."""
+        if isinstance(names, Mapping):
+            numbered = {int(number): name for number, name in names.items()}
+            if (last := max(numbered, default=-1)) >= _MOST_CLASSES:
+                raise InputError(f"{source} names class {last}")
+            names = [numbered.get(number, "") for number in range(last + 1)]
+        return cls(source, map(str, names), is_exact=True)
+
     def names(self, classes: int | None, has_background: bool = False) -> list[str]:
         """A first line for the background is skipped if the model has no class for it, as is a closing note."""
         names = self._names
         if classes is None:
-            return names[1:] if names and not has_background and _BACKGROUND.search(names[0]) else names
+            return names[1:] if not (has_background or self._is_exact) and _BACKGROUND.search(names[0]) else names
         if len(names) == classes + 1 and _BACKGROUND.search(names[0]):
             return names[1:]
         if len(names) == classes:

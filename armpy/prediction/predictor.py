@@ -64,7 +64,7 @@ class Predictor:
     """A model that is loaded once, for any number of predictions from any threads.
 
     The options are the command line's, as the fields of `Engine`, `Reading` and `Reporting` name them.
-    `labels` is a path or a list of names.
+    `labels` is a path, a list of names, or a mapping from classes' numbers to names.
     """
 
     def __init__(self, model: str | os.PathLike[str] | bytes | ModelFile, **options: Any) -> None:
@@ -73,7 +73,9 @@ class Predictor:
         if isinstance(labels := options.get("labels"), (str, os.PathLike)):
             options["labels"] = Labels.from_file(labels)
         elif labels is not None and not isinstance(labels, Labels):
-            options["labels"] = Labels("the list", labels, is_exact=True)
+            options["labels"] = Labels.from_names("the list", labels)
+        for name in ("mean", "std"):
+            options[name] = [] if options.get(name) is None else np.ravel(options[name]).tolist()
         engine, reading, reporting = (_group(kind, options) for kind in (Engine, Reading, Reporting))
         reading.check()
         reporting.check()

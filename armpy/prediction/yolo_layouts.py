@@ -40,6 +40,8 @@ def yolo_layout(shapes: Sequence[Shape], height: int, width: int, metadata: Meta
         if metadata.head == "RTDETRDecoder":
             return "end to end" if second == 6 else "rows"
         if metadata.task == "detect" and first != 4 + classes:
+            if second == 6 and first in _END_TO_END_ROWS and first not in cells:
+                return "end to end"  # though a raw table of one or two classes is as wide
             return {6: "end to end", 4 + classes: "rows", 5 + classes: "objectness"}.get(second)
         return "columns" if first < second or first == 4 + classes else "end to end"
     if first in cells and second > 4:

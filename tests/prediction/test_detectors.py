@@ -45,6 +45,28 @@ def test_a_yolo_is_known_by_its_shapes(giving, wide, layout, shape, unit):
     assert "letterboxed, with unit normalization" in report["inputs"][0]["origin"]
 
 
+@pytest.mark.parametrize("names", [["dummy", "bee"], {1: "bee", 0: "dummy"}, {"0": "dummy", "1": "bee"}])
+def test_a_name_keeps_its_class_whatever_it_says(described, giving, wide, names):
+    model = giving([table([[8, 28, 24, 36, 0.9, 0], [8, 28, 24, 36, 0.7, 1]], 300)])
+    own = described(model, files=said(task="detect", names=names))
+    for report in (predict(own, wide), predict(model.build(), wide, labels=names)):
+        assert [row["label"] for row in report["detections"]] == ["dummy", "bee"]
+
+
+@pytest.mark.parametrize(
+    ("names", "row"),
+    [
+        (["ant"], [8, 28, 24, 36, 0.9, 0]),
+        (["ant", "bee"], [8, 28, 24, 36, 0.9, 0]),
+        (["ant", "bee"], [*RAW[0][:5], 0.3]),
+    ],
+    ids=["end to end, one class", "end to end, two classes", "raw"],
+)
+def test_six_columns_are_told_apart_where_the_description_does_not_say(described, giving, wide, names, row):
+    model = described(giving([table([row], 300)]), files=said(task="detect", names=names))
+    assert boxes(predict(model, wide)) == FOUND[:1]
+
+
 def test_a_table_of_logarithms_is_not_taken_for_boxes(giving, wide):
     with pytest.warns(UserWarning, match="not class scores, boxes"):
         assert "detections" not in predict(giving([table([[0.5, 0.5, -1, 2, 0.9, 0.9]], CELLS)]).build(), wide)

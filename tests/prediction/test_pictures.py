@@ -90,6 +90,22 @@ def test_white_settles_a_dark_picture(seen, tmp_path):
     assert "--white" not in notes
 
 
+@pytest.mark.parametrize("clean", [GREY, COLOUR], ids=["grey", "colour"])
+def test_white_holds_for_a_bright_picture(seen, tmp_path, clean):
+    tifffile.imwrite(tmp_path / "a.tif", clean.astype(np.uint16) << 7, photometric="rgb" if clean.ndim == 3 else None)
+    assert (seen(tmp_path / "a.tif", white=32767)[0] == np.atleast_3d(clean)).all()
+
+
+def test_one_mean_serves_every_channel(echo):
+    (pixels,) = Predictor(echo((1, 6, 8, 3)).build(), mean=0.5, std=0.25)(COLOUR).arrays[0]
+    np.testing.assert_allclose(pixels, (COLOUR / 255 - 0.5) * 4, atol=1e-6)
+
+
+def test_a_picture_with_no_pixels_is_refused(seen):
+    with pytest.raises(InputError, match="no pixels"):
+        seen(Image.new("RGB", (0, 4)))
+
+
 def test_signed_values_span_black_to_white_and_missing_ones_spoil_no_others(seen, tmp_path):
     samples = np.float32(GREY / 127.5 - 1)
     samples[0, :4] = -1, 1, np.nan, -3e38

@@ -15,7 +15,6 @@ from armpy.prediction.metadata import Metadata
 from armpy.prediction.normalization import NORMALIZATIONS, Normalization
 
 _LONGEST_LITERAL = 1 << 20  # Python's parser takes a hundred times that
-_MOST_CLASSES = 1 << 20
 _LONGEST_SIDE = 1 << 14
 _ABOUT = ("name", "description", "author", "version", "license")
 _PIXEL_RANGES = {"nominalrange_0_255": "raw", "normalized_0_1": "unit", "normalized_1_1": "signed"}
@@ -33,7 +32,9 @@ def read_properties(properties: Mapping[str, Any], metadata: Metadata) -> None:
                 store(_parsed(given[key]))
 
     def names(value: Any) -> None:
-        metadata.labels[0] = Labels("the model's list of names", _listed(value), is_exact=True)
+        if isinstance(value, str):
+            value = value.splitlines() if "\n" in value else value.split(",")
+        metadata.labels[0] = Labels.from_names("the model's list of names", value)
 
     def size(value: Any) -> None:
         metadata.input(0).size = _two_counts([value] * 2 if isinstance(value, int) else value)
@@ -90,17 +91,6 @@ def python_literal(text: str) -> Any:
         return ast.literal_eval(text)
     except MemoryError:  # how the parser reports deep nesting
         raise ValueError("it is nested too deeply") from None
-
-
-def _listed(names: Any) -> list[str]:
-    if isinstance(names, str):
-        return names.splitlines() if "\n" in names else names.split(",")
-    if not isinstance(names, dict):
-        return list(map(str, names))
-    numbered = {int(number): str(name) for number, name in names.items()}
-    if max(numbered) >= _MOST_CLASSES:
-        raise ValueError(f"it names class {max(numbered)}")
-    return [numbered.get(number, "") for number in range(max(numbered) + 1)]
 
 
 def _two_counts(value: Any) -> tuple[int, int]:

@@ -60,7 +60,7 @@ def _decoded(name: str, content: bytes, white: float | None, enough: int | None)
             raise
         return _other_tiff(name, content, white)
     has_more = image.format not in _ONE_PICTURE and getattr(image, "is_animated", False)
-    if (deep := _deep_colour(image, content)) is not None:
+    if (deep := _deep_colour(image, content, white)) is not None:
         return from_array(name, deep, white), has_more
     width, height = image.size
     if enough:
@@ -72,6 +72,8 @@ def _decoded(name: str, content: bytes, white: float | None, enough: int | None)
 
 def from_image(name: str, image: Image.Image, white: float | None) -> Picture:
     """It turns `image` upright in place."""
+    if 0 in image.size:
+        raise InputError(f"{name} has no pixels")
     tags = dict(getattr(image, "tag_v2", {}))
     ImageOps.exif_transpose(image, in_place=True)
     if image.mode[0] not in "IF":
@@ -126,7 +128,7 @@ def _to_bytes(name: str, samples: Array, white: float | None) -> tuple[Array, st
     return pixels, note and f"{note}; --white sets another value"
 
 
-def _deep_colour(image: Any, content: bytes) -> Array | None:
+def _deep_colour(image: Any, content: bytes, white: float | None) -> Array | None:
     """All 16 bits of a colour picture. Pillow keeps the high bytes, and gives the low ones for the other byte order."""
 
     def swapped(arguments: Any) -> Any:
@@ -141,7 +143,7 @@ def _deep_colour(image: Any, content: bytes) -> Array | None:
     halves: list[Any] = [Image.open(io.BytesIO(content)) for _ in range(2)]
     halves[1].tile = [tile._replace(args=swapped(tile.args)) for tile in image.tile]
     high, low = (np.asarray(ImageOps.exif_transpose(half), np.uint16) for half in halves)
-    return None if high[..., :3].max() >= 1 << 6 else np.asarray(high << 8 | low)
+    return None if white is None and high[..., :3].max() >= 1 << 6 else np.asarray(high << 8 | low)
 
 
 def _other_tiff(name: str, content: bytes, white: float | None) -> tuple[Picture, bool]:

@@ -27,6 +27,9 @@ def yolo_boxes(
     table = table.T if layout == "columns" else table
     if layout == "rows" and table.shape[1] - 5 == label_count:
         layout = "objectness"
+    may_be_raw = metadata.task == "detect" and label_count == 2 and not metadata.is_end_to_end
+    if layout == "end to end" and may_be_raw and _are_fractions(table[:, 5]).any():
+        layout = "rows"  # those are a second class's scores
     prototypes = masks[0][0] if masks else None
     if prototypes is not None and len(prototypes) < prototypes.shape[2] and len(prototypes) <= prototypes.shape[1]:
         prototypes = prototypes.transpose(1, 2, 0)
@@ -41,7 +44,7 @@ def yolo_boxes(
     else:
         count, classes = end - start, table[:, start:end].argmax(axis=1)
         scores = table[:, start:end].max(axis=1) * (table[:, 4] if layout == "objectness" else 1)
-    is_unlike = (abs(scores - 0.5) > 0.5 + _SLACK) | (abs(classes - np.rint(classes)) > _SLACK)
+    is_unlike = (abs(scores - 0.5) > 0.5 + _SLACK) | _are_fractions(classes)
     if layout != "end to end":
         is_unlike |= table[:, 2:4].min(axis=1) < -_SLACK  # YOLOX's sizes, for one, are logarithms
     if not metadata.task and is_unlike.any():
@@ -57,3 +60,7 @@ def yolo_boxes(
     elif prototypes is not None:
         boxes = boxes._replace(coefficients=table[:, end:], prototypes=prototypes)
     return boxes, layout != "end to end" and metadata.head != "RTDETRDecoder"
+
+
+def _are_fractions(numbers: Array) -> Array:
+    return np.asarray(abs(numbers - np.rint(numbers)) > _SLACK)
