@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Sequence
-from pathlib import Path, PurePath
+from pathlib import Path
 
-from armpy.prediction.errors import InputError
+from armpy.prediction.errors import InputError, OptionError
 from armpy.prediction.inputs.reader import InputReader, kind_of
 
 MEDIA = ("picture", "sound")
@@ -18,7 +18,7 @@ def choose_files(
     """The names of those to run, and of those passed over. `ours` are the job's own files and folders."""
     names = sorted(_names(folder, ours))
     if pattern:
-        chosen = [name for name in names if PurePath(name).match(pattern) and not name.endswith(os.sep)]
+        chosen = sorted(_matches(folder, pattern).intersection(names))
     else:
         chosen = [name for name in names if reader.takes(kind_of(name))]
         media = [name for name in chosen if kind_of(name) in MEDIA]
@@ -43,6 +43,13 @@ def _names(folder: Path, ours: Sequence[Path]) -> Iterator[str]:
         for name in folders:
             if os.path.islink(path := os.path.join(parent, name)) or not os.access(path, os.R_OK | os.X_OK):
                 yield start + name + os.sep
+
+
+def _matches(folder: Path, pattern: str) -> set[str]:
+    try:
+        return {str(path.relative_to(folder)) for path in folder.rglob(pattern)}
+    except (ValueError, NotImplementedError) as error:
+        raise OptionError(f"--glob takes a pattern within the folder, such as '*.jpg': {error}") from error
 
 
 def _stem(name: str) -> str:

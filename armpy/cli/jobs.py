@@ -50,7 +50,8 @@ class Job(NamedTuple):
         )
         names = ["signature", "fast_math", *Reading._fields[4:], *Reporting._fields[4:]]
         defaults = Engine._field_defaults | Reading._field_defaults | Reporting._field_defaults
-        later = zip(names, [self.engine.signature, self.engine.fast_math, *more_reading, *more_reporting], strict=True)
+        fast_math = bool(self.engine.by_backend().get("CpuAcc", {}).get("FastMathEnabled"))
+        later = zip(names, [self.engine.signature, fast_math, *more_reading, *more_reporting], strict=True)
         text += "".join(f" {name}={value!r}" for name, value in later if value != defaults[name])
         if threshold == DEFAULT_THRESHOLD and models_threshold not in (None, threshold):
             text += f" {threshold=}"

@@ -14,12 +14,14 @@ from armpy._kernels.engine import THREAD_LIMIT
 from armpy.backends.dynamic import load_dynamic_backends
 from armpy.backends.registry import DEFAULT_BACKENDS
 from armpy.cli.options import assignments, grouped, words
+from armpy.limits import MAX_TENSOR_BYTES
 from armpy.prediction.model import Engine
 
 
 def _option_value(text: str) -> Any:
+    """As text, False would count as true."""
     try:
-        return json.loads(text)
+        return json.loads(text.lower() if text.lower() in ("true", "false") else text)
     except ValueError:
         return text
 
@@ -41,7 +43,7 @@ shape_option = click.option(
     "shapes",
     multiple=True,
     metavar="NAME=N,N...",
-    callback=assignments(lambda text: tuple(map(click.IntRange(0), words(text)))),
+    callback=assignments(lambda text: tuple(map(click.IntRange(0, MAX_TENSOR_BYTES), words(text)))),
     help="Resize the input with this name or position.",
 )
 engine_options = grouped(

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -16,6 +17,15 @@ FOLDER = click.Path(file_okay=False, path_type=Path)
 
 model_argument = click.argument("path", metavar="MODEL", type=EXISTING_FILE)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
+
+
+class Real(click.FloatRange):
+    """NaN would pass for a member of any range."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if math.isnan(number := super().convert(value, param, ctx)):
+            self.fail(f"{value} is not a number.", param, ctx)
+        return number
 
 
 def grouped(name: str, kind: Any, *options: Decorator) -> Decorator:
@@ -57,12 +67,16 @@ class WritingCommand(click.Command):
     """It refuses to write a NEW_FILE over a file that it reads."""
 
     def invoke(self, ctx: click.Context) -> Any:
-        written = {each: path for each in self.params if each.type is NEW_FILE and (path := ctx.params[str(each.name)])}
-        read = _paths([ctx.params.get(str(each.name)) for each in self.params if each not in written])
-        for path in written.values():
-            if path.is_file() and any(path.samefile(other) for other in read if other.is_file()):
-                raise click.UsageError(f"{path} is a file that the command reads, and is never overwritten")
+        check_not_read(ctx, _paths([ctx.params[str(each.name)] for each in self.params if each.type is NEW_FILE]))
         return super().invoke(ctx)
+
+
+def check_not_read(context: click.Context, written: Iterable[Path]) -> None:
+    given = [context.params.get(str(each.name)) for each in context.command.params if each.type is not NEW_FILE]
+    read = [path for path in _paths(given) if path.is_file()]
+    for path in written:
+        if path.is_file() and any(map(path.samefile, read)):
+            raise click.UsageError(f"{path} is a file that the command reads, and is never overwritten")
 
 
 def _paths(given: Any) -> list[Path]:

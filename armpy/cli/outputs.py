@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from armpy.cli.display import number, print_line, print_table, typed
-from armpy.cli.options import EXISTING_FILE, grouped
+from armpy.cli.options import EXISTING_FILE, Real, grouped
 from armpy.prediction.labels import Labels
 from armpy.prediction.outputs.reporter import DEFAULT_THRESHOLD, MAP_KINDS, Reporting, Rows
 
@@ -32,7 +32,7 @@ reporting_options = grouped(
     ),
     click.option(
         "--overlap",
-        type=click.FloatRange(0, 1),
+        type=Real(0, 1),
         default=_DEFAULTS.overlap,
         show_default=True,
         help="Drop a raw box whose IoU with a better one of its class is above this.",

@@ -53,6 +53,11 @@ class Input(NamedTuple):
     signature: Shape
 
 
+def container_of(value: Value) -> str | None:
+    """ONNX's "seq", "optional" or "map", if it is no tensor."""
+    return value.dtype.metadata.get("container") if value.dtype.metadata else None
+
+
 def input_position(key: str, names: Sequence[str]) -> int:
     if key in names:
         return names.index(key)
@@ -83,7 +88,10 @@ class Model:
             for key, v, name in zip(program.input_ids, program.inputs, parsed.inputs, strict=True)
         ]
         self._infos = [(key, self._runtime.GetOutputTensorInfo(self._id, key)) for key in program.output_ids]
-        self.outputs = [info.to_value(name) for (_, info), name in zip(self._infos, parsed.outputs, strict=True)]
+        self.outputs = [
+            Value(v.shape, v.dtype, name=name) if container_of(v) else info.to_value(name)
+            for (_, info), v, name in zip(self._infos, program.outputs, parsed.outputs, strict=True)
+        ]
         detectors = (layer.GetParameters() for layer in network.layers if layer.kind is DetectionPostProcess)
         self.detector_classes: int | None = next((descriptor.m_NumClasses for descriptor in detectors), None)
         self._has_state = any(planner.stage.host_layer for planner in program.planners)

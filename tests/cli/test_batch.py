@@ -89,6 +89,7 @@ def test_only_a_changed_file_is_done_again(batch, write):
 def test_results_of_other_options_are_kept_unless_it_restarts(batch):
     batch()
     assert "--restart" in batch("--top", 1).failure()
+    assert "--restart" in batch("--option", "CpuAcc.FastMathEnabled=true").failure()
     assert results() == EXPECTED
     assert batch("--top", 1, "--restart", "--glob", "1/*").json["done"] == len(results()) == COUNT // 2
 
@@ -104,6 +105,23 @@ def test_two_batches_do_not_share_a_file(batch):
     with open("results.jsonl", "w") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
         assert "another batch" in batch().failure()
+
+
+@pytest.mark.parametrize(("pattern", "count"), [("*.txt", 42), ("**/*.txt", 42), ("1/**/*.txt", 21), ("top.txt", 1)])
+def test_a_pattern_matches_at_any_depth(batch, write, pattern, count):
+    write("in/top.txt", "1 2"), write("in/1/a/b/deep.txt", "1 2")
+    assert batch("--glob", pattern).json["done"] == count
+
+
+@pytest.mark.parametrize("arguments", [("--glob", "/in/*"), ("--glob", "."), ("--save", "in")])
+def test_a_misused_option_is_named(batch, arguments):
+    assert batch(*arguments).failure().startswith(("armpy: --", "armpy: in has no file that matches"))
+
+
+def test_a_link_that_cannot_be_followed_fails_alone(batch, tmp_path):
+    (tmp_path / "in/link.txt").symlink_to("long" * 100)
+    report = json.loads(batch().out)
+    assert (report["done"], list(report["failed"])) == (COUNT, ["link.txt"])
 
 
 def test_saved_outputs_are_not_taken_for_inputs(batch, tmp_path):

@@ -28,7 +28,7 @@ def model(tmp_path, monkeypatch):
     Image.new("RGB", (256, 128), (0, 51, 255)).save("in/a.png")
 
     def write(text=COLOURS, constants=(), external=False, **properties):
-        proto = onnx.parser.parse_model(f'<ir_version: 9, opset_import: ["": 18]> {text}')
+        proto = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": 21, "ai.onnx.ml": 3]> {text}')
         proto.graph.initializer.extend(onnx.numpy_helper.from_array(x, name) for name, x in dict(constants).items())
         onnx.helper.set_model_props(proto, {key: str(value) for key, value in properties.items()})
         onnx.save(proto, "m.onnx", save_as_external_data=external, size_threshold=0)
@@ -111,3 +111,37 @@ def test_made_up_sizes_that_fail_on_the_run_name_the_option(armpy, write):
     model = write("open.onnx", onnx.parser.parse_model(text).SerializeToString())
     assert "--shape" in armpy("run", model).failure()
     assert armpy("run", model, "--shape", "x=2").status == 0
+
+
+@pytest.mark.parametrize(
+    ("kind", "node", "expected"),
+    [
+        ("seq(map(string, float))", 'ai.onnx.ml.ZipMap<classlabels_strings=["a", "b"]>(x)', [{"a": 1, "b": 2}]),
+        ("seq(map(int64, float))", "ai.onnx.ml.ZipMap<classlabels_int64s=[3, 5]>(x)", [{"3": 1, "5": 2}]),
+        ("seq(float[1, 1])", "SplitToSequence<axis=1>(x)", [[[1]], [[2]]]),
+        ("optional(float[1, 2])", "Optional(x)", [[[1, 2]]]),
+    ],
+)
+def test_an_output_that_is_no_tensor_is_shown_saved_and_compared(armpy, model, write, kind, node, expected):
+    files = model(f"g (float[1, 2] x) => ({kind} y) {{ y = {node} }}"), write("x.txt", "1 2")
+    (output,) = armpy("run", *files, "--save", "out", "--json").json["outputs"]
+    assert output["type"] == kind.partition("(")[0]
+    assert output["first"] == [each if "map" in kind else each[0] for each in expected]
+    assert json.loads(Path("out/0_y.json").read_text()) == expected
+    assert armpy("run", *files).status == 0
+    for against in ("CpuRef", "ONNXRuntime"):
+        assert armpy("compare", *files, "--against", against, "--json").json["outputs"][0]["difference"] == 0
+
+
+def test_an_input_that_is_no_tensor_is_refused(armpy, model, write):
+    path = model("g (seq(float[2]) x) => (float[N] y) { y = ConcatFromSequence<axis=0>(x) }")
+    for files in ([], [write("x.txt", "1 2")]):
+        assert "armpy.onnx" in armpy("run", path, *files).failure()
+
+
+@pytest.mark.parametrize("kind", ["bfloat16", "float8e5m2", "float8e4m3fn", "int4"])
+@pytest.mark.parametrize("option", ["--dequantize", "--no-dequantize"])
+def test_types_that_numpy_lacks_are_saved_as_numbers(armpy, model, write, kind, option):
+    path = model(f"g (float[2] x) => ({kind}[2] y) {{ y = Cast<to={getattr(onnx.TensorProto, kind.upper())}>(x) }}")
+    assert armpy("run", path, write("x.txt", "-2 3"), "--save", "out", option).status == 0
+    assert np.load("out/0_y.npy").tolist() == [-2, 3]

@@ -27,6 +27,7 @@ def test_text_gives_the_same_numbers_however_it_was_saved(armpy, echo, write, te
         (QUANTIZED, "3 5", ["--quantize"], [3, 5]),
         (QUANTIZED, "3 5", ["--quantize", "--no-dequantize"], [7, 11]),
         ({"type": "int64"}, f"{2**62 + 1} 1", [], [2**62 + 1, 1]),
+        ({}, f"{2**70} 1", [], [2**70, 1]),
         ({"type": "string"}, "a b\r\né\r\n", [], ["a b", "é"]),
         ({}, "1 2 3 4", ["--shape", "0=2,2"], [1, 2, 3, 4]),
     ],
@@ -65,6 +66,9 @@ def test_inputs_go_by_name_or_position(armpy, subtract, arguments):
         ("--input big.txt", "NAME=FILE"),
         ("--shape a=3", "do not broadcast"),
         ("--shape a=x", "not a valid integer"),
+        (f"--shape a={2**70}", "not in the range"),
+        ("--overlap nan", "not a number"),
+        ("--option CpuAcc.NumberOfThreads=x", "threads is 'x'"),
         ("--option Other.Name=1", "one of the backends"),
         ("--option CpuAcc.NumberOfThreads=99", "threads is 99"),
         ("--draw out.png", "needs a picture"),
@@ -152,6 +156,26 @@ def test_no_command_writes_over_a_file_that_it_reads(armpy, digits, seven, write
         assert "never overwritten" in armpy(*arguments).failure()
     assert "not a file of results" in armpy("batch", model, model.parent, "--results", model, "--restart").failure()
     assert (model.read_bytes(), picture.read_bytes()) == (digits.read_bytes(), seven.read_bytes())
+
+
+def test_a_saved_output_that_is_an_input_again_is_not_overwritten(armpy, m, write, tmp_path):
+    m.op("NEG", [m.input((2,))])
+    model, options = write("m.tflite", m), ("--save", tmp_path / "out", "--json")
+    (saved,) = armpy("run", model, write("x.txt", "1 2"), *options).json["files"]
+    assert "never overwritten" in armpy("run", model, saved, *options).failure()
+    assert np.load(saved).tolist() == [-1, -2]
+
+
+@pytest.mark.parametrize("word", ["false", "False", "True"])
+def test_a_backends_flag_may_be_in_either_case(armpy, digits, tmp_path, word):
+    options = f"CpuAcc.CachedNetworkFilePath={tmp_path / 'plan'}", f"CpuAcc.SaveCachedNetwork={word}"
+    assert armpy("run", digits, *(f"--option={each}" for each in options)).status == 0
+    assert (tmp_path / "plan").exists() == (word == "True")
+
+
+def test_an_empty_output_is_not_taken_for_scores(armpy, m, write):
+    m.op("NEG", [m.input((0,))])
+    assert "float32[0]" in armpy("run", write("m.tflite", m)).out
 
 
 def test_a_drawing_that_cannot_be_encoded_leaves_the_old_file(armpy, m, seven, write):

@@ -21,6 +21,7 @@ from armpy.backends.cpu.rates import launch_event
 from armpy.backends.cpu.table import Table
 from armpy.backends.handles import ITensorHandle
 from armpy.backends.workloads import Event, IWorkload
+from armpy.errors import InvalidArgumentException
 from armpy.network.graph import Graph
 from armpy.options import BackendOption, BackendOptions
 from armpy.rewrites.fusion import fuse
@@ -91,7 +92,11 @@ class CpuBackend(CompilingBackend[Table]):
         return capabilities
 
     def Configure(self, options: Mapping[str, Any]) -> None:
-        self._threads = thread_count(int(options.get("NumberOfThreads", 0)))
+        threads = options.get("NumberOfThreads", 0)
+        try:
+            self._threads = thread_count(int(threads))
+        except (TypeError, ValueError, OverflowError) as error:
+            raise InvalidArgumentException(f"the number of threads is {threads!r}, and must be an integer") from error
         self._fast_math = bool(options.get("FastMathEnabled"))
 
     def bind(self, compiled: Table, inputs: Sequence[ITensorHandle], outputs: Sequence[ITensorHandle]) -> IWorkload:

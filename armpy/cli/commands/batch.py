@@ -27,7 +27,7 @@ from armpy.prediction.inputs.scaling import scaling_by_type
 from armpy.prediction.model import Engine
 from armpy.prediction.normalization import NORMALIZATIONS
 from armpy.prediction.outputs.reporter import Reporting
-from armpy.prediction.outputs.tensors import save_outputs
+from armpy.prediction.outputs.tensors import output_paths, save_outputs
 
 _TRIED_PICTURES = 4
 _MOST_NOTES = 3
@@ -66,6 +66,8 @@ def batch(
     """
     if results.exists() and not results.is_file():
         raise click.UsageError(f"--results must be a regular file, and {results} is not")
+    if save and save.resolve() == folder.resolve():
+        raise click.UsageError(f"--save makes a folder with each input's name, so it cannot be {folder} itself")
     if scheduler and not find_spec("distributed"):
         raise click.UsageError("--scheduler needs Dask: pip install 'armpy[dask]'")
     threads = thread_count(engine.threads or 0)
@@ -99,8 +101,7 @@ def batch(
             if "error" in outcome.report:
                 failed[outcome.name] = outcome.report["error"]
             elif save:
-                names = [value.name for value in worker.predictor.model.outputs]
-                save_outputs(save / outcome.name, names, outcome.arrays)
+                save_outputs(output_paths(save / outcome.name, worker.predictor.model.outputs), outcome.arrays)
             add({"file": outcome.name, "stamp": stamps[outcome.name]} | outcome.report)
 
         names = sorted(stamps.keys() - {record["file"] for record in kept})
@@ -168,7 +169,11 @@ def _earlier_reading(worker: Worker, kept: list[Record], notes: list[str]) -> Re
 
 
 def _stamp(file: Path) -> list[int]:
-    status = file.stat() if file.exists() else file.lstat()
+    """A file that cannot be reached has none. Reading it then tells why."""
+    try:
+        status = file.stat()
+    except OSError:
+        return []
     return [status.st_size, status.st_mtime_ns]
 
 

@@ -14,7 +14,7 @@ from armpy.backends.cpu.machine import thread_count
 from armpy.cli.display import duration, print_json, print_line, print_table, progress
 from armpy.cli.inputs import Sources, reading_options, source_options
 from armpy.cli.model import engine_options, seconds_of
-from armpy.cli.options import json_option, model_argument
+from armpy.cli.options import Real, json_option, model_argument
 from armpy.cli.peers import peer_of
 from armpy.cli.placement import placement_summary, print_placement
 from armpy.prediction.inputs.reader import Reading
@@ -30,9 +30,7 @@ _WARM_UP_SHARE = 0.2
 @source_options
 @reading_options
 @engine_options
-@click.option(
-    "--seconds", type=click.FloatRange(0.001, 1e6), default=2.0, show_default=True, help="How long to time each engine."
-)
+@click.option("--seconds", type=Real(0.001, 1e6), default=2.0, show_default=True, help="How long to time each engine.")
 @click.option(
     "--peer/--no-peer",
     "--litert/--no-litert",

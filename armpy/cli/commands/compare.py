@@ -12,7 +12,7 @@ from armpy.cli.differences import amount, largest_difference
 from armpy.cli.display import print_json, print_line, print_table
 from armpy.cli.inputs import Sources, reading_options, source_options
 from armpy.cli.model import engine_options
-from armpy.cli.options import json_option, model_argument, words
+from armpy.cli.options import Real, json_option, model_argument, words
 from armpy.cli.peers import PEERS, peer_of
 from armpy.cli.slices import SLICED_FORMATS, Compared, Other, compare_operators
 from armpy.conformance.contract import float_tolerance
@@ -31,7 +31,7 @@ _STEPS_BY_WIDTH = {2: 16}
 @click.option(
     "--against", default="CpuRef", show_default=True, metavar="ID,...", help="Other backends, LiteRT or ONNXRuntime."
 )
-@click.option("--tolerance", type=click.FloatRange(0), default=1.0, help="Allow this many times the usual difference.")
+@click.option("--tolerance", type=Real(0), default=1.0, help="Allow this many times the usual difference.")
 @click.option("--layers", is_flag=True, help="List every layer, not only those that differ.")
 @reading_options
 @engine_options

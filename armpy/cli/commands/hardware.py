@@ -14,14 +14,16 @@ import numpy as np
 
 from armpy._kernels import host
 from armpy.backends.cpu.machine import runnable_instruction_sets, thread_count
+from armpy.cli.differences import largest_difference
 from armpy.cli.display import print_json, print_line, print_table, progress
 from armpy.cli.model import seconds_of
-from armpy.cli.options import json_option
+from armpy.cli.options import Real, json_option
 from armpy.conformance.builder import ModelBuilder
 from armpy.conformance.compare import open_in_armpy, run
+from armpy.conformance.contract import float_tolerance
 from armpy.conformance.gemm_operands import operands
 from armpy.system import SYSTEM
-from armpy.value import Array, Shape
+from armpy.value import Shape
 from armpy.version import __version__
 
 _WINDOW = {"padding": "SAME", "stride_h": 1, "stride_w": 1}
@@ -44,9 +46,7 @@ _SCHEMES = {"float32": "float32", "int8": "int8_per_channel"}
 
 
 @click.command()
-@click.option(
-    "--seconds", type=click.FloatRange(0.001, 1e3), default=0.2, show_default=True, help="How long to time each figure."
-)
+@click.option("--seconds", type=Real(0.001, 1e3), default=0.2, show_default=True, help="How long to time each figure.")
 @json_option
 def hardware(seconds: float, as_json: bool) -> None:
     """Describe this machine, and time typical layers on it.
@@ -75,6 +75,7 @@ def _measure(name: str, scheme: str, seconds: float) -> list[dict[str, Any]]:
     model.op(layer.operator, given[:3], given.output, **layer.options)
     content, feed = model.build(), model.feeds()[0]
     (expected,) = run(open_in_armpy(content), feed)
+    allowed = float_tolerance(expected) if scheme == "float32" else 1
     multiply_adds = math.prod(layer.input[:-1]) * math.prod(layer.weights)
     rows = []
     for variant in runnable_instruction_sets():
@@ -82,18 +83,12 @@ def _measure(name: str, scheme: str, seconds: float) -> list[dict[str, Any]]:
         for threads in sorted({1, thread_count(0)}):
             with mock.patch.dict(os.environ, ARMPY_ISA=variant):
                 interpreter = open_in_armpy(content, "CpuAcc", num_threads=threads)
-                agrees &= _agree(run(interpreter, feed)[0], expected)
+                agrees &= largest_difference(run(interpreter, feed)[0], expected) <= allowed
             calls = math.ceil(seconds / seconds_of(interpreter.invoke))
             times = [seconds_of(interpreter.invoke) for _ in range(calls)]
             rates[threads] = multiply_adds / float(np.median(times)) / 1e9
         rows.append({"layer": name, "type": scheme, "variant": variant, "gmacs_by_threads": rates, "agrees": agrees})
     return rows
-
-
-def _agree(result: Array, expected: Array) -> bool:
-    """By the numerical contract."""
-    tolerance = 1e-4 * np.abs(expected).max() if expected.dtype.kind == "f" else 1
-    return bool(np.abs(result.astype(np.float64) - expected).max() <= tolerance)
 
 
 def _print(report: dict[str, Any]) -> None:

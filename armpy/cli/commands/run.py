@@ -13,7 +13,7 @@ from PIL import Image
 from armpy.cli.display import duration, print_json, print_line, progress, typed
 from armpy.cli.inputs import Sources, reading_options, source_options
 from armpy.cli.model import engine_options, seconds_of
-from armpy.cli.options import EXISTING_FILE, FOLDER, NEW_FILE, WritingCommand, json_option
+from armpy.cli.options import EXISTING_FILE, FOLDER, NEW_FILE, WritingCommand, check_not_read, json_option
 from armpy.cli.outputs import print_findings, print_notes, reporting_options
 from armpy.cli.placement import placement_summary, print_placement
 from armpy.errors import ParseException
@@ -21,7 +21,7 @@ from armpy.files import save_file
 from armpy.prediction.inputs.reader import Reading, kind_of
 from armpy.prediction.model import Engine
 from armpy.prediction.outputs.reporter import Reporting
-from armpy.prediction.outputs.tensors import save_outputs
+from armpy.prediction.outputs.tensors import output_paths, save_outputs
 from armpy.prediction.predictor import Predictor
 
 _DATA = Path(__file__).parents[1] / "data"
@@ -71,13 +71,16 @@ def run(
             raise click.UsageError(f"{path} is an input, and the model comes first") from error
         raise
     model, feeds = predictor.model, predictor.read(*sources.files, sources.named)
+    saved = output_paths(save, model.outputs, text) if save else []
+    check_not_read(click.get_current_context(), saved)
     prediction = predictor.run(feeds, draw=draw is not None)
     report = {"model": str(path), **prediction.report, "files": []}
     if draw and prediction.drawing:
         _save_drawing(prediction.drawing, draw)
         report["files"] += [str(draw)]
     if save:
-        report["files"] += save_outputs(save, [value.name for value in model.outputs], prediction.arrays, text)
+        save_outputs(saved, prediction.arrays)
+        report["files"] += map(str, saved)
     again = model.repeatable([feed.array for feed in feeds])
     times = [seconds_of(again) for _ in progress(range(iterations), "Timing")] or [prediction.seconds]
     report |= placement_summary(model) | {"load_seconds": model.load_seconds, "run_seconds": times}

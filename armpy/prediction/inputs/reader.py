@@ -19,7 +19,7 @@ from armpy.prediction.inputs.pictures import Picture, from_array, from_image, op
 from armpy.prediction.inputs.scaling import Scaling, scaling_by_graph
 from armpy.prediction.inputs.sounds import RATES, SOUND_SUFFIXES, Sound, Windows, decode_sound, in_windows, sample_axis
 from armpy.prediction.inputs.text import TEXT_SUFFIXES, read_text
-from armpy.prediction.model import Model
+from armpy.prediction.model import Model, container_of
 from armpy.prediction.normalization import NORMALIZATIONS, Normalization
 from armpy.prediction.yolo_layouts import yolo_layout
 from armpy.quantization import saturate
@@ -116,6 +116,7 @@ class InputReader:
         return kind is not None
 
     def read(self, source: Source) -> Feed:
+        self._check_is_tensor()
         white = self._reading.white
         if isinstance(source, Image.Image):
             copy = source.copy()
@@ -136,7 +137,12 @@ class InputReader:
         return self._picture(name, functools.partial(open_picture, name, content, white))
 
     def made_up(self) -> Feed:
+        self._check_is_tensor()
         return Feed(*made_up(self.wanted.value.like(self.usual_shape)))
+
+    def _check_is_tensor(self) -> None:
+        if container := container_of(value := self.wanted.value):
+            raise OptionError(f"input {value.name!r} is no tensor but ONNX's {container}; run it with armpy.onnx")
 
     @functools.cached_property
     def usual_shape(self) -> Shape:

@@ -62,8 +62,8 @@ def _shaped(name: str, array: Array, value: Value, headings: Sequence[str] = ())
 
 
 def _number(word: str) -> float:
-    """Integers never pass through floats."""
-    return int(word) if word.lstrip("+-").isdecimal() else float(word)
+    """Integers that fit 64 bits never pass through floats."""
+    return int(word) if word.lstrip("+-").isdecimal() and -(1 << 63) <= int(word) < 1 << 64 else float(word)
 
 
 def _body(name: str, text: str) -> tuple[list[str], list[str]]:

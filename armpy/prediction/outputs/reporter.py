@@ -17,7 +17,7 @@ from armpy.prediction.normalization import Normalization
 from armpy.prediction.outputs import maps
 from armpy.prediction.outputs.boxes import Boxes, anchored_boxes, finished_boxes, looks_like_offsets
 from armpy.prediction.outputs.poses import COCO_POINTS, one_pose, several_poses
-from armpy.prediction.outputs.tensors import described, figures, plain
+from armpy.prediction.outputs.tensors import described, figures, in_numpys_types, plain
 from armpy.prediction.outputs.yolo import yolo_boxes
 from armpy.value import Array, Value
 
@@ -71,7 +71,7 @@ class Reporter:
 
     def shown(self, results: Sequence[Array]) -> list[Array]:
         """The results as they are printed and saved."""
-        return self._real(results) if self._options.dequantize else list(results)
+        return self._real(results) if self._options.dequantize else list(map(in_numpys_types, results))
 
     def report(self, results: Sequence[Array], view: View, for_drawing: bool) -> Findings:
         """Any picture looks like a mask, so an output is read as either only for drawing, with labels or if asked."""
@@ -115,7 +115,7 @@ class Reporter:
         return findings
 
     def _real(self, results: Sequence[Array]) -> list[Array]:
-        return list(map(Value.decode, self._model.outputs, results))
+        return list(map(in_numpys_types, map(Value.decode, self._model.outputs, results)))
 
     def _summarized(self, results: Sequence[Array]) -> Findings:
         each = zip(self._model.outputs, results, self.shown(results), strict=True)
@@ -123,7 +123,7 @@ class Reporter:
 
     def _score_outputs(self, real: Sequence[Array]) -> list[int]:
         """The positions of those that are class scores."""
-        rows = [n for n, array in enumerate(real) if array.squeeze().ndim == 1 and array.dtype.kind == "f"]
+        rows = [n for n, x in enumerate(real) if x.size and x.squeeze().ndim == 1 and x.dtype.kind == "f"]
         labelled = [] if self._options.labels else [n for n in rows if n in self._metadata.labels]
         return labelled or (rows[:1] if self._labels or len(real) == 1 else [])
 
