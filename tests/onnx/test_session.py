@@ -127,6 +127,22 @@ def test_options_fix_sizes_replace_initializers_and_save_the_model(model, tmp_pa
         assert_close(each.run(["y"], {"x": noise(3, 64)}), [noise(3, 64) @ -W])
 
 
+def test_a_size_is_fixed_by_its_denotation_as_in_onnx_runtime(model):
+    model.graph.input[0].type.tensor_type.shape.dim[0].denotation = "DATA_BATCH"
+    for engine in (ort, onnxruntime):
+        options = engine.SessionOptions()
+        options.add_free_dimension_override_by_denotation("data_batch", 3)
+        assert engine.InferenceSession(model.SerializeToString(), options).get_inputs()[0].shape == [3, 64]
+
+
+def test_bytes_are_taken_as_another_type_as_in_onnx_runtime():
+    bits = np.zeros((2, 3), np.uint16)
+    for engine in (ort, onnxruntime):
+        value = engine.OrtValue.ortvalue_from_numpy_with_onnx_type(bits, onnx.TensorProto.BFLOAT16)
+        assert (value.data_type(), value.shape(), value.tensor_size_in_bytes()) == ("tensor(bfloat16)", [2, 3], 12)
+        assert (value.data_ptr(), value.is_sparse_tensor(), value.is_tensor_sequence()) == (bits.ctypes.data, 0, 0)
+
+
 def test_profiling_writes_a_chrome_trace(model, tmp_path):
     options = ort.SessionOptions()
     options.enable_profiling, options.profile_file_prefix = True, str(tmp_path / "profile")
