@@ -1,4 +1,4 @@
-"""Damage the conformance models, then run each through its door and IRuntime, with capped memory and time.
+"""Damage the conformance models, then run each through its interface and IRuntime, with capped memory and time.
 
 A model must run or be refused. It fails on a crash, a hang, a warning, or an exception that is neither armpy's own
 nor ValueError. Model N is the same on every run, so `--first N --count 1` repeats a failure.

@@ -75,7 +75,14 @@ def test_a_pages_commands_run(folder, code):
     output_of(folder, "bash", "-euo", "pipefail", "-c", code)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def exists(path, anchor):
+    if not anchor:
+        return path.exists()
+    headings = re.findall(r"(?m)^#+ (.*)", path.read_text().lower())
+    return anchor in [re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings]
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_a_pages_links_lead_somewhere(page):
-    targets = re.findall(r"\]\(([^)#:]+)[)#]", BLOCK.sub("", page.read_text()))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    links = re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", BLOCK.sub("", page.read_text()))
+    assert [(file, anchor) for file, anchor in links if not exists(page.parent / (file or page.name), anchor)] == []
