@@ -87,8 +87,10 @@ cdef inline const char* add_words(
         add_word(arithmetic, rows, vectors, halved, sources, offsets[0], place, sums, float_sums)
         add_word(arithmetic, rows, vectors, halved, sources, offsets[1], place + size, sums, float_sums)
         if rows > 2:
-            for line in range(lines_ahead(vectors)):
-                prefetch(ahead + 64 * line)
+            prefetch(ahead)
+            if lines_ahead(vectors) > 1 and unlikely(ahead_stride > 64):
+                for line in range(1, lines_ahead(vectors)):
+                    prefetch(ahead + 64 * line)
             ahead += ahead_stride
         else:
             for line in range(divide_up(2 * size, 64)):

@@ -44,7 +44,7 @@ cdef inline int tile_rows(Arithmetic arithmetic, int vectors) noexcept nogil:
 
 
 cdef inline int lines_ahead(int vectors) noexcept nogil:
-    """Of the next panel, that a tile fetches for two words: enough for two tiles to fetch it all."""
+    """Of the next panel, the most that a tile fetches for two words. With under three tiles, one does better."""
     return divide_up(vectors * VECTOR_BYTES, 64)
 
 
@@ -65,7 +65,8 @@ cdef inline void multiply_tiles(
     cdef int row
     # The tiles share the work of fetching the next panel, which follows this one in memory.
     cdef Py_ssize_t ahead_stride = min(
-        <int>(2 * vectors * word_weight_bytes(arithmetic) * rows) // <int>args.rows + 1, 64 * lines_ahead(vectors)
+        <int>(2 * vectors * word_weight_bytes(arithmetic) * rows) // <int>args.rows + 1,
+        64 * lines_ahead(vectors) if args.rows > 2 * rows else 64
     )
     cdef const char* ahead = args.weights + args.depth * vectors * word_weight_bytes(arithmetic)
     if first_row:
