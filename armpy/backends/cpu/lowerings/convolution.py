@@ -24,7 +24,6 @@ from armpy.network.graph import AnyLayer
 _DIRECT, _SPARSE, _PAIRED = range(3)
 _Algorithm: TypeAlias = int | winograd.Patch
 _FEWEST_PATCHED, _SHORT_SEQUENCE, _LONG_SEQUENCE = 8, 64, 1024  # pixels
-_NARROWING = 4  # inputs for each output, above which a ReLU leaves so many zeros that skipping them beats pairing
 
 
 @lowers(Convolution2d, FullyConnected)
@@ -93,9 +92,7 @@ def _algorithms(
         skipping, pairing, direct = 100, 100, direct // 2
     else:
         skipping = 100 if weighted.is_zero_filled(layer) else sparse.sparse_percent(builder, layer, usual)
-        pairing = paired.paired_percent(builder, layer, usual)
-        if layer.depth <= _NARROWING * layer.output_channels:
-            skipping = select(pairing < 100, 100, skipping)
+        pairing = 100 if is_fixed(skipping) and skipping < 100 else paired.paired_percent(builder, layer, usual)
     share = minimum(skipping, pairing)
     if costs and geometry.window.size[0] == 1 and geometry.pixels < _FEWEST_PATCHED:
         costs = {}  # reading the weights is all the work, and Winograd has more of them

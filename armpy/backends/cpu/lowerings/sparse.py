@@ -22,20 +22,20 @@ _MOST_VECTORS = 12
 _FEWEST_CHANNELS = 64
 _FEWEST_PIXELS = 16
 _DEEP_CHANNELS = 256
+_FLOAT_PERCENT, _INT8_PERCENT = 60, 80
 
 
 def sparse_percent(builder: Builder, layer: Filtered, geometry: Geometry) -> int:
     """The time beside the direct kernel's, or 100 where this one does not apply.
 
-    In trained networks about half of a ReLU's outputs are zero, and two thirds in the deep, wide layers. With none
+    In trained networks half to two thirds of a ReLU's outputs are zero. With none
     the kernel takes a twentieth longer than the direct one. Narrow vectors cannot load one for each product.
     """
     large = layer.output_channels >= _FEWEST_LINES * _LINE_COLUMNS and geometry.channels >= _FEWEST_CHANNELS
     if not large or builder.variant.lanes < 8:
         return 100
     if is_float32(layer.weights):
-        percent = (45 if geometry.channels >= _DEEP_CHANNELS else 70) if layer.input in builder.rectified else 100
-        return select(geometry.pixels >= _FEWEST_PIXELS, percent, 100)
+        return select(geometry.pixels >= _FEWEST_PIXELS, _FLOAT_PERCENT, 100) if layer.input in builder.rectified else 100
     # Four bytes are seldom all zero, so those gain only in the deep layers, where padding is a large part too.
     source, weights = layer.input, layer.weights
     exact = (
@@ -46,7 +46,8 @@ def sparse_percent(builder: Builder, layer: Filtered, geometry: Geometry) -> int
     if geometry.is_pointwise or geometry.channels < _DEEP_CHANNELS:
         return 100
     padded = geometry.extent(0, geometry.rows) * geometry.extent(1, geometry.columns)
-    return select((4 * padded > 5 * geometry.height * geometry.width) & (geometry.pixels >= _FEWEST_PIXELS), 80, 100)
+    is_small = 4 * padded > 5 * geometry.height * geometry.width
+    return select(is_small & (geometry.pixels >= _FEWEST_PIXELS), _INT8_PERCENT, 100)
 
 
 def _panel_widths(columns: int, lanes: int) -> tuple[int, ...]:
