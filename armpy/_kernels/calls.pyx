@@ -1,4 +1,4 @@
-"""A program as one native call, with no Python between the caller's arrays and the kernels. Every door uses it."""
+"""A program as one native call, with no Python between the caller's arrays and the kernels. Every interface uses it."""
 
 cimport cython
 from cpython.buffer cimport PyBUF_WRITABLE

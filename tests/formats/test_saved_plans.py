@@ -87,31 +87,31 @@ def through_a_compiled_model(content, arrays, given):
     return [y.array]
 
 
-DOORS = [through_the_interpreter, through_a_compiled_model, through_the_parser, through_the_delegate]
+INTERFACES = [through_the_interpreter, through_a_compiled_model, through_the_parser, through_the_delegate]
 
 
-@pytest.mark.parametrize("door", DOORS)
-def test_a_saved_plan_gives_the_same_bits_without_planning(door, plan, compiled):
+@pytest.mark.parametrize("interface", INTERFACES)
+def test_a_saved_plan_gives_the_same_bits_without_planning(interface, plan, compiled):
     content, arrays = cnn()
-    want = door(content, arrays, options(plan, saves=False))
+    want = interface(content, arrays, options(plan, saves=False))
     assert not plan.exists()
-    np.testing.assert_equal(door(content, arrays, options(plan)), want)
+    np.testing.assert_equal(interface(content, arrays, options(plan)), want)
     saved, count = plan.read_bytes(), len(compiled)
     for saves in (True, False):
-        np.testing.assert_equal(door(content, arrays, options(plan, saves)), want)
+        np.testing.assert_equal(interface(content, arrays, options(plan, saves)), want)
     assert (len(compiled), plan.read_bytes()) == (count, saved)
 
 
-@pytest.mark.parametrize("door", DOORS)
+@pytest.mark.parametrize("interface", INTERFACES)
 @pytest.mark.parametrize("change", [{"seed": 1}, {"stride": 2}], ids=str)
-def test_another_models_plan_is_replaced(door, change, plan, compiled):
-    door(*cnn(), options(plan))
+def test_another_models_plan_is_replaced(interface, change, plan, compiled):
+    interface(*cnn(), options(plan))
     size, (content, arrays) = plan.stat().st_size, cnn(**change)
     gc.collect()
     want = through_the_interpreter(content, arrays, {})
     for expected in (1, 0):
         compiled.clear()
-        np.testing.assert_equal(door(content, arrays, options(plan)), want)
+        np.testing.assert_equal(interface(content, arrays, options(plan)), want)
         assert len(compiled) == expected
     assert plan.stat().st_size < 1.5 * size
 

@@ -105,7 +105,7 @@ def test_the_text_classifier_agrees_with_litert(benchmark):
     assert {result["array_type"] for result in results} == {"object", "S", "U"}
 
 
-def test_each_stream_agrees_with_litert_in_both_doors(benchmark):
+def test_each_stream_agrees_with_litert_in_both_interfaces(benchmark):
     done, results = benchmark("streams.py", "--calls=2", "--rounds=1")
     assert len(results) == 7
     assert all(list(times) == ["armpy", "delegate", "LiteRT"] for times in results.values())

@@ -6,7 +6,7 @@ import pytest
 from armpy.conformance.compare import open_in_litert, run
 
 from ..cpu.models import convolve
-from .doors import DOORS, built
+from .interfaces import INTERFACES, built
 from .models import dense
 
 
@@ -57,12 +57,12 @@ def padding_and_tiles(m):
 MODELS = [boolean_mask, points_above_a_threshold, repeats, crop, up_to_the_peak, padding_and_tiles]
 
 
-@pytest.mark.parametrize("door", ["interpreter", "signature", "delegate"])
+@pytest.mark.parametrize("interface", ["interpreter", "signature", "delegate"])
 @pytest.mark.parametrize("build", MODELS)
-def test_a_few_plans_give_literts_answers(model, plans, door, build):
+def test_a_few_plans_give_literts_answers(model, plans, interface, build):
     draw = build(model)
     content = built(model)
-    call, litert = DOORS[door](content), open_in_litert(content, "builtin")
+    call, litert = INTERFACES[interface](content), open_in_litert(content, "builtin")
     for number in range(80):
         feed = draw()
         for got, want in zip(call(feed), run(litert, feed), strict=True):
@@ -72,19 +72,19 @@ def test_a_few_plans_give_literts_answers(model, plans, door, build):
     assert len(plans) <= 2
 
 
-@pytest.mark.parametrize("door", ["interpreter", "signature"])
-def test_a_mask_may_select_nothing(model, door):
+@pytest.mark.parametrize("interface", ["interpreter", "signature"])
+def test_a_mask_may_select_nothing(model, interface):
     draw = boolean_mask(model)
-    call = DOORS[door](built(model))
+    call = INTERFACES[interface](built(model))
     for count in (5, 9, 0, 7, 0, 1, 80):
         assert call([np.arange(80) < count, draw()[1]])[0].shape == (count, 24)
 
 
-@pytest.mark.parametrize("door", ["interpreter", "signature"])
-def test_a_crop_past_the_edge_is_refused_and_the_next_works(model, door):
+@pytest.mark.parametrize("interface", ["interpreter", "signature"])
+def test_a_crop_past_the_edge_is_refused_and_the_next_works(model, interface):
     draw = crop(model)
     content = built(model)
-    call, litert = DOORS[door](content), open_in_litert(content, "builtin")
+    call, litert = INTERFACES[interface](content), open_in_litert(content, "builtin")
     for wrong in ([0, 39, 0, 0], [0, 0, 38, 0], [0, -20, 0, 0], [0, 2**31 - 1, 0, 0]):
         for feed in (draw(), draw()):
             np.testing.assert_allclose(call(feed), run(litert, feed), atol=1e-4)
@@ -115,7 +115,7 @@ def test_a_size_that_overflows_gets_what_it_gets_in_a_new_interpreter(model, add
         except (RuntimeError, ValueError) as error:
             return str(error)
 
-    call = DOORS["interpreter"](content)
+    call = INTERFACES["interpreter"](content)
     for extreme in EXTREMES:
         for numbers in ([2, 3], [3, 2], [extreme, 2], [2, 3], [2, extreme]):
-            np.testing.assert_array_equal(outcome(call, numbers), outcome(DOORS["interpreter"](content), numbers))
+            np.testing.assert_array_equal(outcome(call, numbers), outcome(INTERFACES["interpreter"](content), numbers))

@@ -7,7 +7,7 @@ import sys
 import numpy as np
 import pytest
 
-from .doors import DOORS, built
+from .interfaces import INTERFACES, built
 from .models import attention
 
 
@@ -25,10 +25,10 @@ def heap_bytes():
     return counts[4] + counts[7]  # hblkhd and uordblks
 
 
-@pytest.mark.parametrize("door", DOORS.values(), ids=DOORS)
-def test_a_thousand_new_shapes_leave_nothing_behind(model, door):
+@pytest.mark.parametrize("interface", INTERFACES.values(), ids=INTERFACES)
+def test_a_thousand_new_shapes_leave_nothing_behind(model, interface):
     attention(model, 1)
-    call = door(built(model))
+    call = interface(built(model))
     shapes = model.rng.permutation([(batch, length, 32) for batch in range(1, 26) for length in range(1, 49)])
 
     def use_after(some):

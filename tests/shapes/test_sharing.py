@@ -16,7 +16,7 @@ from armpy.tflite import Interpreter
 from ..cpu.harness import assert_same_bits
 from ..cpu.models import convolve
 from ..litert_schema import pack, unpacked
-from .doors import DOORS, built
+from .interfaces import INTERFACES, built
 from .models import any_size, dense
 
 WIDTH = 192
@@ -66,11 +66,11 @@ def assert_right(model, interpreter, content):
         np.testing.assert_allclose(run(interpreter, feed), run(open_in_litert(content), feed), atol=1e-4)
 
 
-@pytest.mark.parametrize("doors", [["interpreter", "signature", "network"], ["delegate"]], ids=" ".join)
-def test_shapes_and_doors_share_packed_weights(model, packed, doors):
+@pytest.mark.parametrize("interfaces", [["interpreter", "signature", "network"], ["delegate"]], ids=" ".join)
+def test_shapes_and_interfaces_share_packed_weights(model, packed, interfaces):
     content, calls = perceptron(model), []
-    for door in doors:
-        calls.append(DOORS[door](content))
+    for interface in interfaces:
+        calls.append(INTERFACES[interface](content))
         for rows in (8, 20, 3, 77, 1):
             calls[-1]([model.random((rows, WIDTH))])
     assert sum(packed) == pytest.approx(2 * 4 * WIDTH**2, rel=0.05)
@@ -82,11 +82,11 @@ def test_a_second_interpreter_packs_no_convolution(model, packed, type, size, st
     x = model.input((1, 12, 12, 96), type)
     convolve(model, convolve(model, x, 96, 96, size, stride=(stride, stride), activation="RELU"), 96, 96, size)
     content, feeds = model.build(), [[x.like((1, side, side + 1, 96)).random()] for side in (12, 3, 30, 7)]
-    first = DOORS["interpreter"](content)
+    first = INTERFACES["interpreter"](content)
     results = [first(feed)[0] for feed in feeds]
     assert packed
     packed.clear()
-    second = DOORS["interpreter"](bytes(bytearray(content)))
+    second = INTERFACES["interpreter"](bytes(bytearray(content)))
     assert_same_bits([second(feed)[0] for feed in feeds], results)
     assert not packed
 
@@ -143,15 +143,15 @@ def test_models_that_differ_in_one_number_do_not_share_what_it_affects(changed):
         bias.data[3] += 50_000 * (differs == "bias")
         output = model.tensor("qint8", scale=0.05 if differs == "output scale" else 0.1, zero_point=0)
         model.op("CONV_2D", [x, weights, bias], output, padding="SAME", stride_h=1, stride_w=1)
-        calls.append(DOORS["interpreter"](content := model.build()))
+        calls.append(INTERFACES["interpreter"](content := model.build()))
         feed = [x.random()]
         np.testing.assert_allclose(np.int32(calls[-1](feed)), run(open_in_litert(content), feed), atol=1)
 
 
-@pytest.mark.parametrize("door", DOORS.values(), ids=DOORS)
-def test_memory_is_freed_with_the_last_user(model, blocks, door):
+@pytest.mark.parametrize("interface", INTERFACES.values(), ids=INTERFACES)
+def test_memory_is_freed_with_the_last_user(model, blocks, interface):
     content = perceptron(model)
-    calls = [door(content), door(content)]
+    calls = [interface(content), interface(content)]
     for rows in (8, 20, 3):
         assert_same_bits(*[call(feed) for feed in [[model.random((rows, WIDTH))]] for call in calls])
     del calls[0]
@@ -160,9 +160,9 @@ def test_memory_is_freed_with_the_last_user(model, blocks, door):
     assert held_bytes(blocks) == 0
 
 
-@pytest.mark.parametrize("door", DOORS.values(), ids=DOORS)
-def test_smaller_shapes_run_in_the_arena_of_the_largest(model, blocks, door):
-    call = door(perceptron(model))
+@pytest.mark.parametrize("interface", INTERFACES.values(), ids=INTERFACES)
+def test_smaller_shapes_run_in_the_arena_of_the_largest(model, blocks, interface):
+    call = interface(perceptron(model))
     for rows in (9, 700):
         call([model.random((rows, WIDTH))])
     count = len(blocks)

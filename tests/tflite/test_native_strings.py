@@ -21,7 +21,7 @@ from armpy.tflite import Interpreter
 from armpy.value import object_array
 
 quick = settings(derandomize=True, max_examples=40, deadline=None, database=None)
-# Long ones that differ in one byte, as well as short ones. LiteRT's Python door drops a trailing zero byte.
+# Long ones that differ in one byte, as well as short ones. LiteRT's Python interface drops a trailing zero byte.
 words = st.one_of(
     st.binary(max_size=10), st.builds(lambda a, b: b"x" * a + b"y" + b"x" * b, st.integers(0, 20), st.integers(0, 20))
 ).map(lambda word: word.rstrip(b"\0"))

@@ -107,7 +107,7 @@ REFUSED = {
 
 
 @pytest.mark.parametrize("cause", REFUSED)
-def test_a_quant_spec_that_litert_refuses_is_refused_through_both_doors(cause):
+def test_a_quant_spec_that_litert_refuses_is_refused_through_both_interfaces(cause):
     content = fully_connected(**REFUSED[cause])
     with pytest.raises(RuntimeError):
         open_in_litert(content, "builtin")

@@ -98,7 +98,7 @@ def _in_onnx(content, fast_math):
     return ort.InferenceSession(onnx.parser.parse_model(text).SerializeToString(), options)
 
 
-DOORS = {
+INTERFACES = {
     "interpreter": lambda content, **options: pickle.dumps(tflite.Interpreter(model_content=content, **options)),
     "compiled model": _compiled,
     "delegate": _delegated,
@@ -107,15 +107,15 @@ DOORS = {
 }
 
 
-@pytest.mark.parametrize("door", DOORS)
+@pytest.mark.parametrize("interface", INTERFACES)
 @pytest.mark.parametrize("wanted", [False, True])
-def test_every_door_passes_the_option_on(model, monkeypatch, door, wanted):
+def test_every_interface_passes_the_option_on(model, monkeypatch, interface, wanted):
     seen, configure = set(), CpuBackend.Configure
     monkeypatch.setattr(
         CpuBackend, "Configure", lambda self, given: configure(self, given) or seen.add(self._fast_math)
     )
     model.op("NEG", [model.input((2,))])
-    opened = DOORS[door](model.build(), fast_math=wanted)
+    opened = INTERFACES[interface](model.build(), fast_math=wanted)
     if isinstance(opened, bytes):
         seen.clear()
         pickle.loads(opened)

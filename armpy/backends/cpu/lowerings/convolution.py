@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from armpy._kernels.sizes import example, is_fixed, minimum, select
+from armpy._kernels.sizes import example, is_fixed, minimum
 from armpy.backends.compiler.weights import Filtered
 from armpy.backends.cpu.builder import Builder
 from armpy.backends.cpu.epilogue import Epilogue

@@ -35,7 +35,9 @@ def sparse_percent(builder: Builder, layer: Filtered, geometry: Geometry) -> int
     if not large or builder.variant.lanes < 8:
         return 100
     if is_float32(layer.weights):
-        return select(geometry.pixels >= _FEWEST_PIXELS, _FLOAT_PERCENT, 100) if layer.input in builder.rectified else 100
+        return (
+            select(geometry.pixels >= _FEWEST_PIXELS, _FLOAT_PERCENT, 100) if layer.input in builder.rectified else 100
+        )
     # Four bytes are seldom all zero, so those gain only in the deep layers, where padding is a large part too.
     source, weights = layer.input, layer.weights
     exact = (

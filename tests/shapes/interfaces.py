@@ -40,11 +40,11 @@ def _delegate(content, threads=1):
     return partial(run, open_with_delegate(content, options))
 
 
-DOORS = {"interpreter": _interpreter, "signature": _signature, "network": _network, "delegate": _delegate}
+INTERFACES = {"interpreter": _interpreter, "signature": _signature, "network": _network, "delegate": _delegate}
 
 
 def built(model):
-    """With the signature that one of the doors needs."""
+    """With the signature that one of the interfaces needs."""
     model.signature_key = "main"
     return model.build()
 

@@ -1,4 +1,4 @@
-"""New shapes, through every door."""
+"""New shapes, through every interface."""
 
 import numpy as np
 import pytest
@@ -11,34 +11,34 @@ from armpy.conformance.operators import recurrent, resources
 
 from ..cpu.harness import assert_same_bits
 from ..cpu.models import convolve
-from .doors import DOORS, built, python_calls
+from .interfaces import INTERFACES, built, python_calls
 from .models import STREAMS, any_size, attention, dense, sentence
 
-each_door = pytest.mark.parametrize("door", DOORS.values(), ids=DOORS)
+each_interface = pytest.mark.parametrize("interface", INTERFACES.values(), ids=INTERFACES)
 each_stream = pytest.mark.parametrize(("build", "draw"), STREAMS.values(), ids=STREAMS)
 
 
-@each_door
+@each_interface
 @each_stream
 @pytest.mark.parametrize("threads", [1, 2])
-def test_a_few_plans_serve_a_stream_and_history_changes_no_bit(model, plans, door, build, draw, threads):
+def test_a_few_plans_serve_a_stream_and_history_changes_no_bit(model, plans, interface, build, draw, threads):
     build(model)
     content, feeds = built(model), [[draw(model.rng)] for _ in range(60)]
-    call, litert = door(content, threads), open_in_litert(content, "builtin")
+    call, litert = interface(content, threads), open_in_litert(content, "builtin")
     results = list(map(call, feeds))
     assert len(plans) <= 8
     for feed, result in zip(feeds, results, strict=True):
         np.testing.assert_allclose(result, run(litert, feed), atol=1e-4)
     for feed, result in list(zip(feeds, results, strict=True))[9::25]:
-        assert_same_bits(door(content)(feed), result)
+        assert_same_bits(interface(content)(feed), result)
 
 
-@each_door
-def test_the_python_of_a_new_shape_does_not_grow_with_the_layers(door):
+@each_interface
+def test_the_python_of_a_new_shape_does_not_grow_with_the_layers(interface):
     def cost(blocks):
         model = ModelBuilder()
         attention(model, blocks)
-        call = door(built(model))
+        call = interface(built(model))
         feeds = [[model.random((1, length, 32))] for length in (9, 30, 17, 18, 19, 20)]
         return max([python_calls(call, feed) for feed in feeds][3:])
 
@@ -47,7 +47,7 @@ def test_the_python_of_a_new_shape_does_not_grow_with_the_layers(door):
 
 def test_the_delegate_stays_native_at_new_shapes(model):
     attention(model)
-    call = DOORS["delegate"](model.build())
+    call = INTERFACES["delegate"](model.build())
     for _ in range(10):
         with delegate_runs(natively=True):
             call([sentence(model.rng)])
@@ -75,7 +75,7 @@ def test_a_built_network_with_unknown_dimensions_needs_few_plans(model, plans):
 def test_one_plan_serves_a_small_product_and_an_unpadded_pooling(model, plans, type):
     x = convolve(model, model.input((1, 2, 2, 4), type), 4, 32)
     model.op("MAX_POOL_2D", [x], padding="VALID", stride_h=2, stride_w=2, filter_height=2, filter_width=2)
-    call = DOORS["interpreter"](model.build())
+    call = INTERFACES["interpreter"](model.build())
     for side in range(4, 40):
         call([model.inputs[0].like((1, side, side + 1, 4)).random()])
     assert len(plans) == 2  # with that for the recorded shape
@@ -91,12 +91,12 @@ def check_pair(model, call, *shapes):
     np.testing.assert_allclose(call([x, y])[0], np.tanh(x + y), atol=1e-5, strict=True)
 
 
-@each_door
-def test_a_misfit_gets_the_error_that_it_gets_first_and_the_next_call_works(model, door):
+@each_interface
+def test_a_misfit_gets_the_error_that_it_gets_first_and_the_next_call_works(model, interface):
     content = pair(model)
-    call, misfit = door(content), [model.random((4, 5)), model.random((4, 6))]
+    call, misfit = interface(content), [model.random((4, 5)), model.random((4, 6))]
     with pytest.raises((RuntimeError, ValueError)) as first:
-        door(content)(misfit)
+        interface(content)(misfit)
     for shape in ((3, 4), (5, 7), (4, 5), (4, 6)):
         check_pair(model, call, shape, shape)
         with pytest.raises(first.type) as later:
@@ -104,16 +104,16 @@ def test_a_misfit_gets_the_error_that_it_gets_first_and_the_next_call_works(mode
         assert str(later.value).startswith(str(first.value))  # LiteRT may repeat a delegate's
 
 
-@each_door
-def test_empty_tensors_and_broadcasts_come_and_go(model, door):
-    call = door(pair(model))
+@each_interface
+def test_empty_tensors_and_broadcasts_come_and_go(model, interface):
+    call = interface(pair(model))
     for shapes in ([(3, 4)] * 2, [(0, 4)] * 2, [(5, 2)] * 2, [(5, 1), (1, 6)], [(2, 0), (2, 1)], [(6, 6)] * 2):
         check_pair(model, call, *shapes)
 
 
-@pytest.mark.parametrize("door", ["interpreter", "signature", "delegate"])
-def test_ranks_come_and_go(model, door):
-    call = DOORS[door](pair(model))
+@pytest.mark.parametrize("interface", ["interpreter", "signature", "delegate"])
+def test_ranks_come_and_go(model, interface):
+    call = INTERFACES[interface](pair(model))
     for shape in ((3, 4), (5, 2), (7,), (2, 3, 4), (9,), (1, 2, 3, 4, 2), (4, 4), (3, 2, 5)):
         check_pair(model, call, shape, shape[-1:])
 
@@ -138,20 +138,20 @@ def test_views_and_results_that_are_held_outlive_a_resize(model):
         assert [view.copy().shape for view in views] == [(len(y), 8), y.shape]
 
 
-@pytest.mark.parametrize("door", ["interpreter", "signature", "delegate"])
-def test_an_lstm_treats_its_state_as_litert_does_across_lengths(model, plans, door):
+@pytest.mark.parametrize("interface", ["interpreter", "signature", "delegate"])
+def test_an_lstm_treats_its_state_as_litert_does_across_lengths(model, plans, interface):
     sizes = recurrent.Sizes(3, 2, 7, 9, 9)
     recurrent.add_lstm(model, model.input(sizes.sequence("batch-major")), sizes, "batch-major", "plain")
     content = built(model)
-    call, litert = DOORS[door](content), open_in_litert(content, "builtin")
+    call, litert = INTERFACES[interface](content), open_in_litert(content, "builtin")
     for steps in np.repeat(model.rng.permutation(20) + 1, 2):
         feed = [model.random((2, steps, 7))]
         np.testing.assert_allclose(call(feed), run(litert, feed), atol=1e-4)
     assert len(plans) <= 4
 
 
-@pytest.mark.parametrize("door", ["interpreter", "signature", "network"])
-def test_a_variable_keeps_its_contents_across_lengths(model, plans, door):
+@pytest.mark.parametrize("interface", ["interpreter", "signature", "network"])
+def test_a_variable_keeps_its_contents_across_lengths(model, plans, interface):
     x, like = any_size(model, (2, 4), 1), model.tensor("float32", (4,))
     initializer = resources.call_once(model)
     resources.assign(initializer, resources.handle(initializer, "total"), np.zeros(4, np.float32))
@@ -159,7 +159,7 @@ def test_a_variable_keeps_its_contents_across_lengths(model, plans, door):
     total = model.op("ADD", [resources.read(model, variable, like), model.op("SUM", [x, [0]])])
     resources.assign(model, variable, total)
     model.output(model.op("ADD", [x, total]))
-    call, expected = DOORS[door](built(model)), np.zeros(4)
+    call, expected = INTERFACES[interface](built(model)), np.zeros(4)
     for rows in model.rng.permutation(30) + 1:
         array = model.random((rows, 4))
         expected += array.sum(axis=0)
