@@ -11,6 +11,8 @@ from armpy._kernels.records cimport same_form, view_of
 from armpy._kernels.strings cimport copy_if_strings
 from armpy._kernels.table cimport TensorRecord
 
+from numpy import ndarray
+
 from armpy.errors import RuntimeException, raise_if_out_of_memory
 
 
@@ -133,14 +135,15 @@ cdef class Binding:
             self.form.nbytes *= extent
 
     cdef object array_of(self, pair, char** data, int flags):
-        """None unless the pair is (id, tensor) as declared, with memory that kernels can use."""
+        """None unless the pair is (id, tensor) as declared, with memory that kernels can use. An input may be bare."""
         cdef TensorRecord form
         if type(pair) is not tuple or len(<tuple>pair) != 2:
             return None
         key, tensor = <tuple>pair
-        if not (isinstance(tensor, self.kind) and key == self.key):
+        is_bare = type(tensor) is ndarray and flags != PyBUF_WRITABLE
+        if not ((is_bare or isinstance(tensor, self.kind)) and key == self.key):
             return None
-        array = tensor.array
+        array = tensor if is_bare else tensor.array
         if (dtype := array.dtype) is not self.dtype and dtype != self.dtype:
             return None
         return array if view_of(array, data, &form, flags) and same_form(&form, &self.form) else None

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from armpy._kernels.sizes import Sizes, Trace, is_fixed
-from armpy.errors import ArmnnException, allocates
+from armpy.errors import ArmnnException, LayerValidationException, allocates
 from armpy.garbage import defers_collection
 from armpy.limits import PLANS_PER_STAGE, SUBGRAPH_PLAN_BYTES, SYMBOLIC_PLANS_PER_STAGE
 from armpy.locks import new_lock
@@ -119,6 +119,8 @@ class Planner:
     def plan(self, shapes: Sequence[Shape], keyed: Sequence[Array]) -> Fitted:
         contents = contents_of(keyed)
         key = key_of(shapes, contents)
+        if any(extent >> 63 > 0 for shape in shapes for extent in shape):
+            raise LayerValidationException(f"a dimension of {list(map(list, shapes))} is past the limit of 63 bits")
         with self._lock:
             fitted = self.latest = self._find(key) or self._add(shapes, keyed, contents, key)
             return fitted

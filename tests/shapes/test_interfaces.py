@@ -1,5 +1,7 @@
 """New shapes, through every interface."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -165,3 +167,29 @@ def test_a_variable_keeps_its_contents_across_lengths(model, plans, interface):
         expected += array.sum(axis=0)
         np.testing.assert_allclose(call([array])[0], array + expected, atol=1e-4)
     assert len(plans) <= 12
+
+
+def floor_of(shape):
+    network, info = ann.INetwork(), ann.TensorInfo(ann.TensorShape(shape), ann.DataType_Float32)
+    layers = network.AddInputLayer(0), network.AddFloorLayer(), network.AddOutputLayer(0)
+    for maker, reader in itertools.pairwise(layers):
+        maker.GetOutputSlot(0).SetTensorInfo(info)
+        maker.GetOutputSlot(0).Connect(reader.GetInputSlot(0))
+    runtime = ann.IRuntime()
+    return runtime, runtime.LoadNetwork(ann.Optimize(network, ["CpuAcc"], runtime.GetDeviceSpec())[0])[0], info
+
+
+@pytest.mark.parametrize("shape", [(1, 1 << 63), (0, 1 << 64), (1 << 62, 2)], ids=str)
+def test_a_dimension_past_any_limit_is_refused(shape):
+    with pytest.raises(ann.ArmnnException, match="past the limit"):
+        floor_of(shape)
+
+
+def test_a_bare_input_takes_no_more_python_than_a_tensor():
+    (runtime, number, info), x = floor_of((2, 3)), np.linspace(-2, 3, 12, dtype=np.float32).reshape(2, 6)
+    outputs, counts = ann.make_output_tensors([(0, info)]), []
+    for array, given in [(dense := x[:, :3].copy(), ann.ConstTensor(info, dense)), (dense, dense), (x[:, ::2],) * 2]:
+        runtime.EnqueueWorkload(number, [(0, given)], outputs)
+        counts.append(python_calls(runtime.EnqueueWorkload, number, [(0, given)], outputs))
+        np.testing.assert_array_equal(ann.workload_tensors_to_ndarray(outputs)[0], np.floor(array))
+    assert counts[0] == counts[1] < counts[2]
