@@ -114,10 +114,7 @@ cdef inline Py_ssize_t next_run(
 
 
 cdef inline vf32 weight_of(vf32 logit, vf32 highest) noexcept nogil:
-    """exp(logit - highest), which is exactly zero from -88 down. The last bits of `shifted` are its exponent."""
-    cdef vf32 x = maximum(splat(-88), logit - highest), log2e = splat(1.44269504), shifter = splat(12582912 + 127)
-    cdef vf32 shifted = multiply_add(x, log2e, shifter), scale = as_f32(as_i32(shifted) << 23)
-    return multiply_add(exp2_less_one(multiply_add(x, log2e, shifter - shifted)), scale, scale)
+    return exp2((logit - highest) * splat(1.44269504))
 
 
 cdef inline vf32 capped(vf32 logit, float cap) noexcept nogil:

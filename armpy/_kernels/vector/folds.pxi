@@ -6,12 +6,15 @@ cdef enum Combining:
     FLOAT_MIN
     FLOAT_PRODUCT
     BYTE_MAX
+    MAGNITUDE_MAX  # of floats with no sign, by their bits, which put a NaN above infinity
     INTEGER_SUM
 
 
 cdef inline vi32 fold_with(Combining how, vi32 a, vi32 b) noexcept nogil:
     if how == BYTE_MAX:
         return maximum_i8(a, b)
+    if how == MAGNITUDE_MAX:
+        return maximum_i32(a, b)
     if how == INTEGER_SUM:
         return a + b
     if how == FLOAT_MAX or how == FLOAT_MIN:

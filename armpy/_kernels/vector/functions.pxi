@@ -17,38 +17,35 @@ cdef inline vf32 extreme(bint highest, vf32 a, vf32 b) noexcept nogil:
     return as_f32(as_i32(minimum(a, b)) | as_i32(minimum(b, a)))
 
 
-cdef inline vf32 exp2_less_one(vf32 r) noexcept nogil:
-    """2**r - 1 for r within a half of zero."""
+cdef inline vf32 exp2_slope(vf32 r) noexcept nogil:
+    """(2**r - 1) / r for r within a half of zero."""
     cdef vf32 p = splat(0.00134004356) * r + splat(0.00966637273)
-    p = (p * r + splat(0.0555033318)) * r + splat(0.24022349)
-    return (p * r + splat(0.693147196)) * r
-
-
-cdef inline (vf32, vf32) exp2_parts(vf32 x) noexcept nogil:
-    """2**x as scale * (1 + excess), for x from -127 to 127."""
-    cdef vf32 shifter = splat(12583039), shifted = x + shifter  # 1.5 * 2**23 + 127 leaves the exponent's bits lowest
-    return as_f32(as_i32(shifted) << 23), exp2_less_one(x - (shifted - shifter))
+    return ((p * r + splat(0.0555033318)) * r + splat(0.24022349)) * r + splat(0.693147196)
 
 
 cdef inline vf32 exp2_in_range(vf32 x) noexcept nogil:
-    cdef vf32 scale, excess
-    scale, excess = exp2_parts(x)
-    return excess * scale + scale
+    cdef vf32 power, rest = split_exponent(x, &power)
+    return times_power(exp2_slope(rest) * rest + splat(1), power)
 
 
 cdef inline vf32 exp2(vf32 x) noexcept nogil:
-    """For x up to 127. It is exactly zero from -127 down."""
-    return exp2_in_range(maximum(splat(-127), x))
+    """For x up to 128. It is exactly zero from -127 down."""
+    return exp2_in_range(x if TAKES_ANY_POWER else maximum(splat(-127), x))
 
 
 cdef inline vf32 exp_less_one(vf32 x) noexcept nogil:
-    cdef vf32 scale, excess
-    scale, excess = exp2_parts(clamp(x * splat(1.44269504), -126, 126))
-    return excess * scale + (scale - splat(1))
+    cdef vf32 power, rest = split_exponent(clamp(x * splat(1.44269504), -126, 126), &power)
+    cdef vf32 scale = times_power(splat(1), power)
+    return exp2_slope(rest) * rest * scale + (scale - splat(1))
+
+
+cdef inline vf32 times_sigmoid(vf32 factor, vf32 x) noexcept nogil:
+    x = x * splat(-1.44269504)
+    return factor / (exp2(x if TAKES_ANY_POWER else minimum(splat(128), x)) + splat(1))
 
 
 cdef inline vf32 sigmoid(vf32 x) noexcept nogil:
-    return splat(1) / (splat(1) + exp2(minimum(splat(127), x * splat(-1.44269504))))
+    return times_sigmoid(splat(1), x)
 
 
 cdef inline vf32 tanh(vf32 x) noexcept nogil:
@@ -106,13 +103,13 @@ cdef inline vf32 evaluate(Function function, vf32 x, float a, float b) noexcept 
     if function == TANH:
         return splat(a) * tanh(splat(b) * x)
     if function == SWISH:
-        return x * sigmoid(x)
+        return times_sigmoid(x, x)
     if function == HARD_SWISH:
         return x * clamp(x * splat(1.0 / 6) + splat(0.5), 0, 1)
     if function == GELU:
         return gelu(x, log2_tail(x))
     if function == GELU_TANH:
-        return x * sigmoid(x * (splat(0.0713548163) * x * x + splat(1.59576912)))
+        return times_sigmoid(x, x * (splat(0.0713548163) * x * x + splat(1.59576912)))
     if function == ABS:
         return magnitude(x)
     if function == NEGATE:

@@ -204,13 +204,6 @@ cdef int reshape_normalization(void* parameters, char** _, Blocking* blocking) n
     return cut(blocking, job.outer, 6.0 * job.outer * job.count / LANES, 0)
 
 
-cdef bint has_outlier(const float* image, Py_ssize_t pixels, Py_ssize_t channels) noexcept nogil:
-    cdef int32_t own, peak = 0, weakest = INFINITY_BITS
-    cdef Py_ssize_t pixel
-    for pixel in range(pixels):
-        own = peak_bits(<const char*>(image + pixel * channels), channels)
-        peak, weakest = max(peak, own), min(weakest, own or INFINITY_BITS)  # zeros lose nothing
-    return is_outlier(peak, weakest)
 cdef inline vf32 column_sum(
     const float* source, Py_ssize_t pixels, Py_ssize_t pitch, Py_ssize_t lanes, bint squares, vf32 center
 ) noexcept nogil:
@@ -303,92 +296,7 @@ cdef int reshape_group_normalization(void* parameters, char** _, Blocking* block
     return cut(blocking, job.outer * divide_up(job.inner, job.span), work, 20 * round_up(job.span, LANES))
 
 
-cdef inline void widen_range(vf32 x, vf32 y, vf32* lowest, vf32* highest, vi32* poison) noexcept nogil:
-    """A number less itself has no bit set unless it is not finite. That leaves the FMA pipes to the comparisons."""
-    lowest[0], highest[0] = minimum(minimum(x, y), lowest[0]), maximum(maximum(x, y), highest[0])
-    poison[0] |= as_i32(x - x) | as_i32(y - y)
-
-
-cdef inline (vi32, vi32) row_extremes(const float* source, Py_ssize_t count) noexcept nogil:
-    """Each lane's, with zero among them. The highest is NaN if the lane has a value that is not finite."""
-    cdef vf32 lowest = splat(0), highest = splat(0)
-    cdef vi32 poison = splat_i32(0)
-    while count > 2 * LANES:
-        widen_range(load_f32(source, LANES), load_f32(source + LANES, LANES), &lowest, &highest, &poison)
-        source, count = source + 2 * LANES, count - 2 * LANES
-    widen_range(load_f32(source, count), load_f32(source + LANES, max(count - LANES, 0)), &lowest, &highest, &poison)
-    return as_i32(lowest), as_i32(highest) | poison
-
-
-cdef inline vi32 quantized_vector(const float* source, Py_ssize_t count, vf32 factor, vf32 zero_point) noexcept nogil:
-    cdef vi32 whole[4]
-    cdef int part
-    for part in range(4):
-        whole[part] = round_to_i32(load_f32(source + part * LANES, max(count - part * LANES, 0)) * factor + zero_point)
-    return in_order(narrow_unsigned(whole[0], whole[1], whole[2], whole[3]))
-
-
-cdef inline void quantize_row(
-    char* target, const float* source, Py_ssize_t count, vf32 factor, vf32 zero_point, vi32 flip
-) noexcept nogil:
-    """The bytes of a row that is not finite mean nothing, since its scale is NaN."""
-    while count >= VECTOR_BYTES:
-        store(target, quantized_vector(source, VECTOR_BYTES, factor, zero_point) ^ flip)
-        target, source, count = target + VECTOR_BYTES, source + VECTOR_BYTES, count - VECTOR_BYTES
-    if count:
-        store_bytes(target, quantized_vector(source, count, factor, zero_point) ^ flip, count)
-
-
-cdef int run_row_quantization(
-    const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* _
-) noexcept nogil:
-    """Each lane works out one row's scale and zero point."""
-    cdef const RowQuantization* job = <const RowQuantization*>parameters
-    cdef Py_ssize_t row, rows, count = job.count, most = max(min(TOGETHER_BYTES // (4 * count), <Py_ssize_t>LANES), 1)
-    cdef const float* source
-    cdef float* encoding
-    cdef vi32 lows[LANES]
-    cdef vi32 highs[LANES]
-    cdef float scales[LANES]
-    cdef float factors[LANES]
-    cdef float zero_points[LANES]
-    cdef vf32 low, scale, zero_point
-    cdef char* target = operands[TARGET]
-    cdef float* encodings = <float*>operands[ENCODINGS]
-    cdef int flip = 128 if job.element == INT8 else 0
-    for row in range(LANES):
-        lows[row] = highs[row] = splat_i32(0)
-    while begin < end:
-        rows, source = min(end - begin, most), <const float*>operands[SOURCE] + begin * count
-        for row in range(rows):
-            lows[row], highs[row] = row_extremes(source + row * count, count)
-        if rows == 1:
-            low, scale = fold_lanes(FLOAT_MIN, as_f32(lows[0])), fold_lanes(FLOAT_MAX, as_f32(highs[0]))
-        else:
-            low, scale = as_f32(fold_each(FLOAT_MIN, lows)), as_f32(fold_each(FLOAT_MAX, highs))
-        scale = (scale - low) / splat(255) + splat(1e-37)
-        store_f32(scales, scale, LANES)
-        for row in range(rows if job.channels < count else 0):
-            if 255 * scales[row] > LARGE and has_outlier(source + row * count, count // job.channels, job.channels):
-                scales[row] = NAN
-                scale = load_f32(scales, LANES)
-        zero_point = choose(less(scale, splat(INFINITY)), round_down(splat(0.5) - low / scale), splat(0))
-        store_f32(zero_points, zero_point, LANES)
-        store_f32(factors, splat(1) / scale, LANES)
-        for row in range(rows):
-            quantize_row(
-                target + begin * count, source + row * count, count, splat(factors[row]), splat(zero_points[row]),
-                splat_byte(flip)
-            )
-            encoding = encodings + 2 * begin
-            encoding[0], (<int32_t*>encoding)[1] = scales[row], <int32_t>zero_points[row] - flip
-            begin += 1
-    return 0
-
-
-cdef int reshape_row_quantization(void* parameters, char** _, Blocking* blocking) noexcept nogil:
-    cdef RowQuantization* job = <RowQuantization*>parameters
-    return cut(blocking, job.outer, 8.0 * job.outer * job.count / LANES, 0)
+include "row_quantization.pxi"
 
 
 KERNELS = {

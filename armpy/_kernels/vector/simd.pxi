@@ -22,6 +22,7 @@ cdef extern from "simd/simd.h" nogil:
         HAS_MATRIX_DOT
         HAS_DOT_BF16
         HAS_BY_LANE
+        TAKES_ANY_POWER
 
     bint unlikely(bint)
     void KEEP_IN_REGISTER(vi32)
@@ -63,12 +64,16 @@ cdef extern from "simd/simd.h" nogil:
     vf32 maximum(vf32, vf32)
     vf32 keep_highest(vf32 candidate, vf32 best)
     vf32 minimum(vf32, vf32)
+    vi32 maximum_i32(vi32, vi32)
+    vi32 maximum_u32(vi32, vi32)
     vf32 multiply_add(vf32, vf32, vf32)
     vf32 add_in_place(vf32 sums, vf32, vf32)
     vf32 square_root(vf32)
     vf32 reciprocal_root(vf32)
     vf32 round_to_even(vf32)
     vf32 round_down(vf32)
+    vf32 split_exponent(vf32, vf32* power)
+    vf32 times_power(vf32, vf32 power)
     vf32 to_f32(vi32)
     vi32 round_to_i32(vf32)
     vf32 pick_lanes(vf32, vf32, vi32 picks)

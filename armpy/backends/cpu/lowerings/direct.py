@@ -157,11 +157,10 @@ class DirectGemm:
             weighted.add_plain_filters(builder, kernel, layer, 1 if self.by_image else self.runs)
         if self.by_image:
             kernel.real_source = layer.input
-        rows = None if encodings else self.unbundled.rows_of(layer.input, layer.output)
         builder.add(
             labelled("GEMM", arithmetic),
             kernel,
-            rows=rows,
+            rows=self.unbundled.rows_of(source, layer.output),
             multiply_adds=layer.output.size * layer.depth,
             arithmetic=arithmetic,
         )

@@ -20,6 +20,7 @@ from armpy.value import Array, Value, is_bytes
 
 _SHALLOWEST = 48  # inputs of a window. With fewer, quantizing them costs what it saves.
 _WORTH_QUANTIZING = 1 << 14  # multiply-adds, below which floats are as fast and more exact
+_FEWEST_WEIGHTS = 1 << 10  # with fewer, a row's products take less time than finding its range
 _DEEPEST = 1 << 15
 
 
@@ -29,7 +30,7 @@ def quantizes_rows(layer: Filtered, geometry: Geometry) -> bool:
         return False
     if layer.weight_quantization.block_size or weighted.is_zero_filled(layer):
         return False
-    return bool(geometry.pixels * layer.weights.size >= _WORTH_QUANTIZING)
+    return layer.weights.size >= _FEWEST_WEIGHTS and bool(geometry.pixels * layer.weights.size >= _WORTH_QUANTIZING)
 
 
 def quantizes_images(layer: Filtered, geometry: Geometry, variant: Variant) -> bool:

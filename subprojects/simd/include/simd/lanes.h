@@ -116,6 +116,26 @@ SIMD_INLINE vf32 minimum(vf32 a, vf32 b) {
 #endif
 }
 
+SIMD_INLINE vi32 maximum_i32(vi32 a, vi32 b) {
+#if defined(X86)
+    return (vi32)X86(max_epi32)((x86_int)a, (x86_int)b);
+#elif SIMD_NEON
+    return vmaxq_s32(a, b);
+#else
+    return b ^ ((a ^ b) & (a > b));
+#endif
+}
+
+SIMD_INLINE vi32 maximum_u32(vi32 a, vi32 b) {
+#if defined(X86)
+    return (vi32)X86(max_epu32)((x86_int)a, (x86_int)b);
+#elif SIMD_NEON
+    return (vi32)vmaxq_u32((vu32)a, (vu32)b);
+#else
+    return b ^ ((a ^ b) & ((vu32)a > (vu32)b));
+#endif
+}
+
 SIMD_INLINE vf32 multiply_add(vf32 a, vf32 b, vf32 c) {
 #if defined(X86)
     return X86(fmadd_ps)(a, b, c);
@@ -187,6 +207,26 @@ SIMD_INLINE vf32 round_down(vf32 v) {
     return v;
 #endif
 }
+
+/* 2**x is times_power(2**rest, power), with a rest within a half of zero. Without TAKES_ANY_POWER, x must be from -127,
+ * which then gives zero, to 128, which gives infinity. */
+#if SIMD_AVX512 && !defined(SIMD_INSTRUCTIONS_IN_C)
+#define TAKES_ANY_POWER 1
+SIMD_INLINE vf32 split_exponent(vf32 x, vf32 *power) {
+    vf32 rest = _mm512_reduce_ps(x, (_MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC));
+    *power = x - rest;
+    return rest;
+}
+SIMD_INLINE vf32 times_power(vf32 v, vf32 power) { return _mm512_scalef_ps(v, power); }
+#else
+#define TAKES_ANY_POWER 0
+SIMD_INLINE vf32 split_exponent(vf32 x, vf32 *power) {
+    const vf32 shifter = splat(0x1.8p23f + 127); /* the sum has the exponent's bits lowest */
+    *power = (vf32)((vi32)(x + shifter) << 23);
+    return x - (x + shifter - shifter);
+}
+SIMD_INLINE vf32 times_power(vf32 v, vf32 power) { return v * power; }
+#endif
 
 SIMD_INLINE vf32 to_f32(vi32 v) { return __builtin_convertvector(v, vf32); }
 
