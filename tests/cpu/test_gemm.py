@@ -337,16 +337,12 @@ def test_weights_that_would_saturate_in_some_steps_only(drawn, scheme, size):
     check(drawn, portable=True)
 
 
-@pytest.fixture
-def without_pairs(monkeypatch):
-    monkeypatch.setattr(chosen_variant(), "has_idle_adders", False)
-
-
-@pytest.mark.parametrize("kind", ["dense", "pointwise", "window", "dilated"])
-def test_products_after_a_relu_skip_its_zeros(drawn, kind, without_pairs):
+@pytest.mark.parametrize("kind", ["one row", "dense", "pointwise", "window", "dilated"])
+def test_products_after_a_relu_skip_its_zeros(drawn, kind):
     inputs, outputs = 63 + edge(drawn, 129), 47 + edge(drawn, 257)
-    if kind == "dense":
-        given = weighted(drawn, "FULLY_CONNECTED", "float32", (15 + edge(drawn), inputs), (outputs, inputs))
+    if kind in ("one row", "dense"):
+        rows = 15 + edge(drawn) if kind == "dense" else 1
+        given = weighted(drawn, "FULLY_CONNECTED", "float32", (rows, inputs), (outputs, inputs))
     else:
         size, dilation = (1, 1) if kind == "pointwise" else pick(drawn, (2, 2), (2, 3)), 1 + (kind == "dilated")
         options = window_options("SAME", drawn.shape(2, 1, 2), (dilation, dilation))
@@ -356,7 +352,7 @@ def test_products_after_a_relu_skip_its_zeros(drawn, kind, without_pairs):
     assert check(drawn)[-1] == ("sparse" if chosen_variant().lanes >= 8 else "GEMM")
 
 
-def test_a_rows_bits_do_not_depend_on_whether_its_neighbours_have_zeros(drawn, without_pairs):
+def test_a_rows_bits_do_not_depend_on_whether_its_neighbours_have_zeros(drawn):
     rows, inputs, outputs = 30 + edge(drawn), 63 + edge(drawn, 129), 47 + edge(drawn, 257)
     given = weighted(drawn, "FULLY_CONNECTED", "float32", (rows, inputs), (outputs, inputs))
     density = np.sort(drawn.rng.choice([0, 0.1, 0.5, 1], (rows, 1)), 0)

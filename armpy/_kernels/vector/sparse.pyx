@@ -128,6 +128,8 @@ cdef void add_chunk(
     cdef const char* ahead = group.weights + length * sizeof(Height) * LINE  # the pixels share fetching the next chunk
     cdef Py_ssize_t loads_apart, end, pixel = 0, fetched = <int>(length * sizeof(Height) + count - 1) // <int>count
     cdef uint64_t together
+    if count < TILE_PIXELS:  # so few leave many rows unread
+        fetched = 0
     while pixel < count:
         end, together, loads_apart = min(pixel + TILE_PIXELS, count), 0, 0
         for row in range(TILE_PIXELS if end == pixel + TILE_PIXELS else 0):

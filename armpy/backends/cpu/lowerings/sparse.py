@@ -35,9 +35,10 @@ def sparse_percent(builder: Builder, layer: Filtered, geometry: Geometry) -> int
     if not large or builder.variant.lanes < 8:
         return 100
     if is_float32(layer.weights):
-        return (
-            select(geometry.pixels >= _FEWEST_PIXELS, _FLOAT_PERCENT, 100) if layer.input in builder.rectified else 100
-        )
+        # One row waits for its weights, so it gains by those that it leaves unread. Float16 ones are as few bytes.
+        is_lone = (geometry.pixels == 1) & (layer.filters.dtype == np.float32)
+        gains = (is_lone | (geometry.pixels >= _FEWEST_PIXELS)) & (layer.input in builder.rectified)
+        return select(gains, _FLOAT_PERCENT, 100)
     # Four bytes are seldom all zero, so those gain only in the deep layers, where padding is a large part too.
     source, weights = layer.input, layer.weights
     exact = (
