@@ -33,47 +33,46 @@ cdef inline void store_requantized(
                     target += pitch
 
 
-cdef inline void dequantize(
-    int rows, int vectors, const GemmArgs* args, Py_ssize_t first_row, vi32* sums
-) noexcept nogil:
-    cdef const float* encodings = args.row_encodings + 2 * first_row
-    cdef vi32 exact
-    cdef int row, vector
-    for vector in range(vectors):
-        for row in range(rows):
-            exact = sums[row * vectors + vector] - splat_word(encodings + 2 * row + 1) * load(
-                args.weight_sums + vector * LANES
-            )
-            sums[row * vectors + vector] = as_i32(dequantized(
-                exact, load_f32(args.scales + vector * LANES, LANES), encodings[2 * row],
-                load_f32(args.real_bias + vector * LANES, LANES)
-            ))
+cdef inline vf32 dequantize(const GemmArgs* args, Py_ssize_t row, int vector, vi32 sums) noexcept nogil:
+    cdef const float* encoding = args.row_encodings + 2 * row
+    return dequantized(
+        sums - splat_word(encoding + 1) * load(args.weight_sums + vector * LANES),
+        load_f32(args.scales + vector * LANES, LANES), encoding[0], load_f32(args.real_bias + vector * LANES, LANES)
+    )
 
 
 cdef inline void store_words(
-    int rows, int vectors, const GemmArgs* args, Py_ssize_t first_row, vi32* sums, Py_ssize_t last_lanes
+    int rows, int vectors, const GemmArgs* shared, Py_ssize_t first_row, const vi32* sums, Py_ssize_t last_lanes,
+    bint dequantizes=False
 ) noexcept nogil:
-    cdef Py_ssize_t pitch = args.pitch
-    cdef char* target = args.target + first_row * pitch
-    cdef const char* residual = args.residual
-    cdef int row, vector, index
-    if residual:
-        for row in range(rows):
-            for vector in range(vectors):
-                index = row * vectors + vector
-                sums[index] = as_i32(as_f32(sums[index]) + load_f32(
-                    residual + (first_row + row) * pitch + vector * VECTOR_BYTES,
-                    last_lanes if vector == vectors - 1 else LANES
-                ))
-    if args.clamps:
-        for index in range(rows * vectors):
-            sums[index] = as_i32(clamp(as_f32(sums[index]), args.low, args.high))
+    """A row at a time: a branch around the whole tile has the compiler keep most of it in memory."""
+    cdef GemmArgs args = shared[0]  # a copy, which no store can change
+    cdef Py_ssize_t place = first_row * args.pitch
+    cdef vf32 words[MOST_VECTORS]
+    cdef bint has_ceiling = args.clamps and args.high < INFINITY
+    cdef int row, vector
     for row in range(rows):
         for vector in range(vectors):
-            store_bytes(
-                target + row * pitch + vector * VECTOR_BYTES, sums[row * vectors + vector],
-                4 * last_lanes if vector == vectors - 1 else VECTOR_BYTES
+            words[vector] = as_f32(sums[row * vectors + vector])
+        if dequantizes:
+            for vector in range(vectors):
+                words[vector] = dequantize(&args, first_row + row, vector, sums[row * vectors + vector])
+        if args.residual:
+            for vector in range(vectors):
+                words[vector] += load_f32(
+                    args.residual + place + vector * VECTOR_BYTES, last_lanes if vector == vectors - 1 else LANES
+                )
+        if args.clamps:
+            for vector in range(vectors):
+                words[vector] = maximum(splat(args.low), words[vector])
+        if has_ceiling:
+            for vector in range(vectors):
+                words[vector] = minimum(splat(args.high), words[vector])
+        for vector in range(vectors):
+            store_f32(
+                args.target + place + vector * VECTOR_BYTES, words[vector], last_lanes if vector == vectors - 1 else LANES
             )
+        place += args.pitch
 
 
 cdef inline void store_tile(
@@ -83,7 +82,5 @@ cdef inline void store_tile(
     cdef bint has_integer_sums = not is_float(arithmetic) and arithmetic != DOT_BF16
     if has_integer_sums and args.result == REQUANTIZED:
         store_requantized(rows, vectors, args, first_row, sums, (vectors - 1) * LANES + last_lanes)
-        return
-    if has_integer_sums and args.result == DEQUANTIZED:
-        dequantize(rows, vectors, args, first_row, sums)
-    store_words(rows, vectors, args, first_row, sums, last_lanes)
+    else:
+        store_words(rows, vectors, args, first_row, sums, last_lanes, has_integer_sums and args.result == DEQUANTIZED)

@@ -83,7 +83,7 @@ cdef inline void multiply_tiles(
         if last_lanes == LANES:
             store_tile(arithmetic, rows, vectors, args, first_row, sums, LANES)
         elif HAS_MASKS:
-            store_tile(arithmetic, rows, vectors, args, first_row, sums, last_lanes)
+            store_tile(arithmetic, rows, vectors, args, first_row, sums, last_lanes & (LANES - 1))
         else:  # partial stores are calls, and sums that lived across those would never get registers
             for row in range(rows * vectors):
                 parked[row] = sums[row]
