@@ -50,7 +50,10 @@ cdef inline void store_words(
     cdef Py_ssize_t place = first_row * args.pitch
     cdef vf32 words[MOST_VECTORS]
     cdef bint has_ceiling = args.clamps and args.high < INFINITY
+    cdef Py_ssize_t lanes[MOST_VECTORS]
     cdef int row, vector
+    for vector in range(vectors):
+        lanes[vector] = last_lanes if vector == vectors - 1 else LANES
     for row in range(rows):
         for vector in range(vectors):
             words[vector] = as_f32(sums[row * vectors + vector])
@@ -59,9 +62,7 @@ cdef inline void store_words(
                 words[vector] = dequantize(&args, first_row + row, vector, sums[row * vectors + vector])
         if args.residual:
             for vector in range(vectors):
-                words[vector] += load_f32(
-                    args.residual + place + vector * VECTOR_BYTES, last_lanes if vector == vectors - 1 else LANES
-                )
+                words[vector] += load_f32(args.residual + place + vector * VECTOR_BYTES, lanes[vector])
         if args.clamps:
             for vector in range(vectors):
                 words[vector] = maximum(splat(args.low), words[vector])
@@ -69,9 +70,7 @@ cdef inline void store_words(
             for vector in range(vectors):
                 words[vector] = minimum(splat(args.high), words[vector])
         for vector in range(vectors):
-            store_f32(
-                args.target + place + vector * VECTOR_BYTES, words[vector], last_lanes if vector == vectors - 1 else LANES
-            )
+            store_f32(args.target + place + vector * VECTOR_BYTES, words[vector], lanes[vector])
         place += args.pitch
 
 

@@ -47,6 +47,7 @@ _EXACT_SUM_BITS = {2: 29, 4: 25}  # what the output transform's scaling leaves o
 _USUAL_PATCHES = 24  # in a block
 # In hundredths of a cycle:
 _STREAMING_A_BYTE = 19  # from memory: the transformed weights of a network rarely fit the last cache
+_FETCHING_A_BYTE = 8  # from the last cache, where the other layers' weights have pushed all but the smallest
 _TRANSFORMING = 220  # one vector at one position, in or out
 _STARTING = 3_000  # the GEMM of one position
 
@@ -94,7 +95,9 @@ def estimates(
         weight_bytes = positions * depth * outputs * variant.vector_bytes
         streaming = geometry.images * (weight_bytes * _STREAMING_A_BYTE * (weight_bytes > variant.l2_bytes))
         products = rows * (positions * outputs * (depth + 4) * word_time)
-        return maximum(products, streaming) + rows * positions * overhead + geometry.images * positions * _STARTING
+        fetching = weight_bytes * _FETCHING_A_BYTE * (variant.l2_bytes // 4 < weight_bytes <= variant.l2_bytes)
+        overheads = rows * positions * overhead + geometry.images * (positions * _STARTING + fetching)
+        return maximum(products, streaming) + overheads
 
     costs = {}
     if not integer and clamp_magnifies_rounding(epilogue):
