@@ -47,6 +47,17 @@ def test_floats_that_are_all_bfloat16_are_packed_so(drawn, operator, rows, is_ex
     assert ("GEMM float32 by bfloat16" in labels(drawn)) == is_exact
 
 
+@pytest.mark.parametrize("side", [1, 3])
+@pytest.mark.parametrize("type", ["qint4", "qint8"])
+def test_a_convolution_of_one_pixel_keeps_its_weights_narrow(drawn, type, side):
+    columns, depth = 256 + edge(drawn, 65), pick(drawn, 128, 136, 200)
+    weights = drawn.op("DEQUANTIZE", [drawn.constant((columns, 1, 1, depth), type, axis=0)], "float32")
+    operands = [drawn.input((1, side, side, depth)), weights, drawn.constant((columns,))]
+    drawn.op("CONV_2D", operands, stride_h=1, stride_w=1, fused_activation_function="RELU")
+    check(drawn)
+    assert (labels(drawn) == [f"GEMM float32 by int{type[-1]}"]) == (side == 1)
+
+
 def test_a_batched_product_takes_weights_whose_columns_are_last(drawn):
     weights = drawn.op("DEQUANTIZE", [drawn.constant((136, 250), "qint8", axis=1)], "float32")
     drawn.op("BATCH_MATMUL", [drawn.input((2, pick(drawn, 1, 9), 136)), weights])

@@ -2,6 +2,7 @@
 
 With 4-bit weights of its own, a layer quantizes its rows and takes byte products. One that has blockwise 8-bit weights,
 or weights behind a Dequantize, multiplies floats. So does one whose float32 weights are all exactly bfloat16.
+A convolution of one pixel counts as such a layer, if its weights are behind a Dequantize.
 """
 
 from __future__ import annotations
@@ -12,6 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from armpy._kernels.signatures.gemm import NarrowGemm, NarrowPanels
+from armpy._kernels.sizes import is_fixed
+from armpy.backends.compiler.weights import Filtered
 from armpy.backends.cpu.builder import Builder
 from armpy.backends.cpu.epilogue import Epilogue
 from armpy.backends.cpu.geometry import Geometry
@@ -21,6 +24,7 @@ from armpy.backends.cpu.lowerings.convolution import emit_convolution
 from armpy.backends.cpu.lowerings.dynamic_range import quantized_rows
 from armpy.backends.cpu.machine import on_threads
 from armpy.constants import packed_nibbles
+from armpy.layers.convolution import Convolution2d
 from armpy.layers.matmul import FullyConnected
 from armpy.network.graph import AnyLayer
 from armpy.value import Array, Value, divide_up, in_order, is_bytes, is_float32, round_up
@@ -38,11 +42,11 @@ class _Packed(NamedTuple):
     column_sums: Array | None
 
 
-def _narrow_weights(layer: FullyConnected) -> Value:
+def _narrow_weights(layer: Filtered) -> Value:
     return layer.weights.quantized or layer.weights
 
 
-def _block_size(layer: FullyConnected) -> int:
+def _block_size(layer: Filtered) -> int:
     scaling = _narrow_weights(layer).quantization
     return (scaling and scaling.block_size) or layer.depth
 
@@ -52,7 +56,7 @@ def _fits_int4(numbers: Array, dtype: np.dtype[Any]) -> bool:
     return bool(numbers.min() >= lowest and numbers.max() < lowest + 16)
 
 
-def _may_be_bfloat16(layer: FullyConnected) -> bool:
+def _may_be_bfloat16(layer: Filtered) -> bool:
     """Not where many are zero, which the other kernels skip."""
     weights = layer.weights
     if not (weights.is_constant and weights.size >= _FEWEST_HALVED_WEIGHTS and is_float32(layer.input, weights)):
@@ -63,7 +67,7 @@ def _may_be_bfloat16(layer: FullyConnected) -> bool:
     return not (sample.view(np.uint32) & 0xFFFF).any() and bool(8 * np.count_nonzero(sample) > 7 * sample.size)
 
 
-def _may_stay_narrow(layer: FullyConnected) -> bool:
+def _may_stay_narrow(layer: Filtered) -> bool:
     """Only a sample of the weights is looked at, since asking must be cheap."""
     weights = _narrow_weights(layer)
     if not weights.quantization:
@@ -81,19 +85,26 @@ def _may_stay_narrow(layer: FullyConnected) -> bool:
     return packed_nibbles(weights) is not None or _fits_int4(layer.filters[0, :_SAMPLED_WEIGHTS], weights.dtype)
 
 
-def _column_bytes(layer: FullyConnected) -> tuple[int, Array]:
+def _is_narrow_on_one_pixel(layer: Convolution2d) -> bool:
+    """As in squeeze-excite and a classifier's head. More pixels gain more from the algorithms that take floats."""
+    if not (layer.weights.quantized and is_fixed(layer.input.shape) and layer.filter_shape[1:3] == (1, 1)):
+        return False
+    return layer.input.size == layer.depth and layer.output.size == layer.output_channels and _may_stay_narrow(layer)
+
+
+def _column_bytes(layer: Filtered) -> tuple[int, Array]:
     """The bits of a weight, and each column's weights in order."""
     weights = _narrow_weights(layer)
     if layer.output_axis == 0 and (nibbles := packed_nibbles(weights)) is not None:
         return 4, nibbles
-    filters = in_order(weights.data.T if layer.output_axis else weights.data)
+    filters = in_order(weights.data.T if layer.output_axis else weights.data).reshape(-1, layer.depth)
     if not (_fits_int4(filters[0], weights.dtype) and _fits_int4(filters, weights.dtype)):
         return 8, filters.view(np.uint8)
     pairs = filters.view(np.uint16)
     return 4, (pairs & 0x0F | pairs >> 4 & 0xF0).astype(np.uint8)
 
 
-def _pack_bfloat16(builder: Builder, layer: FullyConnected) -> _Packed | None:
+def _pack_bfloat16(builder: Builder, layer: Filtered) -> _Packed | None:
     """None if some weight turns out to need more bits."""
     kernels, stored = builder.variant.narrow, in_order(layer.weights.data)
     filters, width = stored.T if layer.output_axis else stored, kernels.PANEL_WIDTH
@@ -108,7 +119,7 @@ def _pack_bfloat16(builder: Builder, layer: FullyConnected) -> _Packed | None:
     return _Packed(shape, packed, None) if all(are_exact) else None
 
 
-def _pack(builder: Builder, layer: FullyConnected) -> _Packed | None:
+def _pack(builder: Builder, layer: Filtered) -> _Packed | None:
     """None if a dynamic-range layer's weights turn out to need 8 bits."""
     kernels, weights, (bits, source) = builder.variant.narrow, _narrow_weights(layer), _column_bytes(layer)
     scaling, columns, blocks = weights.quantization, len(source), layer.depth // _block_size(layer)
@@ -146,7 +157,7 @@ def _pack(builder: Builder, layer: FullyConnected) -> _Packed | None:
     return _Packed(shape, packed, sums)
 
 
-def _emit(builder: Builder, epilogue: Epilogue[FullyConnected]) -> None:
+def _emit(builder: Builder, epilogue: Epilogue[Filtered]) -> None:
     layer = epilogue.core
     weights, is_weight_only = _narrow_weights(layer), bool(layer.weights.quantized)
     key = "narrow", layer.output_axis, weights.quantization, is_weight_only
@@ -159,7 +170,7 @@ def _emit(builder: Builder, epilogue: Epilogue[FullyConnected]) -> None:
     quantizes_blocks = byte_inputs and layer.descriptor.m_QuantizeByBlock
     if byte_inputs and not quantizes_blocks:
         source, encodings = quantized_rows(builder, source, layer.depth, signed=True)
-    geometry, columns = Geometry.pointwise(layer.rows, layer.depth), layer.output_channels
+    geometry, columns = Geometry.pointwise(layer.input.size // layer.depth, layer.depth), layer.output_channels
     kernel = NarrowGemm(
         **weighted.weighted_fields(builder, epilogue, geometry, layer.real_bias, None, columns),
         source=source,
@@ -176,8 +187,9 @@ def _emit(builder: Builder, epilogue: Epilogue[FullyConnected]) -> None:
     builder.add(label, kernel, multiply_adds=layer.output.size * layer.depth)
 
 
+@lowers(Convolution2d, when=_is_narrow_on_one_pixel)
 @lowers(FullyConnected, when=_may_stay_narrow)
 def lower_narrow_weights(fused: AnyLayer) -> Lowered:
-    epilogue: Epilogue[FullyConnected] = Epilogue(fused)
+    epilogue: Epilogue[Filtered] = Epilogue(fused)
     weighted.check_weighted(epilogue.core)
     return functools.partial(_emit, epilogue=epilogue)
