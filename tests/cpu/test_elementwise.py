@@ -31,6 +31,14 @@ def test_function_of_floats_of_every_size(model, function):
     check(model, expected=[got])
 
 
+def test_swish_of_floats_of_every_size(model):
+    spread = 10 ** model.rng.uniform(-6, 38.5, 2000)
+    x = np.concatenate([spread, -spread, np.arange(-120, 120, 0.25)], dtype=np.float32)
+    model.op("MUL", [given := model.input(x), model.op("LOGISTIC", [given])])
+    exact = x * np.exp(-np.logaddexp(0, -np.float64(x)))
+    np.testing.assert_allclose(Loaded(model.build()).run([x])[0], exact, rtol=3e-5, atol=1e-30)
+
+
 @pytest.mark.parametrize("type", ["float32", "quint8", "qint8"])
 def test_function(drawn, type):
     code, options = _FUNCTIONS[pick(drawn, "HARD_SWISH", "RELU6", "LEAKY_RELU", "GELU")]

@@ -243,6 +243,22 @@ def test_dynamic_range_fully_connected(drawn, scheme, rows):
     assert check_dynamic_range(drawn, given) == ["quantize", "GEMM"]
 
 
+@pytest.mark.parametrize("inputs", [4, 8, 16, 24, 32, 40, 64, 72, 200])
+def test_each_dynamic_range_row_has_a_range_of_its_own(model, inputs):
+    given = weighted(model, "FULLY_CONNECTED", "dynamic_per_channel", (37, inputs), (260, inputs))
+    x = model.feeds()[0][0] * np.float32(10 ** model.rng.uniform(-3, 3, (37, 1)))
+    x[0], x[1], x[2], x[3] = 0, -0.0, abs(x[2]), -abs(x[3])
+    x[[5, 20, 21, 36], [0, -1, 1, -2]] = np.nan, -np.nan, np.inf, -np.inf
+    is_finite, filters = np.isfinite(x).all(1), given.weights.quantization.dequantize(given.weights.data)
+    loaded, rows = Loaded(model.build()), np.float64(x[is_finite])
+    (got,) = loaded.run([x])
+    half_steps = (rows.max(1, initial=0) - rows.min(1, initial=0)) / 255 / 2
+    errors = abs(got[is_finite] - rows @ filters.T - given.bias.data)
+    assert (errors <= 2 * np.outer(half_steps, abs(filters).sum(1)) + 1e-6).all()
+    assert np.isnan(got[~is_finite]).all()
+    assert loaded.labels([x])[0] == "quantize rows"
+
+
 @pytest.mark.parametrize("size, stride", [(1, 1), (1, 2), (3, 1)])
 @pytest.mark.parametrize("image", [(1, 4, 4), (2, 1, 8), (1, 9, 1)], ids=str)
 def test_dynamic_range_convolution(model, size, stride, image):

@@ -9,7 +9,7 @@ from armpy.backends.cpu.machine import chosen_variant
 from armpy.backends.cpu.table import COSTS
 from armpy.rewrites.fusion import fuse
 
-from .harness import Loaded, check
+from .harness import Loaded, assert_same_bits, check
 from .models import convolve, edge, pick, weighted, window_options
 
 pytestmark = pytest.mark.kernels
@@ -47,6 +47,20 @@ def inverted_residual(model, type):
 def test_an_inverted_residual_runs_depth_first(drawn, tiny_cache, type):
     inverted_residual(drawn, type)
     assert len(check(drawn)) == 1
+
+
+def test_dynamic_range_layers_run_depth_first_with_the_same_bits(drawn, request):
+    x, channels = drawn.input(image := drawn.random((1, *drawn.shape(2, 9, 20), 32))), 32
+    for outputs in (47 + edge(drawn, 25), None, 32):
+        if outputs:
+            weights = drawn.constant((outputs, 1, 1, channels), "qint8", axis=0, symmetric=True)
+            x, channels = drawn.op("CONV_2D", [x, weights, drawn.constant((outputs,))], **window_options()), outputs
+        else:
+            x = convolve(drawn, x, channels, None, 3, stride=pick(drawn, (1, 1), (2, 2)))
+    apart = Loaded(drawn.build()).run([image])
+    request.getfixturevalue("tiny_cache")
+    assert check(drawn, expected=apart) == ["quantize"]
+    assert_same_bits(Loaded(drawn.build()).run([image]), apart)
 
 
 @pytest.mark.parametrize("threads, steps", [(1, 3), (2, 1)])
