@@ -11,6 +11,7 @@ cdef enum:
     MOST_OPERANDS = 16
     TALLEST_TILE = 64
     BARRIER_WORK = 2500  # what each thread loses between two steps, in vector operations
+    STAGGER = 19 * 64
 
 cdef struct Link:
     kernel_function function
@@ -81,6 +82,11 @@ cdef bint is_worth_extending(
     return gain > 0 and tallest_tile(chain.links, chain.count + 1, l2_bytes, costs) > 0
 
 
+cdef inline Py_ssize_t staggered(Py_ssize_t size) noexcept nogil:
+    """The room for a buffer. A source and a target that lie a multiple of a power of two apart share cache sets."""
+    return size + STAGGER if size >= 16 * STAGGER and size % 512 == 0 else size
+
+
 cdef Py_ssize_t close_chain(Chain* chain, Py_ssize_t l2_bytes, const Costs* costs) noexcept nogil:
     """Give each link its buffer. Returns the chain's scratch."""
     cdef Py_ssize_t index, scratch = 0
@@ -90,7 +96,7 @@ cdef Py_ssize_t close_chain(Chain* chain, Py_ssize_t l2_bytes, const Costs* cost
         scratch = max(scratch, round_up(chain.links[index].scratch + 256, 64))
     for index in range(chain.count - 1):
         chain.links[index].buffer = scratch
-        scratch += round_up(chain.links[index].buffer_rows * chain.links[index].row_bytes, 64)
+        scratch += staggered(round_up(chain.links[index].buffer_rows * chain.links[index].row_bytes, 64))
     return scratch
 
 

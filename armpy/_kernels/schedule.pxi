@@ -181,7 +181,7 @@ cdef void find_lifetimes(Schedule* schedule) noexcept nogil:
     cdef Lifetime* life
     cdef Access* access
     for index in range(2 * schedule.buffer_count):
-        schedule.lifetimes[index] = Lifetime(schedule.buffers[index % schedule.buffer_count].size, -1, -1, 0)
+        schedule.lifetimes[index] = Lifetime(staggered(schedule.buffers[index % schedule.buffer_count].size), -1, -1, 0)
     for index in range(schedule.tensor_count):
         schedule.accesses[index] = Access(schedule.launch_count, -1)
     for index in range(schedule.launch_count):

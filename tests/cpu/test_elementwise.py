@@ -85,6 +85,35 @@ def test_short_rows_with_a_column_or_a_row(drawn, type):
     check(drawn)
 
 
+@pytest.mark.parametrize("type", ["quint8", "qint8"])
+def test_prelu_of_bytes_is_one_step(drawn, type):
+    shape = pick(drawn, 1, 3), edge(drawn, 129), edge(drawn) + 1
+    x, slopes = drawn.input(shape, any_zero_point(drawn, type)), drawn.constant(shape[2:], type, low=-1, high=1.5)
+    drawn.op("PRELU", [x, slopes], any_zero_point(drawn, type))
+    assert check(drawn) == ["prelu"]
+
+
+@pytest.mark.parametrize("type", ["quint8", "qint8"])
+@pytest.mark.parametrize("codes", ["MUL ADD", "SUB MUL MUL", "SUB MUL MUL ADD"])
+def test_operations_on_each_channel_of_bytes_are_one_step(drawn, type, codes):
+    """Each result is rounded and clamped, as if it were stored."""
+    shape = pick(drawn, 1, 3), edge(drawn, 129), edge(drawn) + 1
+    x = drawn.input(shape, any_zero_point(drawn, type))
+    for code in codes.split():
+        row, result = drawn.constant(shape[2:], type, low=-1, high=1), any_zero_point(drawn, type)
+        options = {} if code == "MUL" else {"pot_scale_int16": False}
+        x = drawn.op(code, [x, row], result, fused_activation_function=pick(drawn, *ACTIVATIONS), **options)
+    assert len(check(drawn)) == 1
+
+
+@pytest.mark.parametrize("channels", [2, 40, 200])
+def test_squared_difference_of_bytes_from_a_column(drawn, channels):
+    rows = pick(drawn, 1, 2), edge(drawn, 33)
+    operands = [drawn.input((*rows, size), any_zero_point(drawn, "qint8")) for size in (channels, 1)]
+    drawn.op("SQUARED_DIFFERENCE", operands, any_zero_point(drawn, "qint8"))
+    assert check(drawn) == ["sqdiff"]
+
+
 @pytest.mark.parametrize("code", ["ADD", "MUL", "DIV", "MAXIMUM", "MINIMUM", "SQUARED_DIFFERENCE", "PRELU"])
 def test_arithmetic_on_nan_and_infinity(drawn, code):
     operands = broadcasting(drawn, "float32")

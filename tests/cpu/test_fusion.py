@@ -38,7 +38,7 @@ def function_after_convolution(model, x, channels):
 
 @pattern("float32", "qint8", "quint8")
 def residual(model, x, channels):
-    depthwise = x.quantization and pick(model, False, True)
+    depthwise = (x.quantization or channels >= 8) and pick(model, False, True)
     y = convolve(model, x, channels, None if depthwise else channels, pick(model, 1, 3))
     model.op("ADD", pick(model, [x, y], [y, x]), wider(model, x), fused_activation_function=pick(model, "NONE", "RELU"))
     return [y]
@@ -205,7 +205,7 @@ def test_pads_that_a_convolution_cannot_absorb(model, kind):
 def test_a_pad_that_can_win_a_max_pool_is_kept(model, type, width):
     x = model.input(model.random((1, 5, 5, 3), type, high=-1), type)
     max_pool(model, model.op("PAD", [x, [[0, 0], [width, 1], [1, width], [0, 0]]]))
-    assert "copy" in check(model)
+    assert {"copy", "join"} & set(check(model))
 
 
 def test_the_sigmoid_of_another_tensor_is_no_swish(model):

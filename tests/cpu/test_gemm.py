@@ -9,7 +9,7 @@ from armpy.conformance.serialize import serialize
 from armpy.quantization import Quantization
 
 from .harness import Loaded, check
-from .models import after_relu, edge, pick, random_window, weighted, window_options, with_special_values
+from .models import after_relu, convolve, edge, pick, random_window, weighted, window_options, with_special_values
 
 pytestmark = pytest.mark.kernels
 schemes = pytest.mark.parametrize("scheme", ["float32", "uint8", "int8_per_channel"])
@@ -321,7 +321,7 @@ def test_nan_and_infinity_reach_only_the_windows_that_hold_them(drawn, code):
 
 
 @schemes
-@pytest.mark.parametrize("size", [3, 5, 7])
+@pytest.mark.parametrize("size", [2, 3, 5, 7])
 @pytest.mark.parametrize(("stride", "dilation"), [(1, 1), (2, 1), (1, 2), (1, 3)])
 def test_square_depthwise_windows_from_the_shortest_rows_up(drawn, scheme, size, stride, dilation):
     spare = pick(drawn, (3, 8), (3, 24), (2, 150), (90, 8), (40, 150))
@@ -332,13 +332,34 @@ def test_square_depthwise_windows_from_the_shortest_rows_up(drawn, scheme, size,
     )
 
 
-@pytest.mark.parametrize("size", [3, 5, 7])
+@pytest.mark.parametrize("size", [2, 3, 5, 7])
 @pytest.mark.parametrize(("stride", "dilation"), [(1, 1), (2, 1), (1, 2)])
 def test_square_depthwise_windows_on_every_narrow_image(model, size, stride, dilation):
     options = window_options("SAME", (stride, stride), (dilation, dilation))
     for width in range(1, 2 * size + 2):
-        weighted(model, "DEPTHWISE_CONV_2D", "float32", (1, 2, width, 16), (1, size, size, 16), **options)
+        weighted(model, "DEPTHWISE_CONV_2D", "float32", (1, 2 + width, width, 16), (1, size, size, 16), **options)
     check(model)
+
+
+@schemes
+@pytest.mark.parametrize("size", [(9, 9), (4, 6), (1, 31), (11, 1), (13, 13)])
+@pytest.mark.parametrize(("stride", "dilation"), [(1, 1), (2, 1), (3, 1), (1, 2)])
+def test_depthwise_windows_of_many_taps(drawn, scheme, size, stride, dilation):
+    spare = pick(drawn, (8, 12), (2, 600), (50, 60))
+    image, options = random_window(drawn, size, (stride, stride), (dilation, dilation), spare)
+    channels = pick(drawn, 16, 17, 40)
+    weighted(drawn, "DEPTHWISE_CONV_2D", scheme, (pick(drawn, 1, 2), *image, channels), (1, *size, channels), **options)
+    check(drawn, portable=scheme != "float32")
+
+
+@pytest.mark.parametrize(("size", "stride"), [(3, 1), (3, 2), (5, 1), (7, 1), (4, 1)])
+@pytest.mark.parametrize("function", ["RELU", "HARD_SWISH", "GELU"])
+def test_a_float_depthwise_adds_a_residual_before_its_function(drawn, size, stride, function):
+    channels, (rows, columns) = pick(drawn, 9, 24, 170), drawn.shape(2, 5, 30)
+    x = drawn.input((1, rows * stride, columns * stride, channels))
+    y = convolve(drawn, x, channels, size=size, stride=(stride, stride))
+    drawn.op(function, [drawn.op("ADD", [y, drawn.input((1, rows, columns, channels))])])
+    assert check(drawn) == ["depthwise"]
 
 
 @pytest.mark.parametrize("scheme", ["int8", "uint8"])

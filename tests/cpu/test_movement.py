@@ -54,6 +54,21 @@ def test_split_and_join_in_another_order(drawn, x):
     check(drawn)
 
 
+@pytest.mark.parametrize("count", [2, 6, 9])
+@pytest.mark.parametrize("type", ["int8", "float32"])
+def test_channels_are_joined_in_one_pass(drawn, count, type):
+    drawn.tolerance, lines = "exact", (2, edge(drawn, 33), 1 + edge(drawn, 9))
+    drawn.op("CONCATENATION", [drawn.input((*lines, edge(drawn, 129)), type) for _ in range(count)], axis=3)
+    assert check(drawn) == ["join"] * (1 + (count > 6))
+
+
+@pytest.mark.parametrize("type", ["int8", "float32"])
+def test_channels_are_padded_as_they_are_copied(drawn, type):
+    drawn.tolerance, x = "exact", drawn.input((2, 3, 1 + edge(drawn, 33), edge(drawn, 65)), type)
+    drawn.op("PADV2", [x, [[0, 0], [0, 0], [1, 2], drawn.shape(2, 1, 20)], drawn.constant(7, type)])
+    assert check(drawn)[0] == "join"
+
+
 def test_gather(drawn, x):
     axis = any_axis(drawn, x)
     indices = drawn.input(

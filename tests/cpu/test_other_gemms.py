@@ -50,7 +50,7 @@ def test_what_follows_is_fused_or_run_apart(model, code, ending):
         given, shape = operands(model, "float32", (2, 4, 5, 6), (7, 2, 2, 6)), (2, 8, 10, 7)
         y = model.op(code, [shape, given.weights, given.x, given.bias], given.output, **window_options(stride=(2, 2)))
     model.op(*(("MUL", [y, model.op("LOGISTIC", [y])]) if ending == "swish" else ("ADD", [model.input(shape), y])))
-    assert set(check(model)) - {"copy", "GEMM", "Winograd"} == (
+    assert set(check(model)) - {"copy", "join", "GEMM", "Winograd"} == (
         {"add"} if (code, ending) == ("TRANSPOSE_CONV", "residual") else set()
     )
 

@@ -92,6 +92,15 @@ def test_a_chain_breaks_at_a_tensor_that_is_needed(drawn, tiny_cache, type, use)
     assert len(check(drawn)) == 2 + (use != "output")
 
 
+@pytest.mark.parametrize("order", [(0, 1), (1, 0, 1)])
+def test_a_concat_runs_depth_first_with_its_neighbours(drawn, tiny_cache, order):
+    x = drawn.input((1, *drawn.shape(2, 20, 30), 16))
+    parts = x, convolve(drawn, x, 16, size=3)
+    joined = drawn.op("CONCATENATION", [parts[index] for index in order], axis=3)
+    convolve(drawn, joined, 16 * len(order), size=3, stride=(2, 2))
+    assert check(drawn) == ["depthwise"]
+
+
 def test_elementwise_layers_and_a_pool_run_depth_first(drawn, tiny_cache):
     shape = (1, *drawn.shape(2, 6, 20), edge(drawn, 17))
     y = drawn.op("SUB", [drawn.op("NEG", [drawn.input(shape)]), drawn.input(shape[2:])])

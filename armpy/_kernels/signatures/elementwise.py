@@ -49,6 +49,29 @@ class Binary(Broadcasting, Kernel, module="elementwise"):
 
 class ByteBinary(Broadcasting, Kernel, module="elementwise"):
     form: Bilinear
+    squares: bool = False  # the form's value, before rounding. The right operand must be the same along a row.
+
+
+MOST_STAGES = 4
+
+
+class ByteChannels(Kernel, module="elementwise"):
+    """Unsigned bytes go through linear functions that differ by column, and are rounded after each. A unit is a row.
+
+    One that `rectifies` has two stages, and takes only the first below `zero`, and only the second from there up.
+    """
+
+    target: Target
+    source: Source
+    terms: Source  # for each vector of a period: the lowest and highest signed results, and each stage's Line
+    rows: Count
+    columns: Count
+    period: Count  # the bytes of some whole rows. Their last vector overlaps the one before it.
+    stages: int
+    source_flip: int  # to unsigned bytes
+    target_flip: int  # from signed ones
+    rectifies: bool
+    zero: float
 
 
 class ByteExtreme(Broadcasting, Kernel, module="elementwise"):

@@ -184,13 +184,24 @@ class Depthwise(Weighted, Kernel, module="depthwise"):
     zero_point: int
     pixel_bytes: Count  # between input pixels, which may overlap
     sweep: Offset = DERIVED
-    prefetches: bool = DERIVED  # gathered floats that miss L2 are more streams than the hardware follows
+    prefetches: bool = DERIVED  # where floats are more streams than the hardware follows
+    band_rows: Count = DERIVED
     padded_taps: Count = DERIVED  # to whole lanes
     first_inside: Count = DERIVED  # the output columns whose windows lie within a row
     end_inside: Count = DERIVED
     blocks: Count = DERIVED  # of one row
     block_channels: Count = DERIVED  # how many integer sums wait together in L1
     sums_offset: Count = DERIVED
+
+
+class StagedDepthwise(Depthwise, module="depthwise"):
+    """Its pitches count vectors."""
+
+    tap_offsets: Table = DERIVED  # in bytes, of each word
+    words: Count = DERIVED  # the window's taps, once those that share a lane count as one
+    phases: Count = DERIVED
+    phase_pitch: Count = DERIVED
+    row_pitch: Count = DERIVED
 
 
 class DepthwiseStrips(Weighted, Kernel, module="strips"):

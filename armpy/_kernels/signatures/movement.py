@@ -1,7 +1,10 @@
 """Kernels that copy elements."""
 
+from collections.abc import Sequence
+from typing import Annotated
+
 from .common import Counts, Resampling, Strides, Walk
-from .fields import DERIVED, Count, Kernel, Source, Struct, Table, Target
+from .fields import DERIVED, Count, Kernel, Offset, Source, Struct, Table, Target
 
 
 class Copy(Kernel, module="movement"):
@@ -11,6 +14,34 @@ class Copy(Kernel, module="movement"):
     source: Source
     walk: Walk
     element_bytes: Count
+
+
+MOST_RUNS = 6
+
+
+class JoinedRun(Struct):
+    """One source's part of each line, in bytes. Line n starts `offset + n * pitch` into the source."""
+
+    place: Offset  # in the target's line
+    size: Count
+    offset: Offset
+    pitch: Offset
+
+
+class Join(Kernel, module="movement"):
+    """Makes each line of the target from runs, so that the target is passed over once. A unit is a line."""
+
+    target: Target
+    source_1: Source
+    source_2: Source = None
+    source_3: Source = None
+    source_4: Source = None
+    source_5: Source = None
+    source_6: Source = None
+    walk: Walk  # over the target's lines
+    run_count: int
+    runs: Annotated[Sequence[JoinedRun], MOST_RUNS]
+    block: Count = DERIVED  # of lines, which stay in L1 until they are whole
 
 
 class Indexing(Struct):
@@ -35,11 +66,15 @@ class Gather(Indexing, Kernel, module="movement"):
     """From the table. A unit is a slice."""
 
 
-class GatherNearest(Indexing, Kernel, module="movement"):
-    """Whose table is images, and whose picks are the nearest pixels."""
+class ResizeNearest(Kernel, module="movement"):
+    """A unit is an output pixel."""
 
-    indices: Table = DERIVED
+    target: Target
+    source: Source
+    picks: Table = DERIVED  # the source's column for each of the target's, and then the same for rows
     resampling: Resampling
+    images: Count
+    pixel_bytes: Count
 
 
 class Blend(Kernel, module="blends"):

@@ -11,6 +11,16 @@ cdef enum:
     STRIP = 1024
     ROW_GROUP_BYTES = 8192
     REPEATED_BYTES = 2048
+    MOST_STAGES = 4
+
+cdef struct Line:
+    # For each byte of a lane.
+    vf32 slopes[4]
+    vf32 starts[4]
+
+cdef struct ChannelTerms:
+    vi32 low, high
+    Line lines[MOST_STAGES]  # only those that the step has
 
 
 cdef int run_unary(const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* _) noexcept nogil:
@@ -120,15 +130,19 @@ cdef inline void combine_rows(
             done = min(done + VECTOR_BYTES, count - VECTOR_BYTES)
 
 
-cdef inline vi32 apply_terms(const Encoder* encoder, vi32 x, const vf32* slopes, const vf32* starts) noexcept nogil:
+cdef inline vi32 apply_terms(
+    const Encoder* encoder, vi32 x, const vf32* slopes, const vf32* starts, bint squares
+) noexcept nogil:
     cdef vf32 scaled[4]
     cdef int part
     for part in range(4):
         scaled[part] = multiply_add(to_f32(byte_of_lanes(x, part)), slopes[part], starts[part])
+        if squares:
+            scaled[part] = scaled[part] * scaled[part]
     return interleaved(encode(encoder, scaled))
 
 
-cdef inline void combine_with_column(const Bilinear* shared, Patch patch) noexcept nogil:
+cdef inline void combine_with_column(const Bilinear* shared, Patch patch, bint squares) noexcept nogil:
     """Where the second operand is the same along each row, the row is linear in the first."""
     cdef Bilinear form = shared[0]
     cdef Encoder encoder = make_encoder(&form.encoding)
@@ -145,7 +159,7 @@ cdef inline void combine_with_column(const Bilinear* shared, Patch patch) noexce
         done, count = 0, VECTOR_BYTES if row < roomy else patch.columns
         while True:
             x = load_bytes(patch.places[1] + row * patch.pitches[1] + done, count) ^ flip
-            x = apply_terms(&encoder, x, slopes, starts)
+            x = apply_terms(&encoder, x, slopes, starts, squares)
             store_bytes(patch.places[0] + row * patch.pitches[0] + done, x, count)
             if done + VECTOR_BYTES >= count:
                 break
@@ -168,11 +182,16 @@ cdef inline void combine_with_row(const Bilinear* shared, Patch patch) noexcept 
         for row in range(patch.rows):
             lanes = VECTOR_BYTES if row < roomy else count
             x = load_bytes(patch.places[1] + row * patch.pitches[1] + done, lanes) ^ flip
-            x = apply_terms(&encoder, x, slopes, starts)
+            x = apply_terms(&encoder, x, slopes, starts, False)
             store_bytes(patch.places[0] + row * patch.pitches[0] + done, x, lanes)
         if done + VECTOR_BYTES >= count:
             break
         done = min(done + VECTOR_BYTES, count - VECTOR_BYTES)
+
+
+cdef inline Py_ssize_t rows_in_group(Py_ssize_t row_bytes) noexcept nogil:
+    """Those that go column by column, while they stay in L1."""
+    return max(ROW_GROUP_BYTES // row_bytes, 16)
 
 
 cdef inline Py_ssize_t combine_with_long_row(const Bilinear* form, Patch patch) noexcept nogil:
@@ -188,12 +207,79 @@ cdef inline Py_ssize_t combine_with_long_row(const Bilinear* form, Patch patch) 
         patch.pitches[0] = patch.pitches[1] = patch.columns
     cdef Py_ssize_t rows = patch.rows, remaining = rows
     while remaining:
-        patch.rows = min(remaining, max(ROW_GROUP_BYTES // patch.columns, 16))
+        patch.rows = min(remaining, rows_in_group(patch.columns))
         combine_with_row(form, patch)
         patch.places[0] += patch.rows * patch.pitches[0]
         patch.places[1] += patch.rows * patch.pitches[1]
         remaining -= patch.rows
     return rows * together
+
+
+cdef inline vi32 through_stages(
+    int stages, bint rectifies, const ChannelTerms* terms, vi32 x, vf32 zero
+) noexcept nogil:
+    """From unsigned bytes to signed ones."""
+    cdef vi32 whole[4]
+    cdef vf32 real, result
+    cdef int part, stage
+    for part in range(4):
+        real = to_f32(byte_of_lanes(x, part))
+        result = multiply_add(real, terms.lines[0].slopes[part], terms.lines[0].starts[part])
+        if rectifies:
+            result = choose(
+                less(real, zero), result, multiply_add(real, terms.lines[1].slopes[part], terms.lines[1].starts[part])
+            )
+        for stage in range(1, 1 if rectifies else stages):
+            result = multiply_add(
+                round_to_even(result), terms.lines[stage].slopes[part], terms.lines[stage].starts[part]
+            )
+        whole[part] = round_to_i32(result)
+    x = interleaved(narrow_signed(whole[0], whole[1], whole[2], whole[3], splat_i16(-128)))
+    return minimum_i8(maximum_i8(x, terms.low), terms.high)
+
+
+cdef inline void map_channels(
+    int stages, bint rectifies, const ByteChannels* job, char** operands, Py_ssize_t begin, Py_ssize_t end
+) noexcept nogil:
+    """Of these bytes. Each vector of a period keeps its terms for a group of periods."""
+    cdef ChannelTerms terms
+    cdef const vi32* packed
+    cdef const char* source = operands[SOURCE]
+    cdef char* target = operands[TARGET]
+    cdef vi32 x, source_flip = splat_byte(job.source_flip), target_flip = splat_byte(job.target_flip)
+    cdef vf32 zero = splat(job.zero)
+    cdef Py_ssize_t vector, place, stop, period = job.period
+    cdef int index, count = 2 + 8 * stages
+    while begin < end:
+        stop, packed = min(begin + rows_in_group(period) * period, end), <const vi32*>operands[TERMS]
+        for vector in range(divide_up(period, VECTOR_BYTES)):
+            terms.low, terms.high = packed[0], packed[1]
+            for index in range(4 * stages):
+                terms.lines[index // 4].slopes[index % 4] = as_f32(packed[2 + index // 4 * 8 + index % 4])
+                terms.lines[index // 4].starts[index % 4] = as_f32(packed[6 + index // 4 * 8 + index % 4])
+            place, packed = begin + min(vector * VECTOR_BYTES, period - VECTOR_BYTES), packed + count
+            while place < stop:
+                x = load_bytes(source + place, end - place) ^ source_flip
+                x = through_stages(stages, rectifies, &terms, x, zero) ^ target_flip
+                store_bytes(target + place, x, end - place)
+                place += period
+        begin = stop
+
+
+cdef int run_byte_channels(
+    const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* _
+) noexcept nogil:
+    cdef const ByteChannels* job = <const ByteChannels*>parameters
+    begin, end = begin * job.columns, end * job.columns
+    if job.rectifies:
+        map_channels(2, True, job, operands, begin, end)
+    elif job.stages == 2:
+        map_channels(2, False, job, operands, begin, end)
+    elif job.stages == 3:
+        map_channels(3, False, job, operands, begin, end)
+    else:
+        map_channels(4, False, job, operands, begin, end)
+    return 0
 
 
 cdef int run_byte_binary(
@@ -205,10 +291,12 @@ cdef int run_byte_binary(
     cdef bint both_run = binary.walk.strides[1][last] and binary.walk.strides[2][last]
     while begin < end:
         patch = patch_at(&binary.walk, operands, 3, begin, end)
-        if both_run and patch.pitches[2] == 0 and patch.rows > 2:
+        if binary.squares:
+            combine_with_column(&binary.form, patch, True)
+        elif both_run and patch.pitches[2] == 0 and patch.rows > 2:
             patch.rows = combine_with_long_row(&binary.form, patch)
         elif binary.walk.strides[1][last] and not both_run:
-            combine_with_column(&binary.form, patch)
+            combine_with_column(&binary.form, patch, False)
         elif binary.form.product:
             combine_rows(&binary.walk, &binary.form, patch, True, splat_i32(0))
         else:
@@ -282,6 +370,11 @@ cdef int reshape_byte_binary(void* parameters, char** _, Blocking* blocking) noe
     return cut_elements(blocking, walk_length(&(<ByteBinary*>parameters).walk), 6)
 
 
+cdef int reshape_byte_channels(void* parameters, char** _, Blocking* blocking) noexcept nogil:
+    cdef const ByteChannels* job = <const ByteChannels*>parameters
+    return cut(blocking, job.rows, (4.0 + 2 * job.stages) * job.rows * job.columns / LANES, 0)
+
+
 cdef int reshape_byte_extreme(void* parameters, char** _, Blocking* blocking) noexcept nogil:
     return cut_elements(blocking, walk_length(&(<ByteExtreme*>parameters).walk), 1)
 
@@ -292,5 +385,6 @@ KERNELS = {
     "Conversion": kernel(reshape_conversion, run_conversion, sizeof(Conversion)),
     "Binary": kernel(reshape_binary, run_binary, sizeof(Binary)),
     "ByteBinary": kernel(reshape_byte_binary, run_byte_binary, sizeof(ByteBinary)),
+    "ByteChannels": kernel(reshape_byte_channels, run_byte_channels, sizeof(ByteChannels)),
     "ByteExtreme": kernel(reshape_byte_extreme, run_byte_extreme, sizeof(ByteExtreme)),
 }

@@ -14,6 +14,7 @@ cdef enum:
     STREAMING_BYTES = 1 << 18  # from here the C library, which can bypass the caches, is the better
     STREAMED_RUN = 1 << 13  # the same for runs that add up to that much
     LONGEST_ELEMENT = 256
+    JOINED_BYTES = 4096
     SQUARE_BYTES = 16  # the side of what is transposed at once
     STAGED_BYTES = 512  # of each row that a transposition gathers before it stores
     STAGED_VECTORS = STAGED_BYTES // VECTOR_BYTES
@@ -47,6 +48,16 @@ cdef inline void copy_run(char* target, const char* source, Py_ssize_t size) noe
         target[0], target[size // 2], target[size - 1] = source[0], source[size // 2], source[size - 1]
 
 
+cdef inline void copy_element(char* target, const char* source, Py_ssize_t size, int piece) noexcept nogil:
+    """It is one to two pieces long. Where `piece` is 0, it has any length."""
+    if piece == size:
+        memcpy(target, source, piece)
+    elif piece:
+        copy_ends(target, source, size, piece)
+    else:
+        copy_run(target, source, size)
+
+
 cdef inline void copy_strided(
     Patch patch, Py_ssize_t target_stride, Py_ssize_t source_stride, Py_ssize_t size, int piece
 ) noexcept nogil:
@@ -61,12 +72,7 @@ cdef inline void copy_strided(
             target = patch.places[0] + row * patch.pitches[0] + first * target_stride
             source = patch.places[1] + row * patch.pitches[1] + first * source_stride
             for _column in range(count):
-                if piece == size:
-                    memcpy(target, source, piece)
-                elif piece:
-                    copy_ends(target, source, size, piece)
-                else:
-                    copy_run(target, source, size)
+                copy_element(target, source, size, piece)
                 target += target_stride
                 source += source_stride
         first += count
@@ -212,7 +218,6 @@ cdef inline void fill_rows(Patch patch, Py_ssize_t size) noexcept nogil:
 
 
 cdef inline void copy_patch(const Copy* copy, Patch patch, Py_ssize_t size, int piece) noexcept nogil:
-    """An element is one to two pieces long. Where `piece` is 0, it has any length."""
     cdef Py_ssize_t row, last = copy.walk.rank - 1
     cdef Py_ssize_t target_stride = copy.walk.strides[0][last], source_stride = copy.walk.strides[1][last]
     cdef bint transposes = piece == size <= 8 and target_stride == size == patch.pitches[1]
@@ -301,6 +306,64 @@ cdef int reshape_copy(void* parameters, char** _, Blocking* blocking) noexcept n
     return cut(blocking, walk_length(walk), work, 0)
 
 
+cdef inline void copy_runs(
+    char* target, Py_ssize_t target_pitch, const char* source, Py_ssize_t pitch, Py_ssize_t size, Py_ssize_t count
+) noexcept nogil:
+    cdef Patch patch
+    patch.places[0], patch.places[1], patch.rows, patch.columns = target, <char*>source, 1, count
+    patch.pitches[0] = patch.pitches[1] = 0
+    if size > 2 * VECTOR_BYTES:
+        copy_strided(patch, target_pitch, pitch, size, 0)
+    elif size > VECTOR_BYTES:
+        copy_strided(patch, target_pitch, pitch, size, VECTOR_BYTES)
+    elif size > 32:
+        copy_strided(patch, target_pitch, pitch, size, 32)
+    elif size > 16:
+        copy_strided(patch, target_pitch, pitch, size, 16)
+    elif size > 8:
+        copy_strided(patch, target_pitch, pitch, size, 8)
+    elif size >= 4:
+        copy_strided(patch, target_pitch, pitch, size, 4)
+    elif size >= 2:
+        copy_strided(patch, target_pitch, pitch, size, 2)
+    elif size:
+        copy_strided(patch, target_pitch, pitch, 1, 1)
+
+
+cdef int run_join(const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* _) noexcept nogil:
+    cdef const Join* join = <const Join*>parameters
+    cdef Py_ssize_t lines, stop, pitch = join.walk.strides[0][join.walk.rank - 1]
+    cdef const JoinedRun* run
+    cdef Patch patch
+    cdef char* target
+    cdef int index
+    while begin < end:
+        patch = patch_at(&join.walk, operands, 1, begin, end)
+        target, stop = patch.places[0], begin + patch.columns
+        while patch.rows:
+            lines = min(stop - begin, join.block)
+            for index in range(join.run_count):
+                run = &join.runs[index]
+                copy_runs(
+                    target + run.place, pitch, operands[SOURCE_1 + index] + run.offset + begin * run.pitch, run.pitch,
+                    run.size, lines
+                )
+            begin, target = begin + lines, target + lines * pitch
+            if begin == stop:
+                patch.places[0], patch.rows = patch.places[0] + patch.pitches[0], patch.rows - 1
+                target, stop = patch.places[0], stop + patch.columns
+    return 0
+
+
+cdef int reshape_join(void* parameters, char** _, Blocking* blocking) noexcept nogil:
+    cdef Join* join = <Join*>parameters
+    cdef Py_ssize_t index, size = 0, lines = walk_length(&join.walk)
+    for index in range(join.run_count):
+        size += join.runs[index].size
+    join.block = JOINED_BYTES // (size + 1) + 1
+    return cut(blocking, lines, lines * (size / 16.0 + 2.0 * join.run_count), 0)
+
+
 cdef inline Py_ssize_t locate(
     const Indexing* job, const char* indices, Py_ssize_t depth, Py_ssize_t pick, Py_ssize_t place
 ) noexcept nogil:
@@ -351,26 +414,64 @@ cdef int reshape_gather(void* parameters, char** _, Blocking* blocking) noexcept
     return cut(blocking, slices, slices * (10 + job.slice_bytes / 16.0), 0)
 
 
+cdef inline void pick_pixels(
+    char* target, const char* line, const int32_t* picks, Py_ssize_t count, Py_ssize_t size, int piece
+) noexcept nogil:
+    cdef Py_ssize_t index
+    for index in range(count):
+        copy_element(target + index * size, line + picks[index] * size, size, piece)
+
+
+cdef int run_nearest(const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* _) noexcept nogil:
+    """A row that repeats the one before it is copied whole."""
+    cdef const ResizeNearest* job = <const ResizeNearest*>parameters
+    cdef Py_ssize_t count, size = job.pixel_bytes, columns = job.resampling.columns, rows = job.resampling.rows
+    cdef Py_ssize_t column = begin % columns, row = begin // columns % rows, image = begin // columns // rows
+    cdef const int32_t* picks = <const int32_t*>operands[PICKS]
+    cdef const char* before = NULL
+    cdef const char* line
+    cdef char* target
+    while begin < end:
+        line = operands[SOURCE] + (image * job.resampling.height + picks[columns + row]) * job.resampling.width * size
+        target, count = operands[TARGET] + begin * size, min(end - begin, columns - column)
+        if line == before:
+            copy_run(target, target - columns * size, count * size)
+        elif size == 1:
+            pick_pixels(target, line, picks + column, count, 1, 1)
+        elif size == 4:
+            pick_pixels(target, line, picks + column, count, 4, 4)
+        elif VECTOR_BYTES <= size <= 2 * VECTOR_BYTES:
+            pick_pixels(target, line, picks + column, count, size, VECTOR_BYTES)
+        else:
+            pick_pixels(target, line, picks + column, count, size, 0)
+        if not column:
+            before = line
+        begin, column, row = begin + count, 0, row + 1
+        if row == rows:
+            image, row = image + 1, 0
+    return 0
+
+
 cdef int reshape_nearest(void* parameters, char** operands, Blocking* blocking) noexcept nogil:
-    cdef GatherNearest* job = <GatherNearest*>parameters
-    cdef const Resampling* how = &job.resampling
-    cdef Py_ssize_t row, column, start
-    cdef int32_t* picks = <int32_t*>reserve_tables(blocking, 4 * (job.picks + how.columns))
+    cdef ResizeNearest* job = <ResizeNearest*>parameters
+    cdef Resampling* how = &job.resampling
+    if how.width == how.columns == 1:
+        how.height, how.width, how.rows, how.columns = 1, how.height, 1, how.rows
+    cdef Py_ssize_t index, pixels = job.images * how.rows * how.columns if job.pixel_bytes else 0
+    cdef int32_t* picks = <int32_t*>reserve_tables(blocking, 4 * (how.columns + how.rows))
     if not picks:
         return -1
-    cdef int32_t* across = picks + job.picks
-    for column in range(how.columns):
-        across[column] = sample_at(how, how.width, how.columns, column).lower
-    for row in range(how.rows):
-        start = sample_at(how, how.height, how.rows, row).lower * how.width
-        for column in range(how.columns):
-            picks[row * how.columns + column] = start + across[column]
-    operands[INDICES] = <char*>picks
-    return reshape_gather(parameters, operands, blocking)
+    for index in range(how.columns):
+        picks[index] = sample_at(how, how.width, how.columns, index).lower
+    for index in range(how.rows):
+        picks[how.columns + index] = sample_at(how, how.height, how.rows, index).lower
+    operands[PICKS] = <char*>picks
+    return cut(blocking, pixels, pixels * (2 + job.pixel_bytes / 16.0), 0)
 
 
 KERNELS = {
     "Copy": kernel(reshape_copy, run_copy, sizeof(Copy)),
+    "Join": kernel(reshape_join, run_join, sizeof(Join)),
     "Gather": kernel(reshape_gather, run_gather, sizeof(Gather)),
-    "GatherNearest": kernel(reshape_nearest, run_gather, sizeof(GatherNearest)),
+    "ResizeNearest": kernel(reshape_nearest, run_nearest, sizeof(ResizeNearest)),
 }

@@ -201,13 +201,12 @@ cdef int reshape_pool(void* parameters, char** operands, Blocking* blocking) noe
 cdef inline void blend(
     float* target, const float* lower, const float* upper, float weight, Py_ssize_t count
 ) noexcept nogil:
-    """It reads up to a vector too far."""
-    cdef Py_ssize_t done = 0
+    cdef Py_ssize_t lanes, done = 0
     while done < count:
+        lanes = count - done
         store_f32(
             target + done,
-            load_f32(lower + done, LANES) * splat(1 - weight) + load_f32(upper + done, LANES) * splat(weight),
-            count - done
+            load_f32(lower + done, lanes) * splat(1 - weight) + load_f32(upper + done, lanes) * splat(weight), lanes
         )
         done += LANES
 
@@ -281,6 +280,7 @@ cdef int run_resize(
     cdef Py_ssize_t[2] held = [-1, -1]
     cdef Py_ssize_t[2] needed
     cdef Py_ssize_t unit, row, image = begin // resize.resampling.rows
+    cdef bint stretches = resize.element != FLOAT32 or resize.resampling.width != resize.resampling.columns
     cdef Sample sample
     cdef float* lower
     cdef float* upper
@@ -292,11 +292,13 @@ cdef int run_resize(
         needed[0] = image * resize.resampling.height + sample.lower
         needed[1] = needed[0] + sample.upper - sample.lower
         for row in needed:
-            if held[row % 2] != row:
+            if stretches and held[row % 2] != row:
                 held[row % 2] = row
                 stretch_row(resize, operands, row, stretched + row % 2 * pitch)
         target = operands[TARGET] + unit * run * element_bytes(resize.element)
         lower, upper = stretched + needed[0] % 2 * pitch, stretched + needed[1] % 2 * pitch
+        if not stretches:
+            lower, upper = <float*>operands[SOURCE] + needed[0] * run, <float*>operands[SOURCE] + needed[1] * run
         if resize.element == FLOAT32:
             blend(<float*>target, lower, upper, sample.weight, run)
         elif resize.element != INT16:

@@ -16,6 +16,7 @@ from armpy.backends.cpu.batches import Looped, in_loops
 from armpy.backends.cpu.builder import Builder
 from armpy.backends.cpu.formulas import with_formulas
 from armpy.backends.cpu.lowering import LOWERINGS, emit
+from armpy.backends.cpu.lowerings.byte_channels import with_channel_chains
 from armpy.backends.cpu.machine import chosen_variant, load_common_kernels, thread_count
 from armpy.backends.cpu.rates import launch_event
 from armpy.backends.cpu.table import Table
@@ -107,7 +108,7 @@ class CpuBackend(CompilingBackend[Table]):
         fused = fuse(in_integers, np.int8 if self._variant.signed_dot_i8 else np.uint8)
         builder = Builder(graph, self._variant, self._allocator, rectified_values(fused.layers))
         builder.threads, builder.rounds_to_bfloat16 = self.threads, self._rounds
-        for each in in_loops(with_formulas(fused), self._variant.l2_bytes):
+        for each in in_loops(with_formulas(with_channel_chains(fused)), self._variant.l2_bytes):
             if not isinstance(each, Looped):
                 builder.layer = each
                 emit(builder, each)

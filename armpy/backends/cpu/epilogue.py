@@ -54,15 +54,16 @@ def activation_function(layer: Activation | Swish) -> common.Activation:
 
 
 def bilinear(layer: ElementwiseBinary, first: Value, second: Value, encoding: Encoding) -> Bilinear:
-    """A quantized addition, subtraction or product, in terms of its operands' unsigned bytes."""
+    """A quantized sum or product, or the root of a squared difference, in terms of its operands' unsigned bytes."""
     flips = [128 if value.dtype == np.int8 else 0 for value in (first, second)]
     zero_a, zero_b = first.zero_point + flips[0], second.zero_point + flips[1]
-    a, b = first.scale / layer.output.scale, second.scale / layer.output.scale
-    if layer.operation == BinaryOperation.Mul:
+    step = math.sqrt(layer.output.scale) if layer.operation == BinaryOperation.SqDiff else layer.output.scale
+    a, b = first.scale / step, second.scale / step
+    if layer.operation in (BinaryOperation.Mul, BinaryOperation.Prelu):
         product = a * second.scale
         terms = product, -product * zero_b, -product * zero_a, product * zero_a * zero_b
     else:
-        b = -b if layer.operation == BinaryOperation.Sub else b
+        b = b if layer.operation == BinaryOperation.Add else -b
         terms = 0.0, a, b, -a * zero_a - b * zero_b
     # The terms nearly cancel, and float32 must leave the difference well within a quantization step.
     need(max(abs(terms[0]) * 255, abs(terms[1]), abs(terms[2])) < 4096, "the output's scale is too fine")

@@ -3,6 +3,7 @@
 from armpy.backends.cpu.lowerings import (  # noqa: F401
     accumulations,
     attention,
+    byte_channels,
     comparisons,
     computed_weights,
     convolution,

@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from armpy._kernels.signatures.codes import TRAITS, Arithmetic
-from armpy._kernels.signatures.gemm import Depthwise
+from armpy._kernels.signatures.gemm import Depthwise, StagedDepthwise
 from armpy._kernels.sizes import example, holds, maximum
 from armpy.backends.compiler.strided import View, dense_strides, merged_copy
 from armpy.backends.compiler.weights import centered_filters, real_filters
@@ -29,6 +29,7 @@ from armpy.value import Array, Shape, Value, divide_up, is_bytes, is_float32, ro
 _BUNDLE_VECTORS = 8
 _FEW_COLUMNS = 4
 _NARROWER_LANES = 8
+_FEWEST_FLOAT_USES, _FEWEST_BYTE_USES = 10, 6  # of each input, for staging it to pay
 _SCALED_SUM_LIMIT = 1 << 23  # signed bytes as int16 count 256 times
 _MOST_INTEGER_TAPS = _SCALED_SUM_LIMIT // (128 * 255)
 
@@ -47,7 +48,8 @@ def lower_depthwise(layer: AnyLayer) -> Lowered:
     weighted.check_window(core)
     if _is_better_in_groups(core) or (core.is_quantized and core.depth > _MOST_INTEGER_TAPS):
         return functools.partial(emit_convolution, epilogue=epilogue)
-    need(core.is_quantized or not epilogue.residual, "the float kernel adds no residual")
+    has_few = not core.is_quantized and core.output_channels < _NARROWER_LANES
+    need(not (has_few and epilogue.residual), "a residual would keep few float channels from being bundled")
     return functools.partial(emit_depthwise, epilogue=epilogue)
 
 
@@ -149,16 +151,23 @@ def _unbundle(builder: Builder, bundled: Value, target: Value, geometry: Geometr
 
 
 def _can_sweep(layer: Convolution, geometry: Geometry) -> bool:
-    """A sweep meets padding only in its first and last turns, and a strip must be long enough to have both."""
+    """A sweep of one row meets padding only in its first and last turns, and a strip must have both."""
     window = geometry.window
     size, stride, dilation = window.size[1], window.stride[1], window.dilation[1]
     right = geometry.extent(1, geometry.columns) - window.before[1] - geometry.width
     return bool(
-        (window.size in ((3, 3), (5, 5)) or (window.size == (7, 7) and not layer.is_quantized))
+        window.size[0] == size in ((3, 5) if layer.is_quantized else (2, 3, 5, 7))
         and (stride == 1 or (stride, dilation) == (2, 1))
-        and maximum(window.before[1], right) <= (size - 1) // 2 * dilation
+        and maximum(window.before[1], right) <= size // 2 * dilation
         and geometry.columns // dilation >= (size - 1) // stride
     )
+
+
+def _can_stage(layer: Convolution, geometry: Geometry) -> bool:
+    """The taps must be many, and lie close together. A row must have a whole segment of outputs."""
+    window, uses = geometry.window, _FEWEST_BYTE_USES if layer.is_quantized else _FEWEST_FLOAT_USES
+    pays = math.prod(window.size) >= max(uses * math.prod(window.stride), math.prod(window.span) / 4)
+    return pays and layer.weights.is_constant and bool(geometry.columns >= _FEW_COLUMNS)
 
 
 def emit_depthwise(builder: Builder, epilogue: Epilogue[Convolution]) -> None:
@@ -187,7 +196,9 @@ def _convolve(
     channels = layer.output_channels * bundle
     variant = _variant_for(channels, builder.variant)
     (size_y, size_x), signed = window.size, layer.input.dtype == np.int8
-    sweeps = bundle == 1 and channels >= variant.lanes and _can_sweep(layer, geometry)
+    has_whole_vectors = bundle == 1 and channels >= variant.lanes
+    sweeps = has_whole_vectors and _can_sweep(layer, geometry)
+    stages = has_whole_vectors and not sweeps and _can_stage(layer, geometry)
     taps = size_x if sweeps else 1
     unscales = False
     if layer.is_quantized:
@@ -206,9 +217,13 @@ def _convolve(
 
     def pack() -> Array:
         bundled = np.concatenate([filters if layer.is_quantized else real_filters(layer)] * bundle)
-        return _pack(builder, bundled.reshape(channels, -1, taps), arithmetic, variant.lanes)
+        grid = (
+            bundled.reshape(channels, size_y, size_x).swapaxes(1, 2) if stages else bundled.reshape(channels, -1, taps)
+        )
+        return _pack(builder, grid, arithmetic, variant.lanes)
 
-    key = "depthwise", variant.name, arithmetic, taps if layer.is_quantized else 0, bundle, layer.weights.quantization
+    layout = ("staged", size_y) if stages else taps if layer.is_quantized else 0
+    key = "depthwise", variant.name, arithmetic, layout, bundle, layer.weights.quantization
     weights = (
         builder.shared(layer.weights.stored, key, pack)
         if layer.weights.is_constant
@@ -216,7 +231,7 @@ def _convolve(
     )
     fields = weighted.weighted_fields(builder, epilogue, geometry._replace(channels=channels), bias, scales, channels)
     fields["target"] = target
-    kernel = Depthwise(
+    kernel = (StagedDepthwise if stages else Depthwise)(
         **fields,
         source=source,
         weights=weights,

@@ -12,7 +12,7 @@ import numpy as np
 from armpy._kernels.signatures import elementwise as kernels
 from armpy._kernels.signatures.common import Walk
 from armpy._kernels.signatures.fields import Kernel
-from armpy._kernels.sizes import holds, is_fixed
+from armpy._kernels.sizes import holds, is_fixed, same
 from armpy.backends.compiler.decompositions import in_float32
 from armpy.backends.cpu import formats
 from armpy.backends.cpu.builder import Builder
@@ -133,9 +133,11 @@ def lower_binary(fused: AnyLayer) -> Lowered:
             kernels.Binary, operation=PLAIN_ARITHMETIC[operation], low=epilogue.low, high=epilogue.high
         )
         return _broadcasting(label, target, layer.inputs, kernel)
-    if is_scaled(layer.input) and is_bytes(target) and operation in (_B.Add, _B.Sub, _B.Mul):
+    squares = is_scaled(layer.input) and is_bytes(target) and _is_squared_deviation(layer)
+    if squares or (is_scaled(layer.input) and is_bytes(target) and operation in (_B.Add, _B.Sub, _B.Mul)):
         form = bilinear(layer, layer.input, layer.inputs[1], epilogue.encoding)
-        return _broadcasting(label, target, layer.inputs, functools.partial(kernels.ByteBinary, form=form))
+        on_bytes = functools.partial(kernels.ByteBinary, form=form, squares=squares)
+        return _broadcasting(label, target, layer.inputs, on_bytes)
     need(layer is fused, "only floats and bytes take a clamp")
     if is_bytes(target) and picks_stored_value(layer):
         flip = (128 if target.dtype == np.uint8 else 0) ^ (255 if operation == _B.Minimum else 0)
@@ -143,6 +145,14 @@ def lower_binary(fused: AnyLayer) -> Lowered:
     if is_scaled(layer.input) and not picks_stored_value(layer):
         return [*_zero_check(layer), Formula(in_float32(layer, (0, 1)))]
     return lower_formula(layer)
+
+
+def _is_squared_deviation(layer: ElementwiseBinary) -> bool:
+    """From a computed number for each row, as in a layer norm, with results that stay within int32."""
+    x, mean = layer.inputs
+    if layer.operation != _B.SqDiff or mean.is_constant or not (x.rank and holds(x.shape[-1] > 1)):
+        return False
+    return bool(same(mean.shape, (*x.shape[:-1], 1))) and (x.scale + mean.scale) ** 2 < 4096 * layer.output.scale
 
 
 def _zero_check(layer: ElementwiseBinary) -> list[AnyLayer]:

@@ -14,11 +14,14 @@ from armpy.backends.compiler.strided import StridedCopy, View, dense_strides, me
 from armpy.backends.cpu.builder import Builder
 from armpy.backends.cpu.formats import walk
 from armpy.backends.cpu.lowering import Lowered, lowers
+from armpy.backends.cpu.lowerings.joins import emit_joins
 from armpy.layers.base import Movement
 from armpy.layers.shape import Reshape
 from armpy.value import Value
 
 _SQUARE_BYTES = 16  # the side of what the kernel transposes at once
+_SMALL_PATCH = 256  # elements, which take less time to transpose than to find
+_FEWEST_IN_RUN = 4
 
 
 def place_of(builder: Builder, view: View) -> Place:
@@ -48,11 +51,12 @@ def _in_squares(move: StridedCopy) -> list[StridedCopy]:
     extents, target, source = move
     size = target.value.dtype.itemsize
     example_strides, sizes = list(map(example, source.strides)), list(map(example, extents))
-    if size not in example_strides[:-2] or sizes[-1] * size >= _SQUARE_BYTES:
+    if size not in example_strides[:-2]:
         return [move]
     dense = example_strides.index(size)
-    sides = sizes[dense], math.prod(sizes[dense + 1 :])
-    if min(sides) * size < _SQUARE_BYTES or not same(target.strides, dense_strides(extents, size)):
+    is_small = sizes[-1] * size < _SQUARE_BYTES or sizes[-1] * sizes[dense] < _SMALL_PATCH
+    fills_squares = sizes[dense] >= _FEWEST_IN_RUN and math.prod(sizes[dense + 1 :]) * size >= _SQUARE_BYTES
+    if not (is_small and fills_squares) or not same(target.strides, dense_strides(extents, size)):
         return [move]
     runs = target.value.like((*extents[:dense], *extents[dense + 1 :], extents[dense]))
     *outer, last = dense_strides(runs.shape, size)
@@ -88,7 +92,7 @@ def lower_movement(layer: Movement[Any]) -> Lowered:
     def emit(builder: Builder) -> None:
         moves = strided_copies(layer)
         may_share = written_once(layer, moves)
-        for move in moves:
+        for move in emit_joins(builder, moves) if may_share else moves:
             emit_move(builder, move, may_share)
 
     return emit

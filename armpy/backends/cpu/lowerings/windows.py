@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+from typing import Any
 
 import numpy as np
 
@@ -11,8 +12,7 @@ from armpy._kernels.signatures import windows as kernels
 from armpy._kernels.signatures.codes import Fold, Pooling
 from armpy._kernels.signatures.combining import WindowFold
 from armpy._kernels.signatures.common import Affine, Resampling
-from armpy._kernels.signatures.movement import GatherNearest
-from armpy._kernels.sizes import example
+from armpy._kernels.signatures.movement import ResizeNearest
 from armpy.backends.compiler.lowering import need_type
 from armpy.backends.cpu import formats
 from armpy.backends.cpu.geometry import Geometry
@@ -25,14 +25,13 @@ from armpy.layers.resize import Resize, ResizeMethod
 from armpy.layers.shape import BroadcastTo, BroadcastToDescriptor
 from armpy.layers.stablehlo import Combiner, ReduceWindow
 from armpy.network.graph import AnyLayer
-from armpy.value import Shape, Value, is_float32
+from armpy.value import is_float32
 
 _POOLINGS = {
     PoolingAlgorithm.Max: Pooling.HIGHEST,
     PoolingAlgorithm.Average: Pooling.AVERAGE,
     PoolingAlgorithm.L2: Pooling.L2,
 }
-_LONG_PIXEL_BYTES = 256  # from which a pixel copies about as fast as a row
 
 
 def _blending(layer: AnyLayer, zero: int = 0) -> Affine:
@@ -112,8 +111,8 @@ def lower_reduce_window(layer: ReduceWindow) -> Lowered:
     return recipe.finish(recipe.cast(source, target.dtype), target)
 
 
-def _resampling(layer: Resize, before: Shape, after: Shape) -> Resampling:
-    d, (height, width), (rows, columns) = layer.descriptor, before, after
+def _resampling(layer: Resize) -> Resampling:
+    d, (height, width), (rows, columns) = layer.descriptor, layer.input.shape[1:3], layer.output.shape[1:3]
     return Resampling(
         height=height,
         width=width,
@@ -126,38 +125,6 @@ def _resampling(layer: Resize, before: Shape, after: Shape) -> Resampling:
     )
 
 
-def _gather_nearest(
-    layer: Resize, source: Value, target: Value, before: Shape, after: Shape, slice_bytes: int
-) -> GatherNearest:
-    """Of slices that lie as [*outer, *before], to [*outer, *after]."""
-    picks, bound = math.prod(after), math.prod(before)
-    return GatherNearest(
-        target=target,
-        source=source,
-        outer=source.nbytes // (bound * slice_bytes),
-        picks=picks,
-        depth=1,
-        bounds=[bound],
-        slice_bytes=slice_bytes,
-        index_bytes=4,
-        resampling=_resampling(layer, before, after),
-    )
-
-
-def _lower_nearest(layer: Resize) -> Lowered:
-    """Where a short pixel is repeated down a column, each row is widened once and then copied whole."""
-    recipe, source, target = Recipe(layer), layer.input, layer.output
-    (images, height, width, channels), (_, rows, columns, _) = source.shape, target.shape
-    pixel_bytes = channels * source.dtype.itemsize
-    if example(rows <= height) or example(columns) == 1 or example(pixel_bytes) >= _LONG_PIXEL_BYTES:
-        return recipe.step(
-            "gather", _gather_nearest(layer, source, target, (height, width), (rows, columns), pixel_bytes)
-        )
-    widened = source.like((images, height, columns, channels))
-    recipe.step("gather", _gather_nearest(layer, source, widened, (1, width), (1, columns), pixel_bytes))
-    return recipe.step("gather", _gather_nearest(layer, widened, target, (height, 1), (rows, 1), columns * pixel_bytes))
-
-
 @lowers(Resize)
 def lower_resize(layer: Resize) -> Lowered:
     source, target = layer.input, layer.output
@@ -166,15 +133,9 @@ def lower_resize(layer: Resize) -> Lowered:
     if source.quantization == target.quantization and source.shape[1:3] == (1, 1):
         return [BroadcastTo(BroadcastToDescriptor(target.shape), [source], [target], layer.name)]
     need(math.prod(source.shape[1:3]) < 1 << 31, "an image has more pixels than 32 bits can number")
+    images, channels = source.shape[0], source.shape[3]
+    fields: dict[str, Any] = {"target": target, "source": source, "resampling": _resampling(layer), "images": images}
     if layer.only_copies:
-        return _lower_nearest(layer)
-    kernel = kernels.Resize(
-        target=target,
-        source=source,
-        affine=_blending(layer),
-        element=formats.element(source),
-        resampling=_resampling(layer, source.shape[1:3], target.shape[1:3]),
-        images=source.shape[0],
-        channels=source.shape[3],
-    )
+        return Recipe(layer).step("gather", ResizeNearest(**fields, pixel_bytes=channels * source.dtype.itemsize))
+    kernel = kernels.Resize(**fields, affine=_blending(layer), element=formats.element(source), channels=channels)
     return Recipe(layer).step("resize", kernel)

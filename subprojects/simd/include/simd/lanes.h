@@ -190,8 +190,8 @@ SIMD_INLINE vf32 round_to_even(vf32 v) {
 #elif SIMD_NEON
     return vrndnq_f32(v);
 #else
-    EACH(i, LANES) v[i] = rintf(v[i]);
-    return v;
+    vf32 size = (vf32)((vi32)v & 0x7fffffff), shifter = (vf32)((size < 0x1p23f) & (vi32)splat(0x1p23f));
+    return (vf32)((vi32)(size + shifter - shifter) | ((vi32)v & INT32_MIN));
 #endif
 }
 
