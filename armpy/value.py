@@ -176,6 +176,11 @@ def is_scaled(value: Value) -> bool:
     return value.dtype.char in "bBh" and value.quantization is not None and value.quantization.per_tensor
 
 
+def container_of(dtype: np.dtype[Any]) -> str:
+    """One of ONNX's "seq", "optional" and "map", or "" for a tensor."""
+    return dtype.metadata.get("container", "") if dtype.metadata else ""
+
+
 def is_bytes(value: Value) -> bool:
     return value.dtype.char in "bB"
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from armpy.errors import WrongTypeException
-from armpy.onnx.datatypes import DType, container_of, item_type, type_name
-from armpy.value import Array, in_order, object_array
+from armpy.onnx.datatypes import DType, item_type, type_name
+from armpy.value import Array, container_of, in_order, object_array
 
 
 def to_array(given: Any, dtype: DType, name: str) -> Array:

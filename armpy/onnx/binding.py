@@ -11,8 +11,8 @@ import numpy as np
 
 from armpy._kernels.copies import aligned_zeros
 from armpy.errors import InvalidArgumentException, WrongSizeException, WrongTypeException
-from armpy.onnx.datatypes import DType, code_of, container_of, dtype_of, type_name
-from armpy.value import Array
+from armpy.onnx.datatypes import DType, code_of, dtype_of, type_name
+from armpy.value import Array, container_of
 
 
 def _element_type(given: Any) -> DType:

@@ -14,6 +14,7 @@ import onnx
 from numpy.typing import DTypeLike
 
 from armpy.errors import ParseException
+from armpy.value import container_of
 
 DType: TypeAlias = np.dtype[Any]
 
@@ -50,11 +51,6 @@ def optional_of(item: DType) -> DType:
 
 def map_of(key: DType, item: DType) -> DType:
     return np.dtype(object, metadata={"container": "map", "key": key, "item": item})
-
-
-def container_of(dtype: DType) -> str:
-    """One of "seq", "optional" and "map", or "" for a tensor."""
-    return dtype.metadata["container"] if dtype.metadata else ""
 
 
 def item_type(container: DType) -> DType:

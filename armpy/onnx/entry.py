@@ -12,14 +12,13 @@ from armpy.errors import WrongSizeException
 from armpy.layers.containers import as_dicts
 from armpy.onnx.arrays import from_array, to_array
 from armpy.onnx.binding import OrtValue
-from armpy.onnx.datatypes import container_of
 from armpy.onnx.networks import OnnxNetworks
 from armpy.onnx.operators.features import class_labels
 from armpy.onnx.reader import Model
 from armpy.optimizer.placement import Preferences
 from armpy.runtime.session import Session
 from armpy.runtime.tasks import Workspace
-from armpy.value import Array, Shape, Value, fits, is_concrete
+from armpy.value import Array, Shape, Value, container_of, fits, is_concrete
 
 
 class _OwningSession(Session):

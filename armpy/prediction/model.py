@@ -20,7 +20,7 @@ from armpy.prediction.formats.base import ModelFile, Parsed
 from armpy.prediction.metadata import Metadata
 from armpy.runtime.helpers import make_output_tensors, workload_tensors_to_ndarray
 from armpy.runtime.runtime import IRuntime
-from armpy.value import Array, Shape, Value
+from armpy.value import Array, Shape, Value, container_of
 
 
 class Engine(NamedTuple):
@@ -51,11 +51,6 @@ class Input(NamedTuple):
 
     value: Value
     signature: Shape
-
-
-def container_of(value: Value) -> str | None:
-    """ONNX's "seq", "optional" or "map", if it is no tensor."""
-    return value.dtype.metadata.get("container") if value.dtype.metadata else None
 
 
 def input_position(key: str, names: Sequence[str]) -> int:
@@ -89,7 +84,7 @@ class Model:
         ]
         self._infos = [(key, self._runtime.GetOutputTensorInfo(self._id, key)) for key in program.output_ids]
         self.outputs = [
-            Value(v.shape, v.dtype, name=name) if container_of(v) else info.to_value(name)
+            Value(v.shape, v.dtype, name=name) if container_of(v.dtype) else info.to_value(name)
             for (_, info), v, name in zip(self._infos, program.outputs, parsed.outputs, strict=True)
         ]
         detectors = (layer.GetParameters() for layer in network.layers if layer.kind is DetectionPostProcess)

@@ -15,7 +15,7 @@ from armpy.layers.scatter import ScatterNd, ScatterNdDescriptor
 from armpy.network.graph import Graph
 from armpy.network.slots import IOutputSlot
 from armpy.network.verify import snapshot
-from armpy.onnx.datatypes import BOOL, INT64, STRING, DType, container_of, working_type
+from armpy.onnx.datatypes import BOOL, INT64, STRING, DType, working_type
 from armpy.onnx.networks import OnnxTranslator
 from armpy.onnx.node import Node
 from armpy.onnx.registry import declared, macro, translates

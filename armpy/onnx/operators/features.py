@@ -12,7 +12,7 @@ from armpy.layers.base import require
 from armpy.layers.containers import UnzipMap, ZipRows, ZipRowsDescriptor
 from armpy.limits import MAX_STRINGS
 from armpy.network.slots import IOutputSlot
-from armpy.onnx.datatypes import FLOAT32, INT64, STRING, DType, container_of, item_type, map_of, sequence_of
+from armpy.onnx.datatypes import FLOAT32, INT64, STRING, DType, item_type, map_of, sequence_of
 from armpy.onnx.node import Node
 from armpy.onnx.operators.casts import converted
 from armpy.onnx.operators.scatter import scattered

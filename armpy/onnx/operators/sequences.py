@@ -12,7 +12,7 @@ from armpy.layers.base import require, wrap_axis
 from armpy.layers.containers import JoinList, ListDescriptor, ListOfOne, OnlyItem, SplitToList
 from armpy.limits import MAX_TENSORS
 from armpy.network.slots import IOutputSlot
-from armpy.onnx.datatypes import BOOL, INT64, DType, container_of, dtype_of, item_type, optional_of, sequence_of
+from armpy.onnx.datatypes import BOOL, INT64, DType, dtype_of, item_type, optional_of, sequence_of
 from armpy.onnx.node import Node
 from armpy.onnx.operators.movement import from_the_start
 from armpy.onnx.registry import declared, input_type, macro, operator, translates

@@ -19,11 +19,11 @@ from armpy.prediction.inputs.pictures import Picture, from_array, from_image, op
 from armpy.prediction.inputs.scaling import Scaling, scaling_by_graph
 from armpy.prediction.inputs.sounds import RATES, SOUND_SUFFIXES, Sound, Windows, decode_sound, in_windows, sample_axis
 from armpy.prediction.inputs.text import TEXT_SUFFIXES, read_text
-from armpy.prediction.model import Model, container_of
+from armpy.prediction.model import Model
 from armpy.prediction.normalization import NORMALIZATIONS, Normalization
 from armpy.prediction.yolo_layouts import yolo_layout
 from armpy.quantization import saturate
-from armpy.value import Array, Shape
+from armpy.value import Array, Shape, container_of
 
 _USUAL_SIZE = (224, 224)
 _USUAL_RATE = 16_000
@@ -141,7 +141,7 @@ class InputReader:
         return Feed(*made_up(self.wanted.value.like(self.usual_shape)))
 
     def _check_is_tensor(self) -> None:
-        if container := container_of(value := self.wanted.value):
+        if container := container_of((value := self.wanted.value).dtype):
             raise OptionError(f"input {value.name!r} is no tensor but ONNX's {container}; run it with armpy.onnx")
 
     @functools.cached_property

@@ -10,15 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from armpy.prediction.model import container_of
-from armpy.value import Array, Value
+from armpy.value import Array, Value, container_of
 
 _FIRST_VALUES = 6
 _LONGEST_NAME = 80
 
 
 def described(value: Value, array: Array | Value) -> dict[str, Any]:
-    kind = container_of(value) or ("string" if array.dtype == object else array.dtype.name)
+    kind = container_of(value.dtype) or ("string" if array.dtype == object else array.dtype.name)
     return {"name": value.name, "type": kind, "shape": [*array.shape]}
 
 
@@ -62,7 +61,9 @@ def output_paths(folder: Path, outputs: Sequence[Value], as_text: bool = False) 
     paths = []
     for position, value in enumerate(outputs):
         name = re.sub(r"\W", "_", value.name[:_LONGEST_NAME], flags=re.ASCII)
-        paths.append(folder / f"{position}_{name}.{'json' if container_of(value) else 'txt' if as_text else 'npy'}")
+        paths.append(
+            folder / f"{position}_{name}.{'json' if container_of(value.dtype) else 'txt' if as_text else 'npy'}"
+        )
     return paths
 
 
