@@ -22,7 +22,7 @@ from armpy.onnx.registry import declared, macro, translates
 from armpy.onnx.subgraph import Subgraph
 from armpy.onnx.tensor import Tensor
 from armpy.rewrites.specialize import parameter_sources, specialize
-from armpy.value import UNKNOWN_SHAPE, Array, Value
+from armpy.value import UNKNOWN_SHAPE, Array, Value, container_of
 
 Slots = list[IOutputSlot]
 Step = Callable[[OnnxTranslator, Slots], Slots]

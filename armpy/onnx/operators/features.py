@@ -19,6 +19,7 @@ from armpy.onnx.operators.scatter import scattered
 from armpy.onnx.operators.strings import as_stored, found_in
 from armpy.onnx.registry import declared, input_type, macro, operator, translates
 from armpy.onnx.tensor import Tensor, concat
+from armpy.value import container_of
 
 _TYPES = {"string": STRING, "int64": INT64, "float": FLOAT32}
 _DEFAULTS = {"string": "_Unused", "int64": -1, "float": -0.0}

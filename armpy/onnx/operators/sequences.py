@@ -17,7 +17,7 @@ from armpy.onnx.node import Node
 from armpy.onnx.operators.movement import from_the_start
 from armpy.onnx.registry import declared, input_type, macro, operator, translates
 from armpy.onnx.tensor import Tensor, concat, stack
-from armpy.value import Array, Value
+from armpy.value import Array, Value, container_of
 
 
 def _item_type(op: OperatorView) -> DType:
