@@ -47,7 +47,7 @@ _EXACT_SUM_BITS = {2: 29, 4: 25}  # what the output transform's scaling leaves o
 _USUAL_PATCHES = 24  # in a block
 # In hundredths of a cycle:
 _STREAMING_A_BYTE = 19  # from memory: the transformed weights of a network rarely fit the last cache
-_FETCHING_A_BYTE = 8  # from the last cache, where the other layers' weights have pushed all but the smallest
+_FETCHING_A_BYTE = 2  # what prefetching does not hide, of weights that other layers push out of L2
 _TRANSFORMING = 220  # one vector at one position, in or out
 _STARTING = 3_000  # the GEMM of one position
 
