@@ -13,7 +13,7 @@ import numpy as np
 from armpy._kernels.copies import copy_if_alike, copy_into, copy_of
 from armpy._kernels.fast_paths import BoundArrays
 from armpy._kernels.strings import copy_if_strings
-from armpy.backends.compiler.memory import RecycledArrays
+from armpy.backends.compiler.memory import RecycledArrays, zeros_in_huge_pages
 from armpy.errors import ArmnnException, RuntimeException, allocates
 from armpy.frontend.arrays import blank_array, check_only_unknowns_change, checked_array, float8_as_bytes
 from armpy.frontend.networks import Networks
@@ -111,14 +111,19 @@ class EntryPoint(BoundArrays, Generic[Graph]):
         for number, shape in zip(self.fed, shapes, strict=True):
             check_size(self._value(number).like(shape))
         outputs = self.session.program.prepare_outputs(shapes)
-        self._reserve(self.fed, shapes)
         fed = set(self.fed)
-        for number, output in zip(self.fetched, outputs, strict=True):
-            if number not in fed:
-                self._reserve([number], [output.shape if is_concrete(output.shape) else self._value(number).shape])
-                if output.is_constant:
-                    self.arrays[number][...] = output.data
-                    self._has_constant_outputs = True
+        results = {number: output for number, output in zip(self.fetched, outputs, strict=True) if number not in fed}
+        numbers = [*self.fed, *results]
+        shapes = shapes + [v.shape if is_concrete(v.shape) else self._value(n).shape for n, v in results.items()]
+        if not self.arrays:
+            values = {n: self._value(n).like(shape) for n, shape in zip(numbers, shapes, strict=True)}
+            values = {number: value for number, value in values.items() if not value.dtype.hasobject}
+            self.arrays.update(zip(values, zeros_in_huge_pages(list(values.values())), strict=False))
+        self._reserve(numbers, shapes)
+        for number, output in results.items():
+            if output.is_constant:
+                self.arrays[number][...] = output.data
+                self._has_constant_outputs = True
 
     def _run_in_python(self) -> None:
         arrays = self.arrays

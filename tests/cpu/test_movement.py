@@ -46,6 +46,16 @@ def test_tile(drawn, x):
     check(drawn)
 
 
+@pytest.mark.parametrize("type", ["int8", "float32"])
+@pytest.mark.parametrize("planes", [2, 3, 4])
+def test_a_few_planes_become_pixels_and_back(drawn, type, planes):
+    drawn.tolerance, (images, pixels) = "exact", (pick(drawn, 1, 2), 130 + edge(drawn))
+    drawn.op("TRANSPOSE", [drawn.input((images, planes, pixels), type), [0, 2, 1]])
+    drawn.op("TRANSPOSE", [drawn.input((images, pixels, planes), type), [0, 2, 1]])
+    drawn.op("TILE", [drawn.input((pixels, 1), type), [1, planes]])
+    check(drawn)
+
+
 def test_split_and_join_in_another_order(drawn, x):
     axis = any_axis(drawn, x)
     sizes = np.diff([0, *sorted(drawn.shape(2, 0, x.shape[axis])), x.shape[axis]]).tolist()

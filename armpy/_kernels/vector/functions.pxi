@@ -146,10 +146,10 @@ cdef inline void map_row(
 
 cdef inline void map_gelu(float* target, const float* source, Py_ssize_t count) noexcept nogil:
     """In two passes, since a core cannot overlap enough chains as long as the whole function's."""
-    cdef vf32 tails[32]
+    cdef vf32 tails[64]  # too many for the loops to be unrolled, which would halve their speed
     cdef Py_ssize_t index, vectors
     while count >= LANES:
-        vectors = min(count // LANES, 32)
+        vectors = min(count // LANES, 64)
         for index in range(vectors):
             tails[index] = log2_tail(load_f32(source + index * LANES, LANES))
         for index in range(vectors):

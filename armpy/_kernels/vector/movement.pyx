@@ -11,8 +11,7 @@ cdef extern from "simd/transpose.h" nogil:
     void transpose_words(char* target, Py_ssize_t pitch, int rows, const char* source, Py_ssize_t stride, int columns)
 
 cdef enum:
-    STREAMING_BYTES = 1 << 18  # from here the C library, which can bypass the caches, is the better
-    STREAMED_RUN = 1 << 13  # the same for runs that add up to that much
+    LONG_RUN = 1 << 13  # from here the C library, which need not read the lines that it overwrites, is the better
     LONGEST_ELEMENT = 256
     JOINED_BYTES = 4096
     SQUARE_BYTES = 16  # the side of what is transposed at once
@@ -28,7 +27,7 @@ cdef inline void copy_ends(char* target, const char* source, Py_ssize_t size, in
 
 cdef inline void copy_run(char* target, const char* source, Py_ssize_t size) noexcept nogil:
     cdef Py_ssize_t done = VECTOR_BYTES - (<size_t>target & (VECTOR_BYTES - 1))
-    if size >= STREAMING_BYTES:
+    if size >= LONG_RUN:
         memcpy(target, source, size)
     elif size >= VECTOR_BYTES:
         if size > 2 * VECTOR_BYTES:
@@ -200,6 +199,44 @@ cdef inline void transpose_narrow(Patch* patch, Py_ssize_t stride, Py_ssize_t si
     patch.places[0], patch.places[1], patch.rows, patch.columns = target, source, rows, columns
 
 
+cdef inline void interleave(
+    bint joins, int count, int size, char* target, const char* source, Py_ssize_t pitch, Py_ssize_t length
+) noexcept nogil:
+    """From `count` planes that lie `pitch` apart to their elements by turns, or back. The compiler vectorises it."""
+    cdef Py_ssize_t index
+    cdef int plane
+    for index in range(length):
+        for plane in range(count):
+            if joins:
+                memcpy(target + (index * count + plane) * size, source + plane * pitch + index * size, size)
+            else:
+                memcpy(target + plane * pitch + index * size, source + (index * count + plane) * size, size)
+
+
+cdef inline bint interleave_few(
+    bint joins, Py_ssize_t count, int size, const Patch* patch, Py_ssize_t pitch, Py_ssize_t length
+) noexcept nogil:
+    """False if the planes are not few, or are short."""
+    if length * size < 2 * VECTOR_BYTES:
+        return False
+    if count == 2:
+        interleave(joins, 2, size, patch.places[0], patch.places[1], pitch, length)
+    elif count == 3:
+        interleave(joins, 3, size, patch.places[0], patch.places[1], pitch, length)
+    elif count == 4:
+        interleave(joins, 4, size, patch.places[0], patch.places[1], pitch, length)
+    return 2 <= count <= 4
+
+
+cdef inline bint copy_planes(const Patch* patch, Py_ssize_t source_stride, int size) noexcept nogil:
+    """Of a transposition with a very short side, as between the colours of pixels and planes. False for any other."""
+    if patch.pitches[0] == patch.columns * size and patch.columns < patch.rows:
+        return interleave_few(True, patch.columns, size, patch, source_stride, patch.rows)
+    return source_stride == patch.rows * size and interleave_few(
+        False, patch.rows, size, patch, patch.pitches[0], patch.columns
+    )
+
+
 cdef inline void fill_rows(Patch patch, Py_ssize_t size) noexcept nogil:
     """Short rows that lie side by side take 16 bytes each, whose excess the next rows overwrite."""
     cdef char element[8]
@@ -226,10 +263,9 @@ cdef inline void copy_patch(const Copy* copy, Patch patch, Py_ssize_t size, int 
     cdef bint fills_vectors = narrowest >= VECTOR_BYTES or (
         HAS_MASKS and 2 * narrowest >= VECTOR_BYTES and max(patch.rows, patch.columns) * size >= VECTOR_BYTES
     )
-    if target_stride == size == source_stride and run >= STREAMED_RUN and patch.rows * run >= STREAMING_BYTES:
-        for row in range(patch.rows):
-            memcpy(patch.places[0] + row * patch.pitches[0], patch.places[1] + row * patch.pitches[1], run)
-    elif target_stride == size == source_stride:
+    if transposes and piece in (1, 4) and copy_planes(&patch, source_stride, piece):
+        return
+    if target_stride == size == source_stride:
         for row in range(patch.rows):
             copy_run(patch.places[0] + row * patch.pitches[0], patch.places[1] + row * patch.pitches[1], run)
     elif target_stride == size and source_stride == 0 and piece == size <= 8:

@@ -16,7 +16,7 @@ from armpy.backends.compiler.strided import ALIGNMENT
 from armpy.system import HUGE_PAGE, SYSTEM
 from armpy.value import Array, Shape, Value, round_up
 
-_LARGE = HUGE_PAGE // 2
+_LARGE = HUGE_PAGE // 4
 _CHUNK = 16 << 20
 
 
@@ -46,9 +46,24 @@ class WeightAllocator:
         size = round_up(size, ALIGNMENT)
         self._taken += size
         if size > len(self._free):
-            self._free = allocate(max(size, _CHUNK) if self._taken > HUGE_PAGE // 4 else size)
+            self._free = allocate(max(size, _CHUNK) if self._taken > _LARGE else size)
         taken, self._free = self._free[:size], self._free[size:]
         return taken
+
+
+def _starts(values: Sequence[Value]) -> list[int]:
+    """Of arrays that lie one after another, and then their end."""
+    return list(itertools.accumulate((round_up(value.nbytes, ALIGNMENT) for value in values), initial=0))
+
+
+def _arrays_in(block: Array, values: Sequence[Value]) -> list[Array]:
+    return [np.ndarray(v.shape, v.dtype, block, start) for v, start in zip(values, _starts(values), strict=False)]
+
+
+def zeros_in_huge_pages(values: Sequence[Value]) -> list[Array]:
+    """An array for each, if together they are about the size of L2, parts of which small pages overfill. Else none."""
+    size = _starts(values)[-1]
+    return _arrays_in(allocate(size), values) if _LARGE <= size <= HUGE_PAGE else []
 
 
 class RecycledArrays:
@@ -59,10 +74,9 @@ class RecycledArrays:
 
     def take(self, values: Sequence[Value]) -> list[Array]:
         """Their contents are arbitrary."""
-        *starts, size = itertools.accumulate((round_up(value.nbytes, ALIGNMENT) for value in values), initial=0)
-        block = self._spare.pop() if self._spare else None
+        size, block = _starts(values)[-1], self._spare.pop() if self._spare else None
         if block is None or len(block) != size:
             block = allocate(size)
         owner = np.frombuffer(block.data, np.uint8)  # every view keeps this alive, and not just the block
         weakref.finalize(owner, self._spare.append, block)
-        return [np.ndarray(value.shape, value.dtype, owner, start) for value, start in zip(values, starts, strict=True)]
+        return _arrays_in(owner, values)
