@@ -94,5 +94,12 @@ class Dilate(Movement[DilateDescriptor]):
         return [tuple(maximum((size - 1) * step + 1, 0) for size, step in zip(self.input.shape, steps, strict=True))]
 
     def moves(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> Moves:
-        yield outputs[0], inputs[1].reshape(())
-        yield view(outputs[0], [slice(None, None, step) for step in self.descriptor.m_Dilations]), inputs[0]
+        steps, filler = self.descriptor.m_Dilations, inputs[1].reshape(())
+        kept = [slice(None, None, step) for step in steps]
+        has_long_runs = len(steps) and is_fixed(steps, self.input.shape[-1]) and steps[-1] == 1 < self.input.shape[-1]
+        if has_long_runs and max(steps) <= 2:  # each axis has one kind of gap
+            for axis in (axis for axis, step in enumerate(steps) if step == 2):
+                yield view(outputs[0], [*kept[:axis], slice(1, None, 2)]), filler
+        else:
+            yield outputs[0], filler
+        yield view(outputs[0], kept), inputs[0]

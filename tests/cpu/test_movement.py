@@ -56,6 +56,15 @@ def test_a_few_planes_become_pixels_and_back(drawn, type, planes):
     check(drawn)
 
 
+@pytest.mark.parametrize("steps", [(2, 2, 1), (1, 2, 1), (2, 1, 2), (3, 2, 1)], ids=str)
+def test_dilation_fills_every_gap(drawn, steps):
+    x = drawn.random((*drawn.shape(2, 1, 5), edge(drawn, 65)))
+    expected = np.full([(size - 1) * step + 1 for size, step in zip(x.shape, steps, strict=True)], 7, np.float32)
+    expected[:: steps[0], :: steps[1], :: steps[2]] = x
+    drawn.op("DILATE", [drawn.input(x), list(steps), drawn.constant(7, "float32")])
+    check(drawn, expected=[expected])
+
+
 def test_split_and_join_in_another_order(drawn, x):
     axis = any_axis(drawn, x)
     sizes = np.diff([0, *sorted(drawn.shape(2, 0, x.shape[axis])), x.shape[axis]]).tolist()

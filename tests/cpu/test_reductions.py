@@ -43,7 +43,7 @@ def test_product(drawn):
 
 @pytest.mark.parametrize("type", ["float32", "quint8", "qint8"])
 def test_long_mean(drawn, type):
-    shape = pick(drawn, 1, 2), pick(drawn, 512, 521, 1000, 3136, 4099), edge(drawn, 65)
+    shape = pick(drawn, 1, 2), pick(drawn, 512, 521, 1000, 3136, 4099), edge(drawn, 129)
     x = drawn.input(shape, type, low=-1, high=3)
     if pick(drawn, False, type != "float32"):
         x.samples = [np.full(shape, pick(drawn, np.iinfo(x.dtype).min, np.iinfo(x.dtype).max), x.dtype)]

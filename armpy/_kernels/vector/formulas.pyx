@@ -139,6 +139,18 @@ cdef inline int cost_of(const Instruction* instruction) noexcept nogil:
     return 8 if is_function or operation == DIVIDE else 3
 
 
+cdef inline bint needs_strips(const Formula* formula) noexcept nogil:
+    """Whether anything waits in scratch, or in an instruction's own buffer, or is gone over twice."""
+    cdef const Instruction* first = &formula.instructions[0]
+    cdef Py_ssize_t number
+    for number in range(formula.operand_count):
+        if formula.spreads[number].access != ACCESS_DENSE:
+            return True
+    return formula.instruction_count > 1 or first.operation in (CONVERT, SIN, COS, POWER, FLOOR_MODULO) or (
+        first.operand_type in (AS_FLOAT16, AS_BFLOAT16)
+    )
+
+
 cdef int reshape(void* parameters, char** _, Blocking* blocking) noexcept nogil:
     cdef Formula* formula = <Formula*>parameters
     cdef Py_ssize_t number, cost = 0
@@ -146,7 +158,7 @@ cdef int reshape(void* parameters, char** _, Blocking* blocking) noexcept nogil:
         formula.spreads[number].access = access_of(&formula.spreads[number], formula.count)
     for number in range(formula.instruction_count):
         cost += cost_of(&formula.instructions[number])
-    formula.strip = STRIP_BYTES // formula.widest_itemsize
+    formula.strip = STRIP_BYTES // formula.widest_itemsize if needs_strips(formula) else formula.count
     cdef double vectors = <double>formula.count * formula.widest_itemsize / VECTOR_BYTES
     return cut(blocking, formula.count, cost * vectors, formula.register_count * REGISTER_BYTES)
 

@@ -108,11 +108,24 @@ cdef inline void fold_block(
     Combining how, Element element, Columns columns, const char* source, Py_ssize_t rows, Py_ssize_t pitch,
     Py_ssize_t size
 ) noexcept nogil:
-    """Into the totals, a few rows at a time, so that memory is read in a few streams."""
-    cdef int stride = VECTOR_BYTES // 2 if how == INTEGER_SUM else VECTOR_BYTES, most = 16 if how == INTEGER_SUM else 8
-    cdef Py_ssize_t done, taken
+    """Into the totals, a few rows at a time.
+
+    Where L2 sets the pace, those rows lie far apart, since it is fastest for a few long streams. An odd distance
+    keeps them in different cache sets.
+    """
+    cdef int stride = VECTOR_BYTES // 2 if how == INTEGER_SUM else VECTOR_BYTES, most = 16 if how == INTEGER_SUM else 4
+    cdef Py_ssize_t _turn, done, taken, turns = 0 if how == INTEGER_SUM else (rows - 1) // most
     cdef char* totals
     cdef bint near_end
+    turns -= turns > 0 and turns % 2 == 0
+    if turns and pitch >= VECTOR_BYTES:  # a further row follows, into which the last loads may run on
+        for _turn in range(turns):
+            done = 0
+            while done < size:
+                fold_vector(how, element, &columns, columns.totals + done, source + done, most, turns * pitch, False)
+                done += stride
+            source += pitch
+        source, rows = source + (most - 1) * turns * pitch, rows - most * turns
     while rows:
         taken, done = min(rows, most), 0
         near_end = columns.end - source - (taken - 1) * pitch < size + VECTOR_BYTES

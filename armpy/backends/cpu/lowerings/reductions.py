@@ -26,6 +26,7 @@ from armpy.value import Shape, Value, is_bytes, is_float32, is_scaled
 _R = ReduceOperation
 FOLDS = {_R.Sum: Fold.SUM, _R.Mean: Fold.SUM, _R.Max: Fold.MAX, _R.Min: Fold.MIN, _R.Prod: Fold.PRODUCT}
 _LONG_REDUCTION = 512
+_SHARED_BYTES = 1 << 17  # with fewer, a second step costs more than threads save
 _LONGEST_BYTE_ROW = 1 << 23  # whose sum fits 32 bits
 
 
@@ -77,7 +78,8 @@ def emit_reduction(
 
     for number, (count, inner) in enumerate(passes, 1):
         # A long pass down columns goes as two, of which the first has parts that threads can share.
-        parts = select((count >= _LONG_REDUCTION) & (inner > 1), 1 + (count % 2 == 0) + 2 * (count % 4 == 0), 1)
+        is_long = (count >= _LONG_REDUCTION) & (count * inner * source.dtype.itemsize >= _SHARED_BYTES)
+        parts = select(is_long & (inner > 1), 1 + (count % 2 == 0) + 2 * (count % 4 == 0), 1)
         if is_fixed(parts) or number < len(passes):
             if parts > 1:
                 source, count = add(source, count // parts, inner, False), parts
