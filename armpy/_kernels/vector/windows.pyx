@@ -26,21 +26,30 @@ cdef inline vi32 highest_bytes(const Window* window, Py_ssize_t offset, Py_ssize
     return best ^ flip
 
 
+cdef inline vi32 load_integers(Element element, const char* place, Py_ssize_t count) noexcept nogil:
+    return load_i8(place, count) if element == INT8 else load_u8(place, count)
+
+
 cdef inline void pool_vectors(
     Pooling pooling, Element element, int vectors, const Window* window, Py_ssize_t channel, Py_ssize_t lanes,
     float zero, float share, float* target
 ) noexcept nogil:
     cdef vf32 totals[4]
+    cdef vi32 sums[4]
     cdef vf32 value
     cdef Py_ssize_t y, x
     cdef const char* place
     cdef int part, size = element_bytes(element)
+    cdef bint in_integers = pooling == AVERAGE and size == 1
     for part in range(vectors):
-        totals[part] = splat(-INFINITY if pooling == HIGHEST else 0)
+        totals[part], sums[part] = splat(-INFINITY if pooling == HIGHEST else 0), splat_i32(0)
     for y in range(window.rows):
         for x in range(window.columns):
             place = window.start + y * window.row_bytes + x * window.pixel_bytes + channel * size
             for part in range(vectors):
+                if in_integers:
+                    sums[part] += load_integers(element, place + part * LANES, lanes)
+                    continue
                 value = load_real(element, place + part * LANES * size, lanes)
                 if element != FLOAT32:
                     value = value - splat(zero)
@@ -49,6 +58,8 @@ cdef inline void pool_vectors(
                 else:
                     totals[part] = totals[part] + (value * value if pooling == L2 else value)
     for part in range(vectors):
+        if in_integers:
+            totals[part] = to_f32(sums[part]) - splat(zero * (window.rows * window.columns))
         value = totals[part] if pooling == HIGHEST else totals[part] * splat(share)
         store_f32(target + channel + part * LANES, square_root(value) if pooling == L2 else value, lanes)
 
@@ -63,6 +74,9 @@ cdef inline void pool_run(
     if count < LANES:
         pool_vectors(pooling, element, 1, window, 0, count, zero, share, target)
         return
+    if done + 2 * LANES <= count:
+        pool_vectors(pooling, element, 2, window, done, LANES, zero, share, target)
+        done += 2 * LANES
     while done < count:
         pool_vectors(pooling, element, 1, window, min(done, count - LANES), LANES, zero, share, target)
         done += LANES
