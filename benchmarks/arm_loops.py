@@ -29,19 +29,20 @@ class Kernel(NamedTuple):
     function: str  # a pattern. Cython numbers a tile's arithmetic, vectors and rows from 0.
     multiplies: int = 0  # in one turn, where the function has several loops. Otherwise the densest is taken.
     variants: Sequence[str] = ("neon", "dotprod")
+    holds: str = ""  # a pattern for one of the loop's instructions, where two have as many multiplies
 
 
 _KERNELS = [
-    Kernel("GEMM float32", "tiles", r"fuse_0_3_4_.*multiply_shape", 80),
-    Kernel("GEMM float32, words apart", "tiles", r"fuse_0_3_4_.*multiply_shape", 40),
+    Kernel("GEMM float32", "tiles", r"fuse_0_3_4_.*multiply_shape", 80, holds=r"\[3\]"),
+    Kernel("GEMM float32, words apart", "tiles", r"fuse_0_3_4_.*multiply_shape", 80, holds="ld1"),
     Kernel("GEMM int16", "tiles", r"fuse_1_3_4_.*multiply_shape", 80),
-    Kernel("GEMM int8", "tiles", r"fuse_2_3_4_.*multiply_shape", 80, ["dotprod"]),
-    Kernel("GEMM int8, words apart", "tiles", r"fuse_2_3_4_.*multiply_shape", 40, ["dotprod"]),
-    Kernel("GEMM of 2 rows, float16 weights", "tiles", r"fuse_3_3_1_.*multiply_shape", 16),
-    Kernel("GEMM of 2 rows, int16 by int8", "tiles", r"fuse_4_3_1_.*multiply_shape", 32),
+    Kernel("GEMM int8", "tiles", r"fuse_2_3_4_.*multiply_shape", 80, ["dotprod"], r"\[3\]"),
+    Kernel("GEMM int8, words apart", "tiles", r"fuse_2_3_4_.*multiply_shape", 80, ["dotprod"], "ld1"),
+    Kernel("GEMM of 2 rows, float16 weights", "tiles", r"fuse_3_3_1_.*multiply_shape", 32),
+    Kernel("GEMM of 2 rows, int16 by int8", "tiles", r"fuse_4_3_1_.*multiply_shape", 64),
     Kernel("GEMM int4", "narrow", r"fuse_[37].*multiply_bytes"),
-    Kernel("Depthwise 3x3, float32", "depthwise", r"sweep_floats$", 9),
-    Kernel("Depthwise 3x3, int16", "depthwise", r"sweep_i16", 12),
+    Kernel("Depthwise 3x3, float32", "depthwise", r"sweep_floats_3$", 36),
+    Kernel("Depthwise 3x3, int16", "depthwise", r"sweep_integers", 12),
     Kernel("Depthwise 3x3, int8", "strips", r"sweep_3$", 12, ["dotprod"]),
     Kernel("Attention, softmax", "attention", r"attend_in_tiles"),
     Kernel("Attention, decoding", "attention", r"add_product"),
@@ -99,6 +100,7 @@ def hot_loop(folder: Path, kernel: Kernel, variant: str) -> list[str]:
     (library,) = folder.glob(f"{kernel.module}_{variant}.*.so")
     named = [function for name, function in functions_in(library).items() if re.search(kernel.function, name)]
     loops = [loop for each in named for loop in loops_in(each) if kernel.multiplies in (0, len(multiplies(loop)))]
+    loops = [loop for loop in loops if re.search(kernel.holds, "\n".join(loop))]
     if not loops:
         raise click.ClickException(f"{library.name} has no loop for {kernel.label}")
     return max(loops, key=lambda loop: len(multiplies(loop)) / len(loop))

@@ -225,6 +225,23 @@ def test_float16_weights(drawn, rows):
     check(drawn)
 
 
+@pytest.mark.parametrize("type", ["float32", "float16", "qint8"])
+@pytest.mark.parametrize("rows", [1, 2, 5])
+def test_every_short_depth_of_words_that_lie_apart(model, type, rows):
+    """Pipelined loops have a prologue, whole turns and words left over. Zero weights make the gaps."""
+    word_length = 1 if type != "qint8" else 4 if chosen_variant().has_dot_i8 else 2
+    for words in range(1, 12):
+        live = np.tile(np.repeat([True, False], word_length), words)
+        scheme, shape = "int8_per_channel" if type == "qint8" else "float32", (64, len(live))
+        weights = weighted(model, "FULLY_CONNECTED", scheme, (rows, len(live)), shape).weights
+        weights.data[:, ~live] = 0
+        if type == "float16":
+            product = model.operators.pop()
+            product.inputs[1] = model.op("DEQUANTIZE", [model.constant(weights.data, type)], "float32")
+            model.operators.append(product)
+    check(model)
+
+
 def check_dynamic_range(model, given, by_image=False):
     """Whole numbers whose rows span 0 to 255 times a power of two lose nothing when they are quantized."""
     x = model.rng.integers(0, 256, given.x.shape)

@@ -48,15 +48,41 @@ cdef inline vi32 accumulate_by_lane(
     return dot_i8_by_lane(sums, inputs, lane, weights)
 
 
+cdef inline bint loads_matter(Arithmetic arithmetic, int rows) noexcept nogil:
+    """In int16 the multiplies hide them, and few rows wait for memory."""
+    return rows > 2 and (arithmetic == FMA_F32 or arithmetic == DOT_I8)
+
+
 cdef inline Py_ssize_t adjacent_words(Arithmetic arithmetic, int rows, const GemmArgs* args) noexcept nogil:
-    """How many of the first words come in adjacent fours. In int16 the multiplies hide the loads anyway."""
+    """How many of the first words come in adjacent fours."""
     cdef const int32_t* offsets = args.offsets
     cdef const int32_t* end = offsets + (args.depth & ~3)
-    if not HAS_BY_LANE or rows <= 2 or not (arithmetic == FMA_F32 or arithmetic == DOT_I8):
+    if not (HAS_BY_LANE and loads_matter(arithmetic, rows)):
         return 0
     while offsets != end and offsets[1] - offsets[0] == offsets[2] - offsets[1] == offsets[3] - offsets[2] == 4:
         offsets += 4
     return offsets - args.offsets
+
+
+cdef inline void add_lane(
+    Arithmetic arithmetic, int rows, int vectors, int lane, const vi32* inputs, vi32* weights, const char* following,
+    vi32* sums
+) noexcept nogil:
+    """The `following` lane's weights take the place of this one's, before its last multiplies.
+
+    The loops are not nested: GCC would unroll those too late to keep the sums in registers.
+    """
+    cdef vi32 last = weights[vectors - 1]
+    cdef int index, place
+    for index in range(rows * (vectors - 1)):
+        place = index % rows * vectors + index // rows
+        sums[place] = accumulate_by_lane(arithmetic, sums[place], inputs[index % rows], lane, weights[index // rows])
+    if lane < 3:
+        for index in range(vectors):
+            weights[index] = load(following + index * VECTOR_BYTES)
+    for index in range(rows):
+        place = (index + 1) * vectors - 1
+        sums[place] = accumulate_by_lane(arithmetic, sums[place], inputs[index], lane, last)
 
 
 cdef inline const char* add_adjacent_words(
@@ -66,11 +92,10 @@ cdef inline const char* add_adjacent_words(
     """Four words a turn, with one load for each row."""
     cdef vi32 inputs[MOST_ROWS]
     cdef vi32 weights[MOST_VECTORS]
-    cdef vi32 current
     cdef const char* place = args.weights
     cdef const int32_t* offsets = args.offsets
     cdef const int32_t* end = offsets + depth
-    cdef int row, lane, vector, index
+    cdef int row, lane, index, size = vectors * VECTOR_BYTES
     while offsets != end:
         for index in range(vectors):
             weights[index] = load(place + index * VECTOR_BYTES)
@@ -79,13 +104,6 @@ cdef inline const char* add_adjacent_words(
         prefetch(ahead)
         prefetch(ahead + ahead_stride)
         for lane in range(4):
-            place += vectors * VECTOR_BYTES
-            for vector in range(vectors):
-                current = weights[vector]
-                for index in range(vectors if vector == vectors - 1 and lane < 3 else 0):
-                    weights[index] = load(place + index * VECTOR_BYTES)
-                for row in range(rows):
-                    index = row * vectors + vector
-                    sums[index] = accumulate_by_lane(arithmetic, sums[index], inputs[row], lane, current)
-        offsets, ahead = offsets + 4, ahead + 2 * ahead_stride
+            add_lane(arithmetic, rows, vectors, lane, inputs, weights, place + (lane + 1) * size, sums)
+        place, offsets, ahead = place + 4 * size, offsets + 4, ahead + 2 * ahead_stride
     return ahead

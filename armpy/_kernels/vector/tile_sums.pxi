@@ -1,6 +1,7 @@
 # The inner loops of a register tile.
 
 include "tile_lanes.pxi"
+include "tile_pipeline.pxi"
 
 
 cdef inline void add_halved_word(
@@ -80,6 +81,8 @@ cdef inline const char* add_words(
     """Two words a turn, since the loop's own instructions compete with the arithmetic for the decoder."""
     cdef const int32_t* last = offsets + depth
     cdef int line, size = vectors * word_weight_bytes(arithmetic)
+    if HAS_BY_LANE and is_pipelined(arithmetic, rows, vectors):
+        return add_words_pipelined(arithmetic, rows, vectors, sources, offsets, depth, place, sums, ahead, ahead_stride)
     if depth & 1:
         add_word(arithmetic, rows, vectors, halved, sources, offsets[0], place, sums, float_sums)
         place, offsets = place + size, offsets + 1

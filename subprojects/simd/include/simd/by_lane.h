@@ -28,7 +28,15 @@
     else if (slot == 2) LOAD_REGISTERS(__VA_ARGS__, "v26", "v27"); \
     else LOAD_REGISTERS(__VA_ARGS__, "v24", "v25")
 
-SIMD_INLINE vi32 load_first_lane(const void *p) { return (vi32)neon_first_bytes(p, LANES); }
+/* The other lanes are undefined. */
+SIMD_INLINE vi32 load_first_lane(const void *p) {
+    vi32 word = (vi32)neon_first_bytes(p, LANES);
+#if defined(__clang__) /* which would spend two moves on making them zeros */
+    word = __builtin_shufflevector(word, word, 0, -1, -1, -1);
+#endif
+    return word;
+}
+
 SIMD_INLINE vi32 load_two_lanes(const void *p) { return (vi32)vcombine_s8(vld1_s8(p), vdup_n_s8(0)); }
 SIMD_INLINE vi32 halves_apart(vi32 words) { return (vi32)neon_halves_apart(words); }
 
