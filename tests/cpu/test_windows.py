@@ -3,7 +3,9 @@
 import numpy as np
 import pytest
 
-from .harness import check
+import armpy as ann
+
+from .harness import Loaded, check
 from .models import any_zero_point, edge, pick, random_window, with_special_values
 
 pytestmark = pytest.mark.kernels
@@ -36,6 +38,13 @@ def test_pool_of_few_channels(drawn, code, type, column):
     drawn.op(code, [x], filter_height=size[0], filter_width=size[1], padding="SAME", **steps)
     drawn.tolerance = "exact" if code == "MAX_POOL_2D" else "type"
     check(drawn)
+
+
+def test_an_average_of_more_bytes_than_32_bits_can_sum_is_refused(model):
+    x = model.input((1, 3000, 3000, 1), "quint8")
+    model.op("AVERAGE_POOL_2D", [x], filter_height=3000, filter_width=3000, stride_h=1, stride_w=1, padding="VALID")
+    with pytest.raises(ann.InvalidArgumentException, match="may not fit 32 bits"):
+        Loaded(model.build()).run(model.feeds()[0])
 
 
 def test_l2_pool(drawn):

@@ -27,7 +27,7 @@ _R = ReduceOperation
 FOLDS = {_R.Sum: Fold.SUM, _R.Mean: Fold.SUM, _R.Max: Fold.MAX, _R.Min: Fold.MIN, _R.Prod: Fold.PRODUCT}
 _LONG_REDUCTION = 512
 _SHARED_BYTES = 1 << 17  # with fewer, a second step costs more than threads save
-_LONGEST_BYTE_ROW = 1 << 23  # whose sum fits 32 bits
+LONGEST_BYTE_ROW = 1 << 23  # whose sum fits 32 bits
 
 
 def _passes(shape: Shape, axes: tuple[int, ...]) -> Iterator[tuple[int, int]]:
@@ -42,7 +42,7 @@ def _passes(shape: Shape, axes: tuple[int, ...]) -> Iterator[tuple[int, int]]:
 
 
 def reduces_bytes(source: Value, target: Value) -> bool:
-    return is_bytes(source) and is_scaled(source) and source.size // target.size <= _LONGEST_BYTE_ROW
+    return is_bytes(source) and is_scaled(source) and source.size // target.size <= LONGEST_BYTE_ROW
 
 
 def emit_reduction(

@@ -18,14 +18,14 @@ from armpy.backends.cpu import formats
 from armpy.backends.cpu.geometry import Geometry
 from armpy.backends.cpu.lowering import Lowered, lowers, need
 from armpy.backends.cpu.lowerings.movement import emit_identity
-from armpy.backends.cpu.lowerings.reductions import emit_reduction, reduces_bytes
+from armpy.backends.cpu.lowerings.reductions import LONGEST_BYTE_ROW, emit_reduction, reduces_bytes
 from armpy.backends.cpu.recipe import Recipe
 from armpy.layers.pooling import Pooling2d, PoolingAlgorithm
 from armpy.layers.resize import Resize, ResizeMethod
 from armpy.layers.shape import BroadcastTo, BroadcastToDescriptor
 from armpy.layers.stablehlo import Combiner, ReduceWindow
 from armpy.network.graph import AnyLayer
-from armpy.value import is_float32
+from armpy.value import is_bytes, is_float32
 
 _POOLINGS = {
     PoolingAlgorithm.Max: Pooling.HIGHEST,
@@ -64,6 +64,8 @@ def lower_pool(layer: Pooling2d) -> Lowered:
     if whole_image and pooling != Pooling.L2 and (reduces_bytes(source, target) or (averages and is_float32(source))):
         fold, count = (Fold.SUM, source.size // target.size) if averages else (Fold.MAX, 1)
         return functools.partial(emit_reduction, source=source, target=target, axes=(1, 2), fold=fold, divisor=count)
+    if averages and is_bytes(source):
+        need(math.prod(window.size) <= LONGEST_BYTE_ROW, "a window's sum may not fit 32 bits")
     if pooling == Pooling.HIGHEST and source.quantization == target.quantization:
         affine = affine.replace(scale=1, offset=zero)
     geometry = Geometry.upright(source, target, window)
