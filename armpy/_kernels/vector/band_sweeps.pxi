@@ -20,23 +20,28 @@ cdef inline void add_float_column(
 ) noexcept nogil:
     """To the outputs in flight. Those that started `age` turns ago are from sums[age * height] on."""
     cdef vi32 inputs[TALLEST]
-    cdef vi32 weight
+    cdef vi32 loaded, weight
     cdef int first, turn, tap_y, age, row
-    for first in range(stride):
-        for turn in range(divide_up(size - first, stride)):
+    # Clang keeps the arrays in memory if a loop runs just once, or as often as an outer loop's index says.
+    for first in range(2):
+        for turn in range(divide_up(size, stride)):
             tap_y = first + turn * stride
+            if first >= stride or tap_y >= size:
+                continue
             for row in range(height):
-                if turn and row < height - 1:
-                    inputs[row] = inputs[(row + 1) % TALLEST]
-                else:
-                    inputs[row] = load(rows[row * stride + tap_y] + offset)
-                    KEEP_IN_REGISTER(inputs[row])
-            for age in range(divide_up(size - phase, stride)):
+                if not turn or row == height - 1:  # the last turn loaded the others
+                    loaded = load(rows[row * stride + tap_y] + offset)
+                    KEEP_IN_REGISTER(loaded)
+                    inputs[(row + turn) % TALLEST] = loaded
+            for age in range(divide_up(size, stride)):
+                if age * stride + phase >= size:
+                    continue
                 weight = weights[tap_y * size + age * stride + phase]
                 if height > 1 and not holds_weights(size):
                     KEEP_IN_REGISTER(weight)
                 for row in range(height):
-                    sums[age * height + row] = accumulate(FMA_F32, sums[age * height + row], inputs[row], weight)
+                    loaded = inputs[(row + turn) % TALLEST]
+                    sums[age * height + row] = accumulate(FMA_F32, sums[age * height + row], loaded, weight)
 
 
 cdef inline void sweep_float_rows(

@@ -75,7 +75,7 @@ cdef inline void multiply_triples(
         for index in range(0 if pairs else 3 * vectors):
             sums[index] = splat(0)
         place, offsets = args.weights, args.offsets
-        while offsets != last:
+        while True:  # there is always a triple, and Clang would copy every sum in a loop that it might skip
             add_triple(pairs, rows, vectors, sources, offsets[0], place, sums)
             if rows > 2:
                 prefetch(ahead)
@@ -85,6 +85,8 @@ cdef inline void multiply_triples(
                 for line in range(divide_up(size, 64)):
                     prefetch_to_l1(place + STREAM_DISTANCE + 64 * line)
             place, offsets = place + size, offsets + 1
+            if offsets == last:
+                break
         for vector in range(vectors):
             if not pairs:
                 sums[vector] = sums[vector] + sums[vectors + vector] + sums[2 * vectors + vector]
