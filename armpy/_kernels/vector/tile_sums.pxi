@@ -4,31 +4,35 @@ include "tile_lanes.pxi"
 include "tile_pipeline.pxi"
 
 
+cdef inline void add_product(
+    Arithmetic arithmetic, int index, vi32 inputs, vi32 weights, vi32* sums, vf32* float_sums
+) noexcept nogil:
+    if is_float(arithmetic):
+        float_sums[index] = add_in_place(float_sums[index], as_f32(inputs), as_f32(weights))
+    else:
+        sums[index] = accumulate(arithmetic, sums[index], inputs, weights)
+
+
 cdef inline void add_halved_word(
     Arithmetic arithmetic, int rows, int vectors, const char** sources, Py_ssize_t offset, const char* place,
     vi32* sums, vf32* float_sums
 ) noexcept nogil:
     """The last vector is at most half full, so each even row's holds the next row's too."""
     cdef vi32 weights[MOST_VECTORS]
-    cdef vi32 word, inputs, even = splat_i32(0)
-    cdef int row, vector, index
+    cdef vi32 word, even = splat_i32(0), halves = load_half_twice(place + (vectors - 1) * VECTOR_BYTES)
+    cdef int row, vector
     for vector in range(vectors - 1):
         weights[vector] = load(place + vector * VECTOR_BYTES)
-    weights[vectors - 1] = load_half_twice(place + (vectors - 1) * VECTOR_BYTES)
     for row in range(rows):
         word = splat_word(sources[row] + offset)
         KEEP_IN_REGISTER(word)
-        for vector in range(vectors):
-            index, inputs = row * vectors + vector, word
-            if vector == vectors - 1 and row % 2:
-                index, inputs = index - vectors, join_halves(even, word)
-            elif vector == vectors - 1 and row < rows - 1:
-                even = word
-                continue
-            if is_float(arithmetic):
-                float_sums[index] = add_in_place(float_sums[index], as_f32(inputs), as_f32(weights[vector]))
-            else:
-                sums[index] = accumulate(arithmetic, sums[index], inputs, weights[vector])
+        for vector in range(vectors - 1):
+            add_product(arithmetic, row * vectors + vector, word, weights[vector], sums, float_sums)
+        if row % 2:
+            add_product(arithmetic, row * vectors - 1, join_halves(even, word), halves, sums, float_sums)
+        elif row == rows - 1:
+            add_product(arithmetic, rows * vectors - 1, word, halves, sums, float_sums)
+        even = word
 
 
 cdef inline void add_word(
@@ -87,13 +91,14 @@ cdef inline const char* add_words(
         add_word(arithmetic, rows, vectors, halved, sources, offsets[0], place, sums, float_sums)
         place, offsets = place + size, offsets + 1
     while offsets != last:
+        # This branch comes first, or Clang moves the products past it, away from their loads.
+        if rows > 2 and lines_ahead(vectors) > 1 and unlikely(ahead_stride > 64):
+            for line in range(1, lines_ahead(vectors)):
+                prefetch(ahead + 64 * line)
         add_word(arithmetic, rows, vectors, halved, sources, offsets[0], place, sums, float_sums)
         add_word(arithmetic, rows, vectors, halved, sources, offsets[1], place + size, sums, float_sums)
         if rows > 2:
             prefetch(ahead)
-            if lines_ahead(vectors) > 1 and unlikely(ahead_stride > 64):
-                for line in range(1, lines_ahead(vectors)):
-                    prefetch(ahead + 64 * line)
             ahead += ahead_stride
         else:
             for line in range(divide_up(2 * size, 64)):
