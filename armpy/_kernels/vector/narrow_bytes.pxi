@@ -3,6 +3,7 @@
 cdef enum:
     # A tile has integer and float sums. On NEON the floats wait in memory, and 4 or 8 rows fill the registers.
     BYTE_ROWS = HAS_BY_LANE * (4 << EXACT_DOT_I8) + (1 - HAS_BY_LANE) * 3 * (VECTOR_REGISTERS >> 4)
+    BYTE_STREAM_DISTANCE = 4 * STREAM_DISTANCE  # these matrices are large, and come from memory
 
 include "narrow_lanes.pxi"
 
@@ -140,7 +141,7 @@ cdef void multiply_byte_rows(
     """Several tiles share the fetching of the next panel. A single one fetches its own weights."""
     cdef Py_ssize_t rows, size = job.panels.blocks * block_bytes(&job.panels), runs = job.channels // 8
     cdef Py_ssize_t tiles = divide_up(count, BYTE_ROWS), stride = divide_up(size, runs * tiles)
-    cdef const char* ahead = operands[WEIGHTS] + panel * size + (STREAM_DISTANCE if count <= 2 else size)
+    cdef const char* ahead = operands[WEIGHTS] + panel * size + (BYTE_STREAM_DISTANCE if count <= 2 else size)
     while count:
         rows = even_share(count, BYTE_ROWS)
         if rows == 1:
