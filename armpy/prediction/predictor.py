@@ -95,9 +95,15 @@ class Predictor:
         values = [each.value for each in self.model.inputs]
         sources = {input_position(str(key), [value.name for value in values]): source for key, source in named}
         rest = [position for position in range(len(values)) if position not in sources]
-        if len(rest) != len(unnamed) or len(sources) != len(named):
-            wanted = ", ".join(f"{value.name!r} ({value})" for value in values) or "none"
-            raise OptionError(f"give a file for each of the model's inputs, once: {wanted}")
+        if len(sources) != len(named):
+            raise OptionError("one of the model's inputs is given twice")
+        if len(rest) != len(unnamed):
+            wanted = [f"{values[position].name!r} ({values[position]})" for position in rest[:_MOST_SHOWN]]
+            wanted += [f"and {len(rest) - _MOST_SHOWN} more"] * (len(rest) > _MOST_SHOWN)
+            raise OptionError(
+                f"give a file for each of the model's {'other ' * bool(named)}inputs, which is {len(rest)} and not "
+                f"{len(unnamed)}: {', '.join(wanted) or 'none'}"
+            )
         sources.update(zip(rest, unnamed, strict=True))
         return [reader.read(sources[position]) for position, reader in enumerate(self.readers)]
 

@@ -61,8 +61,8 @@ def test_inputs_go_by_name_or_position(armpy, subtract, arguments):
     ("arguments", "message"),
     [
         ("--input c=big.txt", "no input 'c'; it has 'a', 'b'"),
-        ("--input a=big.txt", "a file for each"),
-        ("--input a=big.txt --input 0=big.txt small.txt", "a file for each"),
+        ("--input a=big.txt", "other inputs, which is 1 and not 0: 'b'"),
+        ("--input a=big.txt --input 0=big.txt small.txt", "given twice"),
         ("--input big.txt", "NAME=FILE"),
         ("--shape a=3", "do not broadcast"),
         ("--shape a=x", "not a valid integer"),
@@ -156,6 +156,13 @@ def test_no_command_writes_over_a_file_that_it_reads(armpy, digits, seven, write
         assert "never overwritten" in armpy(*arguments).failure()
     assert "not a file of results" in armpy("batch", model, model.parent, "--results", model, "--restart").failure()
     assert (model.read_bytes(), picture.read_bytes()) == (digits.read_bytes(), seven.read_bytes())
+
+
+def test_many_missing_inputs_are_counted(armpy, m, write):
+    m.op("ADD_N", [m.input((2,)) for _ in range(40)])
+    message = armpy("run", write("m.tflite", m), write("x.txt", "1 2")).failure()
+    assert "40 and not 1" in message
+    assert "and 35 more" in message
 
 
 def test_a_saved_output_that_is_an_input_again_is_not_overwritten(armpy, m, write, tmp_path):
