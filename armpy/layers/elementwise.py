@@ -282,7 +282,7 @@ class ComparisonOperation(IntEnum):
 class ComparisonDescriptor(Descriptor):
     m_Operation: ComparisonOperation = ComparisonOperation.Equal
     m_AsLiteRt: bool = False
-    """Whether quantized values are first rounded to multiples of 1/256."""
+    """Whether quantized 8-bit values are first rounded to multiples of 1/256."""
 
 
 _COMPARISONS = (np.equal, np.greater, np.greater_equal, np.less, np.less_equal, np.not_equal)
@@ -297,6 +297,10 @@ class Comparison(Layer[ComparisonDescriptor]):
     def operation(self) -> ComparisonOperation:
         return ComparisonOperation(self.descriptor.m_Operation)
 
+    @property
+    def rounds_first(self) -> bool:
+        return self.descriptor.m_AsLiteRt and kind_of(self.input) == QUANTIZED and self.input.dtype.itemsize == 1
+
     def default_output(self, index: int) -> Value:
         return Value((), np.bool_)
 
@@ -310,7 +314,7 @@ class Comparison(Layer[ComparisonDescriptor]):
         return _COMPARISONS[self.operation](*map(self.comparable, self.inputs, (x, y)))
 
     def comparable(self, value: Value, array: Array) -> Array:
-        if kind_of(value) == QUANTIZED and self.descriptor.m_AsLiteRt:
+        if self.rounds_first and kind_of(value) == QUANTIZED:
             return rescale(centered(value, array) << 8, value.scale)
         return to_real(value, array)
 

@@ -52,7 +52,7 @@ class ScatterNdDescriptor(Descriptor):
     m_Axis: int = 0
     m_AxisEnabled: bool = False
     m_OnStoredValues: bool = False
-    """Whether quantization is ignored, as LiteRT ignores it."""
+    """Whether quantization is ignored."""
 
 
 class ScatterNd(Layer[ScatterNdDescriptor]):

@@ -131,3 +131,10 @@ def test_an_enum_past_the_schemas_last_member_is_refused(name, enum):
     m.op("FULLY_CONNECTED", [x, weights, None], **{name: unknown})
     with pytest.raises(ParseException, match=f" {unknown} is"):
         open_in_armpy(m.build())
+
+
+def test_zero_points_in_a_product_into_int32_are_refused():
+    m = ModelBuilder()
+    m.op("BATCH_MATMUL", [m.input((4, 4), "qint8", scale=0.1, zero_point=z) for z in (0, 3)], "int32")
+    with pytest.raises(ParseException, match="zero points"):
+        open_in_armpy(m.build())

@@ -104,7 +104,7 @@ def fit_one_step(terms: list[Term]) -> bool:
 def compares_as_stored(layer: Comparison) -> bool:
     """With a fine scale, LiteRT takes neighbouring values for equal."""
     x, y = layer.inputs
-    rounds = layer.descriptor.m_AsLiteRt and x.scale < 1 / 256
+    rounds = layer.rounds_first and x.scale < 1 / 256
     return kind_of(x) != QUANTIZED or (x.quantization == y.quantization and not rounds)
 
 

@@ -152,4 +152,5 @@ def batch_matmul_with_dynamic_range(model: ModelBuilder, adj_y: bool, batch: Sha
 
 @case(type=("int8", "qint8"))
 def batch_matmul_into_int32(model: ModelBuilder, type: str) -> None:
-    model.op("BATCH_MATMUL", [model.input((2, 3, 9), type), model.input((2, 9, 4), type)], "int32")
+    x, y = (model.input(shape, type, symmetric=True) for shape in ((2, 3, 9), (2, 9, 4)))
+    model.op("BATCH_MATMUL", [x, y], "int32")

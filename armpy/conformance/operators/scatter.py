@@ -1,5 +1,7 @@
 """Operators that write into a tensor at positions which another gives."""
 
+from typing import Any
+
 import numpy as np
 
 from armpy.conformance.builder import ModelBuilder
@@ -12,8 +14,17 @@ from armpy.conformance.operators.shape import copies, exact
 def scatter_nd(m: ModelBuilder, type: str, depth: int) -> None:
     shape, rows = m.shape(3), m.shape(int(m.rng.integers(1, 3)))
     indices = m.input(m.rng.integers(shape[:depth], size=(*rows, depth), dtype=np.int32))
-    updates = m.input(rows + shape[depth:], type)
+    small: dict[str, Any] = {"scale": 0.1, "zero_point": 110 if type == "quint8" else -18, "low": -0.3, "high": 0.3}
+    updates = m.input(rows + shape[depth:], type, **small if type.startswith("q") else {})
     m.op("SCATTER_ND", [indices, updates, shape], updates)
+
+
+@copies()
+def quantized_scatter_nd_saturates(m: ModelBuilder) -> None:
+    """LiteRT's sums wrap."""
+    updates = m.input((4,), "qint8", scale=0.5, zero_point=7)
+    m.oracle = lambda x: np.clip([x[:3].sum(dtype=int) - 14, 7, x[3]], -128, 127)
+    m.op("SCATTER_ND", [np.array([[0], [0], [0], [2]], np.int32), updates, (3,)], updates)
 
 
 @exact()

@@ -142,7 +142,7 @@ def binary(layer: elementwise.ElementwiseBinary) -> list[Operator]:
 def comparison(layer: elementwise.Comparison) -> list[Operator]:
     code = next(code for code, operation in COMPARISON_CODES.items() if operation == layer.operation)
     is_equality = code in ("EQUAL", "NOT_EQUAL")
-    rounded = " qint8 quint8" + " qint16" * is_equality if layer.descriptor.m_AsLiteRt else ""
+    rounded = " qint8 quint8" * layer.descriptor.m_AsLiteRt
     need_types(layer.inputs, "float32 int32 int64" + " bool object" * is_equality + rounded)
     if layer.inputs[0].shape != layer.inputs[1].shape:
         need_rank(layer.inputs, 4)

@@ -199,7 +199,7 @@ def embedding_lookup(layer: gather.EmbeddingLookup) -> list[Operator]:
 def scatter_nd(layer: scatter.ScatterNd) -> list[Operator]:
     d, (_, indices, updates) = layer.descriptor, layer.inputs
     need(d.m_Function == scatter.ScatterNdFunction.Add and not d.m_InputEnabled, "the operator only adds to zeros")
-    need_types([updates, layer.output], "float32 int8 uint8 int32 int64 bool" + " qint8 quint8" * d.m_OnStoredValues)
+    need_types([updates, layer.output], "float32 int8 uint8 int32 int64 bool")
     need_types([indices], "int32")
     need(updates.rank == indices.rank - 1 + layer.output.rank - indices.shape[-1] > 0, "its updates are a scalar")
     return operator(layer, "SCATTER_ND", indices, updates, layer.output.shape)

@@ -87,7 +87,7 @@ def _on_stored_values(
     net: Translator, op: OperatorView, kind: type[AnyLayer], descriptor: Descriptor, keeps_order: bool = False
 ) -> Sequence[IOutputSlot]:
     """Add a layer for a kernel that ignores quantization. One that only orders values may keep a shared scale."""
-    tensors = [tensor.value for tensor in (*op.inputs, *op.outputs) if tensor and tensor.value.dtype.kind != "b"]
+    tensors = [tensor.value for tensor in (*op.inputs, *op.outputs) if tensor]
     if QUANTIZED not in map(kind_of, tensors) or (keeps_order and len({t.quantization for t in tensors}) == 1):
         return net.add(kind, descriptor, op.inputs, op.outputs)
     operands = [x and net.add(Cast, NO_SATURATION, [x], [Value(UNKNOWN_SHAPE, x.value.dtype)])[0] for x in op.inputs]
@@ -141,10 +141,7 @@ def add_n(net: Translator, op: OperatorView) -> Sequence[IOutputSlot]:
 
 @translates(*COMPARISON_CODES)
 def comparison(net: Translator, op: OperatorView) -> Sequence[IOutputSlot]:
-    operation, x = COMPARISON_CODES[op.code], op.inputs[0]
-    if x and x.value.dtype == np.int16 and operation not in (C.Equal, C.NotEqual):
-        return _on_stored_values(net, op, Comparison, ComparisonDescriptor(operation), keeps_order=True)
-    return net.add(Comparison, ComparisonDescriptor(operation, m_AsLiteRt=True), op.inputs, op.outputs)
+    return net.add(Comparison, ComparisonDescriptor(COMPARISON_CODES[op.code], m_AsLiteRt=True), op.inputs, op.outputs)
 
 
 @translates("SELECT", "SELECT_V2")

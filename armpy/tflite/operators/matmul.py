@@ -51,5 +51,7 @@ def _unshuffled(op: OperatorView) -> OperatorView:
 @translates("BATCH_MATMUL")
 def batch_matmul(net: Translator, op: OperatorView) -> list[IOutputSlot]:
     """TFLite's adjoints are transposes."""
+    if any(y.value.dtype == np.int32 for y in op.outputs) and any(x and x.value.zero_point for x in op.inputs):
+        raise ParseException("a product into int32 takes no zero points")
     descriptor = BatchMatMulDescriptor(m_TransposeX=bool(op.options["adj_x"]), m_TransposeY=bool(op.options["adj_y"]))
     return net.add(BatchMatMul, descriptor, op.inputs, op.outputs)

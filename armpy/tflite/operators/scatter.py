@@ -20,7 +20,8 @@ from armpy.value import Array, Value
 def scatter_nd(net: Translator, op: OperatorView) -> list[IOutputSlot]:
     """Updates to one position add up. The shape is a parameter as well as an input, so the layer sees a constant."""
     indices, updates, shape = op.inputs
-    descriptor = ScatterNdDescriptor(ScatterNdFunction.Add, m_InputEnabled=False, m_OnStoredValues=True)
+    is_wide = bool(updates and updates.value.dtype.itemsize > 2)  # a scale on int32 means nothing
+    descriptor = ScatterNdDescriptor(ScatterNdFunction.Add, m_InputEnabled=False, m_OnStoredValues=is_wide)
     return net.add(ScatterNd, LateDescriptor(lambda _: descriptor, 1), [shape, indices, updates, shape], op.outputs)
 
 

@@ -94,7 +94,7 @@ class _Links:
                 yield _clamp(0, math.inf)
             yield link
         elif isinstance(part, (ElementwiseBinary, Comparison)):
-            need(not approximates, "LiteRT rounds quantized values before it compares them")
+            need(not (isinstance(part, Comparison) and part.rounds_first), "LiteRT rounds bytes before it compares")
             need(isinstance(part, Comparison) or not part.can_fail, "a quantized division has to check for zeros")
             yield self._binary(part, result)
 
