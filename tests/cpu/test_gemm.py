@@ -256,7 +256,7 @@ def check_dynamic_range(model, given, by_image=False):
 @pytest.mark.parametrize("rows", [1, 2, 7, 70])
 def test_dynamic_range_fully_connected(drawn, scheme, rows):
     depth = 128 + edge(drawn)
-    given = weighted(drawn, "FULLY_CONNECTED", scheme, (rows, depth), (256 // rows + edge(drawn), depth))
+    given = weighted(drawn, "FULLY_CONNECTED", scheme, (rows, depth), (max(256 // rows, 8) + edge(drawn), depth))
     assert check_dynamic_range(drawn, given) == ["quantize", "GEMM"]
 
 
