@@ -1,7 +1,7 @@
 """Kernels that combine or copy slices of any type: by indices, or along a window."""
 
 from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 include "kernel.pxi"
 include "combining.signatures.pxi"
@@ -32,6 +32,61 @@ cdef int run_scatter(const void* parameters, char** operands, Py_ssize_t _, Py_s
 cdef int reshape_scatter(void* parameters, char** _, Blocking* blocking) noexcept nogil:
     cdef Scatter* job = <Scatter*>parameters
     return cut(blocking, 1, job.picks * (10 + job.run / 2.0), 0)
+
+
+cdef inline Py_ssize_t table_rows(const Scatter* job) noexcept nogil:
+    cdef Py_ssize_t axis, rows = 1
+    for axis in range(job.depth):
+        rows *= job.bounds[axis]
+    return rows
+
+
+cdef void sum_picks(
+    const QuantizedScatter* job, uint8_t* target, const uint8_t* source, const int32_t* earlier, int32_t pick,
+    int32_t* sums
+) noexcept nogil:
+    """Signed bytes are summed as unsigned ones, with their top bit flipped."""
+    cdef uint8_t flip = 0 if job.unsigned_bytes else 128
+    cdef int32_t zero_point = job.zero_point + flip
+    cdef Py_ssize_t index, run = job.run
+    for index in range(run):
+        sums[index] = zero_point
+    while pick >= 0:
+        for index in range(run):
+            sums[index] += (source[pick * run + index] ^ flip) - zero_point
+        pick = earlier[pick]
+    for index in range(run):
+        target[index] = min(max(sums[index], 0), 255) ^ flip
+
+
+cdef int run_quantized_scatter(
+    const void* parameters, char** operands, Py_ssize_t _, Py_ssize_t __, char* scratch
+) noexcept nogil:
+    """Each row gets a linked list of its picks, so that one with a single pick is a copy."""
+    cdef const QuantizedScatter* job = <const QuantizedScatter*>parameters
+    cdef Py_ssize_t pick, row, run = job.run, rows = table_rows(<const Scatter*>job)
+    cdef int32_t* latest = <int32_t*>memset(scratch, -1, 4 * rows)
+    cdef int32_t* earlier = latest + rows
+    cdef uint8_t* target = <uint8_t*>memset(operands[TARGET], job.zero_point, rows * run)
+    cdef const uint8_t* source = <const uint8_t*>operands[SOURCE]
+    for pick in range(job.picks):
+        if (row := target_row(<const Scatter*>job, operands[INDICES], job.depth, pick)) == STRAY:
+            return 1
+        earlier[pick], latest[row] = latest[row], pick
+    for row in range(rows):
+        if (pick := latest[row]) < 0:
+            continue
+        if earlier[pick] < 0:
+            memcpy(target + row * run, source + pick * run, run)
+        else:
+            sum_picks(job, target + row * run, source, earlier, pick, earlier + job.picks)
+    return 0
+
+
+cdef int reshape_quantized_scatter(void* parameters, char** _, Blocking* blocking) noexcept nogil:
+    cdef Scatter* job = <Scatter*>parameters
+    cdef Py_ssize_t rows = table_rows(job)
+    return cut(blocking, 1, (rows + job.picks) * (10 + job.run / 16.0), 4 * (rows + job.picks + job.run))
 
 
 cdef int run_slices(const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* _) noexcept nogil:
@@ -157,6 +212,7 @@ cdef int reshape_reversal(void* parameters, char** _, Blocking* blocking) noexce
 
 KERNELS = {
     "Scatter": kernel(reshape_scatter, run_scatter, sizeof(Scatter)),
+    "QuantizedScatter": kernel(reshape_quantized_scatter, run_quantized_scatter, sizeof(QuantizedScatter)),
     "Slices": kernel(reshape_slices, run_slices, sizeof(Slices)),
     "WindowFold": kernel(reshape_window, run_window, sizeof(WindowFold)),
     "Reversal": kernel(reshape_reversal, run_reversal, sizeof(Reversal)),

@@ -110,6 +110,16 @@ def test_scatter_adds_updates_that_collide(drawn):
     check(drawn)
 
 
+@pytest.mark.parametrize("type", ["qint8", "quint8"])
+def test_a_quantized_scatter_sums_rows_of_no_one_or_many_picks_in_one_step(drawn, type):
+    picks = edge(drawn, 33)
+    shape = picks, edge(drawn, 65)
+    updates = drawn.input((picks, shape[1]), type)
+    drawn.op("SCATTER_ND", [drawn.input((picks, 1), "int32", low=0, high=picks - 1), updates, shape], updates)
+    drawn.tolerance = "exact"
+    assert check(drawn) == ["scatter"]
+
+
 def test_reshaping_and_joining_whole_results_copy_nothing(model):
     x = model.input((1, 3, 5, 7))
     halves = [model.op("RESHAPE", [convolve(model, x, 7, outputs), [-1]]) for outputs in (3, 9)]

@@ -35,6 +35,12 @@ class FloatScatter(Scatter, module="reductions"):
     """The same in vectors, for a fold of float32."""
 
 
+class QuantizedScatter(Scatter, module="combining", vector=False):
+    """Makes the whole target, from sums of bytes around a zero point. Each sum is exact, and then saturates."""
+
+    zero_point: int
+
+
 class Slices(Combining, module="combining", vector=False):
     """Between slices [*extents, span, run] and a table [*bounds, run]. A span lies along the last of the bounds.
 

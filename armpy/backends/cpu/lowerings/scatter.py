@@ -10,7 +10,7 @@ import numpy as np
 
 from armpy._kernels.signatures import movement
 from armpy._kernels.signatures.codes import Fold
-from armpy._kernels.signatures.combining import FloatScatter, Scatter, Slices
+from armpy._kernels.signatures.combining import FloatScatter, QuantizedScatter, Scatter, Slices
 from armpy._kernels.signatures.reductions import SegmentCount
 from armpy._kernels.sizes import holds
 from armpy.backends.compiler.strided import StridedCopy, View, dense_strides
@@ -27,11 +27,12 @@ from armpy.layers.segments import BAD_RUNS, CountSegments, UnsortedSegment, empt
 from armpy.layers.shape import BroadcastTo, BroadcastToDescriptor
 from armpy.layers.stablehlo import Combiner, GatherSlices, ScatterSlices
 from armpy.rewrites.segments import GatheredSegments
-from armpy.value import Shape, Value, is_float32
+from armpy.value import Shape, Value, is_bytes, is_float32
 
 _F = ScatterNdFunction
 _FOLDS = {_F.Update: None, _F.Add: Fold.SUM, _F.Sub: Fold.SUM, _F.Max: Fold.MAX, _F.Min: Fold.MIN, _F.Mul: Fold.PRODUCT}
 _FARTHEST_START = 1 << 62  # to which an offset can still be added
+_MOST_SUMMED_BYTES = 1 << 23  # that cannot overflow int32
 
 
 def _start_from(recipe: Recipe, table: Value, first: Value) -> None:
@@ -42,10 +43,17 @@ def _start_from(recipe: Recipe, table: Value, first: Value) -> None:
 
 
 def _scatter(
-    recipe: Recipe, table: Value, updates: Value, indices: Value, bounds: Shape, fold: Fold | None, **fields: Any
+    recipe: Recipe,
+    table: Value,
+    updates: Value,
+    indices: Value,
+    bounds: Shape,
+    fold: Fold | None,
+    kind: type[Scatter] | None = None,
+    **fields: Any,
 ) -> Scatter:
     indices = wide_indices(recipe, indices)
-    kind = FloatScatter if fold is not None and is_float32(table) else Scatter
+    kind = kind or (FloatScatter if fold is not None and is_float32(table) else Scatter)
     return kind(
         **combining(table, fold),
         **fields,
@@ -70,18 +78,39 @@ def _check_shape(recipe: Recipe, given: Value, shape: Shape) -> None:
     recipe.step("check", kernel, Fault("the shape differs from the output's, {}", shape))
 
 
+def _sums_quantized_bytes(layer: ScatterNd) -> bool:
+    d, updates, table = layer.descriptor, layer.inputs[2], layer.output
+    if d.m_Function != _F.Add or d.m_InputEnabled or d.m_OnStoredValues or not is_bytes(table):
+        return False
+    has_one_scale = bool(table.quantization and table.quantization.per_tensor)
+    return has_one_scale and (updates.dtype, updates.quantization) == (table.dtype, table.quantization)
+
+
 @lowers(ScatterNd)
 def lower_scatter(layer: ScatterNd) -> Lowered:
     d, recipe, (first, indices, updates), table = layer.descriptor, Recipe(layer), layer.inputs, layer.output
     if not (d.m_InputEnabled or first.is_constant):
         _check_shape(recipe, first, table.shape)
+    bounds, picks = table.shape[: indices.shape[-1]], math.prod(indices.shape[:-1])
+    if _sums_quantized_bytes(layer) and picks < _MOST_SUMMED_BYTES:
+        kernel = _scatter(
+            recipe,
+            table,
+            updates,
+            indices,
+            bounds,
+            Fold.SUM,
+            QuantizedScatter,
+            picks=picks,
+            zero_point=table.zero_point,
+        )
+        return recipe.step("scatter", kernel, out_of_range(bounds))
     if (updates.quantization and not d.m_OnStoredValues) or updates.dtype == np.float16:
         table, updates = Value(table.shape, np.float32), recipe.real(updates)
         first = recipe.real(first) if d.m_InputEnabled else first
     if d.m_Function == _F.Sub:
         updates = recipe.unary(UnaryOperation.Neg, updates)
     _start_from(recipe, table, first if d.m_InputEnabled else Value.constant(np.zeros((), table.dtype)))
-    bounds, picks = table.shape[: indices.shape[-1]], math.prod(indices.shape[:-1])
     kernel = _scatter(recipe, table, updates, indices, bounds, _FOLDS[d.m_Function], picks=picks)
     recipe.step("scatter", kernel, out_of_range(bounds))
     return recipe if table is layer.output else recipe.finish_real(table, layer.output)
