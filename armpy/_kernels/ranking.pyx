@@ -50,31 +50,60 @@ cdef inline uint64_t rank_below_top(const int32_t* row, Py_ssize_t count, Py_ssi
     return rank_of(lowest - 1, False, 0) if lowest > INT32_MIN + 1 else 0
 
 
+cdef inline int64_t key_of_double(int64_t bits) noexcept nogil:
+    cdef int64_t size = bits & INT64_MAX
+    return -INT64_MAX if size > <int64_t>0x7ff << 52 else -size if bits < 0 else size
+
+
 cdef inline uint128_t wide_rank_of(int64_t bits, bint real, Py_ssize_t index) noexcept nogil:
     """As `rank_of`, for 64 bits."""
-    cdef int64_t size = bits & INT64_MAX
-    if real:
-        bits = -INT64_MAX if size > <int64_t>0x7ff << 52 else -size if bits < 0 else size
-    return <uint128_t>(<uint64_t>bits ^ <uint64_t>1 << 63) << 64 | <uint32_t>~index
+    return <uint128_t>(<uint64_t>(key_of_double(bits) if real else bits) ^ <uint64_t>1 << 63) << 64 | <uint32_t>~index
 
 
-cdef inline void find_top(TopIndices job, int32_t* target, const char* row, ranking* heap) noexcept nogil:
-    cdef bint real = job.element_type >= AS_FLOAT32
-    cdef ranking rank
+cdef inline Py_ssize_t next_above(
+    const int64_t* row, Py_ssize_t index, Py_ssize_t count, bint real, uint128_t rank
+) noexcept nogil:
+    """The first element from `index` on that is above that of the rank, or `count`."""
+    cdef int64_t floor = <int64_t>(<uint64_t>(rank >> 64) ^ <uint64_t>1 << 63)
+    while not real and index + 4 <= count:
+        if max(max(row[index], row[index + 1]), max(row[index + 2], row[index + 3])) > floor:
+            break
+        index += 4
+    while index < count and (key_of_double(row[index]) if real else row[index]) <= floor:
+        index += 1
+    return index
+
+
+cdef inline void keep_top(TopIndices job, const int32_t* row, bint real, uint64_t* heap) noexcept nogil:
+    cdef uint64_t rank = rank_below_top(row, job.count, job.kept, real)
     cdef Py_ssize_t index, block, first, stop
-    rank = 0 if sizeof(ranking) > 8 else rank_below_top(<const int32_t*>row, job.count, job.kept, real)
     for index in range(job.kept):
         heap[index] = rank
     for block in range(divide_up(job.count, SCREENED)):
         first, stop = block * SCREENED, min((block + 1) * SCREENED, job.count)
-        if sizeof(ranking) > 8 or first < job.kept or may_pass(<int32_t*>row + first, stop - first, real, heap[0]):
+        if first < job.kept or may_pass(row + first, stop - first, real, heap[0]):
             for index in range(first, stop):
-                if sizeof(ranking) > 8:
-                    rank = wide_rank_of((<const int64_t*>row)[index], real, index)
-                else:
-                    rank = rank_of((<const int32_t*>row)[index], real, index)
-                if rank > heap[0]:
+                if (rank := rank_of(row[index], real, index)) > heap[0]:
                     sink(heap, job.kept, 0, rank)
+
+
+cdef inline void keep_wide_top(TopIndices job, const int64_t* row, bint real, uint128_t* heap) noexcept nogil:
+    cdef Py_ssize_t index
+    for index in range(job.kept - 1, -1, -1):
+        sink(heap, job.kept, index, wide_rank_of(row[index], real, index))
+    index = job.kept
+    while job.kept and (index := next_above(row, index, job.count, real, heap[0])) < job.count:
+        sink(heap, job.kept, 0, wide_rank_of(row[index], real, index))
+        index += 1
+
+
+cdef inline void find_top(TopIndices job, int32_t* target, const char* row, ranking* heap) noexcept nogil:
+    cdef bint real = job.element_type >= AS_FLOAT32
+    cdef Py_ssize_t index
+    if ranking is uint64_t:
+        keep_top(job, <const int32_t*>row, real, heap)
+    else:
+        keep_wide_top(job, <const int64_t*>row, real, heap)
     for index in range(job.kept - 1, -1, -1):
         target[index] = ~<uint32_t>heap[0]
         sink(heap, index, 0, heap[index])

@@ -130,7 +130,7 @@ def test_places_among_distinct_values(drawn, type):
     np.testing.assert_array_equal(run(got, feed), run(want, feed))
 
 
-@pytest.mark.parametrize("type", ["float32", "int32"])
+@pytest.mark.parametrize("type", ["float32", "int32", "int64", "float64"])
 @pytest.mark.parametrize("high", [-1, 100])
 def test_top_k_of_long_rows(drawn, type, high):
     x, drawn.tolerance = drawn.input((2, 1000 + edge(drawn)), type, low=-100, high=high), "exact"
