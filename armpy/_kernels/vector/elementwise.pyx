@@ -330,10 +330,10 @@ cdef int run_conversion(
     cdef const char* source
     cdef char* target
     cdef float strip[STRIP]
-    cdef Py_ssize_t count
+    cdef Py_ssize_t count, most = end if FLOAT32 in (conversion.element, affine.element) else <Py_ssize_t>STRIP
     while begin < end:
         source = operands[SOURCE] + begin * element_bytes(conversion.element)
-        target, count = operands[TARGET] + begin * element_bytes(affine.element), min(end - begin, <Py_ssize_t>STRIP)
+        target, count = operands[TARGET] + begin * element_bytes(affine.element), min(end - begin, most)
         if affine.element == FLOAT32:
             read_run(conversion.element, <float*>target, source, count, conversion.zero, affine.scale)
         elif conversion.element == FLOAT32:
