@@ -11,10 +11,9 @@ from posix.signal cimport SIG_SETMASK, sigdelset, sigfillset, sigset_t
 from posix.stdlib cimport posix_memalign
 from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 
+include "float_mode.pxi"
+
 cdef extern from "simd/host.h" nogil:
-    uint64_t FLUSH_DENORMALS
-    uint64_t float_mode()
-    void set_float_mode(uint64_t)
     void cpu_relax()
 
 cdef extern from "<pthread.h>" nogil:

@@ -48,6 +48,25 @@ def test_function(drawn, type):
     check(drawn)
 
 
+@pytest.mark.parametrize("size", [1 << level for level in (0, 1, 2, 3, 4, 5, 7, 11)])
+def test_hadamard_rotation(model, size):
+    shape = edge(model) if size < 100 else 5, size * pick(model, 1, 3)
+    model.op("aeq.hadamard_rotation", [model.input(shape)], hadamard_size=size)
+    assert check(model) == ["Hadamard"]
+
+
+@pytest.mark.parametrize(("code", "type", "label"), [("NEG", "int8", "subtract"), ("QUANTIZE", "quint8", "xor")])
+def test_a_table_that_is_one_instruction(model, code, type, label):
+    every_byte = np.resize(np.arange(256, dtype=np.uint8), 2500 + edge(model))
+    if code == "NEG":
+        model.op(code, [model.input(every_byte.view(np.int8))])
+    else:
+        x = model.input(every_byte, type, scale=0.1, zero_point=131)
+        model.op(code, [x], model.tensor("qint8", x.shape, scale=0.1, zero_point=3))
+    model.tolerance = "exact"
+    assert check(model) == [label]
+
+
 def broadcasting(model, type, **traits):
     """Two operands of shapes that broadcast. Either may be constant."""
     shape = edge_shape(model, pick(model, 1, 2, 3, 4, 5))

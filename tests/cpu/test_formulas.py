@@ -155,6 +155,14 @@ def test_cast_to_each_type(model, source):
     exact(model)
 
 
+@pytest.mark.parametrize("type", ["int64", "uint64"])
+def test_cast_of_wide_integers_that_are_small(model, type):
+    for bits in (24, 30, 31, 32):
+        for end in (2**bits - 1, 2**bits, -(2**bits), -(2**bits) - 1):
+            model.op("CAST", [model.input(np.append(np.arange(40), end).astype(type))], "float32")
+    exact(model)
+
+
 def test_float64_is_rounded_once_to_float16(model):
     every = np.arange(0x7C00, dtype=np.uint16).view(np.float16).astype(np.float64)
     halfway = (every[1:] + every[:-1]) / 2

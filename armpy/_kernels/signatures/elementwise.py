@@ -27,6 +27,12 @@ class Unary(Mapping, Kernel, module="elementwise"):
     activation: Activation
 
 
+class Hadamard(Mapping, Kernel, module="elementwise"):
+    """The orthonormal transform of each block, which is the unit."""
+
+    size: Count  # of a block: a power of two
+
+
 class Lookup(Mapping, Kernel, module="elementwise"):
     table: Source  # of 256 bytes
 

@@ -102,9 +102,20 @@ cdef int cast_floats(Number result, char* target, real* source, Py_ssize_t count
     return 0
 
 
+cdef inline bint cast_if_narrow(float* target, integer* source, Py_ssize_t count) noexcept nogil:
+    """Whether 64-bit integers all had only 31 bits, as masks and indices do. AVX2 converts no wider ones."""
+    cdef uint64_t bits = 0
+    cdef Py_ssize_t index
+    for index in range(count):
+        target[index], bits = <float><int32_t>source[index], bits | source[index] + (<integer>-1 < 0) * 0x40000000
+    return bits >> 31 == 0
+
+
 cdef int cast_integers(Number result, char* target, integer* source, Py_ssize_t count) noexcept nogil:
     cdef Py_ssize_t index
     if result == AS_FLOAT32:
+        if sizeof(integer) == 8 and VECTOR_BYTES < 64 and cast_if_narrow(<float*>target, source, count):
+            return 0
         for index in range(count):
             (<float*>target)[index] = <float>source[index]
     elif result == AS_FLOAT64:

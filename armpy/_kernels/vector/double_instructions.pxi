@@ -57,6 +57,9 @@ cdef int on_doubles(
     elif operation == MULTIPLY:
         for index in range(count):
             target[index] = a[index] * b[index]
+    elif operation == SQUARED_DIFFERENCE:
+        for index in range(count):
+            target[index] = (a[index] - b[index]) * (a[index] - b[index])
     elif operation == DIVIDE:
         for index in range(count):
             target[index] = a[index] / b[index]

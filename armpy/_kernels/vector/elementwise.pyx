@@ -22,6 +22,8 @@ cdef struct ChannelTerms:
     vi32 low, high
     Line lines[MOST_STAGES]  # only those that the step has
 
+include "hadamard.pxi"
+
 
 cdef int run_unary(const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* _) noexcept nogil:
     cdef const Unary* job = <const Unary*>parameters
@@ -116,15 +118,23 @@ cdef inline void combine_rows(
     cdef Py_ssize_t row, done, count, roomy = rows_with_room(&patch, 1, a_runs, b_runs)
     cdef const char* a
     cdef const char* b
+    cdef char* target
+    cdef bint has_form = shared != NULL
     cdef vi32 x, y
     for row in range(patch.rows):
         a, b, done = patch.places[1] + row * patch.pitches[1], patch.places[2] + row * patch.pitches[2], 0
-        count = VECTOR_BYTES if row < roomy else patch.columns
+        target, count = patch.places[0] + row * patch.pitches[0], VECTOR_BYTES if row < roomy else patch.columns
+        if a_runs and b_runs:
+            while done + 2 * VECTOR_BYTES <= count:
+                x, y = load(a + done), load(b + done)
+                x = combine(&form, &encoder, x, y, multiplies) if has_form else maximum_i8(x ^ flip, y ^ flip) ^ flip
+                store(target + done, x)
+                done += VECTOR_BYTES
         while True:
             x = load_bytes(a + done, count) if a_runs else splat_byte(a[0])
             y = load_bytes(b + done, count) if b_runs else splat_byte(b[0])
-            x = combine(&form, &encoder, x, y, multiplies) if shared else maximum_i8(x ^ flip, y ^ flip) ^ flip
-            store_bytes(patch.places[0] + row * patch.pitches[0] + done, x, count)
+            x = combine(&form, &encoder, x, y, multiplies) if has_form else maximum_i8(x ^ flip, y ^ flip) ^ flip
+            store_bytes(target + done, x, count)
             if done + VECTOR_BYTES >= count:
                 break
             done = min(done + VECTOR_BYTES, count - VECTOR_BYTES)
@@ -381,6 +391,7 @@ cdef int reshape_byte_extreme(void* parameters, char** _, Blocking* blocking) no
 
 KERNELS = {
     "Unary": kernel(reshape_unary, run_unary, sizeof(Unary)),
+    "Hadamard": kernel(reshape_hadamard, run_hadamard, sizeof(Hadamard)),
     "Lookup": kernel(reshape_lookup, run_lookup, sizeof(Lookup)),
     "Conversion": kernel(reshape_conversion, run_conversion, sizeof(Conversion)),
     "Binary": kernel(reshape_binary, run_binary, sizeof(Binary)),

@@ -1,4 +1,4 @@
-# Instructions on float32, and those on the bits of any float type.
+# Instructions on float32.
 
 from libc.math cimport M_1_PI, fabsf, floor
 
@@ -108,44 +108,4 @@ cdef int on_floats(Operation operation, float* target, float* a, float* b, Py_ss
         float_loop(ROUND, target, a, a, count)
     else:
         sign_loop(target, a, count)
-    return 0
-
-
-cdef inline void order_loop(
-    Operation operation, word* target, word* a, word* b, word infinity, Py_ssize_t count
-) noexcept nogil:
-    cdef Py_ssize_t index
-    cdef word x, y, size_x, size_y, larger, unsigned_part = <word>(~<uint64_t>0 >> (65 - 8 * sizeof(word)))
-    cdef word takes_a
-    for index in range(count):
-        size_x, size_y = a[index] & unsigned_part, b[index] & unsigned_part
-        larger = max(size_x, size_y)
-        x, y = <word>-size_x if a[index] < 0 else size_x, <word>-size_y if b[index] < 0 else size_y
-        if operation == MINIMUM or operation == MAXIMUM:
-            takes_a = -<word>((size_x > infinity) | (size_y <= infinity) & (x < y if operation == MINIMUM else x > y))
-            target[index] = b[index] ^ (a[index] ^ b[index]) & takes_a
-        elif operation == LESS or operation == LESS_OR_EQUAL:
-            (<uint8_t*>target)[index] = (larger <= infinity) & (x < y if operation == LESS else x <= y)
-        else:  # the same bits and no NaN, or two zeros
-            x = infinity & -<word>(a[index] == b[index])
-            (<uint8_t*>target)[index] = (larger <= x) ^ (operation == NOT_EQUAL)
-
-
-cdef int order_floats(
-    Operation operation, word* target, char* a, char* b, int64_t top, Py_ssize_t count
-) noexcept nogil:
-    """As integers, since float instructions take denormal numbers for zero. `top` has the bits of infinity."""
-    if operation == LESS:
-        order_loop(LESS, target, <word*>a, <word*>b, <word>top, count)
-    elif operation == LESS_OR_EQUAL:
-        order_loop(LESS_OR_EQUAL, target, <word*>a, <word*>b, <word>top, count)
-    elif operation == EQUAL:
-        order_loop(EQUAL, target, <word*>a, <word*>b, <word>top, count)
-    elif operation == NOT_EQUAL:
-        order_loop(NOT_EQUAL, target, <word*>a, <word*>b, <word>top, count)
-    elif word is not int32_t:  # float32 has the extremes of its other kernels
-        if operation == MINIMUM:
-            order_loop(MINIMUM, target, <word*>a, <word*>b, <word>top, count)
-        else:
-            order_loop(MAXIMUM, target, <word*>a, <word*>b, <word>top, count)
     return 0

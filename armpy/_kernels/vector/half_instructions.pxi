@@ -49,6 +49,8 @@ cdef bint in_registers(const Instruction* instruction, char* target, char* a, ch
         half_loop(ACTIVATE, activation, FLOOR, target, a, a, count)
     elif activation.function == CEIL:
         half_loop(ACTIVATE, activation, CEIL, target, a, a, count)
+    elif activation.function == SIGMOID:
+        half_loop(ACTIVATE, activation, SIGMOID, target, a, a, count)
     elif activation.function == TANH and activation.a == activation.b == 1:
         half_loop(ACTIVATE, activation, TANH, target, a, a, count)
     else:

@@ -27,6 +27,7 @@ ctypedef fused real:
 include "casts.pxi"
 include "integer_instructions.pxi"
 include "float_instructions.pxi"
+include "float_order.pxi"
 include "half_instructions.pxi"
 include "double_instructions.pxi"
 
@@ -59,12 +60,14 @@ cdef inline int execute_on_floats(
         if operation == CONVERT:
             return cast_floats(instruction.result_type, target, <float*>a, count)
         if compares:
-            return order_floats(operation, <int32_t*>target, a, b, 0x7f800000, count)
+            return order_reals(operation, target, <float*>a, <float*>b, count)
         return on_floats(operation, <float*>target, <float*>a, <float*>b, count)
     if compares or operation == MINIMUM or operation == MAXIMUM:
         if number == AS_FLOAT64:
-            return order_floats(operation, <int64_t*>target, a, b, <int64_t>0x7ff << 52, count)
-        return order_floats(operation, <int16_t*>target, a, b, 0x7c00 if number == AS_FLOAT16 else 0x7f80, count)
+            return order_reals(operation, target, <double*>a, <double*>b, count)
+        return order_halves(
+            operation, target, <int16_t*>a, <int16_t*>b, 0x7c00 if number == AS_FLOAT16 else 0x7f80, count
+        )
     if number == AS_FLOAT64:
         if operation == CONVERT:
             return cast_floats(instruction.result_type, target, <double*>a, count)
@@ -89,7 +92,7 @@ cdef inline int execute(const Instruction* instruction, char** registers, Py_ssi
         write_run(affine, target, <float*>a, count)
     elif number >= AS_FLOAT16:
         return execute_on_floats(instruction, target, a, b, count)
-    elif operation in (ADD, SUBTRACT, MULTIPLY, AND, OR, XOR, SHIFT_LEFT, EQUAL, NOT_EQUAL, SELECT):
+    elif operation in (ADD, SUBTRACT, MULTIPLY, SQUARED_DIFFERENCE, AND, OR, XOR, SHIFT_LEFT, EQUAL, NOT_EQUAL, SELECT):
         condition = <uint8_t*>registers[instruction.arguments[2]]
         if number == AS_INT32 or number == AS_UINT32:
             return on_words(operation, <int32_t*>target, <int32_t*>a, <int32_t*>b, condition, count)

@@ -1,9 +1,19 @@
 # Instructions on integers, which wrap.
 
+cdef inline word shifted_left(word x, word y) noexcept nogil:
+    """Only AVX-512 and Arm shift each narrow lane by a count of its own. Elsewhere it goes bit by bit of the count."""
+    cdef int bit, bits = 8 * sizeof(word)
+    if sizeof(word) >= 4 or VECTOR_REGISTERS > 16:
+        x <<= y & (bits - 1)
+    else:
+        for bit in range(2 + sizeof(word)):
+            x = <word>(x << (1 << bit)) if y & 1 << bit else x
+    return x & -<word>((y & -bits) == 0)
+
+
 cdef inline void word_loop(Operation operation, word* target, word* a, word* b, Py_ssize_t count) noexcept nogil:
     cdef Py_ssize_t index
     cdef word x, y
-    cdef int bits = 8 * sizeof(word)
     for index in range(count):
         x, y = a[index], b[index]
         if operation == ADD:
@@ -12,6 +22,8 @@ cdef inline void word_loop(Operation operation, word* target, word* a, word* b, 
             target[index] = x - y
         elif operation == MULTIPLY:
             target[index] = x * y
+        elif operation == SQUARED_DIFFERENCE:
+            target[index] = <word>(x - y) * <word>(x - y)
         elif operation == AND:
             target[index] = x & y
         elif operation == OR:
@@ -19,7 +31,7 @@ cdef inline void word_loop(Operation operation, word* target, word* a, word* b, 
         elif operation == XOR:
             target[index] = x ^ y
         elif operation == SHIFT_LEFT:
-            target[index] = (x << (y & (bits - 1))) & -<word>((y & -bits) == 0)
+            target[index] = shifted_left(x, y)
         else:
             (<uint8_t*>target)[index] = (x == y) if operation == EQUAL else (x != y)
 
@@ -34,6 +46,8 @@ cdef int on_words(
         word_loop(SUBTRACT, target, a, b, count)
     elif operation == MULTIPLY:
         word_loop(MULTIPLY, target, a, b, count)
+    elif operation == SQUARED_DIFFERENCE:
+        word_loop(SQUARED_DIFFERENCE, target, a, b, count)
     elif operation == AND:
         word_loop(AND, target, a, b, count)
     elif operation == OR:
@@ -86,6 +100,8 @@ cdef inline void integer_loop(
             target[index] = min(x, y)
         elif operation == MAXIMUM:
             target[index] = max(x, y)
+        elif operation == SIGN:
+            target[index] = <integer>(x > 0) - <integer>(x < 0)
         elif operation == SHIFT_RIGHT:
             target[index] = x >> min(max(y, zero), top_bit)
         elif operation == LESS:
@@ -120,6 +136,8 @@ cdef int on_integers(Operation operation, integer* target, integer* a, integer* 
         integer_loop(MINIMUM, target, a, b, count)
     elif operation == MAXIMUM:
         integer_loop(MAXIMUM, target, a, b, count)
+    elif operation == SIGN:
+        integer_loop(SIGN, target, a, a, count)
     elif operation == SHIFT_RIGHT:
         integer_loop(SHIFT_RIGHT, target, a, b, count)
     elif operation == LESS:

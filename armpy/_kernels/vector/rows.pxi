@@ -33,6 +33,8 @@ cdef void read_run(
         read_elements(UINT8, target, source, count, zero, scale)
     elif element == INT8:
         read_elements(INT8, target, source, count, zero, scale)
+    elif element == INT16:
+        read_elements(INT16, target, source, count, zero, scale)
     else:
         read_elements(element, target, source, count, zero, scale)
 

@@ -59,6 +59,7 @@ _ON_BITS = {_B.BitwiseAnd: _O.AND, _B.BitwiseXor: _O.XOR}
 _ON_BOOLEANS = _ON_BITS | dict.fromkeys((_B.LogicalAnd, _B.Mul, _B.Minimum), _O.AND)
 _ON_BOOLEANS |= dict.fromkeys((_B.LogicalOr, _B.Add, _B.Maximum), _O.OR)
 _ON_NUMBERS = _ARITHMETIC | {_B.FloorDiv: _O.FLOOR_DIVIDE, _B.FloorMod: _O.FLOOR_MODULO, _B.Power: _O.POWER}
+_ON_NUMBERS[_B.SqDiff] = _O.SQUARED_DIFFERENCE
 _ON_INTEGERS = _ON_NUMBERS | _ON_BITS | {_B.LeftShift: _O.SHIFT_LEFT, _B.RightShift: _O.SHIFT_RIGHT}
 _ON_FLOATS = _ON_NUMBERS | PLAIN_ARITHMETIC | {_B.Atan2: _O.ATAN2}
 _ON_KINDS = {BOOLEAN: _ON_BOOLEANS, INTEGER: _ON_INTEGERS, COMPLEX: _ARITHMETIC}
@@ -215,7 +216,7 @@ class _Terms(list[Term]):
         elif operation == _U.Square:
             self.add(_O.MULTIPLY, x, x)
         elif operation == _U.Sign:
-            self.clamp(x, -1, 1)
+            self.add(_O.SIGN, x)
         elif operation == _U.Neg:
             self.add(_O.SUBTRACT, _number(0, x), x)
         else:
@@ -223,10 +224,7 @@ class _Terms(list[Term]):
 
     def binary(self, layer: ElementwiseBinary, x: Value, y: Value) -> None:
         operation, kind = layer.operation, INTEGER if picks_stored_value(layer) else kind_of(x)
-        if operation == _B.SqDiff and (kind == INTEGER or x.dtype.char == "d"):
-            difference = self.add(_O.SUBTRACT, x, y)
-            self.add(_O.MULTIPLY, difference, difference)
-        elif kind == FLOAT:
+        if kind == FLOAT:
             self.on_floats(layer, x, y)
         else:
             known = _ON_KINDS.get(kind, {})

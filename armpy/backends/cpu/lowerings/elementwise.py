@@ -10,6 +10,7 @@ from typing import cast
 import numpy as np
 
 from armpy._kernels.signatures import elementwise as kernels
+from armpy._kernels.signatures.codes import Operation
 from armpy._kernels.signatures.common import Walk
 from armpy._kernels.signatures.fields import Kernel
 from armpy._kernels.sizes import holds, is_fixed, same
@@ -21,10 +22,10 @@ from armpy.backends.cpu.formats import broadcast_walk
 from armpy.backends.cpu.formulas import Formula
 from armpy.backends.cpu.geometry import aligned_rows
 from armpy.backends.cpu.lowering import Emitter, Lowered, lowers, need
-from armpy.backends.cpu.lowerings.formulas import lower_formula
+from armpy.backends.cpu.lowerings.formulas import emit_formula, lower_formula
 from armpy.backends.cpu.lowerings.movement import emit_identity
 from armpy.backends.cpu.recipe import Recipe
-from armpy.backends.cpu.terms import FUNCTIONS, PLAIN_ARITHMETIC, picks_stored_value
+from armpy.backends.cpu.terms import FUNCTIONS, PLAIN_ARITHMETIC, Term, picks_stored_value
 from armpy.layers.activation import Activation
 from armpy.layers.conversion import Cast, Dequantize, Quantize
 from armpy.layers.elementwise import (
@@ -59,6 +60,12 @@ def lower_lookup(layer: Lookup) -> Lowered:
     table = layer.table.view(np.uint8)
     if table.tobytes() == EVERY_BYTE.tobytes():
         return functools.partial(emit_identity, source=layer.input, target=layer.output)
+    # A change of sign or a negation is one instruction, where a table takes AVX2 over thirty.
+    first = Value.constant(np.array(table[0]))
+    for operation, results in (Operation.XOR, table[0] ^ EVERY_BYTE), (Operation.SUBTRACT, table[0] - EVERY_BYTE):
+        if table.tobytes() == results.tobytes():
+            term = Term(operation, layer.output, (first, layer.input), {}, "")
+            return functools.partial(emit_formula, label=operation.name.lower(), terms=[term])
     kernel = kernels.Lookup(target=layer.output, source=layer.input, count=layer.output.size, table=table)
     return _each_element("table", kernel, layer.output, layer.input)
 

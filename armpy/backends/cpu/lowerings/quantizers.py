@@ -4,40 +4,22 @@ from __future__ import annotations
 
 import numpy as np
 
+from armpy._kernels.signatures.elementwise import Hadamard
 from armpy.backends.cpu.formats import is_half
 from armpy.backends.cpu.lowering import Lowered, lowers, need
 from armpy.backends.cpu.recipe import Recipe, floats
 from armpy.layers.activation import ActivationFunction
 from armpy.layers.conversion import Dequantize, FakeQuantization, Quantize
 from armpy.layers.elementwise import BinaryOperation, UnaryOperation
-from armpy.layers.matmul import BatchMatMul, BatchMatMulDescriptor
 from armpy.layers.signal import HadamardRotation
 from armpy.quantization import Quantization
-from armpy.value import Array, Value, is_scaled
-
-_LARGEST_FACTOR = 32
-
-
-def _hadamard_matrix(size: int) -> Value:
-    matrix: Array = np.ones((1, 1))
-    while len(matrix) < size:
-        matrix = np.kron([[1, 1], [1, -1]], matrix)
-    return floats(matrix * size**-0.5)
+from armpy.value import Value, is_scaled
 
 
 @lowers(HadamardRotation)
 def lower_hadamard(layer: HadamardRotation) -> Lowered:
-    """The matrix is a Kronecker product of small ones, each of which multiplies one axis of a block."""
-    recipe, x, size, done = Recipe(layer), layer.input, layer.descriptor.m_Size, 1
-    while done < size:
-        factor = min(size // done, _LARGEST_FACTOR)
-        matrix, rows = _hadamard_matrix(factor), x.size // (factor * done)
-        if done == 1:
-            x = recipe.add(BatchMatMul, BatchMatMulDescriptor(), recipe.viewed(x, (rows, factor)), matrix)
-        else:
-            x = recipe.add(BatchMatMul, BatchMatMulDescriptor(), matrix, recipe.viewed(x, (rows, factor, done)))
-        done *= factor
-    return recipe.finish(x, layer.output)
+    kernel = Hadamard(target=layer.output, source=layer.input, count=layer.output.size, size=layer.descriptor.m_Size)
+    return Recipe(layer).step("Hadamard", kernel)
 
 
 @lowers(FakeQuantization)

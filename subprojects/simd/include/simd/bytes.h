@@ -61,7 +61,11 @@ SIMD_INLINE vi32 load_i16(const void *p, ptrdiff_t count) {
     vi32 part;
     if (count < LANES) { part = load_bytes(p, 2 * count); p = &part; }
     memcpy(&narrow, p, sizeof narrow);
+#if SIMD_AVX2 /* GCC widens each half apart */
+    return (vi32)_mm256_cvtepi16_epi32((__m128i)narrow);
+#else
     return __builtin_convertvector(narrow, vi32);
+#endif
 }
 
 /* The low 16 bits of each lane. */

@@ -1,4 +1,4 @@
-/* The running CPU: its instruction sets and its floating-point mode. This compiles with baseline flags. */
+/* The running CPU and its instruction sets. This compiles with baseline flags. */
 #pragma once
 
 #include <stdint.h>
@@ -42,9 +42,6 @@ static inline int cpu_has_idle_adders(void) {
     return vendor == signature_AMD_ebx && (signature >> 8 & 0xf) + (signature >> 20 & 0xff) >= 0x1a;
 }
 
-#define FLUSH_DENORMALS 0x8040
-static inline uint64_t float_mode(void) { return _mm_getcsr(); }
-static inline void set_float_mode(uint64_t mode) { _mm_setcsr(mode); }
 static inline void cpu_relax(void) { _mm_pause(); }
 
 #elif defined(__aarch64__)
@@ -58,9 +55,6 @@ static inline int cpu_runs(const char *set) {
 static inline int cpu_has_bfloat16(void) { return has_arm_feature(14, 1, "hw.optional.arm.FEAT_BF16"); }
 static inline int cpu_has_idle_adders(void) { return 0; }
 
-#define FLUSH_DENORMALS (1 << 24)
-static inline uint64_t float_mode(void) { uint64_t mode; __asm__ volatile("mrs %0, fpcr" : "=r"(mode)); return mode; }
-static inline void set_float_mode(uint64_t mode) { __asm__ volatile("msr fpcr, %0" : : "r"(mode)); }
 static inline void cpu_relax(void) { __asm__ volatile("isb"); }
 
 #else
