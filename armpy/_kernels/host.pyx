@@ -4,6 +4,7 @@ cdef extern from "simd/host.h":
     bint cpu_runs(const char* instruction_set)
     bint cpu_has_bfloat16()
     bint cpu_has_idle_adders()
+    bint cpu_has_one_multiplier()
 
 cdef extern from "simd/system.h":
     const char* SYSTEM_NAME
@@ -33,6 +34,10 @@ def has_bfloat16():
 
 def has_idle_adders():
     return cpu_has_idle_adders()
+
+
+def has_one_multiplier():
+    return cpu_has_one_multiplier()
 
 
 def libc_l2_cache_bytes():

@@ -20,6 +20,7 @@ class Arithmetic(Code):
     DOT_I16_I8_WEIGHTS = auto()  # DOT_I16 with 8-bit weights, likewise
     DOT_MIXED = auto()  # DOT_I8 where that cannot saturate, then DOT_I16 on a widened copy for the rest
     DOT_BF16 = auto()  # for fast math. The tiles carry its float sums as bits, as they do integers.
+    DOT_PAIRED_I16 = auto()  # Winograd's inner product of four widened inputs and four weights: see paired_integers.pxi
 
 
 class Traits(NamedTuple):
@@ -40,6 +41,7 @@ TRAITS = {
     Arithmetic.DOT_I16_I8_WEIGHTS: Traits("int16 by int8", "int8", 2, has_narrow_weights=True),
     Arithmetic.DOT_MIXED: Traits("int8 and int16", "int8", 4),
     Arithmetic.DOT_BF16: Traits("bfloat16", "uint16", 2),
+    Arithmetic.DOT_PAIRED_I16: Traits("paired int16", "uint8", 4),
 }
 
 

@@ -100,6 +100,7 @@ class Gemm(Dequantizing, Kernel, module="convolution"):
     target_pitch: Count
     widened_form: Form = ZEROS  # for DOT_MIXED: a second staging, after the first
     widened: Layout = DERIVED
+    lowest_weight: int = 0  # for DOT_PAIRED_I16: what a packed zero stands for
     multiply: Offset = DERIVED
     chunk_columns: Count = DERIVED  # how many are summed before they are finished
 

@@ -120,7 +120,7 @@ cdef inline void multiply_by_panel(
     memset(column_terms, 0, sizeof(column_terms))
     args.pixels, args.offsets = <const int32_t*>operands[PIXELS], <const int32_t*>operands[OFFSETS]
     args.depth, args.depth_i8, args.columns = divide_up(job.depth, WORD), 0, vectors * LANES
-    args.weights, args.bias = scratch + job.panel_offset, <const char*>column_terms
+    args.weights, args.fetches_next, args.bias = scratch + job.panel_offset, False, <const char*>column_terms
     args.target, args.pitch = <char*>sums, vectors * VECTOR_BYTES
     args.residual, args.clamps, args.result = NULL, False, REAL
     if IN_BYTES:

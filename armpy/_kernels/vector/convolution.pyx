@@ -11,6 +11,7 @@ include "dynamic_range.pxi"
 include "multipliers.pxi"
 include "paired_rows.pxi"
 include "paired_tiles.pxi"
+include "paired_integers.pxi"
 include "../walk.pxi"
 
 cdef enum:
@@ -72,6 +73,7 @@ cdef inline void multiply_panels(
             args.offsets, args.depth = <const int32_t*>operands[OFFSETS] + panel.offsets, panel.depth
             args.weights, args.columns = operands[WEIGHTS] + image.weights + panel.weights, panel.columns
             args.bias, args.depth_i8 = operands[BIAS] + 4 * terms, panel.depth_i8
+            args.fetches_next = may_fetch_past(panel, panel.column + panel.columns == gemm.outputs)
             args.target = operands[TARGET] + place
             if section:
                 args.residual = args.target
@@ -121,6 +123,9 @@ cdef inline void convolve_block(
     if widened.staged_bytes:
         stage(widened, block, image, scratch + layout.staged_bytes, gemm.dilation_y)
     args.pixels, args.row_encodings = <const int32_t*>operands[PIXELS], encodings
+    if HAS_PAIRED_I16 and gemm.arithmetic == DOT_PAIRED_I16:
+        args.rows, args.row_terms = block.rows * block.columns, <const int32_t*>spare
+        find_row_terms(gemm, operands, &args, <int32_t*>spare)
     multiply_panels(gemm, operands, block, panel, last, &args, spare, 0, True)
 
 
@@ -203,6 +208,8 @@ cdef int share_out(Gemm* gemm, const Panel* panels, Py_ssize_t depth, Blocking* 
     cdef Py_ssize_t spare = 0
     if gemm.plain.zero_filled or gemm.result == DEQUANTIZED:
         spare = max(4 * gemm.outputs, 8 * block_pixels(&gemm.layout))
+    if gemm.arithmetic == DOT_PAIRED_I16:
+        spare = max(spare, 4 * block_pixels(&gemm.layout) + VECTOR_BYTES)
     spare += gemm.layout.staged_bytes + gemm.widened.staged_bytes
     return cut_shares(blocking, <Blocked*>gemm, work, max(spare, float_scratch(<Dequantizing*>gemm)))
 

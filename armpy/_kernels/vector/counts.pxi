@@ -48,3 +48,4 @@ ctypedef fused Kind:  # one more than an Arithmetic
     Five
     Six
     Seven
+    Eight

@@ -41,10 +41,10 @@ cdef inline Py_ssize_t rows_with_room(const Patch* patch, Py_ssize_t size, bint 
 
 cdef inline void operate_at(
     Operation operation, char* target, const char* a, const char* b, bint a_runs, bint b_runs, Py_ssize_t done,
-    Py_ssize_t lanes, float low, float high
+    Py_ssize_t lanes, float low, float high, const vf32* firsts
 ) noexcept nogil:
-    cdef vf32 x = load_f32(a + done, lanes) if a_runs else as_f32(splat_word(a))
-    cdef vf32 y = load_f32(b + done, lanes) if b_runs else as_f32(splat_word(b))
+    cdef vf32 x = load_f32(a + done, lanes) if a_runs else firsts[0]
+    cdef vf32 y = load_f32(b + done, lanes) if b_runs else firsts[1]
     store_f32(target + done, clamp(operate(operation, x, y), low, high), lanes)
 
 
@@ -56,17 +56,19 @@ cdef inline void operate_on_rows(
     cdef const char* b = patch.places[2]
     cdef float low = binary.low, high = binary.high
     cdef Py_ssize_t row, done, last = 4 * (patch.columns - LANES), roomy = rows_with_room(&patch, 4, a_runs, b_runs)
+    cdef vf32 firsts[2]
     for row in range(patch.rows):
+        firsts[0], firsts[1] = as_f32(splat_word(a)), as_f32(splat_word(b))
         if row < roomy:
-            operate_at(operation, target, a, b, a_runs, b_runs, 0, LANES, low, high)
+            operate_at(operation, target, a, b, a_runs, b_runs, 0, LANES, low, high, firsts)
         elif last < 0:
-            operate_at(operation, target, a, b, a_runs, b_runs, 0, patch.columns, low, high)
+            operate_at(operation, target, a, b, a_runs, b_runs, 0, patch.columns, low, high, firsts)
         else:
             done = 0
             while done < last:
-                operate_at(operation, target, a, b, a_runs, b_runs, done, LANES, low, high)
+                operate_at(operation, target, a, b, a_runs, b_runs, done, LANES, low, high, firsts)
                 done += VECTOR_BYTES
-            operate_at(operation, target, a, b, a_runs, b_runs, last, LANES, low, high)
+            operate_at(operation, target, a, b, a_runs, b_runs, last, LANES, low, high, firsts)
         target, a, b = target + patch.pitches[0], a + patch.pitches[1], b + patch.pitches[2]
 
 

@@ -9,7 +9,9 @@ include "encoding.pxi"
 
 cdef enum:
     HAS_PAIRED_TILES = LANES == 16  # they need 32 registers, and broadcasts from memory
+    HAS_PAIRED_I16 = (LANES == 8) > EXACT_DOT_I8  # AVX2 without VNNI
     STREAM_DISTANCE = 2048  # how far ahead a tile of few rows, which waits on memory, fetches its own weights
+    LARGE_PANEL = 128 << 10  # bytes
 
 cdef struct Panel:
     int64_t column, columns, weights, offsets, depth, depth_i8
@@ -20,7 +22,9 @@ cdef struct GemmArgs:
     const int32_t* offsets
     Py_ssize_t rows, depth, columns
     Py_ssize_t depth_i8  # for DOT_MIXED
+    const int32_t* row_terms  # for DOT_PAIRED_I16: what each row's sums start from, beside the bias
     const char* weights
+    bint fetches_next  # the panel that follows this one in memory
     const char* bias
     char* target
     const char* residual
@@ -36,6 +40,11 @@ cdef struct GemmArgs:
     const float* real_bias
 
 ctypedef void (*multiply_function)(const GemmArgs* args) noexcept nogil
+
+
+cdef inline bint may_fetch_past(const Panel* panel, bint is_last) noexcept nogil:
+    """After a layer come the next one's weights, or untouched pages, where each prefetch walks the page table."""
+    return not is_last or 4 * panel.depth * panel.columns < LARGE_PANEL
 
 
 cdef inline vi32 accumulate(Arithmetic arithmetic, vi32 sums, vi32 inputs, vi32 weights) noexcept nogil:

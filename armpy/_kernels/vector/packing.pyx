@@ -68,6 +68,34 @@ def sum_rows(weights, sums):
             add_up_rows(<uint8_t*>matrix.data, matrix, target)
 
 
+cdef void pair_rows(const weight* row, Array2d weights, int lowest, uint8_t* paired, int32_t* terms) noexcept nogil:
+    cdef uint32_t* words = <uint32_t*>paired
+    cdef Py_ssize_t number, index, count = weights.columns // 4
+    cdef uint32_t word, total
+    for number in range(weights.rows):
+        for index in range(weights.columns):
+            paired[index] = <uint8_t>(row[index] - lowest)
+        total = 0
+        for index in range(count):
+            word = words[index]
+            words[index] = word & 0xff0000ffu | word << 8 & 0xff0000u | word >> 8 & 0xff00u
+            total += <uint16_t>((word & 255) * (word >> 16 & 255)) + <uint16_t>((word >> 8 & 255) * (word >> 24))
+        terms[number] = <int32_t>(2 * count * lowest * lowest - total)
+        row, paired, words = row + weights.columns, paired + weights.columns, words + count
+
+
+def pair_weights(weights, int lowest, words, terms):
+    """For DOT_PAIRED_I16, from int8 or int16: words with each pair side by side, and each column's term."""
+    cdef Array2d matrix = as_2d(weights)
+    cdef uint8_t* paired = <uint8_t*>as_2d(words).data
+    cdef int32_t* target = <int32_t*>as_2d(terms).data
+    with nogil:
+        if matrix.itemsize == 2:
+            pair_rows(<int16_t*>matrix.data, matrix, lowest, paired, target)
+        else:
+            pair_rows(<int8_t*>matrix.data, matrix, lowest, paired, target)
+
+
 cdef unsigned_word largest_magnitude(const unsigned_word* numbers, Py_ssize_t count) noexcept nogil:
     cdef unsigned_word peak = 0, magnitude = (<unsigned_word>-1) >> 1
     cdef Py_ssize_t index

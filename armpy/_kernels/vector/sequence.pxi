@@ -34,11 +34,12 @@ cdef inline void multiply_rows(
 ) noexcept nogil:
     """The same for several rows, with one start. Their origins in the source, and the target's pitch, are in bytes."""
     cdef const Panel* panel = <const Panel*>operands[PANELS]
-    cdef Py_ssize_t _index
+    cdef Py_ssize_t index
     cdef GemmArgs args
     memset(&args, 0, sizeof(args))
     args.source, args.pixels, args.rows, args.pitch = <const char*>source, origins, rows, pitch
-    for _index in range(matrix.panels):
+    for index in range(matrix.panels):
+        args.fetches_next = may_fetch_past(panel, index == matrix.panels - 1)
         args.offsets, args.depth = <const int32_t*>operands[OFFSETS] + panel.offsets, panel.depth
         args.weights, args.columns = operands[PACKED] + panel.weights, panel.columns
         args.bias, args.target = <const char*>start + 4 * panel.column, <char*>target + 4 * panel.column

@@ -87,6 +87,8 @@ cdef extern from "simd/simd.h" nogil:
     vi32 minimum_i8(vi32, vi32)
     vi32 unpack_nibbles(vi32, bint high)
     vi32 byte_of_lanes(vi32, int which)
+    vi32 byte_of_halves(vi32, bint upper)
+    vi32 add_i16(vi32, vi32)
     vi32 narrow_signed(vi32, vi32, vi32, vi32, vi16 offset)
     vi32 narrow_unsigned(vi32, vi32, vi32, vi32)
     vi32 in_order(vi32 grouped)

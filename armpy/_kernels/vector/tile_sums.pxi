@@ -35,6 +35,26 @@ cdef inline void add_halved_word(
         even = word
 
 
+cdef inline void add_paired_word(
+    int rows, int vectors, const char** sources, Py_ssize_t offset, const char* place, vi32* sums
+) noexcept nogil:
+    cdef vi32 first_weights[MOST_VECTORS]
+    cdef vi32 second_weights[MOST_VECTORS]
+    cdef vi32 first, second
+    cdef int row, vector, index
+    for vector in range(vectors):
+        first = load(place + vector * VECTOR_BYTES)
+        KEEP_IN_REGISTER(first)
+        first_weights[vector], second_weights[vector] = byte_of_halves(first, False), byte_of_halves(first, True)
+    for row in range(rows):
+        first, second = splat_word(sources[row] + offset), splat_word(sources[row] + offset + 4)
+        for vector in range(vectors):
+            index = row * vectors + vector
+            sums[index] = accumulate(
+                DOT_I16, sums[index], add_i16(first, second_weights[vector]), add_i16(second, first_weights[vector])
+            )
+
+
 cdef inline void add_word(
     Arithmetic arithmetic, int rows, int vectors, bint halved, const char** sources, Py_ssize_t offset,
     const char* place, vi32* sums, vf32* float_sums
@@ -44,6 +64,9 @@ cdef inline void add_word(
     cdef vi32 inputs = splat_i32(0)
     cdef vf32 float_inputs = splat(0)
     cdef int row, vector, index
+    if arithmetic == DOT_PAIRED_I16:
+        add_paired_word(rows, vectors, sources, offset, place, sums)
+        return
     if halved:
         add_halved_word(arithmetic, rows, vectors, sources, offset, place, sums, float_sums)
         return
@@ -119,6 +142,8 @@ cdef inline void sum_words(
         sums[index] = load(args.bias + index % vectors * VECTOR_BYTES)
         if halved and index % vectors == vectors - 1:
             sums[index] = load_half_twice(args.bias + index % vectors * VECTOR_BYTES)
+        if arithmetic == DOT_PAIRED_I16:
+            sums[index] += splat_word(args.row_terms + first_row + index // vectors)
         float_sums[index] = as_f32(sums[index])
     if adjacent:
         ahead = add_adjacent_words(arithmetic, rows, vectors, args, sources, adjacent, sums, ahead, ahead_stride)

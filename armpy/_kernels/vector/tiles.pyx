@@ -14,6 +14,7 @@ SHAPE = {
     "exact_dot_i8": bool(EXACT_DOT_I8),
     "has_dot_bf16": bool(HAS_DOT_BF16),
     "has_paired_tiles": bool(HAS_PAIRED_TILES),
+    "has_paired_i16": bool(HAS_PAIRED_I16),
     "signed_dot_i8": bool(SIGNED_DOT_I8),
     "dot_i8_length": 8 if HAS_MATRIX_DOT else 4,
 }
@@ -38,6 +39,8 @@ cdef inline int tile_rows(Arithmetic arithmetic, int vectors) noexcept nogil:
         return 1
     if has_narrow_weights(arithmetic):
         return 2
+    if arithmetic == DOT_PAIRED_I16:  # inputs, weights and sums in flight take two registers each
+        return 8 // vectors
     if HAS_BY_LANE and not (arithmetic == DOT_I8 and HAS_MATRIX_DOT):  # each row's inputs take a register too
         return min(<int>MOST_ROWS, (VECTOR_REGISTERS - vectors - 1) // (vectors + 1))
     return min(<int>MOST_ROWS, (VECTOR_REGISTERS - vectors - (1 if fused else 3)) // vectors)
@@ -63,13 +66,15 @@ cdef inline void multiply_tiles(
     cdef Py_ssize_t _tile, last_lanes = args.columns - (vectors - 1) * LANES
     cdef Py_ssize_t adjacent = adjacent_words(arithmetic, rows, args)
     cdef int row
-    # The tiles share the work of fetching the next panel, which follows this one in memory.
+    # The tiles share the work of fetching the next panel.
     cdef Py_ssize_t ahead_stride = min(
         <int>(2 * vectors * word_weight_bytes(arithmetic) * rows) // <int>args.rows + 1,
         64 * lines_ahead(vectors) if args.rows > 2 * rows else 64
     )
     cdef const char* ahead = args.weights + args.depth * vectors * word_weight_bytes(arithmetic)
-    if first_row:
+    if not args.fetches_next:
+        ahead, ahead_stride = args.weights, 0
+    elif first_row:
         ahead += args.depth * vectors * word_weight_bytes(arithmetic) - args.depth // 2 * tiles * ahead_stride
     for _tile in range(tiles):
         for row in range(rows):
@@ -171,10 +176,17 @@ cdef void multiply_bf16(const GemmArgs* args) noexcept nogil:
         multiply_panel(<Seven*>NULL, args)
 
 
+cdef void multiply_paired_i16(const GemmArgs* args) noexcept nogil:
+    if HAS_PAIRED_I16 and args.columns <= LANES:
+        multiply_rows(<Eight*>NULL, <One*>NULL, args)
+    elif HAS_PAIRED_I16:
+        multiply_rows(<Eight*>NULL, <Two*>NULL, args)
+
+
 # For each Arithmetic, the function that multiplies rows by one panel.
 MULTIPLIERS = (
     <size_t>multiply_floats, <size_t>multiply_i16, <size_t>multiply_i8, <size_t>multiply_f16_weights,
-    <size_t>multiply_i8_weights, <size_t>multiply_mixed, <size_t>multiply_bf16
+    <size_t>multiply_i8_weights, <size_t>multiply_mixed, <size_t>multiply_bf16, <size_t>multiply_paired_i16
 )
 
 
@@ -189,8 +201,8 @@ def measure_rate(Arithmetic arithmetic):
     zeros, results = bytearray(3 * 65536), bytearray(4 * args.columns)
     args.source = zeros
     args.weights = args.bias = args.source + (-<size_t>args.source & 63)
-    args.pixels = args.offsets = <const int32_t*>args.source
-    args.target = results
+    args.pixels = args.offsets = args.row_terms = <const int32_t*>args.source
+    args.target, args.fetches_next = results, True
     start = time.perf_counter()
     for _repeat in range(5):
         multiply(&args)

@@ -15,15 +15,22 @@ cdef struct Window:
     Py_ssize_t rows, columns, row_bytes, pixel_bytes
 
 
-cdef inline vi32 highest_bytes(const Window* window, Py_ssize_t offset, Py_ssize_t count, vi32 flip) noexcept nogil:
-    cdef vi32 best = splat_byte(-128)
+cdef inline void pool_bytes(
+    int vectors, const Window* window, Py_ssize_t offset, Py_ssize_t count, vi32 flip, char* target
+) noexcept nogil:
+    cdef vi32 best[4]
     cdef Py_ssize_t y, x
     cdef const char* place
+    cdef int part
+    for part in range(vectors):
+        best[part] = splat_byte(-128)
     for y in range(window.rows):
-        place = window.start + y * window.row_bytes + offset
         for x in range(window.columns):
-            best = maximum_i8(best, load_bytes(place + x * window.pixel_bytes, count) ^ flip)
-    return best ^ flip
+            place = window.start + y * window.row_bytes + x * window.pixel_bytes + offset
+            for part in range(vectors):
+                best[part] = maximum_i8(best[part], load_bytes(place + part * VECTOR_BYTES, count) ^ flip)
+    for part in range(vectors):
+        store_bytes(target + offset + part * VECTOR_BYTES, best[part] ^ flip, count)
 
 
 cdef inline vi32 load_integers(Element element, const char* place, Py_ssize_t count) noexcept nogil:
@@ -86,10 +93,16 @@ cdef inline void pool_byte_run(Element element, const Window* window, Py_ssize_t
     cdef vi32 flip = splat_byte(128 if element == UINT8 else 0)
     cdef Py_ssize_t done = 0, last = count - VECTOR_BYTES
     if last < 0:
-        store_bytes(target, highest_bytes(window, 0, count, flip), count)
+        pool_bytes(1, window, 0, count, flip, target)
         return
+    while done + 4 * VECTOR_BYTES <= count:
+        pool_bytes(4, window, done, VECTOR_BYTES, flip, target)
+        done += 4 * VECTOR_BYTES
+    if done + 2 * VECTOR_BYTES <= count:
+        pool_bytes(2, window, done, VECTOR_BYTES, flip, target)
+        done += 2 * VECTOR_BYTES
     while done < count:
-        store(target + min(done, last), highest_bytes(window, min(done, last), VECTOR_BYTES, flip))
+        pool_bytes(1, window, min(done, last), VECTOR_BYTES, flip, target)
         done += VECTOR_BYTES
 
 

@@ -253,6 +253,7 @@ cdef void multiply_positions(
             panel = <const Panel*>operands[PANELS] + position * winograd.panel_count + index
             args.offsets, args.depth = <const int32_t*>operands[OFFSETS] + panel.offsets, panel.depth
             args.weights = operands[WEIGHTS] + panel.weights
+            args.fetches_next = may_fetch_past(panel, position == positions - 1 and index == winograd.panel_count - 1)
             args.columns = divide_up(panel.columns, LANES) * LANES
             (<multiply_function>winograd.multiply)(&args)
             args.target += 4 * args.columns

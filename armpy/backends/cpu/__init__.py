@@ -73,8 +73,9 @@ class CpuBackend(CompilingBackend[Table]):
         self._allocator = memory.WeightAllocator()
 
     @property
-    def machine(self) -> tuple[str, int, bool, bool]:
-        return self._variant.name, self._variant.l2_bytes, self._variant.has_idle_adders, self._rounds
+    def machine(self) -> tuple[str, int, bool, bool, bool]:
+        variant = self._variant
+        return variant.name, variant.l2_bytes, variant.has_idle_adders, variant.has_one_multiplier, self._rounds
 
     @property
     def _rounds(self) -> bool:

@@ -125,7 +125,7 @@ def form_of(source: Value, arithmetic: Arithmetic, variant: Variant) -> tuple[Fo
     signed = source.dtype.char == "b"
     if source.dtype.char == "h":
         staging, itemsize, zero = Staging.AS_IT_IS, 2, 0
-    elif TRAITS[arithmetic].inputs_per_lane == 2:
+    elif TRAITS[arithmetic].inputs_per_lane == 2 or arithmetic == Arithmetic.DOT_PAIRED_I16:
         staging = Staging.FLIPPED_AND_WIDENED if signed else Staging.WIDENED
         itemsize, zero = 2, source.zero_point + 128 * signed
     elif signed == variant.signed_dot_i8:

@@ -17,6 +17,7 @@ from armpy.value import Array, divide_up, round_up
 
 COLUMN, COLUMNS, WEIGHTS, OFFSETS, DEPTH, DEPTH_I8 = range(6)
 _SAMPLED_COLUMNS = 64
+_FEWEST_PAIRED_COLUMNS, _FEWEST_PAIRED_WEIGHTS = 24, 2048  # with fewer, the rows' terms cost what pairs save
 _MIXED_STAGING = 1.0  # instructions for each word, which all the columns share
 _MIXED_OVERHEAD = 8  # instructions for each vector of sums, for a second loop
 
@@ -30,6 +31,9 @@ class Panels(NamedTuple):
     table: Array
     word_indices: Array
     weights: Array
+    # For DOT_PAIRED_I16:
+    lowest_weight: int = 0
+    pair_terms: Array | None = None  # to add to the bias
 
 
 def word_length(arithmetic: Arithmetic, variant: Variant) -> int:
@@ -130,6 +134,30 @@ def pack_mixed(filters: Array, table: Array, variant: Variant, store: WeightAllo
     indices = np.empty(counts.sum(), np.int32)
     variant.packing.pack_mixed_panels(weights, table, excess, packed, indices)
     return Panels(table, indices, packed)
+
+
+def _weight_range(filters: Array) -> tuple[int, int]:
+    return (-128, 127) if filters.dtype == np.int8 else (int(filters.min()), int(filters.max()))
+
+
+def suits_pairs(filters: Array, variant: Variant) -> bool:
+    """Pairs save an eighth of the time, and leave out no words of zeros."""
+    is_large = len(filters) >= _FEWEST_PAIRED_COLUMNS and filters.size >= _FEWEST_PAIRED_WEIGHTS
+    if not (variant.has_one_multiplier and is_large) or filters.shape[2] % 4:
+        return False
+    sample, (lowest, highest) = filters[:_SAMPLED_COLUMNS], _weight_range(filters)
+    return highest - lowest < 256 and 4 * np.count_nonzero(sample) > 3 * sample.size
+
+
+def pack_pairs(filters: Array, variant: Variant, store: WeightAllocator, threads: int) -> Panels:
+    """For DOT_PAIRED_I16, with one group."""
+    columns, lowest = len(filters), _weight_range(filters)[0]
+    words, terms = temporary((columns, filters[0].size // 4), np.uint32), np.empty(columns, np.int32)
+    variant.packing.pair_weights(_in_whole_words(filters, 4, filters.dtype, copy=False), lowest, words, terms)
+    table = panel_table(even_widths(columns, variant.lanes, divide_up(columns, 2 * variant.lanes)))
+    every_word = np.ones((len(table), words.shape[1]), np.uint8)
+    weights = lay_out(words, every_word, table, variant.lanes, variant, store, threads)
+    return Panels(table, np.arange(words.shape[1], dtype=np.int32), weights, lowest, terms)
 
 
 def _marked(numbers: Array, live: Array) -> Array:

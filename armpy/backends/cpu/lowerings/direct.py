@@ -102,6 +102,9 @@ class DirectGemm:
             arithmetic = Arithmetic.DOT_BF16 if self.rounds else arithmetic
         else:
             filters, int16_inputs = self._integer_filters(), self.layer.input.dtype == np.int16
+            if not (int16_inputs or self.few_rows or self.groups > 1) and panels.suits_pairs(filters, self.variant):
+                packed = panels.pack_pairs(filters, self.variant, self.builder.allocator, self.builder.threads)
+                return Arithmetic.DOT_PAIRED_I16, packed
             arithmetic = panels.integer_arithmetic(filters, self.few_rows, self.variant, int16_inputs, self.groups == 1)
         widths = panels.panel_widths(self.channels // self.groups, self.variant) * self.groups
         table, store = panels.panel_table(widths), self.builder.allocator
@@ -131,6 +134,8 @@ class DirectGemm:
         bias, scales, terms = terms_of_columns(builder, layer, zero, self.result == Result.DEQUANTIZED)
         if scales is not None and self.bundle > 1:
             bias, scales = np.tile(bias, self.bundle), np.tile(scales, self.bundle)
+        if packed.pair_terms is not None:
+            bias = bias + packed.pair_terms
         kernel = Gemm(
             **weighted.weighted_fields(builder, self.epilogue, geometry, bias, scales, self.channels),
             source=source,
@@ -147,6 +152,7 @@ class DirectGemm:
             arithmetic=arithmetic,
             result=self.result,
             groups=self.groups,
+            lowest_weight=packed.lowest_weight,
             word_length=panels.word_length(arithmetic, variant),
             word_count=len(packed.word_indices),
             target_pitch=self.channels * layer.output.dtype.itemsize,

@@ -121,6 +121,10 @@ SIMD_INLINE vi32 byte_of_lanes(vi32 v, int which) {
     return (vi32)((vu32)v >> 8 * which) & 255;
 }
 
+/* The lower or the upper byte of each 16 bits, unsigned. */
+SIMD_INLINE vi32 byte_of_halves(vi32 v, int upper) { return (vi32)(upper ? (vu16)v >> 8 : (vu16)v & 255); }
+SIMD_INLINE vi32 add_i16(vi32 a, vi32 b) { return (vi32)((vi16)a + (vi16)b); }
+
 #if !defined(X86) && !SIMD_NEON && !SIMD_SSE2
 SIMD_INLINE vi32 portable_narrow(vi32 a, vi32 b, vi32 c, vi32 d, int offset, int low, int high) {
     vi32 parts[4] = {a, b, c, d};

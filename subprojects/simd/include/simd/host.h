@@ -34,13 +34,19 @@ static inline int cpu_has_bfloat16(void) {
     return later >> 5 & 1;
 }
 
-/* Whether two vector adders run at full rate beside the two FMA pipes: AMD from Zen 5, which is family 0x1a. */
-static inline int cpu_has_idle_adders(void) {
+/* 0 for another maker's CPU. */
+static inline unsigned amd_family(void) {
     unsigned signature = 0, vendor = 0, a, b, c, d;
     __get_cpuid(0, &a, &vendor, &c, &d);
     __get_cpuid(1, &signature, &b, &c, &d);
-    return vendor == signature_AMD_ebx && (signature >> 8 & 0xf) + (signature >> 20 & 0xff) >= 0x1a;
+    return vendor == signature_AMD_ebx ? (signature >> 8 & 0xf) + (signature >> 20 & 0xff) : 0;
 }
+
+/* Whether two vector adders run at full rate beside the two FMA pipes: from Zen 5. */
+static inline int cpu_has_idle_adders(void) { return amd_family() >= 0x1a; }
+
+/* Whether only one of three vector pipes for integers multiplies: Zen to Zen 2. */
+static inline int cpu_has_one_multiplier(void) { return amd_family() == 0x17; }
 
 static inline void cpu_relax(void) { _mm_pause(); }
 
@@ -54,6 +60,7 @@ static inline int cpu_runs(const char *set) {
 
 static inline int cpu_has_bfloat16(void) { return has_arm_feature(14, 1, "hw.optional.arm.FEAT_BF16"); }
 static inline int cpu_has_idle_adders(void) { return 0; }
+static inline int cpu_has_one_multiplier(void) { return 0; }
 
 static inline void cpu_relax(void) { __asm__ volatile("isb"); }
 

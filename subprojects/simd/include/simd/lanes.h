@@ -20,12 +20,27 @@ SIMD_INLINE void prefetch_to_l1(const void *p) { __builtin_prefetch(p); }
 /* The 32 bits at `p`, in every lane. */
 SIMD_INLINE vi32 splat_word(const void *p) { int32_t word; memcpy(&word, p, 4); return splat_i32(word); }
 
-/* Without masks, part of a vector moves in pieces. These two stay out of line to keep the kernels small. */
+/* Up to seven bytes, with zeros above them. Its loads overlap. */
+SIMD_INLINE uint64_t load_short(const char *p, ptrdiff_t count) {
+    const uint8_t *bytes = (const uint8_t *)p;
+    uint32_t low, high;
+    if (count < 4) return count ? bytes[0] | bytes[count / 2] << count / 2 * 8 | bytes[count - 1] << (count - 1) * 8 : 0;
+    memcpy(&low, p, 4);
+    memcpy(&high, p + count - 4, 4);
+    return low | (uint64_t)high << (count - 4) * 8;
+}
+
+/* Without masks, part of a vector moves in pieces. These two stay out of line to keep the kernels small.
+ * The pieces meet in registers, since a load of several recent stores would wait for them. */
 static __attribute__((noinline, unused)) vi32 load_pieces(const char *p, ptrdiff_t count) {
-    char bytes[VECTOR_BYTES] = {0}, *to = bytes;
-    for (int piece = VECTOR_BYTES / 2; piece; piece /= 2)
-        if (count & piece) { memcpy(to, p, piece); to += piece; p += piece; }
-    return load(bytes);
+    uint64_t __attribute__((vector_size(VECTOR_BYTES))) words = {0};
+    uint64_t word, last = load_short(p + (count & -8), count & 7);
+    EACH(i, VECTOR_BYTES / 8) {
+        if (count < 8 * (i + 1)) { words[i] = last; break; }
+        memcpy(&word, p + 8 * i, 8);
+        words[i] = word;
+    }
+    return (vi32)words;
 }
 
 static __attribute__((noinline, unused)) void store_pieces(char *p, vi32 v, ptrdiff_t count) {
