@@ -43,10 +43,10 @@ def word_length(arithmetic: Arithmetic, variant: Variant) -> int:
 
 
 @functools.lru_cache(256)
-def panel_widths(columns: int, variant: Variant) -> tuple[int, ...]:
-    """Each panel's columns, whatever the number of rows."""
+def panel_widths(columns: int, variant: Variant, wide: bool = False) -> tuple[int, ...]:
+    """Each panel's columns, for any number of rows. With 16 registers, `wide` ones are for one or two."""
     vectors = divide_up(columns, variant.lanes)
-    count = divide_up(vectors, 4) if variant.registers > 16 else max(vectors // 2, 1)
+    count = divide_up(vectors, 4) if wide or variant.registers > 16 else max(vectors // 2, 1)
     return even_widths(columns, variant.lanes, count)
 
 
