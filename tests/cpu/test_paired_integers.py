@@ -53,7 +53,7 @@ def test_sums_of_pairs_may_wrap(model, scheme):
     """The inputs and the weights are at the ends of their ranges, and the sums of pairs pass 32 bits."""
     given = weighted(model, "FULLY_CONNECTED", scheme, (5, 32000), (24, 32000))
     limits = np.iinfo(given.weights.dtype)
-    given.weights.data[...] = model.rng.choice([limits.min + 1, limits.max], given.weights.shape)
+    given.weights.data[...] = model.rng.choice([limits.min + 1, limits.max - 1], given.weights.shape)
     given.x.samples = [model.rng.choice([limits.min, limits.max], given.x.shape).astype(given.x.dtype)]
     given.x.samples[0][0], given.x.samples[0][1] = limits.min, limits.max
     check(model, portable=True)

@@ -3,6 +3,7 @@
 # The depth, K, counts *words*: 32 bits of a row (a float, two of 16 bits or four int8; eight int8 with a
 # matrix instruction), which are multiplied by their weights for all columns. Row r's word k is at source +
 # pixels[r] + offsets[k], so a convolution needs no im2col copy, and words whose weights are all zero can be left out.
+# Paired int16 has words of four inputs, which take 64 bits.
 # A *panel* holds the weights of up to four vectors of columns (eight for a single row) as [k][column][word].
 
 include "encoding.pxi"

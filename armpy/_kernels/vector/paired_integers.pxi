@@ -14,12 +14,14 @@ cdef void find_row_terms(const Gemm* gemm, char** operands, const GemmArgs* args
     cdef vi32 x, total, shift = i16_as_i32(splat_i16(-gemm.lowest_weight))
     cdef vi32 kept = first_lanes((8 * words - last) // 4), even = (lane_numbers() & 1) - 1
     cdef const char* source
+    for row in range(LANES):
+        totals[row] = splat_i32(0)
     while first < args.rows:
-        for row in range(LANES):
+        for row in range(min(args.rows - first, <Py_ssize_t>LANES)):
             total = splat_i32(0)
             for run in range(gemm.runs):
-                source = args.source + args.pixels[min(first + row, args.rows - 1)]
-                source, done = source + (<const int32_t*>operands[OFFSETS])[run * words], 0
+                source = args.source + args.pixels[first + row] + (<const int32_t*>operands[OFFSETS])[run * words]
+                done = 0
                 while done < last:
                     x, done = add_i16(load(source + done), shift), done + VECTOR_BYTES
                     total = dot_i16(total, x, as_i32(swap_lanes(as_f32(x), 1)))

@@ -146,7 +146,7 @@ def suits_pairs(filters: Array, variant: Variant) -> bool:
     if not (variant.has_one_multiplier and is_large) or filters.shape[2] % 4:
         return False
     sample, (lowest, highest) = filters[:_SAMPLED_COLUMNS], _weight_range(filters)
-    return highest - lowest < 256 and 4 * np.count_nonzero(sample) > 3 * sample.size
+    return highest - lowest < 256 and 4 * int(np.count_nonzero(sample)) > 3 * sample.size
 
 
 def pack_pairs(filters: Array, variant: Variant, store: WeightAllocator, threads: int) -> Panels:
