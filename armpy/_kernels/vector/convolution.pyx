@@ -50,6 +50,12 @@ cdef void redo_non_finite(
             finish_floats(&gemm.finish, operands, place + pixel * pitch, pitch, sums, columns, 1, columns)
 
 
+cdef inline bint has_twin(const Gemm* gemm, const Panel* panel) noexcept nogil:
+    """Whether this panel and the next are two full vectors of floats each, for the same words."""
+    cdef bint are_full = gemm.arithmetic == FMA_F32 and panel.columns == panel[1].columns == 2 * LANES
+    return are_full and panel.offsets == panel[1].offsets and panel.depth == panel[1].depth
+
+
 cdef inline void multiply_panels(
     const Gemm* gemm, char** operands, const Block* block, const Panel* panel, const Panel* last, GemmArgs* args,
     float* spare, Py_ssize_t section, bint finishes
@@ -61,6 +67,7 @@ cdef inline void multiply_panels(
     cdef Py_ssize_t place, terms, column, columns, element = 1 if gemm.result == REQUANTIZED else 4
     cdef Encoder encoder = make_encoder(&finish.encoding)
     cdef const Panel* chunk_end
+    cdef bint is_twin
     args.low, args.high, args.residual, args.pitch = finish.low, finish.high, NULL, pitch
     args.clamps = finishes and (finish.low > -INFINITY or finish.high < INFINITY)
     args.result, args.encoder, args.rows = gemm.result, &encoder, block.rows * block.columns
@@ -84,8 +91,9 @@ cdef inline void multiply_panels(
             if operands[COLUMN_TERMS]:
                 args.weight_sums = <const int32_t*>operands[COLUMN_TERMS] + terms
                 args.real_bias = <const float*>args.weight_sums + gemm.outputs
-            (<multiply_function>gemm.multiply)(args)
-            panel += 1
+            is_twin = VECTOR_REGISTERS == 16 and args.rows == 1 and panel + 1 < chunk_end and has_twin(gemm, panel)
+            (<multiply_function>(twin_multiplier if is_twin else gemm.multiply))(args)
+            panel += 1 + is_twin
         place = image.target + pixel * pitch + column * element
         if gemm.result == REQUANTIZED:
             finish_bytes(finish, operands, place, pitch, args.rows, columns)

@@ -149,6 +149,26 @@ cdef void multiply_floats(const GemmArgs* args) noexcept nogil:
     multiply_panel(<One*>NULL, args)
 
 
+cdef void multiply_twin_panels(const GemmArgs* args) noexcept nogil:
+    """One row of floats by two full panels of two vectors. The sums of one alone would wait on the FMA's latency."""
+    cdef vi32 sums[4]
+    cdef vi32 word
+    cdef const char* source = args.source + args.pixels[0]
+    cdef const char* place
+    cdef Py_ssize_t k
+    cdef int vector
+    for vector in range(4):
+        sums[vector] = load(args.bias + vector * VECTOR_BYTES)
+    for k in range(args.depth):
+        word = splat_word(source + args.offsets[k])
+        for vector in range(4):
+            place = args.weights + ((vector // 2 * args.depth + k) * 2 + vector % 2) * VECTOR_BYTES
+            sums[vector] = accumulate(FMA_F32, sums[vector], word, load(place))
+            if vector % 2:
+                prefetch_to_l1(place + STREAM_DISTANCE)
+    store_words(1, 4, args, 0, sums, LANES)
+
+
 cdef void multiply_i16(const GemmArgs* args) noexcept nogil:
     multiply_panel(<Two*>NULL, args)
 
@@ -188,6 +208,7 @@ MULTIPLIERS = (
     <size_t>multiply_floats, <size_t>multiply_i16, <size_t>multiply_i8, <size_t>multiply_f16_weights,
     <size_t>multiply_i8_weights, <size_t>multiply_mixed, <size_t>multiply_bf16, <size_t>multiply_paired_i16
 )
+TWIN_MULTIPLIER = <size_t>multiply_twin_panels
 
 
 def measure_rate(Arithmetic arithmetic):

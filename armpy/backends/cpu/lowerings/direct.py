@@ -106,18 +106,13 @@ class DirectGemm:
                 packed = panels.pack_pairs(filters, self.variant, self.builder.allocator, self.builder.threads)
                 return Arithmetic.DOT_PAIRED_I16, packed
             arithmetic = panels.integer_arithmetic(filters, self.few_rows, self.variant, int16_inputs, self.groups == 1)
-        widths = panels.panel_widths(self.channels // self.groups, self.variant, self._has_wide_panels()) * self.groups
+        is_wide = arithmetic == Arithmetic.FMA_F16_WEIGHTS  # which only few rows read
+        widths = panels.panel_widths(self.channels // self.groups, self.variant, is_wide) * self.groups
         table, store = panels.panel_table(widths), self.builder.allocator
         if arithmetic == Arithmetic.DOT_MIXED:
             return arithmetic, panels.pack_mixed(filters, table, self.variant, store)
         words = panels.as_words(filters, arithmetic, self.variant)
         return arithmetic, panels.pack(words, table, self.groups, self.variant, store, self.builder.threads)
-
-    def _has_wide_panels(self) -> bool:
-        """One row of two vectors waits on the FMA's latency. Larger weights wait on memory, and keep one packing."""
-        is_float = self.result == Result.REAL and not self.layer.is_quantized
-        is_cached = self.layer.weights.nbytes <= 4 * self.variant.l2_bytes
-        return self.few_rows and is_float and is_cached and self.variant.registers <= 16
 
     def _keeps_narrow_weights(self) -> bool:
         """Whether few rows get another arithmetic, and so other panels, than many would."""
@@ -132,7 +127,7 @@ class DirectGemm:
         builder, layer, geometry, variant = self.builder, self.layer, self.geometry, self.variant
         key = "direct", layer.type, layer.output_axis, self.result, self.runs, self.groups, self._keeps_narrow_weights()
         types = layer.input.dtype.itemsize, layer.weights.quantization, self.bundle, self.run, self.rounds
-        arithmetic, packed = builder.shared(layer.weights.stored, (key, types, self._has_wide_panels()), self._pack)
+        arithmetic, packed = builder.shared(layer.weights.stored, (key, types), self._pack)
         source, encodings = layer.input, None
         if self.result == Result.DEQUANTIZED:
             source, encodings = quantized_rows(builder, source, geometry.channels, variant.signed_dot_i8, self.by_image)
