@@ -151,22 +151,27 @@ cdef void multiply_floats(const GemmArgs* args) noexcept nogil:
 
 cdef void multiply_twin_panels(const GemmArgs* args) noexcept nogil:
     """One row of floats by two full panels of two vectors. The sums of one alone would wait on the FMA's latency."""
-    cdef vi32 sums[4]
-    cdef vi32 word
+    cdef vf32 sums[4]
+    cdef vi32 totals[4]
+    cdef vf32 word
     cdef const char* source = args.source + args.pixels[0]
+    cdef const char* weights = args.weights
+    cdef const int32_t* offsets = args.offsets
     cdef const char* place
-    cdef Py_ssize_t k
+    cdef Py_ssize_t k, depth = args.depth
     cdef int vector
     for vector in range(4):
-        sums[vector] = load(args.bias + vector * VECTOR_BYTES)
-    for k in range(args.depth):
-        word = splat_word(source + args.offsets[k])
+        sums[vector] = load_f32(args.bias + vector * VECTOR_BYTES, LANES)
+    for k in range(depth):
+        word = splat((<const float*>(source + offsets[k]))[0])
         for vector in range(4):
-            place = args.weights + ((vector // 2 * args.depth + k) * 2 + vector % 2) * VECTOR_BYTES
-            sums[vector] = accumulate(FMA_F32, sums[vector], word, load(place))
+            place = weights + ((vector // 2 * depth + k) * 2 + vector % 2) * VECTOR_BYTES
+            sums[vector] = multiply_add(word, load_f32(place, LANES), sums[vector])
             if vector % 2:
                 prefetch_to_l1(place + STREAM_DISTANCE)
-    store_words(1, 4, args, 0, sums, LANES)
+    for vector in range(4):
+        totals[vector] = as_i32(sums[vector])
+    store_words(1, 4, args, 0, totals, LANES)
 
 
 cdef void multiply_i16(const GemmArgs* args) noexcept nogil:
