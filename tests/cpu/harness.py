@@ -5,6 +5,7 @@ import os
 from unittest import mock
 
 import numpy as np
+import pytest
 
 import armpy as ann
 from armpy.backends.compiler import memory
@@ -77,6 +78,14 @@ def on_threads(content, threads):
 
 
 @guard_pages()
+def as_if_the_cpu_had(trait, tiles):
+    """Has the planner choose tiles that only some CPUs gain by. Skips if the instruction set lacks them."""
+    variant = chosen_variant()
+    if not variant.tiles.SHAPE[tiles]:
+        pytest.skip(f"{tiles} is false for this instruction set")
+    return mock.patch.object(variant, trait, True)
+
+
 def check(model, *, portable=False, expected=None):
     """Returns the first word of each step's label. With `portable`, every instruction set must give the same bits."""
     content, (feed,) = model.build(), model.feeds()

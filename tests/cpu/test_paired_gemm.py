@@ -1,13 +1,9 @@
 """Winograd's inner product adds inputs to weights, so its rounding has to be held against the direct form's."""
 
-from unittest import mock
-
 import numpy as np
 import pytest
 
-from armpy.backends.cpu.machine import chosen_variant
-
-from .harness import Loaded, assert_same_bits, check
+from .harness import Loaded, as_if_the_cpu_had, assert_same_bits, check
 from .models import edge, pick, random_window, weighted
 
 pytestmark = pytest.mark.kernels
@@ -15,10 +11,7 @@ pytestmark = pytest.mark.kernels
 
 @pytest.fixture(autouse=True)
 def on_any_cpu_with_the_tiles():
-    variant = chosen_variant()
-    if not variant.tiles.SHAPE["has_paired_tiles"]:
-        pytest.skip("this instruction set has no paired tiles")
-    with mock.patch.object(variant, "has_idle_adders", True):
+    with as_if_the_cpu_had("has_idle_adders", tiles="has_paired_tiles"):
         yield
 
 

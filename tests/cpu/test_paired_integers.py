@@ -1,13 +1,9 @@
 """8-bit GEMMs by Winograd's inner product."""
 
-from unittest import mock
-
 import numpy as np
 import pytest
 
-from armpy.backends.cpu.machine import chosen_variant
-
-from .harness import Loaded, check
+from .harness import Loaded, as_if_the_cpu_had, check
 from .models import edge, pick, random_window, weighted
 from .test_gemm import check_dynamic_range
 
@@ -17,10 +13,7 @@ schemes = pytest.mark.parametrize("scheme", ["uint8", "int8_per_channel"])
 
 @pytest.fixture(autouse=True)
 def on_any_cpu_with_the_tiles():
-    variant = chosen_variant()
-    if not variant.tiles.SHAPE["has_paired_i16"]:
-        pytest.skip("this instruction set has no paired integer tiles")
-    with mock.patch.object(variant, "has_one_multiplier", True):
+    with as_if_the_cpu_had("has_one_multiplier", tiles="has_paired_i16"):
         yield
 
 

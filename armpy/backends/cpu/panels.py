@@ -118,6 +118,12 @@ def lay_out(
     return weights
 
 
+def lay_out_every_word(
+    words: Array, table: Array, lanes: int, variant: Variant, store: WeightAllocator, threads: int = 1
+) -> Array:
+    return lay_out(words, np.ones((len(table), words.shape[1]), np.uint8), table, lanes, variant, store, threads)
+
+
 def _excess(filters: Array, table: Array, variant: Variant) -> tuple[Array, Array]:
     """The filters as [column][input], and for each panel and int8 word whether it does not fit a dot product."""
     weights = _in_whole_words(filters, 4, filters.dtype, copy=False).reshape(len(filters), -1)
@@ -155,8 +161,7 @@ def pack_pairs(filters: Array, variant: Variant, store: WeightAllocator, threads
     words, terms = temporary((columns, filters[0].size // 4), np.uint32), np.empty(columns, np.int32)
     variant.packing.pair_weights(_in_whole_words(filters, 4, filters.dtype, copy=False), lowest, words, terms)
     table = panel_table(even_widths(columns, variant.lanes, divide_up(columns, 2 * variant.lanes)))
-    every_word = np.ones((len(table), words.shape[1]), np.uint8)
-    weights = lay_out(words, every_word, table, variant.lanes, variant, store, threads)
+    weights = lay_out_every_word(words, table, variant.lanes, variant, store, threads)
     return Panels(table, np.arange(words.shape[1], dtype=np.int32), weights, lowest, terms)
 
 

@@ -67,8 +67,7 @@ def _arithmetic(layer: Filtered) -> Arithmetic:
 def _pack(builder: Builder, layer: Filtered, widths: tuple[int, ...]) -> tuple[Array, Array]:
     filters = (layer.filters if layer.is_quantized else real_filters(layer)).reshape(layer.output_channels, 1, -1)
     (words,), table = panels.as_words(filters, _arithmetic(layer), builder.variant), panels.panel_table(widths)
-    every_word = np.ones((len(table), words.shape[1]), np.uint8)
-    return table, panels.lay_out(words, every_word, table, _LINE_COLUMNS, builder.variant, builder.allocator)
+    return table, panels.lay_out_every_word(words, table, _LINE_COLUMNS, builder.variant, builder.allocator)
 
 
 def emit_sparse(builder: Builder, epilogue: Epilogue[Filtered], geometry: Geometry) -> None:
