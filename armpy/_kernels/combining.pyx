@@ -62,23 +62,22 @@ cdef void sum_picks(
 cdef int run_quantized_scatter(
     const void* parameters, char** operands, Py_ssize_t _, Py_ssize_t __, char* scratch
 ) noexcept nogil:
-    """Each row gets a linked list of its picks, so that one with a single pick is a copy."""
+    """Every pick is copied, and linked to its row's earlier ones. Only a row with several is then summed."""
     cdef const QuantizedScatter* job = <const QuantizedScatter*>parameters
     cdef Py_ssize_t pick, row, run = job.run, rows = table_rows(<const Scatter*>job)
     cdef int32_t* latest = <int32_t*>memset(scratch, -1, 4 * rows)
     cdef int32_t* earlier = latest + rows
     cdef uint8_t* target = <uint8_t*>memset(operands[TARGET], job.zero_point, rows * run)
     cdef const uint8_t* source = <const uint8_t*>operands[SOURCE]
+    cdef bint repeats = False
     for pick in range(job.picks):
         if (row := target_row(<const Scatter*>job, operands[INDICES], job.depth, pick)) == STRAY:
             return 1
         earlier[pick], latest[row] = latest[row], pick
-    for row in range(rows):
-        if (pick := latest[row]) < 0:
-            continue
-        if earlier[pick] < 0:
-            memcpy(target + row * run, source + pick * run, run)
-        else:
+        repeats |= earlier[pick] >= 0
+        memcpy(target + row * run, source + pick * run, run)
+    for row in range(rows if repeats else 0):
+        if (pick := latest[row]) >= 0 and earlier[pick] >= 0:
             sum_picks(job, target + row * run, source, earlier, pick, earlier + job.picks)
     return 0
 

@@ -67,6 +67,19 @@ def test_a_table_that_is_one_instruction(model, code, type, label):
     assert check(model) == [label]
 
 
+@pytest.mark.parametrize("type", ["qint8", "quint8"])
+@pytest.mark.parametrize("slope", [0.3, 1, 1.9, 2, 2.07, 2.2, 9])
+@pytest.mark.parametrize("function", ["LEAKY_RELU", "HARD_SWISH"])
+def test_gentle_and_steep_tables_are_exact(drawn, function, slope, type):
+    code, options = _FUNCTIONS[function]
+    every_byte = np.resize(np.arange(256, dtype=np.uint8), 300).view(type[1:])
+    zero_points = drawn.rng.choice(every_byte, 2).tolist()
+    x = drawn.input(every_byte, type, scale=0.05, zero_point=zero_points[0])
+    drawn.op(code, [x], drawn.tensor(type, scale=0.05 / slope, zero_point=zero_points[1]), **options)
+    drawn.tolerance = "exact"
+    assert check(drawn) == ["table"]
+
+
 def broadcasting(model, type, **traits):
     """Two operands of shapes that broadcast. Either may be constant."""
     shape = edge_shape(model, pick(model, 1, 2, 3, 4, 5))
@@ -184,6 +197,18 @@ def test_quantizing_rounds_halves_away_from_zero(model, type):
     model.op("QUANTIZE", [model.input(halves / 4)], output)
     model.tolerance = "exact"
     check(model, expected=[(halves + np.sign(halves) / 2).astype(output.dtype)])
+
+
+@pytest.mark.parametrize("type", ["qint8", "quint8"])
+@pytest.mark.parametrize(("number", "steps"), [(np.nan, 0), (np.inf, 999), (-np.inf, -999), (3e9, 999), (-1e30, -999)])
+def test_quantizing_one_unusual_value_in_a_long_run(drawn, type, number, steps):
+    whole = drawn.rng.integers(-50, 50, 40_000)
+    numbers, place = whole.astype(np.float32), drawn.rng.integers(whole.size)
+    numbers[place], whole[place] = number, steps
+    output = drawn.tensor(type, scale=1.0, zero_point=60)
+    drawn.op("QUANTIZE", [drawn.input(numbers)], output)
+    drawn.tolerance, limits = "exact", np.iinfo(output.dtype)
+    check(drawn, expected=[(whole + 60).clip(limits.min, limits.max).astype(output.dtype)])
 
 
 @pytest.mark.parametrize("source", ["bool", "uint8", "int8", "int16", "int32"])

@@ -211,6 +211,13 @@ def test_complex_arithmetic(drawn, type):
     assert_close_to_reference(drawn, rtol=4 * np.finfo(type).eps)
 
 
+def test_a_complex_number_times_its_conjugate_is_real(model):
+    numbers = model.random((101,), "complex64")
+    model.op("IMAG", [model.op("MUL", [model.input(numbers), model.input(numbers.conj())])], "float32")
+    (result,) = Loaded(model.build()).run(model.feeds()[0])
+    assert not result.any()
+
+
 def test_a_chain_of_float16_is_one_step(model):
     x = model.input((edge(model), 5), "float16")
     model.op("TANH", [model.op("MAXIMUM", [model.op("MUL", [x, x]), model.op("NEG", [x])])])

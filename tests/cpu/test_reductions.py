@@ -130,3 +130,35 @@ def test_a_large_int8_softmax_makes_no_whole_float_tensor(model, shape):
     with mock.patch.dict(COSTS, large_tensor=0.01):
         check(model)
         assert len(Loaded(model.build()).labels(model.feeds()[0])) == 1
+
+
+@pytest.mark.parametrize("code", ["SUM", "REDUCE_MAX", "REDUCE_MIN", "REDUCE_PROD"])
+@pytest.mark.parametrize("width", [2, 3, 4, 7, 15])
+def test_many_rows_of_a_few_floats(drawn, code, width):
+    drawn.op(code, [with_special_values(drawn, (edge(drawn, 129) + 20, width), _NOT_FINITE, 0.02), [1]])
+    check(drawn)
+
+
+@pytest.mark.parametrize("type", ["quint8", "qint8"])
+@pytest.mark.parametrize("width", [16, 64, 192, 256])
+def test_mean_of_many_rows_of_whole_vectors(drawn, type, width):
+    x = drawn.input((pick(drawn, 64, 130, 1025), width), any_zero_point(drawn, type))
+    x.samples = [x.random() // 8 + drawn.random((width,), type) // 2]
+    drawn.op("MEAN", [x, [0]])
+    check(drawn)
+
+
+@pytest.mark.parametrize("count", [1 << 16, (1 << 16) + 1])
+@pytest.mark.parametrize("stored", [-32768, 32767])
+def test_a_long_sum_of_extreme_int16_does_not_wrap(model, count, stored):
+    x = model.input((count,), "qint16", scale=1.0)
+    x.samples = [np.full(count, stored, np.int16)]
+    model.op("SUM", [x, [0]], model.tensor("qint16", scale=2.0**17))
+    check(model, expected=[np.int16(round(count * stored / 2**17))])
+
+
+@pytest.mark.parametrize("rows", [1, 4, 5, 6, 9])
+def test_the_mean_of_large_int32_does_not_wrap(model, rows):
+    numbers = model.rng.integers(1 << 30, 1 << 31, (rows, 37)).astype(np.int32)
+    model.op("MEAN", [model.input(numbers), [0]])
+    check(model, expected=[(numbers.sum(0, np.int64) // rows).astype(np.int32)])

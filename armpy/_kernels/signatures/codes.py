@@ -125,6 +125,9 @@ class Operation(Code):
     PRELU = auto()
     ROUND = auto()
     SIGN = auto()
+    NEGATIVE = auto()  # of an integer
+    FLIP_TOP_BIT = auto()
+    CLEAR_TOP_BIT = auto()
     SIN = auto()
     COS = auto()
     ERROR_FUNCTION = auto()

@@ -34,7 +34,7 @@ class Hadamard(Mapping, Kernel, module="elementwise"):
 
 
 class Lookup(Mapping, Kernel, module="elementwise"):
-    table: Source  # of 256 bytes
+    table: Source  # from `byte_table`
 
 
 class Int16Lookup(Mapping, Kernel, module="exact"):
@@ -49,7 +49,7 @@ class Conversion(Mapping, Kernel, module="elementwise"):
 
 class Binary(Broadcasting, Kernel, module="elementwise"):
     operation: Operation
-    low: float
+    low: float  # a maximum and a minimum take no clamp
     high: float
 
 

@@ -60,7 +60,7 @@ class Weighted(Sliding):
     weights: Source
     bias: Source = None  # a 32-bit start for each column's sum, readable for a vector past the last
     scales: Source = None  # a float for each column, repeating for `period` and a vector of bytes
-    table: Source = None  # 256 bytes to pass the result through
+    table: Source = None  # from `byte_table`, to pass the result through
     finish: Finish
 
 

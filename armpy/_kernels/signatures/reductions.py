@@ -41,7 +41,8 @@ class Search(AlongAxis, Kernel, module="reductions"):
 
 class PlainReduction(AlongAxis, Kernel, module="accumulations"):
     fold: Fold
-    element_type: Number  # int32, int64 or float64
+    element_type: Number  # int16, int32, int64 or float64
+    widens: bool  # the target has twice the bits: always for int16, and for a sum of int32 if wanted
 
 
 class RunningSums(AlongAxis, Kernel, module="accumulations"):

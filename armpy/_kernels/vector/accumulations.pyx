@@ -9,57 +9,85 @@ ctypedef fused number:
     float
     double
 
+ctypedef fused stored:
+    int16_t
+    int32_t
+    int64_t
+    double
+
 include "../folded.pxi"
 
 cdef enum:
     STRIP = 1024  # columns, whose totals stay in L1
+    ROWS_AT_ONCE = 4
+
+
+cdef inline void fold_onto(
+    Fold fold, number* totals, stored* source, Py_ssize_t width, int rows, Py_ssize_t pitch
+) noexcept nogil:
+    cdef Py_ssize_t column, row
+    cdef number total
+    for column in range(width):
+        total = totals[column]
+        for row in range(rows):
+            total = folded(fold, total, <number>source[row * pitch + column])
+        totals[column] = total
 
 
 cdef inline void fold_lines(
-    Fold fold, const AlongAxis* job, number* target, number* source, Py_ssize_t begin, Py_ssize_t end
+    Fold fold, const AlongAxis* job, number* target, stored* source, Py_ssize_t begin, Py_ssize_t end
 ) noexcept nogil:
     cdef Py_ssize_t line, index, column, width, count = job.count, inner = job.inner
-    cdef number* row
+    cdef stored* row
     cdef number total
     if inner == 1:
         for line in range(begin, end):
             row = source + line * count
-            total = <number>0 if fold == SUM else <number>1 if fold == PRODUCT else row[0]
+            total = <number>0 if fold == SUM else <number>1 if fold == PRODUCT else <number>row[0]
             for index in range(count):
-                total = folded(fold, total, row[index])
+                total = folded(fold, total, <number>row[index])
             target[line] = total
         return
     while begin < end:
         column = begin % inner
         row, width = source + (begin - column) * count + column, min(end - begin, inner - column, <Py_ssize_t>STRIP)
-        memcpy(target + begin, row, width * sizeof(number))
-        for index in range(1, count):
-            for column in range(width):
-                target[begin + column] = folded(fold, target[begin + column], row[index * inner + column])
+        for column in range(width):
+            target[begin + column] = <number>row[column]
+        for index in range((count - 1) // ROWS_AT_ONCE):
+            fold_onto(fold, target + begin, row + (1 + index * ROWS_AT_ONCE) * inner, width, ROWS_AT_ONCE, inner)
+        for index in range(count - (count - 1) % ROWS_AT_ONCE, count):
+            fold_onto(fold, target + begin, row + index * inner, width, 1, inner)
         begin += width
 
 
-cdef int fold_as(
-    const PlainReduction* job, number* target, char* source, Py_ssize_t begin, Py_ssize_t end
+cdef inline int fold_as(
+    const PlainReduction* job, number* target, stored* source, Py_ssize_t begin, Py_ssize_t end
 ) noexcept nogil:
     if job.fold == SUM:
-        fold_lines(SUM, <const AlongAxis*>job, target, <number*>source, begin, end)
+        fold_lines(SUM, <const AlongAxis*>job, target, source, begin, end)
     elif job.fold == MAX:
-        fold_lines(MAX, <const AlongAxis*>job, target, <number*>source, begin, end)
+        fold_lines(MAX, <const AlongAxis*>job, target, source, begin, end)
     elif job.fold == MIN:
-        fold_lines(MIN, <const AlongAxis*>job, target, <number*>source, begin, end)
+        fold_lines(MIN, <const AlongAxis*>job, target, source, begin, end)
     else:
-        fold_lines(PRODUCT, <const AlongAxis*>job, target, <number*>source, begin, end)
+        fold_lines(PRODUCT, <const AlongAxis*>job, target, source, begin, end)
     return 0
 
 
 cdef int run_fold(const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* _) noexcept nogil:
     cdef const PlainReduction* job = <const PlainReduction*>parameters
-    if job.element_type == AS_INT32:
-        return fold_as(job, <int32_t*>operands[TARGET], operands[SOURCE], begin, end)
+    cdef char* target = operands[TARGET]
+    cdef char* source = operands[SOURCE]
+    if job.element_type == AS_FLOAT64:
+        return fold_as(job, <double*>target, <double*>source, begin, end)
     if job.element_type == AS_INT64:
-        return fold_as(job, <int64_t*>operands[TARGET], operands[SOURCE], begin, end)
-    return fold_as(job, <double*>operands[TARGET], operands[SOURCE], begin, end)
+        return fold_as(job, <int64_t*>target, <int64_t*>source, begin, end)
+    if job.element_type == AS_INT16:
+        return fold_as(job, <int32_t*>target, <int16_t*>source, begin, end)
+    if not job.widens:
+        return fold_as(job, <int32_t*>target, <int32_t*>source, begin, end)
+    fold_lines(SUM, <const AlongAxis*>job, <int64_t*>target, <int32_t*>source, begin, end)
+    return 0
 
 
 cdef inline void sum_along(number* target, number* source, Py_ssize_t count, Py_ssize_t step) noexcept nogil:

@@ -113,7 +113,13 @@ cdef inline bint cast_if_narrow(float* target, integer* source, Py_ssize_t count
 
 cdef int cast_integers(Number result, char* target, integer* source, Py_ssize_t count) noexcept nogil:
     cdef Py_ssize_t index
-    if result == AS_FLOAT32:
+    if result == AS_FLOAT32 and (integer is int8_t or integer is uint8_t or integer is int16_t):
+        # GCC would widen them in several steps, each with a shuffle across the vector.
+        read_elements(
+            INT16 if sizeof(integer) == 2 else INT8 if <integer>-1 < 0 else UINT8,
+            <float*>target, <const char*>source, count, 0, 1
+        )
+    elif result == AS_FLOAT32:
         if sizeof(integer) == 8 and VECTOR_BYTES < 64 and cast_if_narrow(<float*>target, source, count):
             return 0
         for index in range(count):

@@ -74,16 +74,31 @@ cdef int on_doubles(
     return 0
 
 
+cdef inline void take_parts(real* target, real* source, Py_ssize_t count, bint imaginary) noexcept nogil:
+    cdef Py_ssize_t index
+    while real is float and count >= LANES:
+        store_f32(target, every_other_lane(load_f32(source, LANES), load_f32(source + LANES, LANES), imaginary), LANES)
+        target, source, count = target + LANES, source + 2 * LANES, count - LANES
+    for index in range(count):
+        target[index] = source[2 * index + imaginary]
+
+
+cdef inline vf32 complex_products(vf32 x, vf32 y) noexcept nogil:
+    """Each real product is rounded, so that a number times its conjugate is real."""
+    cdef vi32 by_real = as_i32(x * pick_lanes(y, y, lane_numbers() & -2))
+    cdef vi32 by_imaginary = as_i32(swap_lanes(x, 1) * pick_lanes(y, y, lane_numbers() | 1))
+    KEEP_IN_REGISTER(by_real)
+    return as_f32(by_real) + as_f32(by_imaginary ^ ~lane_numbers() << 31)
+
+
 cdef int on_complex(Operation operation, real* target, real* a, real* b, Py_ssize_t count) noexcept nogil:
-    """A number is two neighbouring reals. Products and quotients are worked out in float64."""
+    """A number is two neighbouring reals. Quotients are worked out in float64."""
     cdef Py_ssize_t index
     cdef double complex x, y
     if operation == REAL_PART:
-        for index in range(count):
-            target[index] = a[2 * index]
+        take_parts(target, a, count, False)
     elif operation == IMAGINARY_PART:
-        for index in range(count):
-            target[index] = a[2 * index + 1]
+        take_parts(target, a, count, True)
     elif operation == TO_COMPLEX:
         for index in range(count):
             target[2 * index], target[2 * index + 1] = a[index], 0
@@ -91,9 +106,10 @@ cdef int on_complex(Operation operation, real* target, real* a, real* b, Py_ssiz
         for index in range(count):
             target[index] = <real>magnitude_of(a[2 * index], a[2 * index + 1])
     elif operation == MULTIPLY and real is float:
-        for index in range(count):
-            target[2 * index] = <double>a[2 * index] * b[2 * index] - <double>a[2 * index + 1] * b[2 * index + 1]
-            target[2 * index + 1] = <double>a[2 * index] * b[2 * index + 1] + <double>a[2 * index + 1] * b[2 * index]
+        count *= 2
+        while count > 0:
+            store_f32(target, complex_products(load_f32(a, count), load_f32(b, count)), count)
+            target, a, b, count = target + LANES, a + LANES, b + LANES, count - LANES
     else:
         for index in range(count):
             x.real, x.imag, y.real, y.imag = a[2 * index], a[2 * index + 1], b[2 * index], b[2 * index + 1]

@@ -45,7 +45,8 @@ cdef inline void operate_at(
 ) noexcept nogil:
     cdef vf32 x = load_f32(a + done, lanes) if a_runs else firsts[0]
     cdef vf32 y = load_f32(b + done, lanes) if b_runs else firsts[1]
-    store_f32(target + done, clamp(operate(operation, x, y), low, high), lanes)
+    x = operate(operation, x, y)
+    store_f32(target + done, x if operation in (MAXIMUM, MINIMUM) else clamp(x, low, high), lanes)
 
 
 cdef inline void operate_on_rows(
@@ -108,35 +109,39 @@ cdef int run_binary(const void* parameters, char** operands, Py_ssize_t begin, P
     return 0
 
 
-cdef inline void combine_rows(
-    const Walk* walk, const Bilinear* shared, Patch patch, bint multiplies, vi32 flip
+cdef inline vi32 combine_bytes(
+    Operation operation, const Bilinear* form, const Encoder* encoder, vi32 x, vi32 y, vi32 flip
 ) noexcept nogil:
-    """Without a form, keep the byte that is higher when flipped."""
+    if operation == MAXIMUM:
+        return maximum_i8(x ^ flip, y ^ flip) ^ flip
+    return combine(form, encoder, x, y, operation == MULTIPLY)
+
+
+cdef inline void combine_rows(
+    Operation operation, const Walk* walk, const Bilinear* shared, Patch patch, vi32 flip
+) noexcept nogil:
+    """MAXIMUM keeps the byte that is higher when flipped. ADD and MULTIPLY take a form."""
     cdef Bilinear form
     cdef Encoder encoder
-    if shared:
+    if operation != MAXIMUM:
         form, encoder = shared[0], make_encoder(&shared.encoding)
     cdef bint a_runs = walk.strides[1][walk.rank - 1] != 0, b_runs = walk.strides[2][walk.rank - 1] != 0
     cdef Py_ssize_t row, done, count, roomy = rows_with_room(&patch, 1, a_runs, b_runs)
     cdef const char* a
     cdef const char* b
     cdef char* target
-    cdef bint has_form = shared != NULL
     cdef vi32 x, y
     for row in range(patch.rows):
         a, b, done = patch.places[1] + row * patch.pitches[1], patch.places[2] + row * patch.pitches[2], 0
         target, count = patch.places[0] + row * patch.pitches[0], VECTOR_BYTES if row < roomy else patch.columns
         if a_runs and b_runs:
             while done + 2 * VECTOR_BYTES <= count:
-                x, y = load(a + done), load(b + done)
-                x = combine(&form, &encoder, x, y, multiplies) if has_form else maximum_i8(x ^ flip, y ^ flip) ^ flip
-                store(target + done, x)
+                store(target + done, combine_bytes(operation, &form, &encoder, load(a + done), load(b + done), flip))
                 done += VECTOR_BYTES
         while True:
             x = load_bytes(a + done, count) if a_runs else splat_byte(a[0])
             y = load_bytes(b + done, count) if b_runs else splat_byte(b[0])
-            x = combine(&form, &encoder, x, y, multiplies) if has_form else maximum_i8(x ^ flip, y ^ flip) ^ flip
-            store_bytes(target + done, x, count)
+            store_bytes(target + done, combine_bytes(operation, &form, &encoder, x, y, flip), count)
             if done + VECTOR_BYTES >= count:
                 break
             done = min(done + VECTOR_BYTES, count - VECTOR_BYTES)
@@ -310,9 +315,9 @@ cdef int run_byte_binary(
         elif binary.walk.strides[1][last] and not both_run:
             combine_with_column(&binary.form, patch, False)
         elif binary.form.product:
-            combine_rows(&binary.walk, &binary.form, patch, True, splat_i32(0))
+            combine_rows(MULTIPLY, &binary.walk, &binary.form, patch, splat_i32(0))
         else:
-            combine_rows(&binary.walk, &binary.form, patch, False, splat_i32(0))
+            combine_rows(ADD, &binary.walk, &binary.form, patch, splat_i32(0))
         begin += patch.rows * patch.columns
     return 0
 
@@ -324,7 +329,7 @@ cdef int run_byte_extreme(
     cdef Patch patch
     while begin < end:
         patch = patch_at(&job.walk, operands, 3, begin, end)
-        combine_rows(&job.walk, NULL, patch, False, splat_byte(job.flip))
+        combine_rows(MAXIMUM, &job.walk, NULL, patch, splat_byte(job.flip))
         begin += patch.rows * patch.columns
     return 0
 

@@ -47,13 +47,27 @@ cdef inline vi32 combine(const Bilinear* form, const Encoder* encoder, vi32 a, v
     return interleaved(encode(encoder, scaled))
 
 
-cdef inline void look_up_run(const char* shared, char* target, const char* source, Py_ssize_t count) noexcept nogil:
+cdef inline vi32 looked_up(bint is_smooth, const vi32* table, vi32 x) noexcept nogil:
+    return look_up_smooth(<const char*>table, x) if is_smooth else look_up(<const char*>table, x)
+
+
+cdef inline void look_up_each(
+    bint is_smooth, const char* shared, char* target, const char* source, Py_ssize_t count
+) noexcept nogil:
     cdef vi32 table[TABLE_VECTORS]  # a copy, which no store can change, stays in registers
     cdef int part
     for part in range(TABLE_VECTORS):
         table[part] = load(shared + part * VECTOR_BYTES)
     while count >= VECTOR_BYTES:
-        store(target, look_up(<const char*>table, load(source)))
+        store(target, looked_up(is_smooth, table, load(source)))
         target, source, count = target + VECTOR_BYTES, source + VECTOR_BYTES, count - VECTOR_BYTES
     if count:
-        store_bytes(target, look_up(<const char*>table, load_bytes(source, count)), count)
+        store_bytes(target, looked_up(is_smooth, table, load_bytes(source, count)), count)
+
+
+cdef inline void look_up_run(const char* table, char* target, const char* source, Py_ssize_t count) noexcept nogil:
+    """`table` has 256 results, then room for their smooth form, and last a byte that says if that is there."""
+    if HAS_SMOOTH_LOOK_UP and table[511]:
+        look_up_each(True, table + 256, target, source, count)
+    else:
+        look_up_each(False, table, target, source, count)

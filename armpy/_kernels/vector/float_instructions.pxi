@@ -8,8 +8,8 @@ cdef enum:
     LARGEST_ANGLE = 32768  # for `sine` to be within a few roundings
 
 
-cdef inline vf32 sine(vf32 angle, bint is_cosine, bint for_half) noexcept nogil:
-    """A minimax fit about the nearest zero. Float16 needs less of pi, and its rounding keeps the result within 1."""
+cdef inline vf32 reduced_angle(vf32 angle, bint is_cosine, bint for_half) noexcept nogil:
+    """The angle within pi / 2 of zero whose sine is the result. Float16 needs less of pi."""
     cdef vf32 shifter = splat(12582912), half = splat(0.5)  # 1.5 * 2**23 leaves a whole number's bits lowest
     cdef vf32 turns = (angle * splat(M_1_PI) + half if is_cosine else angle * splat(M_1_PI)) + shifter
     cdef vf32 k = turns - shifter - half if is_cosine else turns - shifter
@@ -19,10 +19,14 @@ cdef inline vf32 sine(vf32 angle, bint is_cosine, bint for_half) noexcept nogil:
         r = (r - k * splat(0.000965118408203125)) - k * splat(2.53518159e-06)
     else:
         r = (r - k * splat(0.0009670257568359375)) - k * splat(6.277114152908325e-07) - k * splat(1.21541888e-10)
+    return as_f32(as_i32(r) ^ as_i32(turns) << 31)
+
+
+cdef inline vf32 sine_near_zero(vf32 r) noexcept nogil:
+    """A minimax fit, which may pass 1 by a rounding."""
     cdef vf32 z = r * r
     cdef vf32 p = (splat(2.606e-06) * z + splat(-0.000198090867)) * z + splat(0.00833305963)  # high, so cos(0) is 1
-    p = as_f32(as_i32(r) ^ as_i32(turns) << 31) * ((p * z + splat(-0.166666593)) * z + splat(1))
-    return p if for_half else clamp(p, -1, 1)
+    return r * ((p * z + splat(-0.166666593)) * z + splat(1))
 
 
 cdef inline vf32 float_result(Operation operation, vf32 a, vf32 b) noexcept nogil:
@@ -38,13 +42,15 @@ cdef inline void float_loop(Operation operation, float* target, float* a, float*
 
 
 cdef inline void sine_loop(Operation operation, float* target, float* angles, Py_ssize_t count) noexcept nogil:
-    """A second pass gives the large angles to the C library."""
-    cdef Py_ssize_t index, done = 0
+    """Two passes, as for GELU. A third gives the large angles to the C library."""
+    cdef vf32 reduced[WIDENED_VECTORS]
+    cdef Py_ssize_t index, vectors = divide_up(count, LANES)
     cdef vf32 x, largest = splat(0)
-    while done < count:
-        x = load_f32(angles + done, count - done)
-        store_f32(target + done, sine(x, operation == COS, False), count - done)
-        largest, done = keep_highest(magnitude(x), largest), done + LANES
+    for index in range(vectors):
+        x = load_f32(angles + index * LANES, count - index * LANES)
+        reduced[index], largest = reduced_angle(x, operation == COS, False), keep_highest(magnitude(x), largest)
+    for index in range(vectors):
+        store_f32(target + index * LANES, clamp(sine_near_zero(reduced[index]), -1, 1), count - index * LANES)
     for index in range(count if nonzero_lanes(less(splat(LARGEST_ANGLE), largest)) else 0):
         if fabsf(angles[index]) > LARGEST_ANGLE:
             target[index] = from_library(operation, angles[index], 0)

@@ -2,6 +2,15 @@
 
 include "../float_mode.pxi"
 
+ctypedef fused ordered:
+    int16_t  # the bits of float16 or bfloat16, which then need not be widened
+    float
+    double
+
+
+cdef inline bint orders(Operation operation) noexcept nogil:
+    return operation in (EQUAL, NOT_EQUAL, LESS, LESS_OR_EQUAL, MINIMUM, MAXIMUM)
+
 
 cdef inline void real_order_loop(Operation operation, char* target, real* a, real* b, Py_ssize_t count) noexcept nogil:
     cdef Py_ssize_t index
@@ -14,28 +23,6 @@ cdef inline void real_order_loop(Operation operation, char* target, real* a, rea
             target[index] = x < y if operation == LESS else x <= y
         else:
             target[index] = x == y if operation == EQUAL else x != y
-
-
-cdef int order_reals(Operation operation, char* target, real* a, real* b, Py_ssize_t count) noexcept nogil:
-    cdef uint64_t mode = float_mode()
-    set_float_mode(mode & ~FLUSH_DENORMALS)
-    KEEP_IN_MEMORY(target)
-    if operation == LESS:
-        real_order_loop(LESS, target, a, b, count)
-    elif operation == LESS_OR_EQUAL:
-        real_order_loop(LESS_OR_EQUAL, target, a, b, count)
-    elif operation == EQUAL:
-        real_order_loop(EQUAL, target, a, b, count)
-    elif operation == NOT_EQUAL:
-        real_order_loop(NOT_EQUAL, target, a, b, count)
-    elif real is double:  # float32 has the extremes of its other kernels
-        if operation == MINIMUM:
-            real_order_loop(MINIMUM, target, a, b, count)
-        else:
-            real_order_loop(MAXIMUM, target, a, b, count)
-    KEEP_IN_MEMORY(target)
-    set_float_mode(mode)
-    return 0
 
 
 cdef inline void half_order_loop(
@@ -57,20 +44,40 @@ cdef inline void half_order_loop(
             target[index] = (larger <= x) ^ (operation == NOT_EQUAL)
 
 
-cdef int order_halves(
-    Operation operation, char* target, int16_t* a, int16_t* b, int16_t infinity, Py_ssize_t count
+cdef inline void order_loop(
+    Operation operation, char* target, ordered* a, ordered* b, int16_t infinity, Py_ssize_t count
 ) noexcept nogil:
-    """As integers, so that they need not be widened."""
-    if operation == LESS:
-        half_order_loop(LESS, target, a, b, infinity, count)
-    elif operation == LESS_OR_EQUAL:
-        half_order_loop(LESS_OR_EQUAL, target, a, b, infinity, count)
-    elif operation == EQUAL:
-        half_order_loop(EQUAL, target, a, b, infinity, count)
-    elif operation == NOT_EQUAL:
-        half_order_loop(NOT_EQUAL, target, a, b, infinity, count)
-    elif operation == MINIMUM:
-        half_order_loop(MINIMUM, target, a, b, infinity, count)
+    if ordered is int16_t:
+        half_order_loop(operation, target, a, b, infinity, count)
     else:
-        half_order_loop(MAXIMUM, target, a, b, infinity, count)
+        real_order_loop(operation, target, a, b, count)
+
+
+cdef int order(
+    Operation operation, char* target, ordered* a, ordered* b, int16_t infinity, Py_ssize_t count
+) noexcept nogil:
+    """`infinity` has its bits in a 16-bit float."""
+    if operation == LESS:
+        order_loop(LESS, target, a, b, infinity, count)
+    elif operation == LESS_OR_EQUAL:
+        order_loop(LESS_OR_EQUAL, target, a, b, infinity, count)
+    elif operation == EQUAL:
+        order_loop(EQUAL, target, a, b, infinity, count)
+    elif operation == NOT_EQUAL:
+        order_loop(NOT_EQUAL, target, a, b, infinity, count)
+    elif ordered is not float:  # float32 has the extremes of its other kernels
+        if operation == MINIMUM:
+            order_loop(MINIMUM, target, a, b, infinity, count)
+        else:
+            order_loop(MAXIMUM, target, a, b, infinity, count)
+    return 0
+
+
+cdef inline int order_reals(Operation operation, char* target, real* a, real* b, Py_ssize_t count) noexcept nogil:
+    cdef uint64_t mode = float_mode()
+    set_float_mode(mode & ~FLUSH_DENORMALS)
+    KEEP_IN_MEMORY(target)
+    order(operation, target, a, b, 0, count)
+    KEEP_IN_MEMORY(target)
+    set_float_mode(mode)
     return 0

@@ -12,6 +12,7 @@ include "arithmetic.pxi"
 
 cdef enum:
     STRIP_BYTES = 2048  # of the widest type
+    WIDENED_VECTORS = STRIP_BYTES // 2 // LANES  # a strip of 16-bit floats, as float32
     LONGEST_PERIOD_BYTES = 1024
     LONG_RUN_BYTES = 512
     REGISTER_BYTES = STRIP_BYTES + LONGEST_PERIOD_BYTES + 64  # with room to overshoot by a vector
@@ -146,9 +147,11 @@ cdef inline bint needs_strips(const Formula* formula) noexcept nogil:
     for number in range(formula.operand_count):
         if formula.spreads[number].access != ACCESS_DENSE:
             return True
-    return formula.instruction_count > 1 or first.operation in (CONVERT, SIN, COS, POWER, FLOOR_MODULO) or (
-        first.operand_type in (AS_FLOAT16, AS_BFLOAT16)
-    )
+    if formula.instruction_count > 1 or first.operation in (SIN, COS, POWER, FLOOR_MODULO):
+        return True
+    if first.operation == CONVERT:
+        return formula.widest_itemsize >= 8
+    return first.operand_type in (AS_FLOAT16, AS_BFLOAT16) and not orders(first.operation)
 
 
 cdef int reshape(void* parameters, char** _, Blocking* blocking) noexcept nogil:

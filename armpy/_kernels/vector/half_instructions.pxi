@@ -1,14 +1,17 @@
 # Instructions on float16 and bfloat16. Each works in float32, and rounds its result.
 
-cdef enum:
-    WIDENED_VECTORS = STRIP_BYTES // 2 // LANES
-
-
 cdef inline vf32 half_tanh(vf32 x) noexcept nogil:
     """A minimax fit, good to a fourteenth of float16's last place."""
     cdef vf32 z = minimum(splat(21.16), x * x)
     cdef vf32 p = (splat(0.000716326277) * z + splat(0.103886923)) * z + splat(1)
     return clamp(x * p / ((splat(0.013269891) * z + splat(0.437073483)) * z + splat(1)), -1, 1)
+
+
+cdef inline vf32 half_sigmoid(vf32 x) noexcept nogil:
+    """With a minimax fit for the exponential, good to a fifth of float16's last place."""
+    cdef vf32 power, rest = split_exponent(clamp(x * splat(-1.44269504), -127, 128), &power)
+    cdef vf32 p = ((splat(0.0550089089) * rest + splat(0.242211178)) * rest + splat(0.693282954)) * rest + splat(1)
+    return splat(1) / (times_power(p, power) + splat(1))
 
 
 cdef inline void half_loop(
@@ -19,11 +22,13 @@ cdef inline void half_loop(
     for index in range(vectors):
         x = load_f16(a + 2 * LANES * index)
         if operation == SIN or operation == COS:
-            x = sine(x, operation == COS, True)
+            x = sine_near_zero(reduced_angle(x, operation == COS, True))
         elif operation != ACTIVATE:
             x = float_result(operation, x, load_f16(b + 2 * LANES * index))
+        elif function == TANH or function == SIGMOID:
+            x = half_tanh(x) if function == TANH else half_sigmoid(x)
         else:
-            x = half_tanh(x) if function == TANH else evaluate(function, x, activation.a, activation.b)
+            x = evaluate(function, x, activation.a, activation.b)
         store_f16(target + 2 * LANES * index, x)
 
 
@@ -58,6 +63,34 @@ cdef bint in_registers(const Instruction* instruction, char* target, char* a, ch
     return True
 
 
+cdef inline void widen_for_work(Number number, vf32* target, const char* source, Py_ssize_t count) noexcept nogil:
+    """Bfloat16 stays in its lanes: a vector of it becomes one of its even elements, and one of its odd ones."""
+    cdef Py_ssize_t size = 2 * count
+    cdef vi32 pairs
+    if number == AS_FLOAT16:
+        widen(number, <float*>target, <const uint16_t*>source, count)
+        return
+    while size > 0:
+        pairs = load_bytes(source, size)
+        target[0], target[1] = as_f32(pairs << 16), as_f32(pairs & -0x10000)
+        target, source, size = target + 2, source + VECTOR_BYTES, size - VECTOR_BYTES
+
+
+cdef inline vi32 near_bf16(vf32 x) noexcept nogil:
+    """The upper half of each lane is the nearest bfloat16."""
+    return as_i32(x) + 0x7fff + (as_i32(x) >> 16 & 1) | unordered(x)
+
+
+cdef inline void narrow_after_work(Number number, char* target, const vf32* source, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t size = 2 * count
+    if number == AS_FLOAT16:
+        narrow(number, <uint16_t*>target, <const float*>source, count)
+        return
+    while size > 0:
+        store_bytes(target, upper_halves(near_bf16(source[0]), near_bf16(source[1])), size)
+        target, source, size = target + VECTOR_BYTES, source + 2, size - VECTOR_BYTES
+
+
 cdef int on_halves(const Instruction* instruction, char* target, char* a, char* b, Py_ssize_t count) noexcept nogil:
     cdef vf32 wide[3][WIDENED_VECTORS]
     cdef vi32 last[3]
@@ -69,11 +102,13 @@ cdef int on_halves(const Instruction* instruction, char* target, char* a, char* 
             in_registers(instruction, <char*>&last[0], <char*>&last[1], <char*>&last[2], 1)
             store_bytes(target + done, last[0], rest)
         return 0
-    widen(number, <float*>wide[1], <uint16_t*>a, count)
+    cdef Py_ssize_t widened = count if number == AS_FLOAT16 else divide_up(count, 2 * LANES) * 2 * LANES
+    widen_for_work(number, wide[1], a, count)
     if instruction.arguments[1]:
-        widen(number, <float*>wide[2], <uint16_t*>b, count)
+        widen_for_work(number, wide[2], b, count)
     if instruction.operation == ACTIVATE:
-        activate(&instruction.activation, <float*>wide[0], <float*>wide[1], count)
+        activate(&instruction.activation, <float*>wide[0], <float*>wide[1], widened)
     else:
-        on_floats(instruction.operation, <float*>wide[0], <float*>wide[1], <float*>wide[2], count)
-    return narrow(number, <uint16_t*>target, <float*>wide[0], count)
+        on_floats(instruction.operation, <float*>wide[0], <float*>wide[1], <float*>wide[2], widened)
+    narrow_after_work(number, target, wide[0], count)
+    return 0

@@ -45,7 +45,6 @@ cdef inline int execute_on_floats(
 ) noexcept nogil:
     cdef Operation operation = instruction.operation
     cdef Number number = instruction.operand_type
-    cdef bint compares = operation in (EQUAL, NOT_EQUAL, LESS, LESS_OR_EQUAL)
     if number == AS_COMPLEX64 or number == AS_COMPLEX128:
         if operation in (ADD, SUBTRACT, CONVERT):
             number, count = AS_FLOAT32 if number == AS_COMPLEX64 else AS_FLOAT64, 2 * count
@@ -59,15 +58,13 @@ cdef inline int execute_on_floats(
             return 0
         if operation == CONVERT:
             return cast_floats(instruction.result_type, target, <float*>a, count)
-        if compares:
+        if operation in (EQUAL, NOT_EQUAL, LESS, LESS_OR_EQUAL):
             return order_reals(operation, target, <float*>a, <float*>b, count)
         return on_floats(operation, <float*>target, <float*>a, <float*>b, count)
-    if compares or operation == MINIMUM or operation == MAXIMUM:
+    if orders(operation):
         if number == AS_FLOAT64:
             return order_reals(operation, target, <double*>a, <double*>b, count)
-        return order_halves(
-            operation, target, <int16_t*>a, <int16_t*>b, 0x7c00 if number == AS_FLOAT16 else 0x7f80, count
-        )
+        return order(operation, target, <int16_t*>a, <int16_t*>b, 0x7c00 if number == AS_FLOAT16 else 0x7f80, count)
     if number == AS_FLOAT64:
         if operation == CONVERT:
             return cast_floats(instruction.result_type, target, <double*>a, count)
@@ -92,7 +89,10 @@ cdef inline int execute(const Instruction* instruction, char** registers, Py_ssi
         write_run(affine, target, <float*>a, count)
     elif number >= AS_FLOAT16:
         return execute_on_floats(instruction, target, a, b, count)
-    elif operation in (ADD, SUBTRACT, MULTIPLY, SQUARED_DIFFERENCE, AND, OR, XOR, SHIFT_LEFT, EQUAL, NOT_EQUAL, SELECT):
+    elif operation in (
+        ADD, SUBTRACT, MULTIPLY, SQUARED_DIFFERENCE, NEGATIVE, AND, OR, XOR, FLIP_TOP_BIT, CLEAR_TOP_BIT, SHIFT_LEFT,
+        EQUAL, NOT_EQUAL, SELECT
+    ):
         condition = <uint8_t*>registers[instruction.arguments[2]]
         if number == AS_INT32 or number == AS_UINT32:
             return on_words(operation, <int32_t*>target, <int32_t*>a, <int32_t*>b, condition, count)

@@ -13,10 +13,14 @@ cdef inline word shifted_left(word x, word y) noexcept nogil:
 
 cdef inline void word_loop(Operation operation, word* target, word* a, word* b, Py_ssize_t count) noexcept nogil:
     cdef Py_ssize_t index
-    cdef word x, y
+    cdef word x, y, top_bit = <word>(<uint64_t>1 << (8 * sizeof(word) - 1))
     for index in range(count):
         x, y = a[index], b[index]
-        if operation == ADD:
+        if operation == NEGATIVE:
+            target[index] = -x
+        elif operation == FLIP_TOP_BIT or operation == CLEAR_TOP_BIT:
+            target[index] = x ^ top_bit if operation == FLIP_TOP_BIT else x & ~top_bit
+        elif operation == ADD:
             target[index] = x + y
         elif operation == SUBTRACT:
             target[index] = x - y
@@ -56,6 +60,12 @@ cdef int on_words(
         word_loop(XOR, target, a, b, count)
     elif operation == SHIFT_LEFT:
         word_loop(SHIFT_LEFT, target, a, b, count)
+    elif operation == NEGATIVE:
+        word_loop(NEGATIVE, target, a, a, count)
+    elif operation == FLIP_TOP_BIT:
+        word_loop(FLIP_TOP_BIT, target, a, a, count)
+    elif operation == CLEAR_TOP_BIT:
+        word_loop(CLEAR_TOP_BIT, target, a, a, count)
     elif operation == EQUAL:
         word_loop(EQUAL, target, a, b, count)
     elif operation == NOT_EQUAL:

@@ -9,6 +9,7 @@ include "transposes.pxi"
 cdef enum:
     LONG_RUN = 1 << 13  # from here the C library, which need not read the lines that it overwrites, is the better
     LONGEST_ELEMENT = 256
+    SMALL_PATCH_BYTES = 4096  # which take about as long to find as to copy
     JOINED_BYTES = 4096
     SQUARE_BYTES = 16  # the side of what is transposed at once
 
@@ -164,8 +165,9 @@ cdef int reshape_copy(void* parameters, char** _, Blocking* blocking) noexcept n
     if not count:
         return cut(blocking, 0, 0, 0)
     cdef double work = count * (size / 16.0 + 6.0 / walk.extents[last] if runs else 2)
-    if runs and walk.rank > 2 and walk.extents[last] * size <= LONGEST_ELEMENT:  # it moves faster as one
-        size = copy.element_bytes = walk.extents[last] * size
+    cdef Py_ssize_t run = walk.extents[last] * size
+    if runs and walk.rank > 2 and (run <= LONGEST_ELEMENT or run * walk.extents[last - 1] <= SMALL_PATCH_BYTES):
+        size = copy.element_bytes = run  # it moves faster as one
         walk.rank, last = last, last - 1
     for axis in range(last - 1 if walk.strides[1][last] != size else 0):
         # A transposition goes square by square if the source's dense axis comes next to last.

@@ -1,5 +1,7 @@
 """Kernels that reduce an axis to one element, or rows to segments. The operands are the target, then the source."""
 
+from libc.stdint cimport uint16_t
+
 include "simd.pxi"
 include "reductions.signatures.pxi"
 include "functions.pxi"
@@ -10,6 +12,7 @@ include "float_scatter.pxi"
 cdef enum:
     STRIP_VECTORS = 128  # of floats, which wait in L1
     NARROW_VECTORS = 8  # shorter rows are taken several at a time
+    SUMMED_ROWS = 64  # of bytes, where they are short enough to stay in L1
     KEYED_PLACES = 1 << 14  # times a byte, it is exact for `round_to_i32`
 
 cdef struct Columns:
@@ -50,6 +53,15 @@ cdef inline vi32 fold_byte_row(
     return fold_with(how, total, other)
 
 
+cdef inline vi32 fold_short_rows(Combining how, const float* source, Py_ssize_t count) noexcept nogil:
+    """A row for each lane. Each load runs on into the next rows."""
+    cdef vi32 rows[LANES]
+    cdef int row
+    for row in range(LANES):
+        rows[row] = as_i32(choose(first_lanes(count), load_f32(source + row * count, LANES), as_f32(neutral(how))))
+    return fold_each(how, rows)
+
+
 cdef inline void fold_rows(
     Combining how, const Reduction* job, float* target, const char* source, Py_ssize_t rows, const char* end
 ) noexcept nogil:
@@ -58,15 +70,20 @@ cdef inline void fold_rows(
     cdef int flip = byte_flip(job.fold, job.element)
     cdef int excess = (job.zero + (flip if job.element == INT8 else -flip)) * count
     cdef vi32 total, ones = splat_byte(-1), kept = load_bytes(&ones, (count - 1) % VECTOR_BYTES + 1)
+    cdef const float* floats
     for row in range(LANES):
         totals[row] = neutral(how)
     while first < rows:
-        for row in range(min(rows - first, <Py_ssize_t>LANES)):
-            if how >= BYTE_MAX:
-                totals[row] = fold_byte_row(how, source + (first + row) * count, count, end, splat_byte(flip), kept)
-            else:
-                totals[row] = fold_row(how, <const float*>source + (first + row) * count, count, False, splat(0))
-        total = fold_each(how, totals)
+        floats = <const float*>source + first * count
+        if how < BYTE_MAX and count < LANES and <const float*>end - floats >= LANES * (count + 1):
+            total = fold_short_rows(how, floats, count)
+        else:
+            for row in range(min(rows - first, <Py_ssize_t>LANES)):
+                if how >= BYTE_MAX:
+                    totals[row] = fold_byte_row(how, source + (first + row) * count, count, end, splat_byte(flip), kept)
+                else:
+                    totals[row] = fold_row(how, floats + row * count, count, False, splat(0))
+            total = fold_each(how, totals)
         if how == BYTE_MAX:
             total = maximum_i8(total, total << 16)
             total = maximum_i8(total, total << 8) ^ splat_byte(flip)
@@ -104,6 +121,23 @@ cdef inline void fold_vector(
         store_f32(<char*>place, load_f32(place, LANES) + to_f32(load_i16(sums + row * LANES, LANES)), LANES)
 
 
+cdef inline void sum_byte_columns(
+    Element element, float* totals, const char* source, Py_ssize_t pitch, int zero
+) noexcept nogil:
+    """A vector of them, in SUMMED_ROWS. The even and odd bytes are summed apart, which takes no shuffle in a row."""
+    cdef uint16_t sums[2][2 * LANES]
+    cdef vi32 x, even = splat_i32(0), odd = even
+    cdef int index, excess = (zero + 128 * (element == INT8)) * SUMMED_ROWS
+    for index in range(SUMMED_ROWS):
+        x = load(source + index * pitch) ^ splat_byte(128 * (element == INT8))
+        even, odd = add_i16(even, byte_of_halves(x, False)), add_i16(odd, byte_of_halves(x, True))
+    store(sums[0], even)
+    store(sums[1], odd)
+    for index in range(2 * LANES):
+        totals[2 * index] += sums[0][index] - excess
+        totals[2 * index + 1] += sums[1][index] - excess
+
+
 cdef inline void fold_block(
     Combining how, Element element, Columns columns, const char* source, Py_ssize_t rows, Py_ssize_t pitch,
     Py_ssize_t size
@@ -114,7 +148,7 @@ cdef inline void fold_block(
     keeps them in different cache sets.
     """
     cdef int stride = VECTOR_BYTES // 2 if how == INTEGER_SUM else VECTOR_BYTES, most = 16 if how == INTEGER_SUM else 4
-    cdef Py_ssize_t _turn, done, taken, turns = 0 if how == INTEGER_SUM else (rows - 1) // most
+    cdef Py_ssize_t _turn, vector, done, taken, turns = 0 if how == INTEGER_SUM else (rows - 1) // most
     cdef char* totals
     cdef bint near_end
     turns -= turns > 0 and turns % 2 == 0
@@ -126,6 +160,11 @@ cdef inline void fold_block(
                 done += stride
             source += pitch
         source, rows = source + (most - 1) * turns * pitch, rows - most * turns
+    while how == INTEGER_SUM and rows >= SUMMED_ROWS and pitch <= 256 and size % VECTOR_BYTES == 0:
+        for vector in range(size // VECTOR_BYTES):
+            done = vector * VECTOR_BYTES
+            sum_byte_columns(element, <float*>columns.totals + done, source + done, pitch, columns.zero)
+        source, rows = source + SUMMED_ROWS * pitch, rows - SUMMED_ROWS
     while rows:
         taken, done = min(rows, most), 0
         near_end = columns.end - source - (taken - 1) * pitch < size + VECTOR_BYTES
@@ -276,29 +315,46 @@ cdef inline void search_byte_rows(
         begin += rows
 
 
+cdef inline vf32 search_rows(Element element, const Search* job, const char* source, Py_ssize_t rows) noexcept nogil:
+    """A row for each lane of the result, so that they share their shuffles."""
+    cdef vi32 bests[LANES]
+    cdef vi32 places[LANES]
+    cdef float highest[LANES]
+    cdef Py_ssize_t row, index, count = job.count, lanes = min(count, <Py_ssize_t>LANES), size = element_bytes(element)
+    cdef vf32 best, found, x, position, sign = splat(job.sign), first = to_f32(lane_numbers())
+    cdef vf32 lowest = splat(-INFINITY), last = first + splat(count - lanes)
+    for row in range(LANES):
+        bests[row] = places[row] = splat_i32(0)
+    for row in range(rows):
+        best, found, position, index = lowest, splat(0), first, 0
+        while index < count - LANES:
+            x = load_real(element, source + index * size, LANES) * sign
+            best, found = keep_highest(x, best), choose(less(best, x), position, found)
+            position, index = position + splat(LANES), index + LANES
+        x = choose(first_lanes(lanes), load_real(element, source + (count - lanes) * size, lanes) * sign, lowest)
+        bests[row], places[row] = as_i32(keep_highest(x, best)), as_i32(choose(less(best, x), last, found))
+        source += count * size
+    store(highest, fold_each(FLOAT_MAX, bests))
+    for row in range(rows):
+        found = choose(equal(as_f32(bests[row]), splat(highest[row])), as_f32(places[row]), splat(count - 1))
+        places[row] = as_i32(found)
+    return as_f32(fold_each(FLOAT_MIN, places))
+
+
 cdef inline void search_range(
     Element element, const Search* job, char** operands, Py_ssize_t begin, Py_ssize_t end
 ) noexcept nogil:
-    cdef Py_ssize_t count = job.count, inner = job.inner, size = element_bytes(element), width, index, lanes
-    cdef vf32 best, found, x, position, sign = splat(job.sign)
-    cdef vi32 better
+    cdef Py_ssize_t count = job.count, inner = job.inner, size = element_bytes(element), width, index
+    cdef vf32 best, found, x, sign = splat(job.sign)
     cdef const char* source
     while begin < end:
-        best, found, index = splat(-INFINITY), splat(0), 0
         if inner == 1:
-            source, width, position = operands[SOURCE] + begin * count * size, 1, to_f32(lane_numbers())
-            lanes = min(count, <Py_ssize_t>LANES)
-            while index < count:
-                index = min(index, count - lanes)
-                x = load_real(element, source + index * size, lanes) * sign
-                better = less(best, x) & first_lanes(lanes)
-                best, found = choose(better, x, best), choose(better, position + splat(index), found)
-                index += LANES
-            found = choose(equal(best, fold_lanes(FLOAT_MAX, best)), found, splat(count - 1))
-            found = fold_lanes(FLOAT_MIN, found)
+            width = min(end - begin, <Py_ssize_t>LANES)
+            found = search_rows(element, job, operands[SOURCE] + begin * count * size, width)
         else:
             source = operands[SOURCE] + (begin // inner * count * inner + begin % inner) * size
             width = min(end - begin, inner - begin % inner, <Py_ssize_t>LANES)
+            best, found = splat(-INFINITY), splat(0)
             for index in range(count):
                 x = load_real(element, source + index * inner * size, width) * sign
                 best, found = keep_highest(x, best), choose(less(best, x), splat(index), found)
@@ -317,6 +373,8 @@ cdef int run_search(const void* parameters, char** operands, Py_ssize_t begin, P
         search_range(INT8, job, operands, begin, end)
     elif job.element == UINT8:
         search_range(UINT8, job, operands, begin, end)
+    elif job.element == FLOAT32:
+        search_range(FLOAT32, job, operands, begin, end)
     else:
         search_range(job.element, job, operands, begin, end)
     return 0

@@ -50,10 +50,44 @@ cdef inline Encoder byte_encoder(Element element) noexcept nogil:
     return make_encoder(&encoding)
 
 
+cdef inline bint write_if_usual(
+    Element element, char* target, const float* source, Py_ssize_t vectors, float scale, float offset
+) noexcept nogil:
+    """Whole vectors of bytes. False if they are wrong for a NaN or a huge value, which a sum of squares shows."""
+    cdef Encoder encoder = byte_encoder(element)
+    cdef vf32 scaled[4]
+    cdef vf32 squares[4]
+    cdef Py_ssize_t vector
+    cdef int part
+    for part in range(4):
+        squares[part] = splat(0)
+    for vector in range(vectors):
+        for part in range(4):
+            scaled[part] = load_f32(source + (4 * vector + part) * LANES, LANES) * splat(scale) + splat(offset)
+            squares[part] = multiply_add(scaled[part], scaled[part], squares[part])
+        store(target + vector * VECTOR_BYTES, in_order(encode(&encoder, scaled)))
+    return not nonzero_lanes(~less(squares[0] + squares[1] + squares[2] + squares[3], splat(1e18)))
+
+
+cdef inline Py_ssize_t write_usual_start(
+    const Affine* affine, char* target, const float* source, Py_ssize_t count
+) noexcept nogil:
+    """How many bytes it wrote."""
+    cdef Py_ssize_t vectors, done = 0
+    while (vectors := min((count - done) // VECTOR_BYTES, 256)) >= 4 and (
+        write_if_usual(INT8, target + done, source + done, vectors, affine.scale, affine.offset)
+        if affine.element == INT8
+        else write_if_usual(UINT8, target + done, source + done, vectors, affine.scale, affine.offset)
+    ):
+        done += vectors * VECTOR_BYTES
+    return done
+
+
 cdef void write_run(const Affine* affine, char* target, const float* source, Py_ssize_t count) noexcept nogil:
     cdef Encoder encoder = byte_encoder(affine.element)
     cdef float scale = affine.scale, offset = affine.offset
     cdef vf32 scaled[4]
+    cdef Py_ssize_t done
     cdef int part
     if affine.element == FLOAT32:
         read_elements(FLOAT32, <float*>target, <const char*>source, count, 0, scale)
@@ -63,6 +97,8 @@ cdef void write_run(const Affine* affine, char* target, const float* source, Py_
             store_i16(target, round_to_i32(scaled[0]), count)
             target, source, count = target + 2 * LANES, source + LANES, count - LANES
     else:
+        done = write_usual_start(affine, target, source, count)
+        target, source, count = target + done, source + done, count - done
         while count >= VECTOR_BYTES:
             for part in range(4):
                 scaled[part] = rescaled(source + part * LANES, LANES, scale, offset)

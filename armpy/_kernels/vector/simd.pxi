@@ -16,6 +16,7 @@ cdef extern from "simd/simd.h" nogil:
         LANES
         TABLE_VECTORS
         HAS_MASKS
+        HAS_SMOOTH_LOOK_UP
         HAS_DOT_I8
         EXACT_DOT_I8
         SIGNED_DOT_I8
@@ -58,6 +59,7 @@ cdef extern from "simd/simd.h" nogil:
 
     vi32 less(vf32, vf32)
     vi32 equal(vf32, vf32)
+    vi32 unordered(vf32)
     vi32 first_lanes(Py_ssize_t count)
     unsigned nonzero_lanes(vi32)
     vf32 choose(vi32 mask, vf32 yes, vf32 no)
@@ -78,6 +80,7 @@ cdef extern from "simd/simd.h" nogil:
     vi32 round_to_i32(vf32)
     vf32 pick_lanes(vf32, vf32, vi32 picks)
     vf32 swap_lanes(vf32, int distance)
+    vf32 every_other_lane(vf32, vf32, bint odd)
     vi32 join_halves(vi32, vi32)
     vi32 load_half_twice(const void*)
     void trade_lanes(vi32*, vi32*, int distance)
@@ -88,6 +91,7 @@ cdef extern from "simd/simd.h" nogil:
     vi32 unpack_nibbles(vi32, bint high)
     vi32 byte_of_lanes(vi32, int which)
     vi32 byte_of_halves(vi32, bint upper)
+    vi32 upper_halves(vi32, vi32)
     vi32 add_i16(vi32, vi32)
     vi32 narrow_signed(vi32, vi32, vi32, vi32, vi16 offset)
     vi32 narrow_unsigned(vi32, vi32, vi32, vi32)
@@ -95,6 +99,7 @@ cdef extern from "simd/simd.h" nogil:
     vi32 interleaved(vi32 grouped)
     vi32 zip_elements "zip"(vi32, vi32, int size, bint upper)
     vi32 look_up(const char* table, vi32)
+    vi32 look_up_smooth(const char* table, vi32)
 
     vi32 dot_i16(vi32 sums, vi32 inputs, vi32 weights)
     vi32 dot_i8(vi32 sums, vi32 inputs, vi32 weights)

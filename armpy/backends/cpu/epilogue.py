@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any, Generic, TypeVar, cast
 
@@ -19,7 +20,7 @@ from armpy.layers.activation import Activation, ActivationFunction
 from armpy.layers.elementwise import BinaryOperation, ElementwiseBinary
 from armpy.network.graph import AnyLayer
 from armpy.rewrites.fused import Lookup, Swish, WithEpilogue
-from armpy.rewrites.tables import clamp_of
+from armpy.rewrites.tables import EVERY_BYTE, clamp_of
 from armpy.value import ABSENT, Array, Value, divide_up, is_bytes
 
 _A = ActivationFunction
@@ -129,6 +130,23 @@ class Epilogue(Generic[Core]):
             encoding=self.encoding,
             addition=self.addition,
         )
+
+
+def byte_table(results: Array, variant: Variant) -> Array:
+    """As `look_up_run` takes it."""
+    return _byte_table(results.tobytes(), variant.vector_bytes == 32)
+
+
+@functools.lru_cache(256)  # many of a network's tables are the same
+def _byte_table(results: bytes, wants_smooth: bool) -> Array:
+    table = np.frombuffer(bytearray(results) + bytes(256), np.uint8)
+    if wants_smooth:  # which a function with slopes from 0 to 2 has
+        rests = (table[:256] - EVERY_BYTE).reshape(16, 16)
+        starts = rests[:, 0] + (rests - rests[:, :1]).view(np.int8).min(1).view(np.uint8)
+        own = rests - starts[:, None]
+        table[256:].reshape(2, 128)[:, :64] = (own[::2] | own[1::2] << 4).reshape(2, 64)
+        table[320:336], table[511] = starts, own.max() < 16
+    return table
 
 
 def _period(channels: int, variant: Variant) -> int:

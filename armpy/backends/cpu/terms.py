@@ -159,9 +159,8 @@ class _Terms(list[Term]):
 
     def function(self, code: Function, x: Value, a: float = 0.0, b: float = 0.0) -> Value:
         if code in (Function.ABS, Function.NEGATE) and not is_float32(x):
-            word = np.dtype(f"i{x.dtype.itemsize}")
-            operation, mask = (_O.AND, np.iinfo(word).max) if code == Function.ABS else (_O.XOR, np.iinfo(word).min)
-            return self.add(operation, x, Value.constant(np.array(mask, word)), operand_type=number_type(word))
+            operation = _O.CLEAR_TOP_BIT if code == Function.ABS else _O.FLIP_TOP_BIT
+            return self.add(operation, x, operand_type=number_type(np.dtype(f"i{x.dtype.itemsize}")))
         if x.dtype.char == "d":
             if code == Function.CLAMP:
                 return self.add(_O.MINIMUM, self.add(_O.MAXIMUM, x, _number(b, x)), _number(a, x))
@@ -218,9 +217,9 @@ class _Terms(list[Term]):
         elif operation == _U.Sign:
             self.add(_O.SIGN, x)
         elif operation == _U.Neg:
-            self.add(_O.SUBTRACT, _number(0, x), x)
+            self.add(_O.NEGATIVE, x)
         else:
-            self.add(_O.MAXIMUM, x, x if x.dtype.kind == "u" else self.add(_O.SUBTRACT, _number(0, x), x))
+            self.add(_O.MAXIMUM, x, x if x.dtype.kind == "u" else self.add(_O.NEGATIVE, x))
 
     def binary(self, layer: ElementwiseBinary, x: Value, y: Value) -> None:
         operation, kind = layer.operation, INTEGER if picks_stored_value(layer) else kind_of(x)

@@ -17,9 +17,10 @@ from armpy.layers.construction import SizeList, SizeListDescriptor
 from armpy.layers.elementwise import BinaryOperation
 from armpy.layers.operands import INTEGER, QUANTIZED, kind_of
 from armpy.layers.reduction import CumulativeSum, Reduce, ReduceOperation
-from armpy.value import Value
+from armpy.value import Value, is_scaled
 
 _R = ReduceOperation
+_LONGEST_INT16_SUM = 1 << 16  # that fits int32
 
 
 def widened_integers(recipe: Recipe, source: Value) -> Value:
@@ -29,14 +30,10 @@ def widened_integers(recipe: Recipe, source: Value) -> Value:
     return recipe.cast(source, np.int32 if np.can_cast(source.dtype, np.int32) else np.int64)
 
 
-@lowers(Reduce, when=lambda layer: kind_of(layer.input) == INTEGER or layer.input.dtype.char == "d")
-def lower_plain_reduction(layer: Reduce) -> Lowered:
-    recipe, source, averages = Recipe(layer), layer.input, layer.operation == _R.Mean
-    need(source.dtype != np.uint64 or layer.operation not in (_R.Max, _R.Min), "the kernel does not order uint64")
-    is_wide = averages and kind_of(source) == INTEGER
-    source = recipe.cast(source, np.int64) if is_wide else widened_integers(recipe, source)
+def _folded(recipe: Recipe, layer: Reduce, source: Value, like: Value) -> Value:
+    """The totals have the type of `like`: the source's own, or one that the kernel widens it to."""
     for count, inner in reduction_passes(source.shape, layer.axes):
-        result = source.like((source.size // count,))
+        result = like.like((source.size // count,))
         kernel = PlainReduction(
             target=result,
             source=source,
@@ -45,13 +42,38 @@ def lower_plain_reduction(layer: Reduce) -> Lowered:
             inner=inner,
             fold=FOLDS[layer.operation],
             element_type=number_type(source.dtype),
+            widens=result.dtype != source.dtype,
         )
         recipe.step("reduce", kernel)
         source = result
+    return source
+
+
+@lowers(Reduce, when=lambda layer: kind_of(layer.input) == INTEGER or layer.input.dtype.char == "d")
+def lower_plain_reduction(layer: Reduce) -> Lowered:
+    recipe, source, averages = Recipe(layer), layer.input, layer.operation == _R.Mean
+    need(source.dtype != np.uint64 or layer.operation not in (_R.Max, _R.Min), "the kernel does not order uint64")
+    source = widened_integers(recipe, source)
+    source = _folded(recipe, layer, source, Value((), np.int64) if averages and kind_of(source) == INTEGER else source)
     if averages:
         divisor = recipe.add(SizeList, SizeListDescriptor([layer.count], ()), like=Value((), np.int64))
         source = recipe.binary(BinaryOperation.Div, source, recipe.cast(divisor, source.dtype))
     return recipe.finish(recipe.cast(source, layer.output.dtype), layer.output)
+
+
+def _folds_stored_int16(layer: Reduce) -> bool:
+    source = layer.input
+    if not (source.dtype == np.int16 and is_scaled(source) and is_scaled(layer.output)):
+        return False
+    if layer.operation == _R.Sum:
+        return not source.zero_point and bool(layer.count <= _LONGEST_INT16_SUM)
+    return layer.operation in (_R.Max, _R.Min)
+
+
+@lowers(Reduce, when=_folds_stored_int16)
+def lower_int16_reduction(layer: Reduce) -> Lowered:
+    recipe, source = Recipe(layer), layer.input
+    return recipe.finish_real(_folded(recipe, layer, source, Value((), np.int32, source.quantization)), layer.output)
 
 
 @lowers(Reduce, when=lambda layer: layer.operation == _R.Prod and kind_of(layer.input) == QUANTIZED)

@@ -17,7 +17,7 @@ from armpy._kernels.sizes import holds, is_fixed, same
 from armpy.backends.compiler.decompositions import in_float32
 from armpy.backends.cpu import formats
 from armpy.backends.cpu.builder import Builder
-from armpy.backends.cpu.epilogue import Epilogue, activation_function, bilinear, function
+from armpy.backends.cpu.epilogue import Epilogue, activation_function, bilinear, byte_table, function
 from armpy.backends.cpu.formats import broadcast_walk
 from armpy.backends.cpu.formulas import Formula
 from armpy.backends.cpu.geometry import aligned_rows
@@ -37,7 +37,7 @@ from armpy.layers.operands import QUANTIZED, kind_of
 from armpy.network.graph import AnyLayer
 from armpy.rewrites.fused import Lookup, Swish
 from armpy.rewrites.tables import EVERY_BYTE
-from armpy.value import Value, is_bytes, is_float32, is_scaled
+from armpy.value import Array, Value, is_bytes, is_float32, is_scaled
 
 _B = BinaryOperation
 _SHORT_ROW_BYTES = 256
@@ -66,8 +66,12 @@ def lower_lookup(layer: Lookup) -> Lowered:
         if table.tobytes() == results.tobytes():
             term = Term(operation, layer.output, (first, layer.input), {}, "")
             return functools.partial(emit_formula, label=operation.name.lower(), terms=[term])
-    kernel = kernels.Lookup(target=layer.output, source=layer.input, count=layer.output.size, table=table)
-    return _each_element("table", kernel, layer.output, layer.input)
+    return functools.partial(_emit_lookup, source=layer.input, target=layer.output, results=table)
+
+
+def _emit_lookup(builder: Builder, source: Value, target: Value, results: Array) -> None:
+    kernel = kernels.Lookup(target=target, source=source, count=target.size, table=byte_table(results, builder.variant))
+    _each_element("table", kernel, target, source)(builder)
 
 
 @lowers(Activation, Swish, ElementwiseUnary)
@@ -132,7 +136,8 @@ def lower_binary(fused: AnyLayer) -> Lowered:
     epilogue: Epilogue[ElementwiseBinary] = Epilogue(fused)
     layer, target = epilogue.core, epilogue.output
     operation, label = layer.operation, layer.operation.name.lower()
-    if is_float32(target) and not (epilogue.only_clamps and operation in PLAIN_ARITHMETIC):
+    takes_epilogue = layer is fused if operation in (_B.Maximum, _B.Minimum) else epilogue.only_clamps
+    if is_float32(target) and not (takes_epilogue and operation in PLAIN_ARITHMETIC):
         return lower_formula(fused)
     need(epilogue.only_clamps, "arithmetic takes only a clamp")
     if is_float32(target):

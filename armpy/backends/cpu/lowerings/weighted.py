@@ -12,7 +12,7 @@ from armpy._kernels.signatures.gemm import Gemm, PlainFilters, Winograd
 from armpy._kernels.sizes import maximum
 from armpy.backends.compiler.weights import Filtered, centered_filters, real_filters
 from armpy.backends.cpu.builder import Builder
-from armpy.backends.cpu.epilogue import Epilogue, padded, repeating
+from armpy.backends.cpu.epilogue import Epilogue, byte_table, padded, repeating
 from armpy.backends.cpu.geometry import Geometry
 from armpy.backends.cpu.lowering import need
 from armpy.backends.cpu.machine import Variant
@@ -146,8 +146,10 @@ def weighted_fields(
 ) -> dict[str, Any]:
     """Those of a `Weighted`, but for its source and weights."""
     fields: dict[str, Any] = geometry.fields
-    fields["target"], fields["residual"], fields["table"] = epilogue.output, epilogue.residual, epilogue.table
+    fields["target"], fields["residual"] = epilogue.output, epilogue.residual
     fields["finish"] = epilogue.finish(channels, builder.variant)
+    if epilogue.table is not None:
+        fields["table"] = byte_table(epilogue.table, builder.variant)
     if bias is not None:
         fields["bias"] = padded(bias, np.float32 if bias.dtype.kind == "f" else np.int32, builder.variant)
     if scales is not None:

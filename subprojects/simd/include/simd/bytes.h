@@ -123,6 +123,9 @@ SIMD_INLINE vi32 byte_of_lanes(vi32 v, int which) {
 
 /* The lower or the upper byte of each 16 bits, unsigned. */
 SIMD_INLINE vi32 byte_of_halves(vi32 v, int upper) { return (vi32)(upper ? (vu16)v >> 8 : (vu16)v & 255); }
+
+/* Each lane holds the upper 16 bits of that of a, and then those of that of b. */
+SIMD_INLINE vi32 upper_halves(vi32 a, vi32 b) { return (vi32)((vu32)a >> 16) | (b & -0x10000); }
 SIMD_INLINE vi32 add_i16(vi32 a, vi32 b) { return (vi32)((vi16)a + (vi16)b); }
 
 #if !defined(X86) && !SIMD_NEON && !SIMD_SSE2
@@ -227,23 +230,47 @@ SIMD_INLINE x86_int avx512_look_up_words(const char *table, vu16 index) {
 #elif SIMD_AVX2
 /* b where this bit of the byte is set, else a. It is assembly because GCC adds a comparison to the intrinsic. */
 SIMD_INLINE x86_int avx2_blend(x86_int a, x86_int b, x86_int bytes, int bit) {
-    __asm__("vpblendvb %3, %2, %1, %0" : "=x"(a) : "x"(a), "x"(b), "x"(_mm256_slli_epi16(bytes, 7 - bit)));
+    EACH(i, 7 - bit) { /* a shift would take a shuffle's port */
+        bytes = _mm256_add_epi8(bytes, bytes);
+        KEEP_IN_REGISTER(bytes);
+    }
+    __asm__("vpblendvb %3, %2, %1, %0" : "=x"(a) : "x"(a), "x"(b), "x"(bytes));
     return a;
 }
 
-SIMD_INLINE x86_int avx2_look_up_row(const char *table, x86_int low, x86_int high) {
-    return _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(_mm_loadu_si128((const void *)table)), low) |
-           _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(_mm_loadu_si128((const void *)(table + 128))), high);
+SIMD_INLINE x86_int avx2_shuffle_row(const char *row, x86_int indices) {
+    return _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(_mm_loadu_si128((const void *)row)), indices);
 }
 
-SIMD_INLINE x86_int avx2_look_up_quarter(const char *table, x86_int low, x86_int high) {
-    x86_int first = avx2_blend(avx2_look_up_row(table, low, high), avx2_look_up_row(table + 16, low, high), low, 4);
-    x86_int second = avx2_blend(avx2_look_up_row(table + 32, low, high), avx2_look_up_row(table + 48, low, high), low, 4);
-    return avx2_blend(first, second, low, 5);
+SIMD_INLINE x86_int avx2_look_up_row(const char *table, x86_int low, x86_int high) {
+    return avx2_shuffle_row(table, low) | avx2_shuffle_row(table + 128, high);
+}
+
+/* Four rows, which this bit and the next choose among. */
+SIMD_INLINE x86_int avx2_look_up_quarter(const char *table, x86_int low, x86_int high, int bit) {
+    x86_int first = avx2_blend(avx2_look_up_row(table, low, high), avx2_look_up_row(table + 16, low, high), low, bit);
+    x86_int second = avx2_blend(avx2_look_up_row(table + 32, low, high), avx2_look_up_row(table + 48, low, high), low, bit);
+    return avx2_blend(first, second, low, bit + 1);
 }
 #endif
 
 #define TABLE_VECTORS (256 / VECTOR_BYTES)
+
+/* Each byte, plus a start for its upper four bits, plus four bits of its own. That takes AVX2 nine shuffles in place
+ * of sixteen. Each half of `table` has 64 bytes for half of the indices: bit 4 chooses between a byte's low and high
+ * four bits. The 16 starts come after the first 64. */
+#if SIMD_AVX2
+#define HAS_SMOOTH_LOOK_UP 1
+SIMD_INLINE vi32 look_up_smooth(const char *table, vi32 v) {
+    x86_int low = (x86_int)v, high = (x86_int)(v ^ splat_byte(128));
+    x86_int pairs = avx2_look_up_quarter(table, low, high, 5);
+    vi8 own = (vi8)avx2_blend(pairs, _mm256_srli_epi16(pairs, 4), low, 4) & 15;
+    return (vi32)((vi8)v + (vi8)avx2_shuffle_row(table + 64, (x86_int)unpack_nibbles(v, 1)) + own);
+}
+#else
+#define HAS_SMOOTH_LOOK_UP 0
+SIMD_INLINE vi32 look_up_smooth(const char *table, vi32 v) { __builtin_trap(); }
+#endif
 
 /* Each unsigned byte of `v` through a table of 256. */
 SIMD_INLINE vi32 look_up(const char *table, vi32 v) {
@@ -266,7 +293,8 @@ SIMD_INLINE vi32 look_up(const char *table, vi32 v) {
 #elif SIMD_AVX2
     /* A shuffle gives zero for an index with its top bit set, so OR joins the table's halves; bits 4 to 6 blend. */
     x86_int low = (x86_int)v, high = (x86_int)(v ^ splat_byte(128));
-    return (vi32)avx2_blend(avx2_look_up_quarter(table, low, high), avx2_look_up_quarter(table + 64, low, high), low, 6);
+    x86_int first = avx2_look_up_quarter(table, low, high, 4);
+    return (vi32)avx2_blend(first, avx2_look_up_quarter(table + 64, low, high, 4), low, 6);
 #elif SIMD_NEON
     uint8x16_t found = vqtbl4q_u8(vld1q_u8_x4((const uint8_t *)table), (uint8x16_t)v);
     for (int start = 64; start < 256; start += 64)

@@ -78,6 +78,7 @@ SIMD_INLINE void store_f32(void *p, vf32 v, ptrdiff_t count) { store_bytes(p, (v
 /* Masks have all bits of a lane set or clear. */
 SIMD_INLINE vi32 less(vf32 a, vf32 b) { return a < b; }
 SIMD_INLINE vi32 equal(vf32 a, vf32 b) { return a == b; }
+SIMD_INLINE vi32 unordered(vf32 v) { return v != v; }
 SIMD_INLINE vi32 first_lanes(ptrdiff_t count) { return lane_numbers() < splat_i32(count < LANES ? count : LANES); }
 
 /* A bit for each lane that is not zero. */
@@ -315,6 +316,16 @@ SIMD_INLINE vf32 pick_lanes(vf32 a, vf32 b, vi32 picks) {
 
 /* Lane i takes lane i ^ distance: one stage of a reduction across lanes. */
 SIMD_INLINE vf32 swap_lanes(vf32 v, int distance) { return pick_lanes(v, v, lane_numbers() ^ distance); }
+
+/* The even or the odd lanes of a, and then those of b. */
+SIMD_INLINE vf32 every_other_lane(vf32 a, vf32 b, int odd) {
+#if SIMD_AVX2 /* with one shuffle across the halves, where GCC would take two */
+    vf32 mixed = odd ? _mm256_shuffle_ps(a, b, 0xdd) : _mm256_shuffle_ps(a, b, 0x88);
+    return (vf32)_mm256_permute4x64_pd((__m256d)mixed, 0xd8);
+#else
+    return pick_lanes(a, b, 2 * lane_numbers() + odd);
+#endif
+}
 
 /* The lower half of a, and the upper half of b. */
 SIMD_INLINE vi32 join_halves(vi32 a, vi32 b) {
