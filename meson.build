@@ -77,7 +77,11 @@ else
     unrolling += cc.has_multi_arguments(flags) ? flags : []
   endforeach
 endif
-unrolling += ['-DCYTHON_INLINE=inline __attribute__((always_inline))', '-DCYTHON_CLINE_IN_TRACEBACK=0']
+unrolling += ['-DCYTHON_CLINE_IN_TRACEBACK=0']
+# Below -O2 the inlined tiles would gain little speed, and take minutes and gigabytes to compile.
+if get_option('optimization') not in ['0', 'g', '1']
+  unrolling += ['-DCYTHON_INLINE=inline __attribute__((always_inline))']
+endif
 
 # Python modules that planning spends much of its time in. A .pxd beside each declares its extension types.
 foreach name : ['quantization', 'value']

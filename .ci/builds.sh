@@ -17,10 +17,10 @@ update_editable() {
   export EDITABLE_BUILD
 }
 
-# configure FOLDER [OPTIONS]
+# configure FOLDER [OPTIONS]. Zig leaves a file in the working folder.
 configure() {
   update_editable
-  meson setup --reconfigure --werror "$@" >"$1.setup.log" || { cat "$1.setup.log" && false; }
+  env -C "$WORK" meson setup --reconfigure --werror "$1" "$PWD" "${@:2}" >"$1.setup.log" || { cat "$1.setup.log" && false; }
 }
 
 # The host's builds share one folder. Each starts from the default options.
@@ -49,9 +49,15 @@ modules_of() { ninja -C "$1" -t targets all | cut -d: -f1 | grep '\.so$'; }
 # build_into BUILD STAGE MODULES [EXCEPT]: the kernel modules whose names match, but for the paths that match EXCEPT.
 build_into() {
   local targets
-  targets=$(modules_of "$1" | grep -xE "armpy/_kernels/($3)\.[^/]*\.so" | grep -vxE "${4:-}")
+  targets=$(modules_of "$1" | grep -xE "armpy/_kernels/($3)\.[^/]*\.so" | grep -vxE "${4:-}") || [ -n "${4:-}" ]
+  [ -n "$targets" ] || return 0
   ninja -C "$1" --quiet -j "$(nproc)" $targets
   (cd "$1" && cp --parents -t "$2" $targets)
+}
+
+# Into the host's stage, the modules that it lacks.
+build_missing() {
+  build_into "$HOST_BUILD" "$HOST_STAGE" '.*' "$(cd "$HOST_STAGE" && echo armpy/_kernels/*.so | tr ' ' '|')"
 }
 
 # Outside the virtual environment, whose editable install would come before the stage.
@@ -114,7 +120,7 @@ cross_build() {
 }
 
 # compile_for_macos CPU_FAMILY VARIANT: every module, with Zig's Clang, which has macOS's C headers.
-# This Python's headers stand in for a Mac's. Inlining makes -O0 slower to compile than -O1.
+# This Python's headers stand in for a Mac's.
 compile_for_macos() {
   local build=$WORK/$1-macos
   make -s .venv/.cross
@@ -128,7 +134,7 @@ cpu_family = '$1'
 cpu = '$1'
 endian = 'little'
 END
-  configure "$build" --cross-file "$build.ini" --cross-file "$COPIED_C" -Doptimization=1 -Dc_args=-g0 \
+  configure "$build" --cross-file "$build.ini" --cross-file "$COPIED_C" -Doptimization=0 -Dc_args=-g0 \
     "-Dinstruction_sets=$2"
   ninja -C "$build" --quiet -j "$(nproc)" $(modules_of "$build" | grep -v _portable)
 }

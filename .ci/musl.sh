@@ -60,7 +60,7 @@ build_for_musl() {
   make -s .venv/.test
   [ "$MUSL_ROOT/native.ini" -nt .ci/musl.sh ] || make_musl_root
   configure "$MUSL_BUILD" --native-file "$MUSL_ROOT/native.ini" --native-file "$COPIED_C" -Dinstruction_sets=portable \
-    -Doptimization=1 "-Dc_args=-Wno-error -Werror=implicit-function-declaration"
+    -Doptimization=0 "-Dc_args=-Wno-error -Werror=implicit-function-declaration"
   ninja -C "$MUSL_BUILD" --quiet -j "$(nproc)"
   stage "$MUSL_STAGE"
   copy_modules "$MUSL_BUILD" "$MUSL_STAGE"

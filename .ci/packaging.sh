@@ -1,7 +1,6 @@
-# Builds and installs the last commit as users get it, in a temporary folder. Speed is not under test,
-# and inlining makes -O0 slower to compile than -O1.
+# Builds and installs the last commit as users get it, in a temporary folder. Speed is not under test.
 
-QUICK_BUILD=(-Csetup-args=-Dinstruction_sets=portable -Csetup-args=-Doptimization=1 "-Ccompile-args=-j$(nproc)")
+QUICK_BUILD=(-Csetup-args=-Dinstruction_sets=portable -Csetup-args=-Doptimization=0 "-Ccompile-args=-j$(nproc)")
 
 # enter_environment NAME: a fresh virtual environment, as the working folder. Call it in a subshell.
 enter_environment() {
@@ -44,11 +43,15 @@ oldest_wheel() (
     cli/test_batch.py opencl/test_runs.py
 )
 
-# With the newest dependencies, and no extras.
+# With the newest dependencies, and no extras. The editable install has the newest Cython's C already.
 from_git() (
-  local source=$PWD
+  local source=$PWD copied=()
+  if git diff --quiet HEAD; then
+    update_editable
+    copied=("-Csetup-args=--native-file=$COPIED_C")
+  fi
   enter_environment git
-  pip install --quiet --no-compile "${QUICK_BUILD[@]}" "git+file://$source"
+  pip install --quiet --no-compile "${QUICK_BUILD[@]}" "${copied[@]}" "git+file://$source"
   reads_the_sample_digit
   armpy hardware --seconds 0.001 >/dev/null
 )

@@ -1,3 +1,4 @@
+import collections
 import os
 import signal
 import zlib
@@ -19,6 +20,7 @@ def pytest_addoption(parser):
     parser.addoption("--backend", action="append", help="test this backend only; by default, every built-in one")
     parser.addoption("--seeds", type=int, default=2, help="how many random sizes each sweep in tests/cpu tries")
     parser.addoption("--wide", action="store_true", help="run all of the tests marked `wide`, not a quarter of them")
+    parser.addoption("--share", nargs=2, type=int, metavar=("K", "N"), help="run share K of N of each test's cases")
 
 
 def is_available(backend_id):
@@ -42,16 +44,28 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("backend", metafunc.config.option.backend, indirect=True)
 
 
+def name_hash(item):
+    return zlib.crc32(item.name.encode())
+
+
+def share_of(items, number, count):
+    """Every test keeps at least one case, and the shares together have them all."""
+    cases = collections.defaultdict(list)
+    for item in sorted(items, key=name_hash):
+        cases[item.nodeid.partition("[")[0]].append(item)
+    return {item for each in cases.values() for item in each[number % len(each) :: count]}
+
+
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(config, items):
-    """Always the same quarter. Tests that were asked for, by path or by name, all run."""
-    if config.option.wide or config.option.keyword or config.option.file_or_dir:
-        return
-    kept, left_out = [], []
-    for item in items:
-        (left_out if item.get_closest_marker("wide") and zlib.crc32(item.name.encode()) % 4 else kept).append(item)
-    config.hook.pytest_deselected(items=left_out)
-    items[:] = kept
+    """Always the same quarter of the wide tests, unless they were asked for by path or by name."""
+    kept = set(items)
+    if not (config.option.wide or config.option.keyword or config.option.file_or_dir):
+        kept -= {item for item in items if item.get_closest_marker("wide") and name_hash(item) % 4}
+    if config.option.share:
+        kept &= share_of(items, *config.option.share)
+    config.hook.pytest_deselected(items=[item for item in items if item not in kept])
+    items[:] = [item for item in items if item in kept]
 
 
 @pytest.fixture
