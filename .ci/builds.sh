@@ -113,9 +113,11 @@ cross_build() {
   local files=(--cross-file "$ARM_ROOT/cross.ini" --cross-file "$COPIED_C")
   printf "[binaries]\nc = ['clang', '--target=aarch64-linux-gnu']\n" >"$ARM_ROOT/clang.ini"
   configure "$ARM_BUILD" "${files[@]}" -Dinstruction_sets=neon,dotprod
+  configure "$ARM_BUILD-rest" "${files[@]}" -Dinstruction_sets=portable -Doptimization=1
   configure "$ARM_BUILD-clang" "${files[@]}" --cross-file "$ARM_ROOT/clang.ini" -Dinstruction_sets=i8mm
   stage "$ARM_STAGE"
-  build_into "$ARM_BUILD" "$ARM_STAGE" '.*'
+  build_into "$ARM_BUILD" "$ARM_STAGE" '.*_(neon|dotprod)'
+  build_into "$ARM_BUILD-rest" "$ARM_STAGE" '.*'
   build_into "$ARM_BUILD-clang" "$ARM_STAGE" '.*_i8mm'
 }
 
