@@ -6,9 +6,11 @@ from pathlib import Path
 
 import pytest
 
+import armpy.tflite.operators  # noqa: F401 - the built-in translations, which every test starts with
 from armpy.backends.registry import BackendRegistryInstance
 from armpy.conformance.builder import ModelBuilder
 from armpy.errors import BackendUnavailableException
+from armpy.tflite.registry import TRANSLATIONS
 
 from .opencl.promises import promised_placement  # noqa: F401 - a fixture
 
@@ -66,6 +68,14 @@ def pytest_collection_modifyitems(config, items):
         kept &= share_of(items, *config.option.share)
     config.hook.pytest_deselected(items=[item for item in items if item not in kept])
     items[:] = [item for item in items if item in kept]
+
+
+@pytest.fixture(autouse=True)
+def forget_registrations():
+    before = dict(TRANSLATIONS)
+    yield
+    TRANSLATIONS.clear()
+    TRANSLATIONS.update(before)
 
 
 @pytest.fixture

@@ -18,7 +18,6 @@ from armpy.conformance.compare import run
 from armpy.conformance.delegate import delegate_runs, open_with_delegate
 from armpy.tflite import delegate_path, register_custom_operator
 from armpy.tflite.delegate.partition import Partition
-from armpy.tflite.registry import TRANSLATIONS
 
 X, DOUBLED = np.float32([[1, -2, 3, 4]]), [[2, 0, 6, 8]]
 SCRIPT = """
@@ -62,8 +61,7 @@ def custom_operator():
         model.op("Mine", [model.input((2,)), [5.0, 6.0]])
         return open_with_delegate(model.build(), {"backends": "CpuRef"})
 
-    yield opened
-    del TRANSLATIONS["Mine"]
+    return opened
 
 
 def test_bad_data_is_a_litert_error_with_the_cause_and_the_next_call_works(backend):

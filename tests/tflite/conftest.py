@@ -4,15 +4,6 @@ import pytest
 from ai_edge_litert import interpreter as litert
 
 from armpy import tflite
-from armpy.tflite.registry import TRANSLATIONS
-
-
-@pytest.fixture(autouse=True)
-def forget_registrations():
-    before = dict(TRANSLATIONS)
-    yield
-    TRANSLATIONS.clear()
-    TRANSLATIONS.update(before)
 
 
 @pytest.fixture
