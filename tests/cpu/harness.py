@@ -77,7 +77,6 @@ def on_threads(content, threads):
         return Loaded(content, threads=threads)
 
 
-@guard_pages()
 def as_if_the_cpu_had(trait, tiles):
     """Has the planner choose tiles that only some CPUs gain by. Skips if the instruction set lacks them."""
     variant = chosen_variant()
@@ -86,6 +85,7 @@ def as_if_the_cpu_had(trait, tiles):
     return mock.patch.object(variant, trait, True)
 
 
+@guard_pages()
 def check(model, *, portable=False, expected=None):
     """Returns the first word of each step's label. With `portable`, every instruction set must give the same bits."""
     content, (feed,) = model.build(), model.feeds()
