@@ -5,7 +5,7 @@ from libc.math cimport M_1_PI, fabsf, floor
 include "float_elements.pxi"
 
 cdef enum:
-    LARGEST_ANGLE = 32768  # for `sine` to be within a few roundings
+    LARGEST_ANGLE = 32768  # for `reduced_angle` to be within a few roundings
 
 
 cdef inline vf32 reduced_angle(vf32 angle, bint is_cosine, bint for_half) noexcept nogil:
