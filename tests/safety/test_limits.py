@@ -136,7 +136,6 @@ def fan(m, x, length):
 
 
 def stages(m, x, length):
-    register_custom_operator("Same", lambda op, x: x)
     for _ in range(length // 2):
         x = m.op("ABS", [m.op("Same", [x])])
     return 0
@@ -162,6 +161,7 @@ def seconds_to_load_and_run(load, build, length):
 
 @pytest.mark.parametrize("build", [chain, views, fan, stages])
 def test_loading_is_linear_from_1_000_to_10_000_layers(load, build):
+    register_custom_operator("Same", lambda op, x: x)
     small, large = (seconds_to_load_and_run(load, build, length) for length in (1000, 10_000))
     assert large < 30 * small  # quadratic work would take 100 times as long
 
