@@ -27,8 +27,9 @@ _FIXED_SIZES = {1: 8, 5: 4}  # by wire type
 _VARINT, _DELIMITED = 0, 2
 _SMALLEST_WEIGHTS = 1 << 12  # bytes
 _ALIGNMENT = 64
-_FILTER_TYPES = onnx.TensorProto.FLOAT, onnx.TensorProto.FLOAT16
-_FILTER_AXES = {"Conv": 1, "ConvTranspose": 0}  # that of the input channels
+_FILTER_TYPES = onnx.TensorProto.FLOAT, onnx.TensorProto.FLOAT16, onnx.TensorProto.INT8, onnx.TensorProto.UINT8
+# Which input has the weights, and their axis of input channels.
+_FILTERS = {"Conv": (1, 1), "ConvInteger": (1, 1), "QLinearConv": (3, 1), "ConvTranspose": (1, 0)}
 
 
 class ModelFile:
@@ -62,11 +63,11 @@ class ModelFile:
     def _put_channels_last(self) -> None:
         """Reorder the weights of convolutions where they lie, so that no copy is kept. Their arrays are then views."""
         graph = self.proto.graph
-        kinds = {node.input[1]: node.op_type for node in graph.node if node.op_type in _FILTER_AXES and node.input[1:]}
-        for number, tensor in enumerate(graph.initializer if kinds else ()):
+        axes = _channel_axes(graph)
+        for number, tensor in enumerate(graph.initializer if axes else ()):
             is_plain = number in self._weights and not tensor.data_location and tensor.data_type in _FILTER_TYPES
-            if is_plain and tensor.name in kinds and len(tensor.dims) in (3, 4):
-                given, axis = self.array(tensor, self._weights[number]), _FILTER_AXES[kinds[tensor.name]]
+            if is_plain and tensor.name in axes and len(tensor.dims) in (3, 4):
+                given, axis = self.array(tensor, self._weights[number]), axes[tensor.name]
                 moved = np.moveaxis(given, axis, -1)
                 if given.shape[1] > 1 and not moved.flags.c_contiguous:
                     own = self._weights.pop(number).view(given.dtype).reshape(moved.shape)
@@ -168,6 +169,18 @@ class ModelFile:
         for entry in resolved.external_data:
             entry.value = path.name if entry.key == "location" else entry.value
         return onnx.numpy_helper.to_array(resolved, str(path.parent))
+
+
+def _channel_axes(graph: onnx.GraphProto) -> dict[str, int]:
+    """By the name of a convolution's weights, and of the integers that they are dequantized from."""
+    axes = {}
+    for node in reversed(graph.node):
+        if (kind := node.op_type) in _FILTERS:
+            position, axis = _FILTERS[kind]
+            axes.update(dict.fromkeys(node.input[position : position + 1], axis))
+        elif kind == "DequantizeLinear" and node.input and node.output and node.output[0] in axes:
+            axes[node.input[0]] = axes[node.output[0]]
+    return axes
 
 
 def _checked_shape(name: str, dims: Any, data_type: int) -> tuple[int, ...]:

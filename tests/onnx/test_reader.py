@@ -195,3 +195,27 @@ def test_the_weights_of_a_convolution_serve_other_operators_too(backend):
     feed = {"x": noise(1, 32, 9), "z": noise(32, 32, 3, seed=1), "i": np.array([5, -1])}
     session = assert_agrees(model_of(text, w=noise(32, 32, 3)), feed, backend=backend)
     assert_close(pickle.loads(pickle.dumps(session)).run(None, feed), session.run(None, feed), 0)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8"])
+@pytest.mark.parametrize(
+    "convolution",
+    [
+        "real = DequantizeLinear(w, s) y = Conv(x, real)",
+        "real = DequantizeLinear<axis = 0>(w, scales) y = Conv(x, real)",
+        "real = DequantizeLinear<axis = 1>(w, scales) y = ConvTranspose(x, real)",
+        "sums = ConvInteger(q, w) y = Cast<to = 1>(sums)",
+        "y = QLinearConv(q, s, zero, w, s, weight_zero, step, zero)",
+    ],
+)
+def test_integer_weights_are_reordered_where_they_lie(backend, convolution, dtype):
+    text = f"""(float[1, 48, 9] x, uint8[1, 48, 9] q, int64[2] i) => (y, rows, w) {{
+        {convolution} rows = Gather(w, i) }}"""
+    weights = np.random.default_rng(0).integers(0, 64, (48, 48, 3)).astype(dtype)
+    scales = {"s": np.float32(0.01), "step": np.float32(0.1), "scales": np.linspace(0.01, 0.02, 48, dtype="f4")}
+    model = model_of(text, w=weights, **scales, zero=np.uint8(0), weight_zero=np.zeros((), dtype))
+    feed = {"x": noise(1, 48, 9), "q": weights[:9, :, 0].T[None].astype("u1"), "i": np.array([5, -1])}
+    assert_agrees(model, feed, backend=backend, steps=int("QLinear" in convolution))
+    file = ort.files.ModelFile(model.SerializeToString())
+    stored = next(array for tensor, array in file.initializers() if tensor.name == "w")
+    assert np.moveaxis(stored, 0 if "ConvTranspose" in convolution else 1, -1).flags.c_contiguous
