@@ -12,12 +12,17 @@ export PATH := $(BIN):$(PATH)
 INSTALL = $(BIN)/pip install --quiet --no-compile --no-build-isolation \
 	-Csetup-args=-Dinstruction_sets=$(INSTRUCTION_SETS) --editable
 
+# It saves no bytecode either, so each process would compile all of armpy.
+BYTECODE = @$(BIN)/python -m compileall -q armpy
+
 .PHONY: run test check benchmark clean
 
 run: $(VENV)/.run $(if $(filter %.onnx %.ONNX,$(MODEL)),$(VENV)/.onnx)
+	$(BYTECODE)
 	$(BIN)/armpy run $(if $(MODEL),"$(MODEL)") $(if $(INPUT),"$(INPUT)") $(ARGS)
 
 test: $(VENV)/.test
+	$(BYTECODE)
 	$(BIN)/pytest -q --numprocesses auto --maxprocesses 8 --dist worksteal $(ARGS)
 
 # import-linter has to see the source tree itself, which the editable install hides.

@@ -29,10 +29,10 @@ configure_host() {
     -Db_sanitize=none -Dposix=false -Dc_args= "$@"
 }
 
-# stage FOLDER: the Python files.
+# stage FOLDER: the Python files, with the times that keep their bytecode valid.
 stage() {
   rm -rf "$1" && mkdir -p "$1"
-  cp -r armpy "$1"
+  cp -rp armpy "$1"
 }
 
 # copy_modules BUILD STAGE: all that have been built.
