@@ -7,6 +7,7 @@ include "finish.pxi"
 include "folds.pxi"
 include "counts.pxi"
 include "multipliers.pxi"
+include "arrays.pxi"
 include "squares.pxi"
 
 cdef enum:

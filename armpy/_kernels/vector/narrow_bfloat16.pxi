@@ -21,28 +21,28 @@ cdef inline unsigned pack_square(
     return nonzero_lanes(all_bits & 0xffff)
 
 
-def pack_bfloat16(const float[:, :] filters, uint8_t[::1] packed):
-    """From [column][input], with either axis dense and an even depth. Returns whether no bit was lost."""
-    cdef Py_ssize_t columns = filters.shape[0], depth = filters.shape[1], first = 0, done, column
-    cdef bint by_column = filters.strides[1] == 4
-    cdef Py_ssize_t together = LANES if by_column else columns  # so that the source is read in order
+def pack_bfloat16(matrix, bint by_column, Py_ssize_t first, Py_ssize_t end, room):
+    """The panels of a range of columns, from [column][input] or its transpose. Returns whether no bit was lost."""
+    cdef Array2d filters = as_2d(matrix), packed = as_2d(room)
+    cdef Py_ssize_t depth = filters.columns if by_column else filters.rows, pitch = 4 * filters.columns, done, column
+    cdef Py_ssize_t column_step = pitch if by_column else 4, input_step = 4 if by_column else pitch
+    cdef Py_ssize_t together = LANES if by_column else end - first  # so that the source is read in order
     cdef unsigned lost = 0
-    if depth % 2 or not (by_column or filters.strides[0] == 4):
-        raise ValueError("the filters need a dense axis and an even depth")
-    if len(packed) < 2 * depth * round_up(columns, PANEL_COLUMNS):
+    end = min(end, filters.rows if by_column else filters.columns)
+    if depth % 2 or filters.itemsize != 4:
+        raise ValueError("the filters need float32 and an even depth")
+    if packed.rows < 2 * depth * round_up(end, PANEL_COLUMNS):
         raise ValueError("there is no room for the panels")
     with nogil:
-        while first < columns and not lost:
+        while first < end and not lost:
             for done in range(divide_up(depth, LANES)):
                 column = first
-                while column < min(first + together, columns):
+                while column < min(first + together, end):
                     lost |= pack_square(
-                        <const char*>&filters[column, done * LANES], filters.strides[not by_column], by_column,
-                        columns - column, depth - done * LANES,
-                        <char*>&packed[
-                            2 * PANEL_COLUMNS * (column // PANEL_COLUMNS * depth + done * LANES)
-                            + 4 * (column % PANEL_COLUMNS)
-                        ]
+                        filters.data + column * column_step + done * LANES * input_step, pitch, by_column,
+                        end - column, depth - done * LANES,
+                        packed.data + 2 * PANEL_COLUMNS * (column // PANEL_COLUMNS * depth + done * LANES)
+                        + 4 * (column % PANEL_COLUMNS)
                     )
                     column += LANES
             first += together

@@ -94,43 +94,49 @@ def panel_bytes(NarrowPanels shape):
     return shape.blocks * block_bytes(&shape)
 
 
-def pack_panels(
-    NarrowPanels shape, const uint8_t[:, ::1] weights, bint signed, const uint8_t[:, ::1] scales,
-    const uint8_t[:, ::1] zero_points, uint8_t[::1] packed, float[::1] sums
-):
-    """The sources have the bytes of each column. `sums` gets the real sums of 4-bit weights, for whole panels."""
+def pack_panels(NarrowPanels shape, weight_rows, bint signed, scale_rows, zero_point_rows, room, column_sums):
+    """The rows are the bytes of each column. `column_sums` gets the real sums of 4-bit weights, for whole panels."""
+    cdef Array2d weights = as_2d(weight_rows), scales = as_2d(scale_rows), zero_points = as_2d(zero_point_rows)
+    cdef Array2d packed = as_2d(room), sums = as_2d(column_sums)
     cdef Py_ssize_t panel, first, columns, size = shape.blocks * block_bytes(&shape)
-    cdef Py_ssize_t panels = divide_up(len(weights), PANEL_COLUMNS), runs_bytes = 4 * block_runs(&shape) * PANEL_COLUMNS
+    cdef Py_ssize_t panels = divide_up(weights.rows, PANEL_COLUMNS), runs_bytes = 4 * block_runs(&shape) * PANEL_COLUMNS
     cdef int vector, flip = <int>(0 if not signed else 0x88888888u if shape.bits == 4 else 0x80808080u)
     cdef char* target
-    if len(packed) < panels * size or len(sums) < panels * PANEL_COLUMNS:
+    if packed.rows < panels * size or sums.rows < panels * PANEL_COLUMNS:
         raise ValueError("there is no room for the panels")
     with nogil:
         for panel in range(panels):
-            first, target = panel * PANEL_COLUMNS, <char*>&packed[panel * size]
-            columns = min(weights.shape[0] - first, <Py_ssize_t>PANEL_COLUMNS)
+            first, target = panel * PANEL_COLUMNS, packed.data + panel * size
+            columns = min(weights.rows - first, <Py_ssize_t>PANEL_COLUMNS)
             for vector in range(divide_up(columns, LANES)):
                 pack_runs(
-                    &shape, <const char*>&weights[first + vector * LANES, 0], columns - vector * LANES, flip,
+                    &shape, weights.data + (first + vector * LANES) * weights.columns, columns - vector * LANES, flip,
                     target + vector * VECTOR_BYTES
                 )
             spread_over_blocks(
-                &shape, <const char*>&scales[first, 0], columns, 2 if shape.half_scales else 4, target + runs_bytes
+                &shape, scales.data + first * scales.columns, columns, 2 if shape.half_scales else 4,
+                target + runs_bytes
             )
             if shape.has_zero_points:
                 spread_over_blocks(
-                    &shape, <const char*>&zero_points[first, 0], columns, 2, target + runs_bytes + scale_bytes(&shape)
+                    &shape, zero_points.data + first * zero_points.columns, columns, 2,
+                    target + runs_bytes + scale_bytes(&shape)
                 )
             for vector in range(VECTORS if shape.bits == 4 else 0):
-                store_f32(&sums[first + vector * LANES], real_sums(&shape, target, vector), LANES)
+                store_f32(sums.data + 4 * (first + vector * LANES), real_sums(&shape, target, vector), LANES)
 
 
-def to_halves(const float[::1] numbers, uint16_t[::1] halves):
+def to_halves(floats, room):
     """Returns whether float16 holds them all exactly. It takes a twentieth of NumPy's time."""
+    cdef Array2d source = as_2d(floats), target = as_2d(room)
+    cdef const float* numbers = <const float*>source.data
+    cdef uint16_t* halves = <uint16_t*>target.data
     cdef Py_ssize_t index
     cdef uint32_t bits = 0, lost = 0
     cdef float shrunk
-    for index in range(min(len(numbers), len(halves))):
+    if source.itemsize != 4 or target.itemsize != 2 or source.rows != target.rows:
+        raise ValueError("it takes float32, and as many 16-bit elements")
+    for index in range(source.rows):
         shrunk = numbers[index] * <float>1.925929944387236e-34  # 2**-112, which gives float16's exponents
         memcpy(&bits, &shrunk, 4)
         lost |= bits & 0x70001fff | (shrunk * <float>5.192296858534828e+33 != numbers[index])

@@ -4,11 +4,11 @@ Arrays are C-contiguous. `words` is [column][k], where a word is the weights tha
 type float16 are packed as float32. `panels` is a table of int64, and `live` has a byte for each panel and word.
 """
 
-from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBuffer_Release, PyObject_GetBuffer
 from libc.stdint cimport int8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memchr
 
 include "simd.pxi"
+include "arrays.pxi"
 include "squares.pxi"
 
 ctypedef fused unsigned_word:
@@ -27,20 +27,6 @@ cdef enum:
 
 cdef struct PanelRow:
     int64_t column, columns, weights, offsets, depth, depth_i8
-
-cdef struct Array2d:
-    # An array's first axis, and the rest as one.
-    char* data
-    Py_ssize_t rows, columns, itemsize
-
-
-cdef Array2d as_2d(array) except *:
-    cdef Py_buffer view
-    cdef Array2d matrix
-    PyObject_GetBuffer(array, &view, PyBUF_C_CONTIGUOUS)
-    matrix = Array2d(<char*>view.buf, view.shape[0], view.len // view.itemsize // max(view.shape[0], 1), view.itemsize)
-    PyBuffer_Release(&view)
-    return matrix
 
 
 cdef void add_up_rows(const weight* row, Array2d weights, int32_t* sums) noexcept nogil:

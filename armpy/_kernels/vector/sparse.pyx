@@ -29,6 +29,25 @@ cdef enum:
     MOST_SUMS = 24
     LOOP_LOADS = 60  # what the end of a loop costs, since its length cannot be predicted
 
+# Only the counts that occur, since Cython translates every combination.
+ctypedef fused SparseKind:
+    One
+    Three
+
+ctypedef fused Lines:
+    Three
+    Four
+    Five
+    Six
+    Seven
+    Eight
+
+ctypedef fused Part:
+    One
+    Two
+    Three
+    Four
+
 cdef struct Chunk:
     int32_t offset, count
 
@@ -104,12 +123,12 @@ cdef inline int tiles_across(int vectors) noexcept nogil:
 
 
 cdef void add_together(
-    Kind* kind, Height* lines, Width* part, const Group* group, Py_ssize_t pixel, uint64_t mask
+    SparseKind* kind, Lines* lines, Part* part, const Group* group, Py_ssize_t pixel, uint64_t mask
 ) noexcept nogil:
-    cdef int vectors = sizeof(Height) * LINE // VECTOR_BYTES, parts = tiles_across(vectors)
+    cdef int vectors = sizeof(Lines) * LINE // VECTOR_BYTES, parts = tiles_across(vectors)
     add_tile(
-        <Arithmetic>(sizeof(Kind) - 1), sizeof(Height), TILE_PIXELS, vectors * (sizeof(Width) - 1) // parts,
-        min(vectors * <int>sizeof(Width) // parts, vectors), group, pixel, mask
+        <Arithmetic>(sizeof(SparseKind) - 1), sizeof(Lines), TILE_PIXELS, vectors * (sizeof(Part) - 1) // parts,
+        min(vectors * <int>sizeof(Part) // parts, vectors), group, pixel, mask
     )
 
 
@@ -121,12 +140,12 @@ cdef inline const char* fetch_lines(const char* ahead, Py_ssize_t count) noexcep
 
 
 cdef void add_chunk(
-    Kind* kind, Height* lines, Group group, Py_ssize_t count, const uint64_t* masks, Py_ssize_t length
+    SparseKind* kind, Lines* lines, Group group, Py_ssize_t count, const uint64_t* masks, Py_ssize_t length
 ) noexcept nogil:
-    cdef int row, vectors = sizeof(Height) * LINE // VECTOR_BYTES, parts = tiles_across(vectors)
+    cdef int row, vectors = sizeof(Lines) * LINE // VECTOR_BYTES, parts = tiles_across(vectors)
     cdef Group shared = group  # only this copy has to be in memory
-    cdef const char* ahead = group.weights + length * sizeof(Height) * LINE  # the pixels share fetching the next chunk
-    cdef Py_ssize_t loads_apart, end, pixel = 0, fetched = <int>(length * sizeof(Height) + count - 1) // <int>count
+    cdef const char* ahead = group.weights + length * sizeof(Lines) * LINE  # the pixels share fetching the next chunk
+    cdef Py_ssize_t loads_apart, end, pixel = 0, fetched = <int>(length * sizeof(Lines) + count - 1) // <int>count
     cdef uint64_t together
     if count < TILE_PIXELS:  # so few leave many rows unread
         fetched = 0
@@ -147,13 +166,13 @@ cdef void add_chunk(
             pixel = end
         while pixel < end:
             ahead = fetch_lines(ahead, fetched)
-            add_tile(<Arithmetic>(sizeof(Kind) - 1), sizeof(Height), 1, 0, vectors, &group, pixel, masks[pixel])
+            add_tile(<Arithmetic>(sizeof(SparseKind) - 1), sizeof(Lines), 1, 0, vectors, &group, pixel, masks[pixel])
             pixel += 1
 
 
 cdef inline void sum_panel(
-    Kind* kind, const SparseGemm* sparse, char** operands, const Panel* panel, const char* source, Py_ssize_t count,
-    char* scratch
+    SparseKind* kind, const SparseGemm* sparse, char** operands, const Panel* panel, const char* source,
+    Py_ssize_t count, char* scratch
 ) noexcept nogil:
     cdef const Chunk* chunks = <const Chunk*>operands[CHUNKS]
     cdef const uint64_t* masks = <const uint64_t*>(scratch + sparse.masks_offset)

@@ -107,13 +107,13 @@ def _column_bytes(layer: Filtered) -> tuple[int, Array]:
 def _pack_bfloat16(builder: Builder, layer: Filtered) -> _Packed | None:
     """None if some weight turns out to need more bits."""
     kernels, stored = builder.variant.narrow, in_order(layer.weights.data)
-    filters, width = stored.T if layer.output_axis else stored, kernels.PANEL_WIDTH
+    by_column, width = layer.output_axis == 0, kernels.PANEL_WIDTH
     shape = {"bits": 16, "blocks": 1, "block_size": layer.depth, "half_scales": False, "has_zero_points": False}
-    count, size = divide_up(len(filters), width), kernels.panel_bytes(shape)
+    count, size = divide_up(layer.output_channels, width), kernels.panel_bytes(shape)
     packed, are_exact = builder.allocator.take(count * size), []
 
     def pack(first: int, end: int) -> None:
-        are_exact.append(kernels.pack_bfloat16(filters[first * width : end * width], packed[first * size :]))
+        are_exact.append(kernels.pack_bfloat16(stored, by_column, first * width, end * width, packed))
 
     on_threads(pack, count, packed.nbytes, builder.threads)
     return _Packed(shape, packed, None) if all(are_exact) else None
