@@ -54,7 +54,7 @@ def _traits() -> Iterator[str]:
 def _shared() -> Iterator[str]:
     for enum in codes.Code.__subclasses__():
         yield f"cdef enum {enum.__name__}:"
-        yield from (f"    {member.name}" for member in enum)
+        yield from (f"    {member.name} = {member.value}" for member in enum)
     yield from _traits()
     shared = [struct for struct in _descendants(Struct) if not issubclass(struct, Kernel)]
     for struct in TopologicalSorter({struct: _members(struct) for struct in shared}).static_order():

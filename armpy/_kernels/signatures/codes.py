@@ -1,4 +1,4 @@
-"""The choices that lowerings pass to the kernels. Each counts from zero, and its members' names are unique in C."""
+"""The numbers that lowerings and kernels share. Choices count from zero, and all members' names are unique in C."""
 
 from enum import IntEnum, auto
 from typing import NamedTuple
@@ -21,6 +21,15 @@ class Arithmetic(Code):
     DOT_MIXED = auto()  # DOT_I8 where that cannot saturate, then DOT_I16 on a widened copy for the rest
     DOT_BF16 = auto()  # for fast math. The tiles carry its float sums as bits, as they do integers.
     DOT_PAIRED_I16 = auto()  # Winograd's inner product of four widened inputs and four weights: see paired_integers.pxi
+
+
+class ByteTable(Code):
+    """Offsets in a table of 256 results. `look_up_smooth` describes their smooth form."""
+
+    SMOOTH_FORM = 256
+    SMOOTH_STARTS = 320
+    HAS_SMOOTH_FORM = 511
+    BYTE_TABLE_SIZE = 512
 
 
 class Traits(NamedTuple):

@@ -66,8 +66,7 @@ cdef inline void look_up_each(
 
 
 cdef inline void look_up_run(const char* table, char* target, const char* source, Py_ssize_t count) noexcept nogil:
-    """`table` has 256 results, then room for their smooth form, and last a byte that says if that is there."""
-    if HAS_SMOOTH_LOOK_UP and table[511]:
-        look_up_each(True, table + 256, target, source, count)
+    if HAS_SMOOTH_LOOK_UP and table[<int>HAS_SMOOTH_FORM]:
+        look_up_each(True, table + <int>SMOOTH_FORM, target, source, count)
     else:
         look_up_each(False, table, target, source, count)

@@ -10,7 +10,7 @@ import numpy as np
 
 from armpy._kernels.copies import aligned_zeros
 from armpy._kernels.signatures import common
-from armpy._kernels.signatures.codes import Function
+from armpy._kernels.signatures.codes import ByteTable, Function
 from armpy._kernels.signatures.common import Bilinear, Encoding, Finish
 from armpy._kernels.signatures.fields import ZEROS
 from armpy.backends.cpu.formats import byte_encoding
@@ -139,13 +139,13 @@ def byte_table(results: Array, variant: Variant) -> Array:
 
 @functools.lru_cache(256)  # many of a network's tables are the same
 def _byte_table(results: bytes, wants_smooth: bool) -> Array:
-    table = np.frombuffer(bytearray(results) + bytes(256), np.uint8)
+    table = np.frombuffer(bytearray(results).ljust(ByteTable.BYTE_TABLE_SIZE, b"\0"), np.uint8)
     if wants_smooth:  # which a function with slopes from 0 to 2 has
         rests = (table[:256] - EVERY_BYTE).reshape(16, 16)
         starts = rests[:, 0] + (rests - rests[:, :1]).view(np.int8).min(1).view(np.uint8)
         own = rests - starts[:, None]
-        table[256:].reshape(2, 128)[:, :64] = (own[::2] | own[1::2] << 4).reshape(2, 64)
-        table[320:336], table[511] = starts, own.max() < 16
+        table[ByteTable.SMOOTH_FORM :].reshape(2, 128)[:, :64] = (own[::2] | own[1::2] << 4).reshape(2, 64)
+        table[ByteTable.SMOOTH_STARTS :][:16], table[ByteTable.HAS_SMOOTH_FORM] = starts, own.max() < 16
     return table
 
 

@@ -142,22 +142,15 @@ def pack_mixed(filters: Array, table: Array, variant: Variant, store: WeightAllo
     return Panels(table, indices, packed)
 
 
-def _weight_range(filters: Array) -> tuple[int, int]:
-    return (-128, 127) if filters.dtype == np.int8 else (int(filters.min()), int(filters.max()))
-
-
-def suits_pairs(filters: Array, variant: Variant) -> bool:
-    """Pairs save an eighth of the time, and leave out no words of zeros."""
+def pack_pairs(filters: Array, variant: Variant, store: WeightAllocator, threads: int) -> Panels | None:
+    """For DOT_PAIRED_I16 with one group, if that suits. It saves an eighth of the time, but keeps words of zeros."""
     is_large = len(filters) >= _FEWEST_PAIRED_COLUMNS and filters.size >= _FEWEST_PAIRED_WEIGHTS
     if not (variant.has_one_multiplier and is_large) or filters.shape[2] % 4:
-        return False
-    sample, (lowest, highest) = filters[:_SAMPLED_COLUMNS], _weight_range(filters)
-    return highest - lowest < 256 and 4 * int(np.count_nonzero(sample)) > 3 * sample.size
-
-
-def pack_pairs(filters: Array, variant: Variant, store: WeightAllocator, threads: int) -> Panels:
-    """For DOT_PAIRED_I16, with one group."""
-    columns, lowest = len(filters), _weight_range(filters)[0]
+        return None
+    columns, sample = len(filters), filters[:_SAMPLED_COLUMNS]
+    lowest, highest = (-128, 127) if filters.dtype == np.int8 else (int(filters.min()), int(filters.max()))
+    if highest - lowest > 255 or 4 * np.count_nonzero(sample) <= 3 * sample.size:
+        return None
     words, terms = temporary((columns, filters[0].size // 4), np.uint32), np.empty(columns, np.int32)
     variant.packing.pair_weights(_in_whole_words(filters, 4, filters.dtype, copy=False), lowest, words, terms)
     table = panel_table(even_widths(columns, variant.lanes, divide_up(columns, 2 * variant.lanes)))

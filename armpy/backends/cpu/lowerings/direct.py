@@ -95,6 +95,7 @@ class DirectGemm:
         return filters.reshape(self.channels, self.runs, self.run)
 
     def _pack(self) -> tuple[Arithmetic, panels.Panels]:
+        store = self.builder.allocator
         if self.result == Result.REAL and not self.layer.is_quantized:
             filters = real_filters(self.layer).reshape(self.channels, self.runs, self.run)
             narrow = filters.dtype == np.float16 and self.few_rows
@@ -102,13 +103,13 @@ class DirectGemm:
             arithmetic = Arithmetic.DOT_BF16 if self.rounds else arithmetic
         else:
             filters, int16_inputs = self._integer_filters(), self.layer.input.dtype == np.int16
-            if not (int16_inputs or self.few_rows or self.groups > 1) and panels.suits_pairs(filters, self.variant):
-                packed = panels.pack_pairs(filters, self.variant, self.builder.allocator, self.builder.threads)
+            may_pair = not (int16_inputs or self.few_rows or self.groups > 1)
+            if may_pair and (packed := panels.pack_pairs(filters, self.variant, store, self.builder.threads)):
                 return Arithmetic.DOT_PAIRED_I16, packed
             arithmetic = panels.integer_arithmetic(filters, self.few_rows, self.variant, int16_inputs, self.groups == 1)
         is_wide = arithmetic == Arithmetic.FMA_F16_WEIGHTS  # which only few rows read
         widths = panels.panel_widths(self.channels // self.groups, self.variant, is_wide) * self.groups
-        table, store = panels.panel_table(widths), self.builder.allocator
+        table = panels.panel_table(widths)
         if arithmetic == Arithmetic.DOT_MIXED:
             return arithmetic, panels.pack_mixed(filters, table, self.variant, store)
         words = panels.as_words(filters, arithmetic, self.variant)
