@@ -9,7 +9,9 @@ project(
 
 py = import('python').find_installation(pure: false)
 cc = meson.get_compiler('c')
-cython = find_program('cython')
+# A machine file may name another program, as CI's does to reuse one build's C.
+stand_in = find_program('armpy_translate', required: false)
+translate = [stand_in.found() ? stand_in : [py, files('tools/translate_cython.py')], '@INPUT@', '@OUTPUT@']
 openmp = dependency('openmp', required: get_option('openmp').disable_auto_if(true))
 
 simd = subproject('simd')
@@ -42,13 +44,6 @@ foreach name : wanted
     warning(f'@name@ is not an instruction set of this architecture. They are:', ', '.join(set_names))
   endif
 endforeach
-
-cython_args = [
-  '--depfile',
-  '-I', meson.project_source_root(),
-  '-X', 'language_level=3,boundscheck=False,wraparound=False,cdivision=True,initializedcheck=False',
-  '-X', 'binding=False,auto_pickle=False',
-]
 
 kernel_args = [
   '-fwrapv',
@@ -84,15 +79,14 @@ if get_option('optimization') not in ['0', 'g', '1']
 endif
 
 # Python modules that planning spends much of its time in. A .pxd beside each declares its extension types.
-foreach name : ['quantization', 'value']
-  source = custom_target(
-    input: 'armpy' / name + '.py',
-    output: name + '.c',
-    depfile: name + '.c.dep',
-    command: [cython, cython_args, '-X', 'annotation_typing=False,cdivision=False,wraparound=True,boundscheck=True', '@INPUT@', '-o', '@OUTPUT@'],
-  )
-  py.extension_module(name, source, install: true, subdir: 'armpy')
-endforeach
+compiled_python = custom_target(
+  input: ['armpy/quantization.py', 'armpy/value.py'],
+  output: ['quantization.c', 'value.c'],
+  depfile: 'quantization.c.dep',
+  command: translate,
+)
+py.extension_module('quantization', compiled_python[0], install: true, subdir: 'armpy')
+py.extension_module('value', compiled_python[1], install: true, subdir: 'armpy')
 
 subdir('armpy/_kernels')
 subdir('armpy/tflite/delegate')

@@ -142,4 +142,5 @@ END
 }
 
 mkdir -p "$WORK"
-[ -f "$COPIED_C" ] || printf "[binaries]\ncython = '%s'\n" "$PWD/.ci/copy_cython" >"$COPIED_C"
+[ "$COPIED_C" -nt .ci/builds.sh ] ||
+  printf "[binaries]\narmpy_translate = '%s'\n" "$PWD/.ci/copy_translations" >"$COPIED_C"

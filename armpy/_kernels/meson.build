@@ -33,15 +33,19 @@ includes = custom_target(
   command: [py, '-B', '@INPUT@', '@OUTPUT@'],
 )
 
-foreach name : engine_modules + scalar_modules + vector_modules
+modules = engine_modules + scalar_modules + vector_modules
+sources = []
+outputs = []
+foreach name : modules
+  sources += (name in vector_modules ? 'vector' / name : name) + '.pyx'
+  outputs += name + '.c'
+endforeach
+translated = custom_target(input: sources, output: outputs, depfile: outputs[0] + '.dep', depends: includes, command: translate)
+
+foreach number : range(modules.length())
+  name = modules[number]
+  source = translated[number]
   is_vector = name in vector_modules
-  source = custom_target(
-    input: (is_vector ? 'vector' / name : name) + '.pyx',
-    output: name + '.c',
-    depfile: name + '.c.dep',
-    depends: name in engine_modules and name != 'engine' ? [] : includes,
-    command: [cython, cython_args, '-I', meson.current_build_dir(), '@INPUT@', '-o', '@OUTPUT@'],
-  )
   if not is_vector
     py.extension_module(
       name,

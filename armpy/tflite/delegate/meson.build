@@ -2,7 +2,7 @@ source = custom_target(
   input: '_plugin.pyx',
   output: '_plugin.c',
   depfile: '_plugin.c.dep',
-  command: [cython, cython_args, '@INPUT@', '-o', '@OUTPUT@'],
+  command: translate,
 )
 py.extension_module(
   '_plugin',
