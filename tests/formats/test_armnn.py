@@ -226,6 +226,7 @@ def test_a_file_that_is_cut_short_or_of_another_format_is_refused(m, monkeypatch
         read(content)
 
 
+@pytest.mark.wide
 def test_300_damaged_files_run_or_are_refused():
     tool = Path(__file__).parents[2] / "tools" / "fuzz_models.py"
     command = [sys.executable, tool, "--format", "armnn", "--count", "300"]

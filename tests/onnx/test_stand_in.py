@@ -47,6 +47,7 @@ def test_arm_nns_names_need_no_onnx():
     assert result.stdout.endswith("False\n"), result.stderr
 
 
+@pytest.mark.wide
 def test_300_damaged_files_run_or_are_refused():
     tool = Path(__file__).parents[2] / "tools" / "fuzz_models.py"
     command = [sys.executable, tool, "--format", "onnx", "--count", "300"]

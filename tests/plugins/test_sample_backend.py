@@ -90,6 +90,7 @@ def test_the_sample_uses_only_public_names(sample_folder):
     assert set(re.findall(r"\bann\.(\w+)", source)) <= set(ann.__all__)
 
 
+@pytest.mark.wide
 def test_once_installed_it_is_listed_and_passes_its_cases_without_litert(sample_folder, tmp_path):
     pytest.importorskip("flit_core", reason="building the sample offline needs flit_core, from the test extra")
     pytest.importorskip("pip")

@@ -94,6 +94,7 @@ def test_a_wrong_answer_fails_the_sweep_and_is_not_timed(sweep, monkeypatch):
     assert "Speed-up" not in done.output
 
 
+@pytest.mark.wide
 def test_overheads_cover_both_interfaces(benchmark):
     _, results = benchmark("overheads.py", "--seconds=0.01")
     assert len(results) == 4

@@ -159,6 +159,7 @@ def seconds_to_load_and_run(load, build, length):
         gc.enable()
 
 
+@pytest.mark.wide
 @pytest.mark.parametrize("build", [chain, views, fan, stages])
 def test_loading_is_linear_from_1_000_to_10_000_layers(load, build):
     register_custom_operator("Same", lambda op, x: x)
@@ -166,6 +167,7 @@ def test_loading_is_linear_from_1_000_to_10_000_layers(load, build):
     assert large < 30 * small  # quadratic work would take 100 times as long
 
 
+@pytest.mark.wide
 def test_1_000_damaged_models_run_or_are_refused():
     command = [sys.executable, Path(__file__).parents[2] / "tools" / "fuzz_models.py", "--count", "1000"]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
