@@ -217,3 +217,11 @@ def test_cast(drawn, source):
     drawn.op("CAST", [x], pick(drawn, "float32", "float32", "bool", "uint8", "int16", "int64"))
     drawn.tolerance = "exact"
     check(drawn)
+
+
+@pytest.mark.parametrize(("code", "type"), [("SUB", "float32"), ("MAXIMUM", "qint8"), ("MINIMUM", "quint8")])
+def test_an_image_with_a_value_for_each_colour(drawn, code, type):
+    x = drawn.input((1, *drawn.shape(2, 20, 50), pick(drawn, 2, 3, 5, 12)), type)
+    drawn.op(code, [x, drawn.input(x.shape[-1:], x)])
+    drawn.tolerance = "exact"
+    check(drawn)

@@ -497,3 +497,20 @@ def test_one_row_filters_use_winograd(drawn, taps):
         drawn, "CONV_2D", "float32", (x[0], *x[1:][::order], inputs), (outputs, *weights[::order], inputs), **options
     )
     assert check(drawn) == ["Winograd"]
+
+
+@pytest.mark.parametrize("depth", range(1, 10))
+def test_shallow_products_of_many_outputs(drawn, depth):
+    groups, outputs = pick(drawn, 1, 1, 3), 130 + edge(drawn, 257)
+    x, weights = (1, edge(drawn, 9), edge(drawn, 17), groups * depth), (groups * outputs, 1, 1, depth)
+    options = window_options(activation=pick(drawn, "NONE", "RELU6"))
+    check_product(drawn, weighted(drawn, "CONV_2D", "float32", x, weights, **options))
+
+
+@pytest.mark.parametrize("scheme", ["float32", "int8_per_channel"])
+@pytest.mark.parametrize("outputs", [4, 7, 8, 11, 16])
+def test_windows_of_one_vector_of_outputs_and_an_even_number_of_words(drawn, scheme, outputs):
+    window, inputs, groups = drawn.shape(2, 3, 5), pick(drawn, 2, 8, 24), pick(drawn, 1, 1, 3)
+    image, options = random_window(drawn, window, drawn.shape(2, 1, 2), drawn.shape(2, 1, 2))
+    x, weights = (pick(drawn, 1, 2), *image, groups * inputs), (groups * outputs, *window, inputs)
+    check_product(drawn, weighted(drawn, "CONV_2D", scheme, x, weights, **options))

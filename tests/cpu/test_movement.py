@@ -209,3 +209,18 @@ def test_transpose_of_eight_floats_by_many(drawn, order):
     drawn.op("TRANSPOSE", [drawn.input((3, *drawn.rng.permutation([8, 15 + edge(drawn, 33)]).tolist())), order])
     drawn.tolerance = "exact"
     check(drawn)
+
+
+@pytest.mark.parametrize("type", ["int8", "float32"])
+def test_transposition_to_short_rows_that_are_whole_pages_apart(drawn, type):
+    columns, rows = pick(drawn, 32, 48, 160, 192, 200), 15 + edge(drawn, 17)
+    middle = 4096 // np.gcd(4096, columns * np.dtype(type).itemsize)
+    drawn.op("TRANSPOSE", [drawn.input((columns, int(middle), rows), type), [2, 1, 0]])
+    check(drawn)
+
+
+@pytest.mark.parametrize("short", [4, 5, 7, 9, 15])
+def test_transpose_of_under_a_vector_of_floats_by_many(drawn, short):
+    drawn.op("TRANSPOSE", [drawn.input(tuple(drawn.rng.permutation([short, 15 + edge(drawn)]).tolist())), [1, 0]])
+    drawn.tolerance = "exact"
+    check(drawn)

@@ -177,3 +177,11 @@ def test_thin_products_of_two_8_bit_inputs_run_in_place(drawn, thin):
     x, y = (drawn.input((2, count, depth), "qint8", low=-1, high=2) for count in (rows, columns))
     drawn.op("BATCH_MATMUL", [x, y], drawn.tensor("qint8", low=-depth, high=depth), adj_y=True)
     assert check(drawn, portable=True) == ["thin", "rescale"]
+
+
+def test_few_rows_by_many_long_columns_are_multiplied_the_other_way_round(drawn):
+    (rows,) = drawn.shape(1, 8, 40)
+    columns, depth = (4 * rows + edge(drawn, 33) for _ in range(2))
+    x, y = (*pick(drawn, (), (2, 1)), rows, depth), (3, columns, depth)
+    drawn.op("BATCH_MATMUL", [drawn.input(x), drawn.input(y)], adj_y=True)
+    assert check(drawn)[-1] == "copy"

@@ -162,3 +162,26 @@ def test_the_mean_of_large_int32_does_not_wrap(model, rows):
     numbers = model.rng.integers(1 << 30, 1 << 31, (rows, 37)).astype(np.int32)
     model.op("MEAN", [model.input(numbers), [0]])
     check(model, expected=[(numbers.sum(0, np.int64) // rows).astype(np.int32)])
+
+
+@pytest.mark.parametrize("type", ["float32", "quint8", "qint8"])
+@pytest.mark.parametrize("code", ["MEAN", "REDUCE_MAX", "REDUCE_MIN"])
+def test_many_small_planes(drawn, code, type):
+    shape = 3 + edge(drawn, 257), *drawn.shape(1, 2, 17), 1 + edge(drawn, 65)
+    drawn.op(code, [drawn.input(shape, any_zero_point(drawn, type)), [1]])
+    check(drawn)
+
+
+@pytest.mark.parametrize("code", ["REDUCE_MAX", "REDUCE_MIN"])
+@pytest.mark.parametrize("axis", [0, 1])
+def test_a_lone_nan_reaches_the_extreme_from_any_place(model, code, axis):
+    x = model.input((300, 300))
+    x.samples = [np.where(np.eye(300, 300, 1, bool), np.float32(np.nan), x.random())]
+    model.op(code, [x, [axis]])
+    check(model, expected=[(np.max if code == "REDUCE_MAX" else np.min)(x.samples[0], axis)])
+
+
+def test_softmax_of_long_rows_with_few_values_that_are_not_finite(drawn):
+    x = with_special_values(drawn, (40, 64 + edge(drawn)), _NOT_FINITE, 0.004)
+    drawn.op("SOFTMAX", [x], beta=pick(drawn, 1.0, 0.3))
+    check(drawn)

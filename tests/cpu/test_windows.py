@@ -77,3 +77,23 @@ def test_resize(drawn, code, type, column):
     drawn.op(code, [x, size], **alignment)
     drawn.tolerance = "approximated" if code == "RESIZE_BILINEAR" else "exact"
     check(drawn)
+
+
+@pytest.mark.parametrize("share", [0.05, 0.9])
+def test_the_maximum_of_a_whole_image_passes_over_nan(drawn, share):
+    height, width = pick(drawn, drawn.shape(2, 1, 4), drawn.shape(2, 12, 40))
+    shape = pick(drawn, 1, 20), height, width, pick(drawn, 1, edge(drawn, 33))
+    x = with_special_values(drawn, shape, np.float32([np.nan, -np.inf]), share)
+    drawn.op("MAX_POOL_2D", [x], padding="VALID", stride_h=1, stride_w=1, filter_height=height, filter_width=width)
+    drawn.tolerance = "exact"
+    check(drawn)
+
+
+@types
+def test_shrinking_to_a_half_or_less(drawn, type):
+    size = drawn.shape(2, 1, 9)
+    image = (2 * side + pick(drawn, -1, 0, 5) for side in size)
+    x = drawn.input((pick(drawn, 1, 3), *image, edge(drawn, 65)), any_zero_point(drawn, type))
+    drawn.op("RESIZE_BILINEAR", [x, size], **pick(drawn, {}, {"align_corners": True}, {"half_pixel_centers": True}))
+    drawn.tolerance = "approximated"
+    check(drawn)

@@ -24,6 +24,7 @@ class Reduction(AlongAxis, Kernel, module="reductions"):
     fold: Fold
     element: Element
     zero: int  # what a sum takes from each byte
+    skips_nan: bool = False  # a float MAX does, as a pool's
     keeps_bytes: bool  # the target is the highest or lowest byte as it is
     affine: Affine  # its scale becomes `scale / divisor`
     scale: Double

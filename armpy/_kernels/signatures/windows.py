@@ -2,7 +2,7 @@
 
 from .codes import Element, Pooling
 from .common import Affine, Resampling, Sliding
-from .fields import DERIVED, Count, Kernel, Source, Struct, Table, Target
+from .fields import DERIVED, Count, Kernel, Offset, Source, Struct, Table, Target
 
 
 class Pool(Sliding, Kernel, module="windows"):
@@ -20,6 +20,7 @@ class Pool(Sliding, Kernel, module="windows"):
     counted_left: Count
     counted_bottom: Count
     counted_right: Count
+    end_inside: Offset = DERIVED  # the first column whose window passes the right edge
     separable: bool = DERIVED  # first down the columns, into scratch, and then along that line in whole vectors
 
 

@@ -33,20 +33,27 @@ cdef inline vi32 load_words(
 cdef void stage_rows(
     const ByteGemm* job, const char* x, Py_ssize_t rows, char* staged, int32_t* terms
 ) noexcept nogil:
-    cdef Py_ssize_t row, done, depth = job.depth, pitch = job.x_pitch
+    """It writes whole vectors of terms."""
+    cdef vi32 totals[LANES]
+    cdef Py_ssize_t row, done, depth = job.depth, pitch = job.x_pitch, last = (depth - 1) & -(WORD * LANES)
     cdef Element element = job.x_element
     cdef int zero = job.x_zero, y_zero = flipped_zero(job.y_element, job.y_zero, True)
     cdef int32_t zeros_sum = depth * flipped_zero(element, zero, SIGNED_DOT_I8)
-    cdef vi32 words, total
-    for row in range(rows):
-        total, done = splat_i32(0), 0
-        while done < depth:
-            words = load_words(element, x + row * pitch + done, depth - done, zero, SIGNED_DOT_I8)
-            store(staged, words)
-            total = dot_i8(total, words, splat_byte(1)) if IN_BYTES else total
-            staged, done = staged + VECTOR_BYTES, done + WORD * LANES
-        total = as_i32(fold_lanes(INTEGER_SUM, as_f32(total)))
-        terms[row] = y_zero * (zeros_sum - (<int32_t*>&total)[0]) if IN_BYTES else 0
+    cdef vi32 words, total, ones = splat_byte(-1), kept = load_bytes(&ones, (depth - last) * (4 // WORD))
+    cdef const char* end = x + (rows - 1) * pitch + depth
+    memset(totals, 0, sizeof(totals))
+    while rows > 0:
+        for row in range(min(rows, <Py_ssize_t>LANES)):
+            total, done = splat_i32(0), 0
+            while done <= last:
+                words = load_words(element, x + done, end - x - done, zero, SIGNED_DOT_I8)
+                words = words & kept if done == last else words
+                store(staged, words)
+                total = dot_i8(total, words, splat_byte(1)) if IN_BYTES else total
+                staged, done = staged + VECTOR_BYTES, done + WORD * LANES
+            totals[row], x = total, x + pitch
+        store(terms, (splat_i32(zeros_sum) - fold_each(INTEGER_SUM, totals)) * y_zero if IN_BYTES else splat_i32(0))
+        terms, rows = terms + LANES, rows - LANES
 
 
 cdef void pack_along_depth(const ByteGemm* job, const char* y, Py_ssize_t columns, vi32* panel) noexcept nogil:
@@ -87,6 +94,28 @@ cdef void pack_along_columns(const ByteGemm* job, const char* y, Py_ssize_t colu
             panel, done = panel + 1, done + LANES
 
 
+cdef inline void store_narrow_sums(
+    const ByteGemm* job, const Encoder* encoder, const vi32* sums, const int32_t* terms, Py_ssize_t rows,
+    Py_ssize_t columns, char* target
+) noexcept nogil:
+    """Four rows make a vector of bytes. Where rows follow, those overwrite a row's excess."""
+    cdef vf32 scaled[4]
+    cdef vf32 multiplier = splat(job.multiplier)
+    cdef vi32 encoded
+    cdef Py_ssize_t pitch = job.target_pitch
+    cdef int part
+    while rows > 0:
+        for part in range(4):
+            scaled[part] = to_f32(sums[part] + splat_i32(terms[part])) * multiplier
+        encoded = in_order(encode(encoder, scaled))
+        for part in range(4):
+            if pitch == columns and (rows - part) * columns >= LANES:
+                store_piece(target + part * pitch, encoded, part * LANES, LANES)
+            elif part < rows:
+                store_piece(target + part * pitch, encoded, part * LANES, columns)
+        sums, terms, target, rows = sums + 4, terms + 4, target + 4 * pitch, rows - 4
+
+
 cdef inline void store_sums(
     const ByteGemm* job, const vi32* sums, const int32_t* terms, Py_ssize_t rows, Py_ssize_t columns, char* target
 ) noexcept nogil:
@@ -96,6 +125,9 @@ cdef inline void store_sums(
     cdef vf32 multiplier = splat(job.multiplier)
     cdef Py_ssize_t row, vector, vectors = divide_up(columns, LANES), pitch = job.target_pitch
     cdef bint rescales = job.multiplier != 0
+    if rescales and vectors == 1:
+        store_narrow_sums(job, &encoder, sums, terms, rows, columns, target)
+        return
     for row in range(rows):
         if rescales:
             for vector in range(4):
@@ -186,5 +218,5 @@ cdef int reshape_bytes(void* parameters, char** operands, Blocking* blocking) no
         tables[SUMMED_ROWS + index] = 4 * index
     return cut(
         blocking, matrices * divide_up(job.rows, job.block_rows) * divide_up(job.columns, job.panel_width),
-        (job.rows + 8.0) * matrices * vectors * (words + 6), job.terms_offset + 4 * job.block_rows
+        (job.rows + 8.0) * matrices * vectors * (words + 6), job.terms_offset + 4 * job.block_rows + VECTOR_BYTES
     )

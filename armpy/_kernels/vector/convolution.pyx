@@ -12,12 +12,14 @@ include "multipliers.pxi"
 include "paired_rows.pxi"
 include "paired_tiles.pxi"
 include "paired_integers.pxi"
+include "shallow_gemm.pxi"
 include "../walk.pxi"
 
 cdef enum:
     WRITE_BOUND = 24  # output bytes for each input byte
     FEWEST_BLOCK_PIXELS = 36
     MOST_BLOCK_PIXELS = 396
+    FEWEST_PAIRED_WORDS = 12  # with fewer, adding the lanes of a pair costs what its loads save
 
 cdef struct Image:
     int64_t source, target, weights
@@ -91,6 +93,9 @@ cdef inline void multiply_panels(
             if operands[COLUMN_TERMS]:
                 args.weight_sums = <const int32_t*>operands[COLUMN_TERMS] + terms
                 args.real_bias = <const float*>args.weight_sums + gemm.outputs
+            if gemm.is_shallow and 0 < panel.depth <= SHALLOW_WORDS and not args.residual:
+                panel += multiply_shallow(args, panel, chunk_end)
+                continue
             is_twin = VECTOR_REGISTERS == 16 and args.rows == 1 and panel + 1 < chunk_end and has_twin(gemm, panel)
             (<multiply_function>(twin_multiplier if is_twin else gemm.multiply))(args)
             panel += 1 + is_twin
@@ -204,11 +209,31 @@ cdef void list_images(const Gemm* gemm, char** operands) noexcept nogil:
         )
 
 
-cdef int share_out(Gemm* gemm, const Panel* panels, Py_ssize_t depth, Blocking* blocking) noexcept nogil:
+cdef bint suits_word_pairs(const Gemm* gemm, const Panel* panels, const int32_t* offsets) noexcept nogil:
+    cdef Py_ssize_t index
+    if not (HAS_WORD_PAIR_TILES and (gemm.arithmetic == FMA_F32 or (gemm.arithmetic == DOT_I8 and EXACT_DOT_I8))):
+        return False
+    for index in range(gemm.panel_count):
+        if panels[index].columns > LANES or panels[index].depth < FEWEST_PAIRED_WORDS:
+            return False
+        if (panels[index].offsets | panels[index].depth) % 2:
+            return False
+    for index in range(gemm.word_count // 2):
+        if offsets[2 * index + 1] != offsets[2 * index] + 4:
+            return False
+    return True
+
+
+cdef int share_out(Gemm* gemm, char** operands, Py_ssize_t depth, Blocking* blocking) noexcept nogil:
+    cdef const Panel* panels = <const Panel*>operands[PANELS]
     cdef Py_ssize_t index, pixels = output_pixels(<Sliding*>gemm), vectors = divide_up(gemm.outputs, LANES)
     cdef Py_ssize_t element_bytes = 1 if gemm.result == REQUANTIZED else 4
     cdef double work = (pixels + 2) * vectors * (depth * (1 if is_float(gemm.arithmetic) or EXACT_DOT_I8 else 1.3) + 4)
     gemm.multiply = multipliers[<int>gemm.arithmetic]
+    if suits_word_pairs(gemm, panels, <const int32_t*>operands[OFFSETS]):
+        gemm.multiply = word_pair_multipliers[gemm.arithmetic == DOT_I8]
+    gemm.is_shallow = gemm.arithmetic == FMA_F32 and depth <= SHALLOW_WORDS
+    gemm.is_shallow &= gemm.outputs // gemm.groups > max(4, 2 * depth) * LANES
     gemm.shares = panel_shares(blocking, work, pixels, gemm.panel_count, depth * vectors * VECTOR_BYTES)
     gemm.chunk_columns = max(2 * L1_SHARE // (element_bytes * block_pixels(&gemm.layout)), 4 * VECTOR_BYTES)
     for index in range(gemm.panel_count):
@@ -245,7 +270,7 @@ cdef int reshape_gemm(void* parameters, char** operands, Blocking* blocking) noe
     for index in range(gemm.word_count):
         (<int32_t*>operands[OFFSETS])[index] = words[(<const int32_t*>operands[WORD_INDICES])[index]]
     list_images(gemm, operands)
-    return share_out(gemm, <const Panel*>operands[PANELS], (<const Panel*>operands[PANELS]).depth, blocking)
+    return share_out(gemm, operands, (<const Panel*>operands[PANELS]).depth, blocking)
 
 
 cdef int reshape_paired(void* parameters, char** operands, Blocking* blocking) noexcept nogil:
@@ -266,8 +291,8 @@ cdef int reshape_paired(void* parameters, char** operands, Blocking* blocking) n
     for index in range(gemm.word_count):
         (<int32_t*>operands[OFFSETS])[index] = 4 * (index + index // LANES * 2 * LANES)
     list_images(gemm, operands)
-    share_out(gemm, <const Panel*>operands[PANELS], gemm.runs * run // 4, blocking)
-    gemm.multiply = <Py_ssize_t>multiply_paired
+    share_out(gemm, operands, gemm.runs * run // 4, blocking)
+    gemm.multiply, gemm.is_shallow = <Py_ssize_t>multiply_paired, False
     pixels = min(output_pixels(window), 3 * most // 2)  # the largest block, so that a smaller shape needs no more
     blocking.scratch += round_up(8 * pixels, 64) + (pixels + 1) * pitch
     return 0
@@ -292,7 +317,7 @@ cdef int reshape_batch(void* parameters, char** operands, Blocking* blocking) no
         (<Image*>operands[IMAGE_STARTS])[index] = Image(
             offset_at(&job.batch, 0, index), offset_at(&job.batch, 1, index), offset_at(&job.batch, 2, index)
         )
-    return share_out(gemm, panels, depth, blocking)
+    return share_out(gemm, operands, depth, blocking)
 
 
 KERNELS = {

@@ -62,38 +62,57 @@ cdef inline void dot_strip(
 
 
 cdef inline void sum_rows(
-    const ThinGemm* job, int vectors, float* target, const char* x, const char* y, Py_ssize_t lanes
+    const ThinGemm* job, int rows, int vectors, char* target, const char* x, const char* y, Py_ssize_t lanes
 ) noexcept nogil:
-    cdef vf32 totals[TOGETHER]
+    cdef vf32 totals[2 * TOGETHER]
     cdef Py_ssize_t k
-    cdef int vector
-    for vector in range(vectors):
-        totals[vector] = splat(0)
+    cdef int index
+    for index in range(rows * vectors):
+        totals[index] = splat(0)
     for k in range(job.depth):
-        for vector in range(vectors):
-            totals[vector] = multiply_add(
-                splat((<const float*>x)[k]), load_f32(y + k * job.y_pitch + vector * VECTOR_BYTES, lanes),
-                totals[vector]
+        for index in range(rows * vectors):
+            totals[index] = multiply_add(
+                as_f32(splat_word(x + index // vectors * job.x_pitch + 4 * k)),
+                load_f32(y + k * job.y_pitch + index % vectors * VECTOR_BYTES, lanes), totals[index]
             )
-    for vector in range(vectors):
-        store_f32(target + vector * LANES, totals[vector], lanes)
+    for index in range(rows * vectors):
+        store_f32(target + index // vectors * job.target_pitch + index % vectors * VECTOR_BYTES, totals[index], lanes)
 
 
-cdef inline void multiply_strip(
-    const ThinGemm* job, float* target, const char* x, const char* y, Py_ssize_t column, Py_ssize_t end
+cdef inline void sum_strip(
+    const ThinGemm* job, int rows, char* target, const char* x, const char* y, Py_ssize_t columns
 ) noexcept nogil:
+    """Several rows and vectors go together, since one sum alone would wait on the FMA's latency."""
+    if rows <= 2 and columns == TOGETHER * LANES:
+        sum_rows(job, rows, TOGETHER, target, x, y, LANES)
+        return
+    while columns >= 2 * LANES:
+        sum_rows(job, rows, 2, target, x, y, LANES)
+        target, y, columns = target + 2 * VECTOR_BYTES, y + 2 * VECTOR_BYTES, columns - 2 * LANES
+    while columns > 0:
+        sum_rows(job, rows, 1, target, x, y, columns)
+        target, y, columns = target + VECTOR_BYTES, y + VECTOR_BYTES, columns - LANES
+
+
+cdef inline int multiply_strip(
+    const ThinGemm* job, Py_ssize_t rows, char* target, const char* x, const char* y, Py_ssize_t columns
+) noexcept nogil:
+    """Returns how many of the rows it took."""
     if job.x_element == INT8:
-        dot_strip(INT8, job, target + column, x, y + column * job.y_pitch, end - column)
+        dot_strip(INT8, job, <float*>target, x, y, columns)
     elif job.x_element == UINT8:
-        dot_strip(UINT8, job, target + column, x, y + column * job.y_pitch, end - column)
+        dot_strip(UINT8, job, <float*>target, x, y, columns)
     elif job.along_depth:
-        dot_strip(FLOAT32, job, target + column, x, y + column * job.y_pitch, end - column)
-    elif end - column == TOGETHER * LANES:
-        sum_rows(job, TOGETHER, target + column, x, y + 4 * column, LANES)
+        dot_strip(FLOAT32, job, <float*>target, x, y, columns)
+    elif rows >= 4:
+        sum_strip(job, 4, target, x, y, columns)
+        return 4
+    elif rows >= 2:
+        sum_strip(job, 2, target, x, y, columns)
+        return 2
     else:
-        while column < end:
-            sum_rows(job, 1, target + column, x, y + 4 * column, end - column)
-            column += LANES
+        sum_strip(job, 1, target, x, y, columns)
+    return 1
 
 
 cdef int run(const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* _) noexcept nogil:
@@ -106,10 +125,12 @@ cdef int run(const void* parameters, char** operands, Py_ssize_t begin, Py_ssize
         if unit == begin or not column:
             for array in range(3):
                 places[array] = operands[array] + offset_at(&job.batch, array, unit // strips)
-        for row in range(job.rows):
-            multiply_strip(
-                job, <float*>(places[TARGET] + row * job.target_pitch), places[X] + row * job.x_pitch, places[Y],
-                column, min(column + TOGETHER * LANES, job.columns)
+        row = 0
+        while row < job.rows:
+            row += multiply_strip(
+                job, job.rows - row, places[TARGET] + row * job.target_pitch + 4 * column,
+                places[X] + row * job.x_pitch, places[Y] + column * (job.y_pitch if job.along_depth else 4),
+                min(job.columns - column, TOGETHER * LANES)
             )
     return 0
 

@@ -39,6 +39,25 @@ cdef inline Py_ssize_t rows_with_room(const Patch* patch, Py_ssize_t size, bint 
     return patch.rows - (VECTOR_BYTES - 1) // run
 
 
+cdef inline Py_ssize_t repeat_row(Patch* patch, Py_ssize_t size, char* repeated) noexcept nogil:
+    """Repeats a second operand that all rows share until it fills whole vectors. Returns how many rows are now one."""
+    cdef Py_ssize_t row, run = patch.columns * size
+    cdef Py_ssize_t together = VECTOR_BYTES // min(run & -run, <Py_ssize_t>VECTOR_BYTES)
+    if together == 1 or patch.pitches[2] or not patch.pitches[0] == patch.pitches[1] == run:
+        return 1
+    if together * run > REPEATED_BYTES or patch.rows < 8 * together:
+        return 1
+    for row in range(together):
+        memcpy(repeated + row * run, patch.places[2], run)
+    patch.places[2], patch.rows, patch.columns = repeated, patch.rows // together, together * patch.columns
+    patch.pitches[0] = patch.pitches[1] = together * run
+    return together
+
+
+cdef inline bint both_run(const Walk* walk) noexcept nogil:
+    return walk.strides[1][walk.rank - 1] and walk.strides[2][walk.rank - 1]
+
+
 cdef inline void operate_at(
     Operation operation, char* target, const char* a, const char* b, bint a_runs, bint b_runs, Py_ssize_t done,
     Py_ssize_t lanes, float low, float high, const vf32* firsts
@@ -58,6 +77,7 @@ cdef inline void operate_on_rows(
     cdef float low = binary.low, high = binary.high
     cdef Py_ssize_t row, done, last = 4 * (patch.columns - LANES), roomy = rows_with_room(&patch, 4, a_runs, b_runs)
     cdef vf32 firsts[2]
+    cdef int _part
     for row in range(patch.rows):
         firsts[0], firsts[1] = as_f32(splat_word(a)), as_f32(splat_word(b))
         if row < roomy:
@@ -66,6 +86,10 @@ cdef inline void operate_on_rows(
             operate_at(operation, target, a, b, a_runs, b_runs, 0, patch.columns, low, high, firsts)
         else:
             done = 0
+            while done + 3 * VECTOR_BYTES < last:  # a loop of one vector is at the mercy of its code's alignment
+                for _part in range(4):
+                    operate_at(operation, target, a, b, a_runs, b_runs, done, LANES, low, high, firsts)
+                    done += VECTOR_BYTES
             while done < last:
                 operate_at(operation, target, a, b, a_runs, b_runs, done, LANES, low, high, firsts)
                 done += VECTOR_BYTES
@@ -86,9 +110,12 @@ cdef inline void operate_on_patch(Operation operation, const Binary* binary, Pat
 
 cdef int run_binary(const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* _) noexcept nogil:
     cdef const Binary* binary = <const Binary*>parameters
+    cdef char repeated[REPEATED_BYTES]
     cdef Patch patch
     while begin < end:
         patch = patch_at(&binary.walk, operands, 3, begin, end)
+        if patch.columns < LANES and both_run(&binary.walk):
+            repeat_row(&patch, 4, repeated)
         if binary.operation == ADD:
             operate_on_patch(ADD, binary, patch)
         elif binary.operation == SUBTRACT:
@@ -212,16 +239,9 @@ cdef inline Py_ssize_t rows_in_group(Py_ssize_t row_bytes) noexcept nogil:
 
 
 cdef inline Py_ssize_t combine_with_long_row(const Bilinear* form, Patch patch) noexcept nogil:
-    """Repeats the second operand until it fills whole vectors. Returns how many rows that took care of."""
+    """Returns how many rows it took care of."""
     cdef char repeated[REPEATED_BYTES]
-    cdef Py_ssize_t row, together = VECTOR_BYTES // min(patch.columns & -patch.columns, <Py_ssize_t>VECTOR_BYTES)
-    if patch.pitches[1] != patch.columns or together * patch.columns > REPEATED_BYTES or patch.rows < 8 * together:
-        together = 1
-    if together > 1:
-        for row in range(together):
-            memcpy(repeated + row * patch.columns, patch.places[2], patch.columns)
-        patch.places[2], patch.rows, patch.columns = repeated, patch.rows // together, together * patch.columns
-        patch.pitches[0] = patch.pitches[1] = patch.columns
+    cdef Py_ssize_t together = repeat_row(&patch, 1, repeated)
     cdef Py_ssize_t rows = patch.rows, remaining = rows
     while remaining:
         patch.rows = min(remaining, rows_in_group(patch.columns))
@@ -305,14 +325,13 @@ cdef int run_byte_binary(
     cdef const ByteBinary* binary = <const ByteBinary*>parameters
     cdef Patch patch
     cdef int last = binary.walk.rank - 1
-    cdef bint both_run = binary.walk.strides[1][last] and binary.walk.strides[2][last]
     while begin < end:
         patch = patch_at(&binary.walk, operands, 3, begin, end)
         if binary.squares:
             combine_with_column(&binary.form, patch, True)
-        elif both_run and patch.pitches[2] == 0 and patch.rows > 2:
+        elif both_run(&binary.walk) and patch.pitches[2] == 0 and patch.rows > 2:
             patch.rows = combine_with_long_row(&binary.form, patch)
-        elif binary.walk.strides[1][last] and not both_run:
+        elif binary.walk.strides[1][last] and not both_run(&binary.walk):
             combine_with_column(&binary.form, patch, False)
         elif binary.form.product:
             combine_rows(MULTIPLY, &binary.walk, &binary.form, patch, splat_i32(0))
@@ -322,14 +341,39 @@ cdef int run_byte_binary(
     return 0
 
 
+cdef inline void extremes_with_column(Patch patch, vi32 flip) noexcept nogil:
+    cdef Py_ssize_t row, done, last = patch.columns - VECTOR_BYTES, roomy = rows_with_room(&patch, 1, True, False)
+    cdef const char* a = patch.places[1]
+    cdef char* target = patch.places[0]
+    cdef vi32 y
+    for row in range(patch.rows):
+        y, done = splat_byte(patch.places[2][row * patch.pitches[2]]), 0
+        while done < last:
+            store(target + done, combine_bytes(MAXIMUM, NULL, NULL, load(a + done), y, flip))
+            done += VECTOR_BYTES
+        if row < roomy or last >= 0:
+            done = max(last, 0)
+            store(target + done, combine_bytes(MAXIMUM, NULL, NULL, load(a + done), y, flip))
+        else:
+            y = combine_bytes(MAXIMUM, NULL, NULL, load_bytes(a, patch.columns), y, flip)
+            store_bytes(target, y, patch.columns)
+        target, a = target + patch.pitches[0], a + patch.pitches[1]
+
+
 cdef int run_byte_extreme(
     const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* _
 ) noexcept nogil:
     cdef const ByteExtreme* job = <const ByteExtreme*>parameters
+    cdef char repeated[REPEATED_BYTES]
     cdef Patch patch
     while begin < end:
         patch = patch_at(&job.walk, operands, 3, begin, end)
-        combine_rows(MAXIMUM, &job.walk, NULL, patch, splat_byte(job.flip))
+        if both_run(&job.walk):
+            repeat_row(&patch, 1, repeated)
+        if job.walk.strides[1][job.walk.rank - 1] and not both_run(&job.walk):
+            extremes_with_column(patch, splat_byte(job.flip))
+        else:
+            combine_rows(MAXIMUM, &job.walk, NULL, patch, splat_byte(job.flip))
         begin += patch.rows * patch.columns
     return 0
 

@@ -5,6 +5,7 @@ cdef enum Combining:
     FLOAT_MAX
     FLOAT_MIN
     FLOAT_PRODUCT
+    NUMBER_MAX  # which passes over NaN, if the first operand is a number
     BYTE_MAX
     MAGNITUDE_MAX  # of floats with no sign, by their bits, which put a NaN above infinity
     INTEGER_SUM
@@ -17,16 +18,25 @@ cdef inline vi32 fold_with(Combining how, vi32 a, vi32 b) noexcept nogil:
         return maximum_i32(a, b)
     if how == INTEGER_SUM:
         return a + b
+    if how == NUMBER_MAX:
+        return as_i32(keep_highest(as_f32(b), as_f32(a)))
     if how == FLOAT_MAX or how == FLOAT_MIN:
         return as_i32(extreme(how == FLOAT_MAX, as_f32(a), as_f32(b)))
     return as_i32(as_f32(a) + as_f32(b) if how == FLOAT_SUM else as_f32(a) * as_f32(b))
 
 
+cdef inline vi32 fold_two(Combining how, vi32 total, vi32 a, vi32 b) noexcept nogil:
+    """For FLOAT_MAX and FLOAT_MIN, with one test for NaN. The total's own comes through as the second operand."""
+    cdef vf32 x = as_f32(a), y = as_f32(b), best = as_f32(total)
+    best = maximum(maximum(x, y), best) if how == FLOAT_MAX else minimum(minimum(x, y), best)
+    return as_i32(best) | either_unordered(x, y)
+
+
 cdef inline vi32 neutral(Combining how) noexcept nogil:
     if how == BYTE_MAX:
         return splat_byte(-128)
-    if how == FLOAT_MAX or how == FLOAT_MIN:
-        return as_i32(splat(-INFINITY if how == FLOAT_MAX else INFINITY))
+    if how in (FLOAT_MAX, FLOAT_MIN, NUMBER_MAX):
+        return as_i32(splat(INFINITY if how == FLOAT_MIN else -INFINITY))
     return as_i32(splat(1 if how == FLOAT_PRODUCT else 0))
 
 
@@ -62,6 +72,10 @@ cdef inline vi32 fold_row(Combining how, const float* row, Py_ssize_t count, bin
     for part in range(4):
         totals[part] = neutral(how)
     if count >= 4 * LANES:
+        while how in (FLOAT_MAX, FLOAT_MIN) and count >= 8 * LANES:
+            for part in range(4):
+                totals[part] = fold_two(how, totals[part], load(row + part * LANES), load(row + (part + 4) * LANES))
+            row, count = row + 8 * LANES, count - 8 * LANES
         while count >= 4 * LANES:
             for part in range(4):
                 x = load_f32(row + part * LANES, LANES)

@@ -11,6 +11,7 @@ include "encoding.pxi"
 cdef enum:
     HAS_PAIRED_TILES = LANES == 16  # they need 32 registers, and broadcasts from memory
     HAS_PAIRED_I16 = (LANES == 8) > EXACT_DOT_I8  # AVX2 without VNNI
+    HAS_WORD_PAIR_TILES = LANES >= 8  # NEON multiplies by a lane, and needs no broadcast
     STREAM_DISTANCE = 2048  # how far ahead a tile of few rows, which waits on memory, fetches its own weights
     LARGE_PANEL = 128 << 10  # bytes
 

@@ -105,8 +105,10 @@ cdef inline void copy_patch(const Copy* copy, Patch patch, Py_ssize_t size, int 
             copy_run(patch.places[0] + row * patch.pitches[0], patch.places[1] + row * patch.pitches[1], run)
     elif target_stride == size and source_stride == 0 and piece == size <= 8:
         fill_rows(patch, size)
-    elif transposes and size == 4 and fills_vectors and 2 * narrowest == VECTOR_BYTES:
-        transpose_half_vectors(patch, source_stride)
+    elif transposes and size == 4 and suits_half_rows(&patch, source_stride):
+        transpose(patch, source_stride, size, True, True)
+    elif transposes and size == 4 and suits_half_columns(&patch):
+        transpose_half_columns(patch, source_stride)
     elif transposes and size >= 4 and fills_vectors:
         transpose(patch, source_stride, size, True)
     elif transposes and size <= 4 and narrowest >= 16:

@@ -10,23 +10,36 @@ include "../walk.pxi"
 
 cdef enum:
     TOGETHER_BYTES = 12 << 10  # of the rows that go through each pass together
+    SHORT_ROW = (LANES + 4) // 3
     SUMMED_PIXELS = 64  # in float32, before their sum joins the total in float64
 
 
 cdef inline void shift_and_scale(
     float* target, const float* source, Py_ssize_t count, vf32 shift, vf32 scale
 ) noexcept nogil:
-    while count > 0:
-        store_f32(target, (load_f32(source, count) - shift) * scale, count)
+    while count >= LANES:
+        store_f32(target, (load_f32(source, LANES) - shift) * scale, LANES)
         target, source, count = target + LANES, source + LANES, count - LANES
+    if count:
+        store_f32(target, (load_f32(source, count) - shift) * scale, count)
 
 
 cdef inline vf32 gather_logits(
-    float* row, const float* source, const float* mask, Py_ssize_t count, vf32 scale
+    float* row, const float* source, const float* mask, Py_ssize_t count, vf32 scale, Py_ssize_t in_place
 ) noexcept nogil:
-    """Into whole vectors. Returns each lane's highest."""
+    """Into whole vectors, but for the first `in_place`, which are a multiple of four. Returns each lane's highest."""
+    cdef vf32 highests[4]
     cdef vf32 x, highest = splat(-INFINITY)
     cdef Py_ssize_t done = 0
+    cdef int part
+    if in_place:
+        for part in range(4):
+            highests[part] = highest
+        while done < in_place:
+            for part in range(4):
+                highests[part] = maximum(highests[part], load_f32(source + done + part * LANES, LANES))
+            done += 4 * LANES
+        highest = maximum(maximum(highests[0], highests[1]), maximum(highests[2], highests[3]))
     while done < count:
         x = load_f32(source + done, count - done) * scale
         if mask:
@@ -39,9 +52,19 @@ cdef inline vf32 gather_logits(
     return highest
 
 
-cdef inline vf32 exponentiate(float* row, Py_ssize_t count, vf32 highest, vf32 beta, bint keeps) noexcept nogil:
+cdef inline vf32 exponentiate(
+    float* row, const float* source, Py_ssize_t count, vf32 highest, vf32 beta, bint keeps, Py_ssize_t in_place
+) noexcept nogil:
+    cdef vf32 powers[4]
     cdef vf32 x, total = splat(0)
     cdef Py_ssize_t done = 0
+    cdef int part
+    while done < in_place:
+        for part in range(4):
+            powers[part] = exp2((load_f32(source + done + part * LANES, LANES) - highest) * beta)
+        for part in range(4):
+            store_f32(row + done + part * LANES, powers[part], LANES)
+        total, done = total + (powers[0] + powers[1] + (powers[2] + powers[3])), done + 4 * LANES
     while done < count:
         x = exp2((load_f32(row + done, LANES) - highest) * beta)
         if keeps:
@@ -58,17 +81,21 @@ cdef inline void softmax_rows(const Softmax* shared, Patch patch, Py_ssize_t cou
     cdef vf32 totals, scale = splat(shared.scale), beta = splat(shared.beta) * splat(1.44269504)
     cdef bint masked = shared.masked, in_logarithms = shared.logarithm
     cdef Py_ssize_t row, pitch = divide_up(count, LANES) * LANES
+    cdef Py_ssize_t in_place = 0 if masked or in_logarithms or shared.scale != 1 else count & -4 * LANES
     cdef float* target
     for row in range(patch.rows, LANES):
         partial[row] = as_i32(splat(1))
     for row in range(patch.rows):
         partial[row] = as_i32(gather_logits(
             rows + row * pitch, <float*>(patch.places[1] + row * patch.pitches[1]),
-            <float*>(patch.places[2] + row * patch.pitches[2]) if masked else NULL, count, scale
+            <float*>(patch.places[2] + row * patch.pitches[2]) if masked else NULL, count, scale, in_place
         ))
     store(highest, fold_each(FLOAT_MAX, partial))
     for row in range(patch.rows):
-        partial[row] = as_i32(exponentiate(rows + row * pitch, count, splat(highest[row]), beta, not in_logarithms))
+        partial[row] = as_i32(exponentiate(
+            rows + row * pitch, <float*>(patch.places[1] + row * patch.pitches[1]), count, splat(highest[row]), beta,
+            not in_logarithms, in_place
+        ))
     totals = as_f32(fold_each(FLOAT_SUM, partial))
     store_f32(factors, logarithm(totals) if in_logarithms else splat(1) / totals, LANES)
     for row in range(patch.rows):
@@ -111,7 +138,7 @@ cdef int run_softmax(
     cdef Py_ssize_t remaining, count = job.walk.extents[job.walk.rank - 1]
     cdef Patch patch
     cdef int array
-    if count <= LANES // 3 and not (job.masked or job.logarithm):
+    if count <= SHORT_ROW and not (job.masked or job.logarithm):
         softmax_short_rows(
             job, <float*>operands[TARGET] + begin * count, <float*>operands[SOURCE] + begin * count, end - begin, count
         )

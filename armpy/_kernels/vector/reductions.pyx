@@ -1,7 +1,5 @@
 """Kernels that reduce an axis to one element, or rows to segments. The operands are the target, then the source."""
 
-from libc.stdint cimport uint16_t
-
 include "simd.pxi"
 include "reductions.signatures.pxi"
 include "functions.pxi"
@@ -12,6 +10,7 @@ include "float_scatter.pxi"
 cdef enum:
     STRIP_VECTORS = 128  # of floats, which wait in L1
     NARROW_VECTORS = 8  # shorter rows are taken several at a time
+    FEW_ROWS = 16
     SUMMED_ROWS = 64  # of bytes, where they are short enough to stay in L1
     KEYED_PLACES = 1 << 14  # times a byte, it is exact for `round_to_i32`
 
@@ -21,19 +20,14 @@ cdef struct Columns:
     int flip, zero
 
 cdef inline int byte_flip(Fold fold, Element element) noexcept nogil:
-    """What makes bytes ready for signed maxima, or for the sums that `dot_i8` can take."""
+    """What makes bytes ready for signed maxima, or for the sums of `add_bytes`."""
     if fold == SUM:
         return 128 if (element == INT8) != (HAS_DOT_I8 and SIGNED_DOT_I8) else 0
     return (128 if element == UINT8 else 0) ^ (255 if fold == MIN else 0)
 
 
 cdef inline vi32 fold_bytes(Combining how, vi32 total, vi32 x) noexcept nogil:
-    cdef vi32 even = splat_i32(0x00FF00FF)
-    if how == BYTE_MAX:
-        return maximum_i8(total, x)
-    if HAS_DOT_I8:
-        return dot_i8(total, x, splat_byte(1))
-    return dot_i16(total, (x & even) + (x >> 8 & even), splat_i32(0x00010001))
+    return maximum_i8(total, x) if how == BYTE_MAX else add_bytes(total, x)
 
 
 cdef inline vi32 fold_byte_row(
@@ -59,6 +53,8 @@ cdef inline vi32 fold_short_rows(Combining how, const float* source, Py_ssize_t 
     cdef int row
     for row in range(LANES):
         rows[row] = as_i32(choose(first_lanes(count), load_f32(source + row * count, LANES), as_f32(neutral(how))))
+        if how == NUMBER_MAX:
+            rows[row] = fold_with(how, neutral(how), rows[row])
     return fold_each(how, rows)
 
 
@@ -94,48 +90,52 @@ cdef inline void fold_rows(
         first += LANES
 
 
+cdef inline void add_byte_sums(char* totals, vi32 whole, vi32 odd, int excess, bint starts) noexcept nogil:
+    """From the 16-bit sums of pairs of bytes, and of each pair's upper one."""
+    cdef vi32 even = add_i16(whole, i16_as_i32(-(<vi16>odd << 8)))
+    cdef vi32 lower = zip_elements(even, odd, 2, False), upper = zip_elements(even, odd, 2, True)
+    cdef vi32 picks = (lane_numbers() >> 3) * 4 + (lane_numbers() & 4) * <int>(LANES // 4) + (lane_numbers() & 3)
+    cdef int16_t sums[VECTOR_BYTES]
+    cdef vf32 x
+    cdef int part
+    for part in range(2):
+        x = pick_lanes(as_f32(lower), as_f32(upper), picks + splat_i32(part * (LANES // 2 if LANES > 4 else LANES)))
+        store_f32(sums + part * 2 * LANES, x, LANES)
+    for part in range(4):
+        x = to_f32(load_i16(sums + part * LANES, LANES) - splat_i32(excess))
+        store_f32(totals, x if starts else x + load_f32(totals, LANES), LANES)
+        totals += VECTOR_BYTES
+
+
+cdef inline vi32 load_column(
+    Combining how, Element element, const Columns* columns, const char* place, bint near_end
+) noexcept nogil:
+    cdef vi32 x = load_bytes(place, columns.end - place) if near_end else load(place)
+    if how == BYTE_MAX:
+        return x ^ splat_byte(columns.flip)
+    return x ^ splat_byte(128) if element == INT8 else x
+
+
 cdef inline void fold_vector(
     Combining how, Element element, const Columns* columns, char* totals, const char* source, Py_ssize_t rows,
-    Py_ssize_t pitch, bint near_end
+    Py_ssize_t pitch, bint near_end, bint starts=False
 ) noexcept nogil:
-    """For sums of bytes: half a vector of them, in at most 128 rows."""
-    cdef vi32 x, total = load(totals), flip = splat_byte(columns.flip)
-    cdef vi16 halves = splat_i16(-columns.zero * rows)
-    cdef int16_t sums[2 * LANES]
-    cdef const char* place
-    cdef Py_ssize_t row
-    for row in range(rows):
-        place = source + row * pitch
-        if near_end:
-            x, place = load_bytes(place, columns.end - place), <const char*>&x
+    """With `starts` it overwrites the totals. Bytes are summed in at most 128 rows, with no shuffle in any."""
+    cdef vi32 x, odd = splat_i32(0), total = neutral(how) if starts or how == INTEGER_SUM else load(totals)
+    cdef Py_ssize_t row, pairs = rows // 2 if how in (FLOAT_MAX, FLOAT_MIN) else 0
+    for row in range(pairs):
+        x = load_column(how, element, columns, source + 2 * row * pitch, near_end)
+        total = fold_two(how, total, x, load_column(how, element, columns, source + (2 * row + 1) * pitch, near_end))
+    for row in range(2 * pairs, rows):
+        x = load_column(how, element, columns, source + row * pitch, near_end)
         if how == INTEGER_SUM:
-            halves = halves + (load_i8_as_i16(place) if element == INT8 else load_u8_as_i16(place))
+            total, odd = add_i16(total, x), add_i16(odd, byte_of_halves(x, True))
         else:
-            total = fold_with(how, total, load(place) ^ flip if how == BYTE_MAX else load(place))
-    if how != INTEGER_SUM:
+            total = fold_with(how, total, x)
+    if how == INTEGER_SUM:
+        add_byte_sums(totals, total, odd, (columns.zero + 128 * (element == INT8)) * rows, starts)
+    else:
         store(totals, total)
-        return
-    store(sums, i16_as_i32(halves))
-    for row in range(2):
-        place = totals + row * VECTOR_BYTES
-        store_f32(<char*>place, load_f32(place, LANES) + to_f32(load_i16(sums + row * LANES, LANES)), LANES)
-
-
-cdef inline void sum_byte_columns(
-    Element element, float* totals, const char* source, Py_ssize_t pitch, int zero
-) noexcept nogil:
-    """A vector of them, in SUMMED_ROWS. The even and odd bytes are summed apart, which takes no shuffle in a row."""
-    cdef uint16_t sums[2][2 * LANES]
-    cdef vi32 x, even = splat_i32(0), odd = even
-    cdef int index, excess = (zero + 128 * (element == INT8)) * SUMMED_ROWS
-    for index in range(SUMMED_ROWS):
-        x = load(source + index * pitch) ^ splat_byte(128 * (element == INT8))
-        even, odd = add_i16(even, byte_of_halves(x, False)), add_i16(odd, byte_of_halves(x, True))
-    store(sums[0], even)
-    store(sums[1], odd)
-    for index in range(2 * LANES):
-        totals[2 * index] += sums[0][index] - excess
-        totals[2 * index + 1] += sums[1][index] - excess
 
 
 cdef inline void fold_block(
@@ -147,8 +147,8 @@ cdef inline void fold_block(
     Where L2 sets the pace, those rows lie far apart, since it is fastest for a few long streams. An odd distance
     keeps them in different cache sets.
     """
-    cdef int stride = VECTOR_BYTES // 2 if how == INTEGER_SUM else VECTOR_BYTES, most = 16 if how == INTEGER_SUM else 4
-    cdef Py_ssize_t _turn, vector, done, taken, turns = 0 if how == INTEGER_SUM else (rows - 1) // most
+    cdef int most = 16 if how == INTEGER_SUM else 4
+    cdef Py_ssize_t _turn, done, taken, turns = 0 if how == INTEGER_SUM else (rows - 1) // most
     cdef char* totals
     cdef bint near_end
     turns -= turns > 0 and turns % 2 == 0
@@ -157,16 +157,13 @@ cdef inline void fold_block(
             done = 0
             while done < size:
                 fold_vector(how, element, &columns, columns.totals + done, source + done, most, turns * pitch, False)
-                done += stride
+                done += VECTOR_BYTES
             source += pitch
         source, rows = source + (most - 1) * turns * pitch, rows - most * turns
-    while how == INTEGER_SUM and rows >= SUMMED_ROWS and pitch <= 256 and size % VECTOR_BYTES == 0:
-        for vector in range(size // VECTOR_BYTES):
-            done = vector * VECTOR_BYTES
-            sum_byte_columns(element, <float*>columns.totals + done, source + done, pitch, columns.zero)
-        source, rows = source + SUMMED_ROWS * pitch, rows - SUMMED_ROWS
     while rows:
         taken, done = min(rows, most), 0
+        if how == INTEGER_SUM and pitch <= NARROW_VECTORS * VECTOR_BYTES and rows >= SUMMED_ROWS:
+            taken = SUMMED_ROWS
         near_end = columns.end - source - (taken - 1) * pitch < size + VECTOR_BYTES
         while done < size:
             totals = columns.totals + (4 * done if how == INTEGER_SUM else done)
@@ -174,15 +171,30 @@ cdef inline void fold_block(
                 fold_vector(how, element, &columns, totals, source + done, taken, pitch, True)
             elif taken == most:
                 fold_vector(how, element, &columns, totals, source + done, most, pitch, False)
+            elif how == INTEGER_SUM and taken == SUMMED_ROWS:
+                fold_vector(how, element, &columns, totals, source + done, SUMMED_ROWS, pitch, False)
             else:
                 fold_vector(how, element, &columns, totals, source + done, taken, pitch, False)
-            done += stride
+            done += VECTOR_BYTES
         source, rows = source + taken * pitch, rows - taken
+
+
+cdef inline void fold_small_planes(
+    Combining how, Element element, const Reduction* job, Columns columns, const char* source, Py_ssize_t planes
+) noexcept nogil:
+    """Each has few rows of under a vector, taken in `fold_block`'s order. The next one overwrites its excess."""
+    cdef Py_ssize_t _plane, count = job.count, pitch = job.inner * element_bytes(element)
+    for _plane in range(planes):
+        if columns.end - source < count * pitch + VECTOR_BYTES:
+            fold_vector(how, element, &columns, columns.totals, source, count, pitch, True, True)
+        else:
+            fold_vector(how, element, &columns, columns.totals, source, count, pitch, False, True)
+        source, columns.totals = source + count * pitch, columns.totals + (4 * pitch if how == INTEGER_SUM else pitch)
 
 
 cdef inline Py_ssize_t rows_together(const Reduction* job) noexcept nogil:
     cdef Py_ssize_t together = 1, size = job.inner * element_bytes(job.element)
-    while 2 * together * size <= NARROW_VECTORS * VECTOR_BYTES and 16 * together <= job.count:
+    while 2 * together * size <= NARROW_VECTORS * VECTOR_BYTES and FEW_ROWS * together <= job.count:
         together *= 2
     return together
 
@@ -195,7 +207,7 @@ cdef inline void fold_columns(
     cdef Py_ssize_t done = 0, count = job.count, pitch = job.inner * element_bytes(element), rows
     cdef Py_ssize_t size = together * width * (1 if how == BYTE_MAX else 4)
     cdef Combining of_totals = FLOAT_SUM if how == INTEGER_SUM else how
-    while done < size + VECTOR_BYTES:
+    while done < size + (4 if how == INTEGER_SUM else 1) * VECTOR_BYTES:
         store(columns.totals + done, neutral(how))
         done += VECTOR_BYTES
     while True:
@@ -232,6 +244,9 @@ cdef inline void reduce_range(
         target = operands[TARGET] + begin * element_bytes(job.affine.element)
         if inner == 1:
             fold_rows(how, job, <float*>strip, source, width, columns.end)
+        elif not column and width >= inner and count < FEW_ROWS and inner * element_bytes(element) < VECTOR_BYTES:
+            fold_small_planes(how, element, job, columns, source, width // inner)
+            width -= width % inner
         else:
             width = min(width, inner - column)
             fold_columns(how, element, job, columns, source, inner if together > 1 else width, together)
@@ -258,6 +273,8 @@ cdef int run_reduction(
         reduce_range(INTEGER_SUM, UINT8, job, operands, begin, end)
     elif job.fold == SUM:
         reduce_range(FLOAT_SUM, FLOAT32, job, operands, begin, end)
+    elif job.skips_nan:
+        reduce_range(NUMBER_MAX, FLOAT32, job, operands, begin, end)
     elif job.fold == MAX:
         reduce_range(FLOAT_MAX, FLOAT32, job, operands, begin, end)
     elif job.fold == MIN:

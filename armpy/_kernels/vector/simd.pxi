@@ -37,6 +37,7 @@ cdef extern from "simd/simd.h" nogil:
     vi16 splat_i16(int)
     vi32 splat_byte(int)
     vi32 splat_word(const void*)
+    vi32 splat_word_pair(const void*)
     vi32 lane_numbers()
     void prefetch(const void*)
     void prefetch_to_l1(const void*)
@@ -60,6 +61,7 @@ cdef extern from "simd/simd.h" nogil:
     vi32 less(vf32, vf32)
     vi32 equal(vf32, vf32)
     vi32 unordered(vf32)
+    vi32 either_unordered(vf32, vf32)
     vi32 first_lanes(Py_ssize_t count)
     unsigned nonzero_lanes(vi32)
     vf32 choose(vi32 mask, vf32 yes, vf32 no)
@@ -83,6 +85,7 @@ cdef extern from "simd/simd.h" nogil:
     vf32 every_other_lane(vf32, vf32, bint odd)
     vi32 join_halves(vi32, vi32)
     vi32 load_half_twice(const void*)
+    vi32 load_two_halves(const void*, const void*)
     void trade_lanes(vi32*, vi32*, int distance)
     float first_lane(vf32)
 
@@ -103,6 +106,7 @@ cdef extern from "simd/simd.h" nogil:
 
     vi32 dot_i16(vi32 sums, vi32 inputs, vi32 weights)
     vi32 dot_i8(vi32 sums, vi32 inputs, vi32 weights)
+    vi32 add_bytes(vi32 sums, vi32 bytes)
     vi32 load_first_lane(const void*)
     vi32 load_two_lanes(const void*)
     vi32 halves_apart(vi32)

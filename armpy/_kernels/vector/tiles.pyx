@@ -53,6 +53,7 @@ cdef inline int lines_ahead(int vectors) noexcept nogil:
 
 include "tile_sums.pxi"
 include "tile_stores.pxi"
+include "tile_word_pairs.pxi"
 
 
 cdef inline void multiply_tiles(
@@ -214,6 +215,7 @@ MULTIPLIERS = (
     <size_t>multiply_i8_weights, <size_t>multiply_mixed, <size_t>multiply_bf16, <size_t>multiply_paired_i16
 )
 TWIN_MULTIPLIER = <size_t>multiply_twin_panels
+WORD_PAIR_MULTIPLIERS = <size_t>multiply_float_word_pairs, <size_t>multiply_i8_word_pairs
 
 
 def measure_rate(Arithmetic arithmetic):

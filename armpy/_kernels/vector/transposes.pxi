@@ -40,7 +40,31 @@ cdef inline void transpose_vectors(
             store_bytes(target + index * pitch, square[index], columns * size)
 
 
-cdef inline void transpose(Patch patch, Py_ssize_t stride, Py_ssize_t size, bint in_vectors) noexcept nogil:
+cdef inline void transpose_halves_apart(vi32* pair) noexcept nogil:
+    """Two squares of words that lie side by side in LANES / 2 vectors."""
+    cdef int index, level, half = LANES // 2
+    for level in range(3):
+        for index in range(half):
+            if index | 1 << level < half and not index & 1 << level:
+                trade_lanes(&pair[index], &pair[index | 1 << level], 1 << level)
+
+
+cdef inline void transpose_half_rows(
+    char* target, Py_ssize_t pitch, const char* source, Py_ssize_t stride
+) noexcept nogil:
+    """Of words, into LANES / 2 rows of a whole vector. The loads do one stage of the shuffles."""
+    cdef vi32 pair[LANES]
+    cdef int index, half = LANES // 2
+    for index in range(half):
+        pair[index] = load_two_halves(source + index * stride, source + (half + index) * stride)
+    transpose_halves_apart(pair)
+    for index in range(half):
+        store(target + index * pitch, pair[index])
+
+
+cdef inline void transpose(
+    Patch patch, Py_ssize_t stride, Py_ssize_t size, bint in_vectors, bint halved=False
+) noexcept nogil:
     """In squares, of which the last ones overlap their neighbours, and in strips that use whole cache lines.
 
     Rows that lie a power of two apart compete for a few cache sets. Such a source is read in narrow strips, and such a
@@ -49,21 +73,24 @@ cdef inline void transpose(Patch patch, Py_ssize_t stride, Py_ssize_t size, bint
     cdef vi32 staged[16 * STAGED_VECTORS]
     cdef Py_ssize_t side = (VECTOR_BYTES if in_vectors else 16) // size, first = 0, row, column, y, x
     cdef Py_ssize_t rows = patch.rows, columns = patch.columns, pitch = patch.pitches[0]
-    cdef Py_ssize_t strip = 64 // size if stride % 256 == 0 and pitch % 1024 else 128
-    cdef bint stages = pitch % 4096 == 0 and rows >= side >= 8 and columns * size >= STAGED_BYTES
+    cdef Py_ssize_t height = side // 2 if halved else side
+    cdef Py_ssize_t strip = 64 // size if stride % 256 == 0 and pitch % 1024 else 256 if in_vectors else 128
+    cdef bint stages = pitch % 4096 == 0 and rows >= height >= 8 and columns * size >= 2 * VECTOR_BYTES and not halved
     cdef char* target
     cdef const char* source
     if stages:
-        strip, pitch = STAGED_BYTES // size, STAGED_BYTES
+        strip, pitch = min(columns * size & -VECTOR_BYTES, <Py_ssize_t>STAGED_BYTES) // size, STAGED_BYTES
     while first < columns:
         row, first = 0, min(first, columns - strip) if stages else first
         while row < rows:
-            y, column = max(min(row, rows - side), 0), first
+            y, column = max(min(row, rows - height), 0), first
             while column < min(first + strip, columns):
                 x = max(min(column, columns - side), 0)
                 target = <char*>staged + (x - first) * size if stages else patch.places[0] + y * pitch + x * size
                 source = patch.places[1] + x * stride + y * size
-                if not in_vectors:
+                if halved:
+                    transpose_half_rows(target, pitch, source, stride)
+                elif not in_vectors:
                     transpose_square(size, target, pitch, side, source, stride, side)
                 elif HAS_MASKS and min(rows, columns) < side:
                     transpose_vectors(size, target, pitch, min(rows, side), source, stride, min(columns, side))
@@ -71,45 +98,51 @@ cdef inline void transpose(Patch patch, Py_ssize_t stride, Py_ssize_t size, bint
                     transpose_vectors(size, target, pitch, side, source, stride, side)
                 column += side
             if stages:
-                store_staged(patch.places[0] + y * patch.pitches[0] + first * size, patch.pitches[0], staged, side)
-            row += side
+                target = patch.places[0] + y * patch.pitches[0] + first * size
+                store_staged(target, patch.pitches[0], staged, side, strip * size // VECTOR_BYTES)
+            row += height
         first += strip
 
 
-cdef void transpose_half_vectors(Patch patch, Py_ssize_t stride) noexcept nogil:
-    """Of words, with half a vector on one side and at least a whole one on the other. It does two squares at once."""
+cdef inline bint suits_half_rows(const Patch* patch, Py_ssize_t stride) noexcept nogil:
+    """Of words. Where a whole square fits, narrow vectors and sources that compete for cache sets gain nothing."""
+    if patch.columns < LANES or 2 * patch.rows < LANES or LANES == 4:
+        return False
+    return patch.rows < LANES or (LANES == 16 and stride % 256 != 0 and patch.pitches[0] % 4096 != 0)
+
+
+cdef inline bint suits_half_columns(const Patch* patch) noexcept nogil:
+    """Of words. A masked store does better than two halves."""
+    return patch.rows >= LANES > 4 and LANES // 2 <= patch.columns <= (LANES // 2 if HAS_MASKS else LANES - 1)
+
+
+cdef void transpose_half_columns(Patch patch, Py_ssize_t stride) noexcept nogil:
+    """A row is half a vector or, in two overlapping passes, less than a whole one."""
     cdef vi32 pair[LANES]
-    cdef Py_ssize_t first, done = 0, length = max(patch.rows, patch.columns), pitch = patch.pitches[0]
-    cdef int index, level, half = LANES // 2
-    cdef const char* source
+    cdef Py_ssize_t first, column, done = 0, pitch = patch.pitches[0]
+    cdef int index, half = LANES // 2
     cdef char* target
-    while done < length:
-        first, done = min(done, length - LANES), done + LANES
-        for index in range(half):
-            if patch.rows == half:
-                source = patch.places[1] + (first + index) * stride
-                pair[index] = load_bytes(source, 4 * half) | as_i32(
-                    swap_lanes(load_f32(source + half * stride, half), half)
-                )
-            else:
-                pair[index] = load(patch.places[1] + index * stride + 4 * first)
-        for level in range(3):
+    while done < patch.rows:
+        first, done, column = min(done, patch.rows - LANES), done + LANES, 0
+        while True:
             for index in range(half):
-                if index | 1 << level < half and not index & 1 << level:
-                    trade_lanes(&pair[index], &pair[index | 1 << level], 1 << level)
-        for index in range(half):
-            if patch.rows == half:
-                store(patch.places[0] + index * pitch + 4 * first, pair[index])
-            else:
-                target = patch.places[0] + (first + index) * pitch
+                pair[index] = load(patch.places[1] + (column + index) * stride + 4 * first)
+            transpose_halves_apart(pair)
+            for index in range(half):
+                target = patch.places[0] + (first + index) * pitch + 4 * column
                 memcpy(target, &pair[index], 4 * half)
                 memcpy(target + half * pitch, <char*>&pair[index] + 4 * half, 4 * half)
+            if column + half == patch.columns:
+                break
+            column = patch.columns - half
 
 
-cdef void store_staged(char* target, Py_ssize_t pitch, const vi32* staged, Py_ssize_t rows) noexcept nogil:
+cdef void store_staged(
+    char* target, Py_ssize_t pitch, const vi32* staged, Py_ssize_t rows, Py_ssize_t vectors
+) noexcept nogil:
     cdef Py_ssize_t row, part
     for row in range(rows):
-        for part in range(STAGED_VECTORS):
+        for part in range(vectors):
             store(target + row * pitch + part * VECTOR_BYTES, staged[row * STAGED_VECTORS + part])
 
 

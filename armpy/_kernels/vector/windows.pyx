@@ -9,10 +9,18 @@ include "samples.pxi"
 
 cdef enum:
     NARROW = 64  # channels. The kernels work along rows, so a narrow image of one column is turned into a row.
+    FEWEST_PICKED = 4  # outputs of a row, for pooling at every pixel to pay
+
+cdef struct RowPair:
+    # Two neighbouring input rows of a resize, and the second one's weight.
+    const char* first
+    Py_ssize_t apart
+    float weight
 
 cdef struct Window:
     const char* start
     Py_ssize_t rows, columns, row_bytes, pixel_bytes
+    Py_ssize_t repeats, step, target_step  # for a row of windows that are alike
 
 
 cdef inline void pool_bytes(
@@ -71,39 +79,38 @@ cdef inline void pool_vectors(
         store_f32(target + channel + part * LANES, square_root(value) if pooling == L2 else value, lanes)
 
 
-cdef inline void pool_run(
-    Pooling pooling, Element element, const Window* window, Py_ssize_t count, float zero, float share, float* target
+cdef inline void pool_part(
+    Pooling pooling, Element element, bint keeps_bytes, int vectors, const Window* window, Py_ssize_t first,
+    Py_ssize_t lanes, float zero, float share, char* target
 ) noexcept nogil:
-    cdef Py_ssize_t done = 0
-    while done + 4 * LANES <= count:
-        pool_vectors(pooling, element, 4, window, done, LANES, zero, share, target)
-        done += 4 * LANES
-    if count < LANES:
-        pool_vectors(pooling, element, 1, window, 0, count, zero, share, target)
-        return
-    if done + 2 * LANES <= count:
-        pool_vectors(pooling, element, 2, window, done, LANES, zero, share, target)
-        done += 2 * LANES
-    while done < count:
-        pool_vectors(pooling, element, 1, window, min(done, count - LANES), LANES, zero, share, target)
-        done += LANES
+    if keeps_bytes:
+        pool_bytes(vectors, window, first, lanes, splat_byte(128 if element == UINT8 else 0), target)
+    else:
+        pool_vectors(pooling, element, vectors, window, first, lanes, zero, share, <float*>target)
 
 
-cdef inline void pool_byte_run(Element element, const Window* window, Py_ssize_t count, char* target) noexcept nogil:
-    cdef vi32 flip = splat_byte(128 if element == UINT8 else 0)
-    cdef Py_ssize_t done = 0, last = count - VECTOR_BYTES
-    if last < 0:
-        pool_bytes(1, window, 0, count, flip, target)
+cdef inline void pool_run(
+    Pooling pooling, Element element, bint keeps_bytes, Window window, Py_ssize_t count, float zero, float share,
+    char* target
+) noexcept nogil:
+    cdef Py_ssize_t _repeat, done, lanes = VECTOR_BYTES if keeps_bytes else LANES
+    if count <= lanes:
+        for _repeat in range(window.repeats):
+            pool_part(pooling, element, keeps_bytes, 1, &window, 0, count, zero, share, target)
+            window.start, target = window.start + window.step, target + window.target_step
         return
-    while done + 4 * VECTOR_BYTES <= count:
-        pool_bytes(4, window, done, VECTOR_BYTES, flip, target)
-        done += 4 * VECTOR_BYTES
-    if done + 2 * VECTOR_BYTES <= count:
-        pool_bytes(2, window, done, VECTOR_BYTES, flip, target)
-        done += 2 * VECTOR_BYTES
-    while done < count:
-        pool_bytes(1, window, min(done, last), VECTOR_BYTES, flip, target)
-        done += VECTOR_BYTES
+    for _repeat in range(window.repeats):
+        done = 0
+        while done + 4 * lanes <= count:
+            pool_part(pooling, element, keeps_bytes, 4, &window, done, lanes, zero, share, target)
+            done += 4 * lanes
+        if done + 2 * lanes <= count:
+            pool_part(pooling, element, keeps_bytes, 2, &window, done, lanes, zero, share, target)
+            done += 2 * lanes
+        while done < count:
+            pool_part(pooling, element, keeps_bytes, 1, &window, min(done, count - lanes), lanes, zero, share, target)
+            done += lanes
+        window.start, target = window.start + window.step, target + window.target_step
 
 
 cdef inline void pool_elements(
@@ -111,39 +118,57 @@ cdef inline void pool_elements(
     float share, char* target
 ) noexcept nogil:
     """Each of `count` neighbouring elements has a window of its own."""
-    if keeps_bytes:
-        pool_byte_run(element, window, count, target)
+    if keeps_bytes and element == INT8:
+        pool_run(HIGHEST, INT8, True, window[0], count, zero, 1, target)
+    elif keeps_bytes:
+        pool_run(HIGHEST, UINT8, True, window[0], count, zero, 1, target)
     elif pooling == HIGHEST and element == FLOAT32:
-        pool_run(HIGHEST, FLOAT32, window, count, zero, 1, <float*>target)
+        pool_run(HIGHEST, FLOAT32, False, window[0], count, zero, 1, target)
     elif pooling == AVERAGE and element == FLOAT32:
-        pool_run(AVERAGE, FLOAT32, window, count, zero, share, <float*>target)
+        pool_run(AVERAGE, FLOAT32, False, window[0], count, zero, share, target)
     elif pooling == AVERAGE and element == INT8:
-        pool_run(AVERAGE, INT8, window, count, zero, share, <float*>target)
+        pool_run(AVERAGE, INT8, False, window[0], count, zero, share, target)
     elif pooling == AVERAGE and element == UINT8:
-        pool_run(AVERAGE, UINT8, window, count, zero, share, <float*>target)
+        pool_run(AVERAGE, UINT8, False, window[0], count, zero, share, target)
     else:
-        pool_run(pooling, element, window, count, zero, share, <float*>target)
+        pool_run(pooling, element, False, window[0], count, zero, share, target)
+
+
+cdef inline void pick_runs(
+    char* target, const char* source, Py_ssize_t count, Py_ssize_t size, Py_ssize_t step
+) noexcept nogil:
+    """Every `step`th run. Each is at most half a vector, whose excess the next one overwrites."""
+    cdef Py_ssize_t index
+    for index in range(count):
+        memcpy(target + index * size, source + index * size * step, VECTOR_BYTES // 2)
 
 
 cdef inline void pool_row(
-    const Pool* shared, Element element, bint keeps_bytes, Window window, const float* shares, char* target
+    const Pool* shared, Element element, bint keeps_bytes, Window window, const float* shares, char* target, char* spare
 ) noexcept nogil:
-    """With a stride of one, the windows that meet no padding make a single run."""
+    """With a stride of one, the windows that meet no padding make a single run. Narrow pixels are picked from that."""
     cdef Pool pool = shared[0]
     cdef const char* line = window.start
-    cdef Py_ssize_t x, pixels, column = 0
+    cdef Py_ssize_t x, pixels, count, column = 0, size = pool.channels * (1 if keeps_bytes else 4)
     cdef Py_ssize_t excess = 0 if not pool.separable else VECTOR_BYTES - 1 if keeps_bytes else LANES - 1
+    cdef bint is_narrow = pool.separable and pool.stride_x * size <= VECTOR_BYTES, picks
     window.pixel_bytes = pool.channels * element_bytes(element)
+    window.step, window.target_step = pool.stride_x * window.pixel_bytes, size
     while column < pool.columns:
         x, pixels = column * pool.stride_x - pool.left, 1
         window.columns = min(x + pool.size_x, pool.width) - max(x, 0)
         window.start = line + max(x, 0) * window.pixel_bytes
-        if pool.stride_x == 1 and window.columns == pool.size_x:
-            pixels = min(pool.width - pool.size_x - x + 1, pool.columns - column)
+        if window.columns == pool.size_x:
+            pixels = pool.end_inside - column
+        picks = is_narrow and pool.stride_x > 1 and pixels >= FEWEST_PICKED
+        window.repeats = 1 if picks or pool.stride_x == 1 else pixels
+        count = ((pixels - window.repeats) * pool.stride_x + 1) * pool.channels
         pool_elements(
-            pool.pooling, element, keeps_bytes, &window, (pixels * pool.channels + excess) & ~excess, pool.zero,
-            shares[column] if shares else 1, target + column * pool.channels * (1 if keeps_bytes else 4)
+            pool.pooling, element, keeps_bytes, &window, (count + excess) & ~excess, pool.zero,
+            shares[column] if shares else 1, spare if picks else target + column * size
         )
+        if picks:
+            pick_runs(target + column * size, spare, pixels, size, pool.stride_x)
         column += pixels
 
 
@@ -162,8 +187,10 @@ cdef int run_pool(
     cdef Window window
     cdef char* target
     cdef char* line = scratch + (divide_up(run, LANES) + 1) * VECTOR_BYTES
+    cdef char* spare = line + (divide_up(line_run, LANES) + 2) * VECTOR_BYTES
     cdef const float* shares
     window.row_bytes, window.columns, window.pixel_bytes = line_run * element_bytes(pool.element), 1, 0
+    window.repeats, window.step, window.target_step = 1, 0, 0
     if pool.separable:
         store(line + line_run * element_bytes(element), splat_i32(0))  # stale bytes could be slow, subnormal floats
     for unit in range(begin, end):
@@ -174,7 +201,7 @@ cdef int run_pool(
         if pool.separable:
             pool_elements(pool.pooling, pool.element, keeps_bytes, &window, line_run, pool.zero, 1, line)
             window.start, window.rows = line, 1
-        pool_row(pool, element, keeps_bytes, window, shares, target if in_place else scratch)
+        pool_row(pool, element, keeps_bytes, window, shares, target if in_place else scratch, spare)
         if keeps_bytes and not in_place:
             memcpy(target, scratch, run)
         elif not in_place:
@@ -202,7 +229,7 @@ cdef void list_shares(const Pool* pool, float* shares) noexcept nogil:
 
 
 cdef int reshape_pool(void* parameters, char** operands, Blocking* blocking) noexcept nogil:
-    """Scratch holds an output row of floats and, if the pool is separable, an input row and three vectors."""
+    """Scratch holds an output row of floats and, if the pool is separable, two input rows. Each has room to spare."""
     cdef Pool* pool = <Pool*>parameters
     if pool.pooling != HIGHEST:
         operands[SHARES] = reserve_tables(blocking, 4 * pool.rows * pool.columns)
@@ -215,27 +242,33 @@ cdef int reshape_pool(void* parameters, char** operands, Blocking* blocking) noe
         pool.top, pool.left, blocking.by_rows = pool.left, pool.top, False
     cdef Py_ssize_t size = element_bytes(pool.element), lines = pool.images * pool.rows
     cdef Py_ssize_t run = pool.columns * pool.channels
+    pool.end_inside = min((pool.width + pool.left - pool.size_x) // pool.stride_x + 1, pool.columns)
     cdef Py_ssize_t taps = pool.size_y * pool.size_x
     cdef Py_ssize_t lanes = VECTOR_BYTES if pool.pooling == HIGHEST and size == 1 else LANES
     cdef bint partial = pool.stride_x + pool.size_x > 2 and pool.channels < lanes
     pool.separable = pool.pooling != L2 and (partial or 2 * taps > 3 * (pool.size_y * pool.stride_x + pool.size_x + 2))
     return cut(
         blocking, lines, 2.0 * taps * lines * run * size / VECTOR_BYTES,
-        4 * (run + pool.width * pool.channels * pool.separable) + 3 * VECTOR_BYTES
+        4 * (run + 2 * pool.width * pool.channels * pool.separable) + 8 * VECTOR_BYTES
     )
+
+
+cdef inline vf32 between(
+    Element element, const void* lower, const void* upper, Py_ssize_t count, vf32 rest, vf32 weight
+) noexcept nogil:
+    return load_real(element, <char*>lower, count) * rest + load_real(element, <char*>upper, count) * weight
 
 
 cdef inline void blend(
     float* target, const float* lower, const float* upper, float weight, Py_ssize_t count
 ) noexcept nogil:
-    cdef Py_ssize_t lanes, done = 0
-    while done < count:
-        lanes = count - done
-        store_f32(
-            target + done,
-            load_f32(lower + done, lanes) * splat(1 - weight) + load_f32(upper + done, lanes) * splat(weight), lanes
-        )
+    cdef vf32 rest = splat(1 - weight)
+    cdef Py_ssize_t done = 0
+    while done + LANES <= count:
+        store_f32(target + done, between(FLOAT32, lower + done, upper + done, LANES, rest, splat(weight)), LANES)
         done += LANES
+    if count := count - done:
+        store_f32(target + done, between(FLOAT32, lower + done, upper + done, count, rest, splat(weight)), count)
 
 
 cdef inline void blend_to_bytes(
@@ -248,9 +281,8 @@ cdef inline void blend_to_bytes(
     cdef int part
     while count > 0:
         for part in range(4):
-            scaled[part] = (
-                load_f32(lower + part * LANES, LANES) * splat(1 - weight)
-                + load_f32(upper + part * LANES, LANES) * splat(weight)
+            scaled[part] = between(
+                FLOAT32, lower + part * LANES, upper + part * LANES, LANES, splat(1 - weight), splat(weight)
             )
             scaled[part] = minimum(splat(32767), scaled[part] * scale + offset)
         store_bytes(target, in_order(encode(&encoder, scaled)), count)
@@ -258,43 +290,77 @@ cdef inline void blend_to_bytes(
         lower, upper = lower + VECTOR_BYTES, upper + VECTOR_BYTES
 
 
+cdef inline vf32 resampled(
+    Element element, bint blends, RowPair rows, Sample sample, Py_ssize_t channels, Py_ssize_t first, Py_ssize_t count
+) noexcept nogil:
+    cdef const char* lower = rows.first + (sample.lower * channels + first) * element_bytes(element)
+    cdef const char* upper = rows.first + (sample.upper * channels + first) * element_bytes(element)
+    cdef vf32 weight = splat(sample.weight), rest = splat(1) - weight
+    cdef vf32 x = between(element, lower, upper, count, rest, weight)
+    if not blends:
+        return x
+    cdef vf32 y = between(element, lower + rows.apart, upper + rows.apart, count, rest, weight)
+    return x * splat(1 - rows.weight) + y * splat(rows.weight)
+
+
 cdef inline void stretch(
-    Element element, const Resize* resize, const Sample* samples, const char* source, float* target, bint whole
+    Element element, bint blends, const Resize* resize, const Sample* samples, RowPair rows, float* target, bint whole
 ) noexcept nogil:
     """It converts only the pixels that it needs. The next pixel overwrites the excess of a `whole` vector."""
-    cdef Py_ssize_t column, done, place, channels = resize.channels, size = element_bytes(element)
-    cdef Py_ssize_t count = LANES if whole else channels
-    cdef const char* lower
-    cdef const char* upper
-    cdef vf32 weight, rest
-    for column in range(resize.resampling.columns):
-        lower = source + samples[column].lower * channels * size
-        upper = source + samples[column].upper * channels * size
-        weight, rest, done = splat(samples[column].weight), splat(1 - samples[column].weight), 0
-        while done < channels:
-            place, done = max(min(done, channels - LANES), 0), done + LANES
-            store_f32(
-                target + place,
-                load_real(element, lower + place * size, count) * rest
-                + load_real(element, upper + place * size, count) * weight, LANES
-            )
+    cdef Py_ssize_t column, done, channels = resize.channels, columns = resize.resampling.columns
+    cdef Py_ssize_t count = LANES if whole else channels, last = channels - LANES
+    cdef Sample sample
+    if last <= 0 or not whole:
+        for column in range(columns):
+            store_f32(target, resampled(element, blends, rows, samples[column], channels, 0, count), LANES)
+            target += channels
+        return
+    for column in range(columns):
+        sample, done = samples[column], 0
+        while done < last:
+            store_f32(target + done, resampled(element, blends, rows, sample, channels, done, LANES), LANES)
+            done += LANES
+        store_f32(target + last, resampled(element, blends, rows, sample, channels, last, LANES), LANES)
         target += channels
 
 
-cdef void stretch_row(const Resize* resize, char** operands, Py_ssize_t row, float* target) noexcept nogil:
+cdef inline void stretch_rows(
+    bint blends, const Resize* resize, char** operands, RowPair rows, float* target
+) noexcept nogil:
     cdef const Sample* samples = <const Sample*>operands[COLUMN_SAMPLES]
     cdef Py_ssize_t size = element_bytes(resize.element), row_bytes = resize.resampling.width * resize.channels * size
-    cdef const char* source = operands[SOURCE] + row * row_bytes
-    if resize.channels < LANES and resize.source_bytes - (row + 1) * row_bytes < LANES * size:
-        stretch(resize.element, resize, samples, source, target, False)
+    cdef Py_ssize_t after = operands[SOURCE] + resize.source_bytes - (rows.first + rows.apart + row_bytes)
+    if resize.channels < LANES and after < LANES * size:
+        stretch(resize.element, blends, resize, samples, rows, target, False)
     elif resize.element == FLOAT32:
-        stretch(FLOAT32, resize, samples, source, target, True)
+        stretch(FLOAT32, blends, resize, samples, rows, target, True)
     elif resize.element == INT8:
-        stretch(INT8, resize, samples, source, target, True)
+        stretch(INT8, blends, resize, samples, rows, target, True)
     elif resize.element == UINT8:
-        stretch(UINT8, resize, samples, source, target, True)
+        stretch(UINT8, blends, resize, samples, rows, target, True)
     else:
-        stretch(INT16, resize, samples, source, target, True)
+        stretch(INT16, blends, resize, samples, rows, target, True)
+
+
+cdef void stretch_row(const Resize* resize, char** operands, const char* source, float* target) noexcept nogil:
+    stretch_rows(False, resize, operands, RowPair(source, 0, 0), target)
+
+
+cdef void resize_row_at_once(
+    const Resize* resize, char** operands, RowPair rows, char* target, float* spare
+) noexcept nogil:
+    """Where no other output row reads these inputs, keeping them stretched would gain nothing."""
+    cdef bint in_place = resize.element == FLOAT32 and resize.channels >= LANES
+    cdef float* result = <float*>target if in_place else spare
+    cdef Py_ssize_t run = resize.resampling.columns * resize.channels
+    if rows.apart:
+        stretch_rows(True, resize, operands, rows, result)
+    else:
+        stretch_row(resize, operands, rows.first, result)
+    if resize.element != FLOAT32:
+        write_run(&resize.affine, target, spare, run)
+    elif not in_place:
+        memcpy(target, spare, 4 * run)
 
 
 cdef int run_resize(
@@ -308,6 +374,9 @@ cdef int run_resize(
     cdef Py_ssize_t[2] needed
     cdef Py_ssize_t unit, row, image = begin // resize.resampling.rows
     cdef bint stretches = resize.element != FLOAT32 or resize.resampling.width != resize.resampling.columns
+    cdef Py_ssize_t row_bytes = resize.resampling.width * resize.channels * element_bytes(resize.element)
+    cdef bint shares_rows = 2 * resize.resampling.rows > resize.resampling.height + 1
+    cdef RowPair rows
     cdef Sample sample
     cdef float* lower
     cdef float* upper
@@ -318,11 +387,15 @@ cdef int run_resize(
         sample = (<const Sample*>operands[ROW_SAMPLES])[unit - image * resize.resampling.rows]
         needed[0] = image * resize.resampling.height + sample.lower
         needed[1] = needed[0] + sample.upper - sample.lower
+        target = operands[TARGET] + unit * run * element_bytes(resize.element)
+        if stretches and not shares_rows:
+            rows = RowPair(operands[SOURCE] + needed[0] * row_bytes, (needed[1] - needed[0]) * row_bytes, sample.weight)
+            resize_row_at_once(resize, operands, rows, target, stretched)
+            continue
         for row in needed:
             if stretches and held[row % 2] != row:
                 held[row % 2] = row
-                stretch_row(resize, operands, row, stretched + row % 2 * pitch)
-        target = operands[TARGET] + unit * run * element_bytes(resize.element)
+                stretch_row(resize, operands, operands[SOURCE] + row * row_bytes, stretched + row % 2 * pitch)
         lower, upper = stretched + needed[0] % 2 * pitch, stretched + needed[1] % 2 * pitch
         if not stretches:
             lower, upper = <float*>operands[SOURCE] + needed[0] * run, <float*>operands[SOURCE] + needed[1] * run

@@ -21,6 +21,7 @@ from armpy.value import Array, divide_up, is_bytes
 _DOT_WIDTH = 4
 # In multiply-add instructions:
 _LONE_VECTOR_COST = 1.6  # of a GEMM tile that is one vector wide, and so loads an input for each
+_WORD_PAIR_COST = 1.2  # where it loads two at once, and fills most of a wide vector
 _FOLD_COST = 4  # for each output
 _LOAD_COST = 2.5  # of a vector of inputs, which seldom lies in one cache line
 
@@ -61,11 +62,13 @@ def suits_inner_products(layer: Filtered, geometry: Geometry, groups: int, varia
         return True
     words = divide_up(layer.depth // geometry.runs(groups), _word(layer))
     vectors = geometry.runs(groups) * divide_up(words, variant.lanes)
-    if outputs > variant.lanes:  # reading the weights is all the work, and the tiles' would take 9 bits
-        return bool(_weight_offset(layer)) and vectors > 2 and holds(geometry.pixels == 1)
+    is_long = groups == 1 or outputs > variant.lanes
+    if is_long and _weight_offset(layer) and vectors > 2 and holds(geometry.pixels == 1):
+        return True  # reading the weights is all the work, and the tiles' would take 9 bits
     count = divide_up(outputs, _DOT_WIDTH) + bool(_weight_offset(layer))
     dots = vectors * (outputs + _LOAD_COST * count) + _FOLD_COST * (outputs + count)
-    return bool(dots < geometry.runs(groups) * words * _LONE_VECTOR_COST)
+    cost = _WORD_PAIR_COST if outputs > 2 * _DOT_WIDTH and words % 2 == 0 else _LONE_VECTOR_COST
+    return bool(outputs <= variant.lanes and dots < geometry.runs(groups) * words * cost)
 
 
 def _stored_filters(layer: Filtered) -> Array:

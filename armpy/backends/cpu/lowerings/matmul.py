@@ -28,7 +28,7 @@ from armpy.network.graph import AnyLayer
 from armpy.rewrites.fused import TransposedMatMul
 from armpy.value import Array, Shape, Value, divide_up, in_order, is_bytes, is_float32, round_up
 
-_FEW_ROWS = 4
+_FEW_ROWS, _SWAPPED_ROWS = 4, 48
 _SHALLOW, _DEEP = 4, 48
 
 
@@ -39,11 +39,31 @@ def lower_matmul(layer: AnyLayer) -> Lowered:
         return decomposed
     if not is_float32(*matmul.inputs, matmul.output):
         return in_float32(matmul, (0, 1))
+    if not transposes and _is_better_swapped(matmul):
+        return _swapped_product(matmul)
     need(
         (not matmul.descriptor.m_TransposeX and not transposes) or matmul.input.nbytes < 2 * FARTHEST_OFFSET,
         "a transposed X is larger than 2 GiB",
     )
     return functools.partial(emit_batch_gemm, matmul=matmul, transposes=transposes)
+
+
+def _is_better_swapped(matmul: BatchMatMul) -> bool:
+    """Y is the operand that is packed, which for few rows costs more than their products."""
+    d, (rows, columns), depth = matmul.descriptor, matmul.output.shape[-2:], matmul.depth
+    if d.m_TransposeX or not d.m_TransposeY or matmul.weights.is_constant:
+        return False
+    return bool((rows >= 2 * _FEW_ROWS) & (rows <= _SWAPPED_ROWS) & (columns >= 4 * rows) & (depth >= 4 * rows))
+
+
+def _swapped_product(matmul: BatchMatMul) -> Recipe:
+    recipe = Recipe(matmul)
+    product = recipe.add(BatchMatMul, matmul.descriptor, matmul.weights, matmul.input)
+    return recipe.finish(last_axes_swapped(recipe, product), matmul.output)
+
+
+def last_axes_swapped(recipe: Recipe, matrices: Value) -> Value:
+    return recipe.transposed(matrices, [*range(matrices.rank - 2), matrices.rank - 1, matrices.rank - 2])
 
 
 def _batch_walk(batch: Shape, *strides: Shape) -> Walk:

@@ -46,7 +46,13 @@ def reduces_bytes(source: Value, target: Value) -> bool:
 
 
 def emit_reduction(
-    builder: Builder, source: Value, target: Value, axes: tuple[int, ...], fold: Fold, divisor: int
+    builder: Builder,
+    source: Value,
+    target: Value,
+    axes: tuple[int, ...],
+    fold: Fold,
+    divisor: int,
+    skips_nan: bool = False,
 ) -> None:
     is_same_type = (source.dtype, source.quantization) == (target.dtype, target.quantization)
     if is_same_type and is_fixed(source.size, target.size) and source.size == target.size:
@@ -66,6 +72,7 @@ def emit_reduction(
             count=count,
             inner=inner,
             fold=fold,
+            skips_nan=skips_nan,
             element=element(source),
             zero=source.zero_point,
             keeps_bytes=(source.dtype, source.quantization) == (result.dtype, result.quantization),

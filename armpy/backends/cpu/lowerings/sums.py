@@ -21,7 +21,7 @@ from armpy.backends.cpu.geometry import Geometry
 from armpy.backends.cpu.lowering import Lowered, lowers, need
 from armpy.backends.cpu.lowerings import weighted
 from armpy.backends.cpu.lowerings.convolution import emit_convolution
-from armpy.backends.cpu.lowerings.matmul import emit_byte_gemm, emit_thin_gemm, is_thin
+from armpy.backends.cpu.lowerings.matmul import emit_byte_gemm, emit_thin_gemm, is_thin, last_axes_swapped
 from armpy.backends.cpu.lowerings.movement import emit_copy
 from armpy.backends.cpu.machine import chosen_variant
 from armpy.backends.cpu.recipe import Recipe
@@ -168,13 +168,9 @@ def _distinct_multipliers(layer: Weighted[Any]) -> Array:
     return np.asarray(layer.multipliers)
 
 
-def _last_axes_swapped(recipe: Recipe, matrices: Value) -> Value:
-    return recipe.transposed(matrices, [*range(matrices.rank - 2), matrices.rank - 1, matrices.rank - 2])
-
-
 def _byte_product(recipe: Recipe, x: Value, y: Value, like: Value, x_depth_last: bool, y_depth_last: bool) -> Value:
     """The int32 sums or, if `like` is bytes and the kernel can rescale, the finished result."""
-    x, (*batch, rows, columns) = x if x_depth_last else _last_axes_swapped(recipe, x), like.shape
+    x, (*batch, rows, columns) = x if x_depth_last else last_axes_swapped(recipe, x), like.shape
     sums = Value(like.shape, np.int32)
     matmul = BatchMatMul(BatchMatMulDescriptor(m_TransposeY=y_depth_last), [x, y], [sums], recipe.name)
     need(matmul.depth <= LONGEST_EXACT_SUM, f"a sum of more than {LONGEST_EXACT_SUM} products could overflow 32 bits")
@@ -185,11 +181,11 @@ def _byte_product(recipe: Recipe, x: Value, y: Value, like: Value, x_depth_last:
     # The tiles' lanes are columns, so a few long ones are better off as rows.
     swaps = is_fixed(columns) and columns <= _FEW_COLUMNS and (rows >= _MANY_ROWS) & (matmul.depth >= _MANY_ROWS)
     if swaps:
-        x, y, y_depth_last = y if y_depth_last else _last_axes_swapped(recipe, y), x, True
+        x, y, y_depth_last = y if y_depth_last else last_axes_swapped(recipe, y), x, True
     result = like.like((*batch, columns, rows) if swaps else like.shape)
     product = BatchMatMul(BatchMatMulDescriptor(m_TransposeY=y_depth_last), [x, y], [result], recipe.name)
     recipe.append(functools.partial(emit_byte_gemm, matmul=product))
-    return _last_axes_swapped(recipe, result) if swaps else result
+    return last_axes_swapped(recipe, result) if swaps else result
 
 
 def _int8_matmul(

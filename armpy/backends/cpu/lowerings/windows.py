@@ -60,10 +60,12 @@ def lower_pool(layer: Pooling2d) -> Lowered:
     )
     if unchanged and (averages or (pooling == Pooling.HIGHEST and not is_float32(source))):
         return functools.partial(emit_identity, source=source, target=target)
-    # A reduction keeps NaN, which a pool's maximum passes over.
-    if whole_image and pooling != Pooling.L2 and (reduces_bytes(source, target) or (averages and is_float32(source))):
+    reduces = reduces_bytes(source, target) or (is_float32(source) and not unchanged)
+    if whole_image and pooling != Pooling.L2 and reduces:
         fold, count = (Fold.SUM, source.size // target.size) if averages else (Fold.MAX, 1)
-        return functools.partial(emit_reduction, source=source, target=target, axes=(1, 2), fold=fold, divisor=count)
+        return functools.partial(
+            emit_reduction, source=source, target=target, axes=(1, 2), fold=fold, divisor=count, skips_nan=not averages
+        )
     if averages and is_bytes(source):
         need(math.prod(window.size) <= LONGEST_BYTE_ROW, "a window's sum may not fit 32 bits")
     if pooling == Pooling.HIGHEST and source.quantization == target.quantization:

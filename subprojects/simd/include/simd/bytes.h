@@ -181,9 +181,11 @@ SIMD_INLINE vi32 zip(vi32 a, vi32 b, int size, int upper) {
 #if defined(SSE)
     x86_int x = (x86_int)a, y = (x86_int)b;
     if (size == 1) return (vi32)(upper ? SSE(unpackhi_epi8)(x, y) : SSE(unpacklo_epi8)(x, y));
+    if (size == 4) return (vi32)(upper ? SSE(unpackhi_epi32)(x, y) : SSE(unpacklo_epi32)(x, y));
     return (vi32)(upper ? SSE(unpackhi_epi16)(x, y) : SSE(unpacklo_epi16)(x, y));
 #elif SIMD_NEON
     if (size == 1) return (vi32)(upper ? vzip2q_s8((vi8)a, (vi8)b) : vzip1q_s8((vi8)a, (vi8)b));
+    if (size == 4) return upper ? vzip2q_s32(a, b) : vzip1q_s32(a, b);
     return (vi32)(upper ? vzip2q_s16((vi16)a, (vi16)b) : vzip1q_s16((vi16)a, (vi16)b));
 #else
     char zipped[VECTOR_BYTES];

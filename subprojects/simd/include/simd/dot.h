@@ -90,6 +90,17 @@ SIMD_INLINE vi32 dot_i8(vi32 sums, vi32 inputs, vi32 weights) {
 #endif
 }
 
+/* Adds each byte to some lane of the sums. They have the sign of the `inputs` of `dot_i8`, or none without it. */
+SIMD_INLINE vi32 add_bytes(vi32 sums, vi32 bytes) {
+#if EXACT_DOT_I8
+    return dot_i8(sums, bytes, splat_byte(1));
+#elif defined(SSE)
+    return sums + (vi32)SSE(sad_epu8)((x86_int)bytes, (x86_int){0});
+#else
+    return dot_i16(sums, add_i16(byte_of_halves(bytes, 0), byte_of_halves(bytes, 1)), (vi32)splat_i16(1));
+#endif
+}
+
 /* For a branch that this instruction set never takes. */
 SIMD_INLINE vi32 no_such_instruction(void) { __builtin_trap(); }
 

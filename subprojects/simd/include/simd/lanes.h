@@ -20,6 +20,14 @@ SIMD_INLINE void prefetch_to_l1(const void *p) { __builtin_prefetch(p); }
 /* The 32 bits at `p`, in every lane. */
 SIMD_INLINE vi32 splat_word(const void *p) { int32_t word; memcpy(&word, p, 4); return splat_i32(word); }
 
+/* The 64 bits at `p`, in every two lanes. */
+SIMD_INLINE vi32 splat_word_pair(const void *p) {
+    typedef int64_t pairs __attribute__((vector_size(VECTOR_BYTES)));
+    int64_t pair;
+    memcpy(&pair, p, 8);
+    return (vi32)(pair - (pairs){0});
+}
+
 /* Up to seven bytes, with zeros above them. Its loads overlap. */
 SIMD_INLINE uint64_t load_short(const char *p, ptrdiff_t count) {
     const uint8_t *bytes = (const uint8_t *)p;
@@ -80,6 +88,16 @@ SIMD_INLINE vi32 less(vf32 a, vf32 b) { return a < b; }
 SIMD_INLINE vi32 equal(vf32 a, vf32 b) { return a == b; }
 SIMD_INLINE vi32 unordered(vf32 v) { return v != v; }
 SIMD_INLINE vi32 first_lanes(ptrdiff_t count) { return lane_numbers() < splat_i32(count < LANES ? count : LANES); }
+
+SIMD_INLINE vi32 either_unordered(vf32 a, vf32 b) {
+#if SIMD_AVX512 && !defined(SIMD_INSTRUCTIONS_IN_C)
+    return (vi32)_mm512_maskz_set1_epi32(_mm512_cmp_ps_mask(a, b, _CMP_UNORD_Q), -1);
+#elif SIMD_AVX2
+    return (vi32)_mm256_cmp_ps(a, b, _CMP_UNORD_Q);
+#else
+    return unordered(a) | unordered(b);
+#endif
+}
 
 /* A bit for each lane that is not zero. */
 SIMD_INLINE unsigned nonzero_lanes(vi32 v) {
@@ -341,6 +359,20 @@ SIMD_INLINE vi32 load_half_twice(const void *p) {
     return (vi32)_mm512_broadcast_i64x4(_mm256_loadu_si256(p));
 #else
     return (vi32)pick_lanes((vf32)load(p), splat(0), lane_numbers() % (LANES / 2));
+#endif
+}
+
+/* Half a vector from each place. */
+SIMD_INLINE vi32 load_two_halves(const void *lower, const void *upper) {
+#if SIMD_AVX512 && !defined(SIMD_INSTRUCTIONS_IN_C)
+    return (vi32)_mm512_inserti64x4(_mm512_castsi256_si512(_mm256_loadu_si256(lower)), _mm256_loadu_si256(upper), 1);
+#elif SIMD_AVX2
+    return (vi32)_mm256_loadu2_m128i(upper, lower);
+#else
+    vi32 both;
+    memcpy(&both, lower, VECTOR_BYTES / 2);
+    memcpy((char *)&both + VECTOR_BYTES / 2, upper, VECTOR_BYTES / 2);
+    return both;
 #endif
 }
 
