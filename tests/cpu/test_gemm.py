@@ -460,17 +460,6 @@ def test_windows_that_are_or_become_4x4_use_winograd(model, size, stride, channe
     assert check(model)[-1] == "Winograd"
 
 
-def test_a_deep_8_bit_layer_after_a_relu_skips_its_zeros(drawn):
-    x = drawn.input((1, *drawn.shape(2, 4, 7), 512 + 4 * edge(drawn, 9)), "qint8", scale=0.05, zero_point=0)
-    rectified = drawn.op("RELU", [x], drawn.tensor("qint8", scale=0.02, zero_point=-128))
-    channels = 47 + edge(drawn, 97)
-    weights = drawn.constant((channels, 3, 3, x.shape[3]), "qint8", scale=0.01, zero_point=0)
-    bias, output = drawn.constant(range(channels), "int32", scale=2e-4), drawn.tensor("qint8", scale=1, zero_point=3)
-    drawn.op("CONV_2D", [rectified, weights, bias], output, **window_options())
-    variant = chosen_variant()
-    assert (check(drawn, portable=True)[-1] == "sparse") == (variant.exact_dot_i8 and variant.lanes >= 8)
-
-
 @schemes
 def test_a_convolution_with_a_group_for_each_channel_is_depthwise(drawn, scheme):
     size, channels = pick(drawn, 1, 2, 3, 5), 1 + edge(drawn, 65)

@@ -132,7 +132,6 @@ class SparseGemm(Blocked, Kernel, module="sparse"):
     """It skips zero inputs. Its panels are three to eight cache lines wide, and have every word."""
 
     chunks: Table = DERIVED
-    arithmetic: Arithmetic
     image_bytes: Count = DERIVED
     chunk_count: Count = DERIVED
     masks_offset: Count = DERIVED

@@ -1,4 +1,4 @@
-"""Convolutions that skip the words of input which are zero, as most are after a ReLU.
+"""Float convolutions that skip the words of input which are zero, as most are after a ReLU.
 
 A *chunk* is up to 64 words that lie side by side in a window. Its weights for one panel stay in L1
 while each pixel of a block takes the rows that its mask of nonzero words names. That needs a load for each product, so
@@ -30,10 +30,6 @@ cdef enum:
     LOOP_LOADS = 60  # what the end of a loop costs, since its length cannot be predicted
 
 # Only the counts that occur, since Cython translates every combination.
-ctypedef fused SparseKind:
-    One
-    Three
-
 ctypedef fused Lines:
     Three
     Four
@@ -79,14 +75,13 @@ cdef void find_masks(
 
 
 cdef inline void add_tile(
-    Arithmetic arithmetic, int lines, int rows, int first, int end, const Group* group, Py_ssize_t pixel, uint64_t mask
+    int lines, int rows, int first, int end, const Group* group, Py_ssize_t pixel, uint64_t mask
 ) noexcept nogil:
     """The words of the mask, for some pixels and a range of the panel's vectors."""
-    cdef vi32 totals[MOST_SUMS]
-    cdef vf32 float_totals[MOST_SUMS]
-    cdef vi32 held[MOST_VECTORS]
+    cdef vf32 totals[MOST_SUMS]
+    cdef vf32 held[MOST_VECTORS]
     cdef const char* inputs[TILE_PIXELS]
-    cdef vi32 word
+    cdef vf32 word
     cdef int row, vector, index, vectors = end - first
     cdef size_t k
     cdef const char* weights = group.weights + first * VECTOR_BYTES
@@ -97,37 +92,31 @@ cdef inline void add_tile(
     for row in range(rows):
         inputs[row] = group.source + group.pixels[pixel + row]
     for index in range(rows * vectors):
-        totals[index] = load(start + index // vectors * group.start_pitch + index % vectors * VECTOR_BYTES)
-        float_totals[index] = as_f32(totals[index])
+        totals[index] = load_f32(start + index // vectors * group.start_pitch + index % vectors * VECTOR_BYTES, LANES)
     while mask:
         k, mask = lowest_set_bit(mask), mask & (mask - 1)
         for vector in range(vectors):
-            held[vector] = load(weights + k * lines * LINE + vector * VECTOR_BYTES)
+            held[vector] = load_f32(weights + k * lines * LINE + vector * VECTOR_BYTES, LANES)
         for row in range(rows):
-            word = splat_word(inputs[row] + 4 * k)
+            word = as_f32(splat_word(inputs[row] + 4 * k))
             for vector in range(vectors):
                 index = row * vectors + vector
-                if arithmetic != FMA_F32:
-                    totals[index] = accumulate(arithmetic, totals[index], word, held[vector])
-                elif rows == 1:
-                    float_totals[index] = multiply_add(as_f32(word), as_f32(held[vector]), float_totals[index])
+                if rows == 1:
+                    totals[index] = multiply_add(word, held[vector], totals[index])
                 else:
-                    float_totals[index] = add_in_place(float_totals[index], as_f32(word), as_f32(held[vector]))
+                    totals[index] = add_in_place(totals[index], word, held[vector])
     for index in range(rows * vectors):
-        word = as_i32(float_totals[index]) if arithmetic == FMA_F32 else totals[index]
-        store(sums + index // vectors * lines * LINE + index % vectors * VECTOR_BYTES, word)
+        store_f32(sums + index // vectors * lines * LINE + index % vectors * VECTOR_BYTES, totals[index], LANES)
 
 
 cdef inline int tiles_across(int vectors) noexcept nogil:
     return divide_up(vectors, (VECTOR_REGISTERS - 1) // (TILE_PIXELS + 1))
 
 
-cdef void add_together(
-    SparseKind* kind, Lines* lines, Part* part, const Group* group, Py_ssize_t pixel, uint64_t mask
-) noexcept nogil:
+cdef void add_together(Lines* lines, Part* part, const Group* group, Py_ssize_t pixel, uint64_t mask) noexcept nogil:
     cdef int vectors = sizeof(Lines) * LINE // VECTOR_BYTES, parts = tiles_across(vectors)
     add_tile(
-        <Arithmetic>(sizeof(SparseKind) - 1), sizeof(Lines), TILE_PIXELS, vectors * (sizeof(Part) - 1) // parts,
+        sizeof(Lines), TILE_PIXELS, vectors * (sizeof(Part) - 1) // parts,
         min(vectors * <int>sizeof(Part) // parts, vectors), group, pixel, mask
     )
 
@@ -140,7 +129,7 @@ cdef inline const char* fetch_lines(const char* ahead, Py_ssize_t count) noexcep
 
 
 cdef void add_chunk(
-    SparseKind* kind, Lines* lines, Group group, Py_ssize_t count, const uint64_t* masks, Py_ssize_t length
+    Lines* lines, Group group, Py_ssize_t count, const uint64_t* masks, Py_ssize_t length
 ) noexcept nogil:
     cdef int row, vectors = sizeof(Lines) * LINE // VECTOR_BYTES, parts = tiles_across(vectors)
     cdef Group shared = group  # only this copy has to be in memory
@@ -156,23 +145,22 @@ cdef void add_chunk(
             loads_apart += count_bits(masks[pixel + row]) * max(vectors + 1, 7) + LOOP_LOADS
         if count_bits(together) * TILE_PIXELS * vectors + parts * LOOP_LOADS < loads_apart:
             ahead = fetch_lines(ahead, TILE_PIXELS * fetched)
-            add_together(kind, lines, <One*>NULL, &shared, pixel, together)
+            add_together(lines, <One*>NULL, &shared, pixel, together)
             if parts > 1:
-                add_together(kind, lines, <Two*>NULL, &shared, pixel, together)
+                add_together(lines, <Two*>NULL, &shared, pixel, together)
             if parts > 2:
-                add_together(kind, lines, <Three*>NULL, &shared, pixel, together)
+                add_together(lines, <Three*>NULL, &shared, pixel, together)
             if parts > 3:
-                add_together(kind, lines, <Four*>NULL, &shared, pixel, together)
+                add_together(lines, <Four*>NULL, &shared, pixel, together)
             pixel = end
         while pixel < end:
             ahead = fetch_lines(ahead, fetched)
-            add_tile(<Arithmetic>(sizeof(SparseKind) - 1), sizeof(Lines), 1, 0, vectors, &group, pixel, masks[pixel])
+            add_tile(sizeof(Lines), 1, 0, vectors, &group, pixel, masks[pixel])
             pixel += 1
 
 
 cdef inline void sum_panel(
-    SparseKind* kind, const SparseGemm* sparse, char** operands, const Panel* panel, const char* source,
-    Py_ssize_t count, char* scratch
+    const SparseGemm* sparse, char** operands, const Panel* panel, const char* source, Py_ssize_t count, char* scratch
 ) noexcept nogil:
     cdef const Chunk* chunks = <const Chunk*>operands[CHUNKS]
     cdef const uint64_t* masks = <const uint64_t*>(scratch + sparse.masks_offset)
@@ -184,17 +172,17 @@ cdef inline void sum_panel(
     for index in range(sparse.chunk_count if LANES >= 8 else 0):
         group.source, length = source + chunks[index].offset, chunks[index].count
         if lines == 3:
-            add_chunk(kind, <Three*>NULL, group, count, masks, length)
+            add_chunk(<Three*>NULL, group, count, masks, length)
         elif lines == 4:
-            add_chunk(kind, <Four*>NULL, group, count, masks, length)
+            add_chunk(<Four*>NULL, group, count, masks, length)
         elif lines == 5:
-            add_chunk(kind, <Five*>NULL, group, count, masks, length)
+            add_chunk(<Five*>NULL, group, count, masks, length)
         elif lines == 6 or LANES < 16:
-            add_chunk(kind, <Six*>NULL, group, count, masks, length)
+            add_chunk(<Six*>NULL, group, count, masks, length)
         elif lines == 7:
-            add_chunk(kind, <Seven*>NULL, group, count, masks, length)
+            add_chunk(<Seven*>NULL, group, count, masks, length)
         else:
-            add_chunk(kind, <Eight*>NULL, group, count, masks, length)
+            add_chunk(<Eight*>NULL, group, count, masks, length)
         group.weights, masks = group.weights + length * lines * LINE, masks + count
         group.start, group.start_pitch = group.sums, lines * LINE
 
@@ -213,14 +201,8 @@ cdef void convolve_block(
     )
     while panel < last:
         place, padded = first * channels + panel.column, divide_up(4 * panel.columns, LINE) * LINE // 4
-        if EXACT_DOT_I8 and sparse.arithmetic == DOT_I8:
-            sum_panel(<Three*>NULL, sparse, operands, panel, source, count, scratch)
-            requantize(
-                &sparse.finish, operands, place, channels, <int32_t*>sums, padded, count, panel.column, panel.columns
-            )
-        else:
-            sum_panel(<One*>NULL, sparse, operands, panel, source, count, scratch)
-            finish_floats(&sparse.finish, operands, 4 * place, 4 * channels, <float*>sums, padded, count, panel.columns)
+        sum_panel(sparse, operands, panel, source, count, scratch)
+        finish_floats(&sparse.finish, operands, 4 * place, 4 * channels, <float*>sums, padded, count, panel.columns)
         panel += 1
 
 

@@ -1,4 +1,4 @@
-"""Convolutions and fully connected layers whose input is expected to be mostly zeros."""
+"""Float convolutions and fully connected layers whose input is expected to be mostly zeros."""
 
 from __future__ import annotations
 
@@ -21,8 +21,7 @@ _FEWEST_LINES, _MOST_LINES = 3, 8  # of a panel, whose weights for a chunk must 
 _MOST_VECTORS = 12
 _FEWEST_CHANNELS = 64
 _FEWEST_PIXELS = 16
-_DEEP_CHANNELS = 256
-_FLOAT_PERCENT, _INT8_PERCENT = 60, 80
+_PERCENT = 60
 
 
 def sparse_percent(builder: Builder, layer: Filtered, geometry: Geometry) -> int:
@@ -32,25 +31,11 @@ def sparse_percent(builder: Builder, layer: Filtered, geometry: Geometry) -> int
     the kernel takes a twentieth longer than the direct one. Narrow vectors cannot load one for each product.
     """
     large = layer.output_channels >= _FEWEST_LINES * _LINE_COLUMNS and geometry.channels >= _FEWEST_CHANNELS
-    if not large or builder.variant.lanes < 8:
+    if not (large and is_float32(layer.weights) and layer.input in builder.rectified) or builder.variant.lanes < 8:
         return 100
-    if is_float32(layer.weights):
-        # One row waits for its weights, so it gains by those that it leaves unread. Float16 ones are as few bytes.
-        is_lone = (geometry.pixels == 1) & (layer.filters.dtype == np.float32)
-        gains = (is_lone | (geometry.pixels >= _FEWEST_PIXELS)) & (layer.input in builder.rectified)
-        return select(gains, _FLOAT_PERCENT, 100)
-    # Four bytes are seldom all zero, so those gain only in the deep layers, where padding is a large part too.
-    source, weights = layer.input, layer.weights
-    exact = (
-        builder.variant.exact_dot_i8 and weights.dtype == np.int8 and not layer.weight_quantization.zero_points.any()
-    )
-    if not (exact and source.dtype == np.uint8 and source.zero_point == 0 and geometry.channels % 4 == 0):
-        return 100
-    if geometry.is_pointwise or geometry.channels < _DEEP_CHANNELS:
-        return 100
-    padded = geometry.extent(0, geometry.rows) * geometry.extent(1, geometry.columns)
-    is_small = 4 * padded > 5 * geometry.height * geometry.width
-    return select(is_small & (geometry.pixels >= _FEWEST_PIXELS), _INT8_PERCENT, 100)
+    # One row waits for its weights, so it gains by those that it leaves unread. Float16 ones are as few bytes.
+    is_lone = (geometry.pixels == 1) & (layer.filters.dtype == np.float32)
+    return select(is_lone | (geometry.pixels >= _FEWEST_PIXELS), _PERCENT, 100)
 
 
 def _panel_widths(columns: int, lanes: int) -> tuple[int, ...]:
@@ -60,13 +45,9 @@ def _panel_widths(columns: int, lanes: int) -> tuple[int, ...]:
     return panels.even_widths(columns, _LINE_COLUMNS, count)
 
 
-def _arithmetic(layer: Filtered) -> Arithmetic:
-    return Arithmetic.DOT_I8 if layer.is_quantized else Arithmetic.FMA_F32
-
-
 def _pack(builder: Builder, layer: Filtered, widths: tuple[int, ...]) -> tuple[Array, Array]:
-    filters = (layer.filters if layer.is_quantized else real_filters(layer)).reshape(layer.output_channels, 1, -1)
-    (words,), table = panels.as_words(filters, _arithmetic(layer), builder.variant), panels.panel_table(widths)
+    filters = real_filters(layer).reshape(layer.output_channels, 1, -1)
+    (words,), table = panels.as_words(filters, Arithmetic.FMA_F32, builder.variant), panels.panel_table(widths)
     return table, panels.lay_out_every_word(words, table, _LINE_COLUMNS, builder.variant, builder.allocator)
 
 
@@ -75,7 +56,7 @@ def emit_sparse(builder: Builder, epilogue: Epilogue[Filtered], geometry: Geomet
     widths = _panel_widths(channels, builder.variant.lanes)
     key = "sparse", layer.type, layer.output_axis
     table, weights = builder.shared(layer.weights.stored, key, lambda: _pack(builder, layer, widths))
-    arithmetic, (bias, scales) = _arithmetic(layer), weighted.column_terms(builder, layer, 0)
+    arithmetic, (bias, scales) = Arithmetic.FMA_F32, weighted.column_terms(builder, layer, 0)
     kernel = SparseGemm(
         **weighted.weighted_fields(builder, epilogue, geometry, bias, scales, channels),
         source=layer.input,
@@ -86,7 +67,6 @@ def emit_sparse(builder: Builder, epilogue: Epilogue[Filtered], geometry: Geomet
         runs=geometry.runs(),
         panel_count=len(table),
         weight_bytes=weights.nbytes,
-        arithmetic=arithmetic,
     )
     builder.add(
         labelled("sparse GEMM", arithmetic),
