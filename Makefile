@@ -15,7 +15,7 @@ INSTALL = $(BIN)/pip install --quiet --no-compile --no-build-isolation \
 # It saves no bytecode either, so each process would compile all of armpy.
 BYTECODE = @$(BIN)/python -m compileall -q armpy
 
-.PHONY: run test check benchmark clean
+.PHONY: run test bytecode check benchmark clean
 
 run: $(VENV)/.run $(if $(filter %.onnx %.ONNX,$(MODEL)),$(VENV)/.onnx)
 	$(BYTECODE)
@@ -24,6 +24,9 @@ run: $(VENV)/.run $(if $(filter %.onnx %.ONNX,$(MODEL)),$(VENV)/.onnx)
 test: $(VENV)/.test
 	$(BYTECODE)
 	$(BIN)/pytest -q --numprocesses auto --maxprocesses 8 --dist worksteal $(ARGS)
+
+bytecode:
+	$(BYTECODE)
 
 # import-linter has to see the source tree itself, which the editable install hides.
 check: $(VENV)/.check

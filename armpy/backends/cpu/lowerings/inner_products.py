@@ -40,6 +40,8 @@ def _group_lanes(layer: Filtered, geometry: Geometry, groups: int, variant: Vari
     size = layer.output_channels // groups
     if groups == 1 or size != geometry.channels // groups or size & (size - 1) or _weight_offset(layer):
         return 0
+    if 2 * geometry.channels <= _word(layer) * variant.lanes and size > _DOT_WIDTH:  # half the lanes are idle
+        return 0
     return size // _word(layer) if 1 < size < variant.lanes else 0
 
 

@@ -32,6 +32,8 @@ def fits_strips(layer: Convolution, geometry: Geometry, variant: Variant) -> boo
         return False
     if window.stride[0] > 3 or window.stride[0] > 1 < window.dilation[0]:
         return False
+    if window.stride[1] > 2 and 2 * channels <= variant.vector_bytes:  # gathering the pixels is all the work
+        return False
     if minimum(geometry.columns, geometry.width) * channels < variant.vector_bytes:
         return False
     bundle = _bundle_for(geometry, channels, variant)
