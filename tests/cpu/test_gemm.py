@@ -503,3 +503,13 @@ def test_windows_of_one_vector_of_outputs_and_an_even_number_of_words(drawn, sch
     image, options = random_window(drawn, window, drawn.shape(2, 1, 2), drawn.shape(2, 1, 2))
     x, weights = (pick(drawn, 1, 2), *image, groups * inputs), (groups * outputs, *window, inputs)
     check_product(drawn, weighted(drawn, "CONV_2D", scheme, x, weights, **options))
+
+
+@pytest.mark.parametrize("scheme", ["uint8", "int8_per_channel"])
+@pytest.mark.parametrize("size", [2, 3, 5])
+def test_deep_windows_on_a_small_image_whose_padding_is_the_lowest_byte(drawn, scheme, size):
+    x = (pick(drawn, 1, 2), *drawn.shape(1, 1, 15), *drawn.shape(1, 12, 15), 64 + edge(drawn, 33))
+    options = window_options(stride=(pick(drawn, 1, 1, 2), pick(drawn, 1, 2)))
+    given = weighted(drawn, "CONV_2D", scheme, x, (17 + edge(drawn, 65), size, size, x[3]), **options)
+    given.x.quantization = Quantization(given.x.scale, np.iinfo(given.x.dtype).min)
+    check_product(drawn, given)

@@ -102,6 +102,7 @@ class Gemm(Dequantizing, Kernel, module="convolution"):
     widened: Layout = DERIVED
     lowest_weight: int = 0  # for DOT_PAIRED_I16: what a packed zero stands for
     multiply: Offset = DERIVED
+    may_skip_padding: bool = DERIVED
     is_shallow: bool = DERIVED  # of few words and many columns, and so better off without the tiles
     chunk_columns: Count = DERIVED  # how many are summed before they are finished
 

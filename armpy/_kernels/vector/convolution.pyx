@@ -13,6 +13,7 @@ include "paired_rows.pxi"
 include "paired_tiles.pxi"
 include "paired_integers.pxi"
 include "shallow_gemm.pxi"
+include "padded_rows.pxi"
 include "../walk.pxi"
 
 cdef enum:
@@ -60,7 +61,7 @@ cdef inline bint has_twin(const Gemm* gemm, const Panel* panel) noexcept nogil:
 
 cdef inline void multiply_panels(
     const Gemm* gemm, char** operands, const Block* block, const Panel* panel, const Panel* last, GemmArgs* args,
-    float* spare, Py_ssize_t section, bint finishes
+    float* spare, Py_ssize_t section, bint finishes, bint skips_padding=False
 ) noexcept nogil:
     """`args` has the rows. Only a paired GEMM has several sections, of which the last finishes the sums."""
     cdef const Finish* finish = &gemm.finish
@@ -97,7 +98,10 @@ cdef inline void multiply_panels(
                 panel += multiply_shallow(args, panel, chunk_end)
                 continue
             is_twin = VECTOR_REGISTERS == 16 and args.rows == 1 and panel + 1 < chunk_end and has_twin(gemm, panel)
-            (<multiply_function>(twin_multiplier if is_twin else gemm.multiply))(args)
+            if skips_padding:
+                multiply_inside(gemm, block, args)
+            else:
+                (<multiply_function>(twin_multiplier if is_twin else gemm.multiply))(args)
             panel += 1 + is_twin
         place = image.target + pixel * pitch + column * element
         if gemm.result == REQUANTIZED:
@@ -139,7 +143,8 @@ cdef inline void convolve_block(
     if HAS_PAIRED_I16 and gemm.arithmetic == DOT_PAIRED_I16:
         args.rows, args.row_terms = block.rows * block.columns, <const int32_t*>spare
         find_row_terms(gemm, operands, &args, <int32_t*>spare)
-    multiply_panels(gemm, operands, block, panel, last, &args, spare, 0, True)
+    cdef bint skips_padding = gemm.may_skip_padding and not layout.padding
+    multiply_panels(gemm, operands, block, panel, last, &args, spare, 0, True, skips_padding)
 
 
 cdef int run(const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* scratch) noexcept nogil:
@@ -270,6 +275,7 @@ cdef int reshape_gemm(void* parameters, char** operands, Blocking* blocking) noe
     for index in range(gemm.word_count):
         (<int32_t*>operands[OFFSETS])[index] = words[(<const int32_t*>operands[WORD_INDICES])[index]]
     list_images(gemm, operands)
+    gemm.may_skip_padding = reads_padding(window) and may_skip_padding(gemm, <const Panel*>operands[PANELS], count)
     return share_out(gemm, operands, (<const Panel*>operands[PANELS]).depth, blocking)
 
 
