@@ -2,7 +2,8 @@
 # as numbers, and read the text, which never changes, without the GIL. Their caller keeps the objects alive.
 
 from cpython.object cimport PyObject
-from libc.string cimport memcmp
+from libc.stdint cimport uint64_t
+from libc.string cimport memcmp, memcpy
 
 cdef extern from "Python.h" nogil:
     bint is_exact_bytes "PyBytes_CheckExact"(PyObject*)
@@ -19,11 +20,20 @@ cdef inline bint is_string(PyObject* item) noexcept nogil:
     return item != NULL and (is_exact_bytes(item) or is_bytes(item))
 
 
+cdef inline uint64_t last_word(PyObject* item) noexcept nogil:
+    """The eight bytes that end with the terminator. Below a short text's are some of the object's header."""
+    cdef uint64_t word
+    memcpy(&word, text_of(item) + length_of(item) - 7, 8)
+    return word
+
+
 cdef inline bint same_text(PyObject* a, PyObject* b) noexcept nogil:
-    """Even an empty string has a first byte, its terminator."""
-    if (length_of(a) ^ length_of(b)) | (text_of(a)[0] ^ text_of(b)[0]):
-        return False
-    return a == b or length_of(a) < 2 or memcmp(text_of(a), text_of(b), length_of(a)) == 0
+    """One word decides most pairs, with no branch to mispredict."""
+    cdef Py_ssize_t length = length_of(a)
+    cdef uint64_t differences = (last_word(a) ^ last_word(b)) >> 8 * max(7 - length, 0) | (length ^ length_of(b))
+    if length > 7 and not differences:
+        return a == b or memcmp(text_of(a), text_of(b), length - 7) == 0
+    return not differences
 
 
 cdef class Snapshot:

@@ -138,6 +138,16 @@ def test_strings_compare_by_their_text(some, others, code):
     agree(m.build(), [feed])
 
 
+def test_any_one_byte_tells_strings_apart():
+    m = ModelBuilder(0)
+    texts = [b"x" * size for size in range(20)]
+    texts += [text[:place] + b"y" + text[place + 1 :] for text in texts for place in range(len(text))]
+    feed = [fresh(texts).reshape(-1, 1), fresh(texts)]
+    set(feed[1])  # which stores each one's hash, just below its text
+    m.op("EQUAL", [m.input(x) for x in feed], "bool")
+    agree(m.build(), [feed])
+
+
 @quick
 @given(st.text(" \t\nab\0é", max_size=24), st.integers(1, 4), st.integers(-1, 3), st.booleans())
 def test_skip_grams_are_those_of_litert(sentence, size, skip, shorter):
