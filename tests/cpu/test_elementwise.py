@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from armpy.conformance.builder import ModelBuilder
 from armpy.conformance.gemm_operands import ACTIVATIONS
 
 from .harness import Loaded, check
@@ -29,6 +30,18 @@ def test_function_of_floats_of_every_size(model, function):
     got, want = (Loaded(model.build(), backend).run([x])[0] for backend in ("CpuAcc", "CpuRef"))
     np.testing.assert_allclose(got, want, rtol=3e-5, atol=3e-6)
     check(model, expected=[got])
+
+
+@pytest.mark.parametrize("count", [17, 32, 63, 64, 65, 81])
+def test_gelu_gives_the_same_bits_in_a_run_of_any_length(count):
+    x = np.linspace(-8, 8, 200, dtype=np.float32)
+
+    def gelu(given):
+        model = ModelBuilder(0)
+        model.op("GELU", [model.input(given)])
+        return Loaded(model.build()).run([given])[0]
+
+    np.testing.assert_array_equal(gelu(x[-count:]), [gelu(each)[0] for each in x[-count:, np.newaxis]])
 
 
 def test_swish_of_floats_of_every_size(model):

@@ -2,6 +2,10 @@
 
 from libc.math cimport INFINITY, NAN
 
+cdef enum:
+    GELU_LEAD = 4  # vectors
+
+
 cdef inline vf32 magnitude(vf32 x) noexcept nogil:
     return as_f32(as_i32(x) & 0x7fffffff)
 
@@ -39,13 +43,13 @@ cdef inline vf32 exp_less_one(vf32 x) noexcept nogil:
     return exp2_slope(rest) * rest * scale + (scale - splat(1))
 
 
-cdef inline vf32 times_sigmoid(vf32 factor, vf32 x) noexcept nogil:
-    x = x * splat(-1.44269504)
-    return factor / (exp2(x if TAKES_ANY_POWER else minimum(splat(128), x)) + splat(1))
-
-
 cdef inline vf32 sigmoid(vf32 x) noexcept nogil:
-    return times_sigmoid(splat(1), x)
+    """There is a division anyway, so 2**rest is a ratio of quadratics, which takes fewer steps than a polynomial."""
+    x = x * splat(-1.44269504)
+    cdef vf32 power, rest = split_exponent(x if TAKES_ANY_POWER else clamp(x, -127, 128), &power)
+    cdef vf32 p = multiply_add(multiply_add(splat(0.0399375257), rest, splat(0.346571424)), rest, splat(1))
+    cdef vf32 q = multiply_add(multiply_add(splat(0.0399375257), rest, splat(-0.346571424)), rest, splat(1))
+    return q / (times_power(p, power) + q)
 
 
 cdef inline vf32 tanh(vf32 x) noexcept nogil:
@@ -103,13 +107,13 @@ cdef inline vf32 evaluate(Function function, vf32 x, float a, float b) noexcept 
     if function == TANH:
         return splat(a) * tanh(splat(b) * x)
     if function == SWISH:
-        return times_sigmoid(x, x)
+        return x * sigmoid(x)
     if function == HARD_SWISH:
         return x * clamp(x * splat(1.0 / 6) + splat(0.5), 0, 1)
     if function == GELU:
         return gelu(x, log2_tail(x))
     if function == GELU_TANH:
-        return times_sigmoid(x, x * (splat(0.0713548163) * x * x + splat(1.59576912)))
+        return x * sigmoid(x * (splat(0.0713548163) * x * x + splat(1.59576912)))
     if function == ABS:
         return magnitude(x)
     if function == NEGATE:
@@ -145,18 +149,24 @@ cdef inline void map_row(
 
 
 cdef inline void map_gelu(float* target, const float* source, Py_ssize_t count) noexcept nogil:
-    """In two passes, since a core cannot overlap enough chains as long as the whole function's."""
-    cdef vf32 tails[64]  # too many for the loops to be unrolled, which would halve their speed
-    cdef Py_ssize_t index, vectors
-    while count >= LANES:
-        vectors = min(count // LANES, 64)
-        for index in range(vectors):
+    """The tails are found a few vectors ahead, since a core cannot overlap chains as long as the whole function's."""
+    cdef vf32 tails[GELU_LEAD]
+    cdef vf32 following
+    cdef int index
+    if count >= GELU_LEAD * LANES:
+        for index in range(GELU_LEAD):
             tails[index] = log2_tail(load_f32(source + index * LANES, LANES))
-        for index in range(vectors):
-            store_f32(target + index * LANES, gelu(load_f32(source + index * LANES, LANES), tails[index]), LANES)
-        target, source, count = target + vectors * LANES, source + vectors * LANES, count - vectors * LANES
-    if count:
-        store_f32(target, evaluate(GELU, load_f32(source, count), 0, 0), count)
+        while count >= (GELU_LEAD + 1) * LANES:
+            following = log2_tail(load_f32(source + GELU_LEAD * LANES, LANES))
+            store_f32(target, gelu(load_f32(source, LANES), tails[0]), LANES)
+            for index in range(GELU_LEAD - 1):
+                tails[index] = tails[index + 1]
+            tails[GELU_LEAD - 1] = following
+            target, source, count = target + LANES, source + LANES, count - LANES
+        for index in range(GELU_LEAD):
+            store_f32(target, gelu(load_f32(source, LANES), tails[index]), LANES)
+            target, source, count = target + LANES, source + LANES, count - LANES
+    map_row(GELU, 0, 0, target, source, count)
 
 
 cdef void activate(const Activation* activation, float* target, const float* source, Py_ssize_t count) noexcept nogil:
