@@ -177,9 +177,13 @@ cdef void adjust_logits(
 
 
 cdef void weigh_logits(
-    Width* width, vf32* logits, Py_ssize_t count, vf32* highest, vf32* totals, vf32* sums, Py_ssize_t sum_rows
+    Width* width, vf32* logits, Py_ssize_t count, vf32* highest, vf32* totals, vf32* sums, Py_ssize_t sum_rows,
+    const float* ahead
 ) noexcept nogil:
-    """Logits become weights, relative to the highest so far. The earlier sums and totals shrink to match."""
+    """Logits become weights, relative to the highest so far. The earlier sums and totals shrink to match.
+
+    It fetches a float from `ahead` for each logit.
+    """
     cdef int vector, vectors = min(<int>sizeof(Width), <int>MOST_VECTORS)
     cdef vf32 peaks[MOST_VECTORS]
     cdef vf32 kept[MOST_VECTORS]
@@ -195,6 +199,7 @@ cdef void weigh_logits(
         for vector in range(vectors):
             weight = weight_of(logits[row * vectors + vector], peaks[vector])
             logits[row * vectors + vector], added[vector] = weight, added[vector] + weight
+            prefetch(ahead + (row * vectors + vector) * LANES)
     for vector in range(vectors):
         kept[vector] = weight_of(highest[vector], peaks[vector])
         highest[vector], totals[vector] = peaks[vector], totals[vector] * kept[vector] + added[vector]
@@ -204,16 +209,17 @@ cdef void weigh_logits(
 
 
 cdef inline void weigh(
-    int vectors, vf32* logits, Py_ssize_t count, vf32* highest, vf32* totals, vf32* sums, Py_ssize_t sum_rows
+    int vectors, vf32* logits, Py_ssize_t count, vf32* highest, vf32* totals, vf32* sums, Py_ssize_t sum_rows,
+    const float* ahead
 ) noexcept nogil:
     if vectors == 1:
-        weigh_logits(<One*>NULL, logits, count, highest, totals, sums, sum_rows)
+        weigh_logits(<One*>NULL, logits, count, highest, totals, sums, sum_rows, ahead)
     elif vectors == 2:
-        weigh_logits(<Two*>NULL, logits, count, highest, totals, sums, sum_rows)
+        weigh_logits(<Two*>NULL, logits, count, highest, totals, sums, sum_rows, ahead)
     elif vectors == 3:
-        weigh_logits(<Three*>NULL, logits, count, highest, totals, sums, sum_rows)
+        weigh_logits(<Three*>NULL, logits, count, highest, totals, sums, sum_rows, ahead)
     else:
-        weigh_logits(<Four*>NULL, logits, count, highest, totals, sums, sum_rows)
+        weigh_logits(<Four*>NULL, logits, count, highest, totals, sums, sum_rows, ahead)
 
 
 cdef unsigned store_results(
@@ -288,10 +294,13 @@ cdef void attend_in_tiles(
     cdef GemmArgs scoring, summing
     cdef Py_ssize_t keys, end, first
     cdef unsigned spoiled
+    cdef const float* ahead
     find_queries(job, operands, group, first_query, count, queries)
     end = survey_keys(queries, count, chunks)
     for index in range(count, vectors * LANES):
         queries[index] = queries[count - 1]
+    # A bias for each head, query and key comes from memory, as weights do. The next tile's follows this one's.
+    cdef bint has_own_masks = queries[1].mask - queries.mask == job.key_count
     for index in range(vectors):
         highest[index], totals[index] = splat(-FLT_MAX), splat(0)
     pack_queries(job, queries, vectors, packed)
@@ -311,7 +320,8 @@ cdef void attend_in_tiles(
         while keys := next_run(chunks, SEEN if turn else STRONG, &first, end, BLOCK_KEYS):
             multiply_block(&scoring, key_operand(job, keys), whole_keys, group.keys + first * job.key_pitch, rounded)
             adjust_logits(job, queries, chunks, vectors, logits, first, keys)
-            weigh(vectors, logits, keys, highest, totals, sums, job.value_depth if summing.residual else 0)
+            ahead = queries.mask + count * job.key_count + first * vectors * LANES if has_own_masks else <float*>logits
+            weigh(vectors, logits, keys, highest, totals, sums, job.value_depth if summing.residual else 0, ahead)
             if rounded:
                 round_panel(logits, keys, vectors)
             multiply_block(
