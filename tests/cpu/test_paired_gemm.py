@@ -67,6 +67,7 @@ STRUCTURES = {
     "constant rows": lambda r, x, w: (x[:, :1] + 0 * x, w),
     "one-hot rows": lambda r, x, w: (np.eye(*x.shape), w),
     "rows of any size": lambda r, x, w: (x * spread(r, len(x), 14)[:, None], w),
+    "faint rows": lambda r, x, w: (x * 1e-15 * spread(r, len(x), 2)[:, None], w),
     "columns of any size": lambda r, x, w: (x, w * spread(r, len(w), 3)[:, None]),
     "loud inputs with small weights": lambda r, x, w: (x * (loud := few(r, x.shape[1], 1e5)), w / loud),
     "loud inputs with no weights": lambda r, x, w: (x * (loud := few(r, x.shape[1], 1e5)), w * (loud == 1)),

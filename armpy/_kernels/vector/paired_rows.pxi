@@ -8,7 +8,7 @@ include "triples.pxi"
 cdef extern from *:
     const float UNPAIRED "INFINITY"
     const float LARGEST_PAIRED_SQUARE "0x1p60f"  # an input above 2**30 may stand for no data
-    const float SMALLEST_PAIRED_SQUARE "0x1p-60f"
+    const float SMALLEST_PAIRED_SQUARE "0x1p-96f"  # squares below 2**-126 are flushed to zero
     const float HEADROOM "0x1p16f"  # above any input's scale
 
 
