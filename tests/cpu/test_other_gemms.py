@@ -1,5 +1,7 @@
 """Transposed and 3-D convolutions, 16-bit inputs, 4-bit weights and computed weights."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
@@ -7,6 +9,7 @@ from armpy.conformance.gemm_operands import ACTIVATIONS, operands
 
 from .harness import Loaded, check
 from .models import any_zero_point, edge, pick, random_window, weighted, window_options
+from .test_gemm import check_dynamic_range
 
 pytestmark = pytest.mark.kernels
 
@@ -151,6 +154,18 @@ def test_products_of_bytes_with_any_zero_points(drawn, rows, adj_y):
     output = drawn.tensor("qint8", low=-5 * depth, high=5 * depth)
     drawn.op("BATCH_MATMUL", inputs, output, adj_x=adj_x, adj_y=adj_y)
     check(drawn, portable=True)
+
+
+@pytest.mark.parametrize("adj_y", [False, True])
+@pytest.mark.parametrize("per_column", [False, True])
+@pytest.mark.parametrize("x_batch", [(2, 3), (1,), (2, 1)], ids=str)
+def test_floats_by_a_batch_of_int8_matrices(drawn, adj_y, per_column, x_batch):
+    depth, columns = 40 + edge(drawn, 65), 40 + edge(drawn, 65)
+    scaling = {"axis": 3 - adj_y} if per_column else {"symmetric": True}
+    y = drawn.constant((2, 3, *((columns, depth) if adj_y else (depth, columns))), "qint8", **scaling)
+    x = drawn.input((*x_batch, 10 + edge(drawn, 33), depth))
+    drawn.op("BATCH_MATMUL", [x, y], adj_y=adj_y)
+    assert ("quantize" in check_dynamic_range(drawn, SimpleNamespace(x=x))) == (x_batch != (2, 1))
 
 
 @pytest.mark.parametrize("adj_y", [False, True])

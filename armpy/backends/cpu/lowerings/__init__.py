@@ -34,5 +34,6 @@ from armpy.backends.cpu.lowerings import (  # noqa: F401
     three_dimensions,
     transposed,
     trees,
+    weight_batches,
     windows,
 )

@@ -24,13 +24,17 @@ _FEWEST_WEIGHTS = 1 << 10  # with fewer, a row's products take less time than fi
 _DEEPEST = 1 << 15
 
 
+def is_worth_quantizing(rows: int, weights: int) -> bool:
+    return weights >= _FEWEST_WEIGHTS and bool(rows * weights >= _WORTH_QUANTIZING)
+
+
 def quantizes_rows(layer: Filtered, geometry: Geometry) -> bool:
     """Not with zero-filled weights, since a row's scale would carry a NaN to every column."""
     if layer.is_quantized or not (is_bytes(layer.weights) and geometry.is_pointwise and layer.depth < _DEEPEST):
         return False
     if layer.weight_quantization.block_size or weighted.is_zero_filled(layer):
         return False
-    return layer.weights.size >= _FEWEST_WEIGHTS and bool(geometry.pixels * layer.weights.size >= _WORTH_QUANTIZING)
+    return is_worth_quantizing(geometry.pixels, layer.weights.size)
 
 
 def quantizes_images(layer: Filtered, geometry: Geometry, variant: Variant) -> bool:

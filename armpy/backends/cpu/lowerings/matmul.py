@@ -202,16 +202,3 @@ def _packed(builder: Builder, source: Value, packed: Value, moves: list[StridedC
 def _panel_copy(extents: Shape, target: View, source: View) -> StridedCopy:
     """Axes that would merge for some symbolic sizes only stay apart, or each such size would need a plan."""
     return merged_copy(extents, target, source) if is_fixed(extents[-3:]) else StridedCopy(extents, target, source)
-
-
-def _has_narrow_weights(layer: BatchMatMul) -> bool:
-    return layer.is_plain and layer.weights.is_constant and not layer.is_quantized and bool(layer.weights.quantization)
-
-
-@lowers(BatchMatMul, when=lambda layer: layer.weights.rank > 2 and _has_narrow_weights(layer))
-def lower_dynamic_range_batches(layer: BatchMatMul) -> Lowered:
-    """Only a single matrix of weights is packed, so these are widened once and then multiplied as floats."""
-    recipe, stored = Recipe(layer), layer.weights
-    like = Value(stored.shape, np.float32)
-    weights = recipe.derived(stored, ("real", stored.quantization), like, lambda: stored.decode(stored.data))
-    return recipe.finish(recipe.add(BatchMatMul, layer.descriptor, layer.input, weights), layer.output)
