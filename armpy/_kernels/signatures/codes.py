@@ -21,6 +21,7 @@ class Arithmetic(Code):
     DOT_MIXED = auto()  # DOT_I8 where that cannot saturate, then DOT_I16 on a widened copy for the rest
     DOT_BF16 = auto()  # for fast math. The tiles carry its float sums as bits, as they do integers.
     DOT_PAIRED_I16 = auto()  # Winograd's inner product of four widened inputs and four weights: see paired_integers.pxi
+    DOT_PAIRED_WORDS = auto()  # the same on DOT_I16's panels, each word with the next
 
 
 class ByteTable(Code):
@@ -51,6 +52,7 @@ TRAITS = {
     Arithmetic.DOT_MIXED: Traits("int8 and int16", "int8", 4),
     Arithmetic.DOT_BF16: Traits("bfloat16", "uint16", 2),
     Arithmetic.DOT_PAIRED_I16: Traits("paired int16", "uint8", 4),
+    Arithmetic.DOT_PAIRED_WORDS: Traits("paired int16", "int16", 2),
 }
 
 

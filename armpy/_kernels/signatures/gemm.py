@@ -156,8 +156,9 @@ class Winograd(Dequantizing, Kernel, module="winograd"):
     """`panel_count` panels for each position of a patch. The layout counts patches as its pixels."""
 
     offsets: Source  # of each word in a position
+    pair_terms: Source = None  # for DOT_PAIRED_WORDS: the columns' terms as [position][column], in whole vectors
     patch_rows: Table = DERIVED  # where each patch's channels start in one position of the transformed block
-    integer: bool
+    arithmetic: Arithmetic
     size: int  # of a patch
     multiply: Offset = DERIVED
     image_bytes: Count = DERIVED  # of the input

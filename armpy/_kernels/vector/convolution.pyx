@@ -142,7 +142,8 @@ cdef inline void convolve_block(
     args.pixels, args.row_encodings = <const int32_t*>operands[PIXELS], encodings
     if HAS_PAIRED_I16 and gemm.arithmetic == DOT_PAIRED_I16:
         args.rows, args.row_terms = block.rows * block.columns, <const int32_t*>spare
-        find_row_terms(gemm, operands, &args, <int32_t*>spare)
+        args.offsets = <const int32_t*>operands[OFFSETS]
+        find_row_terms(&args, gemm.runs, gemm.word_count // gemm.runs, gemm.lowest_weight, <int32_t*>spare)
     cdef bint skips_padding = gemm.may_skip_padding and not layout.padding
     multiply_panels(gemm, operands, block, panel, last, &args, spare, 0, True, skips_padding)
 

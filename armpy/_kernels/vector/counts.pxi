@@ -3,7 +3,7 @@
 
 cdef extern from *:
     """
-    typedef char One[1], Two[2], Three[3], Four[4], Five[5], Six[6], Seven[7], Eight[8];
+    typedef char One[1], Two[2], Three[3], Four[4], Five[5], Six[6], Seven[7], Eight[8], Nine[9];
     """
     ctypedef struct One:
         pass
@@ -20,6 +20,8 @@ cdef extern from *:
     ctypedef struct Seven:
         pass
     ctypedef struct Eight:
+        pass
+    ctypedef struct Nine:
         pass
 
 ctypedef fused Height:
@@ -49,3 +51,4 @@ ctypedef fused Kind:  # one more than an Arithmetic
     Six
     Seven
     Eight
+    Nine

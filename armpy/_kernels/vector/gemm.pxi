@@ -11,6 +11,7 @@ include "encoding.pxi"
 cdef enum:
     HAS_PAIRED_TILES = LANES == 16  # they need 32 registers, and broadcasts from memory
     HAS_PAIRED_I16 = (LANES == 8) > EXACT_DOT_I8  # AVX2 without VNNI
+    HAS_PAIRED_WORDS = HAS_PAIRED_TILES * EXACT_DOT_I8
     HAS_WORD_PAIR_TILES = LANES >= 8  # NEON multiplies by a lane, and needs no broadcast
     STREAM_DISTANCE = 2048  # how far ahead a tile of few rows, which waits on memory, fetches its own weights
     LARGE_PANEL = 128 << 10  # bytes
@@ -24,7 +25,7 @@ cdef struct GemmArgs:
     const int32_t* offsets
     Py_ssize_t rows, depth, columns
     Py_ssize_t depth_i8  # for DOT_MIXED
-    const int32_t* row_terms  # for DOT_PAIRED_I16: what each row's sums start from, beside the bias
+    const int32_t* row_terms  # for paired integers: what each row's sums start from, beside the bias
     const char* weights
     bint fetches_next  # the panel that follows this one in memory
     const char* bias

@@ -323,6 +323,26 @@ def pack_winograd_panels(words, factors, bint integer, panels, live, packed):
                     done += LANES
 
 
+def find_pair_terms(panels, packed, terms):
+    """For DOT_PAIRED_WORDS: minus each column's sum of pairs, in whole vectors, panel after panel."""
+    cdef Array2d rows = as_2d(panels)
+    cdef const PanelRow* table = <PanelRow*>rows.data
+    cdef const char* start = as_2d(packed).data
+    cdef char* target = as_2d(terms).data
+    cdef const char* place
+    cdef Py_ssize_t number, vector, vectors, pair
+    cdef vi32 total
+    for number in range(rows.rows):
+        vectors = divide_up(table[number].columns, LANES)
+        for vector in range(vectors):
+            total = splat_i32(0)
+            for pair in range(table[number].depth // 2):
+                place = start + table[number].weights + (2 * pair * vectors + vector) * VECTOR_BYTES
+                total = dot_i16(total, load(place), load(place + vectors * VECTOR_BYTES))
+            store(target, -total)
+            target += VECTOR_BYTES
+
+
 def take_bytes(weights, taken, bint saturates):
     """Move as much of each int16 weight as a byte dot product can take into `taken`. Returns whether any is left.
 

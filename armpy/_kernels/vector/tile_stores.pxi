@@ -78,8 +78,8 @@ cdef inline void store_tile(
     Arithmetic arithmetic, int rows, int vectors, const GemmArgs* args, Py_ssize_t first_row, vi32* sums,
     Py_ssize_t last_lanes
 ) noexcept nogil:
-    cdef bint has_integer_sums = not is_float(arithmetic) and arithmetic != DOT_BF16
-    if has_integer_sums and args.result == REQUANTIZED:
+    cdef bint may_rescale = not is_float(arithmetic) and arithmetic not in (DOT_BF16, DOT_PAIRED_WORDS)
+    if may_rescale and args.result == REQUANTIZED:
         store_requantized(rows, vectors, args, first_row, sums, (vectors - 1) * LANES + last_lanes)
     else:
-        store_words(rows, vectors, args, first_row, sums, last_lanes, has_integer_sums and args.result == DEQUANTIZED)
+        store_words(rows, vectors, args, first_row, sums, last_lanes, may_rescale and args.result == DEQUANTIZED)

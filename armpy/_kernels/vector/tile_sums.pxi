@@ -35,9 +35,10 @@ cdef inline void add_halved_word(
         even = word
 
 
-cdef inline void add_paired_word(
-    int rows, int vectors, const char** sources, Py_ssize_t offset, const char* place, vi32* sums
+cdef inline void add_pairs(
+    Arithmetic arithmetic, int rows, int vectors, const char** sources, Py_ssize_t offset, const char* place, vi32* sums
 ) noexcept nogil:
+    """Four inputs, whose weights are a word of bytes or two words of int16."""
     cdef vi32 first_weights[MOST_VECTORS]
     cdef vi32 second_weights[MOST_VECTORS]
     cdef vi32 first, second
@@ -45,7 +46,12 @@ cdef inline void add_paired_word(
     for vector in range(vectors):
         first = load(place + vector * VECTOR_BYTES)
         KEEP_IN_REGISTER(first)
-        first_weights[vector], second_weights[vector] = byte_of_halves(first, False), byte_of_halves(first, True)
+        if arithmetic == DOT_PAIRED_I16:
+            first, second = byte_of_halves(first, False), byte_of_halves(first, True)
+        else:
+            second = load(place + (vectors + vector) * VECTOR_BYTES)
+            KEEP_IN_REGISTER(second)
+        first_weights[vector], second_weights[vector] = first, second
     for row in range(rows):
         first, second = splat_word(sources[row] + offset), splat_word(sources[row] + offset + 4)
         for vector in range(vectors):
@@ -65,7 +71,7 @@ cdef inline void add_word(
     cdef vf32 float_inputs = splat(0)
     cdef int row, vector, index
     if arithmetic == DOT_PAIRED_I16:
-        add_paired_word(rows, vectors, sources, offset, place, sums)
+        add_pairs(arithmetic, rows, vectors, sources, offset, place, sums)
         return
     if halved:
         add_halved_word(arithmetic, rows, vectors, sources, offset, place, sums, float_sums)
@@ -110,7 +116,7 @@ cdef inline const char* add_words(
     cdef int line, size = vectors * word_weight_bytes(arithmetic)
     if HAS_BY_LANE and is_pipelined(arithmetic, rows, vectors):
         return add_words_pipelined(arithmetic, rows, vectors, sources, offsets, depth, place, sums, ahead, ahead_stride)
-    if depth & 1:
+    if depth & 1 and arithmetic != DOT_PAIRED_WORDS:
         add_word(arithmetic, rows, vectors, halved, sources, offsets[0], place, sums, float_sums)
         place, offsets = place + size, offsets + 1
     while offsets != last:
@@ -118,8 +124,11 @@ cdef inline const char* add_words(
         if rows > 2 and lines_ahead(vectors) > 1 and unlikely(ahead_stride > 64):
             for line in range(1, lines_ahead(vectors)):
                 prefetch(ahead + 64 * line)
-        add_word(arithmetic, rows, vectors, halved, sources, offsets[0], place, sums, float_sums)
-        add_word(arithmetic, rows, vectors, halved, sources, offsets[1], place + size, sums, float_sums)
+        if arithmetic == DOT_PAIRED_WORDS:
+            add_pairs(arithmetic, rows, vectors, sources, offsets[0], place, sums)
+        else:
+            add_word(arithmetic, rows, vectors, halved, sources, offsets[0], place, sums, float_sums)
+            add_word(arithmetic, rows, vectors, halved, sources, offsets[1], place + size, sums, float_sums)
         if rows > 2:
             prefetch(ahead)
             ahead += ahead_stride
@@ -142,7 +151,7 @@ cdef inline void sum_words(
         sums[index] = load(args.bias + index % vectors * VECTOR_BYTES)
         if halved and index % vectors == vectors - 1:
             sums[index] = load_half_twice(args.bias + index % vectors * VECTOR_BYTES)
-        if arithmetic == DOT_PAIRED_I16:
+        if arithmetic in (DOT_PAIRED_I16, DOT_PAIRED_WORDS):
             sums[index] += splat_word(args.row_terms + first_row + index // vectors)
         float_sums[index] = as_f32(sums[index])
     if adjacent:

@@ -15,6 +15,7 @@ SHAPE = {
     "has_dot_bf16": bool(HAS_DOT_BF16),
     "has_paired_tiles": bool(HAS_PAIRED_TILES),
     "has_paired_i16": bool(HAS_PAIRED_I16),
+    "has_paired_words": bool(HAS_PAIRED_WORDS),
     "signed_dot_i8": bool(SIGNED_DOT_I8),
     "dot_i8_length": 8 if HAS_MATRIX_DOT else 4,
 }
@@ -41,9 +42,15 @@ cdef inline int tile_rows(Arithmetic arithmetic, int vectors) noexcept nogil:
         return 2
     if arithmetic == DOT_PAIRED_I16:  # inputs, weights and sums in flight take two registers each
         return 8 // vectors
+    if arithmetic == DOT_PAIRED_WORDS:  # likewise
+        return min(<int>MOST_ROWS, (VECTOR_REGISTERS - 2 * vectors - 4) // vectors)
     if HAS_BY_LANE and not (arithmetic == DOT_I8 and HAS_MATRIX_DOT):  # each row's inputs take a register too
         return min(<int>MOST_ROWS, (VECTOR_REGISTERS - vectors - 1) // (vectors + 1))
     return min(<int>MOST_ROWS, (VECTOR_REGISTERS - vectors - (1 if fused else 3)) // vectors)
+
+
+cdef inline bint may_halve(Arithmetic arithmetic, int rows, int vectors) noexcept nogil:
+    return LANES > 8 and 2 <= vectors <= 3 and rows > 5 and arithmetic != DOT_PAIRED_WORDS
 
 
 cdef inline int lines_ahead(int vectors) noexcept nogil:
@@ -82,11 +89,11 @@ cdef inline void multiply_tiles(
             sources[row] = args.source + args.pixels[first_row + row]
         if arithmetic == DOT_I8 and HAS_MATRIX_DOT:
             sum_matrices(rows, vectors, args, sources, sums)
-        elif LANES > 8 and 2 <= vectors <= 3 and rows > 5 and last_lanes <= LANES // 2:
+        elif may_halve(arithmetic, rows, vectors) and last_lanes <= LANES // 2:
             sum_words(arithmetic, rows, vectors, True, args, first_row, adjacent, sources, sums, ahead, ahead_stride)
         else:
             sum_words(arithmetic, rows, vectors, False, args, first_row, adjacent, sources, sums, ahead, ahead_stride)
-        if last_lanes == LANES:
+        if last_lanes == LANES or arithmetic == DOT_PAIRED_WORDS:
             store_tile(arithmetic, rows, vectors, args, first_row, sums, LANES)
         elif HAS_MASKS:
             store_tile(arithmetic, rows, vectors, args, first_row, sums, last_lanes & (LANES - 1))
@@ -209,10 +216,17 @@ cdef void multiply_paired_i16(const GemmArgs* args) noexcept nogil:
         multiply_rows(<Eight*>NULL, <Two*>NULL, args)
 
 
+cdef void multiply_paired_words(const GemmArgs* args) noexcept nogil:
+    """An even depth and whole vectors of columns, to plain sums."""
+    if HAS_PAIRED_WORDS:
+        multiply_panel(<Nine*>NULL, args)
+
+
 # For each Arithmetic, the function that multiplies rows by one panel.
 MULTIPLIERS = (
     <size_t>multiply_floats, <size_t>multiply_i16, <size_t>multiply_i8, <size_t>multiply_f16_weights,
-    <size_t>multiply_i8_weights, <size_t>multiply_mixed, <size_t>multiply_bf16, <size_t>multiply_paired_i16
+    <size_t>multiply_i8_weights, <size_t>multiply_mixed, <size_t>multiply_bf16, <size_t>multiply_paired_i16,
+    <size_t>multiply_paired_words
 )
 TWIN_MULTIPLIER = <size_t>multiply_twin_panels
 WORD_PAIR_MULTIPLIERS = <size_t>multiply_float_word_pairs, <size_t>multiply_i8_word_pairs

@@ -17,6 +17,7 @@ include "folds.pxi"
 include "outliers.pxi"
 include "dynamic_range.pxi"
 include "multipliers.pxi"
+include "paired_integers.pxi"
 
 cdef enum:
     FEWEST_PATCHES = 16  # in a block
@@ -35,6 +36,10 @@ ctypedef fused sum_vector:
 
 cdef inline int span_of(int size) noexcept nogil:
     return 4 if size == 2 else 6
+
+
+cdef inline bint is_integer(const Winograd* winograd) noexcept nogil:
+    return winograd.arithmetic != FMA_F32
 
 
 cdef inline void transform_line(int size, input_vector* d, int stride) noexcept nogil:
@@ -88,7 +93,7 @@ cdef inline bint transform_inputs(
     cdef vf32 squares
     cdef vi32 ordinary = splat_i32(-1)
     cdef Py_ssize_t patch, done, row_bytes = winograd.layout.staged_row_bytes, position_bytes = winograd.position_bytes
-    cdef Py_ssize_t pixel_bytes = winograd.layout.pixel_bytes * (2 if winograd.integer else 1)
+    cdef Py_ssize_t pixel_bytes = winograd.layout.pixel_bytes * (2 if is_integer(winograd) else 1)
     for patch in range(patches):
         done = 0
         while done < pixel_bytes:
@@ -205,7 +210,7 @@ cdef inline void finish_block(
     """`suspect` is the staged input if that may hold an outlier, and otherwise NULL."""
     cdef vf32 floats[24]
     cdef vi32 integers[24]
-    cdef bint gives_bytes = winograd.integer and not operands[REAL_SOURCE]
+    cdef bint gives_bytes = is_integer(winograd) and not operands[REAL_SOURCE]
     cdef Py_ssize_t padded = divide_up(columns, LANES) * LANES, element = 1 if gives_bytes else 4
     cdef Py_ssize_t patch_row, y, top, place, pitch = winograd.outputs * element
     cdef Py_ssize_t pixels = min(block.columns * size, winograd.columns - block.column * size)
@@ -215,7 +220,7 @@ cdef inline void finish_block(
     cdef int32_t* line
     for patch_row in range(block.rows):
         products = scratch + winograd.products_offset + patch_row * block.columns * winograd.product_bytes
-        if winograd.integer and size != 3:
+        if is_integer(winograd) and size != 3:
             restore_row(size, integers, winograd, products, block.columns, bias, columns, sums)
         else:
             restore_row(size, floats, winograd, products, block.columns, bias, columns, sums)
@@ -243,18 +248,25 @@ cdef void multiply_positions(
     cdef const Panel* panel
     cdef Py_ssize_t position, index
     cdef GemmArgs args
+    cdef bint pairs = HAS_PAIRED_WORDS and operands[PAIR_TERMS] != NULL
+    cdef int32_t* row_terms = <int32_t*>(scratch + winograd.sums_offset)
     memset(zeros, 0, sizeof(zeros))
     args.result, args.pixels, args.rows = REAL, <const int32_t*>operands[PATCH_ROWS], patches
     args.bias, args.residual, args.clamps = <const char*>zeros, NULL, False
     args.pitch, args.target = winograd.product_bytes, scratch + winograd.products_offset
     for position in range(positions):
         args.source = scratch + winograd.layout.staged_bytes + position * winograd.position_bytes
+        if pairs:
+            args.offsets, args.row_terms = <const int32_t*>operands[OFFSETS], row_terms
+            find_row_terms(&args, 1, winograd.channels // 4, 0, row_terms)
         for index in range(first, last):
             panel = <const Panel*>operands[PANELS] + position * winograd.panel_count + index
             args.offsets, args.depth = <const int32_t*>operands[OFFSETS] + panel.offsets, panel.depth
             args.weights = operands[WEIGHTS] + panel.weights
             args.fetches_next = may_fetch_past(panel, position == positions - 1 and index == winograd.panel_count - 1)
             args.columns = divide_up(panel.columns, LANES) * LANES
+            if pairs:
+                args.bias = operands[PAIR_TERMS] + 4 * (position * round_up(winograd.outputs, LANES) + panel.column)
             (<multiply_function>winograd.multiply)(&args)
             args.target += 4 * args.columns
 
@@ -293,7 +305,7 @@ cdef inline void convolve_block(
             return
         layout = padded_with(layout, (<const int32_t*>encoding)[1], &own_layout)
     source = stage(layout, block, operands[SOURCE] + block.image * winograd.image_bytes, scratch)
-    if winograd.integer and size != 3:
+    if is_integer(winograd) and size != 3:
         transform_inputs(size, integers, winograd, source, pixels, patches, transformed)
     elif transform_inputs(size, floats, winograd, source, pixels, patches, transformed):
         suspect = source
@@ -329,7 +341,7 @@ cdef int cut_patches(
     cdef double work = total * positions * (padded // LANES) * (winograd.position_bytes / 4.0 + 12)
     cdef Py_ssize_t threads = threads_for(blocking, work)
     winograd.shares = min(threads, winograd.panel_count) if total < 32 * threads and not small_weights else 1
-    winograd.multiply = multipliers[<int>(DOT_I16 if winograd.integer else FMA_F32)]
+    winograd.multiply = multipliers[<int>winograd.arithmetic]
     winograd.image_bytes = winograd.height * winograd.layout.row_bytes
     # An odd number of cache lines between patches keeps a tile's rows in different sets.
     winograd.patch_bytes = round_up(positions * winograd.position_bytes, 64) | 64
@@ -344,6 +356,7 @@ cdef int cut_patches(
     for index in range(count):
         tables[count + index] = index * winograd.patch_bytes
     cdef Py_ssize_t sums = 4 * patches.stride_y * patches.stride_x * winograd.layout.block_columns * padded
+    sums = max(sums, 4 * count + VECTOR_BYTES)  # the rows' terms are there before them
     return cut_shares(
         blocking, <Blocked*>winograd, work, max(winograd.sums_offset + sums, float_scratch(<Dequantizing*>winograd))
     )

@@ -35,6 +35,7 @@ class Variant:
         self.has_dot_bf16: bool = shape["has_dot_bf16"] and (name == "emulated512" or host.has_bfloat16())
         self.has_idle_adders: bool = shape["has_paired_tiles"] and (name == "emulated512" or host.has_idle_adders())
         self.has_one_multiplier: bool = shape["has_paired_i16"] and host.has_one_multiplier()
+        self.has_paired_words: bool = shape["has_paired_words"] and self.has_idle_adders
         self.signed_dot_i8: bool = shape["signed_dot_i8"]
         self.dot_i8_length: int = shape["dot_i8_length"]
         self.l2_bytes: int = SYSTEM.l2_bytes() or _USUAL_L2_BYTES

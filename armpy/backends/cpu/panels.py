@@ -31,9 +31,8 @@ class Panels(NamedTuple):
     table: Array
     word_indices: Array
     weights: Array
-    # For DOT_PAIRED_I16:
-    lowest_weight: int = 0
-    pair_terms: Array | None = None  # to add to the bias
+    lowest_weight: int = 0  # for DOT_PAIRED_I16
+    pair_terms: Array | None = None  # for paired integers, to add to the bias
 
 
 def word_length(arithmetic: Arithmetic, variant: Variant) -> int:
@@ -193,6 +192,13 @@ def pack_winograd(words: Array, factors: Array, integer: bool, variant: Variant,
     weights = _room_for(words, live, table, variant.lanes, variant, store)
     variant.packing.pack_winograd_panels(words, factors, integer, table, live, weights)
     return Panels(table, indices if is_dense else _listed(indices, table, live, filter_words), weights)
+
+
+def with_pair_terms(packed: Panels, variant: Variant) -> Panels:
+    """For DOT_PAIRED_WORDS, from DOT_I16's panels with every word."""
+    terms = np.empty(int((-(-packed.table[:, COLUMNS] // variant.lanes)).sum()) * variant.lanes, np.int32)
+    variant.packing.find_pair_terms(packed.table, packed.weights, terms)
+    return packed._replace(pair_terms=terms)
 
 
 def _listed(indices: Array, table: Array, live: Array, filter_words: int) -> Array:

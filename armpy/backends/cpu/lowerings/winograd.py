@@ -45,6 +45,7 @@ _PATCHES: dict[Shape, tuple[Patch, ...]] = {(3, 3): (_SMALLEST, Patch(4, 6)), (4
 _ROW_PATCHES = [Patch(size, 8) for size in (4, 5, 6, 7)]
 _EXACT_SUM_BITS = {2: 29, 4: 25}  # what the output transform's scaling leaves of 31
 _USUAL_PATCHES = 24  # in a block
+_FEWEST_PAIRED = 32  # inputs and outputs. With fewer, the rows' terms cost what pairs save.
 # In hundredths of a cycle:
 _STREAMING_A_BYTE = 19  # from memory: the transformed weights of a network rarely fit the last cache
 _FETCHING_A_BYTE = 2  # what prefetching does not hide, of weights that other layers push out of L2
@@ -75,6 +76,12 @@ def _patches(geometry: Geometry) -> tuple[Patch, ...]:
         return _PATCHES[3, 3]
     longest = min(_ROW_PATCHES, key=lambda patch: _tap_groups(geometry, patch) / patch.size)
     return (longest,) if window.size[1] == 2 else (_SMALLEST, longest)
+
+
+def _may_pair(layer: Filtered, variant: Variant) -> bool:
+    """In integers. A transformed input and a transformed weight add up to less than 2**15."""
+    outputs, inputs = layer.output_channels, layer.filters.shape[-1]
+    return variant.has_paired_words and inputs % 4 == 0 and min(inputs, outputs) >= _FEWEST_PAIRED
 
 
 def estimates(
@@ -171,6 +178,8 @@ def _pack(builder: Builder, layer: Filtered, patch: Patch, arithmetic: Arithmeti
         filters = _in_tap_groups(filters, factors.shape[1], variant.lanes)
     (words,) = panels.as_words(filters, arithmetic, variant)
     packed = panels.pack_winograd(words, factors, integer, variant, builder.allocator)
+    if integer and _may_pair(layer, variant) and (2 * packed.table[:, panels.DEPTH] == filters.shape[2]).all():
+        packed = panels.with_pair_terms(packed, variant)
     return packed._replace(word_indices=4 * packed.word_indices)
 
 
@@ -180,8 +189,10 @@ def emit_winograd(
     layer, channels = epilogue.core, epilogue.core.output_channels
     arithmetic = Arithmetic.DOT_I16 if integer else Arithmetic.FMA_F32
     is_1d = geometry.window.size[0] == 1
-    key = "winograd", layer.type, patch, integer, layer.weights.quantization
+    key = "winograd", layer.type, patch, integer, builder.variant.has_paired_words, layer.weights.quantization
     packed = builder.shared(layer.weights.stored, key, lambda: _pack(builder, layer, patch, arithmetic, is_1d))
+    if packed.pair_terms is not None:
+        arithmetic = Arithmetic.DOT_PAIRED_WORDS
     is_dynamic = integer and not layer.is_quantized
     source, encodings = layer.input, None
     if is_dynamic:
@@ -205,7 +216,8 @@ def emit_winograd(
         runs=geometry.runs(),
         panel_count=len(packed.table) // patch.span ** (1 if is_1d else 2),
         weight_bytes=packed.weights.nbytes,
-        integer=integer,
+        pair_terms=packed.pair_terms,
+        arithmetic=arithmetic,
         size=patch.size,
     )
     if not layer.is_quantized:
