@@ -11,15 +11,30 @@ cdef enum:
     TOGETHER = 4
 
 
+cdef inline vi32 first_halves(Py_ssize_t count) noexcept nogil:
+    """A mask of so many 16-bit elements."""
+    return first_lanes(count >> 1) | first_lanes((count + 1) >> 1) & 0xffff
+
+
 cdef inline vi32 load_along(Element element, const char* place, Py_ssize_t count, int zero) noexcept nogil:
     """Floats, or twice as many bytes as 16-bit distances from their zero point. Those past `count` are zero."""
     cdef vi32 short_run, kept = splat_i32(-1)
     if element == FLOAT32:
         return as_i32(load_f32(place, count))
     if count < 2 * LANES:
-        short_run, kept = load_bytes(place, count), load_bytes(&kept, 2 * count)
+        short_run, kept = load_bytes(place, count), first_halves(count)
         place = <const char*>&short_run
     return i16_as_i32((load_i8_as_i16(place) if element == INT8 else load_u8_as_i16(place)) - splat_i16(zero)) & kept
+
+
+cdef inline void add_dots(
+    Element element, const ThinGemm* job, int columns, vi32* totals, vi32 inputs, const char* y, Py_ssize_t count
+) noexcept nogil:
+    cdef vi32 weights
+    cdef int column
+    for column in range(columns):
+        weights = load_along(element, y + column * job.y_pitch, count, job.y_zero)
+        totals[column] = accumulate(FMA_F32 if element == FLOAT32 else DOT_I16, totals[column], inputs, weights)
 
 
 cdef inline void dot_columns(
@@ -27,17 +42,19 @@ cdef inline void dot_columns(
 ) noexcept nogil:
     """Each column's sum, still spread over the lanes of a vector."""
     cdef vi32 totals[TOGETHER]
-    cdef vi32 inputs, weights
-    cdef Py_ssize_t done = 0, size = 4 if element == FLOAT32 else 1
-    cdef int column
+    cdef vi32 inputs
+    cdef Py_ssize_t left = job.depth
+    cdef int column, whole = LANES if element == FLOAT32 else 2 * LANES, size = 4 if element == FLOAT32 else 1
     for column in range(columns):
         totals[column] = splat_i32(0)
-    while done < job.depth:
-        inputs = load_along(element, x + size * done, job.depth - done, job.x_zero)
-        for column in range(columns):
-            weights = load_along(element, y + column * job.y_pitch + size * done, job.depth - done, job.y_zero)
-            totals[column] = accumulate(FMA_F32 if element == FLOAT32 else DOT_I16, totals[column], inputs, weights)
-        done += LANES if element == FLOAT32 else 2 * LANES
+    while left >= whole:
+        add_dots(element, job, columns, totals, load_along(element, x, whole, job.x_zero), y, whole)
+        x, y, left = x + size * whole, y + size * whole, left - whole
+    if left and element != FLOAT32 and job.depth > whole:  # a whole load that overlaps the last is the faster
+        inputs = load_along(element, x + left - whole, whole, job.x_zero) & ~first_halves(whole - left)
+        add_dots(element, job, columns, totals, inputs, y + left - whole, whole)
+    elif left:
+        add_dots(element, job, columns, totals, load_along(element, x, left, job.x_zero), y, left)
     for column in range(columns):
         results[column] = totals[column]
 
