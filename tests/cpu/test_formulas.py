@@ -297,6 +297,23 @@ def test_float_arithmetic_with_a_short_column_keeps_its_own_kernel(model, other,
     assert check(model) == steps
 
 
+@pytest.mark.parametrize("bounds", ["NONE", "RELU", "RELU6"])
+@pytest.mark.parametrize("channels", [5, 64, 300, 600])
+@pytest.mark.parametrize("reads_product_again", [False, True])
+def test_a_scale_and_a_shift_round_as_two_layers_do(drawn, bounds, channels, reads_product_again):
+    x = np.float32(drawn.rng.normal(0, 4, (edge(drawn, 33) + 1, channels)))
+    x[0, :3] = np.nan, np.inf, -np.inf
+    scale, shift = np.float32(drawn.rng.normal(size=(2, channels)))
+    product = drawn.op("MUL", [drawn.input(x), drawn.constant(scale)])
+    total = drawn.op("ADD", [product, drawn.constant(shift)][:: pick(drawn, 1, -1)], fused_activation_function=bounds)
+    want = (x * scale + shift).clip(-np.inf if bounds == "NONE" else 0, 6 if bounds == "RELU6" else np.inf)
+    if reads_product_again:
+        drawn.op("MAXIMUM", [total, product])
+        want = np.maximum(want, x * scale)
+    drawn.tolerance = "exact"
+    assert check(drawn, expected=[want]) == ["formula"]
+
+
 def test_quantizing_joins_the_layers_around_it(model):
     real = model.op("DEQUANTIZE", [model.input((5, edge(model)), "qint16")], "float32")
     model.op("QUANTIZE", [model.op("MUL", [model.op("SUB", [real, 0.5]), 0.7])], "qint8")

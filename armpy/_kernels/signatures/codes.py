@@ -148,6 +148,7 @@ class Operation(Code):
     TO_COMPLEX = auto()
     CONVERT = auto()  # a cast
     ACTIVATE = auto()
+    MULTIPLY_ADD = auto()  # of float32, rounded twice, and clamped as by the instruction's activation
     DECODE = auto()  # from a quantized type to float32
     ENCODE = auto()
 

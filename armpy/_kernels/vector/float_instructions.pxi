@@ -41,8 +41,22 @@ cdef inline void float_loop(Operation operation, float* target, float* a, float*
         store_f32(target, float_result(operation, load_f32(a, count), load_f32(b, count)), count)
 
 
+cdef void multiply_add_loop(
+    float* target, float* a, float* b, float* c, Py_ssize_t count, float low, float high
+) noexcept nogil:
+    """Not by an FMA, or a layer's bits would depend on whether it joined a formula."""
+    cdef vf32 x
+    while count >= LANES:
+        x = rounded_product(load_f32(a, LANES), load_f32(b, LANES)) + load_f32(c, LANES)
+        store_f32(target, clamp(x, low, high), LANES)
+        target, a, b, c, count = target + LANES, a + LANES, b + LANES, c + LANES, count - LANES
+    if count:
+        x = rounded_product(load_f32(a, count), load_f32(b, count)) + load_f32(c, count)
+        store_f32(target, clamp(x, low, high), count)
+
+
 cdef inline void sine_loop(Operation operation, float* target, float* angles, Py_ssize_t count) noexcept nogil:
-    """Two passes, as for GELU. A third gives the large angles to the C library."""
+    """Two passes, whose shorter chains a core can overlap. A third gives the large angles to the C library."""
     cdef vf32 reduced[WIDENED_VECTORS]
     cdef Py_ssize_t index, vectors = divide_up(count, LANES)
     cdef vf32 x, largest = splat(0)

@@ -87,6 +87,11 @@ cdef inline int execute(const Instruction* instruction, char** registers, Py_ssi
         read_run(affine.element, <float*>target, a, count, affine.offset, affine.scale)
     elif operation == ENCODE:
         write_run(affine, target, <float*>a, count)
+    elif operation == MULTIPLY_ADD:
+        multiply_add_loop(
+            <float*>target, <float*>a, <float*>b, <float*>registers[instruction.arguments[2]], count,
+            instruction.activation.b, instruction.activation.a
+        )
     elif number >= AS_FLOAT16:
         return execute_on_floats(instruction, target, a, b, count)
     elif operation in (

@@ -72,6 +72,7 @@ cdef extern from "simd/simd.h" nogil:
     vi32 maximum_u32(vi32, vi32)
     vf32 multiply_add(vf32, vf32, vf32)
     vf32 add_in_place(vf32 sums, vf32, vf32)
+    vf32 rounded_product(vf32, vf32)
     vf32 square_root(vf32)
     vf32 reciprocal_root(vf32)
     vf32 round_to_even(vf32)

@@ -17,9 +17,7 @@ from armpy.rewrites.fused import Composite, Swish
 from armpy.value import Value, is_float32
 
 _KINDS = ElementwiseBinary, ElementwiseUnary, Activation, Swish, Comparison, Select, Cast, Quantize, Dequantize
-# In floats:
-_LONGEST_PERIOD = 256  # of a row that the kernel writes out only once
-_SHORTEST_RUN = 512
+_SHORTEST_RUN = 256  # floats. A shorter row that repeats is written out only once.
 
 
 class Formula(Composite):
@@ -86,7 +84,7 @@ def _broadcasts_faster_alone(layer: AnyLayer) -> bool:
     for value in layer.inputs:
         if value.shape and not same(value.shape, shape):
             extents, (strides,) = merge_axes(shape, [broadcast_strides(value, shape)])
-            is_periodic = len(extents) == 2 and not example(strides[0]) and example(extents[1]) <= _LONGEST_PERIOD
+            is_periodic = len(extents) == 2 and not example(strides[0])
             if len(extents) > 1 and not is_periodic and example(extents[-1]) < _SHORTEST_RUN:
                 return True
     return False

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import collections
 import functools
+import math
 from collections.abc import Sequence
 from typing import Any
 
 from armpy._kernels.signatures import elementwise as kernels
+from armpy._kernels.signatures.codes import Function, Operation
 from armpy._kernels.sizes import holds
 from armpy.backends.compiler.strided import broadcast_strides, merge_axes
 from armpy.backends.cpu.builder import Builder, Fault
+from armpy.backends.cpu.epilogue import function
 from armpy.backends.cpu.formats import number_type
 from armpy.backends.cpu.formulas import Formula
 from armpy.backends.cpu.geometry import aligned_rows
@@ -18,7 +22,9 @@ from armpy.backends.cpu.terms import Term, fit_one_step, sources_of, terms_of
 from armpy.layers.elementwise import Comparison, Select
 from armpy.network.graph import AnyLayer
 from armpy.rewrites.fused import Composite
-from armpy.value import Shape, Value
+from armpy.value import Shape, Value, is_float32
+
+_UNCLAMPED = {"activation": function(Function.CLAMP, math.inf, -math.inf)}
 
 
 @lowers(Formula, Comparison, Select)
@@ -32,7 +38,7 @@ def lower_formula(layer: AnyLayer) -> Emitter:
 def emit_formula(builder: Builder, label: str, terms: Sequence[Term]) -> None:
     target, sources = terms[-1].result, sources_of(terms)
     operands = [target, *sources]
-    instructions = _instructions(terms, operands)
+    instructions = _instructions(_with_multiply_adds(terms), operands)
     named: dict[str, Any] = {f"source_{number}": source for number, source in enumerate(sources, 1)}
     kernel = kernels.Formula(
         target=target,
@@ -49,6 +55,29 @@ def emit_formula(builder: Builder, label: str, terms: Sequence[Term]) -> None:
     widest = max(whole.values(), key=lambda value: value.dtype.itemsize, default=None)
     rows = None if widest is None else aligned_rows(target, widest, sum(1 << number for number in whole))
     builder.add(label, kernel, rows=rows, fault=next((Fault(term.fault) for term in terms if term.fault), None))
+
+
+def _merged(maker: Term, reader: Term) -> Term | None:
+    if (maker.operation, reader.operation) == (Operation.MULTIPLY, Operation.ADD) and is_float32(reader.result):
+        addend = reader.arguments[reader.arguments[0] is maker.result]
+        return Term(Operation.MULTIPLY_ADD, reader.result, (*maker.arguments, addend), _UNCLAMPED, "")
+    is_clamp = reader.operation == Operation.ACTIVATE and reader.fields["activation"].function == Function.CLAMP
+    if is_clamp and maker.fields is _UNCLAMPED:
+        return maker._replace(result=reader.result, fields=reader.fields)
+    return None
+
+
+def _with_multiply_adds(terms: Sequence[Term]) -> list[Term]:
+    """A product, the sum that takes it and a clamp of that, as in a batch norm with a ReLU, are one pass."""
+    reads = collections.Counter(value for term in terms for value in term.arguments)
+    kept: dict[Value, Term] = {}
+    for term in terms:
+        makers = [kept[value] for value in term.arguments if value in kept and reads[value] == 1]
+        merges = ((maker, merged) for maker in makers if (merged := _merged(maker, term)))
+        maker, merged = next(merges, (term, term))
+        kept.pop(maker.result, None)
+        kept[term.result] = merged
+    return list(kept.values())
 
 
 def _instructions(terms: Sequence[Term], operands: Sequence[Value]) -> list[kernels.Instruction]:

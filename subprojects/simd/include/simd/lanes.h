@@ -190,6 +190,17 @@ SIMD_INLINE vf32 add_in_place(vf32 sums, vf32 a, vf32 b) {
 #endif
 }
 
+/* a * b, which the compiler cannot fuse with a sum that follows. */
+SIMD_INLINE vf32 rounded_product(vf32 a, vf32 b) {
+    vf32 product = a * b;
+#if (defined(X86) && !defined(SIMD_INSTRUCTIONS_IN_C)) || SIMD_NEON
+    KEEP_IN_REGISTER(product);
+#else
+    __asm__("" : "+m"(product));
+#endif
+    return product;
+}
+
 SIMD_INLINE vf32 square_root(vf32 v) {
 #if defined(X86)
     return X86(sqrt_ps)(v);
