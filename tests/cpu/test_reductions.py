@@ -36,6 +36,14 @@ def test_rows_of_bytes_are_reduced_in_one_step(drawn, code, type):
     assert check(drawn) == ["reduce"]
 
 
+@pytest.mark.parametrize("type", ["float32", "quint8", "qint8"])
+@pytest.mark.parametrize("code", ["MEAN", "REDUCE_MAX"])
+@pytest.mark.parametrize("rows", [2, 4, 5])
+def test_many_planes_of_few_rows(drawn, code, type, rows):
+    drawn.op(code, [drawn.input((20 + edge(drawn), rows, 1 + edge(drawn, 257)), type), [1]])
+    check(drawn)
+
+
 def test_product(drawn):
     reduce(drawn, "REDUCE_PROD", drawn.input(edge_shape(drawn, 3, 600), low=0.9, high=1.1))
     check(drawn)

@@ -11,6 +11,7 @@ cdef enum:
     STRIP_VECTORS = 128  # of floats, which wait in L1
     NARROW_VECTORS = 8  # shorter rows are taken several at a time
     FEW_ROWS = 16
+    STREAMS = 4  # rows that are read side by side
     SUMMED_ROWS = 64  # of bytes, where they are short enough to stay in L1
     KEYED_PLACES = 1 << 14  # times a byte, it is exact for `round_to_i32`
 
@@ -147,7 +148,7 @@ cdef inline void fold_block(
     Where L2 sets the pace, those rows lie far apart, since it is fastest for a few long streams. An odd distance
     keeps them in different cache sets.
     """
-    cdef int most = 16 if how == INTEGER_SUM else 4
+    cdef int most = 16 if how == INTEGER_SUM else STREAMS
     cdef Py_ssize_t _turn, done, taken, turns = 0 if how == INTEGER_SUM else (rows - 1) // most
     cdef char* totals
     cdef bint near_end
@@ -182,14 +183,20 @@ cdef inline void fold_block(
 cdef inline void fold_small_planes(
     Combining how, Element element, const Reduction* job, Columns columns, const char* source, Py_ssize_t planes
 ) noexcept nogil:
-    """Each has few rows of under a vector, taken in `fold_block`'s order. The next one overwrites its excess."""
-    cdef Py_ssize_t _plane, count = job.count, pitch = job.inner * element_bytes(element)
+    """Each has so few rows that `fold_block` takes them in order. The next plane overwrites its excess."""
+    cdef Py_ssize_t _plane, done, count = job.count, pitch = job.inner * element_bytes(element)
+    cdef int growth = 4 if how == INTEGER_SUM else 1
+    cdef char* totals
     for _plane in range(planes):
-        if columns.end - source < count * pitch + VECTOR_BYTES:
-            fold_vector(how, element, &columns, columns.totals, source, count, pitch, True, True)
-        else:
-            fold_vector(how, element, &columns, columns.totals, source, count, pitch, False, True)
-        source, columns.totals = source + count * pitch, columns.totals + (4 * pitch if how == INTEGER_SUM else pitch)
+        done = 0
+        while done < pitch:
+            totals = columns.totals + growth * done
+            if columns.end - source < count * pitch + VECTOR_BYTES:
+                fold_vector(how, element, &columns, totals, source + done, count, pitch, True, True)
+            else:
+                fold_vector(how, element, &columns, totals, source + done, count, pitch, False, True)
+            done += VECTOR_BYTES
+        source, columns.totals = source + count * pitch, columns.totals + growth * pitch
 
 
 cdef inline Py_ssize_t rows_together(const Reduction* job) noexcept nogil:
@@ -235,6 +242,7 @@ cdef inline void reduce_range(
     cdef Columns columns = Columns(
         <char*>totals, operands[SOURCE] + job.source_bytes, byte_flip(job.fold, job.element), job.zero
     )
+    cdef bint has_small_planes = count < FEW_ROWS if inner * element_bytes(element) < VECTOR_BYTES else count <= STREAMS
     cdef const char* source
     cdef char* target
     while begin < end:
@@ -244,7 +252,7 @@ cdef inline void reduce_range(
         target = operands[TARGET] + begin * element_bytes(job.affine.element)
         if inner == 1:
             fold_rows(how, job, <float*>strip, source, width, columns.end)
-        elif not column and width >= inner and count < FEW_ROWS and inner * element_bytes(element) < VECTOR_BYTES:
+        elif not column and width >= inner and has_small_planes:
             fold_small_planes(how, element, job, columns, source, width // inner)
             width -= width % inner
         else:
