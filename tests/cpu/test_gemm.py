@@ -92,6 +92,26 @@ def test_wide_three_by_three_convolutions_use_winograd_unless_byte_products_are_
     assert check(model) == ["GEMM" if direct else "Winograd"]
 
 
+@schemes
+@pytest.mark.parametrize(("inputs", "outputs"), [(24, 30), (32, 32), (50, 47), (96, 100)])
+def test_wide_groups_use_winograd(drawn, scheme, inputs, outputs):
+    groups, options = pick(drawn, 2, 3, 5), window_options(pick(drawn, "SAME", "VALID"))
+    x = (pick(drawn, 1, 2), *drawn.shape(2, 26, 33), groups * inputs)
+    given = weighted(drawn, "CONV_2D", scheme, x, (groups * outputs, 3, 3, inputs), **options)
+    dead = slice(*sorted(drawn.rng.integers(inputs, size=2) // pick(drawn, 1, inputs)))
+    given.weights.data[-outputs:, :, :, dead] = given.weights.zero_point
+    kinds = check(drawn, portable=scheme != "float32")
+    assert kinds == ["Winograd"] or (scheme != "float32" and chosen_variant().exact_dot_i8)
+
+
+@pytest.mark.parametrize(("inputs", "outputs"), [(8, 8), (13, 9), (24, 24), (96, 100)])
+def test_dynamic_range_groups_take_byte_products(drawn, inputs, outputs):
+    groups, stride = pick(drawn, 2, 3, 5), pick(drawn, 1, 1, 2)
+    x, options = (2, *drawn.shape(2, 26, 33), groups * inputs), window_options(stride=(stride, stride))
+    given = weighted(drawn, "CONV_2D", "dynamic_per_channel", x, (groups * outputs, 3, 3, inputs), **options)
+    assert ("quantize" in check_dynamic_range(drawn, given, by_image=True)) == chosen_variant().exact_dot_i8
+
+
 def test_a_clamp_far_below_the_sums_does_not_expose_winograds_rounding(model):
     options = window_options(activation="RELU_N1_TO_1")
     weighted(model, "CONV_2D", "float32", (1, 24, 24, 96), (32, 3, 3, 96), **options)

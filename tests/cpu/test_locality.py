@@ -88,6 +88,16 @@ def square_groups(m):
     convolution(m, 3, size, size * groups, groups=groups)
 
 
+def winograd_in_groups(m):
+    groups = pick(m, 2, 3, 5)
+    convolution(m, 3, pick(m, 24, 34), groups * pick(m, 30, 48), (25, 31), groups=groups)
+
+
+def groups_with_narrow_weights(m):
+    (inputs, outputs), groups = pick(m, (8, 9), (17, 14), (64, 64)), pick(m, 2, 3)
+    convolution(m, 3, inputs, groups * outputs, (25, 31), "dynamic_per_channel", groups)
+
+
 def few_outputs(m):
     groups = pick(m, 1, 2)
     convolution(m, pick(m, 1, 3), pick(m, 37, 50), groups * pick(m, 1, 3), groups=groups)
@@ -182,9 +192,11 @@ SUMS += [
     transposed_by_winograd,
     transposed_3d,
     square_groups,
+    winograd_in_groups,
     few_outputs,
 ]
 BY_IMAGE = [window_with_narrow_weights, winograd_with_narrow_weights, first_layer_with_narrow_weights]
+BY_IMAGE += [groups_with_narrow_weights]
 OTHERS = [*BY_IMAGE, two_layers, sparse, dynamic_range, matrix_product, local_response, pool]
 OTHERS += [running_sum, reduction, normalized_rows]
 
@@ -234,6 +246,14 @@ def test_a_bad_input_reaches_only_what_depends_on_it(drawn, build):
                 np.testing.assert_allclose(got, truth, 0, 1e-4 * np.abs(truth).max())
             if loaded is alone:
                 assert_same_bits(together.run_guarded([x], at_end=True), [got])
+
+
+def test_a_channel_that_is_nan_everywhere_spoils_only_its_group(model):
+    weighted(model, "CONV_2D", "float32", (1, 30, 30, 96), (96, 3, 3, 24), **window_options("VALID"))
+    loaded, (x,) = Loaded(model.build()), model.feeds()[0]
+    (clean,), (got,) = loaded.run([x]), loaded.run([np.where(np.arange(96) == 30, np.float32(np.nan), x)])
+    assert loaded.labels([x])[0].startswith("Winograd")
+    np.testing.assert_allclose(got, np.where(np.arange(96) // 24 == 1, np.nan, clean), 0, 1e-4 * np.abs(clean).max())
 
 
 @pytest.mark.parametrize("weights", ["float16", "dynamic"])

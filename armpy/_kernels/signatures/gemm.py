@@ -47,6 +47,8 @@ class PlainFilters(Struct):
 
     runs: Count
     run: Count
+    groups: Count
+    pieces: Count  # of a run, between which lie the inputs of the other groups
     type: WeightType  # int8 has a scale for each column, in the kernel's `scales`
     zero_filled: bool  # a zero weight stands for no tap, so it takes no NaN
 
@@ -160,6 +162,10 @@ class Winograd(Dequantizing, Kernel, module="winograd"):
     patch_rows: Table = DERIVED  # where each patch's channels start in one position of the transformed block
     arithmetic: Arithmetic
     size: int  # of a patch
+    # Groups are transformed a slice at a time, which stays in the cache. One group is one slice.
+    slice_channels: Count
+    slice_outputs: Count
+    slice_panels: Count
     multiply: Offset = DERIVED
     image_bytes: Count = DERIVED  # of the input
     patch_bytes: Count = DERIVED  # of the transformed input, which is [patch][position][channel]

@@ -44,9 +44,13 @@ cdef void gather_window(
             window += channels
 
 
+cdef inline Py_ssize_t window_floats(const Dequantizing* job) noexcept nogil:
+    return job.plain.run * job.plain.groups
+
+
 cdef inline Py_ssize_t float_scratch(const Dequantizing* job) noexcept nogil:
     """For `convolve_in_floats`: a tile's windows and sums."""
-    return 4 * PLAIN_ROWS * (job.plain.run + job.outputs) + VECTOR_BYTES if job.plain.runs else 0
+    return 4 * PLAIN_ROWS * (window_floats(job) + job.outputs) + VECTOR_BYTES if job.plain.runs else 0
 
 
 cdef void convolve_in_floats(
@@ -60,8 +64,8 @@ cdef void convolve_in_floats(
     cdef Py_ssize_t y, x, done = 0, pixels = block.rows * block.columns, pitch = 4 * job.outputs
     cdef int pixel, count
     for pixel in range(PLAIN_ROWS):
-        windows[pixel] = scratch + 4 * pixel * (job.plain.run + job.outputs)
-        sums[pixel] = <float*>windows[pixel] + job.plain.run
+        windows[pixel] = scratch + 4 * pixel * (window_floats(job) + job.outputs)
+        sums[pixel] = <float*>windows[pixel] + window_floats(job)
     while done < pixels:
         count = min(pixels - done, <Py_ssize_t>PLAIN_ROWS)
         for pixel in range(count):

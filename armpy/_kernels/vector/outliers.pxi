@@ -47,17 +47,19 @@ cdef inline void sum_plain_tile(
     """As [pixel][column]. `starts` has each column's first weight."""
     cdef vf32 totals[PLAIN_SUMS]
     cdef vi32 finished[PLAIN_SUMS]
-    cdef Py_ssize_t run, place, offset, left
+    cdef Py_ssize_t run, piece, place, offset, left, length = shape.run // shape.pieces
     cdef int index
     for index in range(PLAIN_SUMS):
         totals[index] = splat(0)
     for run in range(shape.runs):
-        place, offset, left = run * shape.run, run * row_bytes, shape.run
-        while left >= LANES:
-            add_plain_vectors(type, zero_filled, filters, starts, place, windows, offset, LANES, totals)
-            place, offset, left = place + LANES, offset + VECTOR_BYTES, left - LANES
-        if left:
-            add_plain_vectors(type, zero_filled, filters, starts, place, windows, offset, left, totals)
+        for piece in range(shape.pieces):
+            place, left = run * shape.run + piece * length, length
+            offset = run * row_bytes + 4 * piece * length * shape.groups
+            while left >= LANES:
+                add_plain_vectors(type, zero_filled, filters, starts, place, windows, offset, LANES, totals)
+                place, offset, left = place + LANES, offset + VECTOR_BYTES, left - LANES
+            if left:
+                add_plain_vectors(type, zero_filled, filters, starts, place, windows, offset, left, totals)
     for index in range(PLAIN_SUMS):
         finished[index] = as_i32(totals[index])
     for index in range(PLAIN_SUMS // LANES):
@@ -76,25 +78,28 @@ cdef void sum_plainly(
     cdef Py_ssize_t starts[PLAIN_COLUMNS]
     cdef float tile[PLAIN_SUMS]
     cdef float scale
-    cdef Py_ssize_t column, output, done = 0
-    cdef int group, pixel
+    cdef Py_ssize_t column, output, taken, group, done = 0, group_outputs = job.outputs // shape.groups
+    cdef Py_ssize_t piece_bytes = 4 * shape.run // shape.pieces
+    cdef int part, pixel
     if operands[REAL_SOURCE]:
         bias = <const float*>operands[COLUMN_TERMS] + job.outputs
     while done < columns:
+        group = (first + done) // group_outputs
+        taken = min(min(columns, (group + 1) * group_outputs - first) - done, <Py_ssize_t>PLAIN_COLUMNS)
         for column in range(PLAIN_COLUMNS):
-            starts[column] = (first + min(done + column, columns - 1)) * shape.runs * shape.run
-        for group in range(divide_up(pixels, PLAIN_ROWS)):
+            starts[column] = (first + done + min(column, taken - 1)) * shape.runs * shape.run
+        for part in range(divide_up(pixels, PLAIN_ROWS)):
             for pixel in range(PLAIN_ROWS):
-                inputs[pixel] = windows[min(PLAIN_ROWS * group + pixel, pixels - 1)]
+                inputs[pixel] = windows[min(PLAIN_ROWS * part + pixel, pixels - 1)] + group * piece_bytes
             if shape.type == INT8_WEIGHTS and not shape.zero_filled:
                 sum_plain_tile(INT8_WEIGHTS, False, shape, filters, starts, inputs, row_bytes, tile)
             else:
                 sum_plain_tile(shape.type, shape.zero_filled, shape, filters, starts, inputs, row_bytes, tile)
-            for column in range(min(columns - done, <Py_ssize_t>PLAIN_COLUMNS)):
+            for column in range(taken):
                 output = first + done + column
                 scale = (<const float*>operands[SCALES])[output] if shape.type == INT8_WEIGHTS else 1
-                for pixel in range(min(pixels - PLAIN_ROWS * group, <int>PLAIN_ROWS)):
-                    sums[PLAIN_ROWS * group + pixel][done + column] = (
+                for pixel in range(min(pixels - PLAIN_ROWS * part, <int>PLAIN_ROWS)):
+                    sums[PLAIN_ROWS * part + pixel][done + column] = (
                         bias[output] + scale * tile[pixel * PLAIN_COLUMNS + column]
                     )
-        done += PLAIN_COLUMNS
+        done += taken

@@ -5,6 +5,8 @@ them: transform each input window, do one GEMM for each of the 16 or 36 position
 The filter transform has whole coefficients, and the fractions are left to the output transform. In integers that is
 scaled to whole numbers too, wraps at 32 bits, and is divided exactly at the end.
 
+Each group has its own GEMMs, and a *slice* of the groups goes through all three stages before the next.
+
 The transforms mix all of a window into each output, so a float patch whose window holds an outlier is summed again.
 """
 
@@ -40,6 +42,12 @@ cdef inline int span_of(int size) noexcept nogil:
 
 cdef inline bint is_integer(const Winograd* winograd) noexcept nogil:
     return winograd.arithmetic != FMA_F32
+
+
+cdef inline (Py_ssize_t, Py_ssize_t) channels_of(const Winograd* winograd, Py_ssize_t slice) noexcept nogil:
+    """The first, and how many."""
+    cdef Py_ssize_t first = slice * winograd.slice_channels
+    return first, min(winograd.slice_channels, winograd.channels - first)
 
 
 cdef inline void transform_line(int size, input_vector* d, int stride) noexcept nogil:
@@ -87,16 +95,16 @@ cdef inline vf32 transform_window(
 
 cdef inline bint transform_inputs(
     int size, input_vector* window, const Winograd* winograd, const char* source, const int32_t* pixels,
-    Py_ssize_t patches, char* target
+    Py_ssize_t patches, Py_ssize_t run, char* target
 ) noexcept nogil:
-    """Returns whether there may be an outlier."""
+    """Of `run` bytes of each pixel. Returns whether there may be an outlier."""
     cdef vf32 squares
     cdef vi32 ordinary = splat_i32(-1)
     cdef Py_ssize_t patch, done, row_bytes = winograd.layout.staged_row_bytes, position_bytes = winograd.position_bytes
     cdef Py_ssize_t pixel_bytes = winograd.layout.pixel_bytes * (2 if is_integer(winograd) else 1)
     for patch in range(patches):
         done = 0
-        while done < pixel_bytes:
+        while done < run:
             squares = transform_window(
                 size, window, source + pixels[patch] + done, pixel_bytes, row_bytes,
                 target + patch * winograd.patch_bytes + done, position_bytes
@@ -107,7 +115,7 @@ cdef inline bint transform_inputs(
 
 
 cdef bint needs_plain_sums(
-    const Winograd* winograd, const char* window, Py_ssize_t row, Py_ssize_t column
+    const Winograd* winograd, const char* window, Py_ssize_t row, Py_ssize_t column, Py_ssize_t channels
 ) noexcept nogil:
     """It depends on this patch's window alone, so that no split among threads changes a bit."""
     cdef const Layout* layout = &winograd.layout
@@ -116,9 +124,9 @@ cdef bint needs_plain_sums(
     cdef bint padded = min(top, left) < 0 or top + span > layout.height or left + span > layout.width
     for y in range(max(-top, 0), min(span, layout.height - top)):
         for x in range(max(-left, 0), min(span, layout.width - left)):
-            own = peak_bits(window + y * layout.staged_row_bytes + x * layout.pixel_bytes, layout.pixel_bytes // 4)
+            own = peak_bits(window + y * layout.staged_row_bytes + x * layout.pixel_bytes, channels)
             peak, weakest = max(peak, own), min(weakest, own)
-    if weakest > INFINITY_BITS and not (padded or winograd.plain.zero_filled):
+    if weakest > INFINITY_BITS and not (padded or winograd.plain.zero_filled or winograd.plain.groups > 1):
         return False  # every output is rightly NaN
     return is_outlier(peak, weakest)
 
@@ -132,10 +140,11 @@ cdef void redo_outliers(
     cdef float* targets[PLAIN_PIXELS]
     cdef const char* window
     cdef Py_ssize_t patch, y, x, size = winograd.size, padded = divide_up(columns, LANES) * LANES
-    cdef Py_ssize_t row_bytes = winograd.layout.staged_row_bytes
+    cdef Py_ssize_t first, channels, row_bytes = winograd.layout.staged_row_bytes
+    first, channels = channels_of(winograd, column // winograd.slice_outputs)
     for patch in range(block.columns):
         window = source + (<const int32_t*>operands[PIXELS])[patch_row * block.columns + patch]
-        if not needs_plain_sums(winograd, window, block.row + patch_row, block.column + patch):
+        if not needs_plain_sums(winograd, window + 4 * first, block.row + patch_row, block.column + patch, channels):
             continue
         for y in range(size):
             for x in range(size):
@@ -241,34 +250,36 @@ cdef inline void finish_block(
 
 cdef void multiply_positions(
     const Winograd* winograd, char** operands, int positions, Py_ssize_t patches, Py_ssize_t first, Py_ssize_t last,
-    char* scratch
+    char* scratch, Py_ssize_t skipped_bytes=0
 ) noexcept nogil:
-    """The transformed patches, by a range of each position's panels."""
+    """The transformed patches, which lack the channels of earlier slices, by a range of each position's panels."""
     cdef vi32 zeros[4]
     cdef const Panel* panel
-    cdef Py_ssize_t position, index
+    cdef const Panel* panels = <const Panel*>operands[PANELS]
+    cdef Py_ssize_t position, index, column, padded = round_up(columns_of(panels + first, panels + last), LANES)
     cdef GemmArgs args
     cdef bint pairs = HAS_PAIRED_WORDS and operands[PAIR_TERMS] != NULL
     cdef int32_t* row_terms = <int32_t*>(scratch + winograd.sums_offset)
     memset(zeros, 0, sizeof(zeros))
     args.result, args.pixels, args.rows = REAL, <const int32_t*>operands[PATCH_ROWS], patches
     args.bias, args.residual, args.clamps = <const char*>zeros, NULL, False
-    args.pitch, args.target = winograd.product_bytes, scratch + winograd.products_offset
+    args.pitch = winograd.product_bytes
     for position in range(positions):
-        args.source = scratch + winograd.layout.staged_bytes + position * winograd.position_bytes
+        args.source = scratch + winograd.layout.staged_bytes + position * winograd.position_bytes - skipped_bytes
         if pairs:
             args.offsets, args.row_terms = <const int32_t*>operands[OFFSETS], row_terms
             find_row_terms(&args, 1, winograd.channels // 4, 0, row_terms)
         for index in range(first, last):
-            panel = <const Panel*>operands[PANELS] + position * winograd.panel_count + index
+            panel = panels + position * winograd.panel_count + index
             args.offsets, args.depth = <const int32_t*>operands[OFFSETS] + panel.offsets, panel.depth
             args.weights = operands[WEIGHTS] + panel.weights
             args.fetches_next = may_fetch_past(panel, position == positions - 1 and index == winograd.panel_count - 1)
-            args.columns = divide_up(panel.columns, LANES) * LANES
+            column = panel.column - panels[first].column
+            args.columns = min(round_up(panel.columns, LANES), padded - column)  # the next panel overwrites the excess
+            args.target = scratch + winograd.products_offset + 4 * (position * padded + column)
             if pairs:
                 args.bias = operands[PAIR_TERMS] + 4 * (position * round_up(winograd.outputs, LANES) + panel.column)
             (<multiply_function>winograd.multiply)(&args)
-            args.target += 4 * args.columns
 
 
 cdef void convolve_patches_in_floats(
@@ -280,37 +291,55 @@ cdef void convolve_patches_in_floats(
     convolve_in_floats(<const Dequantizing*>winograd, operands, &block, column, columns, scratch)
 
 
-cdef inline void convolve_block(
-    int size, const Winograd* winograd, char** operands, const Block* block, Py_ssize_t first, Py_ssize_t last,
-    char* scratch
+cdef inline void convolve_slice(
+    int size, const Winograd* winograd, char** operands, const Block* block, const char* source, Py_ssize_t first,
+    Py_ssize_t last, char* scratch
 ) noexcept nogil:
     cdef vf32 floats[36]
     cdef vi16 integers[36]
     cdef const int32_t* pixels = <const int32_t*>operands[PIXELS]
+    cdef const char* suspect = NULL
+    cdef char* transformed = scratch + winograd.layout.staged_bytes
+    cdef const Panel* panels = <const Panel*>operands[PANELS]
+    cdef Py_ssize_t skipped, run, patches = block.rows * block.columns
+    skipped, run = channels_of(winograd, first // winograd.slice_panels)
+    skipped, run = skipped * winograd.form.itemsize, run * winograd.form.itemsize
+    if is_integer(winograd) and size != 3:
+        transform_inputs(size, integers, winograd, source + skipped, pixels, patches, run, transformed)
+    elif transform_inputs(size, floats, winograd, source + skipped, pixels, patches, run, transformed):
+        suspect = source
+    multiply_positions(winograd, operands, span_of(size) * span_of(size), patches, first, last, scratch, skipped)
+    finish_block(
+        size, winograd, operands, block, panels[first].column, columns_of(panels + first, panels + last), suspect,
+        scratch
+    )
+
+
+cdef inline void convolve_block(
+    int size, const Winograd* winograd, char** operands, const Block* block, Py_ssize_t first, Py_ssize_t last,
+    char* scratch
+) noexcept nogil:
     cdef const Layout* layout = &winograd.layout
     cdef const float* encoding
     cdef const char* source
     cdef Layout own_layout
-    cdef const char* suspect = NULL
-    cdef char* transformed = scratch + winograd.layout.staged_bytes
     cdef const Panel* panels = <const Panel*>operands[PANELS]
-    cdef Py_ssize_t column, columns, patches = block.rows * block.columns
+    cdef Py_ssize_t end
     if first == last:
         return
-    column, columns = panels[first].column, columns_of(panels + first, panels + last)
     if operands[REAL_SOURCE]:
         encoding = <const float*>operands[ROW_ENCODINGS] + 2 * block.image
         if not encoding[0] < INFINITY:
-            convolve_patches_in_floats(winograd, operands, block[0], column, columns, scratch)
+            convolve_patches_in_floats(
+                winograd, operands, block[0], panels[first].column, columns_of(panels + first, panels + last), scratch
+            )
             return
         layout = padded_with(layout, (<const int32_t*>encoding)[1], &own_layout)
     source = stage(layout, block, operands[SOURCE] + block.image * winograd.image_bytes, scratch)
-    if is_integer(winograd) and size != 3:
-        transform_inputs(size, integers, winograd, source, pixels, patches, transformed)
-    elif transform_inputs(size, floats, winograd, source, pixels, patches, transformed):
-        suspect = source
-    multiply_positions(winograd, operands, span_of(size) * span_of(size), patches, first, last, scratch)
-    finish_block(size, winograd, operands, block, column, columns, suspect, scratch)
+    while first < last:
+        end = min(round_up(first + 1, winograd.slice_panels), last)
+        convolve_slice(size, winograd, operands, block, source, first, end, scratch)
+        first = end
 
 
 cdef int run(const void* parameters, char** operands, Py_ssize_t begin, Py_ssize_t end, char* scratch) noexcept nogil:
@@ -331,14 +360,14 @@ cdef int cut_patches(
     Py_ssize_t phases
 ) noexcept nogil:
     """Each output pixel of `patches` stands for `phases` patches, which are interleaved."""
-    cdef Py_ssize_t index, most = PATCHES_FOR_LARGE_WEIGHTS, padded = round_up(winograd.outputs, LANES)
+    cdef Py_ssize_t index, most = PATCHES_FOR_LARGE_WEIGHTS, padded = round_up(winograd.slice_outputs, LANES)
     cdef bint small_weights = winograd.weight_bytes < blocking.l2_bytes // 4
     if small_weights:
         most = blocking.l2_bytes // 2 // (positions * (winograd.position_bytes + 4 * padded))
         most = min(max(most, <Py_ssize_t>FEWEST_PATCHES), <Py_ssize_t>MOST_PATCHES)
     winograd.layout = cut_blocks(patches, &winograd.form, max(most // phases, 1), False, 0)
     cdef Py_ssize_t count = block_pixels(&winograd.layout) * phases, total = output_pixels(patches) * phases
-    cdef double work = total * positions * (padded // LANES) * (winograd.position_bytes / 4.0 + 12)
+    cdef double work = total * positions * ((<const Panel*>operands[PANELS]).depth + 12.0) * winograd.outputs / LANES
     cdef Py_ssize_t threads = threads_for(blocking, work)
     winograd.shares = min(threads, winograd.panel_count) if total < 32 * threads and not small_weights else 1
     winograd.multiply = multipliers[<int>winograd.arithmetic]
@@ -369,7 +398,7 @@ cdef int reshape(void* parameters, char** operands, Blocking* blocking) noexcept
         winograd.images, winograd.height, winograd.width, winograd.channels, divide_up(winograd.rows, size),
         divide_up(winograd.columns, size), span, span, size, size, 1, 1, winograd.top, winograd.left
     )
-    winograd.position_bytes = round_up(winograd.channels * winograd.form.itemsize, VECTOR_BYTES)
+    winograd.position_bytes = round_up(winograd.slice_channels * winograd.form.itemsize, VECTOR_BYTES)
     return cut_patches(winograd, operands, blocking, &patches, span * span, 1)
 
 

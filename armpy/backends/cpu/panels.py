@@ -179,17 +179,27 @@ def pack(
     )
 
 
-def pack_winograd(words: Array, factors: Array, integer: bool, variant: Variant, store: WeightAllocator) -> Panels:
-    """From [column][tap][k]. The panels lie position by position, for `factors` that are [position][tap]."""
+def pack_winograd(
+    words: Array, factors: Array, integer: bool, groups: int, slice_size: int, variant: Variant, store: WeightAllocator
+) -> Panels:
+    """From [column][tap][k], for `factors` that are [position][tap].
+
+    The table goes position by position. So do the weights of each `slice_size` groups.
+    """
     positions, taps = factors.shape
-    one_position = panel_table(panel_widths(len(words), variant))
-    table, filter_words = np.concatenate([one_position] * positions), words.shape[1] // taps
+    columns, filter_words = len(words) // groups, words.shape[1] // taps
+    one_position = panel_table(panel_widths(columns, variant) * groups)
+    one_position[:, OFFSETS] = one_position[:, COLUMN] // columns * filter_words
+    table = np.concatenate([one_position] * positions)
     live_taps = np.empty((len(one_position), taps, filter_words), np.uint8)
-    live, indices = np.ones((len(table), filter_words), np.uint8), np.arange(filter_words, dtype=np.int32)
+    live, indices = np.ones((len(table), filter_words), np.uint8), np.arange(groups * filter_words, dtype=np.int32)
     if not (is_dense := variant.packing.find_live_words(words, one_position, live_taps)):
         reached = (factors != 0) @ live_taps.view(np.bool_)
         live[:, 1:] = reached.swapaxes(0, 1).reshape(live.shape)[:, 1:]
-    weights = _room_for(words, live, table, variant.lanes, variant, store)
+    order = np.argsort(table[:, COLUMN] // (slice_size * columns), kind="stable")
+    placed = table[order]
+    weights = _room_for(words, live[order], placed, variant.lanes, variant, store)
+    table[order] = placed
     variant.packing.pack_winograd_panels(words, factors, integer, table, live, weights)
     return Panels(table, indices if is_dense else _listed(indices, table, live, filter_words), weights)
 

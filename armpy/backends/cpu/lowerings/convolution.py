@@ -45,8 +45,7 @@ def emit_convolution(builder: Builder, epilogue: Epilogue[Filtered]) -> None:
         emit_inner_products(builder, epilogue, geometry, groups)
         return
     integer = layer.is_quantized or quantizes_images(layer, geometry, builder.variant)
-    is_direct = groups > 1 or layer.output.dtype == np.int32
-    choices: dict[_Algorithm, int] = {_DIRECT: 1} if is_direct else _algorithms(builder, epilogue, geometry, integer)
+    choices = _algorithms(builder, epilogue, geometry, groups, integer)
     unpacked = 0
     for algorithm, is_chosen in choices.items():
         if not (example(is_chosen) or (not is_fixed(is_chosen) and _is_packed(builder, layer, algorithm))):
@@ -82,14 +81,18 @@ def _as_estimated(builder: Builder, layer: Filtered, geometry: Geometry) -> Geom
 
 
 def _algorithms(
-    builder: Builder, epilogue: Epilogue[Filtered], geometry: Geometry, integer: bool
+    builder: Builder, epilogue: Epilogue[Filtered], geometry: Geometry, groups: int, integer: bool
 ) -> dict[_Algorithm, int]:
     """For each that applies, whether it is the one with the lowest estimate. That depends on the sizes alone."""
     layer, variant = epilogue.core, builder.variant
+    if layer.output.dtype == np.int32:
+        return {_DIRECT: 1}
     usual = _as_estimated(builder, layer, geometry)
     direct, costs = winograd.estimates(epilogue, usual, variant, integer)
-    if not integer and rounds_to_bfloat16(builder, layer, geometry, 1):
+    if not integer and rounds_to_bfloat16(builder, layer, geometry, groups):
         skipping, pairing, direct = 100, 100, direct // 2
+    elif groups > 1:
+        skipping = pairing = 100
     else:
         skipping = 100 if weighted.is_zero_filled(layer) else sparse.sparse_percent(builder, layer, usual)
         pairing = 100 if is_fixed(skipping) and skipping < 100 else paired.paired_percent(builder, layer, usual)

@@ -21,6 +21,7 @@ from armpy.value import Array, Value, is_bytes
 _SHALLOWEST = 48  # inputs of a window. With fewer, quantizing them costs what it saves.
 _WORTH_QUANTIZING = 1 << 14  # multiply-adds, below which floats are as fast and more exact
 _FEWEST_WEIGHTS = 1 << 10  # with fewer, a row's products take less time than finding its range
+_NARROWEST_GROUP = 8  # inputs and outputs. With fewer, most of a dot product is idle.
 _DEEPEST = 1 << 15
 
 
@@ -44,7 +45,11 @@ def quantizes_images(layer: Filtered, geometry: Geometry, variant: Variant) -> b
     scaling = layer.weight_quantization  # with one scale, LiteRT rounds the input in another way, and may come nearer
     if scaling.per_tensor or scaling.block_size or scaling.zero_points.any() or weighted.is_zero_filled(layer):
         return False
-    return layer.filters.shape[-1] == geometry.channels and _SHALLOWEST <= layer.depth < _DEEPEST
+    inputs = layer.filters.shape[-1]
+    groups = geometry.channels // inputs
+    if groups > 1 and min(inputs, layer.output_channels // groups) < _NARROWEST_GROUP:
+        return False
+    return _SHALLOWEST <= layer.depth < _DEEPEST
 
 
 def quantized_rows(

@@ -45,7 +45,10 @@ _PATCHES: dict[Shape, tuple[Patch, ...]] = {(3, 3): (_SMALLEST, Patch(4, 6)), (4
 _ROW_PATCHES = [Patch(size, 8) for size in (4, 5, 6, 7)]
 _EXACT_SUM_BITS = {2: 29, 4: 25}  # what the output transform's scaling leaves of 31
 _USUAL_PATCHES = 24  # in a block
-_FEWEST_PAIRED = 32  # inputs and outputs. With fewer, the rows' terms cost what pairs save.
+_SLICE_CHANNELS = 48  # of neighbouring groups, which are transformed together
+# In inputs and outputs:
+_FEWEST_PAIRED = 32  # with fewer, the rows' terms cost what pairs save
+_NARROWEST_GROUP = 16  # with fewer, the transforms cost what they save
 # In hundredths of a cycle:
 _STREAMING_A_BYTE = 19  # from memory: the transformed weights of a network rarely fit the last cache
 _FETCHING_A_BYTE = 2  # what prefetching does not hide, of weights that other layers push out of L2
@@ -78,10 +81,25 @@ def _patches(geometry: Geometry) -> tuple[Patch, ...]:
     return (longest,) if window.size[1] == 2 else (_SMALLEST, longest)
 
 
-def _may_pair(layer: Filtered, variant: Variant) -> bool:
-    """In integers. A transformed input and a transformed weight add up to less than 2**15."""
-    outputs, inputs = layer.output_channels, layer.filters.shape[-1]
-    return variant.has_paired_words and inputs % 4 == 0 and min(inputs, outputs) >= _FEWEST_PAIRED
+class _Groups(NamedTuple):
+    number: int
+    inputs: int  # of each
+    outputs: int
+
+    @classmethod
+    def of(cls, layer: Filtered, geometry: Geometry) -> _Groups:
+        inputs = layer.filters.shape[-1]
+        number = geometry.channels // inputs
+        return cls(number, inputs, layer.output_channels // number)
+
+    @property
+    def slice_size(self) -> int:
+        return min(max(_SLICE_CHANNELS // self.inputs, 1), self.number)
+
+    def may_pair(self, variant: Variant) -> bool:
+        """In integers. A transformed input and a transformed weight add up to less than 2**15."""
+        is_wide = self.number == 1 and min(self.inputs, self.outputs) >= _FEWEST_PAIRED
+        return variant.has_paired_words and is_wide and self.inputs % 4 == 0
 
 
 def estimates(
@@ -93,9 +111,13 @@ def estimates(
         return 0, {}
     if integer and (window.size != (3, 3) or (variant.exact_dot_i8 and variant.signed_dot_i8)):
         return 0, {}  # on Arm a dot product of int16 costs four of int8
-    inputs, outputs = geometry.channels, divide_up(layer.output_channels, variant.lanes)
-    words = divide_up(inputs, 2) if integer else inputs
-    direct_depth = divide_up(inputs, 4) if integer and variant.exact_dot_i8 else words
+    groups = _Groups.of(layer, geometry)
+    is_narrow = min(groups.inputs, groups.outputs) < _NARROWEST_GROUP
+    if groups.number > 1 and (is_narrow or groups.inputs % 2 or window.size[0] == 1):
+        return 0, {}
+    outputs = groups.number * divide_up(groups.outputs, variant.lanes)
+    words = divide_up(groups.inputs, 2) if integer else groups.inputs
+    direct_depth = divide_up(groups.inputs, 4) if integer and variant.exact_dot_i8 else words
     word_time = 64 if integer and not variant.exact_dot_i8 else 50
 
     def estimate(rows: int, positions: int, depth: int, overhead: int) -> int:
@@ -117,9 +139,9 @@ def estimates(
         else:
             positions, depth = patch.span**2, words
             patches = geometry.images * divide_up(geometry.rows, size) * divide_up(geometry.columns, size)
-        overhead = _TRANSFORMING * (divide_up(depth, variant.lanes) + outputs) + 100
-        if _USUAL_PATCHES * positions * outputs * variant.vector_bytes > variant.l2_bytes:
-            overhead *= 3  # a block's products leave L2
+        overhead = _TRANSFORMING * (divide_up(groups.number * depth, variant.lanes) + outputs) + 100
+        if groups.number > 1 or _USUAL_PATCHES * positions * outputs * variant.vector_bytes > variant.l2_bytes:
+            overhead *= 3  # a block's products leave L2, or its inputs are read a slice at a time
         costs[patch] = estimate(patches, positions, depth, overhead) * 11 // 10
     return estimate(geometry.pixels, 1, math.prod(window.size) * direct_depth, 0), costs
 
@@ -168,7 +190,9 @@ def _in_tap_groups(filters: Array, group: int, lanes: int) -> Array:
     return grouped.reshape(outputs, group, -1)
 
 
-def _pack(builder: Builder, layer: Filtered, patch: Patch, arithmetic: Arithmetic, is_1d: bool) -> panels.Panels:
+def _pack(
+    builder: Builder, layer: Filtered, groups: _Groups, patch: Patch, arithmetic: Arithmetic, is_1d: bool
+) -> panels.Panels:
     """The word indices are byte offsets. The panels leave out the zeros that pad a group of taps."""
     integer = arithmetic == Arithmetic.DOT_I16
     variant, factors = builder.variant, _factors(patch, integer, is_1d)
@@ -177,8 +201,8 @@ def _pack(builder: Builder, layer: Filtered, patch: Patch, arithmetic: Arithmeti
     if is_1d:
         filters = _in_tap_groups(filters, factors.shape[1], variant.lanes)
     (words,) = panels.as_words(filters, arithmetic, variant)
-    packed = panels.pack_winograd(words, factors, integer, variant, builder.allocator)
-    if integer and _may_pair(layer, variant) and (2 * packed.table[:, panels.DEPTH] == filters.shape[2]).all():
+    packed = panels.pack_winograd(words, factors, integer, groups.number, groups.slice_size, variant, builder.allocator)
+    if integer and groups.may_pair(variant) and (2 * packed.table[:, panels.DEPTH] == filters.shape[2]).all():
         packed = panels.with_pair_terms(packed, variant)
     return packed._replace(word_indices=4 * packed.word_indices)
 
@@ -189,8 +213,9 @@ def emit_winograd(
     layer, channels = epilogue.core, epilogue.core.output_channels
     arithmetic = Arithmetic.DOT_I16 if integer else Arithmetic.FMA_F32
     is_1d = geometry.window.size[0] == 1
-    key = "winograd", layer.type, patch, integer, builder.variant.has_paired_words, layer.weights.quantization
-    packed = builder.shared(layer.weights.stored, key, lambda: _pack(builder, layer, patch, arithmetic, is_1d))
+    groups = _Groups.of(layer, geometry)
+    key = "winograd", layer.type, patch, integer, groups, groups.may_pair(builder.variant), layer.weights.quantization
+    packed = builder.shared(layer.weights.stored, key, lambda: _pack(builder, layer, groups, patch, arithmetic, is_1d))
     if packed.pair_terms is not None:
         arithmetic = Arithmetic.DOT_PAIRED_WORDS
     is_dynamic = integer and not layer.is_quantized
@@ -219,6 +244,9 @@ def emit_winograd(
         pair_terms=packed.pair_terms,
         arithmetic=arithmetic,
         size=patch.size,
+        slice_channels=groups.slice_size * groups.inputs,
+        slice_outputs=groups.slice_size * groups.outputs,
+        slice_panels=groups.slice_size * len(panels.panel_widths(groups.outputs, builder.variant)),
     )
     if not layer.is_quantized:
         runs = 1 if is_dynamic else geometry.window.size[1] if is_1d else geometry.runs()
