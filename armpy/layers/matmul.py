@@ -52,6 +52,10 @@ class FullyConnected(Weighted[FullyConnectedDescriptor]):
         return self.input.size // self.depth if self.depth else math.prod(self.input.shape[:-1])
 
     @property
+    def groups(self) -> int:
+        return 1
+
+    @property
     def filters(self) -> Array:
         """Constant weights as they are stored, in an [outputs, inputs] view."""
         assert self.weights.stored is not None

@@ -36,16 +36,16 @@ def lower_convolution(layer: AnyLayer) -> Lowered:
 
 
 def emit_convolution(builder: Builder, epilogue: Epilogue[Filtered]) -> None:
-    layer = epilogue.core
+    layer, groups = epilogue.core, epilogue.core.groups
     if isinstance(layer, FullyConnected):
-        geometry, groups = Geometry.pointwise(layer.rows, layer.depth), 1
+        geometry = Geometry.pointwise(layer.rows, layer.depth)
     else:
-        geometry, groups = Geometry.of(layer.input, layer.output, layer.window), layer.groups
+        geometry = Geometry.of(layer.input, layer.output, layer.window)
     if suits_inner_products(layer, geometry, groups, builder.variant):
         emit_inner_products(builder, epilogue, geometry, groups)
         return
     integer = layer.is_quantized or quantizes_images(layer, geometry, builder.variant)
-    choices = _algorithms(builder, epilogue, geometry, groups, integer)
+    choices = _algorithms(builder, epilogue, geometry, integer)
     unpacked = 0
     for algorithm, is_chosen in choices.items():
         if not (example(is_chosen) or (not is_fixed(is_chosen) and _is_packed(builder, layer, algorithm))):
@@ -81,7 +81,7 @@ def _as_estimated(builder: Builder, layer: Filtered, geometry: Geometry) -> Geom
 
 
 def _algorithms(
-    builder: Builder, epilogue: Epilogue[Filtered], geometry: Geometry, groups: int, integer: bool
+    builder: Builder, epilogue: Epilogue[Filtered], geometry: Geometry, integer: bool
 ) -> dict[_Algorithm, int]:
     """For each that applies, whether it is the one with the lowest estimate. That depends on the sizes alone."""
     layer, variant = epilogue.core, builder.variant
@@ -89,9 +89,9 @@ def _algorithms(
         return {_DIRECT: 1}
     usual = _as_estimated(builder, layer, geometry)
     direct, costs = winograd.estimates(epilogue, usual, variant, integer)
-    if not integer and rounds_to_bfloat16(builder, layer, geometry, groups):
+    if not integer and rounds_to_bfloat16(builder, layer, geometry, layer.groups):
         skipping, pairing, direct = 100, 100, direct // 2
-    elif groups > 1:
+    elif layer.groups > 1:
         skipping = pairing = 100
     else:
         skipping = 100 if weighted.is_zero_filled(layer) else sparse.sparse_percent(builder, layer, usual)

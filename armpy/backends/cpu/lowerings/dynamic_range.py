@@ -45,9 +45,7 @@ def quantizes_images(layer: Filtered, geometry: Geometry, variant: Variant) -> b
     scaling = layer.weight_quantization  # with one scale, LiteRT rounds the input in another way, and may come nearer
     if scaling.per_tensor or scaling.block_size or scaling.zero_points.any() or weighted.is_zero_filled(layer):
         return False
-    inputs = layer.filters.shape[-1]
-    groups = geometry.channels // inputs
-    if groups > 1 and min(inputs, layer.output_channels // groups) < _NARROWEST_GROUP:
+    if layer.groups > 1 and min(geometry.channels, layer.output_channels) // layer.groups < _NARROWEST_GROUP:
         return False
     return _SHALLOWEST <= layer.depth < _DEEPEST
 

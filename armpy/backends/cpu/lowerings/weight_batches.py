@@ -57,7 +57,8 @@ def _matrix_by_matrix(layer: BatchMatMul) -> Recipe:
         if matrices.shape[0] > 1:
             x = recipe.add(Slice, SliceDescriptor([index, 0, 0], [1, -1, -1]), matrices)
         like = Value(shape, stored.dtype, own_scaling)
-        weights = recipe.derived(stored, ("matrix", index), like, lambda: stored.data.reshape(count, *shape)[index])
+        place = np.unravel_index(index, stored.shape[:-2])
+        weights = recipe.derived(stored, ("matrix", index), like, lambda: stored.data[place])
         return recipe.add(BatchMatMul, layer.descriptor, x, weights)
 
     return recipe.finish(recipe.add(Stack, StackDescriptor(0, count), *map(product, range(count))), layer.output)

@@ -49,15 +49,10 @@ def add_plain_filters(builder: Builder, kernel: Gemm | Winograd, layer: Filtered
     key = "plain", layer.output_axis, layer.weights.quantization
     kernel.plain_filters = filters = builder.shared(layer.weights.stored, key, lambda: _plain_filters(layer))
     kind = _WEIGHT_TYPES[filters.dtype.char]
-    run, inputs = layer.depth // runs, layer.filters.shape[-1]
-    groups = kernel.channels // inputs
+    run, groups = layer.depth // runs, layer.groups
+    pieces = run // layer.filters.shape[-1] if groups > 1 else 1
     kernel.plain = PlainFilters(
-        runs=runs,
-        run=run,
-        groups=groups,
-        pieces=run // inputs if groups > 1 else 1,
-        type=kind,
-        zero_filled=is_zero_filled(layer),
+        runs=runs, run=run, groups=groups, pieces=pieces, type=kind, zero_filled=is_zero_filled(layer)
     )
     if kind == WeightType.INT8_WEIGHTS:
         kernel.scales = repeating(layer.weight_scales, builder.variant)

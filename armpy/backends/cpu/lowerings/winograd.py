@@ -87,10 +87,8 @@ class _Groups(NamedTuple):
     outputs: int
 
     @classmethod
-    def of(cls, layer: Filtered, geometry: Geometry) -> _Groups:
-        inputs = layer.filters.shape[-1]
-        number = geometry.channels // inputs
-        return cls(number, inputs, layer.output_channels // number)
+    def of(cls, layer: Filtered) -> _Groups:
+        return cls(layer.groups, layer.filters.shape[-1], layer.output_channels // layer.groups)
 
     @property
     def slice_size(self) -> int:
@@ -111,7 +109,7 @@ def estimates(
         return 0, {}
     if integer and (window.size != (3, 3) or (variant.exact_dot_i8 and variant.signed_dot_i8)):
         return 0, {}  # on Arm a dot product of int16 costs four of int8
-    groups = _Groups.of(layer, geometry)
+    groups = _Groups.of(layer)
     is_narrow = min(groups.inputs, groups.outputs) < _NARROWEST_GROUP
     if groups.number > 1 and (is_narrow or groups.inputs % 2 or window.size[0] == 1):
         return 0, {}
@@ -213,7 +211,7 @@ def emit_winograd(
     layer, channels = epilogue.core, epilogue.core.output_channels
     arithmetic = Arithmetic.DOT_I16 if integer else Arithmetic.FMA_F32
     is_1d = geometry.window.size[0] == 1
-    groups = _Groups.of(layer, geometry)
+    groups = _Groups.of(layer)
     key = "winograd", layer.type, patch, integer, groups, groups.may_pair(builder.variant), layer.weights.quantization
     packed = builder.shared(layer.weights.stored, key, lambda: _pack(builder, layer, groups, patch, arithmetic, is_1d))
     if packed.pair_terms is not None:
